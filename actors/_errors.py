@@ -1,0 +1,91 @@
+"""Every error the library raises on purpose. None of them quotes message text."""
+
+from typing import ClassVar, Literal
+
+AbortReason = Literal["stopped", "timeout", "shutdown", "lease_lost"]
+
+
+class ActorsError(Exception):
+    """The base of this library's errors. `http_status` suggests how a server should answer."""
+
+    http_status: ClassVar[int] = 500
+
+
+class ConversationUnavailable(ActorsError):
+    """The id is unknown, malformed, deleted, expired or someone else's.
+
+    All five look alike, so that a stranger cannot learn which ids exist.
+    """
+
+    http_status = 404
+
+    def __str__(self) -> str:
+        return "Conversation unavailable"
+
+
+class InvalidOwner(ActorsError, ValueError):
+    """The owner is not a non-blank string of at most 200 characters."""
+
+    http_status = 400
+
+
+class InvalidMessage(ActorsError, ValueError):
+    """A message or its metadata cannot be stored. The text gives the cause."""
+
+    http_status = 422
+
+
+class CapacityReached(ActorsError):
+    """A cap on conversations is full. The text names the setting."""
+
+    http_status = 429
+
+
+class ConversationBusy(ActorsError):
+    """The mailbox is full, or a turn is running and the caller chose not to wait."""
+
+    http_status = 409
+
+
+class TurnAborted(ActorsError):
+    """The turn was revoked. `reason` is "stopped", "timeout", "shutdown" or "lease_lost"."""
+
+    http_status = 409
+
+    def __init__(self, reason: AbortReason) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"Turn aborted: {self.reason}"
+
+
+class AlreadyCommitted(ActorsError):
+    """A turn with this key has committed, so the retry has nothing left to do."""
+
+    http_status = 409
+
+    def __str__(self) -> str:
+        return "A turn with this key has already committed"
+
+
+class ContextOverflow(ActorsError):
+    """The newest turn does not fit the budget, or the window has cut off its question."""
+
+    http_status = 413
+
+
+class StoreError(ActorsError):
+    """The store failed. A turn that raises this stored nothing, unless it is `CommitUnknown`."""
+
+    http_status = 503
+
+
+class CommitUnknown(StoreError):
+    """The store's reply was lost, and the write may have happened. Retry with the same key."""
+
+
+class SupervisorClosed(ActorsError):
+    """The supervisor has not been entered, or is shutting down."""
+
+    http_status = 503
