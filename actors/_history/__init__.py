@@ -1,0 +1,1 @@
+"""The rules of history: messages, windows and prompts. Pure, synchronous, free of I/O."""

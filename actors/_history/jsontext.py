@@ -1,0 +1,79 @@
+"""Turns callers' values into JSON text, refusing what a store or a provider would choke on."""
+
+import json
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from actors._errors import InvalidMessage
+from actors._history.sdk import as_input
+
+MAX_BYTES = 32 * 2**20
+MAX_DEPTH = 100
+_MAX_INT_BITS = 14_000  # Python will not read back an integer of over 4,300 digits
+_TOO_LARGE = "larger than 32 MiB"
+
+dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_input).encode
+
+
+def checked_text(text: str) -> str:
+    """Return `text`, unless it is too large or is not Unicode."""
+    if len(text) > MAX_BYTES:
+        raise InvalidMessage(_TOO_LARGE)
+    if text.isascii():
+        return text
+    size = None
+    with suppress(UnicodeEncodeError):  # not chained, since that error holds the text
+        size = len(text.encode())
+    if size is None:
+        raise InvalidMessage("the text holds a lone surrogate, which is not valid Unicode")
+    if size > MAX_BYTES:
+        raise InvalidMessage(_TOO_LARGE)
+    return text
+
+
+def checked_json(value: object) -> str:
+    """`value` as JSON text, with SDK objects in their input form."""
+    _least_size(value, 1, {})
+    return checked_text(dumps(value))
+
+
+def checked_metadata(value: object) -> str | None:
+    """A metadata dict as JSON text, or None if there is nothing in it."""
+    if value is None:
+        return None
+    if not isinstance(value, Mapping):
+        raise InvalidMessage(f"metadata must be a dict, not {type(value).__name__}")
+    return checked_json(value) if value else None
+
+
+def _least_size(value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, object]]) -> int:
+    """Check `value`, and give up as soon as its JSON is sure to be too large."""
+    if isinstance(value, str):
+        return len(value) + 2
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InvalidMessage("NaN and infinity are not JSON")
+    if isinstance(value, int) and value.bit_length() > _MAX_INT_BITS:
+        raise InvalidMessage("an integer is too long for JSON")
+    if value is None or isinstance(value, int | float):
+        return 1
+    if depth > MAX_DEPTH:
+        raise InvalidMessage(f"nested deeper than {MAX_DEPTH} levels, or circular")
+    # Without this, a small structure that repeats its parts would take exponential time.
+    if known := seen.get((id(value), depth)):
+        return known[0]
+
+    if isinstance(value, list | tuple):
+        size, children = 2 * len(value), iter(value)
+    else:
+        entries = value if isinstance(value, dict) else as_input(value)
+        if not all(isinstance(key, str) for key in entries):
+            raise InvalidMessage("the keys of a JSON object must be strings")
+        size, children = sum(map(len, entries)), iter(entries.values())
+    for child in children:
+        if size > MAX_BYTES:
+            raise InvalidMessage(_TOO_LARGE)
+        size += _least_size(child, depth + 1, seen)
+    seen[id(value), depth] = size, value  # holding the value keeps its id from being reused
+    return size

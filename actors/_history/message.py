@@ -1,0 +1,172 @@
+"""An immutable message in any provider's form."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from actors._errors import InvalidMessage
+from actors._history.formats import FORMATS, OPAQUE, recognise
+from actors._history.formats.base import Format, Role, Wire, kind, parts, text_of
+from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
+
+
+class Message:
+    """One message, kept exactly as the provider wrote it, plus the application's metadata.
+
+    Build it with `system`, `user`, `assistant` or `of`. Each raises `InvalidMessage` for a lone
+    surrogate, for what is not JSON, and for anything over 32 MiB or 100 levels deep.
+    Two messages are equal when their dicts and their metadata are.
+    """
+
+    # Most messages are only a role and a text. Those have no `_format`, and `_body` is the text.
+    # For the rest `_body` is JSON, which nobody can mutate and which is small in memory.
+    __slots__ = ("_body", "_format", "_metadata", "_pinned", "_role", "_tokens")
+    _role: Role
+    _body: str
+    _format: Format | None
+    _metadata: str | None
+    _pinned: bool  # a system message that holds nothing but text
+    _tokens: tuple[Any, ...]  # the cache of tokens.py
+
+    def __init__(self) -> None:
+        raise TypeError("use Message.system, Message.user, Message.assistant or Message.of")
+
+    @staticmethod
+    def system(text: str, *, metadata: Mapping[str, Any] | None = None) -> "Message":
+        """`{"role": "system", "content": text}`"""
+        return _from_text("system", text, metadata)
+
+    @staticmethod
+    def user(text: str, *, metadata: Mapping[str, Any] | None = None) -> "Message":
+        """`{"role": "user", "content": text}`"""
+        return _from_text("user", text, metadata)
+
+    @staticmethod
+    def assistant(text: str, *, metadata: Mapping[str, Any] | None = None) -> "Message":
+        """`{"role": "assistant", "content": text}`"""
+        return _from_text("assistant", text, metadata)
+
+    @staticmethod
+    def of(
+        value: object, *, role: Role | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> "Message":
+        """Take a dict or SDK object in OpenAI Chat, OpenAI Responses or Anthropic form.
+
+        With `role`, take any JSON object and treat it as opaque. A `Message` is returned as it
+        is, or with `metadata` in place of its own.
+        """
+        if isinstance(value, Message):
+            if role not in (None, value._role):
+                raise InvalidMessage("a Message's role cannot be changed")
+            if metadata is None:
+                return value
+            extra = checked_metadata(metadata)
+            return _make(value._role, value._body, value._format, extra, value._pinned)
+
+        if isinstance(value, str | list | tuple):
+            hint = "Message.user(text)" if isinstance(value, str) else "add(*messages)"
+            raise InvalidMessage(f"a {type(value).__name__} is not a message; use {hint}")
+        body = checked_json(value)
+        wire = json.loads(body)
+        if not isinstance(wire, dict):
+            raise InvalidMessage(f"a message must be a JSON object, not {type(value).__name__}")
+        if role is None:
+            form, role = recognise(wire)
+        elif role in get_args(Role):
+            form = OPAQUE
+        else:
+            raise InvalidMessage("role must be 'system', 'user', 'assistant' or 'tool'")
+
+        text = wire.get("content")
+        if role != "tool" and isinstance(text, str) and wire == {"role": role, "content": text}:
+            return _from_text(role, text, metadata)
+        return _make(role, body, form, checked_metadata(metadata), _is_pinned(role, form, wire))
+
+    @property
+    def role(self) -> Role:
+        """The part that it plays: "system", "user", "assistant" or "tool"."""
+        return self._role
+
+    @property
+    def text(self) -> str:
+        """Its plain text, without thinking, tool arguments or media."""
+        if self._format is None:
+            return self._body
+        wire = self.to_dict()
+        return text_of(wire.get("content", wire.get("output"))) if kind(wire) != "reasoning" else ""
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A fresh copy of the application's own data, which never reaches a prompt."""
+        return {} if self._metadata is None else dict(json.loads(self._metadata))
+
+    def to_dict(self) -> dict[str, Any]:
+        """A fresh dict equal to the one given, unknown fields included."""
+        if self._format is None:
+            return {"role": self._role, "content": self._body}
+        wire: Wire = json.loads(self._body)
+        return wire
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Message):
+            return NotImplemented
+        return self is other or (
+            self.to_dict() == other.to_dict() and self.metadata == other.metadata
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __repr__(self) -> str:
+        return f"<Message role={self._role!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return decode, (encode(self),)
+
+
+def encode(message: Message) -> bytes:
+    """The stored form: `[role, text]`, or `[role, text or dict, format, metadata]`."""
+    form = message._format
+    body = dumps(message._body) if form is None else message._body
+    if form is None and message._metadata is None:
+        return f'["{message._role}",{body}]'.encode()
+    name = dumps(form and form.name)
+    return f'["{message._role}",{body},{name},{message._metadata or "null"}]'.encode()
+
+
+def decode(stored: bytes) -> Message:
+    """Undo `encode`. Nothing is checked again, so stricter rules never lock out old data."""
+    role, body, *rest = json.loads(stored)
+    name, metadata = rest or (None, None)
+    metadata = dumps(metadata) if metadata else None
+    if name is None:
+        return _make(role, body, None, metadata, role == "system")
+    return _make(role, dumps(body), FORMATS[name], metadata, _is_pinned(role, FORMATS[name], body))
+
+
+def _from_text(role: Role, text: str, metadata: Mapping[str, Any] | None) -> Message:
+    if not isinstance(text, str):
+        raise InvalidMessage(f"the text must be a str, not {type(text).__name__}")
+    extra = None if metadata is None else checked_metadata(metadata)
+    return _make(role, checked_text(str.__str__(text)), None, extra, role == "system")
+
+
+def _make(
+    role: Role, body: str, form: Format | None, metadata: str | None, pinned: bool
+) -> Message:
+    message = object.__new__(Message)
+    message._role = role
+    message._body = body
+    message._format = form
+    message._metadata = metadata
+    message._pinned = pinned
+    message._tokens = ()
+    return message
+
+
+def _is_pinned(role: Role, form: Format, wire: Wire) -> bool:
+    if role != "system" or form is OPAQUE:
+        return False
+    if isinstance(wire.get("content"), str):
+        return True
+    return bool(parts(wire)) and all(kind(part) == form.text_part for part in parts(wire))

@@ -1,0 +1,142 @@
+"""Builds the list of dicts to send, from any history at all.
+
+The unit is the turn. No provider's rule reaches from one turn into another, so each turn is
+repaired on its own, and a budget can leave out the oldest without harming the rest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from actors._errors import ContextOverflow
+from actors._history.formats import ANTHROPIC, FORMATS, OPAQUE
+from actors._history.formats.base import Format, Wire, kind, parts
+from actors._history.message import Message
+from actors._history.tokens import Budget, cost, cost_of_text, cost_of_wire
+from actors._history.windows import turn_starts
+
+
+@dataclass
+class _Rendered:
+    wires: list[Wire]
+    source: Sequence[Message]
+    invented: list[Wire]
+    thinking: bool
+
+    def cost(self, budget: Budget) -> int:
+        count = budget.count_tokens
+        stored = sum(cost(m, count, thinking=self.thinking) for m in self.source if not m._pinned)
+        return stored + sum(cost_of_wire(wire, count) for wire in self.invented)
+
+
+def build_prompt(
+    history: Sequence[Message],
+    *,
+    system: str | None = None,
+    inline_system: bool = True,
+    context: str | None = None,
+    budget: Budget | None = None,
+    keep_thinking: bool = False,
+) -> list[Wire]:
+    system_text = "" if system is None else Message.system(system).text
+    head = [{"role": "system", "content": system_text}] if system_text and inline_system else []
+    if budget is None and context is None and inline_system:
+        # Plain chat that opens with a question has nothing to repair.
+        plain = [
+            {"role": m._role, "content": m._body}
+            for m in history
+            if m._format is None and not m._pinned
+        ]
+        if plain and len(plain) == len(history) and plain[0]["role"] == "user":
+            return head + plain
+
+    context = "" if context is None else Message.user(context).text
+    pinned = [m for m in history if m._pinned] if system is None else []
+    if system is not None or not inline_system:
+        history = [m for m in history if not m._pinned]
+    # Plain messages do not say whom they are for, so the rest of the request must.
+    strict = not inline_system or any(m._format and m._format.refuses_blank_text for m in history)
+
+    spent = 0
+    if budget is not None:
+        count = budget.count_tokens
+        spent = budget.reserve + sum(cost(message, count) for message in pinned)
+        spent += sum(cost_of_text(text, count) for text in (system_text, context) if text)
+
+    turns: list[list[Wire]] = []
+    begin = len(history)
+    for start, end in reversed(_spans(history)):
+        newest = not turns
+        turn = _render(history[start:end], strict, thinking=keep_thinking or newest)
+        if budget is not None:
+            spent += turn.cost(budget)
+            if spent > budget.max_tokens and not newest:
+                break
+            _check_fit(spent, budget)
+        if newest and context.strip():
+            _attach(context, turn.wires, history[start])
+        turns.append(turn.wires)
+        begin = start
+    if budget is not None and not turns:
+        _check_fit(spent, budget)
+
+    head += [message.to_dict() for message in history[:begin] if message._pinned]
+    return head + [wire for turn in reversed(turns) for wire in turn]
+
+
+def _spans(history: Sequence[Message]) -> list[tuple[int, int]]:
+    """Where each turn starts and ends. What a window left of a cut turn is in none of them."""
+    starts = turn_starts(history)
+    lead = history[: starts[0]] if starts else history
+    # Such as a provider's summary of the turns before it, or a declaration of tools.
+    openers = [
+        i
+        for i, message in enumerate(lead)
+        if message._format and not message._pinned and _can_open(message, message._format, lead[i:])
+    ]
+    starts = openers[:1] + starts
+    if not starts and any(message._role != "system" for message in history):
+        raise ContextOverflow("the history has no user message: the window has cut it off")
+    return list(pairwise([*starts, len(history)]))
+
+
+def _can_open(message: Message, form: Format, rest: Sequence[Message]) -> bool:
+    if message._role != "system":
+        return form.can_open(message.to_dict())
+    no_dialogue_follows = all(other._role == "system" for other in rest)
+    return no_dialogue_follows and (form is OPAQUE or form.can_open(message.to_dict()))
+
+
+def _render(turn: Sequence[Message], strict: bool, *, thinking: bool) -> _Rendered:
+    wires = []
+    for message in turn:
+        wire, form = message.to_dict(), message._format
+        if not thinking and form and any(kind(part) in form.thinking for part in parts(wire)):
+            wire["content"] = [part for part in parts(wire) if kind(part) not in form.thinking]
+        wires.append(wire)
+    present = {message._format for message in turn} | {ANTHROPIC if strict else None}
+    invented: list[Wire] = []
+    for form in FORMATS.values():
+        if form in present:
+            wires = form.repair(wires, invented)
+    return _Rendered(wires, turn, invented, thinking)
+
+
+def _check_fit(spent: int, budget: Budget) -> None:
+    if spent > budget.max_tokens:
+        raise ContextOverflow(
+            f"the newest turn needs {spent} tokens with the system text, context and reserve, "
+            f"and the budget is {budget.max_tokens}"
+        )
+
+
+def _attach(context: str, wires: list[Wire], first: Message) -> None:
+    """Put retrieved text ahead of the question, or beside a message that cannot hold it."""
+    if first._role != "user":
+        wires.append({"role": "user", "content": context})
+    elif first._format is OPAQUE:
+        wires.insert(0, {"role": "user", "content": context})
+    elif first._format and isinstance(wires[0]["content"], list):
+        wires[0]["content"].insert(0, {"type": first._format.text_part, "text": context})
+    else:
+        wires[0]["content"] = f"{context}\n\n{wires[0]['content']}"

@@ -1,0 +1,26 @@
+"""Reads a provider SDK's object the way that SDK would when sending it back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from actors._errors import InvalidMessage
+
+# The `parse()` helpers attach these on the client's side, and the APIs refuse them.
+_PARSED = frozenset({"parsed", "parsed_arguments", "parsed_output"})
+
+
+def as_input(value: Any) -> dict[Any, Any]:
+    """One level of `value` as a dict. Nested objects are left for the caller's next step."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    fields = getattr(type(value), "model_fields", None)
+    if fields is None:
+        raise InvalidMessage(f"a value of type {type(value).__name__} is not JSON")
+    if hasattr(value, "to_param") and hasattr(value, "usage"):
+        return dict(value.to_param())  # a whole reply, of which only part is a message
+    given = {
+        field.alias or name: getattr(value, name)
+        for name, field in fields.items()
+        if name in value.model_fields_set and name not in _PARSED
+    }
+    return given | (value.model_extra or {})
