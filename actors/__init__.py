@@ -1,0 +1,49 @@
+"""LLM chat history for async servers: one actor per conversation, atomic turns, no global lock."""
+
+from actors._engine.pages import ConversationInfo, Page, TranscriptEntry
+from actors._engine.stats import Stats
+from actors._engine.supervisor import Supervisor
+from actors._engine.turn import Turn
+from actors._errors import (
+    ActorsError,
+    AlreadyCommitted,
+    CapacityReached,
+    CommitUnknown,
+    ContextOverflow,
+    ConversationBusy,
+    ConversationUnavailable,
+    InvalidMessage,
+    InvalidOwner,
+    StoreError,
+    SupervisorClosed,
+    TurnAborted,
+)
+from actors._history.message import Message
+from actors._history.tokens import Budget
+from actors._history.windows import MessageWindow, TokenWindow, TurnWindow
+
+__all__ = [
+    "ActorsError",
+    "AlreadyCommitted",
+    "Budget",
+    "CapacityReached",
+    "CommitUnknown",
+    "ContextOverflow",
+    "ConversationBusy",
+    "ConversationInfo",
+    "ConversationUnavailable",
+    "InvalidMessage",
+    "InvalidOwner",
+    "Message",
+    "MessageWindow",
+    "Page",
+    "Stats",
+    "StoreError",
+    "Supervisor",
+    "SupervisorClosed",
+    "TokenWindow",
+    "TranscriptEntry",
+    "Turn",
+    "TurnAborted",
+    "TurnWindow",
+]

@@ -27,14 +27,14 @@ class OpenAIChat(Format):
             require(wire, "tool_call_id", "a tool message")
             check_content(wire.get("content"))
             return "tool"
+        own_parts = {kind(part) for part in parts(wire)} & (self.media | {"refusal"})
         if (calls := wire.get("tool_calls")) is not None:
             if not isinstance(calls, list) or wire["role"] != "assistant":
                 raise InvalidMessage("tool_calls must be a list, in an assistant message")
             for call in calls:
                 require(call, "id", "a tool call")
-        elif isinstance(wire.get("content"), list):
-            if not any(kind(part) in self.media or kind(part) == "refusal" for part in parts(wire)):
-                return None
+        elif isinstance(wire.get("content"), list) and not own_parts:
+            return None
         return speaker(wire)
 
     def can_open(self, wire: Wire) -> bool:

@@ -126,7 +126,7 @@ def _interrupted(call: Wire) -> Wire | None:
             refusal = {"approval_request_id": call_id, "approve": False, "reason": INTERRUPTED}
             return {"type": "mcp_approval_response", **refusal}
         case "tool_search_call":
-            nothing_found = {"call_id": call_id, "execution": "client", "tools": []}
+            nothing_found: Wire = {"call_id": call_id, "execution": "client", "tools": []}
             return {"type": "tool_search_output", **nothing_found}
         case "computer_call":
             output["output"] = {"type": "computer_screenshot", "image_url": _ONE_PIXEL}

@@ -1,0 +1,1 @@
+"""The engine. A turn travels supervisor -> roster -> mailbox -> actor -> store."""

@@ -1,0 +1,39 @@
+"""Events hold ids, counts, durations and the names of errors: never text, never an owner."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+import structlog
+
+_standard = logging.getLogger("actors")
+_standard.addHandler(logging.NullHandler())
+
+
+class Log:
+    def __init__(self, logger: Any) -> None:
+        self._given = logger is not None
+        # Unconfigured structlog prints to stdout, so the default goes through `logging`.
+        self._logger = logger or structlog.wrap_logger(
+            _standard,
+            processors=[structlog.processors.KeyValueRenderer(key_order=["event"])],
+            wrapper_class=structlog.stdlib.BoundLogger,
+        )
+
+    def wants(self, level: int) -> bool:
+        return self._given or _standard.isEnabledFor(level)
+
+    def debug(self, event: str, **fields: object) -> None:
+        self._emit(logging.DEBUG, "debug", event, fields)
+
+    def info(self, event: str, **fields: object) -> None:
+        self._emit(logging.INFO, "info", event, fields)
+
+    def error(self, event: str, error: BaseException, **fields: object) -> None:
+        # Only the type: an exception's text and its frames may hold a prompt.
+        self._emit(logging.ERROR, "error", event, fields | {"error": type(error).__name__})
+
+    def _emit(self, level: int, method: str, event: str, fields: dict[str, object]) -> None:
+        if self.wants(level):
+            with suppress(Exception):  # a broken log must not fail a turn that has committed
+                getattr(self._logger, method)(event, **fields)

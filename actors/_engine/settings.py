@@ -1,0 +1,68 @@
+"""A supervisor's settings once checked. A lifted deadline is `NEVER` nanoseconds long."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from actors._durations import Duration, nanoseconds
+from actors._engine.clock import Clock
+from actors._engine.log import Log
+from actors._history.tokens import check_count
+from actors._history.windows import MessageWindow, Window
+from actors.stores._protocol import NEVER, Caps, Store
+
+
+class _Default:
+    def __repr__(self) -> str:
+        return "<default>"
+
+
+DEFAULT: Any = _Default()
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    caps: Caps
+    lifetime: int
+    idle_timeout: int
+    turn_timeout: int
+    shutdown_grace: int
+    window: Window
+    mailbox_size: int
+    keep_transcript: bool
+    store: Store
+    clock: Clock
+    log: Log
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.window, Window):
+            raise ValueError("window must be a MessageWindow, a TurnWindow or a TokenWindow")
+        if not isinstance(self.store, Store):
+            raise ValueError("store must be a MemoryStore, a SQLiteStore or a PostgresStore")
+        if not isinstance(self.clock, Clock):
+            raise ValueError("clock must be an actors.testing.ManualClock")
+
+
+def cap(name: str, value: int | None, least: int = 1) -> int | None:
+    if value is not None:
+        check_count(name, value, least)
+    return value
+
+
+def span(name: str, value: Duration | None, *, zero: bool = False) -> int:
+    return NEVER if value is None else nanoseconds(name, value, zero=zero)
+
+
+def retention(
+    store: Store | None, max_conversations: int | None, lifetime: Duration | None, window: Window
+) -> tuple[int | None, Duration | None, Window]:
+    """Fill in the defaults, which would quietly throw away what a durable store is there for."""
+    given = {"max_conversations": max_conversations, "lifetime": lifetime, "window": window}
+    missing = [name for name, value in given.items() if value is DEFAULT]
+    if missing and isinstance(store, Store) and store._durable:
+        raise ValueError(f"with a durable store, say what to keep: give {', '.join(missing)}")
+    return (
+        20 if max_conversations is DEFAULT else max_conversations,
+        timedelta(minutes=30) if lifetime is DEFAULT else lifetime,
+        MessageWindow(6) if window is DEFAULT else window,
+    )

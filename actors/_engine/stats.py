@@ -1,0 +1,37 @@
+"""Counts that a health page or a metrics exporter can read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from actors._errors import ConversationUnavailable, TurnAborted
+
+OUTCOMES = (
+    "committed",
+    "rolled_back",
+    "stopped",
+    "timeout",
+    "shutdown",
+    "lease_lost",
+    "unavailable",
+    "failed",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    """One supervisor's actors, its requests that wait behind another, and its ended turns.
+
+    `turns` counts "committed", "rolled_back" (the body raised or was cancelled), "stopped",
+    "timeout", "shutdown", "lease_lost", "unavailable" (deleted or expired) and "failed"
+    (the commit raised).
+    """
+
+    live_actors: int
+    waiting: int
+    turns: Mapping[str, int]
+
+
+def outcome_of(error: BaseException) -> str:
+    if isinstance(error, TurnAborted):
+        return error.reason
+    return "unavailable" if isinstance(error, ConversationUnavailable) else "failed"

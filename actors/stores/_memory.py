@@ -1,0 +1,179 @@
+"""Conversations in this process's memory. No method suspends, so each is atomic."""
+
+import heapq
+from bisect import bisect_left, insort
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from itertools import count
+
+from actors._errors import ConversationBusy, ConversationUnavailable, TurnAborted
+from actors.stores._protocol import (
+    NEVER,
+    PURGE_CHUNK,
+    Backend,
+    Caps,
+    Change,
+    Entry,
+    Lease,
+    Purged,
+    State,
+    Store,
+    Summary,
+)
+
+
+class MemoryStore(Store):
+    """Keeps conversations for as long as this object lives. The default store.
+
+    Supervisors on one event loop may share it. Separate worker processes cannot.
+    """
+
+    _durable = False
+
+    def __init__(self) -> None:
+        self._backend = _Memory()
+
+    def _open(self) -> AbstractAsyncContextManager[Backend]:
+        return nullcontext(self._backend)
+
+
+@dataclass(slots=True)
+class _Record:
+    owner: str
+    created: int
+    updated: int
+    recency: int
+    state: State
+    archive: list[Entry] | None = None
+    holder: Lease | None = None
+    fence: int = 0
+    line: tuple[Lease, ...] = ()  # other supervisors that want it
+
+
+class _Memory:
+    def __init__(self) -> None:
+        self._records: dict[str, _Record] = {}
+        self._owned: dict[str, dict[str, _Record]] = {}
+        self._expiries: list[tuple[int, str]] = []  # a heap, corrected as entries come due
+        self._recency = count(1)
+
+    async def create(self, owner: str, id: str, state: State, caps: Caps, now: int) -> None:
+        if refusal := caps.refusal(len(self._records), len(self._owned.get(owner, ()))):
+            raise refusal
+        record = self._records[id] = _Record(owner, now, now, next(self._recency), state)
+        self._owned.setdefault(owner, {})[id] = record
+        if state.expires != NEVER:
+            heapq.heappush(self._expiries, (state.expires, id))
+
+    async def read(self, owner: str, id: str, cached: State | None, now: int) -> State:
+        return self._find(owner, id, now).state
+
+    async def claim(self, lease: Lease, now: int) -> bool:
+        record = self._find(lease.owner, lease.id, now)
+        if record.holder is not None or (record.line and record.line[0] is not lease):
+            if not lease.wait:
+                raise ConversationBusy("a turn is running")
+            if lease not in record.line:
+                record.line += (lease,)
+            return False
+        record.holder, record.line = lease, record.line[1:]
+        lease.fence = record.fence = record.fence + 1
+        lease.state = record.state
+        return True
+
+    async def commit(self, lease: Lease, change: Change, now: int) -> None:
+        record = self._find(lease.owner, lease.id, now)
+        if record.holder is None or record.fence != lease.fence:
+            raise TurnAborted("lease_lost")
+        if change.truncate is not None and record.archive:
+            del record.archive[bisect_left(record.archive, change.truncate, key=_position) :]
+        for entry in change.archived:
+            record.archive = record.archive or []
+            insort(record.archive, entry, key=_position)
+        if change.state.expires < record.state.expires:
+            heapq.heappush(self._expiries, (change.state.expires, lease.id))
+        record.state, record.holder = change.state, None
+        record.updated, record.recency = now, next(self._recency)
+
+    def release(self, lease: Lease) -> None:
+        record = self._records.get(lease.id)
+        if record is not None and record.holder is lease:
+            record.holder = None
+        elif record is not None and record.line:
+            record.line = tuple(other for other in record.line if other is not lease)
+
+    async def stop(self, owner: str, id: str, now: int) -> bool:
+        holder = self._find(owner, id, now).holder
+        return holder is not None and holder.revoke(TurnAborted("stopped"))
+
+    async def delete(self, owner: str, id: str, now: int) -> None:
+        self._find(owner, id, now)
+        self._remove(id)
+        self._shed_expiries()
+
+    async def delete_all(self, owner: str, now: int) -> list[str]:
+        owned = list(self._owned.get(owner, {}))
+        live = [id for id in owned if now < self._remove(id).state.expires]
+        self._shed_expiries()
+        return live
+
+    async def purge(self, now: int) -> Purged:
+        heap, ids = self._expiries, []
+        for _ in range(PURGE_CHUNK):
+            if not heap or heap[0][0] > now:
+                break
+            _, id = heapq.heappop(heap)
+            if (record := self._records.get(id)) is None:
+                continue
+            if record.state.expires > now:
+                heapq.heappush(heap, (record.state.expires, id))
+            else:
+                self._remove(id)
+                ids.append(id)
+        return Purged(ids, heap[0][0] if heap else NEVER)
+
+    async def conversations(self, owner: str, before: int, limit: int, now: int) -> list[Summary]:
+        found = (
+            Summary(id, r.created, r.updated, r.state.expires, r.state.metadata, r.recency)
+            for id, r in self._owned.get(owner, {}).items()
+            if r.recency < before and now < r.state.expires
+        )
+        return heapq.nlargest(limit, found, key=lambda summary: summary.recency)
+
+    async def transcript(
+        self, owner: str, id: str, start: int, limit: int, now: int
+    ) -> list[Entry]:
+        record = self._find(owner, id, now)
+        archive, state = record.archive or [], record.state
+        first = bisect_left(archive, start, key=_position)
+        remembered = [
+            (message, stamp)
+            for message, stamp in zip(state.messages, state.stamps, strict=True)
+            if start <= stamp[0] == stamp[2]
+        ]
+        return sorted(archive[first : first + limit] + remembered, key=_position)[:limit]
+
+    def _find(self, owner: str, id: str, now: int) -> _Record:
+        record = self._records.get(id)
+        if record is None or record.owner != owner or now >= record.state.expires:
+            raise ConversationUnavailable
+        return record
+
+    def _remove(self, id: str) -> _Record:
+        record = self._records.pop(id)
+        del self._owned[record.owner][id]
+        if not self._owned[record.owner]:
+            del self._owned[record.owner]
+        if record.holder is not None:
+            record.holder.revoke(ConversationUnavailable())
+        return record
+
+    def _shed_expiries(self) -> None:
+        """Deleted conversations would otherwise stay in the heap for their whole lifetime."""
+        if len(self._expiries) > 2 * len(self._records):
+            self._expiries = [entry for entry in self._expiries if entry[1] in self._records]
+            heapq.heapify(self._expiries)
+
+
+def _position(entry: Entry) -> int:
+    return entry[1][0]
