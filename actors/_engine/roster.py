@@ -5,8 +5,9 @@ which the store turns away, and never comes near the owner's mailbox.
 """
 
 import contextvars
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -105,9 +106,9 @@ class Roster:
             self._spawn(lambda: self._host(actor))
         return self.actors[names]
 
-    def _spawn(self, main: Callable[[], Awaitable[None]]) -> None:
+    def _spawn(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
         # Not in the caller's context, or an actor would log its first request's fields for ever.
-        self._context.copy().run(self._tasks.start_soon, main)
+        self._context.copy().run(lambda: self._tasks.start_soon(main))
 
     async def _host(self, actor: Actor) -> None:
         log = self.shared.settings.log
@@ -119,7 +120,8 @@ class Roster:
         except BaseException:
             # A stray cancellation that got out of here would cancel every other actor too.
             if actor.mailbox.requests and self.accepting:
-                return self._spawn(lambda: self._host(actor))
+                self._spawn(lambda: self._host(actor))
+                return
             _turn_away(actor, keep=0)
         actor.close()
         del self.actors[actor.owner, actor.id]

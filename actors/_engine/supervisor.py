@@ -244,13 +244,13 @@ class Supervisor:
 
     def stats(self) -> Stats:
         """This process's counts at this moment. Never raises."""
-        roster = self._lifespan and self._lifespan.roster
+        roster = self._lifespan.roster if self._lifespan else None
         actors = list(roster.actors.values()) if roster else []
         waiting = sum(max(0, len(actor.mailbox.requests) - 1) for actor in actors)
         return Stats(len(actors), waiting, MappingProxyType(dict(self._outcomes)))
 
     def _roster(self) -> Roster:
-        roster = self._lifespan and self._lifespan.roster
+        roster = self._lifespan.roster if self._lifespan else None
         if roster is None:
             raise SupervisorClosed("the supervisor is not running; enter it with `async with`")
         if not roster.accepting:
@@ -272,7 +272,8 @@ class Supervisor:
         roster = await self._enter()
         names = checked_owner(owner), checked_id(id)
         actor = roster.actors.get(names)
-        return await roster.shared.store.read(*names, actor and actor.state, self._now())
+        cached = actor.state if actor else None
+        return await roster.shared.store.read(*names, cached, self._now())
 
     def _deleted(self, roster: Roster, owner: str, ids: list[str]) -> None:
         for id in ids:

@@ -1,7 +1,8 @@
 """Removes expired conversations, with or without traffic."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from logging import INFO
+from typing import Any
 
 from anyio.lowlevel import checkpoint
 
@@ -15,7 +16,7 @@ _DATABASE_REST = SECOND  # or a steady flow of expiries would be a steady flow o
 
 class Sweeper:
     def __init__(
-        self, shared: Shared, spawn: Callable[[Callable[[], Awaitable[None]]], None]
+        self, shared: Shared, spawn: Callable[[Callable[[], Coroutine[Any, Any, None]]], None]
     ) -> None:
         self._shared = shared
         self._clock = shared.settings.clock

@@ -1,0 +1,1 @@
+"""All that SQLite and PostgreSQL share. Each of them adds only SQL, as a `Database`."""

@@ -1,0 +1,41 @@
+import os
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from actors._durations import Duration, nanoseconds
+from actors._extras import needs_extra
+from actors.stores._durable.backend import open_backend
+from actors.stores._durable.cipher import Cipher, Keys
+from actors.stores._protocol import Backend, Store
+
+
+class SQLiteStore(Store):
+    """Keeps conversations in one file, which any number of processes on this machine may share.
+
+    `lease` is the longest that a dead process can hold a conversation. With `encryption_keys`
+    (32 bytes each, raw or in base64), the first encrypts and any may decrypt.
+
+    Raises `ValueError` for a bad argument and `ImportError` without the `sqlite` extra. The file
+    is opened, and created if need be, when a supervisor is entered.
+    """
+
+    _durable = True
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        lease: Duration = 15,
+        encryption_keys: Keys | None = None,
+    ) -> None:
+        with needs_extra("sqlite"):
+            from actors.stores._sqlite.database import SQLite
+        if os.fspath(path) in ("", ":memory:") or "://" in os.fspath(path):
+            raise ValueError("path must name a file; for no file, use MemoryStore")
+        self._database = SQLite
+        self._path = Path(path).expanduser().absolute()
+        self._lease = nanoseconds("lease", lease)
+        self._cipher = Cipher(encryption_keys)
+
+    def _open(self) -> AbstractAsyncContextManager[Backend]:
+        return open_backend(self._database(self._path), self._cipher, self._lease)
