@@ -129,8 +129,11 @@ class Actor:
     def _grant(self, hold: Hold, state: State) -> None:
         if hold.key in state.keys:
             raise AlreadyCommitted
-        revocation = Revocation(self._shared.runtime.interrupt)
-        hold.turn = Turn(self.id, Draft(state), self._shared.settings.window, revocation)
+        window, revocation = (
+            self._shared.settings.window,
+            Revocation(self._shared.runtime.interrupt),
+        )
+        hold.turn = Turn(self.id, Draft(state), window, revocation, hold.keep_partial)
         hold.started, hold.expires = self._clock._monotonic(), state.expires
         self.hold = hold
         self._shared.settings.log.debug("turn_started", conversation_id=self.id)
@@ -155,7 +158,7 @@ class Actor:
             await self._commit_partial(hold, lease)
 
     async def _commit_partial(self, hold: Hold, lease: Lease) -> None:
-        if hold.keep_partial:
+        if hold.turn.keep_partial:
             hold.turn._take_streamed(even_failed=True)
             if draft := hold.turn._draft.interrupted():
                 await self._commit(lease, draft, hold.key, interrupted=True)

@@ -55,11 +55,16 @@ class Draft:
 
     def rewind(self, turns: int) -> tuple[Message, ...]:
         starts = turn_starts(self.messages)[-turns:]
-        if not starts:
-            return ()
-        self._before_rewind = self._before_rewind or copy.copy(self)
+        last = range(starts[0], len(self.messages)) if starts else ()
+        return self._take_back([i for i in last if not self.messages[i]._pinned])
+
+    def pop(self) -> tuple[Message, ...]:
+        return self._take_back(range(len(self.messages))[-1:])
+
+    def _take_back(self, gone: Sequence[int]) -> tuple[Message, ...]:
+        if gone and self._before_rewind is None:
+            self._before_rewind = copy.copy(self)
         messages, stamps = self.messages, self.stamps
-        gone = [i for i in range(starts[0], len(messages)) if not messages[i]._pinned]
         origins = [stamps[i][2] for i in gone if i < len(stamps)]
         cuts = [cut for cut in (*origins, self._truncate) if cut is not None]
         if cuts:

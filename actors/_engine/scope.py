@@ -58,7 +58,7 @@ class TurnScope:
             for stream in hold.turn._streams:
                 await stream.aclose()
             actor.finish(hold)
-            if error is not None and not (hold.keep_partial and isinstance(error, Exception)):
+            if error is not None and not (hold.turn.keep_partial and isinstance(error, Exception)):
                 return
             if not hold.answered:
                 await hold.signal.wait()

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import AsyncIterable, Callable
 from contextlib import suppress
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import anyio
 
@@ -19,8 +19,16 @@ class Stream(Generic[T]):
     """Not a generator, since an abandoned one is finalised late and in some other task."""
 
     def __init__(
-        self, items: AsyncIterable[T], revocation: Revocation, on_end: Callable[[], object]
+        self,
+        items: AsyncIterable[T],
+        revocation: Revocation,
+        on_end: Callable[[], object],
+        earlier: "tuple[Stream[Any], ...]",
+        collect: bool,
     ) -> None:
+        # Shared by a turn's streams, so that text that passes through two of them counts once.
+        self._collected: list[int] = earlier[0]._collected if earlier else [0]
+        self._collect = collect
         self._items = items
         self._iterator = aiter(items)
         self._revocation = revocation
@@ -36,6 +44,7 @@ class Stream(Generic[T]):
         if self._closed:
             self._revocation.check()
             raise StopAsyncIteration
+        collected = self._collected[0]
         try:
             with self._revocation.interruptible():
                 item = await anext(self._iterator)
@@ -48,7 +57,8 @@ class Stream(Generic[T]):
             if not isinstance(error, GeneratorExit):  # which forbids awaiting
                 await self.aclose()
             raise
-        if isinstance(item, str):
+        if self._collect and isinstance(item, str) and self._collected[0] == collected:
+            self._collected[0] += 1
             self._chunks.append(item)
         return item
 

@@ -24,7 +24,13 @@ class Turn:
     _ended = False
     _streams: tuple[Stream[Any], ...] = ()
 
-    def __init__(self, id: str, draft: Draft, window: Window, revocation: Revocation) -> None:
+    keep_partial: bool
+    """As passed to `turn`. Set it to False before raising, and that failure stores nothing."""
+
+    def __init__(
+        self, id: str, draft: Draft, window: Window, revocation: Revocation, keep_partial: bool
+    ) -> None:
+        self.keep_partial = keep_partial
         self._id = id
         self._draft = draft
         self._window = window
@@ -119,8 +125,11 @@ class Turn:
         fails, on cancellation, and at the latest when the turn exits. After a `break` the text
         so far counts; after a failure it counts only for `keep_partial`.
         """
+        return self._stream(items, collect=True)
+
+    def _stream(self, items: AsyncIterable[T], *, collect: bool) -> Stream[T]:
         self._edit()
-        stream = Stream(items, self._revocation, self._edit)
+        stream = Stream(items, self._revocation, self._edit, self._streams[-1:], collect)
         self._streams += (stream,)
         return stream
 

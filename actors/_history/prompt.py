@@ -84,8 +84,23 @@ def build_prompt(
     return head + [wire for turn in reversed(turns) for wire in turn]
 
 
+def without_cut_turn(history: Sequence[Message]) -> list[Message]:
+    """The history less what a window left of a cut turn, for frameworks that build the prompt."""
+    if not turn_starts(history) and all(message._role != "tool" for message in history):
+        return list(history)  # such as a greeting, with the first question still to come
+    begin = next(iter(_starts(history)), len(history))
+    return [message for i, message in enumerate(history) if i >= begin or message._pinned]
+
+
 def _spans(history: Sequence[Message]) -> list[tuple[int, int]]:
-    """Where each turn starts and ends. What a window left of a cut turn is in none of them."""
+    starts = _starts(history)
+    if not starts and any(message._role != "system" for message in history):
+        raise ContextOverflow("the history has no user message: the window has cut it off")
+    return list(pairwise([*starts, len(history)]))
+
+
+def _starts(history: Sequence[Message]) -> list[int]:
+    """Where each turn starts. What a window left of a cut turn comes before them all."""
     starts = turn_starts(history)
     lead = history[: starts[0]] if starts else history
     # Such as a provider's summary of the turns before it, or a declaration of tools.
@@ -94,10 +109,7 @@ def _spans(history: Sequence[Message]) -> list[tuple[int, int]]:
         for i, message in enumerate(lead)
         if message._format and not message._pinned and _can_open(message, message._format, lead[i:])
     ]
-    starts = openers[:1] + starts
-    if not starts and any(message._role != "system" for message in history):
-        raise ContextOverflow("the history has no user message: the window has cut it off")
-    return list(pairwise([*starts, len(history)]))
+    return openers[:1] + starts
 
 
 def _can_open(message: Message, form: Format, rest: Sequence[Message]) -> bool:

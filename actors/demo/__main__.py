@@ -1,0 +1,38 @@
+import json
+import os
+import sys
+from dataclasses import asdict
+
+import anyio
+
+from actors import StoreError
+from actors._extras import needs_extra
+from actors.demo.options import Options, cookie_secret, parse
+
+with needs_extra("demo"):
+    import uvicorn
+
+    from actors.demo.server import OPTIONS_VARIABLE, supervisor
+
+
+async def check_store(options: Options) -> None:
+    async with supervisor(options):
+        pass
+
+
+if __name__ == "__main__":
+    options = parse()
+    try:  # here a failure is one line; in the workers it would be a traceback from each
+        anyio.run(check_store, options)
+        cookie_secret(options)
+    except (StoreError, ValueError, OSError) as error:
+        sys.exit(f"error: {error}")
+    os.environ[OPTIONS_VARIABLE] = json.dumps(asdict(options))
+    uvicorn.run(
+        "actors.demo.server:create_app",
+        factory=True,
+        host="127.0.0.1",
+        port=options.port,
+        workers=options.workers,
+        access_log=False,
+    )

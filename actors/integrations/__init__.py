@@ -1,0 +1,1 @@
+"""Adapters for web and agent frameworks. Each module needs the extra of its own name."""

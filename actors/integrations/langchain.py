@@ -1,0 +1,66 @@
+"""For LangChain, and LangGraph graphs run inside a turn: messages out of it and into it."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from actors import InvalidMessage, Message, Turn
+from actors._extras import needs_extra
+from actors._history.prompt import without_cut_turn
+
+with needs_extra("langchain"):
+    from langchain_core import messages as lc
+
+__all__ = ["load_messages", "save_messages"]
+
+_FIELDS = "langchain"  # the metadata key for a system message's other fields
+_TYPES = {"system": "system", "user": "human", "assistant": "ai"}
+
+
+def load_messages(turn: Turn) -> list[lc.BaseMessage]:
+    """The turn's history as LangChain messages.
+
+    Plain text messages are converted. Raises `InvalidMessage` for one in a provider's form.
+    """
+    history = without_cut_turn(turn.messages)
+    with suppress(ValueError, KeyError):  # not chained, since pydantic's errors quote their input
+        wires = [_to_wire(message) for message in history]
+        return lc.messages_from_dict([{"type": wire["type"], "data": wire} for wire in wires])
+    raise InvalidMessage("the history holds a message that is not LangChain's")
+
+
+def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bool = False) -> None:
+    """Add the messages that are new, or with `replace` remember only these.
+
+    Raises `InvalidMessage`, and changes nothing, if one holds something that is not JSON.
+    """
+    converted = [_from_langchain(message) for message in messages]
+    if replace:
+        turn.replace(converted)
+    else:
+        turn.add(*converted)
+
+
+def _from_langchain(message: lc.BaseMessage) -> Message:
+    if not isinstance(message, lc.BaseMessage) or isinstance(message, lc.RemoveMessage):
+        raise InvalidMessage(f"a {type(message).__name__} is not a LangChain message to store")
+    wire, role = message.model_dump(warnings=False), _role(message)
+    if role == "system" and isinstance(message.content, str):  # as plain text, it is pinned
+        return Message.system(wire.pop("content"), metadata={_FIELDS: wire})
+    return Message.of(wire, role=role)
+
+
+def _role(message: lc.BaseMessage) -> Any:
+    name = message.role if isinstance(message, lc.ChatMessage) else ""
+    if isinstance(message, lc.SystemMessage) or name in ("system", "developer"):
+        return "system"
+    if isinstance(message, lc.HumanMessage) or name in ("user", "human"):
+        return "user"
+    return "tool" if isinstance(message, lc.ToolMessage | lc.FunctionMessage) else "assistant"
+
+
+def _to_wire(message: Message) -> dict[str, Any]:
+    if message._format is not None:
+        return message.to_dict()
+    fields = message.metadata.get(_FIELDS, {}) if message.role == "system" else {}
+    return {"type": _TYPES[message.role], **fields, "content": message.text}
