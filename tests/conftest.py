@@ -1,6 +1,19 @@
+import os
 import sys
 
 import pytest
+
+from actors import Supervisor
+from actors.testing import ManualClock
+from tests.support.postgres import PostgresServer
+
+# No test may report to anyone, or go through a proxy to reach this machine.
+os.environ.update(
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    LANGSMITH_TRACING="false",
+    LANGCHAIN_TRACING_V2="false",
+    NO_PROXY="127.0.0.1,localhost," + os.environ.get("NO_PROXY", ""),
+)
 
 BACKENDS = [pytest.param("asyncio"), pytest.param("trio")]
 if sys.platform != "win32":
@@ -10,3 +23,33 @@ if sys.platform != "win32":
 @pytest.fixture(params=BACKENDS)
 def anyio_backend(request):
     return request.param
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+async def chats(clock):
+    async with Supervisor(clock=clock, shutdown_grace=0) as supervisor:
+        yield supervisor
+
+
+@pytest.fixture
+async def cid(chats):
+    return await chats.create("ann")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    """A new database on each durable store: a path, or a URL."""
+    if request.param == "sqlite":
+        return str(tmp_path / "chats.db")
+    return request.getfixturevalue("postgres").new_database()

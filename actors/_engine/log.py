@@ -8,17 +8,18 @@ import structlog
 
 _standard = logging.getLogger("actors")
 _standard.addHandler(logging.NullHandler())
+# Unconfigured structlog prints to stdout, so the default goes through `logging`.
+_quiet = structlog.wrap_logger(
+    _standard,
+    processors=[structlog.processors.KeyValueRenderer(key_order=["event"])],
+    wrapper_class=structlog.stdlib.BoundLogger,
+)
 
 
 class Log:
     def __init__(self, logger: Any) -> None:
         self._given = logger is not None
-        # Unconfigured structlog prints to stdout, so the default goes through `logging`.
-        self._logger = logger or structlog.wrap_logger(
-            _standard,
-            processors=[structlog.processors.KeyValueRenderer(key_order=["event"])],
-            wrapper_class=structlog.stdlib.BoundLogger,
-        )
+        self._logger = logger if self._given else _quiet
 
     def wants(self, level: int) -> bool:
         return self._given or _standard.isEnabledFor(level)

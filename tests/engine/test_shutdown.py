@@ -1,0 +1,83 @@
+import asyncio
+
+import anyio
+import pytest
+
+from actors import Supervisor, SupervisorClosed
+from actors.stores import MemoryStore
+from tests.support import Call, U, roomy, stalled, texts, until
+
+
+async def stored(store, cid):
+    async with roomy(store) as chats:
+        return texts(await chats.get("ann", cid))
+
+
+async def test_a_turn_may_finish_in_the_grace_while_other_requests_are_refused():
+    store = MemoryStore()
+    async with anyio.create_task_group() as tasks, roomy(store, shutdown_grace=None) as chats:
+        cid = await chats.create("ann")
+        running = await stalled(tasks, chats, cid)
+        waiting = Call(tasks, chats.add, "ann", cid, U("never"))
+        await until(lambda: chats.stats().waiting == 1)
+
+        async def once_it_is_closing():
+            assert isinstance(await waiting.outcome(), SupervisorClosed)
+            with pytest.raises(SupervisorClosed):
+                await chats.create("ann")
+            running.resume()
+
+        tasks.start_soon(once_it_is_closing)
+    assert running.error is None
+    assert await stored(store, cid) == ["stalled", "late"]
+
+
+@pytest.mark.parametrize("keep_partial", [False, True])
+@pytest.mark.parametrize("leave_by", ["return", "exception", "cancellation"])
+async def test_after_the_grace_turns_are_revoked_and_no_task_is_left(keep_partial, leave_by):
+    store, before = MemoryStore(), len(anyio.get_running_tasks())
+    async with anyio.create_task_group() as tasks:
+        with anyio.CancelScope() as scope:
+            try:
+                async with roomy(store, shutdown_grace=0.01) as chats:
+                    cid = await chats.create("ann")
+                    running = await stalled(tasks, chats, cid, keep_partial=keep_partial)
+                    if leave_by == "exception":
+                        raise KeyError
+                    if leave_by == "cancellation":
+                        scope.cancel()
+                        await anyio.sleep_forever()
+            except KeyError as error:
+                assert error.__context__ is None  # the body's own, and in no group
+        running.resume()
+    assert running.error.reason == "shutdown"
+    assert await stored(store, cid) == ["stalled"] * keep_partial
+    assert len(anyio.get_running_tasks()) == before
+
+
+async def test_shutdown_does_not_wait_for_idle_actors_or_for_the_manual_clock(clock):
+    async with Supervisor(clock=clock, shutdown_grace=None) as chats:
+        await chats.add("ann", await chats.create("ann"), U("q"))
+    assert chats.stats().live_actors == 0
+
+
+def test_cancelling_the_hosting_task_natively_still_keeps_a_partial_turn():
+    async def main():
+        store, state = MemoryStore(), {}
+
+        async def host(tasks):
+            async with roomy(store) as chats:
+                state["cid"] = cid = await chats.create("ann")
+                state["turn"] = await stalled(tasks, chats, cid, keep_partial=True)
+                await anyio.sleep_forever()
+
+        async with anyio.create_task_group() as tasks:
+            hosting = asyncio.create_task(host(tasks))
+            await until(lambda: "turn" in state)
+            hosting.cancel()
+            await asyncio.wait([hosting])
+            state["turn"].resume()
+        assert hosting.cancelled()
+        assert await stored(store, state["cid"]) == ["stalled"]
+
+    asyncio.run(main())

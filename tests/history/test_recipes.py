@@ -1,0 +1,57 @@
+import os
+
+import pytest
+
+from actors import Budget, ContextOverflow
+from actors._history.prompt import build_prompt
+from tests.support import A, S, U, roomy, texts, words
+from tests.support.examples import load
+
+
+async def test_retrieved_text_is_sent_and_not_stored(chats, cid):
+    async def search(question):
+        return ["passage"]
+
+    async def complete(prompt):
+        return prompt[-1]["content"].upper()
+
+    await load("docs/prompts.md", "Retrieval").ask(chats, "ann", cid, "q", search, complete, words)
+    assert texts(await chats.get("ann", cid)) == ["q", "PASSAGE\n\nQ"]
+
+
+@pytest.mark.parametrize("meanwhile", ["a new turn", "a clear"])
+async def test_a_summariser_never_overwrites_what_happened_meanwhile(meanwhile):
+    async def summarise(old):
+        if meanwhile == "a clear":
+            await chats.clear("ann", cid)
+        await chats.add("ann", cid, U("newer"))
+        return "+".join(texts(old))
+
+    async with roomy() as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, S("rules"), U("q1"), A("a1"), U("q2"), U("q3"))
+        done = await load("docs/prompts.md", "Summarising").compact(chats, "ann", cid, summarise)
+        left = await chats.get("ann", cid)
+    if meanwhile == "a clear":
+        assert (done, texts(left)) == (False, ["newer"])
+    else:
+        assert (left[0], *left[2:]) == (S("rules"), U("q2"), U("q3"), U("newer"))
+        assert (left[1].role, left[1].text.splitlines()[-1]) == ("user", "rules+q1+a1")
+
+
+@pytest.mark.skipif(not os.getenv("ACTORS_TEST_TOKENIZER"), reason="it downloads a tokenizer")
+@pytest.mark.parametrize("turns", [0, 1, 30])
+def test_the_estimate_is_not_below_a_real_chat_templates_count(turns):
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+    def count(text):
+        return len(tokenizer.encode(text).ids)
+
+    history = [U("\n Über 12345 🙂?"), *[A(" def f():\n\tpass\n")] * turns]
+    sent = build_prompt(history, system="Be brief.")
+    template = "".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n" for m in sent)
+    true_count = count(template + "<|im_start|>assistant\n")
+    with pytest.raises(ContextOverflow):
+        build_prompt(history, system="Be brief.", budget=Budget(true_count - 1, count))
