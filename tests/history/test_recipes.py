@@ -44,7 +44,7 @@ async def test_a_summariser_never_overwrites_what_happened_meanwhile(meanwhile):
 def test_the_estimate_is_not_below_a_real_chat_templates_count(turns):
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer = Tokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").compile()
 
     def count(text):
         return len(tokenizer.encode(text).ids)

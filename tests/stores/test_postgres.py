@@ -1,0 +1,188 @@
+import signal
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+import asyncpg
+import pytest
+from anyio.abc import SocketAttribute
+
+from actors import ActorsError, AlreadyCommitted, CommitUnknown, StoreError
+from actors.stores import PostgresStore
+from actors.stores._durable import backend
+from tests.support import A, Call, U, everything_in, free_port, roomy, texts, until
+from tests.support.postgres import PostgresServer
+
+pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+
+
+async def count(turn):
+    turn.add(U(str(len(turn.messages))))
+
+
+async def test_it_works_through_transaction_pooling(postgres):
+    async def work(url):
+        async with roomy(PostgresStore(url), keep_transcript=True) as chats:
+            ids.append(await chats.create("ann"))
+            for _ in range(15):
+                await chats.run("ann", ids[0], count)
+                assert (await chats.transcript("ann", ids[0])).items
+                assert (await chats.conversations("ann")).items
+
+    ids = []
+    with postgres.behind_pgbouncer(postgres.new_database()) as url:
+        async with anyio.create_task_group() as tasks:
+            for _ in range(4):
+                tasks.start_soon(work, url)
+        async with roomy(PostgresStore(url)) as chats:
+            assert texts(await chats.get("ann", ids[0])) == [str(n) for n in range(60)]
+            assert await chats.delete_all("ann") == 4
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["restart", "crash"])
+async def test_a_restart_under_load_loses_nothing_that_was_acknowledged(how):
+    async def load(chats, cid):
+        while True:
+            with suppress(ActorsError):
+                async with chats.turn("ann", cid) as turn:
+                    await count(turn)
+                acknowledged[cid].append(turn.messages[-1].text)
+            await anyio.sleep(0.001)
+
+    async def progress():
+        targets = {cid: len(turns) + 10 for cid, turns in acknowledged.items()}
+        await until(lambda: all(len(acknowledged[cid]) >= n for cid, n in targets.items()))
+
+    with PostgresServer() as server:
+        url = server.new_database()
+        server.sql(url, "ALTER ROLE tester SET synchronous_commit = off")  # the store overrides it
+        async with roomy(PostgresStore(url)) as chats:
+            acknowledged = {await chats.create("ann"): [] for _ in range(20)}
+            async with anyio.create_task_group() as tasks:
+                for cid in acknowledged:
+                    tasks.start_soon(load, chats, cid)
+                await progress()
+                await anyio.to_thread.run_sync(server.stop, how)
+                await anyio.to_thread.run_sync(server.start)
+                await progress()
+                tasks.cancel_scope.cancel()
+            for cid, turns in acknowledged.items():
+                stored = texts(await chats.get("ann", cid))
+                assert stored == [str(n) for n in range(len(stored))]
+                assert len(set(turns)) == len(turns)  # a lost turn's number would be used again
+                assert set(turns) <= set(stored)
+
+
+class Proxy:
+    """Relays to the server, and drops the connection at the first request that holds `cut_at`."""
+
+    cut_at, delivered, down, stay_down = None, True, False, False
+
+    def __init__(self, port):
+        self.port = port
+
+    @asynccontextmanager
+    async def serving(self):
+        listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
+        async with listener, anyio.create_task_group() as tasks:
+            tasks.start_soon(listener.serve, self.relay)
+            yield listener.extra(SocketAttribute.local_port)
+            tasks.cancel_scope.cancel()
+
+    async def relay(self, client):
+        async def pump(source, sink):
+            nonlocal cutting
+            with suppress(anyio.BrokenResourceError):
+                async for data in source:
+                    if source is client and self.cut_at and self.cut_at in data:
+                        cutting, self.cut_at, self.down = True, None, self.stay_down
+                    if cutting and (source is server or not self.delivered):
+                        break
+                    await sink.send(data)
+            tasks.cancel_scope.cancel()
+
+        cutting = False
+        async with client, await anyio.connect_tcp("127.0.0.1", self.port) as server:
+            async with anyio.create_task_group() as tasks:
+                if not self.down:
+                    tasks.start_soon(pump, client, server)
+                    tasks.start_soon(pump, server, client)
+
+
+@pytest.mark.parametrize("delivered", [True, False], ids=["reply lost", "request lost"])
+@pytest.mark.parametrize("stay_down", [False, True], ids=["resolved", "unknown"])
+async def test_a_commit_on_a_broken_connection(postgres, monkeypatch, delivered, stay_down):
+    async def send():
+        async with chats.turn("ann", cid, key="k") as turn:
+            turn.add(U("the message"), A("a"))
+
+    monkeypatch.setattr(backend, "_COMMIT_PATIENCE_SECONDS", 0.01 if stay_down else 30)
+    name, proxy = postgres.new_database().rsplit("/", 1)[1], Proxy(postgres.port)
+    async with proxy.serving() as port, roomy(PostgresStore(postgres.url(name, port))) as chats:
+        cid = await chats.create("ann")
+        proxy.cut_at, proxy.delivered, proxy.stay_down = b"the message", delivered, stay_down
+        if stay_down:
+            with pytest.raises(CommitUnknown):
+                await send()
+            proxy.down = False
+            with pytest.raises(AlreadyCommitted) if delivered else suppress():
+                await send()
+        else:
+            await send()
+        assert proxy.cut_at is None
+        assert texts(await chats.get("ann", cid)) == ["the message", "a"]
+
+
+async def test_a_row_that_someone_else_has_locked_holds_up_no_other(postgres):
+    url = postgres.new_database()
+    async with roomy(PostgresStore(url)) as chats, anyio.create_task_group() as tasks:
+        locked, free = await chats.create("ann"), await chats.create("ann")
+        admin = await asyncpg.connect(url)
+        await admin.execute(
+            f"BEGIN; SELECT FROM actors_conversations WHERE id = '{locked}' FOR UPDATE"
+        )
+        waiting = Call(tasks, chats.add, "ann", locked, U("waited"))
+        for _ in range(5):
+            await chats.add("ann", free, U("q"))
+        assert not waiting.done
+        await admin.close()
+        assert await waiting.outcome() is None
+
+
+async def test_a_stricter_default_isolation_changes_nothing(postgres):
+    url = postgres.new_database()
+    postgres.sql(
+        url,
+        f"ALTER DATABASE {url.rsplit('/', 1)[1]} SET default_transaction_isolation = serializable",
+    )
+    async with roomy(PostgresStore(url)) as one, roomy(PostgresStore(url)) as two:
+        cid = await one.create("ann")
+        async with anyio.create_task_group() as tasks:
+            for chats in (one, two) * 10:
+                tasks.start_soon(chats.run, "ann", cid, count)
+                tasks.start_soon(chats.create, "ann")
+        assert texts(await one.get("ann", cid)) == [str(n) for n in range(20)]
+
+
+async def test_each_failure_to_connect_is_named_without_the_password(postgres):
+    foreign = postgres.new_database()
+    postgres.sql(foreign, "CREATE TABLE actors_messages (x int)")
+    for url, cause in [
+        (postgres.url(port=free_port()), "unreachable"),
+        (postgres.url("absent"), "does not exist"),
+        (postgres.url().replace("tester", "nobody"), "refused the user"),
+        (postgres.url() + "?sslmode=SECRET", "URL is not valid"),
+        (foreign, "not a conversation-actors table"),
+    ]:
+        store = PostgresStore(url.replace("@", ":SECRET@"))
+        with pytest.raises(StoreError, match=cause) as caught:
+            await roomy(store).__aenter__()
+        assert "SECRET" not in everything_in(caught.value) + repr(store)
+
+
+async def test_urls_work_as_other_tools_write_them(postgres):
+    rest = postgres.new_database().removeprefix("postgresql")
+    for url in f"postgres{rest}", f"postgresql+asyncpg{rest}", f" postgresql{rest}\r\n":
+        async with roomy(PostgresStore(url)) as chats:
+            await chats.create("ann")
+            listed = await chats.conversations("ann")
+    assert len(listed.items) == 3

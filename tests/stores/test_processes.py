@@ -1,0 +1,123 @@
+"""Real worker processes on one database."""
+
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import anyio
+import pytest
+
+from tests.support import roomy, store_at, texts
+from tests.support.examples import ROOT
+
+
+@pytest.fixture
+def workers(location):
+    started = []
+
+    def start(number, job, *arguments, lease=15):
+        command = [
+            sys.executable,
+            "-m",
+            "tests.stores.worker",
+            job,
+            location,
+            str(lease),
+            *arguments,
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        new = [subprocess.Popen(command, cwd=ROOT, **pipes) for _ in range(number)]
+        started.extend(new)
+        for worker in new:
+            assert heard(worker) == "loaded"
+        for worker in new:  # all at once
+            tell(worker)
+        return new
+
+    yield start
+    for worker in started:
+        with worker:
+            worker.kill()
+
+
+def tell(worker):
+    worker.stdin.write("\n")
+    worker.stdin.flush()
+
+
+def heard(worker):
+    return worker.stdout.readline().strip()
+
+
+def call(location, name, *arguments):
+    async def main():
+        async with roomy(store_at(location)) as chats:
+            return await getattr(chats, name)("ann", *arguments)
+
+    return anyio.run(main)
+
+
+def authors(location, cid):
+    """Who wrote each turn, once the turns are seen to be whole and numbered without a gap."""
+    stored = texts(call(location, "get", cid))
+    assert [text.split()[0] for text in stored] == [str(n // 2) for n in range(len(stored))]
+    assert len(stored) % 2 == 0
+    return [int(text.split()[1]) for text in stored[1::2]]
+
+
+def test_four_workers_make_one_unbroken_sequence_and_none_starves(location, workers):
+    cid = call(location, "create")
+    four = workers(4, "count", cid, "300")
+    acknowledged = [int(line) for worker in four for line in worker.stdout]
+    assert sorted(acknowledged) == list(range(300))
+    written = authors(location, cid)
+    all_arrived = max(written.index(worker.pid) for worker in four)
+    shares = Counter(written[all_arrived:])
+    assert min(shares.values()) >= (300 - all_arrived) // 8
+
+
+def test_after_sigkill_every_acknowledged_turn_is_there_and_none_is_half_there(location, workers):
+    cid = call(location, "create")
+    for turns in 5, 12, 20:
+        victims = workers(2, "count", cid, "100000", lease=0.5)
+        acknowledged = [int(heard(victim)) for victim in victims for _ in range(turns)]
+        for victim in victims:
+            victim.kill()
+        acknowledged += [int(line) for victim in victims for line in victim.stdout]
+        assert max(acknowledged) < len(authors(location, cid))
+
+
+def test_a_frozen_worker_cannot_commit_while_its_successor_holds_the_turn(location, workers):
+    cid = call(location, "create")
+    [frozen] = workers(1, "hold", cid, "frozen", lease=2)
+    assert heard(frozen) == "holding"
+    frozen.send_signal(signal.SIGSTOP)
+    [successor] = workers(1, "hold", cid, "successor")
+    assert heard(successor) == "holding"
+    tell(frozen)
+    frozen.send_signal(signal.SIGCONT)
+    assert heard(frozen) == "Turn aborted: lease_lost"
+    tell(successor)
+    assert heard(successor) == "committed"
+    assert texts(call(location, "get", cid)) == ["successor"]
+
+
+def test_a_turn_longer_than_the_lease_commits_ahead_of_a_rival(location, workers):
+    cid = call(location, "create")
+    [slow] = workers(1, "hold", cid, "slow", lease=1.5)
+    assert heard(slow) == "holding"
+    [rival] = workers(1, "hold", cid, "rival")
+    time.sleep(3)  # leases run on real time
+    for worker in slow, rival:
+        tell(worker)
+    assert [heard(slow), heard(rival), heard(rival)] == ["committed", "holding", "committed"]
+    assert texts(call(location, "get", cid)) == ["slow", "rival"]
+
+
+def test_workers_that_start_together_share_one_schema_and_stop_at_the_cap(location, workers):
+    four = workers(4, "create")
+    answers = [line.strip() for worker in four for line in worker.stdout]
+    assert answers.count("full") == 4 * 20 - 25
+    assert {item.id for item in call(location, "conversations").items} == set(answers) - {"full"}

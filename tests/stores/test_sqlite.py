@@ -1,0 +1,112 @@
+import random
+import subprocess
+import sys
+from contextlib import closing
+
+import anyio
+import apsw
+import pytest
+
+from actors import StoreError, TurnWindow
+from actors.stores import SQLiteStore
+from tests.support import Call, U, roomy, texts
+from tests.support.examples import ROOT
+
+
+async def test_deleted_text_has_left_the_files_once_the_store_closes(tmp_path):
+    sizes = random.Random(1)
+    async with roomy(SQLiteStore(tmp_path / "chats.db"), window=TurnWindow(3)) as chats:
+        names = {await chats.create(o, {"title": o}): o for o in ("SECRET", "public") * 10}
+        for _ in range(10):
+            for cid, owner in names.items():
+                await chats.add(owner, cid, U(owner * sizes.choice([1, 20, 150, 2000])))
+        await chats.delete_all("SECRET")
+        bystander = apsw.Connection(str(tmp_path / "chats.db"))  # keeps the log from being removed
+        bystander.execute("SELECT count(*) FROM messages").fetchall()
+    with closing(bystander):
+        left = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    assert b"public" in left
+    assert b"SECRET" not in left
+
+
+@pytest.mark.parametrize("content", ["text", "another program's tables"])
+async def test_a_file_that_is_not_ours_is_refused_and_untouched(tmp_path, content):
+    path = tmp_path / "other.db"
+    if content == "text":
+        path.write_text("Dear diary,\n" * 100)
+    else:
+        with closing(apsw.Connection(str(path))) as db:
+            db.execute("CREATE TABLE messages (x)")
+    before = path.read_bytes()
+    with pytest.raises(StoreError, match="not a conversation-actors database"):
+        await roomy(SQLiteStore(path)).__aenter__()
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+async def test_a_missing_folder_is_named_and_a_tilde_is_expanded(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(StoreError, match="folder is missing"):
+        await roomy(SQLiteStore("~/none/chats.db")).__aenter__()
+    async with roomy(SQLiteStore("~/my chats?.db")):
+        assert (tmp_path / "my chats?.db").exists()
+
+
+def in_a_process(folder, body):
+    script = (
+        "import anyio, os, resource, signal\nfrom tests.support import *\n"
+        "async def main():\n"
+        f"    os.chdir({str(folder)!r})\n"
+        "    async with roomy(store_at('chats.db')) as chats:\n"
+        "        cid = await chats.create('ann')\n"
+        f"{body}\nanyio.run(main)"
+    )
+    return subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", ["chats.db", "new.db"])
+def test_a_read_only_folder_is_named(tmp_path, name):
+    body = f"""
+    os.chmod("chats.db", 0o444), os.chmod(".", 0o555)
+    store = store_at({name!r})
+    if os.geteuid() == 0:  # root may write anywhere
+        os.chroot("."), os.seteuid(65534)
+        store = store_at({name!r})
+    await roomy(store).__aenter__()
+    """
+    error = in_a_process(tmp_path, body).stderr.splitlines()[-1]
+    assert "StoreError" in error
+    assert "read-only" in error
+
+
+def test_a_full_disk_fails_the_turn_and_damages_nothing(tmp_path):
+    body = """
+        await chats.add("ann", cid, U("before"))
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+        try:
+            await chats.add("ann", cid, U("SECRET" * 200_000))
+        except Exception as error:
+            print(everything_in(error))
+        await chats.add("ann", cid, U("after"))
+        print(texts(await chats.get("ann", cid)))
+    """
+    output = in_a_process(tmp_path, body).stdout
+    assert output.startswith("StoreError(")
+    assert "disk is full" in output
+    assert "SECRET" not in output
+    assert output.splitlines()[-1] == "['before', 'after']"
+
+
+async def test_a_foreign_write_lock_blocks_neither_the_loop_nor_reads(tmp_path):
+    async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
+        cid = await chats.create("ann")
+        with closing(apsw.Connection(str(tmp_path / "chats.db"))) as other:
+            other.set_busy_timeout(10_000)
+            other.execute("BEGIN IMMEDIATE")
+            async with anyio.create_task_group() as tasks:
+                adding = Call(tasks, chats.add, "ann", cid, U("waited"))
+                for _ in range(20):
+                    assert await chats.peek("ann", cid) == ()
+                assert not adding.done
+                other.execute("ROLLBACK")
+        assert texts(await chats.get("ann", cid)) == ["waited"]
