@@ -5,6 +5,7 @@ import pytest
 
 from actors import Supervisor
 from actors.testing import ManualClock
+from tests.support.model import FakeModel
 from tests.support.postgres import PostgresServer
 
 # No test may report to anyone, or go through a proxy to reach this machine.
@@ -53,3 +54,9 @@ def location(request, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "chats.db")
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="module")
+def model():
+    with FakeModel() as server:
+        yield server

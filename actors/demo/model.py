@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
-from openai import AsyncOpenAI
 
 from actors.demo.options import Options
 
@@ -18,6 +17,8 @@ async def open_model(options: Options) -> AsyncIterator[Model]:
     if not (name := options.model):
         yield stand_in
         return
+
+    from openai import AsyncOpenAI  # here, because it takes a second or two to load
 
     key = os.getenv("OPENAI_API_KEY") or "unused"  # local servers want none, but the SDK does
     async with AsyncOpenAI(api_key=key, timeout=options.timeout, max_retries=0) as client:

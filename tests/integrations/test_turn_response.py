@@ -1,0 +1,78 @@
+"""Orderings that a socket cannot force, driven through ASGI on every event loop."""
+
+import anyio
+from sse_starlette import ServerSentEvent
+from starlette.background import BackgroundTask
+
+from actors.integrations import starlette
+from actors.integrations.starlette import TurnResponse
+from tests.support import A, Call, stalled, texts, until
+
+
+class Client:
+    def __init__(self):
+        self.gone, self.status, self.body = anyio.Event(), None, ""
+
+    async def receive(self):
+        await self.gone.wait()
+        return {"type": "http.disconnect"}
+
+    async def send(self, message):
+        self.status = message.get("status", self.status)
+        self.body += message.get("body", b"").decode()
+
+    async def fetch(self, response):
+        await response({"type": "http"}, self.receive, self.send)
+        return self.body
+
+
+async def test_a_client_that_leaves_while_queued_never_reaches_the_model(chats, cid):
+    client = Client()
+    async with anyio.create_task_group() as tasks:
+        running = await stalled(tasks, chats, cid)
+        call = Call(tasks, client.fetch, TurnResponse(chats, "ann", cid, None))
+        await until(lambda: chats.stats().waiting == 1)
+        client.gone.set()
+        assert await call.outcome() == ""
+        assert (client.status, chats.stats().waiting) == (None, 0)
+        running.resume()
+
+
+async def test_a_reply_that_stores_its_own_message_and_sends_other_events(chats, cid):
+    async def reply(turn):
+        yield "text"
+        yield {"tool": "f"}
+        yield ServerSentEvent("mine", event="own", sep="\n")
+        turn.add(A("my own"))
+
+    after = []
+    response = TurnResponse(chats, "ann", cid, reply, add_reply=False, key="")
+    response.background = BackgroundTask(after.append, "ran")
+    assert (await Client().fetch(response)).split("\n\n") == [
+        'event: text\ndata: "text"',
+        'event: data\ndata: {"tool": "f"}',
+        "event: own\ndata: mine",
+        "event: done\ndata: {}",
+        "",
+    ]
+    assert (texts(await chats.get("ann", cid)), after) == (["my own"], ["ran"])
+
+
+async def test_a_commit_that_fails_is_an_error_and_never_done(chats, cid):
+    async def reply(turn):
+        turn.metadata["bad"] = object()
+        yield "text"
+
+    body = await Client().fetch(TurnResponse(chats, "ann", cid, reply))
+    assert "InvalidMessage" in body
+    assert "done" not in body
+
+
+async def test_a_silent_model_gets_pings(chats, cid, monkeypatch):
+    async def reply(turn):
+        await until(lambda: ": ping" in client.body)
+        yield "at last"
+
+    monkeypatch.setattr(starlette, "_PING_SECONDS", 0.001)
+    client = Client()
+    assert (await client.fetch(TurnResponse(chats, "ann", cid, reply))).endswith("data: {}\n\n")
