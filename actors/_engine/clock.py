@@ -14,7 +14,7 @@ class Clock:
 
     def _seconds_until(self, when: int) -> float:
         """How long to really sleep for the monotonic time `when`."""
-        return (when - self._monotonic()) / SECOND
+        return max(0, when - self._monotonic()) / SECOND
 
     def _on_jump(self, callback: Callable[[], None]) -> AbstractContextManager[None]:
         """Within the block, call `callback` whenever time passes with no real time passing."""

@@ -151,9 +151,8 @@ async def test_ciphertext_moved_to_another_conversation_does_not_open(location, 
         ids = {owner: await chats.create(owner) for owner in ("ann", "eve")}
         for owner, text in ("ann", "a long secret"), ("eve", "short"):
             await chats.add(owner, ids[owner], U(text))
-    sql(
-        "UPDATE {}messages SET body = (SELECT body FROM {}messages ORDER BY length(body) DESC LIMIT 1)"
-    )
+    longest = "SELECT body FROM {}messages ORDER BY length(body) DESC LIMIT 1"
+    sql("UPDATE {}messages SET body = (" + longest + ")")
     async with roomy(store_at(location, encryption_keys=[OLD])) as chats:
         with pytest.raises(StoreError, match="altered"):
             await chats.get("eve", ids["eve"])

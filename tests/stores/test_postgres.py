@@ -1,5 +1,5 @@
 import signal
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 import anyio
 import asyncpg
@@ -101,11 +101,11 @@ class Proxy:
             tasks.cancel_scope.cancel()
 
         cutting = False
-        async with client, await anyio.connect_tcp("127.0.0.1", self.port) as server:
-            async with anyio.create_task_group() as tasks:
-                if not self.down:
-                    tasks.start_soon(pump, client, server)
-                    tasks.start_soon(pump, server, client)
+        server = await anyio.connect_tcp("127.0.0.1", self.port)
+        async with client, server, anyio.create_task_group() as tasks:
+            if not self.down:
+                tasks.start_soon(pump, client, server)
+                tasks.start_soon(pump, server, client)
 
 
 @pytest.mark.parametrize("delivered", [True, False], ids=["reply lost", "request lost"])
@@ -124,7 +124,7 @@ async def test_a_commit_on_a_broken_connection(postgres, monkeypatch, delivered,
             with pytest.raises(CommitUnknown):
                 await send()
             proxy.down = False
-            with pytest.raises(AlreadyCommitted) if delivered else suppress():
+            with pytest.raises(AlreadyCommitted) if delivered else nullcontext():
                 await send()
         else:
             await send()

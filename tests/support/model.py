@@ -10,7 +10,7 @@ import httpx
 
 
 class FakeModel(ThreadingHTTPServer):
-    """On "stall" it sends a word and waits, "flood" never stops, "fail" breaks off, the rest echo."""
+    """It echoes, but waits on "stall", never stops on "flood" and breaks off on "fail"."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

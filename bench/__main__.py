@@ -1,0 +1,97 @@
+import argparse
+import gc
+import sys
+from pathlib import Path
+from statistics import median
+
+import anyio
+import asyncpg
+from rich.console import Console
+from rich.progress import Progress
+
+from bench import contenders, plan, replay, report
+from bench.load import Figures
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m bench", description="See docs/benchmarks.md.")
+    add = parser.add_argument
+    add("--postgres", metavar="URL", help="a server on which it may create and drop databases")
+    add("--replay", type=Path, metavar="FILE", help='JSON lines, each {"messages": [...]}')
+    add("--only", nargs="+", choices=plan.TITLES, help="run just these scenarios")
+    add("--repeat", type=positive, default=1, help="report the median of this many runs")
+    add("--milliseconds", type=positive, default=1000, help="the length of a typical run")
+    add("--largest", type=positive, default=10_000, help="the most conversations, or turns")
+    add("--idle", type=positive, default=20_000, help="how many idle conversations")
+    add("--json", type=Path, metavar="FILE", help="write the results here too")
+    add("--plot", type=Path, metavar="FILE", help="draw them in this PNG or SVG")
+    return parser
+
+
+async def measure(jobs: list[plan.Job], repeat: int) -> list[report.Result]:
+    runs: list[list[Figures]] = [[] for _ in jobs]
+    with Progress(console=Console(stderr=True), auto_refresh=False) as progress:
+        bar = progress.add_task("", total=repeat * len(jobs))
+        for _ in range(repeat):  # in rounds, so that a slow minute falls on every contender
+            for job, found in zip(jobs, runs, strict=True):
+                name = f"{job.scenario} {job.case} {job.contender.name}"
+                progress.update(bar, description=name, refresh=True)
+                if not progress.console.is_terminal:
+                    progress.console.print(name)
+                gc.collect()
+                found.append(await job.run())
+                progress.advance(bar)
+    return [
+        report.Result(job.scenario, job.case, job.contender.name, _summary(found))
+        for job, found in zip(jobs, runs, strict=True)
+    ]
+
+
+def _summary(runs: list[Figures]) -> Figures:
+    figures = {name: median(run[name] for run in runs) for name in runs[0]}
+    return figures | {"faults": max(run["faults"] for run in runs)}
+
+
+async def _reach(url: str) -> None:
+    await (await asyncpg.connect(url, timeout=10)).close()
+
+
+def main() -> None:
+    options = parser().parse_args()
+    try:  # before minutes of work, not after
+        recordings = replay.read(options.replay) if options.replay else []
+        for path in options.json, options.plot:
+            if path and not path.parent.is_dir():
+                raise ValueError(f"there is no folder {path.parent}")
+        if options.postgres:
+            anyio.run(_reach, options.postgres)
+    except (OSError, ValueError, asyncpg.PostgresError) as error:
+        sys.exit(f"error: {error}")
+
+    everyone, notes = contenders.available(options.postgres)
+    gc.freeze()  # or every full collection would walk the peers' modules, on everyone's time
+    every_job = plan.jobs(
+        everyone, options.milliseconds / 1000, options.largest, options.idle, recordings
+    )
+    jobs = [job for job in every_job if job.scenario in (options.only or plan.TITLES)]
+    results = anyio.run(measure, jobs, options.repeat)
+
+    report.print_tables(results, Console(width=None if sys.stdout.isatty() else 140))
+    print(*notes, sep="\n")
+    if options.json:
+        report.write_json(results, options.json)
+    if options.plot:
+        report.write_plot(results, options.plot)
+    for job, result in zip(jobs, results, strict=True):
+        if result.figures["faults"] and not job.contender.is_peer:
+            sys.exit(f"error: {result.contender} lost or misordered turns in '{job.scenario}'")
+
+
+if __name__ == "__main__":
+    main()

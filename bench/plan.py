@@ -1,0 +1,75 @@
+"""Which scenario runs on which contender, and at what size."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from typing import NamedTuple
+
+from bench import growth, load, replay
+from bench.contenders import Contender
+from bench.load import Figures
+
+TITLES = {
+    "scale": "A 500 ms model, staggered starts",
+    "stall": "Short turns beside a stalled conversation",
+    "overhead": "No model latency",
+    "hot": "One conversation, 50 callers",
+    "age": "An old conversation, transcript kept",
+    "idle": "Idle conversations, which then all expire",
+    "expiry": "Expiry under full load",
+    "workers": "Worker processes",
+    "replay": "Replayed transcripts",
+}
+
+
+class Job(NamedTuple):
+    scenario: str
+    case: str
+    contender: Contender
+    run: Callable[[], Awaitable[Figures]]
+
+
+def jobs(
+    everyone: list[Contender],
+    seconds: float,
+    largest: int,
+    idle: int,
+    recordings: list[replay.Recording],
+) -> Iterator[Job]:
+    ours = [contender for contender in everyone if not contender.is_peer]
+    engines = [contender for contender in everyone if contender.family == "actors"]
+    for count in (count for count in (1, 100, 1000, 10_000) if count <= largest):
+        for one in ours:
+            run = partial(load.throughput, one, count, max(1, round(2 * seconds)) / 2, 0.5)
+            yield Job("scale", f"{count:,}", one, run)
+    for one in ours:
+        yield Job("stall", "", one, partial(load.stalled_neighbour, one, seconds))
+    for count in 1, min(200, largest):
+        for one in everyone:
+            yield Job(
+                "overhead", f"{count}", one, partial(load.throughput, one, count, seconds / 2)
+            )
+    for one in everyone:
+        yield Job("hot", "", one, partial(load.throughput, one, 1, seconds / 4, callers=50))
+    ages = [age for age in (1000, 10_000) if age <= largest] or [largest]
+    for one in engines:
+        yield Job("age", "", one, partial(growth.ageing, one, ages))
+    for one in (one for one in everyone if one.is_peer and one.storage == "SQLite"):
+        yield Job("age", "", one, partial(growth.ageing, one, ages[:1]))
+    yield Job("idle", f"{idle:,}", engines[0], partial(_in_a_new_process, idle))
+    for one in engines:
+        yield Job("expiry", "", one, partial(load.expiry_under_load, one, seconds / 2))
+    for one in (one for one in engines if one.storage == "PostgreSQL"):
+        for count in 1, 2:
+            yield Job("workers", f"{count}", one, partial(load.workers, one, count, seconds))
+    for one in engines if recordings else ():
+        for keep in 1.0, 0.5:
+            yield Job("replay", f"keep={keep}", one, partial(replay.replay, one, recordings, keep))
+
+
+async def _in_a_new_process(idle: int) -> Figures:
+    # One that has run before would hide growth in the memory that it had freed.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return await asyncio.wrap_future(pool.submit(growth.idle, idle))
