@@ -5,6 +5,7 @@ Everything else in the library is written on anyio alone.
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from types import TracebackType
 from typing import Any, NamedTuple, Protocol
 
@@ -49,20 +50,23 @@ def current_runtime() -> Runtime:
     except RuntimeError:
         on_asyncio = False
     if on_asyncio:
-        return Runtime(_AsyncioSignal, _AsyncioInterrupt, asyncio.current_task)
+        loop = asyncio.get_running_loop()  # once: on Python 3.11 each look-up is a system call
+        signal = partial(_AsyncioSignal, loop)
+        return Runtime(signal, _AsyncioInterrupt, partial(asyncio.current_task, loop))
     import trio
 
     return Runtime(_TrioSignal, anyio.CancelScope, trio.lowlevel.current_task)
 
 
 class _AsyncioSignal:
-    __slots__ = ("_future",)
+    __slots__ = ("_future", "_loop")
 
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
         self._future: asyncio.Future[None] | None = None
 
     def wait(self) -> Awaitable[None]:
-        future = self._future = asyncio.Future()
+        future = self._future = asyncio.Future(loop=self._loop)
         return future
 
     def set(self) -> None:

@@ -66,6 +66,7 @@ async def _idle(count: int) -> Figures:
     clock = ManualClock()
     async with open_engine("", clock=clock) as engine:
         chats = engine.supervisor
+        await anyio.wait_all_tasks_blocked()
         tasks_before, before = len(asyncio.all_tasks()), psutil.Process().memory_info().rss
         for n in range(count):
             owner = f"owner-{n:09}"

@@ -42,7 +42,10 @@ def jobs(
     engines = [contender for contender in everyone if contender.family == "actors"]
     for count in (count for count in (1, 100, 1000, 10_000) if count <= largest):
         for one in ours:
-            run = partial(load.throughput, one, count, max(1, round(2 * seconds)) / 2, 0.5)
+            calls = max(
+                1, round(2 * seconds * {1000: 2, 10_000: 5}.get(count, 0.5))
+            )  # queues settle
+            run = partial(load.throughput, one, count, calls * 0.5, 0.5)
             yield Job("scale", f"{count:,}", one, run)
     for one in ours:
         yield Job("stall", "", one, partial(load.stalled_neighbour, one, seconds))

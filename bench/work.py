@@ -72,11 +72,18 @@ async def create_many(chats: Chats, count: int) -> dict[str, int]:
 
 async def faults(chats: Chats, turns: dict[str, int]) -> int:
     """How many turns were lost, read stale history, or are out of order."""
-    found = 0
-    for id, count in turns.items():
-        history = (await chats.history(id))[-WINDOW:]
-        expected = range(count + 1 - WINDOW // 2, count + 1)
-        if history != [text for number in expected for text in (question(), answer(number))]:
-            last = [number_in(text) for text in history if len(text) == ANSWER][-1:] or [0]
-            found += max(1, count - last[0])
+    found, unchecked = 0, iter(turns.items())
+
+    async def check() -> None:
+        nonlocal found
+        for id, count in unchecked:
+            history = (await chats.history(id))[-WINDOW:]
+            expected = range(count + 1 - WINDOW // 2, count + 1)
+            if history != [text for number in expected for text in (question(), answer(number))]:
+                last = [number_in(text) for text in history if len(text) == ANSWER][-1:] or [0]
+                found += max(1, count - last[0])
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(50):
+            tasks.start_soon(check)
     return found

@@ -4,7 +4,9 @@ import sys
 import pytest
 
 from actors import Supervisor
+from actors.stores import MemoryStore
 from actors.testing import ManualClock
+from tests.support import store_at
 from tests.support.model import FakeModel
 from tests.support.postgres import PostgresServer
 
@@ -60,3 +62,20 @@ def location(request, tmp_path):
 def model():
     with FakeModel() as server:
         yield server
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def store(request, tmp_path):
+    if request.param == "memory":
+        return MemoryStore()
+    if request.param == "sqlite":
+        return store_at(tmp_path / "chats.db")
+    return store_at(request.getfixturevalue("postgres").new_database())
+
+
+def pytest_collection_modifyitems(items):
+    def postgres_on_trio(item):
+        params = getattr(item, "callspec", None) and item.callspec.params
+        return params and "postgres" in params.values() and params.get("anyio_backend") == "trio"
+
+    items[:] = [item for item in items if not postgres_on_trio(item)]  # asyncpg needs asyncio

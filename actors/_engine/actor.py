@@ -11,7 +11,7 @@ record how the turn ended. The writing happens in this task, where no caller can
 """
 
 from dataclasses import dataclass
-from logging import INFO
+from logging import DEBUG, INFO
 
 import anyio
 
@@ -136,7 +136,8 @@ class Actor:
         hold.turn = Turn(self.id, Draft(state), window, revocation, hold.keep_partial)
         hold.started, hold.expires = self._clock._monotonic(), state.expires
         self.hold = hold
-        self._shared.settings.log.debug("turn_started", conversation_id=self.id)
+        if self._shared.settings.log.wants(DEBUG):
+            self._shared.settings.log.debug("turn_started", conversation_id=self.id)
         self._watch(hold)
         hold.signal.set()
 

@@ -1,6 +1,7 @@
 """Events hold ids, counts, durations and the names of errors: never text, never an owner."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -18,11 +19,10 @@ _quiet = structlog.wrap_logger(
 
 class Log:
     def __init__(self, logger: Any) -> None:
-        self._given = logger is not None
-        self._logger = logger if self._given else _quiet
-
-    def wants(self, level: int) -> bool:
-        return self._given or _standard.isEnabledFor(level)
+        self._logger = _quiet if logger is None else logger
+        self.wants: Callable[[int], bool] = (
+            _standard.isEnabledFor if logger is None else lambda level: True
+        )
 
     def debug(self, event: str, **fields: object) -> None:
         self._emit(logging.DEBUG, "debug", event, fields)

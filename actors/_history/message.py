@@ -9,6 +9,8 @@ from actors._history.formats import FORMATS, OPAQUE, recognise
 from actors._history.formats.base import Format, Role, Wire, kind, parts, text_of
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
 
+_PLAIN: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
+
 
 class Message:
     """One message, kept exactly as the provider wrote it, plus the application's metadata.
@@ -63,6 +65,10 @@ class Message:
             extra = checked_metadata(metadata)
             return _make(value._role, value._body, value._format, extra, value._pinned)
 
+        if type(value) is dict and len(value) == 2 and role is None:  # most are this simple
+            name, text = value.get("role"), value.get("content")
+            if type(name) is str and name in _PLAIN and type(text) is str:
+                return _from_text(_PLAIN[name], text, metadata)
         if isinstance(value, str | list | tuple):
             hint = "Message.user(text)" if isinstance(value, str) else "add(*messages)"
             raise InvalidMessage(f"a {type(value).__name__} is not a message; use {hint}")

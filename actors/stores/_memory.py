@@ -53,15 +53,19 @@ class _Record:
 class _Memory:
     def __init__(self) -> None:
         self._records: dict[str, _Record] = {}
-        self._owned: dict[str, dict[str, _Record]] = {}
+        self._owned: dict[str, tuple[str] | set[str]] = {}  # a set for one id costs 200 bytes
         self._expiries: list[tuple[int, str]] = []  # a heap, corrected as entries come due
         self._recency = count(1)
 
     async def create(self, owner: str, id: str, state: State, caps: Caps, now: int) -> None:
-        if refusal := caps.refusal(len(self._records), len(self._owned.get(owner, ()))):
+        owned = self._owned.get(owner, ())
+        if refusal := caps.refusal(len(self._records), len(owned)):
             raise refusal
-        record = self._records[id] = _Record(owner, now, now, next(self._recency), state)
-        self._owned.setdefault(owner, {})[id] = record
+        self._records[id] = _Record(owner, now, now, next(self._recency), state)
+        if isinstance(owned, set):
+            owned.add(id)
+        else:
+            self._owned[owner] = {*owned, id} if owned else (id,)
         if state.expires != NEVER:
             heapq.heappush(self._expiries, (state.expires, id))
 
@@ -112,7 +116,7 @@ class _Memory:
         self._shed_expiries()
 
     async def delete_all(self, owner: str, now: int) -> list[str]:
-        owned = list(self._owned.get(owner, {}))
+        owned = list(self._owned.get(owner, ()))
         live = [id for id in owned if now < self._remove(id).state.expires]
         self._shed_expiries()
         return live
@@ -135,8 +139,8 @@ class _Memory:
     async def conversations(self, owner: str, before: int, limit: int, now: int) -> list[Summary]:
         found = (
             Summary(id, r.created, r.updated, r.state.expires, r.state.metadata, r.recency)
-            for id, r in self._owned.get(owner, {}).items()
-            if r.recency < before and now < r.state.expires
+            for id in self._owned.get(owner, ())
+            if (r := self._records[id]).recency < before and now < r.state.expires
         )
         return heapq.nlargest(limit, found, key=lambda summary: summary.recency)
 
@@ -161,8 +165,9 @@ class _Memory:
 
     def _remove(self, id: str) -> _Record:
         record = self._records.pop(id)
-        del self._owned[record.owner][id]
-        if not self._owned[record.owner]:
+        if isinstance(owned := self._owned[record.owner], set) and len(owned) > 1:
+            owned.remove(id)
+        else:
             del self._owned[record.owner]
         if record.holder is not None:
             record.holder.revoke(ConversationUnavailable())

@@ -60,6 +60,7 @@ class Lease:
     revoke: Callable[[ActorsError], bool]  # tells the holder; True if that ended a turn
     state: State | None = None  # the holder's cache, and once claimed the current state
     fence: int = 0
+    checked: float = 0  # when a durable store last knew it to be good
 
 
 class Caps(NamedTuple):

@@ -1,15 +1,15 @@
 """The store protocol on top of a `Database`: batching, lease renewal and lost replies."""
 
 import secrets
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
 
 from actors._durations import SECOND
 from actors._errors import (
-    ActorsError,
     CommitUnknown,
     ConversationUnavailable,
     StoreError,
@@ -23,7 +23,7 @@ from actors.stores._durable.database import Database, New, Unreachable, Wanted
 from actors.stores._durable.rows import Row, Step
 from actors.stores._protocol import Backend, Caps, Change, Entry, Lease, Purged, State, Summary
 
-_WATCH_SECONDS = 0.4  # a `stop` in another process is noticed within two of these
+_WATCH_SECONDS = 0.6  # a `stop` in another process is noticed within a third more than this
 _COMMIT_PATIENCE_SECONDS = 5  # a reply that cost money is worth waiting out a restart for
 _DRAIN_SECONDS = 2
 
@@ -112,7 +112,7 @@ class _Durable:
         lease.fence, version = grant
         if lease.state is None or lease.state.version != version:
             lease.state = await self.read(lease.owner, lease.id, lease.state, now)
-        self._held[lease.id] = lease
+        self._held[lease.id], lease.checked = lease, time.monotonic()
         return True
 
     async def commit(self, lease: Lease, change: Change, now: int) -> None:
@@ -193,26 +193,23 @@ class _Durable:
 
     async def _watch(self) -> None:
         """Renew the leases of long turns, and bring them news of `stop` and `delete`."""
+        interval = min(_WATCH_SECONDS, self._lease / SECOND / 6)
         while True:
-            earlier = list(self._held.values())
-            await anyio.sleep(min(_WATCH_SECONDS, self._lease / SECOND / 6))
-            async with anyio.create_task_group() as checks:
-                for lease in earlier:
-                    if self._held.get(lease.id) is lease:
-                        checks.start_soon(self._renew, lease)
+            await anyio.sleep(interval / 3)
+            now = time.monotonic()
+            leases = [lease for lease in self._held.values() if now - lease.checked >= interval]
+            for lease in leases:
+                lease.checked = now
+            results = await self._steps.submit_all([self._renewal(lease) for lease in leases])
+            for lease, news in zip(leases, results, strict=True):
+                # A store that fails ends no turn, since the commit is fenced in any case. And
+                # the holder may have moved on to its next turn while the answer was on its way.
+                current = self._held.get(lease.id) is lease
+                if current and isinstance(news, TurnAborted | ConversationUnavailable):
+                    lease.revoke(news)
 
-    async def _renew(self, lease: Lease) -> None:
-        step = _step(lease, lambda row, clock: row.renew(self._me, lease.fence, self._lease, clock))
-        news: ActorsError | None = None
-        try:
-            with suppress(StoreError):  # the turn may go on, since its commit is fenced
-                if await self._steps.submit(step):
-                    news = TurnAborted("stopped")
-        except ActorsError as error:
-            news = error
-        # The holder may have moved on to its next turn while the answer was on its way.
-        if news is not None and self._held.get(lease.id) is lease:
-            lease.revoke(news)
+    def _renewal(self, lease: Lease) -> Step:
+        return _step(lease, lambda row, clock: row.renew(self._me, lease.fence, self._lease, clock))
 
 
 def _step(lease: Lease, rule: Callable[[Row, int], object]) -> Step:

@@ -25,7 +25,7 @@ _RETRY_SECONDS = 10
 class _Job(Generic[T]):
     item: T
     signal: Signal
-    result: object = None
+    result: object = RETRY  # until there is a real one
     give_up_at: float | None = None
 
 
@@ -52,6 +52,14 @@ class Batcher(Generic[T]):
         if isinstance(job.result, Exception):
             raise copy.copy(job.result)  # a copy has no context, where a driver's text could hide
         return job.result
+
+    async def submit_all(self, items: list[T]) -> list[object]:
+        """Return each item's result or error."""
+        jobs = [self.post(item) for item in items]
+        for job in jobs:
+            if job.result is RETRY:
+                await job.signal.wait()
+        return [job.result for job in jobs]
 
     def post(self, item: T) -> _Job[T]:
         job = _Job(item, self._new_signal())

@@ -76,12 +76,12 @@ class Row:
             self._set_line(line | {me: clock + _PLACE_LASTS})
         return False
 
-    def renew(self, me: str, fence: int, length: int, clock: int) -> bool:
-        """Return whether the turn has been stopped."""
+    def renew(self, me: str, fence: int, length: int, clock: int) -> None:
         self._check_held(me, fence)
         if self.until - clock < length * 3 // 4:
             self.until, self.changed = clock + length, True
-        return self.hold == "stopped"
+        if self.hold == "stopped":
+            raise TurnAborted("stopped")
 
     def commit(self, me: str, fence: int, content: Content, partial: bool, again: bool) -> None:
         """`again` says that an earlier attempt's reply was lost."""
@@ -142,5 +142,5 @@ def decide(steps: list[Step], rows: Mapping[str, Row], clock: int) -> list[objec
         try:
             results.append(step.rule(row, clock))
         except ActorsError as error:
-            results.append(error)
+            results.append(error.with_traceback(None))
     return results

@@ -1,6 +1,5 @@
-"""The SQL for SQLite. Its one write lock makes load, decide and save a single step."""
+"""The `Database` for SQLite."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,13 +10,13 @@ import apsw
 
 from actors._errors import StoreError
 from actors.stores._durable.database import Listed, New, Stored, Wanted
-from actors.stores._durable.rows import MessageRow, Row, Step, decide
+from actors.stores._durable.rows import MessageRow, Step
 from actors.stores._protocol import NEVER, PURGE_CHUNK, Purged
 from actors.stores._sqlite import schema
 from actors.stores._sqlite.connection import Connection
+from actors.stores._sqlite.exchange import exchange
 
 _THIS = "id = unhex(?, '-')"
-_LEASE = "fence = ?, holder = ?, until = ?, hold = ?, line = ?, committed = ?"
 
 
 class SQLite:
@@ -53,9 +52,7 @@ class SQLite:
 
     async def exchange(self, steps: list[Step]) -> list[object]:
         flush = any(step.commits for step in steps)
-        return await self._writer.run(
-            "write" if flush else "lease", lambda db: _exchange(db, steps)
-        )
+        return await self._writer.run("write" if flush else "lease", lambda db: exchange(db, steps))
 
     async def create(self, news: list[New]) -> Sequence[object]:
         return await self._writer.run("write", lambda db: [_create(db, new) for new in news])
@@ -110,42 +107,6 @@ def _text(id: bytes) -> str:
 def _prepare(db: apsw.Connection) -> None:
     schema.create_if_new(db)
     db.execute("UPDATE counters SET recency = recency")  # a read-only file fails now, not later
-
-
-def _exchange(db: apsw.Connection, steps: list[Step]) -> list[object]:
-    found: Any = db.executemany(
-        "SELECT ?1, owner, expires, version, fence, holder, until, hold, line, committed"
-        " FROM conversations WHERE id = unhex(?1, '-')",
-        {(step.id,) for step in steps},
-    )
-    rows = {values[0]: Row(*values) for values in found}
-    results = decide(steps, rows, time.time_ns())
-
-    changed = [row for row in rows.values() if row.changed]
-    if leases := [(*row.lease(), row.id) for row in changed if row.content is None]:
-        db.executemany(f"UPDATE conversations SET {_LEASE} WHERE {_THIS}", leases)
-    if commits := [(row, row.content) for row in changed if row.content is not None]:
-        last = db.execute(
-            "UPDATE counters SET recency = recency + ? RETURNING recency", (len(commits),)
-        ).get
-        db.executemany(
-            f"UPDATE conversations SET {_LEASE}, version = ?, recency = ?, updated = ?,"
-            " expires = ?, next_position = ?, remembered = ?, keys = ?,"
-            f" metadata = coalesce(?, metadata) WHERE {_THIS}",
-            [
-                (*row.lease(), row.version, recency, *content[:6], row.id)
-                for recency, (row, content) in enumerate(commits, last - len(commits) + 1)
-            ],
-        )
-        db.executemany(
-            "DELETE FROM messages WHERE conversation = unhex(?, '-') AND position BETWEEN ? AND ?",
-            [(row.id, *span) for row, content in commits for span in content.erased],
-        )
-        db.executemany(
-            "INSERT INTO messages VALUES (unhex(?, '-'), ?, ?, ?, ?)",
-            [(row.id, *message) for row, content in commits for message in content.inserted],
-        )
-    return results
 
 
 def _create(db: apsw.Connection, new: New) -> object:
