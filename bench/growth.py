@@ -72,8 +72,8 @@ async def _idle(count: int) -> Figures:
             owner = f"owner-{n:09}"
             id = await chats.create(owner)
             await chats.add(owner, id, Message.user(question()), Message.assistant(answer(n)))
-            if n % 200 == 0 or n == count - 1:
-                clock.advance(5)
+            # Times must differ, or conversations would share the objects that hold them.
+            clock.advance(5 if n % 200 == 0 or n == count - 1 else 1e-6)
         while chats.stats().live_actors:
             await checkpoint()
         await anyio.wait_all_tasks_blocked()

@@ -234,6 +234,7 @@ class Actor:
 
     def close(self) -> None:
         self._alarm.cancel()
+        self._shared.store.rest(self.id)
         self.state = None
 
     def _end(self, hold: Hold, outcome: str) -> None:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import anyio
 import structlog
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -152,7 +153,8 @@ def answer(request: Request, question: Message | None) -> Response:
 
 async def stats(request: Request) -> Response:
     counts = request.state.chats.stats()
-    return JSONResponse({"actors": counts.live_actors, "waiting": counts.waiting})
+    worker = {"worker": os.getpid(), "tasks": len(anyio.get_running_tasks())}
+    return JSONResponse({"actors": counts.live_actors, "waiting": counts.waiting} | worker)
 
 
 def create_app() -> Starlette:

@@ -107,6 +107,9 @@ class Backend(Protocol):
     def release(self, lease: Lease) -> None:
         """Give up the lease or the place in line. Does nothing after a commit."""
 
+    def rest(self, id: str) -> None:
+        """A hint that the conversation has gone idle."""
+
     async def stop(self, owner: str, id: str, now: int) -> bool: ...
 
     async def delete(self, owner: str, id: str, now: int) -> None: ...

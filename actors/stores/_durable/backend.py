@@ -148,6 +148,9 @@ class _Durable:
                 _step(lease, lambda row, clock: row.release(self._me, lease.fence, clock))
             )
 
+    def rest(self, id: str) -> None:
+        """Nothing is kept here for an idle conversation."""
+
     async def stop(self, owner: str, id: str, now: int) -> bool:
         lease = self._held.get(id)
         if lease and lease.owner == owner and lease.state and now < lease.state.expires:

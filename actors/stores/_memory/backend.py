@@ -2,57 +2,26 @@
 
 import heapq
 from bisect import bisect_left, insort
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
 from itertools import count
 
 from actors._errors import ConversationBusy, ConversationUnavailable, TurnAborted
+from actors.stores._memory.record import Packed, Record, pack, unpack
 from actors.stores._protocol import (
     NEVER,
     PURGE_CHUNK,
-    Backend,
     Caps,
     Change,
     Entry,
     Lease,
     Purged,
     State,
-    Store,
     Summary,
 )
 
 
-class MemoryStore(Store):
-    """Keeps conversations for as long as this object lives. The default store.
-
-    Supervisors on one event loop may share it. Separate worker processes cannot.
-    """
-
-    _durable = False
-
+class Memory:
     def __init__(self) -> None:
-        self._backend = _Memory()
-
-    def _open(self) -> AbstractAsyncContextManager[Backend]:
-        return nullcontext(self._backend)
-
-
-@dataclass(slots=True)
-class _Record:
-    owner: str
-    created: int
-    updated: int
-    recency: int
-    state: State
-    archive: list[Entry] | None = None
-    holder: Lease | None = None
-    fence: int = 0
-    line: tuple[Lease, ...] = ()  # other supervisors that want it
-
-
-class _Memory:
-    def __init__(self) -> None:
-        self._records: dict[str, _Record] = {}
+        self._records: dict[str, Record | Packed] = {}
         self._owned: dict[str, tuple[str] | set[str]] = {}  # a set for one id costs 200 bytes
         self._expiries: list[tuple[int, str]] = []  # a heap, corrected as entries come due
         self._recency = count(1)
@@ -61,7 +30,7 @@ class _Memory:
         owned = self._owned.get(owner, ())
         if refusal := caps.refusal(len(self._records), len(owned)):
             raise refusal
-        self._records[id] = _Record(owner, now, now, next(self._recency), state)
+        self._records[id] = pack(Record(owner, now, now, next(self._recency), state))
         if isinstance(owned, set):
             owned.add(id)
         else:
@@ -81,13 +50,12 @@ class _Memory:
                 record.line += (lease,)
             return False
         record.holder, record.line = lease, record.line[1:]
-        lease.fence = record.fence = record.fence + 1
-        lease.state = record.state
+        self._records[lease.id], lease.state = record, record.state
         return True
 
     async def commit(self, lease: Lease, change: Change, now: int) -> None:
         record = self._find(lease.owner, lease.id, now)
-        if record.holder is None or record.fence != lease.fence:
+        if record.holder is not lease:  # in one process, the lease itself serves as the fence
             raise TurnAborted("lease_lost")
         if change.truncate is not None and record.archive:
             del record.archive[bisect_left(record.archive, change.truncate, key=_position) :]
@@ -101,10 +69,15 @@ class _Memory:
 
     def release(self, lease: Lease) -> None:
         record = self._records.get(lease.id)
-        if record is not None and record.holder is lease:
+        if isinstance(record, Record) and record.holder is lease:
             record.holder = None
-        elif record is not None and record.line:
+        elif isinstance(record, Record) and record.line:
             record.line = tuple(other for other in record.line if other is not lease)
+
+    def rest(self, id: str) -> None:
+        record = self._records.get(id)
+        if isinstance(record, Record) and record.holder is None and not record.line:
+            self._records[id] = pack(record)
 
     async def stop(self, owner: str, id: str, now: int) -> bool:
         holder = self._find(owner, id, now).holder
@@ -127,10 +100,10 @@ class _Memory:
             if not heap or heap[0][0] > now:
                 break
             _, id = heapq.heappop(heap)
-            if (record := self._records.get(id)) is None:
+            if id not in self._records:
                 continue
-            if record.state.expires > now:
-                heapq.heappush(heap, (record.state.expires, id))
+            if (expires := unpack(self._records[id]).state.expires) > now:
+                heapq.heappush(heap, (expires, id))
             else:
                 self._remove(id)
                 ids.append(id)
@@ -140,7 +113,7 @@ class _Memory:
         found = (
             Summary(id, r.created, r.updated, r.state.expires, r.state.metadata, r.recency)
             for id in self._owned.get(owner, ())
-            if (r := self._records[id]).recency < before and now < r.state.expires
+            if (r := unpack(self._records[id])).recency < before and now < r.state.expires
         )
         return heapq.nlargest(limit, found, key=lambda summary: summary.recency)
 
@@ -157,14 +130,16 @@ class _Memory:
         ]
         return sorted(archive[first : first + limit] + remembered, key=_position)[:limit]
 
-    def _find(self, owner: str, id: str, now: int) -> _Record:
+    def _find(self, owner: str, id: str, now: int) -> Record:
         record = self._records.get(id)
+        if isinstance(record, tuple):
+            record = unpack(record)
         if record is None or record.owner != owner or now >= record.state.expires:
             raise ConversationUnavailable
         return record
 
-    def _remove(self, id: str) -> _Record:
-        record = self._records.pop(id)
+    def _remove(self, id: str) -> Record:
+        record = unpack(self._records.pop(id))
         if isinstance(owned := self._owned[record.owner], set) and len(owned) > 1:
             owned.remove(id)
         else:
