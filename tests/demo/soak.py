@@ -32,7 +32,8 @@ async def visit(url):
 async def converse(http):
     created = await http.post("/api/conversations")
     if created.status_code != 201:
-        return await anyio.sleep(1)
+        await anyio.sleep(1)
+        return
     path, acknowledged = f"/api/conversations/{created.json()['id']}", []
     for number in range(random.randint(1, 8)):
         text, ending = f"{number} {'x' * 200}", random.choice(["read"] * 4 + ["leave", "stop"])
