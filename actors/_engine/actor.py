@@ -27,6 +27,7 @@ from actors._errors import (
     ActorsError,
     AlreadyCommitted,
     CommitUnknown,
+    ConversationBusy,
     ConversationUnavailable,
     StoreError,
     SupervisorClosed,
@@ -36,6 +37,7 @@ from actors._runtime import Runtime
 from actors.stores._protocol import Backend, Lease, State
 
 RETIRE_AFTER = 5 * SECOND
+_HANDOVER_SECONDS = 2  # even a caller that will not queue waits out a write, or a stopped turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +118,10 @@ class Actor:
         """Another process has the turn. Ask less often the longer it takes."""
         began = anyio.current_time()
         while not self._unwanted(request):
-            with anyio.move_on_after(min(0.1, max(0.002, (anyio.current_time() - began) / 8))):
+            waited = anyio.current_time() - began
+            if not request.wait and waited > _HANDOVER_SECONDS:
+                raise ConversationBusy("another process still holds the conversation")
+            with anyio.move_on_after(min(0.1, max(0.002, waited / 8))):
                 await self.mailbox.changed.wait()
             if await self._shared.store.claim(lease, self._clock._wall()):
                 return
@@ -131,7 +136,7 @@ class Actor:
             raise AlreadyCommitted
         window, revocation = (
             self._shared.settings.window,
-            Revocation(self._shared.runtime.interrupt),
+            Revocation(self._shared.runtime),
         )
         hold.turn = Turn(self.id, Draft(state), window, revocation, hold.keep_partial)
         hold.started, hold.expires = self._clock._monotonic(), state.expires

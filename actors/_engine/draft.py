@@ -65,7 +65,9 @@ class Draft:
         if gone and self._before_rewind is None:
             self._before_rewind = copy.copy(self)
         messages, stamps = self.messages, self.stamps
-        origins = [stamps[i][2] for i in gone if i < len(stamps)]
+        # A copied answer is no guide, since `replace` may have matched it with any old "OK".
+        stored = [(messages[i], stamps[i]) for i in gone if i < len(stamps)]
+        origins = [entry[1][2] for entry in stored if entry[0]._role == "user" or _was_said(entry)]
         cuts = [cut for cut in (*origins, self._truncate) if cut is not None]
         if cuts:
             cut = self._truncate = min(cuts)
@@ -90,7 +92,8 @@ class Draft:
     def interrupted(self) -> "Draft | None":
         """What is worth keeping of a turn that did not finish."""
         draft = copy.copy(self._before_rewind or self)  # never trade an answer for nothing
-        if len(draft.messages) > len(draft.stamps):
+        added_earlier = any(stamp[1] == _UNCOMMITTED for _, stamp in draft._displaced)
+        if len(draft.messages) > len(draft.stamps) or (added_earlier and draft.messages):
             last = draft.messages[-1]
             marked = Message.of(last, metadata=last.metadata | {"interrupted": True})
             draft.messages = (*draft.messages[:-1], marked)

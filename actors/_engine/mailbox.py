@@ -13,7 +13,7 @@ class Request:
     answered = False
     withdrawn = False  # it no longer has a place in the mailbox
     error: BaseException | None = None
-    wait = True  # False refuses to queue behind another
+    wait = True  # False refuses to queue behind a turn
 
     def __init__(self, signal: Signal) -> None:
         self.signal = signal
@@ -66,7 +66,7 @@ class Mailbox:
         self.requests: deque[Request] = deque()
 
     def refusal(self, request: Request) -> str | None:
-        if self.requests and not request.wait:
+        if not request.wait and any(isinstance(other, Hold) for other in self.requests):
             return "a turn is running"
         if len(self.requests) > self.size:
             return f"mailbox_size ({self.size}) is reached"

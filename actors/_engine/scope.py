@@ -52,23 +52,24 @@ class TurnScope:
     ) -> None:
         hold, actor = self._hold, self._actor
         assert hold is not None
+        turn = hold.turn
+        # A cancelled caller cannot wait, so the actor makes its partial commit without it.
+        may_commit = error is None or (turn.keep_partial and isinstance(error, Exception))
         try:
             if error is not None:
                 actor.abandon(hold)
-            for stream in hold.turn._streams:
-                await stream.aclose()
-            actor.finish(hold)
-            if error is not None and not (hold.turn.keep_partial and isinstance(error, Exception)):
-                return
-            if not hold.answered:
+            if turn._streams:
+                await turn._close_streams()
+            actor.finish(hold)  # unless it was abandoned or revoked
+            if may_commit and not hold.answered:
                 await hold.signal.wait()
         except BaseException:
             actor.abandon(hold)
             raise
-        # TurnAborted would tell the caller that its partial turn was kept, so a failure to
-        # keep it takes that one's place. The body's own exception is never replaced.
-        revoked = hold.turn._revocation.error
-        if hold.error is not None and (error is None or type(error) is type(revoked)):
+
+        if error is not None and not turn._revocation.caused(error):
+            return  # the body's own exception is never replaced
+        if hold.error is not None:  # before TurnAborted, which implies that a partial turn was kept
             raise hold.error
         if error is None:
-            hold.turn._revocation.check()
+            turn._revocation.check()

@@ -1,9 +1,11 @@
-"""Passes a model's stream through a turn, and collects its text."""
+"""Passes models' streams through a turn, and collects their text."""
 
 import inspect
+import math
 from collections.abc import AsyncIterable, Callable
-from contextlib import suppress
-from typing import Any, Generic, Self, TypeVar
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
 
 import anyio
 
@@ -15,6 +17,13 @@ T = TypeVar("T")
 _CLOSE_SECONDS = 5
 
 
+@dataclass
+class Tally:
+    """Shared by a turn's streams, so that text that passes through two of them counts once."""
+
+    chunks: int = 0
+
+
 class Stream(Generic[T]):
     """Not a generator, since an abandoned one is finalised late and in some other task."""
 
@@ -23,16 +32,13 @@ class Stream(Generic[T]):
         items: AsyncIterable[T],
         revocation: Revocation,
         on_end: Callable[[], object],
-        earlier: "tuple[Stream[Any], ...]",
-        collect: bool,
+        tally: Tally | None,  # None collects nothing
     ) -> None:
-        # Shared by a turn's streams, so that text that passes through two of them counts once.
-        self._collected: list[int] = earlier[0]._collected if earlier else [0]
-        self._collect = collect
         self._items = items
         self._iterator = aiter(items)
         self._revocation = revocation
         self._on_end = on_end
+        self._tally = tally
         self._chunks: list[str] = []
         self._failed = False
         self._closed = False
@@ -44,7 +50,7 @@ class Stream(Generic[T]):
         if self._closed:
             self._revocation.check()
             raise StopAsyncIteration
-        collected = self._collected[0]
+        before = self._tally and self._tally.chunks
         try:
             with self._revocation.interruptible():
                 item = await anext(self._iterator)
@@ -57,8 +63,8 @@ class Stream(Generic[T]):
             if not isinstance(error, GeneratorExit):  # which forbids awaiting
                 await self.aclose()
             raise
-        if self._collect and isinstance(item, str) and self._collected[0] == collected:
-            self._collected[0] += 1
+        if isinstance(item, str) and self._tally and self._tally.chunks == before:
+            self._tally.chunks += 1
             self._chunks.append(item)
         return item
 
@@ -66,13 +72,12 @@ class Stream(Generic[T]):
         if self._closed:
             return
         self._closed = True
-        sources = [self._iterator] + [self._items] * (self._items is not self._iterator)
-        with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
-            for source in sources:
-                close = getattr(source, "aclose", None) or getattr(source, "close", None)
-                with suppress(Exception):  # it must not hide why the stream ended
-                    if close is not None and inspect.isawaitable(closing := close()):
-                        await closing
+        # Shielded only if it must be: a scope that the source holds cannot exit inside ours.
+        cancelled = anyio.current_effective_deadline() == -math.inf
+        with anyio.move_on_after(_CLOSE_SECONDS, shield=True) if cancelled else nullcontext():
+            await _close(self._iterator)
+            if self._items is not self._iterator:
+                await _close(self._items)
 
     def message(self, *, even_failed: bool = False) -> tuple[Message, ...]:
         """The text that is not yet in the draft, as no message or one."""
@@ -84,3 +89,10 @@ class Stream(Generic[T]):
             return self.message(even_failed=even_failed)
         finally:
             self._chunks.clear()
+
+
+async def _close(source: object) -> None:
+    close = getattr(source, "aclose", None) or getattr(source, "close", None)
+    with suppress(Exception):  # it must not hide why the stream ended
+        if close is not None and inspect.isawaitable(closing := close()):
+            await closing

@@ -164,7 +164,10 @@ class Supervisor:
             owner, conversation_id, key=key, keep_partial=keep_partial, if_busy=if_busy
         ) as turn:
             with turn._revocation.interruptible(anyio.CancelScope()):
-                return await action(turn)
+                try:
+                    return await action(turn)
+                finally:
+                    await turn._close_streams()  # they may hold scopes that nest in this one
 
     async def add(self, owner: str, conversation_id: Id, *messages: object) -> None:
         """Append messages as one commit, after the requests ahead.

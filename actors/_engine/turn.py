@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from actors._engine.draft import Draft
 from actors._engine.revocation import Revocation
-from actors._engine.stream import Stream
+from actors._engine.stream import Stream, Tally
 from actors._history.message import Message
 from actors._history.prompt import build_prompt
 from actors._history.tokens import Budget, check_count
@@ -23,6 +23,7 @@ class Turn:
 
     _ended = False
     _streams: tuple[Stream[Any], ...] = ()
+    _tally: Tally | None = None
 
     keep_partial: bool
     """As passed to `turn`. Set it to False before raising, and that failure stores nothing."""
@@ -123,15 +124,22 @@ class Turn:
 
         A revocation interrupts the wait for the next item. `items` is closed when it ends or
         fails, on cancellation, and at the latest when the turn exits. After a `break` the text
-        so far counts; after a failure it counts only for `keep_partial`.
+        so far counts. After a failure it counts only for `keep_partial`, and the next edit or
+        stream drops it, so that a retry starts clean. On trio, `items` must not hold a cancel
+        scope across a `yield`.
         """
         return self._stream(items, collect=True)
 
     def _stream(self, items: AsyncIterable[T], *, collect: bool) -> Stream[T]:
+        self._tally = self._tally or Tally()
+        stream = Stream(items, self._revocation, self._edit, self._tally if collect else None)
+        self._streams += (stream,)  # first, so that the exit closes it even if the next line raises
         self._edit()
-        stream = Stream(items, self._revocation, self._edit, self._streams[-1:], collect)
-        self._streams += (stream,)
         return stream
+
+    async def _close_streams(self) -> None:
+        for stream in reversed(self._streams):
+            await stream.aclose()
 
     def _check_open(self) -> None:
         self._revocation.check()

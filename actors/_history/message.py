@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from actors._errors import InvalidMessage
 from actors._history.formats import FORMATS, OPAQUE, recognise
-from actors._history.formats.base import Format, Role, Wire, kind, parts, text_of
+from actors._history.formats.base import Format, Role, Wire, kind, parts
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
 
 _PLAIN: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
@@ -96,10 +96,7 @@ class Message:
     @property
     def text(self) -> str:
         """Its plain text, without thinking, tool arguments or media."""
-        if self._format is None:
-            return self._body
-        wire = self.to_dict()
-        return text_of(wire.get("content", wire.get("output"))) if kind(wire) != "reasoning" else ""
+        return self._body if self._format is None else self._format.text(self.to_dict())
 
     @property
     def metadata(self) -> dict[str, Any]:

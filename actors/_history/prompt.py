@@ -38,6 +38,8 @@ def build_prompt(
     budget: Budget | None = None,
     keep_thinking: bool = False,
 ) -> list[Wire]:
+    if budget is not None and not isinstance(budget, Budget):
+        raise ValueError("budget must be a Budget(max_tokens, count_tokens)")
     system_text = "" if system is None else Message.system(system).text
     head = [{"role": "system", "content": system_text}] if system_text and inline_system else []
     if budget is None and context is None and inline_system:
@@ -95,12 +97,14 @@ def without_cut_turn(history: Sequence[Message]) -> list[Message]:
 def _spans(history: Sequence[Message]) -> list[tuple[int, int]]:
     starts = _starts(history)
     if not starts and any(message._role != "system" for message in history):
-        raise ContextOverflow("the history has no user message: the window has cut it off")
+        raise ContextOverflow(
+            "the history has no user message: none was added, or the window evicted it"
+        )
     return list(pairwise([*starts, len(history)]))
 
 
 def _starts(history: Sequence[Message]) -> list[int]:
-    """Where each turn starts. What a window left of a cut turn comes before them all."""
+    """Where each turn starts. In `A compaction A U A U` that is 1, 3 and 5: the first A is lost."""
     starts = turn_starts(history)
     lead = history[: starts[0]] if starts else history
     # Such as a provider's summary of the turns before it, or a declaration of tools.

@@ -18,6 +18,9 @@ def as_input(value: Any) -> dict[Any, Any]:
         raise InvalidMessage(f"a value of type {type(value).__name__} is not JSON")
     if hasattr(value, "to_param") and hasattr(value, "usage"):
         return dict(value.to_param())  # a whole reply, of which only part is a message
+    packages = {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
+    if packages.isdisjoint({"openai", "anthropic"}):  # the application's own, defaults and all
+        return dict(value)
     given = {
         field.alias or name: getattr(value, name)
         for name, field in fields.items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from actors._history.formats import OPAQUE
 from actors._history.formats.base import Format, Wire, kind, parts
@@ -15,6 +15,7 @@ PER_MESSAGE = 8  # role markers, and a share of the header that opens the reply
 PER_MEDIA = 1600
 _SEALED_CHARACTERS_PER_TOKEN = 4
 _UNSEEN = {"role", "type", "status", "signature", "cache_control", "encrypted_index"}
+_TEXT = {"text", "content", "output"}
 _ARGUMENTS = {"input", "arguments", "args", "action", "tools"}
 _COUNTERS_REMEMBERED = 2  # one for the window and one for the budget
 
@@ -48,40 +49,53 @@ def check_counter(count: object) -> None:
         raise ValueError("count_tokens must be a function from str to int")
 
 
+class _Counted(NamedTuple):
+    counter: CountTokens
+    rest: int
+    thinking: int
+
+
 def cost(message: Message, count: CountTokens, *, thinking: bool = True) -> int:
     """The tokens that `message` takes. It is tokenised only the first time."""
     # Compared with ==, since each `tokenizer.count` is a new bound method.
-    entry = next((entry for entry in message._tokens if entry[0] == count), None)
-    if entry is None:
-        entry = count, *_measure(message, count)
-        message._tokens = (entry, *message._tokens)[:_COUNTERS_REMEMBERED]
-    return int(entry[1] + entry[2] if thinking else entry[1])
+    known: _Counted | None = next((c for c in message._tokens if c.counter == count), None)
+    if known is None:
+        known = _measure(message, count)
+        message._tokens = (known, *message._tokens)[:_COUNTERS_REMEMBERED]
+    return known.rest + known.thinking if thinking else known.rest
 
 
 def cost_of_text(text: str, count: CountTokens) -> int:
-    return PER_MESSAGE + count(text)
+    return PER_MESSAGE + _tokens_in(text, count)
 
 
-def cost_of_wire(wire: Wire, count: CountTokens) -> int:
-    return PER_MESSAGE + _cost_of_json(wire, OPAQUE, count)
+def cost_of_wire(wire: Wire, count: CountTokens, form: Format = OPAQUE) -> int:
+    sent = {key: value for key, value in wire.items() if key not in form.unsent}
+    return PER_MESSAGE + _cost_of_json(sent, form, count)
 
 
-def _measure(message: Message, count: CountTokens) -> tuple[int, int]:
-    """What it costs without its thinking, and what the thinking adds."""
+def _tokens_in(text: str, count: CountTokens) -> int:
+    tokens = count(text)
+    if not hasattr(tokens, "__int__"):  # such as the list that a tokenizer's `encode` returns
+        raise ValueError(f"count_tokens must return an int, not {type(tokens).__name__}")
+    return tokens
+
+
+def _measure(message: Message, count: CountTokens) -> _Counted:
     form = message._format
     if form is None:
-        return cost_of_text(message._body, count), 0
+        return _Counted(count, cost_of_text(message._body, count), 0)
     wire = message.to_dict()
     thoughts = [part for part in parts(wire) if kind(part) in form.thinking]
     if thoughts:
         wire["content"] = [part for part in parts(wire) if kind(part) not in form.thinking]
-    return PER_MESSAGE + _cost_of_json(wire, form, count), _cost_of_json(thoughts, form, count)
+    return _Counted(count, cost_of_wire(wire, count, form), _cost_of_json(thoughts, form, count))
 
 
 def _cost_of_json(value: Any, form: Format, count: CountTokens) -> int:
     texts: list[str] = []
     allowances = _gather(value, form, texts)
-    return allowances + (count("\n".join(texts)) if texts else 0)
+    return allowances + (_tokens_in("\n".join(texts), count) if texts else 0)
 
 
 def _gather(value: Any, form: Format, texts: list[str]) -> int:
@@ -92,19 +106,31 @@ def _gather(value: Any, form: Format, texts: list[str]) -> int:
     if isinstance(value, list):
         return sum(_gather(item, form, texts) for item in value)
     if not isinstance(value, dict):
-        if isinstance(value, str) and value.startswith("data:") and ";base64," in value[:100]:
-            return PER_MEDIA
         if value is not None:
             texts.append(str(value))
         return 0
-    if (kind(value) or str(value.get("kind"))) in form.media:
+    name = kind(value) or str(value.get("kind"))
+    if name in form.media and value.keys().isdisjoint(_TEXT):
         return PER_MEDIA
     allowances = 0
     for key, item in value.items():
-        if key == "encrypted_content" or (key == "data" and kind(value) == "redacted_thinking"):
+        if key == "encrypted_content" or (key == "data" and name == "redacted_thinking"):
             allowances += len(str(item or "")) // _SEALED_CHARACTERS_PER_TOKEN
-        elif key in _ARGUMENTS and isinstance(item, dict | list):
+        elif key not in _TEXT and _is_media(key, item):
+            allowances += PER_MEDIA
+        elif (key in _ARGUMENTS and isinstance(item, dict | list)) or _is_result(key, item):
             texts.append(dumps(item))
         elif key not in _UNSEEN:
             allowances += _gather(item, form, texts)
     return allowances
+
+
+def _is_media(key: str, item: object) -> bool:
+    if isinstance(item, str):
+        return item.startswith("data:") and ";base64," in item[:100]
+    return key == "audio" and isinstance(item, dict)
+
+
+def _is_result(key: str, item: object) -> bool:
+    """A tool's own JSON, which the model reads keys and all."""
+    return key in _TEXT and isinstance(item, dict) and item.keys().isdisjoint({"type", "kind"})

@@ -30,6 +30,10 @@ OPTIONS_VARIABLE = "ACTORS_DEMO_OPTIONS"  # how the command line reaches each wo
 STATIC = Path(__file__).with_name("static")
 
 
+class BadAnswer(InvalidMessage):
+    """The model's fault. As an `ActorsError`, its text is shown to the visitor."""
+
+
 def supervisor(options: Options) -> Supervisor:
     durable = PostgresStore if "://" in options.store else SQLiteStore
     return Supervisor(
@@ -131,12 +135,10 @@ def answer(request: Request, question: Message | None) -> Response:
                 async for piece in pieces:
                     said += piece
                     if len(said) > options.max_answer:
-                        raise InvalidMessage(
-                            f"the answer is over {options.max_answer:,} characters"
-                        )
+                        raise BadAnswer(f"the answer is over {options.max_answer:,} characters")
                     yield piece
             if not said.strip():
-                raise InvalidMessage("the model's answer was empty")
+                raise BadAnswer("the model's answer was empty")
         except Exception:
             turn.keep_partial = False  # an answer that was stopped is kept; one that failed is not
             raise

@@ -44,10 +44,18 @@ def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bo
 def _from_langchain(message: lc.BaseMessage) -> Message:
     if not isinstance(message, lc.BaseMessage) or isinstance(message, lc.RemoveMessage):
         raise InvalidMessage(f"a {type(message).__name__} is not a LangChain message to store")
-    wire, role = message.model_dump(warnings=False), _role(message)
-    if role == "system" and isinstance(message.content, str):  # as plain text, it is pinned
-        return Message.system(wire.pop("content"), metadata={_FIELDS: wire})
-    return Message.of(wire, role=role)
+    wire, role = _dump(message), _role(message)
+    if role != "system" or any(block["type"] != "text" for block in message.content_blocks):
+        return Message.of(wire, role=role)
+    if isinstance(message.content, str):
+        del wire["content"]
+    return Message.system(message.text, metadata={_FIELDS: wire})  # as plain text, it is pinned
+
+
+def _dump(message: lc.BaseMessage) -> dict[str, Any]:
+    with suppress(ValueError):
+        return message.model_dump(mode="json", warnings=False)
+    raise InvalidMessage("a LangChain message holds something that cannot be written as JSON")
 
 
 def _role(message: lc.BaseMessage) -> Any:
@@ -63,4 +71,4 @@ def _to_wire(message: Message) -> dict[str, Any]:
     if message._format is not None:
         return message.to_dict()
     fields = message.metadata.get(_FIELDS, {}) if message.role == "system" else {}
-    return {"type": _TYPES[message.role], **fields, "content": message.text}
+    return {"type": _TYPES[message.role], "content": message.text, **fields}

@@ -40,5 +40,5 @@ class TurnSession:
         return popped[0] if popped else None
 
     async def clear_session(self) -> None:
-        """The same as `turn.clear()`."""
-        self._turn.clear()
+        """Forget the items. The transcript and the keys stay; `turn.clear()` erases those too."""
+        self._turn.replace([])  # the SDK also compacts by clearing and adding

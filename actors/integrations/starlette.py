@@ -15,6 +15,7 @@ import actors
 from actors import ActorsError, Supervisor, SupervisorClosed, Turn, TurnAborted
 from actors._durations import SECOND
 from actors._extras import needs_extra
+from actors._history.sdk import as_input
 from actors._runtime import Interrupt, current_runtime
 
 with needs_extra("starlette"):
@@ -44,8 +45,9 @@ class TurnResponse(Response):
     event. Unless `add_reply` is False, the text becomes the assistant's message. The last event
     is `done`, after the commit, or `error`. The other options are those of `Supervisor.turn`.
 
-    A turn that cannot be entered gets `error_handler`'s answer. When the client disconnects,
-    `reply` is cancelled and closed, and the turn ends as on any cancellation.
+    A turn that cannot be entered gets the answer of the application's handler, or else of
+    `error_handler`. When the client disconnects, `reply` is cancelled and closed, and the turn
+    ends as on any cancellation.
     """
 
     media_type = "text/event-stream"
@@ -77,35 +79,41 @@ class TurnResponse(Response):
         self._started = self._disconnected = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        failure: Exception | None = None
-        async with anyio.create_task_group() as watchers:
-            finished, interrupt = False, current_runtime().interrupt()
-            with interrupt:
-                watchers.start_soon(self._watch_client, receive, interrupt)
-                watchers.start_soon(self._watch_server, interrupt)
-                watchers.start_soon(self._ping, send)
-                try:
-                    await self._stream(send)
-                except Exception as error:
-                    failure = error
-                finished = True
-            watchers.cancel_scope.cancel()
-
-        if self._disconnected:
-            return
-        if not finished:
-            failure = TurnAborted("shutdown") if self._started else SupervisorClosed()
+        failure = await self._attempt(receive, send)
         if failure is not None and not isinstance(failure, ActorsError):
             frames = traceback.extract_tb(failure.__traceback__)
             where = [f"{frame.filename}:{frame.lineno}" for frame in frames]
             self._settings.log.error("reply_failed", failure, where=where)
-        if failure is not None and not self._started:
+
+        if self._started and not self._disconnected:
+            last = _event("done", {}) if failure is None else _event("error", _describe(failure))
+            await self._send(send, last, more=False)
+        elif failure is not None and not self._disconnected:
+            handlers = getattr(scope.get("app"), "exception_handlers", {})
+            if any(cls in handlers and issubclass(cls, ActorsError) for cls in type(failure).mro()):
+                raise failure  # the application has its own way to word it
             await _refusal(failure)(scope, receive, send)
-            return
-        last = _event("done", {}) if failure is None else _event("error", _describe(failure))
-        await self._send(send, last, more=False)
-        if self.background is not None:
+        if self._started and self.background is not None:
             await self.background()
+
+    async def _attempt(self, receive: Receive, send: Send) -> Exception | None:
+        """Stream the turn until it ends, the client leaves or the server exits."""
+        failure: Exception | None = None
+        interrupt = current_runtime().interrupt()
+        async with anyio.create_task_group() as watchers:
+            watchers.start_soon(self._watch_client, receive, interrupt)
+            watchers.start_soon(self._watch_server, interrupt)
+            watchers.start_soon(self._ping, send)
+            try:
+                with interrupt:
+                    await self._stream(send)
+                    return None
+                failure = TurnAborted("shutdown") if self._started else SupervisorClosed()
+            except Exception as error:
+                failure = error
+            finally:
+                watchers.cancel_scope.cancel()
+        return failure
 
     async def _stream(self, send: Send) -> None:
         async with self._turn as turn:
@@ -130,6 +138,7 @@ class TurnResponse(Response):
 
     async def _watch_server(self, interrupt: Interrupt) -> None:
         """uvicorn ends the lifespan only after the last response, so the grace must start here."""
+        # Its signal handler is a method of its server, and ASGI offers no other way to hear of it.
         server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
         while not getattr(server, "should_exit", False):
             await anyio.sleep(1)
@@ -151,7 +160,9 @@ def _as_event(item: object) -> ServerSentEvent:
 
 def _event(name: str, data: object) -> ServerSentEvent:
     # As ASCII JSON, no text can end a line, start a field or lose a carriage return.
-    return ServerSentEvent(json.dumps(data), event=name, sep="\n")
+    return ServerSentEvent(
+        json.dumps(data, default=as_input, allow_nan=False), event=name, sep="\n"
+    )
 
 
 def _refusal(error: Exception) -> Response:

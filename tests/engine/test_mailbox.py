@@ -1,3 +1,5 @@
+from functools import partial
+
 import anyio
 import pytest
 
@@ -107,3 +109,13 @@ async def test_a_turn_may_be_released_by_another_task_after_its_own_has_ended(ch
         turn.add(U("handed over"))
         await scope.__aexit__(None, None, None)
     assert all(texts(waiter.result) == ["handed over"] for waiter in waiters)
+
+
+async def test_reject_does_not_mistake_a_read_or_a_write_for_a_turn(store):
+    async with roomy(store) as chats:
+        cid = await chats.create("ann")
+        async with anyio.create_task_group() as tasks:
+            calls = [Call(tasks, call, "ann", cid) for call in (chats.get, chats.add)]
+            reject = partial(chats.run, if_busy="reject")
+            calls.append(Call(tasks, reject, "ann", cid, lambda _: anyio.sleep(0)))
+        assert [call.error for call in calls] == [None] * 3

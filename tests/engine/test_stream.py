@@ -167,3 +167,52 @@ async def test_deletion_never_commits_a_partial_turn(chats, cid):
         running.resume()
     assert isinstance(running.error, ConversationUnavailable)
     assert (await chats.conversations("ann")).items == ()
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_break_lets_a_source_leave_the_scope_that_it_holds(chats, cid):
+    async def source():
+        with anyio.fail_after(1234):
+            yield "text"
+
+    async def action(turn):
+        async for _ in turn.stream(source()):
+            break
+
+    await chats.run("ann", cid, action)
+    assert anyio.current_effective_deadline() == float("inf")
+
+
+async def test_run_is_cancelled_and_raises_plainly_with_a_stream_in_a_child_task(chats, cid):
+    async def action(turn):
+        async def drain():
+            [_ async for _ in turn.stream(model)]
+
+        async with anyio.create_task_group() as children:
+            children.start_soon(drain)
+            await anyio.sleep_forever()
+
+    model = Model(then="stall")
+    async with anyio.create_task_group() as tasks:
+        call = Call(tasks, chats.run, "ann", cid, action)
+        await until(lambda: model.waiting)
+        await chats.stop("ann", cid)
+    assert type(call.error) is TurnAborted
+
+
+async def test_a_source_that_arrives_after_the_revocation_is_still_closed(chats, cid):
+    send, source = anyio.create_memory_object_stream()
+    with send, pytest.raises(TurnAborted):
+        async with chats.turn("ann", cid) as turn:
+            await chats.stop("ann", cid)
+            turn.stream(source)
+    assert send.statistics().open_receive_streams == 0
+
+
+async def test_a_partial_turn_is_marked_even_after_a_replace(chats, cid):
+    with pytest.raises(OSError):
+        async with chats.turn("ann", cid, keep_partial=True) as turn:
+            turn.add(U("q"), A("half"))
+            turn.replace(turn.messages)
+            raise OSError
+    assert (await chats.get("ann", cid))[-1] == A("half", metadata={"interrupted": True})

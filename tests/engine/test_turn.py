@@ -85,13 +85,19 @@ async def test_stop_moves_the_actor_on_while_the_body_still_runs(chats, cid):
 
 
 async def test_a_turn_times_out_from_its_grant_not_from_its_arrival(chats, cid, clock):
+    async def stall(turn):
+        granted.set()
+        await anyio.sleep_forever()
+
+    granted = anyio.Event()
     async with anyio.create_task_group() as tasks:
         first = await stalled(tasks, chats, cid)
-        second = Call(tasks, chats.run, "ann", cid, lambda turn: anyio.sleep_forever())
+        second = Call(tasks, chats.run, "ann", cid, stall)
         await until(lambda: chats.stats().waiting == 1)
         clock.advance(600)
         first.resume()
         assert (await first.outcome()).reason == "timeout"
+        await granted.wait()
         clock.advance(599)
         assert chats.stats().turns["timeout"] == 1
         clock.advance(1)
@@ -156,3 +162,13 @@ async def test_a_call_awaiting_approval_commits_and_a_later_turn_goes_on(chats, 
     async with chats.turn("ann", cid) as turn:
         turn.add(result)
         assert turn.prompt() == [{"role": "user", "content": "pay"}, call, result]
+
+
+async def test_a_made_up_answer_that_equals_an_old_one_does_not_cut_the_transcript():
+    async with roomy(keep_transcript=True) as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, U("q1"), A("OK"), U("q2"), A("a2"))
+        async with chats.turn("ann", cid) as turn:
+            turn.replace([U("summary"), A("OK")])
+            turn.rewind()
+        assert len((await chats.transcript("ann", cid)).items) == 4

@@ -2,6 +2,7 @@ import copy
 import pickle
 from enum import StrEnum
 
+import pydantic
 import pytest
 
 from actors import InvalidMessage, Message
@@ -95,6 +96,7 @@ def doubling():
         (lambda: U("x", metadata={"a": b"SECRET"}), "bytes"),
         (lambda: Message.of("SECRET"), "Message.user"),
         (lambda: Message.of([U("SECRET")]), r"add\(\*messages\)"),
+        (lambda: Message.of({"choices": ["SECRET"]}), "whole response"),
         (lambda: Message.of(None), "JSON object"),
         (lambda: Message.of({"text": "SECRET"}), "role="),
         (lambda: Message.of({"role": "SECRET", "content": "x"}), "the role must be"),
@@ -117,3 +119,11 @@ def test_bad_input_is_refused_with_its_cause_and_without_its_text(make, cause):
 def test_the_limits_themselves_are_allowed():
     assert Message.of(nested(100), role="user").to_dict() == nested(100)
     assert len(U("x" * 2**25).text) == 2**25
+
+
+def test_the_applications_own_model_keeps_every_field():
+    class Review(pydantic.BaseModel):
+        parsed: bool
+        stars: int = 5
+
+    assert U("x", metadata={"r": Review(parsed=True)}).metadata["r"] == {"parsed": True, "stars": 5}

@@ -180,3 +180,25 @@ def test_each_kind_of_interrupted_call_gets_an_output_that_the_sdks_types_accept
     assert same == history
     assert TypeAdapter(ResponseInputItemParam).validate_python(output)["type"] == output["type"]
     assert prompt([*history, output]) == [*history, output]
+
+
+@pytest.mark.parametrize(
+    "wire",
+    [
+        {"role": "user", "content": [{"type": "text", "text": "data:;base64, " + "word " * 3000}]},
+        {"parts": [{"content": {"type": "file", "content": "word " * 3000}}]},
+        {"parts": [{"content": {f"word {n}": None for n in range(3000)}}]},
+    ],
+    ids=["like a data URL", "like a file", "only keys"],
+)
+def test_text_cannot_pass_for_media_or_for_nothing(wire):
+    history = [Message.of(wire, role=None if "role" in wire else "user")]
+    with pytest.raises(ContextOverflow):
+        build_prompt(history, budget=Budget(2500, words))
+
+
+def test_a_wrong_budget_or_counter_is_named():
+    with pytest.raises(ValueError, match="must be a Budget"):
+        build_prompt([Message.user("q")], budget=100)
+    with pytest.raises(ValueError, match="must return an int"):
+        build_prompt([Message.user("q")], budget=Budget(100, str.split))

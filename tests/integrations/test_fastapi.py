@@ -116,9 +116,11 @@ def test_a_retry_with_the_same_key_calls_the_model_once(chat, workers, model):
 
 
 def test_a_failure_after_the_headers_ends_with_an_error_that_leaks_nothing(chat, workers):
-    with chat.ask("fail SECRET") as response:
-        last = list(events(response))[-1]
-    assert last == ("error", {"error": "ReplyFailed", "detail": "The reply failed"})
+    for _ in "a failure", "and its retry":
+        with chat.ask("fail SECRET", **{"idempotency-key": "k"}) as response:
+            last = list(events(response))[-1]
+        assert last == ("error", {"error": "ReplyFailed", "detail": "The reply failed"})
+    assert "reply_failed" in workers[0].output()
     assert "SECRET" not in workers[0].output()
 
 

@@ -143,6 +143,7 @@ async def test_twenty_concurrent_runs_do_not_interleave(framework):
     cities = [str(message.to_dict()).split("city-")[1][:2] for message in stored]
     assert cities == [city for city in cities[::4] for _ in range(4)]
     assert len(set(cities)) == 20
+    assert [message.text for message in stored[::4]] == [f"city-{city}" for city in cities[::4]]
 
 
 @every_framework
@@ -181,6 +182,16 @@ async def test_the_sessions_other_methods():
         async with chats.turn("ann", cid) as turn:
             await TurnSession(turn).clear_session()
             assert await TurnSession(turn).pop_item() is None
+        assert len((await chats.transcript("ann", cid)).items) == 1  # as compaction needs
+
+
+async def test_a_langchain_system_prompt_in_blocks_is_pinned():
+    rules = lc.SystemMessage([{"type": "text", "text": "rules", "cache_control": {"type": "e"}}])
+    async with roomy(window=TurnWindow(1)) as chats:
+        cid = await chats.create("ann")
+        async with chats.turn("ann", cid) as turn:
+            for_langchain.save_messages(turn, [rules, lc.HumanMessage("1"), lc.HumanMessage("2")])
+        assert await chats.run("ann", cid, LangChain.history) == [rules, lc.HumanMessage("2")]
 
 
 @pytest.mark.parametrize("module", [for_langchain, for_pydantic_ai])

@@ -12,8 +12,8 @@ import anyio
 import apsw
 import pytest
 
-from actors import AlreadyCommitted, Message, StoreError, TurnWindow
-from tests.support import A, Call, S, U, everything_in, roomy, stalled, store_at, texts
+from actors import AlreadyCommitted, ConversationBusy, Message, StoreError, TurnWindow
+from tests.support import PATIENCE, A, Call, S, U, everything_in, roomy, stalled, store_at, texts
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 OLD, NEW = bytes(range(32)), bytes(range(1, 33))
@@ -178,3 +178,12 @@ async def test_a_missing_extra_is_named(package, code, extra):
     script = f"import sys; sys.modules['{package}'] = None; from actors.stores import *; {code}"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert f"conversation-actors[{extra}]" in done.stderr.splitlines()[-1]
+
+
+async def test_reject_does_not_wait_out_a_dead_workers_stopped_turn(location, sql):
+    async with roomy(store_at(location, lease=float("inf"))) as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid)
+        sql("UPDATE {}conversations SET holder = 'dead', hold = 'stopped'")
+        with anyio.fail_after(PATIENCE), pytest.raises(ConversationBusy):
+            await chats.run("ann", cid, None, if_busy="reject")

@@ -6,10 +6,10 @@ import asyncpg
 import pytest
 from anyio.abc import SocketAttribute
 
-from actors import ActorsError, AlreadyCommitted, CommitUnknown, StoreError
+from actors import ActorsError, AlreadyCommitted, CommitUnknown, ConversationUnavailable, StoreError
 from actors.stores import PostgresStore
-from actors.stores._durable import backend
-from tests.support import A, Call, U, everything_in, free_port, roomy, texts, until
+from actors.stores._durable import backend, batcher
+from tests.support import A, Call, U, everything_in, free_port, roomy, stalled, texts, until
 from tests.support.postgres import PostgresServer
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
@@ -186,3 +186,44 @@ async def test_urls_work_as_other_tools_write_them(postgres):
             await chats.create("ann")
             listed = await chats.conversations("ann")
     assert len(listed.items) == 3
+
+
+async def test_a_locked_row_holds_up_neither_renewals_nor_the_sweep(postgres, clock, monkeypatch):
+    monkeypatch.setattr(batcher, "_RETRY_SECONDS", 1000)
+    url = postgres.new_database()
+    async with (
+        anyio.create_task_group() as tasks,
+        roomy(PostgresStore(url, lease=0.6), lifetime=60, clock=clock) as one,
+        roomy(PostgresStore(url), clock=clock) as two,
+    ):
+        locked, free = await one.create("ann"), await one.create("ann")
+        turns = [await stalled(tasks, one, cid) for cid in (locked, free)]
+        admin = await asyncpg.connect(url)
+        await admin.execute(
+            f"BEGIN; SELECT FROM actors_conversations WHERE id = '{locked}' FOR UPDATE"
+        )
+        await anyio.sleep(0.5)  # until a renewal of the locked one is due
+        await two.stop("ann", free)
+        await until(lambda: one.stats().turns["stopped"])
+        clock.advance(60)
+        await two.purge_expired()
+        assert postgres.sql(url, "SELECT id FROM actors_conversations") == locked
+        await admin.close()
+        for turn in turns:
+            turn.resume()
+
+
+async def test_a_commit_that_is_held_up_past_the_deadline_does_not_revive_it(postgres, clock):
+    async def unlock_later():
+        await anyio.sleep(1.2)
+        await admin.close()
+
+    url = postgres.new_database()
+    async with roomy(PostgresStore(url), idle_timeout=10, clock=clock) as chats:
+        cid, admin = await chats.create("ann"), await asyncpg.connect(url)
+        async with anyio.create_task_group() as tasks:
+            with pytest.raises(ConversationUnavailable):
+                async with chats.turn("ann", cid):
+                    clock.advance(9.5)
+                    await admin.execute("BEGIN; SELECT FROM actors_conversations FOR UPDATE")
+                    tasks.start_soon(unlock_later)

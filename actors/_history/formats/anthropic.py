@@ -49,7 +49,7 @@ class Anthropic(Format):
     def repair(self, turn: list[Wire], invented: list[Wire]) -> list[Wire]:
         repaired = []
         for unit in _paired(turn):
-            if _keep_without_blanks(unit.message, invented):
+            if _strip_blanks(unit.message, invented):
                 repaired.append(unit.message)
             missing = [
                 {"type": "tool_result", "tool_use_id": i, "content": INTERRUPTED, "is_error": True}
@@ -94,7 +94,7 @@ def _not_blank(blocks: list[Any]) -> list[Any]:
     return [b for b in blocks if kind(b) != "text" or str(b.get("text") or "").strip()]
 
 
-def _keep_without_blanks(wire: Wire, invented: list[Wire]) -> bool:
+def _strip_blanks(wire: Wire, invented: list[Wire]) -> bool:
     """Strip blank text from `wire`, and say whether anything is left to send."""
     content = wire.get("content")
     if isinstance(content, list):
@@ -106,5 +106,5 @@ def _keep_without_blanks(wire: Wire, invented: list[Wire]) -> bool:
         wire["content"] = _EMPTY_QUESTION
         invented.append(wire)
         return True
-    # Other formats' calls and results must stay, however little they say.
-    return not blank or wire.get("role") not in ("assistant", "system") or "tool_calls" in wire
+    # Another format's call or result must stay, however little it says.
+    return not blank or bool(wire.keys() & {"tool_calls", "function_call", "tool_call_id", "name"})

@@ -17,17 +17,21 @@ _SPEAKERS: dict[str, Role] = {
 
 
 class Format:
-    """One provider's wire form. The defaults describe JSON of which nothing is known."""
+    """One provider's wire form."""
 
-    name: ClassVar[str] = "opaque"  # stored with each message, so it can never change
+    name: ClassVar[str]  # stored with each message, so it can never change
     text_part: ClassVar[str] = "text"
-    media: ClassVar[frozenset[str]] = frozenset({"image", "audio", "video", "file", "binary"})
+    media: ClassVar[frozenset[str]]  # parts that take a flat allowance of tokens
+    unsent: ClassVar[frozenset[str]] = frozenset()  # fields that no model reads
     thinking: ClassVar[frozenset[str]] = frozenset()  # parts that only the newest turn sends
     refuses_blank_text: ClassVar[bool] = False
 
     def role_of(self, wire: Wire) -> Role | None:
         """The role it plays, or None if it is another format's. Raises if it is malformed."""
         return None
+
+    def text(self, wire: Wire) -> str:
+        return text_of(wire.get("content"))
 
     def can_open(self, wire: Wire) -> bool:
         """Whether it may come before the first user message."""
@@ -80,7 +84,8 @@ def text_of(content: object) -> str:
     if isinstance(content, list):
         return "".join(
             text_of(part.get("content" if kind(part) == "tool_result" else "text"))
-            for part in content
             if isinstance(part, dict)
+            else text_of(part)
+            for part in content
         )
     return content if isinstance(content, str) else ""

@@ -9,6 +9,7 @@ from actors._history.formats.base import (
     parts,
     require,
     speaker,
+    text_of,
 )
 
 _PARTS = {"input_text", "input_image", "input_file", "input_video", "output_text"}
@@ -50,6 +51,9 @@ class OpenAIResponses(Format):
         if "role" in wire and any(kind(part) in _PARTS for part in parts(wire)):
             return speaker(wire)
         return None
+
+    def text(self, wire: Wire) -> str:
+        return "" if kind(wire) == "reasoning" else text_of(wire.get("content", wire.get("output")))
 
     def can_open(self, wire: Wire) -> bool:
         return kind(wire) == "compaction" or self.role_of(wire) == "system"

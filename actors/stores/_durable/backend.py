@@ -21,7 +21,17 @@ from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.codec import Codec
 from actors.stores._durable.database import Database, New, Unreachable, Wanted
 from actors.stores._durable.rows import Row, Step
-from actors.stores._protocol import Backend, Caps, Change, Entry, Lease, Purged, State, Summary
+from actors.stores._protocol import (
+    NEVER,
+    Backend,
+    Caps,
+    Change,
+    Entry,
+    Lease,
+    Purged,
+    State,
+    Summary,
+)
 
 _WATCH_SECONDS = 0.6  # a `stop` in another process is noticed within a third more than this
 _COMMIT_PATIENCE_SECONDS = 5  # a reply that cost money is worth waiting out a restart for
@@ -30,7 +40,7 @@ _DRAIN_SECONDS = 2
 
 @asynccontextmanager
 async def open_backend(database: Database, cipher: Cipher, lease: int) -> AsyncIterator[Backend]:
-    backend = _Durable(database, Codec(cipher), lease)
+    backend = _Durable(database, Codec(cipher), min(lease, NEVER // 2))
     try:
         await database.open()
         async with anyio.create_task_group() as tasks:
@@ -58,7 +68,7 @@ class _Durable:
         self._asked: set[Lease] = set()  # those that may have left a mark on their row
         self._held: dict[str, Lease] = {}
         self._watching = anyio.CancelScope()
-        # Separate lanes, so that a long purge or listing never holds up a turn.
+        # Separate lanes, so that a turn never queues behind a backlog of purges or listings.
         runtime = current_runtime()
         self._steps = Batcher(runtime, database.exchange)
         self._reads = Batcher(runtime, database.read)
@@ -118,9 +128,12 @@ class _Durable:
     async def commit(self, lease: Lease, change: Change, now: int) -> None:
         assert lease.state is not None
         content = self._codec.content(lease.id, lease.state, change, now)
-        again = False
+        again, began = False, time.monotonic_ns()
 
         def rule(row: Row, clock: int) -> None:
+            # `now` goes stale while the database is away, and a late commit must not revive it.
+            if now + (time.monotonic_ns() - began) // SECOND * SECOND >= row.expires:
+                raise ConversationUnavailable
             row.commit(self._me, lease.fence, content, change.interrupted, again)
 
         step = Step(lease.id, lease.owner.encode(), now, rule, commits=True)

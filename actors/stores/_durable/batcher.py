@@ -5,6 +5,7 @@ cannot interrupt a query, or leave a connection in an unknown state.
 """
 
 import copy
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -54,8 +55,10 @@ class Batcher(Generic[T]):
         return job.result
 
     async def submit_all(self, items: list[T]) -> list[object]:
-        """Return each item's result or error."""
+        """Try each item once, so that none holds up the rest. Return its result or its error."""
         jobs = [self.post(item) for item in items]
+        for job in jobs:
+            job.give_up_at = -math.inf
         for job in jobs:
             if job.result is RETRY:
                 await job.signal.wait()

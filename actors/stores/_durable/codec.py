@@ -8,7 +8,7 @@ from actors._errors import StoreError
 from actors._history.message import decode, encode
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.database import Stored
-from actors.stores._durable.rows import Content, MessageRow
+from actors.stores._durable.rows import Columns, Content, MessageRow
 from actors.stores._protocol import Change, Entry, State
 
 _DAMAGED = "the stored conversation is damaged"
@@ -34,16 +34,15 @@ class Codec:
         erased = _ranges([stamp[0] for stamp in before.stamps if stamp[0] not in kept])
         if change.truncate is not None:
             erased += _gaps(change.truncate, fresh, kept)
-        return Content(
+        columns = Columns(
             now,
             after.expires,
             after.next_position,
             "[" + ",".join([f"[{low},{high}]" for low, high in _ranges(window)]) + "]",
             " ".join(after.keys),
             None if after.metadata == before.metadata else self.seal_metadata(id, after.metadata),
-            inserted,
-            erased,
         )
+        return Content(columns, inserted, erased)
 
     def state(self, id: str, stored: Stored, cached: State | None) -> State:
         if cached is not None and cached.version == stored.version:
@@ -78,7 +77,13 @@ class Codec:
         return self._cipher.seal(text.encode(), id, "metadata") if text else b""
 
     def open_metadata(self, id: str, value: bytes | None) -> str | None:
-        return self._cipher.open(value, id, "metadata").decode() if value else None
+        if not value:
+            return None
+        with suppress(ValueError):
+            text = self._cipher.open(value, id, "metadata").decode()
+            json.loads(text)  # here, where the error that would quote it can be dropped
+            return text
+        raise StoreError(_DAMAGED)
 
 
 def _ranges(ascending: Sequence[int]) -> list[tuple[int, int]]:

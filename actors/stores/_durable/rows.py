@@ -28,8 +28,8 @@ _FENCES_REMEMBERED = 62
 MessageRow = tuple[int, int, int | None, bytes]
 
 
-class Content(NamedTuple):
-    """What one commit writes."""
+class Columns(NamedTuple):
+    """What a commit sets on the conversation's row, in the order that both databases take it."""
 
     updated: int
     expires: int
@@ -37,6 +37,15 @@ class Content(NamedTuple):
     remembered: str  # JSON: the window's positions, as inclusive ranges
     keys: str
     metadata: bytes | None  # None leaves it alone
+
+
+UNCHANGED = (None,) * len(Columns._fields)
+
+
+class Content(NamedTuple):
+    """What one commit writes."""
+
+    columns: Columns
     inserted: list[MessageRow]
     erased: list[tuple[int, int]]
 
@@ -70,7 +79,7 @@ class Row:
             self.committed = (self.committed << 1) % (1 << _FENCES_REMEMBERED)
             self.holder, self.until, self.hold = me, clock + length, "turn" if turn else "write"
             return True
-        if not wait and self.hold != "stopped":  # a stopped turn is about to make way
+        if not wait and not free and self.hold == "turn":  # anything else is about to make way
             raise ConversationBusy("a turn is running")
         if line.get(me, 0) < clock + _PLACE_LASTS // 2:
             self._set_line(line | {me: clock + _PLACE_LASTS})
@@ -92,7 +101,7 @@ class Row:
         self._check_held(me, fence)
         if self.hold == "stopped" and not partial:
             raise TurnAborted("stopped")
-        self.content, self.expires = content, content.expires
+        self.content, self.expires = content, content.columns.expires
         self.version += 1
         self.committed |= 1
         self.holder, self.hold, self.changed = "", "", True

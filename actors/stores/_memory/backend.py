@@ -44,7 +44,7 @@ class Memory:
     async def claim(self, lease: Lease, now: int) -> bool:
         record = self._find(lease.owner, lease.id, now)
         if record.holder is not None or (record.line and record.line[0] is not lease):
-            if not lease.wait:
+            if not lease.wait and record.holder is not None and record.holder.turn:
                 raise ConversationBusy("a turn is running")
             if lease not in record.line:
                 record.line += (lease,)

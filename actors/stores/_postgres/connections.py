@@ -18,7 +18,6 @@ _ATTEMPTS = 50
 _COLLISIONS = {"40001", "40P01"}  # where the default isolation is stricter, or deletes deadlock
 _GONE = ("08", "57P")
 _CAUSES = {
-    "25006": "the database is read-only",
     "28000": "the server refused the user",
     "28P01": "the server refused the user or password",
     "3D000": "the database does not exist",
@@ -50,9 +49,10 @@ class Connections:
                 with anyio.fail_after(_TIMEOUT_SECONDS):
                     result = await work(db)
             except BaseException as error:
-                db.terminate()
                 if isinstance(error, StoreError) or not isinstance(error, Exception):
+                    db.terminate()
                     raise
+                self._idle.append(db)
                 failure = _explain(error, writes)
                 if _state(error) not in _COLLISIONS:
                     break
@@ -60,7 +60,7 @@ class Connections:
                 self._idle.append(db)
                 return result
         if isinstance(failure, Unreachable | CommitUnknown):
-            await self.close(politely=False)  # the others lead to the same server
+            await self.close(politely=False)  # this one, and the others to the same server
         raise failure  # out here it has no context, and the server's text can quote a row
 
     async def close(self, *, politely: bool = True) -> None:
@@ -100,6 +100,8 @@ def _state(error: Exception) -> str:
 def _explain(error: Exception, writes: bool) -> StoreError:
     state, name = _state(error), type(error).__name__
     fatal = getattr(error, "severity_en", None) in ("FATAL", "PANIC")
+    if state == "25006":  # after a failover, a new connection may find the new primary
+        return Unreachable("PostgreSQL: the database is read-only")
     if state and not state.startswith(_GONE) and not fatal:
         return StoreError(f"PostgreSQL: {_CAUSES.get(state, name)} (SQLSTATE {state})")
     cause = _CAUSES.get(state, "the connection was lost")

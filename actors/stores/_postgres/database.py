@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
+import anyio
+
 from actors.stores._durable.database import RETRY, Listed, New, Stored, Wanted, check_format
-from actors.stores._durable.rows import MessageRow, Row, Step, decide
+from actors.stores._durable.rows import UNCHANGED, MessageRow, Row, Step, decide
 from actors.stores._postgres.connections import Connections
 from actors.stores._protocol import NEVER, PURGE_CHUNK, Purged
 
@@ -15,7 +17,7 @@ _SCHEMA_LOCK = int.from_bytes(b"CvActors")
 # Not now(), which stands still for a whole transaction.
 _LOAD = """
 SELECT id::text, owner, expires, version, fence, holder, until, hold, line, committed, revision,
-    (SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint * 1000)
+    (SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint * 1000) AS clock
 FROM actors_conversations WHERE id = ANY ($1::uuid[])
 """
 _SAVE = f"SELECT actors_save({', '.join(f'${n}' for n in range(1, 24))})::text[]"
@@ -31,7 +33,7 @@ _PURGE = """
 WITH purged AS (
     DELETE FROM actors_conversations WHERE id = ANY (ARRAY(
         SELECT id FROM actors_conversations WHERE expires <= $1 ORDER BY expires, id LIMIT $2
-        FOR UPDATE
+        FOR UPDATE SKIP LOCKED
     )) RETURNING id
 )
 SELECT ARRAY(SELECT id::text FROM purged), (
@@ -64,17 +66,23 @@ class Postgres:
 
     async def exchange(self, steps: list[Step]) -> list[object]:
         found = await self._fetch(_LOAD, [step.id for step in steps])
-        rows = {record[0]: Row(*record[:10]) for record in found}
-        results = decide(steps, rows, found[0][11] if found else 0)
+        rows = {record["id"]: Row(*record[:-2]) for record in found}
+        results = decide(steps, rows, found[0]["clock"] if found else 0)
         changed = [row for row in rows.values() if row.changed]
         if not changed:
             return results
-        skipped = await self._save(changed, {record[0]: record[10] for record in found})
+        skipped = await self._save(changed, {record["id"]: record["revision"] for record in found})
         return [RETRY if s.id in skipped else r for s, r in zip(steps, results, strict=True)]
 
     async def _save(self, rows: list[Row], revisions: dict[str, int]) -> set[str]:
         updates = [
-            (r.id, revisions[r.id], r.version, *r.lease(), *(r.content or [None] * 6)[:6])
+            (
+                r.id,
+                revisions[r.id],
+                r.version,
+                *r.lease(),
+                *(r.content.columns if r.content else UNCHANGED),
+            )
             for r in rows
         ]
         erased = [(r.id, *span) for r in rows if r.content for span in r.content.erased]
@@ -87,7 +95,8 @@ class Postgres:
         caps = news[0].caps  # a backend serves one supervisor
         sql = "SELECT * FROM actors_create($1, $2, $3, $4, $5, $6, $7, $8)"
         limits = [None if cap is None else min(cap, NEVER) for cap in caps]
-        counts = await self._fetch(sql, *_columns(news, 7)[:6], *limits, writes=True)
+        *columns, _ = _columns(news, len(New._fields))
+        counts = await self._fetch(sql, *columns, *limits, writes=True)
         return [caps.refusal(total, owned) for total, owned in counts]
 
     async def read(self, wanted: list[Wanted]) -> Sequence[Stored | None]:
@@ -104,8 +113,12 @@ class Postgres:
         return [id for id, expires in await self._fetch(sql, owner, writes=True) if expires > now]
 
     async def purge(self, now: int) -> Purged:
-        [(ids, next_expiry)] = await self._fetch(_PURGE, now, PURGE_CHUNK, writes=True)
-        return Purged(ids, next_expiry or NEVER)
+        for _ in range(10):
+            [(ids, next_expiry)] = await self._fetch(_PURGE, now, PURGE_CHUNK, writes=True)
+            if ids or (next_expiry or NEVER) > now:
+                return Purged(ids, next_expiry or NEVER)
+            await anyio.sleep(0.02)  # what is due is locked, most likely by another worker's purge
+        return Purged([], now + 1)
 
     async def conversations(self, owner: bytes, before: int, limit: int, now: int) -> list[Listed]:
         sql = (

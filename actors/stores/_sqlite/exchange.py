@@ -11,6 +11,8 @@ import apsw
 
 from actors.stores._durable.rows import Row, Step, decide
 
+_json = json.JSONEncoder(default=bytes.hex, check_circular=False).encode
+
 _LOAD = """
 SELECT json_group_array(
     json_array(value, hex(owner), expires, version, fence, holder, until, hold, line, committed)
@@ -40,22 +42,21 @@ FROM jsonb_each(?)
 
 
 def exchange(db: apsw.Connection, steps: list[Step]) -> list[object]:
-    found = json.loads(db.execute(_LOAD, [json.dumps(list({step.id for step in steps}))]).get)
+    found = json.loads(db.execute(_LOAD, [_json(list({step.id for step in steps}))]).get)
     rows = {id: Row(id, bytes.fromhex(owner), *rest) for id, owner, *rest in found}
     results = decide(steps, rows, time.time_ns())
 
     leases, commits, erased, inserted = [], [], [], []
     for id, row in rows.items():
         if (content := row.content) is not None:
-            metadata = None if content.metadata is None else content.metadata.hex()
-            commits.append((id, *row.lease(), row.version, *content[:5], metadata))
+            commits.append((id, *row.lease(), row.version, *content.columns))
             erased += [(id, *span) for span in content.erased]
-            inserted += [(id, *message[:3], message[3].hex()) for message in content.inserted]
+            inserted += [(id, *message) for message in content.inserted]
         elif row.changed:
             leases.append((id, *row.lease()))
     if leases:
-        db.execute(_SAVE_LEASES, [json.dumps(leases)])
+        db.execute(_SAVE_LEASES, [_json(leases)])
     if commits:
-        values = json.dumps(commits), len(commits), json.dumps(erased), json.dumps(inserted)
+        values = _json(commits), len(commits), _json(erased), _json(inserted)
         db.execute(_SAVE_COMMITS, values)
     return results
