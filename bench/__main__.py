@@ -29,6 +29,7 @@ def parser() -> argparse.ArgumentParser:
     add("--milliseconds", type=positive, default=1000, help="the length of a typical run")
     add("--largest", type=positive, default=10_000, help="the most conversations, or turns")
     add("--idle", type=positive, default=20_000, help="how many idle conversations")
+    add("--gc-threshold", type=positive, metavar="N", help="call gc.set_threshold(N) first")
     add("--json", type=Path, metavar="FILE", help="write the results here too")
     add("--plot", type=Path, metavar="FILE", help="draw them in this PNG or SVG")
     return parser
@@ -55,7 +56,7 @@ async def measure(jobs: list[plan.Job], repeat: int) -> list[report.Result]:
 
 def _summary(runs: list[Figures]) -> Figures:
     figures = {name: median(run[name] for run in runs) for name in runs[0]}
-    return figures | {"faults": max(run["faults"] for run in runs)}
+    return figures | {"faults": figures["faults"] or max(run["faults"] for run in runs)}
 
 
 async def _reach(url: str) -> None:
@@ -76,6 +77,7 @@ def main() -> None:
 
     everyone, notes = contenders.available(options.postgres)
     gc.freeze()  # or every full collection would walk the peers' modules, on everyone's time
+    gc.set_threshold(options.gc_threshold or gc.get_threshold()[0])
     every_job = plan.jobs(
         everyone, options.milliseconds / 1000, options.largest, options.idle, recordings
     )

@@ -71,7 +71,7 @@ def write_plot(results: list[Result], path: Path) -> None:
     colours = ["#2a5bd7" if result.contender.startswith("actors") else "#a3aab8" for result in busy]
     bars = right.barh([result.contender for result in busy], rates, color=colours, log=True)
     right.bar_label(bars, [_number(rate) for rate in rates], padding=3)
-    right.margins(x=0.15)
+    right.margins(x=0.22)
     if busy:
         right.set(
             title=f"{TITLES['overhead']}, {busy[0].case} conversations", xlabel="turns per second"

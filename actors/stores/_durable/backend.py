@@ -1,5 +1,6 @@
 """The store protocol on top of a `Database`: batching, lease renewal and lost replies."""
 
+import math
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -129,6 +130,7 @@ class _Durable:
         assert lease.state is not None
         content = self._codec.content(lease.id, lease.state, change, now)
         again, began = False, time.monotonic_ns()
+        lease.checked = math.inf  # the commit is its own check, and a backlog needs no more of them
 
         def rule(row: Row, clock: int) -> None:
             # `now` goes stale while the database is away, and a late commit must not revive it.
