@@ -1,3 +1,5 @@
+"""The command line: runs the plan in rounds, and reports the medians."""
+
 import argparse
 import gc
 import sys

@@ -60,8 +60,8 @@ class Actor:
         self._shared = shared
         self._clock = shared.settings.clock
         self._alarm = Alarm(shared.deadlines, self._ring)
-        self._active = 0
-        self._writing = False
+        self._active = 0  # when it last had work, in monotonic time
+        self._writing = False  # a commit is with the store
         self._retiring = False
         self._shut_out = False
 

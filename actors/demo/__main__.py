@@ -1,3 +1,5 @@
+"""Checks the options and the store, and hands over to uvicorn."""
+
 import json
 import os
 import sys

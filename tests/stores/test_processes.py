@@ -30,10 +30,10 @@ def workers(location):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         new = [subprocess.Popen(command, cwd=ROOT, **pipes) for _ in range(number)]
         started.extend(new)
-        for worker in new:
-            assert heard(worker) == "loaded"
-        for worker in new:  # all at once
-            tell(worker)
+        for stage in "loaded", "open":  # they open the store together, and then start together
+            assert [heard(worker) for worker in new] == [stage] * number
+            for worker in new:
+                tell(worker)
         return new
 
     yield start

@@ -61,6 +61,8 @@ async def main(job, location, lease, *arguments):
     say("loaded")
     await hear()
     async with roomy(store_at(location, lease=float(lease)), max_conversations=25) as chats:
+        say("open")
+        await hear()
         await globals()[job](chats, *arguments)
 
 

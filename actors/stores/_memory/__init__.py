@@ -1,3 +1,5 @@
+"""The memory store."""
+
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from actors.stores._memory.backend import Memory

@@ -1,3 +1,5 @@
+"""The PostgreSQL store. Its driver is imported only when one is made."""
+
 import re
 from contextlib import AbstractAsyncContextManager
 

@@ -1,3 +1,5 @@
+"""The SQLite store. Its driver is imported only when one is made."""
+
 import os
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
