@@ -127,7 +127,7 @@ class TurnResponse(Response):
                     await checkpoint()  # `send` need not suspend, and the watchers must run
 
     async def _send(self, send: Send, event: ServerSentEvent, more: bool = True) -> None:
-        with suppress(OSError):  # some servers' word for a disconnect, which `_watch_client` handles
+        with suppress(OSError):  # some servers' word for a disconnect: see `_watch_client`
             await send({"type": "http.response.body", "body": event.encode(), "more_body": more})
 
     async def _watch_client(self, receive: Receive, interrupt: Interrupt) -> None:
