@@ -41,10 +41,9 @@ def jobs(
     ours = [contender for contender in everyone if not contender.is_peer]
     engines = [contender for contender in everyone if contender.family == "actors"]
     for count in (count for count in (1, 100, 1000, 10_000) if count <= largest):
+        # Long enough for queues to settle, and a whole number of model calls.
+        calls = max(1, round(seconds * {1000: 4, 10_000: 10}.get(count, 1)))
         for one in ours:
-            calls = max(
-                1, round(2 * seconds * {1000: 2, 10_000: 5}.get(count, 0.5))
-            )  # queues settle
             run = partial(load.throughput, one, count, calls * 0.5, 0.5)
             yield Job("scale", f"{count:,}", one, run)
     for one in ours:

@@ -60,7 +60,8 @@ def write_plot(results: list[Result], path: Path) -> None:
     for name, marker in zip(dict.fromkeys(r.contender for r in scale), "xo^sv", strict=False):
         rows = [row for row in scale if row.contender == name]
         counts = [int(row.case.replace(",", "")) for row in rows]
-        left.loglog(counts, [row.figures["turns/s"] for row in rows], marker=marker, label=name)
+        rates = [row.figures["turns/s"] for row in rows]
+        left.loglog(counts, rates, marker=marker, label=name, nonpositive="mask")
     left.set(title=TITLES["scale"], xlabel="conversations", ylabel="turns per second")
     if scale:
         left.legend()
