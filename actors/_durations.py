@@ -1,11 +1,12 @@
-"""Durations as users give them, turned into the integer nanoseconds used inside."""
+"""Durations and times as users know them, and the integer nanoseconds used inside."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 Duration = timedelta | float
 
 SECOND = 10**9
-_LONGEST = 2**63 - 1
+NEVER = 2**63 - 1  # as a time or as a duration
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def nanoseconds(name: str, duration: Duration, *, zero: bool = False) -> int:
@@ -17,4 +18,8 @@ def nanoseconds(name: str, duration: Duration, *, zero: bool = False) -> int:
         raise ValueError(f"{name} must be a timedelta or a number of seconds")
     if not (value > 0 or (zero and value == 0)):
         raise ValueError(f"{name} must be {'zero or more' if zero else 'more than zero'}")
-    return round(min(value, _LONGEST))
+    return round(min(value, NEVER))
+
+
+def as_datetime(time: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time // 1000)

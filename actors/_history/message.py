@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, get_args
 
+from actors._durations import as_datetime
 from actors._errors import InvalidMessage
 from actors._history.formats import FORMATS, OPAQUE, recognise
 from actors._history.formats.base import Format, Role, Wire, kind, parts
@@ -17,18 +19,19 @@ class Message:
 
     Build it with `system`, `user`, `assistant` or `of`. Each raises `InvalidMessage` for a lone
     surrogate, for what is not JSON, and for anything over 32 MiB or 100 levels deep.
-    Two messages are equal when their dicts and their metadata are.
+    Two messages are equal when their dicts and their metadata are, whatever their ids and times.
     """
 
     # Most messages are only a role and a text. Those have no `_format`, and `_body` is the text.
     # For the rest `_body` is JSON, which nobody can mutate and which is small in memory.
-    __slots__ = ("_body", "_format", "_metadata", "_pinned", "_role", "_tokens")
+    __slots__ = ("_body", "_format", "_id", "_metadata", "_pinned", "_role", "_time")
     _role: Role
     _body: str
     _format: Format | None
     _metadata: str | None
     _pinned: bool  # a system message that holds nothing but text
-    _tokens: tuple[Any, ...]  # the cache of tokens.py
+    _id: str | None
+    _time: int | None  # in nanoseconds
 
     def __init__(self) -> None:
         raise TypeError("use Message.system, Message.user, Message.assistant or Message.of")
@@ -55,7 +58,7 @@ class Message:
         """Take a dict or SDK object in OpenAI Chat, OpenAI Responses or Anthropic form.
 
         With `role`, take any JSON object and treat it as opaque. A `Message` is returned as it
-        is, or with `metadata` in place of its own.
+        is; with `metadata`, as a new message that has that in place of its own.
         """
         if isinstance(value, Message):
             if role not in (None, value._role):
@@ -87,6 +90,16 @@ class Message:
         if role != "tool" and isinstance(text, str) and wire == {"role": role, "content": text}:
             return _from_text(role, text, metadata)
         return _make(role, body, form, checked_metadata(metadata), _is_pinned(role, form, wire))
+
+    @property
+    def id(self) -> str | None:
+        """An opaque name, unique in its conversation and never reused. None until it is stored."""
+        return self._id
+
+    @property
+    def created_at(self) -> datetime | None:
+        """When it was committed, in UTC. None until then."""
+        return None if self._time is None else as_datetime(self._time)
 
     @property
     def role(self) -> Role:
@@ -124,7 +137,7 @@ class Message:
         return f"<Message role={self._role!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return decode, (encode(self),)
+        return decode, (encode(self),), (None, {"_id": self._id, "_time": self._time})
 
 
 def encode(message: Message) -> bytes:
@@ -163,7 +176,7 @@ def _make(
     message._format = form
     message._metadata = metadata
     message._pinned = pinned
-    message._tokens = ()
+    message._id = message._time = None
     return message
 
 

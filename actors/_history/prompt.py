@@ -12,8 +12,7 @@ from actors._errors import ContextOverflow
 from actors._history.formats import ANTHROPIC, FORMATS, OPAQUE
 from actors._history.formats.base import Format, Wire, kind, parts
 from actors._history.message import Message
-from actors._history.tokens import Budget, cost, cost_of_text, cost_of_wire
-from actors._history.windows import turn_starts
+from actors._history.tokens import Budget, TokenCounts, cost_of_text, cost_of_wire
 
 
 @dataclass
@@ -23,9 +22,9 @@ class _Rendered:
     invented: list[Wire]
     thinking: bool
 
-    def cost(self, budget: Budget) -> int:
-        count = budget.count_tokens
-        stored = sum(cost(m, count, thinking=self.thinking) for m in self.source if not m._pinned)
+    def cost(self, budget: Budget, counts: TokenCounts) -> int:
+        count, sent = budget.count_tokens, [m for m in self.source if not m._pinned]
+        stored = sum(counts.cost(m, count, thinking=self.thinking) for m in sent)
         return stored + sum(cost_of_wire(wire, count) for wire in self.invented)
 
 
@@ -37,6 +36,7 @@ def build_prompt(
     context: str | None = None,
     budget: Budget | None = None,
     keep_thinking: bool = False,
+    counts: TokenCounts | None = None,
 ) -> list[Wire]:
     if budget is not None and not isinstance(budget, Budget):
         raise ValueError("budget must be a Budget(max_tokens, count_tokens)")
@@ -59,10 +59,10 @@ def build_prompt(
     # Plain messages do not say whom they are for, so the rest of the request must.
     strict = not inline_system or any(m._format and m._format.refuses_blank_text for m in history)
 
-    spent = 0
+    spent, counts = 0, TokenCounts() if counts is None else counts
     if budget is not None:
         count = budget.count_tokens
-        spent = budget.reserve + sum(cost(message, count) for message in pinned)
+        spent = budget.reserve + sum(counts.cost(message, count) for message in pinned)
         spent += sum(cost_of_text(text, count) for text in (system_text, context) if text)
 
     turns: list[list[Wire]] = []
@@ -71,7 +71,7 @@ def build_prompt(
         newest = not turns
         turn = _render(history[start:end], strict, thinking=keep_thinking or newest)
         if budget is not None:
-            spent += turn.cost(budget)
+            spent += turn.cost(budget, counts)
             if spent > budget.max_tokens and not newest:
                 break
             _check_fit(spent, budget)
@@ -92,6 +92,10 @@ def without_cut_turn(history: Sequence[Message]) -> list[Message]:
         return list(history)  # such as a greeting, with the first question still to come
     begin = next(iter(_starts(history)), len(history))
     return [message for i, message in enumerate(history) if i >= begin or message._pinned]
+
+
+def turn_starts(history: Sequence[Message]) -> list[int]:
+    return [i for i, message in enumerate(history) if message._role == "user"]
 
 
 def _spans(history: Sequence[Message]) -> list[tuple[int, int]]:

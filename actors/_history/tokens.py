@@ -1,8 +1,8 @@
 """Estimates what a message costs, with the caller's tokenizer and a few fixed allowances."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from actors._history.formats import OPAQUE
 from actors._history.formats.base import Format, Wire, kind, parts
@@ -10,6 +10,8 @@ from actors._history.jsontext import dumps
 from actors._history.message import Message
 
 CountTokens = Callable[[str], int]
+# From the hash of a body and its format, to its tokens without thinking and those of its thinking.
+_Known = dict[tuple[int, str], tuple[int, int]]
 
 PER_MESSAGE = 8  # role markers, and a share of the header that opens the reply
 PER_MEDIA = 1600
@@ -49,20 +51,44 @@ def check_counter(count: object) -> None:
         raise ValueError("count_tokens must be a function from str to int")
 
 
-class _Counted(NamedTuple):
-    counter: CountTokens
-    rest: int
-    thinking: int
+class TokenCounts:
+    """What one conversation's messages cost, so that each is tokenised only once.
 
+    `Message` objects are made afresh for each use, so a count is filed under its body's hash.
+    The cache therefore holds no text, and only values that the garbage collector ignores.
+    """
 
-def cost(message: Message, count: CountTokens, *, thinking: bool = True) -> int:
-    """The tokens that `message` takes. It is tokenised only the first time."""
-    # Compared with ==, since each `tokenizer.count` is a new bound method.
-    known: _Counted | None = next((c for c in message._tokens if c.counter == count), None)
-    if known is None:
-        known = _measure(message, count)
-        message._tokens = (known, *message._tokens)[:_COUNTERS_REMEMBERED]
-    return known.rest + known.thinking if thinking else known.rest
+    __slots__ = ("_counters",)
+
+    def __init__(self) -> None:
+        self._counters: tuple[tuple[CountTokens, _Known], ...] = ()
+
+    def __len__(self) -> int:
+        return max((len(known) for _, known in self._counters), default=0)
+
+    def cost(self, message: Message, count: CountTokens, *, thinking: bool = True) -> int:
+        known, form = self._known_to(count), message._format
+        key = hash(message._body), form.name if form else ""
+        if key not in known:
+            known[key] = _measure(message, count)
+        rest, thoughts = known[key]
+        return rest + thoughts if thinking else rest
+
+    def keep_only(self, bodies: Iterable[str]) -> None:
+        """Forget the messages that have left the conversation."""
+        hashes = set(map(hash, bodies))
+        self._counters = tuple(
+            (count, {key: cost for key, cost in known.items() if key[0] in hashes})
+            for count, known in self._counters
+        )
+
+    def _known_to(self, count: CountTokens) -> _Known:
+        for counter, known in self._counters:
+            if counter == count:  # not `is`, since each `tokenizer.count` is a new bound method
+                return known
+        fresh: _Known = {}
+        self._counters = ((count, fresh), *self._counters)[:_COUNTERS_REMEMBERED]
+        return fresh
 
 
 def cost_of_text(text: str, count: CountTokens) -> int:
@@ -81,15 +107,15 @@ def _tokens_in(text: str, count: CountTokens) -> int:
     return tokens
 
 
-def _measure(message: Message, count: CountTokens) -> _Counted:
+def _measure(message: Message, count: CountTokens) -> tuple[int, int]:
     form = message._format
     if form is None:
-        return _Counted(count, cost_of_text(message._body, count), 0)
+        return cost_of_text(message._body, count), 0
     wire = message.to_dict()
     thoughts = [part for part in parts(wire) if kind(part) in form.thinking]
     if thoughts:
         wire["content"] = [part for part in parts(wire) if kind(part) not in form.thinking]
-    return _Counted(count, cost_of_wire(wire, count, form), _cost_of_json(thoughts, form, count))
+    return cost_of_wire(wire, count, form), _cost_of_json(thoughts, form, count)
 
 
 def _cost_of_json(value: Any, form: Format, count: CountTokens) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from actors._history.message import Message
-from actors._history.tokens import CountTokens, check_count, check_counter, cost
+from actors._history.tokens import CountTokens, TokenCounts, check_count, check_counter
 
 Messages = tuple[Message, ...]
 
@@ -119,7 +119,8 @@ class TokenWindow(_WholeTurns):
         _check_keep(self.keep)
 
     def _cut(self, history: Messages, starts: list[int]) -> int:
-        costs = [cost(message, self.count_tokens) for message in history]
+        counts = TokenCounts()
+        costs = [counts.cost(message, self.count_tokens) for message in history]
         total, cut = sum(costs), 0
         if total > self.max_tokens:
             for start, cut in pairwise([0, *starts]):
