@@ -1,9 +1,9 @@
 """LLM chat history for async servers: one actor per conversation, atomic turns, no global lock."""
 
-from actors._engine.pages import ConversationInfo, Page, TranscriptEntry
+from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.stats import Stats
 from actors._engine.supervisor import Supervisor
-from actors._engine.turn import Turn
+from actors._engine.turns.turn import Turn
 from actors._errors import (
     ActorsError,
     AlreadyCommitted,
@@ -12,8 +12,11 @@ from actors._errors import (
     ContextOverflow,
     ConversationBusy,
     ConversationUnavailable,
+    InvalidArgument,
     InvalidMessage,
     InvalidOwner,
+    MessageUnavailable,
+    NameTaken,
     StoreError,
     SupervisorClosed,
     TurnAborted,
@@ -32,10 +35,13 @@ __all__ = [
     "ConversationBusy",
     "ConversationInfo",
     "ConversationUnavailable",
+    "InvalidArgument",
     "InvalidMessage",
     "InvalidOwner",
     "Message",
+    "MessageUnavailable",
     "MessageWindow",
+    "NameTaken",
     "Page",
     "Stats",
     "StoreError",

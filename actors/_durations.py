@@ -23,3 +23,7 @@ def nanoseconds(name: str, duration: Duration, *, zero: bool = False) -> int:
 
 def as_datetime(time: int) -> datetime:
     return _EPOCH + timedelta(microseconds=time // 1000)
+
+
+def as_nanoseconds(time: datetime) -> int:
+    return (time - _EPOCH) // timedelta(microseconds=1) * 1000

@@ -11,6 +11,15 @@ class ActorsError(Exception):
     http_status: ClassVar[int] = 500
 
 
+class _PastLimit(ActorsError):
+    """`setting` names the limit that was reached, and `limit` is its value. Both are None when
+    the cause was something else."""
+
+    def __init__(self, *text: object, setting: str | None = None, limit: int | None = None) -> None:
+        super().__init__(*text or ([f"{setting} ({limit}) is reached"] if setting else []))
+        self.setting, self.limit = setting, limit
+
+
 class ConversationUnavailable(ActorsError):
     """The id is unknown, malformed, deleted, expired or someone else's.
 
@@ -29,20 +38,45 @@ class InvalidOwner(ActorsError, ValueError):
     http_status = 400
 
 
+class InvalidArgument(ActorsError, ValueError):
+    """A cursor, limit, key, name or filter is not valid. These often come from a client."""
+
+    http_status = 400
+
+
+class MessageUnavailable(ActorsError):
+    """The id names no message of this conversation."""
+
+    http_status = 404
+
+    def __str__(self) -> str:
+        return "Message unavailable"
+
+
+class NameTaken(ActorsError):
+    """The owner already has a conversation of that name."""
+
+    http_status = 409
+
+    def __str__(self) -> str:
+        return "A conversation with this name exists"
+
+
 class InvalidMessage(ActorsError, ValueError):
     """A message or its metadata cannot be stored. The text gives the cause."""
 
     http_status = 422
 
 
-class CapacityReached(ActorsError):
-    """A cap on conversations is full. The text names the setting."""
+class CapacityReached(_PastLimit):
+    """A cap on conversations is full. `setting` names it, and `limit` is its value."""
 
     http_status = 429
 
 
-class ConversationBusy(ActorsError):
-    """The mailbox is full, or a turn is running and the caller chose not to wait."""
+class ConversationBusy(_PastLimit):
+    """A turn is running and the caller chose not to wait, or the mailbox is full. Then `setting`
+    is "mailbox_size", and `limit` is its value."""
 
     http_status = 409
 

@@ -1,32 +1,47 @@
-"""The two primitives that anyio cannot give us, each for asyncio and for trio.
+"""The few primitives that anyio cannot give us, or not cheaply, each for asyncio and for trio.
 
 Everything else in the library is written on anyio alone.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextvars
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
 from functools import partial
 from types import TracebackType
 from typing import Any, NamedTuple, Protocol
 
 import anyio
 
+Main = Callable[[], Coroutine[Any, Any, None]]
 
-class Signal(Protocol):
-    """Wakes one waiting task. It remembers nothing, so check the condition before waiting.
+
+class Waiter(Protocol):
+    """Wakes one task, once. On asyncio it is simply a `Future`.
 
     A turn takes four hand-offs, and an `anyio.Event` for each would double its cost.
     """
 
-    def wait(self) -> Awaitable[object]: ...
+    def __await__(self) -> Generator[Any, Any, Any]: ...
 
-    def set(self) -> None: ...
+    def set_result(self, result: Any, /) -> None: ...
 
-    def abandoned(self) -> bool:
-        """Whether the last wait was cancelled, even if its task has not yet run to notice."""
+    def done(self) -> bool: ...
+
+    def cancelled(self) -> bool:
+        """True as soon as the wait is cancelled, even if its task has not yet run to notice."""
 
 
-class Interrupt(Protocol):
+def wake(waiter: Waiter | None, result: object = None) -> None:
+    if waiter is not None and not waiter.done():
+        waiter.set_result(result)
+
+
+class Cancellable(Protocol):
+    def cancel(self) -> object: ...
+
+
+class Interrupt(Cancellable, Protocol):
     """A block that another task can cut short. `anyio.CancelScope` is one."""
 
     def __enter__(self) -> object: ...
@@ -35,13 +50,25 @@ class Interrupt(Protocol):
         self, kind: type[BaseException] | None, error: BaseException | None, _: Any, /
     ) -> bool: ...
 
-    def cancel(self) -> None: ...
-
 
 class Runtime(NamedTuple):
-    signal: Callable[[], Signal]
+    """One event loop."""
+
+    waiter: Callable[[], Waiter]
     interrupt: Callable[[], Interrupt]
     current_task: Callable[[], object]  # the task itself, since ids are reused
+    # Starts a task that belongs to no task group, and so outlives the task that started it.
+    # The caller must hold on to the result, and must see the task out. `main` must not raise.
+    spawn: Callable[[Main, contextvars.Context], Cancellable]
+    call_from_thread: Callable[..., object]
+    is_current: Callable[[], bool]  # whether the calling code is running on this loop
+
+    def check_current(self) -> None:
+        if not self.is_current():
+            raise RuntimeError(
+                "the supervisor runs on another event loop; from a thread, "
+                "use anyio.from_thread or asyncio.run_coroutine_threadsafe"
+            )
 
 
 def current_runtime() -> Runtime:
@@ -49,60 +76,82 @@ def current_runtime() -> Runtime:
         on_asyncio = asyncio.current_task() is not None
     except RuntimeError:
         on_asyncio = False
-    if on_asyncio:
-        loop = asyncio.get_running_loop()  # once: on Python 3.11 each look-up is a system call
-        signal = partial(_AsyncioSignal, loop)
-        return Runtime(signal, _AsyncioInterrupt, partial(asyncio.current_task, loop))
+    return _asyncio_runtime() if on_asyncio else _trio_runtime()
+
+
+def _asyncio_runtime() -> Runtime:
+    loop = asyncio.get_running_loop()
+
+    def spawn(main: Main, context: contextvars.Context) -> Cancellable:
+        # Not `create_task`: with an eager task factory, `main` would start inside its spawner.
+        return asyncio.Task(main(), loop=loop, context=context)
+
+    return Runtime(
+        partial(asyncio.Future, loop=loop),
+        _AsyncioInterrupt,
+        partial(asyncio.current_task, loop),
+        spawn,
+        loop.call_soon_threadsafe,
+        lambda: asyncio._get_running_loop() is loop,
+    )
+
+
+def _trio_runtime() -> Runtime:
     import trio
 
-    return Runtime(_TrioSignal, anyio.CancelScope, trio.lowlevel.current_task)
+    token = trio.lowlevel.current_trio_token()
+
+    def spawn(main: Main, context: contextvars.Context) -> Cancellable:
+        async def run() -> None:
+            # Someone's callback may raise asyncio's cancellation, which must not end the run.
+            with scope, suppress(asyncio.CancelledError):
+                await main()
+
+        scope = trio.CancelScope()
+        trio.lowlevel.spawn_system_task(run, name=main, context=context.copy())
+        return scope
+
+    return Runtime(
+        partial(_TrioWaiter, trio.lowlevel),
+        anyio.CancelScope,
+        trio.lowlevel.current_task,
+        spawn,
+        token.run_sync_soon,
+        lambda: trio.lowlevel.in_trio_task() and trio.lowlevel.current_trio_token() is token,
+    )
 
 
-class _AsyncioSignal:
-    __slots__ = ("_future", "_loop")
+class _TrioWaiter:
+    __slots__ = ("_cancelled", "_done", "_result", "_task", "_trio")
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
-        self._future: asyncio.Future[None] | None = None
+    def __init__(self, lowlevel: Any) -> None:
+        self._trio = lowlevel
+        self._task = self._result = None
+        self._done = self._cancelled = False
 
-    def wait(self) -> Awaitable[None]:
-        future = self._future = asyncio.Future(loop=self._loop)
-        return future
+    def __await__(self) -> Generator[Any, Any, Any]:
+        return self._wait().__await__()
 
-    def set(self) -> None:
-        future = self._future
-        if future is not None and not future.done():
-            future.set_result(None)
-
-    def abandoned(self) -> bool:
-        return self._future is not None and self._future.cancelled()
-
-
-class _TrioSignal:
-    __slots__ = ("_abandoned", "_task", "_trio")
-
-    def __init__(self) -> None:
-        import trio
-
-        self._trio = trio.lowlevel
-        self._task: trio.lowlevel.Task | None = None
-        self._abandoned = False
-
-    async def wait(self) -> None:
-        self._task, self._abandoned = self._trio.current_task(), False
-        await self._trio.wait_task_rescheduled(self._abort)
+    async def _wait(self) -> Any:
+        if not self._done:
+            self._task = self._trio.current_task()
+            await self._trio.wait_task_rescheduled(self._abort)
+        return self._result
 
     def _abort(self, _: object) -> Any:
-        self._task, self._abandoned = None, True
+        self._done = self._cancelled = True
         return self._trio.Abort.SUCCEEDED
 
-    def set(self) -> None:
-        task, self._task = self._task, None
-        if task is not None:
-            self._trio.reschedule(task)
+    def set_result(self, result: Any, /) -> None:
+        self._done, self._result = True, result
+        if self._task is not None:
+            self._trio.reschedule(self._task)
 
-    def abandoned(self) -> bool:
-        return self._abandoned
+    def done(self) -> bool:
+        return self._done
+
+    def cancelled(self) -> bool:
+        return self._cancelled
 
 
 class _AsyncioInterrupt:

@@ -9,7 +9,7 @@ import anyio.from_thread
 import anyio.lowlevel
 
 from actors._durations import SECOND, Duration, nanoseconds
-from actors._engine.clock import Clock
+from actors._engine.timing.clock import Clock
 
 __all__ = ["ManualClock"]
 

@@ -1,50 +1,83 @@
-"""Runs a roster in a task of its own, beside the body of `async with Supervisor()`.
+"""Runs the engine in a task of its own, beside the body of `async with Supervisor()`.
 
-That task is shielded, so shutdown takes its orderly course even when the body is cancelled.
-The body's exception is kept from the task group, which would wrap it in an `ExceptionGroup`.
+That task belongs to no task group. So the supervisor may be entered in one task and left in
+another, and its shutdown takes an orderly course even when the body is cancelled.
 """
+
+import asyncio
+import contextvars
 
 import anyio
 
-from actors._engine.roster import Roster, open_roster
+from actors._engine.engine import Engine, open_engine
 from actors._engine.settings import Settings
+from actors._errors import SupervisorClosed
+from actors._runtime import Runtime, current_runtime
 
 
 class Lifespan:
+    """It can be started again once it has stopped."""
+
     def __init__(self, settings: Settings, outcomes: dict[str, int]) -> None:
-        self.roster: Roster | None = None
+        self.running: Engine | None = None
         self._settings = settings
         self._outcomes = outcomes
-        self._group = anyio.create_task_group()
-        self._opened, self._closing = anyio.Event(), anyio.Event()
-        self._failure: Exception | None = None
+        self._runtime: Runtime | None = None
+
+    def engine(self) -> Engine:
+        """Raises unless the caller may begin a request now."""
+        engine = self.running
+        if engine is None:
+            raise SupervisorClosed("the supervisor is not running; enter it with `async with`")
+        engine.shared.runtime.check_current()
+        if not engine.roster.accepting:
+            raise SupervisorClosed("the supervisor is shutting down")
+        return engine
 
     async def start(self) -> None:
-        await self._group.__aenter__()
-        self._group.start_soon(self._run)
+        if self._runtime is not None:
+            raise RuntimeError("this supervisor is already running")
+        self._runtime = current_runtime()
+        self._opened, self._closing, self._closed = anyio.Event(), anyio.Event(), anyio.Event()
+        self._failure: Exception | None = None
+        self._task = self._runtime.spawn(self._run, contextvars.copy_context())
         try:
             await self._opened.wait()
         except BaseException:
             await self.stop()
             raise
-        if self.roster is None:
+        if self.running is None:
             await self.stop()  # which raises the reason
 
     async def stop(self) -> None:
-        if self.roster is not None:
-            self.roster.accepting = False
+        assert self._runtime is not None
+        self._runtime.check_current()
+        if self.running is not None:
+            self.running.roster.accepting = False
         self._closing.set()
-        await self._group.__aexit__(None, None, None)
-        if self._failure is not None:
-            raise self._failure
+        cancellation = None
+        while not self._closed.is_set():
+            try:
+                with anyio.CancelScope(shield=True):
+                    await self._closed.wait()
+            except asyncio.CancelledError as error:  # a shield does not stop `task.cancel()`
+                cancellation = error
+                if isinstance(self._task, asyncio.Task) and self._task.done():
+                    break  # the loop is closing, and cancelled it before it began
+        self.running = self._runtime = None
+        if failure := cancellation or self._failure:
+            raise failure
 
     async def _run(self) -> None:
-        with anyio.CancelScope(shield=True):
-            try:
-                async with open_roster(self._settings, self._outcomes) as self.roster:
-                    self._opened.set()
-                    await self._closing.wait()
-            except Exception as error:
-                self._failure = error
-            finally:
+        assert self._runtime is not None
+        try:
+            async with open_engine(self._settings, self._runtime, self._outcomes) as self.running:
                 self._opened.set()
+                await self._closing.wait()
+        except Exception as error:
+            while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:
+                error = error.exceptions[0]
+            self._failure = error
+        finally:
+            self._opened.set()
+            self._closed.set()

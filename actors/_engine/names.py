@@ -1,26 +1,34 @@
-"""Checks the three names that callers pass in: owners, conversation ids and keys."""
+"""Checks the names that callers pass in: owners, conversations' names, ids and keys."""
 
 import base64
 import hashlib
 import re
 from uuid import UUID
 
-from actors._errors import ConversationUnavailable, InvalidOwner
+from actors._errors import ConversationUnavailable, InvalidArgument, InvalidOwner
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def checked_owner(owner: object) -> str:
-    if not isinstance(owner, str):
-        raise InvalidOwner(f"the owner must be a str, not {type(owner).__name__}")
-    if len(owner) > 200:
-        raise InvalidOwner("the owner is longer than 200 characters")
-    if not owner.strip():
-        raise InvalidOwner("the owner is blank")
-    if _SURROGATE.search(owner):
-        raise InvalidOwner("the owner holds a lone surrogate, which is not valid Unicode")
-    return str.__str__(owner)
+    return _checked_label("owner", owner, InvalidOwner)
+
+
+def checked_name(name: object) -> str:
+    return _checked_label("name", name, InvalidArgument)
+
+
+def _checked_label(what: str, label: object, error: type[Exception]) -> str:
+    if not isinstance(label, str):
+        raise error(f"the {what} must be a str, not {type(label).__name__}")
+    if len(label) > 200:
+        raise error(f"the {what} is longer than 200 characters")
+    if not label.strip():
+        raise error(f"the {what} is blank")
+    if _SURROGATE.search(label):
+        raise error(f"the {what} holds a lone surrogate, which is not valid Unicode")
+    return str.__str__(label)
 
 
 def checked_id(conversation_id: object) -> str:
@@ -31,9 +39,11 @@ def checked_id(conversation_id: object) -> str:
     raise ConversationUnavailable
 
 
-def key_digest(key: object) -> str:
+def key_digest(key: object) -> str | None:
     """Keys come from clients, so what is stored is of fixed size and says nothing."""
+    if key is None:
+        return None
     if not isinstance(key, str) or not key:
-        raise ValueError("key must be a str that is not empty")
+        raise InvalidArgument("key must be a str that is not empty")
     digest = hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=12).digest()
     return base64.b64encode(digest).decode()

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from actors._durations import Duration, nanoseconds
-from actors._engine.clock import Clock
-from actors._engine.log import Log
+from actors._durations import NEVER, Duration, nanoseconds
+from actors._engine.eventlog import EventLog
+from actors._engine.timing.clock import Clock
+from actors._history.log.commit import Retention
 from actors._history.tokens import check_count
-from actors._history.windows import MessageWindow, Window
-from actors.stores._protocol import NEVER, Caps, Store
+from actors._history.windows import MessageWindow, Unbounded, Window
+from actors.stores._protocol import Store
 
 
 class _Default:
@@ -22,21 +23,20 @@ DEFAULT: Any = _Default()
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    caps: Caps
+    max_conversations: int | None
+    max_per_owner: int | None
     lifetime: int
-    idle_timeout: int
+    retention: Retention
     turn_timeout: int
     shutdown_grace: int
-    window: Window
     mailbox_size: int
-    keep_transcript: bool
     store: Store
     clock: Clock
-    log: Log
+    log: EventLog
 
     def __post_init__(self) -> None:
-        if not isinstance(self.window, Window):
-            raise ValueError("window must be a MessageWindow, a TurnWindow or a TokenWindow")
+        if not isinstance(self.retention.window, Window):
+            raise ValueError("window must be a MessageWindow, a TurnWindow, a TokenWindow or None")
         if not isinstance(self.store, Store):
             raise ValueError("store must be a MemoryStore, a SQLiteStore or a PostgresStore")
         if not isinstance(self.clock, Clock):
@@ -44,17 +44,21 @@ class Settings:
 
 
 def cap(name: str, value: int | None, least: int = 1) -> int | None:
-    if value is not None:
-        check_count(name, value, least)
-    return value
+    if value is None:
+        return None
+    check_count(name, value, least)
+    return min(value, NEVER)
 
 
 def span(name: str, value: Duration | None, *, zero: bool = False) -> int:
     return NEVER if value is None else nanoseconds(name, value, zero=zero)
 
 
-def retention(
-    store: Store | None, max_conversations: int | None, lifetime: Duration | None, window: Window
+def with_defaults(
+    store: Store | None,
+    max_conversations: int | None,
+    lifetime: Duration | None,
+    window: Window | None,
 ) -> tuple[int | None, Duration | None, Window]:
     """Fill in the defaults, which would quietly throw away what a durable store is there for."""
     given = {"max_conversations": max_conversations, "lifetime": lifetime, "window": window}
@@ -64,5 +68,5 @@ def retention(
     return (
         20 if max_conversations is DEFAULT else max_conversations,
         timedelta(minutes=30) if lifetime is DEFAULT else lifetime,
-        MessageWindow(6) if window is DEFAULT else window,
+        MessageWindow(6) if window is DEFAULT else Unbounded() if window is None else window,
     )

@@ -1,35 +1,41 @@
-"""The public face of the engine."""
+"""The public face of the engine. Each method checks its arguments, and hands on."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from types import MappingProxyType
 from typing import Any, Literal, Self, TypeVar
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import anyio
 from anyio.lowlevel import checkpoint
 
-from actors._durations import Duration
-from actors._engine import pages
-from actors._engine.clock import Clock
-from actors._engine.draft import Draft
+from actors._durations import NEVER, Duration
+from actors._engine.catalog import transfer
+from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
+from actors._engine.catalog.transcripts import PageRequest, remembered_page
+from actors._engine.conversations.mailbox import Read, Switch, Write
+from actors._engine.engine import Engine
+from actors._engine.eventlog import EventLog
 from actors._engine.lifespan import Lifespan
-from actors._engine.log import Log
-from actors._engine.mailbox import Read, Write
-from actors._engine.names import checked_id, checked_owner
-from actors._engine.pages import ConversationInfo, Page, TranscriptEntry
-from actors._engine.roster import Roster
-from actors._engine.scope import TurnScope
-from actors._engine.settings import DEFAULT, Settings, cap, retention, span
+from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
+from actors._engine.settings import DEFAULT, Settings, cap, span, with_defaults
 from actors._engine.stats import OUTCOMES, Stats
-from actors._engine.turn import Turn, checked_messages
-from actors._errors import CapacityReached, SupervisorClosed
+from actors._engine.timing.clock import Clock
+from actors._engine.turns.scope import TurnScope
+from actors._engine.turns.state import TurnState
+from actors._engine.turns.turn import Turn, checked_messages
+from actors._errors import ConversationUnavailable
 from actors._history.jsontext import checked_metadata
+from actors._history.log.commit import Retention
+from actors._history.log.draft import Draft
+from actors._history.log.entries import messages_of
+from actors._history.log.metadata import parsed
+from actors._history.log.restore import Contents
 from actors._history.message import Message
 from actors._history.windows import Window
 from actors.stores._memory import MemoryStore
-from actors.stores._protocol import NEVER, Caps, State, Store
+from actors.stores._protocol import Store
 
 T = TypeVar("T")
 Id = str | UUID
@@ -38,16 +44,18 @@ Id = str | UUID
 class Supervisor:
     """Holds conversations for as long as its `async with` block lasts, on one event loop.
 
-    A duration is a `timedelta` or seconds, and `None` lifts a cap or a deadline. The first three
-    settings default to 20, 30 minutes and `MessageWindow(6)`; a durable store needs them given.
-    A bad setting raises `ValueError`. Entering raises `StoreError` if the store will not open.
+    A duration is a `timedelta` or seconds, and `None` lifts a cap, a deadline or the window. The
+    first three settings default to 20, 30 minutes and `MessageWindow(6)`; a durable store needs
+    them given. A bad setting raises `ValueError`. Entering raises `StoreError` if the store will
+    not open.
 
-    Leaving, even by cancellation, refuses new and waiting requests, gives running turns
-    `shutdown_grace`, and then revokes them.
+    Leaving, in any task and even by cancellation, refuses new and waiting requests, gives running
+    turns `shutdown_grace`, and then revokes them.
 
-    Every call may raise `SupervisorClosed`, `StoreError` or `InvalidOwner`. Every call that takes
-    an id raises `ConversationUnavailable` unless it names a live conversation of that owner.
-    A cancelled call that writes does all of its writing or none, and may not know which.
+    Every call may raise `SupervisorClosed`, `StoreError` or `InvalidOwner`, and from another event
+    loop raises `RuntimeError`. Every call that takes an id raises `ConversationUnavailable` unless
+    it names a live conversation of that owner. A cancelled call that writes does all of its writing
+    or none, and may not know which.
     """
 
     def __init__(
@@ -55,7 +63,7 @@ class Supervisor:
         *,
         max_conversations: int | None = DEFAULT,
         lifetime: Duration | None = DEFAULT,
-        window: Window = DEFAULT,
+        window: Window | None = DEFAULT,
         max_per_owner: int | None = None,
         idle_timeout: Duration | None = None,
         mailbox_size: int | None = 64,
@@ -66,69 +74,71 @@ class Supervisor:
         clock: Clock | None = None,
         logger: Any = None,
     ) -> None:
-        max_conversations, lifetime, window = retention(store, max_conversations, lifetime, window)
+        max_conversations, lifetime, rule = with_defaults(
+            store, max_conversations, lifetime, window
+        )
         mailbox_size = cap("mailbox_size", mailbox_size, least=0)
         self._settings = Settings(
-            Caps(cap("max_conversations", max_conversations), cap("max_per_owner", max_per_owner)),
+            cap("max_conversations", max_conversations),
+            cap("max_per_owner", max_per_owner),
             span("lifetime", lifetime),
-            span("idle_timeout", idle_timeout),
+            Retention(rule, keep_transcript, span("idle_timeout", idle_timeout)),
             span("turn_timeout", turn_timeout),
             span("shutdown_grace", shutdown_grace, zero=True),
-            window,
             NEVER if mailbox_size is None else mailbox_size,
-            keep_transcript,
             MemoryStore() if store is None else store,
             Clock() if clock is None else clock,
-            Log(logger),
+            EventLog(logger),
         )
         self._outcomes = dict.fromkeys(OUTCOMES, 0)
-        self._lifespan: Lifespan | None = None
+        self._lifespan = Lifespan(self._settings, self._outcomes)
 
     async def __aenter__(self) -> Self:
-        if self._lifespan is not None:
-            raise RuntimeError("this supervisor is already running")
-        self._lifespan = Lifespan(self._settings, self._outcomes)
-        try:
-            await self._lifespan.start()
-        except BaseException:
-            self._lifespan = None
-            raise
+        await self._lifespan.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        assert self._lifespan is not None
-        try:
-            await self._lifespan.stop()
-        finally:
-            self._lifespan = None
+        await self._lifespan.stop()
+
+    # Beginnings and ends.
 
     async def create(self, owner: str, metadata: Mapping[str, Any] | None = None) -> str:
         """Start a conversation and return its id.
 
         Raises `CapacityReached` if a cap is full, and `InvalidMessage` for bad metadata.
         """
-        owner, text, id = checked_owner(owner), checked_metadata(metadata), str(uuid4())
-        roster, settings, swept = await self._enter(), self._settings, False
-        while True:
-            now = settings.clock._wall()
-            deadline = min(now + settings.lifetime, NEVER)
-            expires = min(deadline, now + settings.idle_timeout)
-            state = State((), (), 0, text, (), deadline, expires)
-            try:
-                await roster.shared.store.create(owner, id, state, settings.caps, now)
-                break
-            except CapacityReached:
-                if swept:
-                    settings.log.info("capacity_reached")
-                    raise
-            # Expired conversations hold no place, even if the sweep has yet to reach them.
-            _, more = await roster.sweeper.purge_some()
-            swept = not more
-            if more:
-                await checkpoint()
-        roster.sweeper.expect(expires)
-        settings.log.info("conversation_created", conversation_id=id)
-        return id
+        owner, contents = checked_owner(owner), Contents(checked_metadata(metadata))
+        return await (await self._engine()).catalog.create(owner, None, contents)
+
+    async def get_or_create(
+        self, owner: str, name: str, metadata: Mapping[str, Any] | None = None
+    ) -> str:
+        """The id of this owner's conversation of that name, which is created if there is none.
+
+        `metadata` is used only then. Raises as `create` does, and `InvalidArgument` for a bad name.
+        """
+        names, contents = (checked_owner(owner), checked_name(name)), checked_metadata(metadata)
+        return await (await self._engine()).catalog.get_or_create(*names, Contents(contents))
+
+    async def delete(self, owner: str, conversation_id: Id) -> None:
+        """Remove the conversation now. Its running turn and its waiting requests fail."""
+        engine, (owner, id) = await self._engine(), _checked(owner, conversation_id)
+        if not await engine.catalog.delete(owner, id):
+            raise ConversationUnavailable
+        engine.roster.forget(owner, [id])
+
+    async def delete_all(self, owner: str) -> int:
+        """Delete every conversation of `owner`, and return how many there were."""
+        engine, owner = await self._engine(), checked_owner(owner)
+        ids = await engine.catalog.delete(owner, None)
+        engine.roster.forget(owner, ids)
+        return len(ids)
+
+    async def purge_expired(self) -> int:
+        """Remove what has expired and return the count. The timer does the same by itself."""
+        return await self._lifespan.engine().sweeper.purge()
+
+    # The calls that queue in the conversation's mailbox.
 
     def turn(
         self,
@@ -137,17 +147,27 @@ class Supervisor:
         *,
         key: str | None = None,
         keep_partial: bool = False,
-        if_busy: Literal["wait", "reject"] = "wait",
+        if_busy: Literal["wait", "reject", "stop"] = "wait",
+        timeout: Duration | None = DEFAULT,
+        instead_of: str | None = None,
     ) -> AbstractAsyncContextManager[Turn, None]:
         """Hold the conversation for one `async with` block, and commit its draft on the way out.
 
-        An exception or a cancellation stores nothing, unless `keep_partial` asks for the draft
-        so far. Entering raises `AlreadyCommitted` if `key` has been used, `ConversationBusy` if
-        the mailbox is full or `if_busy` is "reject", and `RuntimeError` in the task that already
-        holds the turn. Leaving raises `TurnAborted` or `ConversationUnavailable` if the turn was
-        revoked, and `CommitUnknown` if the store's reply was lost.
+        An exception or a cancellation stores nothing since the last `save`, unless `keep_partial`
+        asks for the draft so far. `if_busy` says what to do about a running turn. `timeout`
+        overrides `turn_timeout`. With `instead_of`, the turn begins just before that message.
+
+        Entering raises `AlreadyCommitted` if `key` has been used, `MessageUnavailable` for a bad
+        `instead_of`, `ConversationBusy` if the mailbox is full or `if_busy` is "reject", and
+        `RuntimeError` in the task that already holds the turn. Leaving raises `TurnAborted` or
+        `ConversationUnavailable` if the turn was revoked, and `CommitUnknown` if the store's reply
+        was lost.
         """
-        return TurnScope(self._roster, owner, conversation_id, key, keep_partial, if_busy)
+        if if_busy not in ("wait", "reject", "stop"):
+            raise ValueError('if_busy must be "wait", "reject" or "stop"')
+        longest = self._settings.turn_timeout if timeout is DEFAULT else span("timeout", timeout)
+        state = TurnState(key_digest(key), keep_partial, if_busy, longest, instead_of)
+        return TurnScope(self._lifespan, owner, conversation_id, state)
 
     async def run(
         self,
@@ -157,128 +177,154 @@ class Supervisor:
         *,
         key: str | None = None,
         keep_partial: bool = False,
-        if_busy: Literal["wait", "reject"] = "wait",
+        if_busy: Literal["wait", "reject", "stop"] = "wait",
+        timeout: Duration | None = DEFAULT,
+        instead_of: str | None = None,
     ) -> T:
         """Return `await action(turn)`. Like `turn`, except that a revocation cancels `action`."""
         async with self.turn(
-            owner, conversation_id, key=key, keep_partial=keep_partial, if_busy=if_busy
+            owner,
+            conversation_id,
+            key=key,
+            keep_partial=keep_partial,
+            if_busy=if_busy,
+            timeout=timeout,
+            instead_of=instead_of,
         ) as turn:
-            with turn._revocation.interruptible(anyio.CancelScope()):
+            with turn._interruptible(anyio.CancelScope):
                 try:
                     return await action(turn)
                 finally:
                     await turn._close_streams()  # they may hold scopes that nest in this one
 
-    async def add(self, owner: str, conversation_id: Id, *messages: object) -> None:
-        """Append messages as one commit, after the requests ahead.
+    async def add(
+        self, owner: str, conversation_id: Id, *messages: object, key: str | None = None
+    ) -> tuple[Message, ...]:
+        """Append messages as one commit, after the requests ahead, and return them with their ids.
 
         Raises `InvalidMessage` and stores none if any is bad, and otherwise as entering `turn`.
         """
         checked = checked_messages(messages)
-        await self._write(owner, conversation_id, lambda draft: draft.add(checked))
-        id = str(conversation_id)
-        self._settings.log.debug("messages_added", conversation_id=id, count=len(checked))
+        request = Write(lambda draft: draft.add(checked), key_digest(key))
+        actor = await self._lifespan.engine().roster.ask(owner, conversation_id, request)
+        self._settings.log.debug("messages_added", conversation_id=actor.id, count=len(checked))
+        return messages_of(request.stored, actor.id)
 
     async def clear(self, owner: str, conversation_id: Id) -> None:
-        """Empty the conversation, its transcript and its keys. Queues and raises as `add` does."""
-        await self._write(owner, conversation_id, Draft.clear)
-        self._settings.log.info("conversation_cleared", conversation_id=str(conversation_id))
+        """Erase all but the conversation's name and metadata. Queues and raises as `add` does."""
+        actor = await self._lifespan.engine().roster.ask(owner, conversation_id, Write(Draft.clear))
+        self._settings.log.info("conversation_cleared", conversation_id=actor.id)
 
     async def get(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
         """The remembered messages, after the requests ahead. Queues and raises as `add` does."""
-        roster = self._roster()
-        request = Read(roster.shared.runtime.signal())
-        await roster.ask(owner, conversation_id, request)
-        return request.state.messages
+        request = Read()
+        actor = await self._lifespan.engine().roster.ask(owner, conversation_id, request)
+        return messages_of(request.state.window.entries, actor.id)
+
+    async def switch_branch(self, owner: str, conversation_id: Id, message_id: str) -> None:
+        """Make current the branch through that message, down to its newest leaf.
+
+        Queues and raises as `add` does, and raises `MessageUnavailable` for an unknown message.
+        """
+        await self._lifespan.engine().roster.ask(owner, conversation_id, Switch(message_id))
+
+    # The calls that do not wait for a turn.
 
     async def peek(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
-        """The last committed messages, without waiting for a turn."""
-        return (await self._read(owner, conversation_id)).messages
+        """The last committed messages."""
+        state = await (await self._engine()).roster.peek(*_checked(owner, conversation_id))
+        return messages_of(state.window.entries, state.id)
 
     async def stop(self, owner: str, conversation_id: Id) -> bool:
-        """Revoke the running turn, in whichever process, and return whether there was one."""
-        store = (await self._enter()).shared.store
-        return await store.stop(checked_owner(owner), checked_id(conversation_id), self._now())
+        """Revoke the running turn, in whichever process, and return whether there was one.
 
-    async def delete(self, owner: str, conversation_id: Id) -> None:
-        """Remove the conversation now. Its running turn and its waiting requests fail."""
-        roster = await self._enter()
-        owner, id = checked_owner(owner), checked_id(conversation_id)
-        await roster.shared.store.delete(owner, id, self._now())
-        self._deleted(roster, owner, [id])
+        It returns once that turn has ended and its partial reply is stored, or after two seconds.
+        In the turn's own task it returns at once.
+        """
+        return await (await self._engine()).roster.stop(*_checked(owner, conversation_id))
 
-    async def delete_all(self, owner: str) -> int:
-        """Delete every conversation of `owner`, and return how many there were."""
-        roster, owner = await self._enter(), checked_owner(owner)
-        ids = await roster.shared.store.delete_all(owner, self._now())
-        self._deleted(roster, owner, ids)
-        return len(ids)
+    async def info(self, owner: str, conversation_id: Id) -> ConversationInfo:
+        """The conversation's name, times and metadata, and whether a turn is running."""
+        return await (await self._engine()).catalog.info(*_checked(owner, conversation_id))
 
-    async def purge_expired(self) -> int:
-        """Remove what has expired and return the count. The timer does the same by itself."""
-        return await self._roster().sweeper.purge()
+    async def update_metadata(
+        self,
+        owner: str,
+        conversation_id: Id,
+        changes: Mapping[str, Any],
+        *,
+        message_id: str | None = None,
+    ) -> None:
+        """Set top-level keys of the conversation's metadata, or of one message's. None removes one.
+
+        It neither reorders the listing nor puts off expiry. Raises `InvalidMessage` for what is not
+        JSON, and `MessageUnavailable` for an unknown message.
+        """
+        engine, names = await self._engine(), _checked(owner, conversation_id)
+        await engine.annotations.update(*names, parsed(checked_metadata(changes)), message_id)
 
     async def conversations(
-        self, owner: str, *, limit: int = 100, cursor: str | None = None
+        self,
+        owner: str,
+        *,
+        limit: int = 100,
+        cursor: str | None = None,
+        name: str | None = None,
+        where: Mapping[str, Any] | None = None,
     ) -> Page[ConversationInfo]:
         """A page of the owner's conversations, latest commit first.
 
-        Raises `ValueError` for a bad `limit` or `cursor`.
+        `where` keeps those whose metadata has these top-level values; None matches a missing key.
+        Raises `InvalidArgument` for a bad `limit`, `cursor` or `name`.
         """
-        before, count = pages.page_bounds(limit, cursor, first=NEVER)
-        store = (await self._enter()).shared.store
-        found = await store.conversations(checked_owner(owner), before, count, self._now())
-        return pages.conversation_page(found, limit)
+        engine, owner = await self._engine(), checked_owner(owner)
+        name = None if name is None else checked_name(name)
+        return await engine.catalog.page(
+            owner, limit, cursor, name, parsed(checked_metadata(where))
+        )
 
     async def transcript(
-        self, owner: str, conversation_id: Id, *, limit: int = 100, cursor: str | None = None
+        self,
+        owner: str,
+        conversation_id: Id,
+        *,
+        limit: int = 100,
+        cursor: str | None = None,
+        newest_first: bool = False,
     ) -> Page[TranscriptEntry]:
-        """A page of all that was said, oldest first; without `keep_transcript`, of what is
-        remembered. It does not wait for a turn. Raises as `conversations` does."""
-        start, count = pages.page_bounds(limit, cursor, first=0)
-        if self._settings.keep_transcript:
-            store = (await self._enter()).shared.store
-            names = checked_owner(owner), checked_id(conversation_id)
-            found = await store.transcript(*names, start, count, self._now())
-        else:
-            state = await self._read(owner, conversation_id)
-            found = [e for e in zip(state.messages, state.stamps, strict=True) if e[1][0] >= start]
-        return pages.transcript_page(found, limit)
+        """A page of all that was said on the current branch; without `keep_transcript`, of what is
+        remembered. A cursor stays on its own branch. Raises as `conversations` does."""
+        request = PageRequest(limit, cursor, newest_first)
+        engine, names = await self._engine(), _checked(owner, conversation_id)
+        if self._settings.retention.keep_transcript:
+            return await engine.transcripts.page(*names, request)
+        return remembered_page(await engine.roster.peek(*names), request)
+
+    async def export(self, owner: str, conversation_id: Id) -> dict[str, Any]:
+        """The whole conversation as it was at one moment, in a dict that is ready for JSON."""
+        engine, names = await self._engine(), _checked(owner, conversation_id)
+        return await transfer.export(engine.shared, engine.catalog, *names)
+
+    async def restore(self, owner: str, data: Mapping[str, Any], *, name: str | None = None) -> str:
+        """Create a conversation from what `export` returned, and return its new id.
+
+        `name` overrides the data's. Raises as `create` does, `NameTaken`, and `InvalidMessage` if
+        the data is bad or these settings could not keep all of it. Then nothing is created.
+        """
+        engine, owner = await self._engine(), checked_owner(owner)
+        return await transfer.restore(engine.shared, engine.catalog, owner, data, name)
 
     def stats(self) -> Stats:
         """This process's counts at this moment. Never raises."""
-        roster = self._lifespan.roster if self._lifespan else None
-        actors = list(roster.actors.values()) if roster else []
-        waiting = sum(max(0, len(actor.mailbox.requests) - 1) for actor in actors)
+        engine = self._lifespan.running
+        actors = list(engine.roster.actors.values()) if engine else []
+        waiting = sum(max(0, len(actor.mailbox) - 1) for actor in actors)
         return Stats(len(actors), waiting, MappingProxyType(dict(self._outcomes)))
 
-    def _roster(self) -> Roster:
-        roster = self._lifespan.roster if self._lifespan else None
-        if roster is None:
-            raise SupervisorClosed("the supervisor is not running; enter it with `async with`")
-        if not roster.accepting:
-            raise SupervisorClosed("the supervisor is shutting down")
-        return roster
-
-    async def _enter(self) -> Roster:
+    async def _engine(self) -> Engine:
         await checkpoint()  # the memory store never suspends, and a loop of calls must
-        return self._roster()
+        return self._lifespan.engine()
 
-    def _now(self) -> int:
-        return self._settings.clock._wall()
 
-    async def _write(self, owner: str, id: Id, edit: Callable[[Draft], None]) -> None:
-        roster = self._roster()
-        await roster.ask(owner, id, Write(roster.shared.runtime.signal(), edit))
-
-    async def _read(self, owner: str, id: Id) -> State:
-        roster = await self._enter()
-        names = checked_owner(owner), checked_id(id)
-        actor = roster.actors.get(names)
-        cached = actor.state if actor else None
-        return await roster.shared.store.read(*names, cached, self._now())
-
-    def _deleted(self, roster: Roster, owner: str, ids: list[str]) -> None:
-        for id in ids:
-            roster.forget(owner, id)
-            self._settings.log.info("conversation_deleted", conversation_id=id)
+def _checked(owner: object, conversation_id: object) -> tuple[str, str]:
+    return checked_owner(owner), checked_id(conversation_id)

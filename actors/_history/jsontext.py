@@ -18,13 +18,17 @@ dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_i
 
 
 def checked_text(text: str) -> str:
-    """Return `text`, unless it is too large or is not Unicode."""
+    """Return `text`, unless it is too large or is not Unicode.
+
+    A stream may send the two halves of an emoji in two chunks. Side by side, they are made whole.
+    """
     if len(text) > MAX_BYTES:
         raise InvalidMessage(_TOO_LARGE)
     if text.isascii():
         return text
     size = None
-    with suppress(UnicodeEncodeError):  # not chained, since that error holds the text
+    with suppress(UnicodeError):  # not chained, since that error holds the text
+        text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le")
         size = len(text.encode())
     if size is None:
         raise InvalidMessage("the text holds a lone surrogate, which is not valid Unicode")

@@ -4,31 +4,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import ClassVar
 
-from actors._history.message import Message
-from actors._history.tokens import CountTokens, TokenCounts, check_count, check_counter
-
-Messages = tuple[Message, ...]
+from actors._history.log.entries import PINNED, QUESTION, SYSTEM
+from actors._history.log.remembered import Remembered
+from actors._history.tokens import CountTokens, check_count, check_counter
 
 
 class Window(ABC):
-    """Each method takes the history, whose first `stored` messages were there before the draft."""
+    """Each method answers with indexes into `history`, in ascending order."""
 
-    def _evictions(self, history: Messages, stored: int) -> Sequence[int]:
-        """The indexes to forget, in ascending order."""
-        superseded = self._superseded(history, stored)
-        if not superseded:
-            return self._overflow(history)
-        left = sorted(set(range(len(history))).difference(superseded))
-        overflow = self._overflow(tuple(history[i] for i in left))
-        return sorted([*superseded, *(left[i] for i in overflow)])
+    _instructions: ClassVar[str]  # the kinds of message that never overflow
 
     @abstractmethod
-    def _superseded(self, history: Messages, stored: int) -> list[int]:
-        """The system messages that the draft's own make needless."""
+    def _superseded(self, history: Remembered, stored: int) -> list[int]:
+        """The system messages made needless by those that follow the first `stored` messages."""
 
     @abstractmethod
-    def _overflow(self, history: Messages) -> Sequence[int]:
+    def _overflow(self, history: Remembered) -> Sequence[int]:
         """The messages that must go for the rest to fit."""
 
 
@@ -40,45 +33,58 @@ class MessageWindow(Window):
     can cut a turn in two, so prefer `TurnWindow`. Raises `ValueError` for a limit below 1.
     """
 
+    _instructions = SYSTEM + PINNED
+
     max_messages: int = 20
 
     def __post_init__(self) -> None:
         check_count("max_messages", self.max_messages)
 
-    def _superseded(self, history: Messages, stored: int) -> list[int]:
-        for message in history[stored:]:
-            if message._role == "system" and message not in history[:stored]:
-                return [i for i in range(stored) if history[i]._role == "system"]
-        return []
+    def _superseded(self, history: Remembered, stored: int) -> list[int]:
+        systems = history.indexes(self._instructions)
+        before = [index for index in systems if index < stored]
+        added = history.contents(systems[len(before) :])
+        return [] if set(added) <= set(history.contents(before)) else before
 
-    def _overflow(self, history: Messages) -> Sequence[int]:
-        excess = max(0, len(history) - self.max_messages)
-        for message in history[:excess]:
-            if message._role == "system":
-                return [i for i, m in enumerate(history) if m._role != "system"][:excess]
-        return range(excess)
+    def _overflow(self, history: Remembered) -> Sequence[int]:
+        excess = len(history.kinds) - self.max_messages
+        found: list[int] = []
+        for index, kind in enumerate(history.kinds):
+            if len(found) >= excess:
+                break
+            if kind not in self._instructions:
+                found.append(index)
+        return found
 
 
 class _WholeTurns(Window):
     """Evicts the oldest turns whole, never the newest, and pins plain-text system messages."""
 
-    def _superseded(self, history: Messages, stored: int) -> list[int]:
-        added = [i for i in range(stored, len(history)) if history[i]._pinned]
-        if not added:
-            return []
-        before = [i for i in range(stored) if history[i]._pinned]
-        if {history[i] for i in added} <= {history[i] for i in before}:
-            return added
-        first = {history[i]: i for i in reversed(added)}
-        return before + [i for i in added if first[history[i]] != i]
+    _instructions = PINNED
 
-    def _overflow(self, history: Messages) -> Sequence[int]:
-        cut = self._cut(history, turn_starts(history))
-        return [i for i in range(cut) if not history[i]._pinned]
+    def _superseded(self, history: Remembered, stored: int) -> list[int]:
+        pinned = history.indexes(PINNED)
+        before = [index for index in pinned if index < stored]
+        added = pinned[len(before) :]
+        messages = dict(zip(added, history.contents(added), strict=True))
+        if set(messages.values()) <= set(history.contents(before)):
+            return added
+        first = {messages[index]: index for index in reversed(added)}
+        return before + [index for index in added if first[messages[index]] != index]
+
+    def _overflow(self, history: Remembered) -> Sequence[int]:
+        return [index for index in range(self._cut(history)) if history.kinds[index] != PINNED]
 
     @abstractmethod
-    def _cut(self, history: Messages, starts: list[int]) -> int:
+    def _cut(self, history: Remembered) -> int:
         """The index at which remembering begins."""
+
+
+class Unbounded(_WholeTurns):
+    """What `window=None` means."""
+
+    def _cut(self, history: Remembered) -> int:
+        return 0
 
 
 @dataclass(frozen=True)
@@ -96,10 +102,14 @@ class TurnWindow(_WholeTurns):
         check_count("max_turns", self.max_turns)
         _check_keep(self.keep)
 
-    def _cut(self, history: Messages, starts: list[int]) -> int:
-        if len(starts) <= self.max_turns:
+    def _cut(self, history: Remembered) -> int:
+        turns = history.kinds.count(QUESTION)
+        if turns <= self.max_turns:
             return 0
-        return starts[-max(1, _share(self.max_turns, self.keep))]
+        cut = -1
+        for _ in range(turns - max(1, _share(self.max_turns, self.keep)) + 1):
+            cut = history.kinds.index(QUESTION, cut + 1)
+        return cut
 
 
 @dataclass(frozen=True)
@@ -118,20 +128,16 @@ class TokenWindow(_WholeTurns):
         check_counter(self.count_tokens)
         _check_keep(self.keep)
 
-    def _cut(self, history: Messages, starts: list[int]) -> int:
-        counts = TokenCounts()
-        costs = [counts.cost(message, self.count_tokens) for message in history]
+    def _cut(self, history: Remembered) -> int:
+        counts, kinds = history.token_counts(), history.kinds
+        costs = [counts.cost(m, self.count_tokens) for m in history.contents(range(len(kinds)))]
         total, cut = sum(costs), 0
         if total > self.max_tokens:
-            for start, cut in pairwise([0, *starts]):
-                total -= sum(costs[i] for i in range(start, cut) if not history[i]._pinned)
+            for start, cut in pairwise([0, *history.indexes(QUESTION)]):
+                total -= sum(costs[i] for i in range(start, cut) if kinds[i] != PINNED)
                 if total <= _share(self.max_tokens, self.keep):
                     break
         return cut
-
-
-def turn_starts(history: Sequence[Message]) -> list[int]:
-    return [i for i, message in enumerate(history) if message._role == "user"]
 
 
 def _share(limit: int, keep: float) -> int:

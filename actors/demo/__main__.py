@@ -8,7 +8,7 @@ from dataclasses import asdict
 import anyio
 
 from actors import StoreError
-from actors._extras import needs_extra
+from actors._seam import needs_extra
 from actors.demo.options import Options, cookie_secret, parse
 
 with needs_extra("demo"):

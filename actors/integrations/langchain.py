@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from actors import InvalidMessage, Message, Turn
-from actors._extras import needs_extra
-from actors._history.prompt import without_cut_turn
+from actors import InvalidMessage, Message, Turn, _seam
 
-with needs_extra("langchain"):
+with _seam.needs_extra("langchain"):
     from langchain_core import messages as lc
 
 __all__ = ["load_messages", "save_messages"]
@@ -22,7 +20,7 @@ def load_messages(turn: Turn) -> list[lc.BaseMessage]:
 
     Plain text messages are converted. Raises `InvalidMessage` for one in a provider's form.
     """
-    history = without_cut_turn(turn.messages)
+    history = _seam.history(turn)
     with suppress(ValueError, KeyError):  # not chained, since pydantic's errors quote their input
         wires = [_to_wire(message) for message in history]
         return lc.messages_from_dict([{"type": wire["type"], "data": wire} for wire in wires])
@@ -68,7 +66,7 @@ def _role(message: lc.BaseMessage) -> Any:
 
 
 def _to_wire(message: Message) -> dict[str, Any]:
-    if message._format is not None:
+    if not _seam.is_plain(message):
         return message.to_dict()
     fields = message.metadata.get(_FIELDS, {}) if message.role == "system" else {}
     return {"type": _TYPES[message.role], "content": message.text, **fields}

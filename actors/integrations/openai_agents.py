@@ -1,12 +1,10 @@
 """For the OpenAI Agents SDK: a `Session` that lives inside one turn."""
 
-from typing import Any
+from typing import Any, cast
 
-from actors import Turn
-from actors._extras import needs_extra
-from actors._history.prompt import without_cut_turn
+from actors import Turn, _seam
 
-with needs_extra("openai-agents"):
+with _seam.needs_extra("openai-agents"):
     from agents import SessionSettings, TResponseInputItem
 
 __all__ = ["TurnSession"]
@@ -27,7 +25,7 @@ class TurnSession:
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The items as they were saved, or the last `limit` of them."""
         # Not `prompt()`: the SDK resumes a call that awaits approval, so it must stay unanswered.
-        items: list[Any] = [m.to_dict() for m in without_cut_turn(self._turn.messages)]
+        items: list[Any] = [m.to_dict() for m in _seam.history(self._turn)]
         return items if limit is None else items[max(0, len(items) - limit) :]
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
@@ -36,8 +34,8 @@ class TurnSession:
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item, from the transcript too, and return it."""
-        popped: list[Any] = [message.to_dict() for message in self._turn._edit().pop()]
-        return popped[0] if popped else None
+        message = _seam.pop(self._turn)
+        return None if message is None else cast(TResponseInputItem, message.to_dict())
 
     async def clear_session(self) -> None:
         """Forget the items. The transcript and the keys stay; `turn.clear()` erases those too."""

@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from actors import InvalidMessage, Message, Turn
-from actors._extras import needs_extra
-from actors._history.prompt import without_cut_turn
+from actors import InvalidMessage, Message, Turn, _seam
 
-with needs_extra("pydantic-ai"):
+with _seam.needs_extra("pydantic-ai"):
     from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
 __all__ = ["load_messages", "save_messages"]
@@ -24,8 +22,8 @@ def load_messages(turn: Turn) -> list[ModelMessage]:
     """
     wires: list[dict[str, Any]] = []
     system: list[dict[str, Any]] = []
-    for message in without_cut_turn(turn.messages):
-        if message._pinned:
+    for message in _seam.history(turn):
+        if _seam.is_pinned(message):
             part = message.metadata.get(_PART, {"part_kind": "system-prompt"})
             system.append(part | {"content": message.text})
         else:
@@ -77,7 +75,7 @@ def _role(wire: dict[str, Any]) -> Any:
 
 
 def _to_wire(message: Message) -> dict[str, Any]:
-    if message._format is not None:
+    if not _seam.is_plain(message):
         return message.to_dict()
     kind, part = ("request", "user-prompt") if message.role == "user" else ("response", "text")
     return {"kind": kind, "parts": [{"part_kind": part, "content": message.text}]}

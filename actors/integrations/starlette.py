@@ -12,11 +12,8 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 import actors
-from actors import ActorsError, Supervisor, SupervisorClosed, Turn, TurnAborted
-from actors._durations import SECOND
-from actors._extras import needs_extra
-from actors._history.sdk import as_input
-from actors._runtime import Interrupt, current_runtime
+from actors import ActorsError, Supervisor, SupervisorClosed, Turn, TurnAborted, _seam
+from actors._seam import DEFAULT, Duration, Interrupt, as_input, needs_extra
 
 with needs_extra("starlette"):
     # Only its encoder: its response class logs every chunk, and sends its headers too early.
@@ -61,7 +58,9 @@ class TurnResponse(Response):
         *,
         key: str | None = None,
         keep_partial: bool = False,
-        if_busy: Literal["wait", "reject"] = "wait",
+        if_busy: Literal["wait", "reject", "stop"] = "wait",
+        timeout: Duration | None = DEFAULT,
+        instead_of: str | None = None,
         add_reply: bool = True,
         headers: Mapping[str, str] | None = None,
     ) -> None:
@@ -70,9 +69,15 @@ class TurnResponse(Response):
         self.init_headers(headers)
         self.headers.setdefault("cache-control", "no-store")
         self.headers.setdefault("x-accel-buffering", "no")
-        self._settings = chats._settings
-        self._turn = chats.turn(  # an empty header is no key
-            owner, conversation_id, key=key or None, keep_partial=keep_partial, if_busy=if_busy
+        self._chats = chats
+        self._turn = chats.turn(
+            owner,
+            conversation_id,
+            key=key or None,  # an empty header is no key
+            keep_partial=keep_partial,
+            if_busy=if_busy,
+            timeout=timeout,
+            instead_of=instead_of,
         )
         self._reply = reply
         self._add_reply = add_reply
@@ -83,7 +88,7 @@ class TurnResponse(Response):
         if failure is not None and not isinstance(failure, ActorsError):
             frames = traceback.extract_tb(failure.__traceback__)
             where = [f"{frame.filename}:{frame.lineno}" for frame in frames]
-            self._settings.log.error("reply_failed", failure, where=where)
+            _seam.log_error(self._chats, "reply_failed", failure, where=where)
 
         if self._started and not self._disconnected:
             last = _event("done", {}) if failure is None else _event("error", _describe(failure))
@@ -99,7 +104,7 @@ class TurnResponse(Response):
     async def _attempt(self, receive: Receive, send: Send) -> Exception | None:
         """Stream the turn until it ends, the client leaves or the server exits."""
         failure: Exception | None = None
-        interrupt = current_runtime().interrupt()
+        interrupt = _seam.new_interrupt()
         async with anyio.create_task_group() as watchers:
             watchers.start_soon(self._watch_client, receive, interrupt)
             watchers.start_soon(self._watch_server, interrupt)
@@ -120,8 +125,8 @@ class TurnResponse(Response):
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             self._started = True
             # Also around `send`, where a client that has stopped reading would hold the model.
-            with turn._revocation.interruptible():
-                async for item in turn._stream(self._reply(turn), collect=self._add_reply):
+            with _seam.until_revoked(turn):
+                async for item in _seam.stream(turn, self._reply(turn), collect=self._add_reply):
                     if item != "":
                         await self._send(send, _as_event(item))
                     await checkpoint()  # `send` need not suspend, and the watchers must run
@@ -142,7 +147,7 @@ class TurnResponse(Response):
         server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
         while not getattr(server, "should_exit", False):
             await anyio.sleep(1)
-        await anyio.sleep(self._settings.shutdown_grace / SECOND)
+        await anyio.sleep(_seam.shutdown_grace(self._chats))
         interrupt.cancel()
 
     async def _ping(self, send: Send) -> None:

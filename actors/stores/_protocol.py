@@ -1,138 +1,243 @@
-"""What the engine asks of a store.
+"""What the engine asks of a store. All of it is plain data, and a store decides almost nothing.
 
-An actor claims a `Lease`, which brings it the committed `State`, and ends it with a commit or a
-release. A store grants one lease on a conversation at a time, and takes a commit only from the
-latest. That is what keeps several supervisors on one store correct.
+A store keeps a row for each conversation, and that conversation's log. It knows no rule of leases
+or of branches: it carries out `Step`s, and fetches and erases spans of positions.
 
-Times are integer nanoseconds on the supervisor's clock. Every call that names a conversation
-raises `ConversationUnavailable` unless it exists, belongs to `owner`, and `now < expires`.
+Times are nanoseconds on the supervisor's clock. Owners and names are UTF-8, so that NUL survives.
+A conversation is *available* to its owner while `now < expiry`. A holder whose worker is alive
+extends that to `now < deadline`, so that `idle_timeout` spares a running turn. For a conversation
+that is not available, each call returns None.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
-from actors._errors import ActorsError, CapacityReached
-from actors._history.message import Message
+from actors._errors import StoreError
+from actors._history.log.spans import Span
 
-NEVER = 2**63 - 1
 PURGE_CHUNK = 500  # small enough that a mass expiry never holds the loop or a lock for long
 
-# A message's position, time and origin. Positions rise and are never reused, so a cached one
-# cannot be stale. The origin is its position in the transcript: its own if it was said, the
-# original's if `replace` copied it, and None if `replace` made it up.
-Stamp = tuple[int, int, int | None]
-Entry = tuple[Message, Stamp]
+# A message, whose first two fields are its position and its time. It is an `Entry` in memory,
+# and a `MessageRow` on its way to or from a database.
+Record = tuple[Any, ...]
 
 
-@dataclass(slots=True)
-class State:
-    """A conversation as of one commit. Never mutated, so it is shared freely."""
+class Unreachable(StoreError):
+    """Nothing was written, the cause is no one conversation's, and it may pass."""
 
-    messages: tuple[Message, ...]
-    stamps: tuple[Stamp, ...]
+
+class Locked(StoreError):
+    """Nothing was written, because another transaction has the conversation's row for now."""
+
+
+class Head(NamedTuple):
+    """The part of a `State` that each commit sets. To a store, most of it means nothing."""
+
+    version: int
     next_position: int
-    metadata: str | None
-    keys: tuple[str, ...]
-    deadline: int  # the end of its lifetime
-    expires: int  # that or the idle deadline, whichever is sooner
-    version: int = 0  # counts commits
+    remembered: str  # JSON: the window's spans
+    intact_from: int
+    cut: bool
+    keys: str
+    receipts: str
 
 
-@dataclass(slots=True)
-class Change:
-    """The next state. Whatever leaves the window is erased, unless it is in `archived`."""
+class Write(NamedTuple):
+    """One commit. It fits only a row that is one version behind `head`, and, if it sets the
+    metadata, one behind `metadata_version`."""
 
-    state: State
-    archived: Sequence[Entry]
-    truncate: int | None  # first erase the archive from this position on
-    interrupted: bool  # a partial turn, which `stop` must not refuse
+    head: Head
+    updated: int
+    expiry: int
+    erased: Sequence[Span]  # first
+    inserted: Sequence[Record]
+    reshaped: bool  # raises the generation
+    outline: str | None  # None leaves it alone, as for the metadata
+    metadata: bytes | None
+    metadata_version: int
 
 
-@dataclass(slots=True, eq=False)
-class Lease:
-    owner: str
+class Known(NamedTuple):
+    """What a reader has cached. The store sends nothing if the first three are still true."""
+
+    receipts: str
+    generation: int
+    metadata_version: int
+    # Its newest message. If the store still has that, the reader lacks only later ones.
+    position: int
+    time: int
+
+
+NOTHING = Known("", -1, -1, -1, 0)
+
+
+class Stored(NamedTuple):
+    head: Head
+    deadline: int
+    expiry: int
+    generation: int
+    metadata_version: int
+    metadata: bytes
+    outline: str | None  # None if the reader has it, and the messages up to `Known.position`
+    messages: Sequence[Record]  # of the window, in any order
+
+
+class Step(NamedTuple):
+    """One atomic change to a conversation's row, or a look at it. See `_steps.py`.
+
+    The row has a `holder`, which is a ticket or "", and a list of the tickets that are `waiting`.
+    """
+
     id: str
-    turn: bool  # rather than a brief write, which `stop` leaves alone
-    wait: bool  # if not, `claim` raises ConversationBusy rather than queue behind a turn
-    revoke: Callable[[ActorsError], bool]  # tells the holder; True if that ended a turn
-    state: State | None = None  # the holder's cache, and once claimed the current state
-    fence: int = 0
-    checked: float = 0  # when a durable store last knew it to be good
+    owner: bytes | None  # None, to tidy a lease: then neither the owner nor the time is checked
+    now: int
+    expect: str | None = None  # if this is the holder...
+    become: str = ""  # ...make this the holder instead...
+    write: Write | None = None  # ...and apply this.
+    join: str | None = None  # Wait in line. Then swap only from the front of it.
+    leave: str | None = None  # Take this ticket out of the line.
+    notify: bool = False  # Tell the worker of the holder that was found to look at this row.
+    known: Known | None = None  # Also read the state, unless a write was applied.
 
 
-class Caps(NamedTuple):
-    total: int | None
-    per_owner: int | None
+class Found(NamedTuple):
+    """The row after a step."""
 
-    def refusal(self, total: int, owned: int) -> CapacityReached | None:
-        """The error for one more conversation beside these, if there is no room for it."""
-        if self.per_owner is not None and owned >= self.per_owner:
-            return CapacityReached(f"max_per_owner ({self.per_owner}) is reached")
-        if self.total is not None and total >= self.total:
-            return CapacityReached(f"max_conversations ({self.total}) is reached")
-        return None
+    swapped: bool
+    holder: str
+    alive: bool  # whether the holder's worker is. Always True after a swap.
+    waiting: Sequence[str]
+    stored: Stored | None
 
 
-class Summary(NamedTuple):
+class New(NamedTuple):
     id: str
+    owner: bytes
+    name: bytes | None
+    created: int
+    deadline: int
+    max_conversations: int | None
+    max_per_owner: int | None
+    write: Write
+
+
+# Expired conversations keep their place and their name until they are purged.
+Refusal = Literal["name", "max_per_owner", "max_conversations"]
+
+
+class Listing(NamedTuple):
+    """Up to `limit` of an owner's conversations that have `recency < before`, latest first."""
+
+    owner: bytes
+    now: int
+    before: int
+    limit: int
+    id: str | None = None
+    name: bytes | None = None
+
+
+class Listed(NamedTuple):
+    id: str
+    name: bytes | None
     created: int
     updated: int
-    expires: int
-    metadata: str | None
+    expiry: int
     recency: int  # rises with every create and commit in the store
+    holder: str  # "" unless its worker is alive
+    metadata: bytes
+
+
+class Stretch(NamedTuple):
+    low: int
+    high: int
+    most: int
+
+
+class LogRead(NamedTuple):
+    """The first `most` messages that were said in each stretch, or the last if `backwards`."""
+
+    id: str
+    owner: bytes
+    now: int
+    generation: int
+    stretches: Sequence[Stretch]
+    backwards: bool
+
+
+class Excerpt(NamedTuple):
+    generation: int
+    next_position: int
+    outline: str | None  # None if the reader's generation is still true
+    messages: Sequence[Record]  # in any order
+
+
+class Subject(NamedTuple):
+    """What has metadata: a conversation, or with a `position` one of its messages."""
+
+    id: str
+    owner: bytes
+    now: int
+    position: int | None
+
+
+class Annotation(NamedTuple):
+    version: int  # the conversation's `metadata_version`, or for a message its `generation`
+    metadata: bytes | None  # None if there is no such message
+    alias: str | None
 
 
 class Purged(NamedTuple):
     ids: list[str]
-    next_expiry: int
+    next_expiry: int  # `now` if more is due at once
 
 
 class Backend(Protocol):
-    """An open store."""
+    """An open store. Each call is atomic, and raises only `StoreError` or `SupervisorClosed`."""
 
-    async def create(self, owner: str, id: str, state: State, caps: Caps, now: int) -> None:
-        """Raises `CapacityReached`. Expired conversations count until they are purged."""
-
-    async def read(self, owner: str, id: str, cached: State | None, now: int) -> State: ...
-
-    async def claim(self, lease: Lease, now: int) -> bool:
-        """Take the lease, or else a place in line for it. Ask again soon to keep that place."""
-
-    async def commit(self, lease: Lease, change: Change, now: int) -> None:
-        """Apply the change and end the lease. Raises `TurnAborted` if it is lost or stopped."""
-
-    def release(self, lease: Lease) -> None:
-        """Give up the lease or the place in line. Does nothing after a commit."""
+    async def exchange(self, step: Step) -> Found | None: ...
 
     def rest(self, id: str) -> None:
         """A hint that the conversation has gone idle."""
 
-    async def stop(self, owner: str, id: str, now: int) -> bool: ...
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
+        """Count this worker as alive for `lease` more, by the store's own clock. Return, and
+        forget, the conversations that it was told to look at."""
 
-    async def delete(self, owner: str, id: str, now: int) -> None: ...
+    async def depart(self, worker: str) -> None:
+        """Count it as dead from now on."""
 
-    async def delete_all(self, owner: str, now: int) -> list[str]:
-        """Erase them all, and return the ids of those that had not expired."""
+    async def create(self, new: New) -> Refusal | None: ...
+
+    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
+        """Erase one available conversation, or all of the owner's, and return the ids of those that
+        were available. Like `purge`, it notifies their holders."""
 
     async def purge(self, now: int) -> Purged:
-        """Erase at most `PURGE_CHUNK` expired conversations."""
+        """Erase at most `PURGE_CHUNK` conversations that are no longer available."""
 
-    async def conversations(self, owner: str, before: int, limit: int, now: int) -> list[Summary]:
-        """Those with `recency < before`, latest first."""
+    async def conversations(self, listing: Listing) -> Sequence[Listed]: ...
 
-    async def transcript(
-        self, owner: str, id: str, start: int, limit: int, now: int
-    ) -> list[Entry]:
-        """What was said from position `start` on, remembered or archived."""
+    async def read_log(self, read: LogRead) -> Excerpt | None: ...
+
+    async def locate(self, id: str, alias: str) -> int | None:
+        """The position of the message with this alias."""
+
+    async def read_metadata(self, subject: Subject) -> Annotation | None: ...
+
+    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
+        """If that is still the version, store the metadata, raise the version, and return True."""
 
 
 class Store(ABC):
     """A place for conversations. It has no public methods: give it to a `Supervisor`."""
 
     _durable: ClassVar[bool]
+    _lease: int  # how long one heartbeat keeps a worker alive
 
     @abstractmethod
-    def _open(self) -> AbstractAsyncContextManager[Backend]: ...
+    def _open(
+        self, worker: str, on_news: Callable[[], None]
+    ) -> AbstractAsyncContextManager[Backend]:
+        """A store that can tell when the worker has been notified calls `on_news`."""

@@ -5,7 +5,11 @@ from contextlib import asynccontextmanager
 from anyio.lowlevel import checkpoint
 
 from actors import CommitUnknown, StoreError
+from actors._history.log.entries import messages_of
+from actors._leases.lease import freeing
 from actors.stores import MemoryStore
+from actors.stores._deltas import caught_up
+from actors.stores._protocol import NOTHING, Locked, Step, Unreachable
 
 
 class FaultyStore(MemoryStore):
@@ -15,8 +19,9 @@ class FaultyStore(MemoryStore):
         self.random, self.oracle, self.rate = random, oracle, random.choice([0, 0.02, 0.1])
 
     @asynccontextmanager
-    async def _open(self):
-        yield Faulty(self)
+    async def _open(self, worker, on_news):
+        async with super()._open(worker, on_news):
+            yield Faulty(self)
 
 
 class Faulty:
@@ -26,42 +31,41 @@ class Faulty:
     def __getattr__(self, name):
         return getattr(self.real, name)
 
-    async def travel(self, error=None):
+    def happens(self):
+        return self.store.random.random() < self.store.rate
+
+    async def travel(self, error):
         for _ in range(self.store.random.choice([0, 0, 1, 3])):
             await checkpoint()
-        if error and self.store.random.random() < self.store.rate:
+        if self.happens():
             raise error("injected")
 
-    async def create(self, owner, id, state, caps, now):
+    async def create(self, new):
         await self.travel(StoreError)
-        await self.real.create(owner, id, state, caps, now)
-        self.oracle.created(owner, id, now, self.store.clock._wall())
+        refusal = await self.real.create(new)
+        if refusal is None:
+            self.oracle.created(new.owner.decode(), new.id, new.created, self.store.clock._wall())
         await self.travel(CommitUnknown)
+        return refusal
 
-    async def read(self, *arguments):
-        await self.travel(StoreError)
-        state = await self.real.read(*arguments)
-        await self.travel(StoreError)
-        return state
-
-    async def claim(self, lease, now):
-        await self.travel(StoreError)
-        granted = await self.real.claim(lease, now)
-        await self.travel(StoreError)
-        return granted
-
-    async def commit(self, lease, change, now):
-        await self.travel(StoreError)  # before the write
+    async def exchange(self, step):
+        await self.travel(self.store.random.choice([StoreError, Unreachable, Locked]))
         await self.travel(CommitUnknown)  # the request is lost
-        if self.store.random.random() < self.store.rate:
-            self.real.release(lease)  # the lease lapses, and another worker may take it
-            await self.travel()
-        await self.real.commit(lease, change, now)
-        self.oracle.committed(lease.id, change.state.messages, now)
-        await self.travel(CommitUnknown)  # after the write, the reply is lost
+        if step.write and self.happens():  # the lease lapses, and another worker may take it
+            await self.real.exchange(freeing(step.id, step.expect))
+            await self.travel(Unreachable)
+        found = await self.real.exchange(step)
+        if step.write and found and found.swapped:
+            stored = (await self.real.exchange(Step(step.id, None, 0, known=NOTHING))).stored
+            window = caught_up(step.id, None, stored).window
+            self.oracle.committed(step.id, messages_of(window.entries, step.id), step.now)
+        await self.travel(CommitUnknown)  # the reply is lost
+        return found
 
     async def delete(self, owner, id, now):
         await self.travel(StoreError)
-        await self.real.delete(owner, id, now)
-        self.oracle.deleted(owner, id)
+        deleted = await self.real.delete(owner, id, now)
+        if deleted:
+            self.oracle.deleted(owner.decode(), id)
         await self.travel(CommitUnknown)
+        return deleted

@@ -33,7 +33,7 @@ def simulate(seed):
     with (
         patch("trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING", True),
         patch("trio._core._run._r", random.Random(seed)),
-        patch("actors._engine.supervisor.uuid4", lambda: UUID(int=next(ids))),
+        patch("actors._engine.catalog.catalog.uuid4", lambda: UUID(int=next(ids))),
     ):
         trio.run(world.run, clock=trio.testing.MockClock(autojump_threshold=0))
     assert not world.oracle.violations, f"seed {seed}: {world.oracle.violations}"

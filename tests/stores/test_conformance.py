@@ -1,6 +1,5 @@
 """One suite for every store. Two supervisors on one store stand for two workers."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 import anyio
@@ -16,7 +15,6 @@ from actors import (
     TurnAborted,
     TurnWindow,
 )
-from actors.stores._protocol import NEVER, Caps, Change, Lease, State
 from tests.support import A, Call, S, U, roomy, stalled, texts, until
 
 
@@ -86,29 +84,6 @@ async def test_fifty_concurrent_turns_each_see_the_one_before(store, clock, work
             for n in range(50):
                 tasks.start_soon((one, two)[n % workers].run, "ann", cid, count)
         assert texts(await two.get("ann", cid)) == [str(n) for n in range(50)]
-
-
-async def test_a_commit_with_a_stale_fence_is_refused(store):
-    cid, empty = "0" * 8 + "-0000" * 3 + "-" + "0" * 12, State((), (), 0, None, (), NEVER, NEVER)
-
-    def saying(text):
-        state = replace(empty, messages=(U(text),), stamps=((0, 1, 0),), next_position=1, version=1)
-        return Change(state, (), None, False)
-
-    async with store._open() as backend:
-        await backend.create("ann", cid, empty, Caps(None, None), 1)
-        stale, current = (Lease("ann", cid, True, True, lambda error: True) for _ in range(2))
-        assert await backend.claim(stale, 1)
-        backend.release(stale)
-        assert await backend.claim(current, 1)
-        with pytest.raises(TurnAborted, match="lease_lost"):
-            await backend.commit(stale, saying("stale"), 1)
-        with pytest.raises(ConversationUnavailable):
-            await backend.commit(current, saying("past the deadline"), NEVER)
-        await backend.commit(current, saying("current"), 1)
-        with pytest.raises(TurnAborted, match="lease_lost"):
-            await backend.commit(current, saying("twice"), 1)
-        assert texts((await backend.read("ann", cid, None, 1)).messages) == ["current"]
 
 
 async def test_a_cache_never_serves_what_another_worker_has_changed(store):

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -9,7 +10,6 @@ from contextlib import closing
 from pathlib import Path
 
 import anyio
-import apsw
 import pytest
 
 from actors import AlreadyCommitted, ConversationBusy, Message, StoreError, TurnWindow
@@ -26,8 +26,7 @@ def sql(location, request):
     def run(text):
         if "://" in location:
             return request.getfixturevalue("postgres").sql(location, text.replace("{}", "actors_"))
-        with closing(apsw.Connection(location)) as db:
-            db.set_busy_timeout(10_000)
+        with closing(sqlite3.connect(location, isolation_level=None)) as db:
             return "\n".join(str(row[0]) for row in db.execute(text.replace("{}", "")))
 
     return run
@@ -64,8 +63,8 @@ async def test_format_1_opens_whole_and_can_be_written_to(location, sql):
 async def test_a_newer_format_is_refused(location, sql):
     async with roomy(store_at(location)) as chats:
         await chats.create("ann")
-    sql("UPDATE {}store SET format = 2" if "://" in location else "PRAGMA user_version = 2")
-    with pytest.raises(StoreError, match="format 2, which is newer"):
+    sql("UPDATE {}store SET format = 3" if "://" in location else "PRAGMA user_version = 3")
+    with pytest.raises(StoreError, match="format 3, which is newer"):
         await roomy(store_at(location)).__aenter__()
     assert sql("SELECT count(*) FROM {}conversations") == "1"
 
@@ -167,7 +166,6 @@ async def test_a_bad_key_is_refused(keys):
 @pytest.mark.parametrize(
     ("package", "code", "extra"),
     [
-        ("apsw", "SQLiteStore('x')", "sqlite"),
         ("asyncpg", "PostgresStore('postgresql://127.0.0.1')", "postgres"),
         ("cryptography", "SQLiteStore('x', encryption_keys=[bytes(32)])", "encryption"),
         ("sse_starlette", "import actors.integrations.starlette", "starlette"),
@@ -184,6 +182,7 @@ async def test_reject_does_not_wait_out_a_dead_workers_stopped_turn(location, sq
     async with roomy(store_at(location, lease=float("inf"))) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid)
-        sql("UPDATE {}conversations SET holder = 'dead', hold = 'stopped'")
+        sql(f"INSERT INTO {{}}workers VALUES ('dead', {2**63 - 1})")
+        sql("UPDATE {}conversations SET holder = 'dead.1.stopped.'")
         with anyio.fail_after(PATIENCE), pytest.raises(ConversationBusy):
             await chats.run("ann", cid, None, if_busy="reject")

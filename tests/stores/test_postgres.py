@@ -7,8 +7,8 @@ import pytest
 from anyio.abc import SocketAttribute
 
 from actors import ActorsError, AlreadyCommitted, CommitUnknown, ConversationUnavailable, StoreError
+from actors._leases import worker
 from actors.stores import PostgresStore
-from actors.stores._durable import backend, batcher
 from tests.support import A, Call, U, everything_in, free_port, roomy, stalled, texts, until
 from tests.support.postgres import PostgresServer
 
@@ -115,7 +115,7 @@ async def test_a_commit_on_a_broken_connection(postgres, monkeypatch, delivered,
         async with chats.turn("ann", cid, key="k") as turn:
             turn.add(U("the message"), A("a"))
 
-    monkeypatch.setattr(backend, "_COMMIT_PATIENCE_SECONDS", 0.01 if stay_down else 30)
+    monkeypatch.setattr(worker, "_COMMIT_PATIENCE_SECONDS", 0.01 if stay_down else 30)
     name, proxy = postgres.new_database().rsplit("/", 1)[1], Proxy(postgres.port)
     async with proxy.serving() as port, roomy(PostgresStore(postgres.url(name, port))) as chats:
         cid = await chats.create("ann")
@@ -145,7 +145,7 @@ async def test_a_row_that_someone_else_has_locked_holds_up_no_other(postgres):
             await chats.add("ann", free, U("q"))
         assert not waiting.done
         await admin.close()
-        assert await waiting.outcome() is None
+        assert await waiting.outcome() == (U("waited"),)
 
 
 async def test_a_stricter_default_isolation_changes_nothing(postgres):
@@ -189,7 +189,7 @@ async def test_urls_work_as_other_tools_write_them(postgres):
 
 
 async def test_a_locked_row_holds_up_neither_renewals_nor_the_sweep(postgres, clock, monkeypatch):
-    monkeypatch.setattr(batcher, "_RETRY_SECONDS", 1000)
+    monkeypatch.setattr(worker, "_LOCK_PATIENCE_SECONDS", 1000)
     url = postgres.new_database()
     async with (
         anyio.create_task_group() as tasks,
@@ -213,13 +213,13 @@ async def test_a_locked_row_holds_up_neither_renewals_nor_the_sweep(postgres, cl
             turn.resume()
 
 
-async def test_a_commit_that_is_held_up_past_the_deadline_does_not_revive_it(postgres, clock):
+async def test_a_commit_that_is_held_up_past_the_deadline_fails(postgres, clock):
     async def unlock_later():
         await anyio.sleep(1.2)
         await admin.close()
 
     url = postgres.new_database()
-    async with roomy(PostgresStore(url), idle_timeout=10, clock=clock) as chats:
+    async with roomy(PostgresStore(url), lifetime=10, clock=clock) as chats:
         cid, admin = await chats.create("ann"), await asyncpg.connect(url)
         async with anyio.create_task_group() as tasks:
             with pytest.raises(ConversationUnavailable):

@@ -1,4 +1,5 @@
 import random
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -100,8 +101,7 @@ def test_a_full_disk_fails_the_turn_and_damages_nothing(tmp_path):
 async def test_a_foreign_write_lock_blocks_neither_the_loop_nor_reads(tmp_path):
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         cid = await chats.create("ann")
-        with closing(apsw.Connection(str(tmp_path / "chats.db"))) as other:
-            other.set_busy_timeout(10_000)
+        with closing(sqlite3.connect(tmp_path / "chats.db", isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
             async with anyio.create_task_group() as tasks:
                 adding = Call(tasks, chats.add, "ann", cid, U("waited"))

@@ -5,29 +5,17 @@ cannot interrupt a query, or leave a connection in an unknown state.
 """
 
 import copy
-import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-import anyio
-
 from actors._errors import CommitUnknown, StoreError, SupervisorClosed
-from actors._runtime import Runtime, Signal
-from actors.stores._durable.database import RETRY, Unreachable
+from actors._runtime import Runtime, Waiter, wake
+from actors.stores._protocol import Unreachable
 
 T = TypeVar("T")
 
-_RETRY_SECONDS = 10
-
-
-@dataclass(slots=True)
-class _Job(Generic[T]):
-    item: T
-    signal: Signal
-    result: object = RETRY  # until there is a real one
-    give_up_at: float | None = None
+_MOST_BYTES = 4 * 2**20  # an item that is larger goes alone
 
 
 class Batcher(Generic[T]):
@@ -37,61 +25,61 @@ class Batcher(Generic[T]):
         execute: Callable[[list[T]], Awaitable[Sequence[object]]],
         most: int = 500,
     ) -> None:
-        self._new_signal = runtime.signal
+        self._runtime = runtime
         self._execute = execute
         self._most = most
-        self._queue: deque[_Job[T]] = deque()
-        self._queued = runtime.signal()
+        self._queue: deque[tuple[T, int, Waiter]] = deque()
+        self._idle: Waiter | None = None
         self._closing = False
 
-    async def submit(self, item: T) -> Any:
+    async def submit(self, item: T, size: int = 0) -> Any:
         """Return the item's result, or raise it. If cancelled, it may still be carried out."""
         if self._closing:
             raise SupervisorClosed("the store is closed")
-        job = self.post(item)
-        await job.signal.wait()
-        if isinstance(job.result, Exception):
-            raise copy.copy(job.result)  # a copy has no context, where a driver's text could hide
-        return job.result
-
-    async def submit_all(self, items: list[T]) -> list[object]:
-        """Try each item once, so that none holds up the rest. Return its result or its error."""
-        jobs = [self.post(item) for item in items]
-        for job in jobs:
-            job.give_up_at = -math.inf
-        for job in jobs:
-            if job.result is RETRY:
-                await job.signal.wait()
-        return [job.result for job in jobs]
-
-    def post(self, item: T) -> _Job[T]:
-        job = _Job(item, self._new_signal())
-        self._queue.append(job)
-        self._queued.set()
-        return job
+        waiter = self._runtime.waiter()
+        self._queue.append((item, size, waiter))
+        wake(self._idle)
+        result = await waiter
+        if isinstance(result, Exception):
+            raise copy.copy(result)  # a copy has no context, where a driver's text could hide
+        return result
 
     def close(self) -> None:
         """Let `run` return once the queue is empty."""
         self._closing = True
-        self._queued.set()
+        wake(self._idle)
 
     async def run(self) -> None:
-        batch: list[_Job[T]] = []
+        waiters: list[Waiter] = []
         try:
             while self._queue or not self._closing:
-                if not self._queue:
-                    await self._queued.wait()
-                batch = [self._queue.popleft() for _ in range(min(self._most, len(self._queue)))]
-                batch = [job for job in batch if not job.signal.abandoned()]
-                results = await self._attempt([job.item for job in batch]) if batch else []
-                again, batch = self._deliver(batch, results), []
-                self._queue.extendleft(reversed(again))
-                if again and len(again) == len(results):
-                    await anyio.sleep(0.002)
+                items, waiters = self._next_batch()
+                if items:
+                    for waiter, result in zip(waiters, await self._attempt(items), strict=True):
+                        wake(waiter, result)
+                elif not self._closing:
+                    self._idle = self._runtime.waiter()
+                    await self._idle
         finally:
             self._closing = True
-            self._deliver(batch, [CommitUnknown("the store closed during the call")] * len(batch))
-            self._deliver(self._queue, [SupervisorClosed("the store is closed")] * len(self._queue))
+            for waiter in waiters:
+                wake(waiter, CommitUnknown("the store closed during the call"))
+            for _, _, waiter in self._queue:
+                wake(waiter, SupervisorClosed("the store is closed"))
+
+    def _next_batch(self) -> tuple[list[T], list[Waiter]]:
+        items: list[T] = []
+        waiters, total = [], 0
+        while self._queue and len(items) < self._most:
+            item, size, waiter = self._queue[0]
+            if items and total + size > _MOST_BYTES:
+                break
+            self._queue.popleft()
+            if not waiter.cancelled():
+                items.append(item)
+                waiters.append(waiter)
+                total += size
+        return items, waiters
 
     async def _attempt(self, items: list[T]) -> Sequence[object]:
         try:
@@ -106,16 +94,3 @@ class Batcher(Generic[T]):
         # Nothing was written, and the fault may be one conversation's: find it by halving.
         half = len(items) // 2
         return [*await self._attempt(items[:half]), *await self._attempt(items[half:])]
-
-    def _deliver(self, jobs: Sequence[_Job[T]], results: Sequence[object]) -> list[_Job[T]]:
-        again = []
-        for job, result in zip(jobs, results, strict=True):
-            if result is RETRY:
-                job.give_up_at = job.give_up_at or anyio.current_time() + _RETRY_SECONDS
-                if anyio.current_time() < job.give_up_at:
-                    again.append(job)
-                    continue
-                result = StoreError("another transaction keeps the conversation's row locked")
-            job.result = result
-            job.signal.set()
-        return again

@@ -1,106 +1,83 @@
-"""Between the engine's states and changes, and a database's rows. No I/O."""
+"""Between entries and a database's rows: JSON, and encryption. No I/O."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 from actors._errors import StoreError
-from actors._history.message import decode, encode
+from actors._history.jsontext import dumps
+from actors._history.log.entries import METADATA, PINNED, ROLES, Entry, entry_of
+from actors._history.message import decode
+from actors.stores._deltas import DAMAGED
 from actors.stores._durable.cipher import Cipher
-from actors.stores._durable.database import Stored
-from actors.stores._durable.rows import Columns, Content, MessageRow
-from actors.stores._protocol import Change, Entry, State
+from actors.stores._durable.database import AnnotationRow, MessageRow
+from actors.stores._protocol import Annotation, Record, Stored, Subject, Write
 
-_DAMAGED = "the stored conversation is damaged"
+_PLAIN_KINDS = {"user": "u", "assistant": "a", "system": PINNED}
 
 
 class Codec:
     def __init__(self, cipher: Cipher) -> None:
         self._cipher = cipher
 
-    def content(self, id: str, before: State, change: Change, now: int) -> Content:
-        """The difference between two states, which does not grow with the transcript."""
-        after, fresh = change.state, before.next_position
-        window = [stamp[0] for stamp in after.stamps]
-        inserted = [
-            (*stamp, self._cipher.seal(encode(message), id, stamp[0]))
-            for message, stamp in (
-                *change.archived,
-                *zip(after.messages, after.stamps, strict=True),
-            )
-            if stamp[0] >= fresh
-        ]
-        kept = {*window, *(stamp[0] for _, stamp in change.archived)}
-        erased = _ranges([stamp[0] for stamp in before.stamps if stamp[0] not in kept])
-        if change.truncate is not None:
-            erased += _gaps(change.truncate, fresh, kept)
-        columns = Columns(
-            now,
-            after.expires,
-            after.next_position,
-            "[" + ",".join([f"[{low},{high}]" for low, high in _ranges(window)]) + "]",
-            " ".join(after.keys),
-            None if after.metadata == before.metadata else self.seal_metadata(id, after.metadata),
-        )
-        return Content(columns, inserted, erased)
+    def seal_write(self, id: str, write: Write) -> Write:
+        rows = [self._row(id, entry) for entry in write.inserted]
+        metadata = write.metadata and self.seal_metadata(id, None, write.metadata)
+        return write._replace(erased=list(write.erased), inserted=rows, metadata=metadata)
 
-    def state(self, id: str, stored: Stored, cached: State | None) -> State:
-        if cached is not None and cached.version == stored.version:
-            return cached
-        entries = self.entries(id, stored.messages)
-        if cached is not None:
-            entries += zip(cached.messages, cached.stamps, strict=True)
-        known = {entry[1][0]: entry for entry in entries}
-        window = [p for low, high in json.loads(stored.remembered) for p in range(low, high + 1)]
-        if not known.keys() >= set(window):
-            raise StoreError(_DAMAGED)
-        return State(
-            tuple([known[position][0] for position in window]),
-            tuple([known[position][1] for position in window]),
-            stored.next_position,
-            self.open_metadata(id, stored.metadata),
-            tuple(stored.keys.split()),
-            stored.deadline,
-            stored.expires,
-            stored.version,
-        )
+    def open_stored(self, id: str, stored: Stored) -> Stored:
+        metadata = self.open_metadata(id, None, stored.metadata)
+        return stored._replace(metadata=metadata, messages=self.entries(id, stored.messages))
 
-    def entries(self, id: str, rows: Iterable[MessageRow]) -> list[Entry]:
+    def open_annotation(self, subject: Subject, row: AnnotationRow) -> Annotation:
+        metadata = row.metadata and self.open_metadata(subject.id, subject.position, row.metadata)
+        if row.body is not None:
+            old = MessageRow(subject.position or 0, 0, True, None, None, row.body, None)
+            [entry] = self.entries(subject.id, [old])
+            metadata = (entry[METADATA] or "").encode()
+        return Annotation(row.version, metadata, row.alias)
+
+    def entries(self, id: str, rows: Iterable[Record]) -> list[Entry]:
         with suppress(ValueError, LookupError, TypeError):  # not chained: they hold the text
-            return [
-                (decode(self._cipher.open(body, id, position)), (position, time, origin))
-                for position, time, origin, body in rows
-            ]
-        raise StoreError(_DAMAGED)
+            return [self._entry(id, row) for row in rows]
+        raise StoreError(DAMAGED)
 
-    def seal_metadata(self, id: str, text: str | None) -> bytes:
-        return self._cipher.seal(text.encode(), id, "metadata") if text else b""
+    def seal_metadata(self, id: str, position: int | None, text: bytes) -> bytes:
+        return text and self._cipher.seal(text, id, _place_of_metadata(position))
 
-    def open_metadata(self, id: str, value: bytes | None) -> str | None:
+    def open_metadata(self, id: str, position: int | None, value: bytes) -> bytes:
         if not value:
-            return None
+            return value
         with suppress(ValueError):
-            text = self._cipher.open(value, id, "metadata").decode()
-            json.loads(text)  # here, where the error that would quote it can be dropped
+            text = self._cipher.open(value, id, _place_of_metadata(position))
+            json.loads(text.decode())  # here, where the error that would quote it can be dropped
             return text
-        raise StoreError(_DAMAGED)
+        raise StoreError(DAMAGED)
+
+    def _row(self, id: str, entry: Entry) -> Record:
+        """A `MessageRow`, as a plain tuple for the reason that an entry is one."""
+        position, time, said, alias, systems, kind, body, form, metadata = entry
+        if form is None:
+            text = f'["{ROLES[kind]}",{dumps(body)}]'
+        else:
+            text = f'["{ROLES[kind]}",{body},"{form}",null]'
+        sealed = self._cipher.seal(text.encode(), id, position)
+        extra = self.seal_metadata(id, position, metadata.encode()) if metadata else b""
+        return position, time, said, alias, systems, sealed, extra
+
+    def _entry(self, id: str, row: Record) -> Entry:
+        position, time, said, alias, systems, body, extra = row
+        text = self._cipher.open(body, id, position)
+        metadata = self.open_metadata(id, position, extra).decode() if extra else None
+        if text.endswith(b'"]'):  # only a role and a text, as most are
+            role, content = json.loads(text.decode())
+            kind = _PLAIN_KINDS[role]
+            return position, time, bool(said), alias, systems, kind, content, None, metadata
+        message = decode(text)
+        if extra is not None:
+            message._metadata = metadata
+        return entry_of(message, position, bool(said), time, alias, systems)
 
 
-def _ranges(ascending: Sequence[int]) -> list[tuple[int, int]]:
-    if ascending and ascending[-1] - ascending[0] == len(ascending) - 1:
-        return [(ascending[0], ascending[-1])]
-    ranges: list[tuple[int, int]] = []
-    for position in ascending:
-        follows = ranges and ranges[-1][1] == position - 1
-        ranges.append((ranges.pop()[0] if follows else position, position))
-    return ranges
-
-
-def _gaps(start: int, end: int, kept: set[int]) -> list[tuple[int, int]]:
-    """The positions from `start` up to `end` that are not kept, as inclusive ranges."""
-    gaps = []
-    for position in [*sorted(p for p in kept if start <= p < end), end]:
-        if start < position:
-            gaps.append((start, position - 1))
-        start = position + 1
-    return gaps
+def _place_of_metadata(position: int | None) -> str:
+    return "metadata" if position is None else f"{position}/metadata"

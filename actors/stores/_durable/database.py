@@ -1,18 +1,25 @@
-"""What the shared code asks of a database. Owners are UTF-8 bytes, so that NUL survives."""
+"""What the durable backend asks of a database: a `Backend`'s calls, in batches and in bytes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from actors._errors import StoreError
-from actors.stores._durable.rows import MessageRow, Step
-from actors.stores._protocol import Caps, Purged
+from actors.stores._protocol import (
+    Excerpt,
+    Found,
+    Listed,
+    Listing,
+    Locked,
+    LogRead,
+    New,
+    Purged,
+    Refusal,
+    Step,
+    Subject,
+)
 
-FORMAT = 1
-RETRY = object()  # the result of a step whose row another process got to first
-
-
-class Unreachable(StoreError):
-    """Nothing was written, the cause is no one conversation's, and it may pass."""
+FORMAT = 2
+LOCKED = Locked("another transaction keeps the conversation's row locked")
 
 
 def check_format(found: int) -> None:
@@ -23,73 +30,58 @@ def check_format(found: int) -> None:
         )
 
 
-class New(NamedTuple):
-    id: str
-    owner: bytes
-    now: int
-    deadline: int
-    expires: int
-    metadata: bytes
-    caps: Caps
+class MessageRow(NamedTuple):
+    position: int
+    time: int
+    said: bool
+    alias: str | None
+    systems: str | None
+    body: bytes
+    metadata: bytes | None  # None if format 1 stored it, which kept the metadata in the body
 
 
-class Wanted(NamedTuple):
-    """A conversation to read, and how much of it the reader has already."""
-
-    id: str
-    owner: bytes
+class AnnotationRow(NamedTuple):
     version: int
-    next_position: int
-
-
-class Stored(NamedTuple):
-    deadline: int
-    expires: int
-    version: int
-    next_position: int
-    remembered: str
-    keys: str
-    metadata: bytes | None  # None if the reader has this version
-    messages: Sequence[MessageRow]  # those that the reader lacks
-
-
-class Listed(NamedTuple):
-    id: str
-    created: int
-    updated: int
-    expires: int
-    metadata: bytes
-    recency: int
+    alias: str | None
+    metadata: bytes | None
+    body: bytes | None  # only of a message whose `metadata` is None
 
 
 class Database(Protocol):
     """Each call is atomic. It raises only `StoreError`, which never quotes the driver's text."""
 
-    async def open(self) -> None: ...
+    async def open(self) -> None:
+        """Connect, and create or migrate the tables if need be."""
 
-    def hurry(self) -> None:
-        """Stop waiting for locks: the store is closing."""
+    def stop_waiting(self) -> None:
+        """Give up on locks sooner from now on: the store is closing."""
 
     async def close(self) -> None: ...
 
-    async def exchange(self, steps: list[Step]) -> list[object]:
-        """Load, `decide`, save."""
+    async def exchange(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
+        """Take the steps in order."""
 
-    async def create(self, news: list[New]) -> Sequence[object]:
-        """None for each that was created, else its `CapacityReached`."""
+    async def look(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
+        """As `exchange`, for steps that change nothing."""
 
-    async def read(self, wanted: list[Wanted]) -> Sequence[Stored | None]: ...
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]: ...
 
-    async def delete(self, owner: bytes, id: str, now: int) -> bool: ...
+    async def depart(self, worker: str) -> None: ...
 
-    async def delete_all(self, owner: bytes, now: int) -> list[str]: ...
+    async def create(self, news: list[New]) -> Sequence[Refusal | None]: ...
 
-    async def purge(self, now: int) -> Purged: ...
+    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]: ...
 
-    async def conversations(
-        self, owner: bytes, before: int, limit: int, now: int
-    ) -> list[Listed]: ...
+    async def purge(self, now: int) -> Purged:
+        """It also removes the rows of workers that have died."""
 
-    async def transcript(
-        self, owner: bytes, id: str, start: int, limit: int, now: int
-    ) -> Sequence[MessageRow] | None: ...
+    async def conversations(self, listing: Listing) -> Sequence[Listed]: ...
+
+    async def read_log(self, read: LogRead) -> Excerpt | None: ...
+
+    async def locate(self, id: str, alias: str) -> int | None: ...
+
+    async def read_metadata(self, subject: Subject) -> AnnotationRow | None: ...
+
+    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
+        """Raises `Locked` rather than wait for the row."""

@@ -1,7 +1,9 @@
 """The memory store."""
 
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
+from actors._durations import NEVER
 from actors.stores._memory.backend import Memory
 from actors.stores._protocol import Backend, Store
 
@@ -13,9 +15,15 @@ class MemoryStore(Store):
     """
 
     _durable = False
+    _lease = NEVER  # a worker cannot die without taking this store with it
 
     def __init__(self) -> None:
         self._backend = Memory()
 
-    def _open(self) -> AbstractAsyncContextManager[Backend]:
-        return nullcontext(self._backend)
+    @asynccontextmanager
+    async def _open(self, worker: str, on_news: Callable[[], None]) -> AsyncIterator[Backend]:
+        self._backend.arrive(worker, on_news)
+        try:
+            yield self._backend
+        finally:
+            await self._backend.depart(worker)

@@ -1,159 +1,214 @@
 """Conversations in this process's memory. No method suspends, so each is atomic."""
 
 import heapq
-from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 
-from actors._errors import ConversationBusy, ConversationUnavailable, TurnAborted
-from actors.stores._memory.record import Packed, Record, pack, unpack
+from actors._durations import NEVER, SECOND
+from actors._history.log.entries import ALIAS, METADATA, with_metadata
+from actors.stores._memory.conversation import Conversation, packed, unpacked
 from actors.stores._protocol import (
-    NEVER,
     PURGE_CHUNK,
-    Caps,
-    Change,
-    Entry,
-    Lease,
+    Annotation,
+    Excerpt,
+    Found,
+    Listed,
+    Listing,
+    LogRead,
+    New,
     Purged,
-    State,
-    Summary,
+    Refusal,
+    Step,
+    Subject,
 )
+from actors.stores._steps import is_stale, take, worker_of
 
 
 class Memory:
     def __init__(self) -> None:
-        self._records: dict[str, Record | Packed] = {}
-        self._owned: dict[str, tuple[str] | set[str]] = {}  # a set for one id costs 200 bytes
+        self._conversations: dict[str, Conversation | bytes] = {}
+        self._owned: dict[bytes, str | set[str]] = {}  # a set for one id costs 200 bytes
+        self._named: dict[tuple[bytes, bytes], str] = {}
         self._expiries: list[tuple[int, str]] = []  # a heap, corrected as entries come due
+        self._spared: list[tuple[int, str]] = []  # due, but with a turn running
         self._recency = count(1)
+        self._workers: dict[str, Callable[[], None]] = {}  # the live ones, and how to wake each
+        self._notices: dict[str, list[str]] = {}
 
-    async def create(self, owner: str, id: str, state: State, caps: Caps, now: int) -> None:
-        owned = self._owned.get(owner, ())
-        if refusal := caps.refusal(len(self._records), len(owned)):
-            raise refusal
-        self._records[id] = pack(Record(owner, now, now, next(self._recency), state))
-        if isinstance(owned, set):
-            owned.add(id)
-        else:
-            self._owned[owner] = {*owned, id} if owned else (id,)
-        if state.expires != NEVER:
-            heapq.heappush(self._expiries, (state.expires, id))
-
-    async def read(self, owner: str, id: str, cached: State | None, now: int) -> State:
-        return self._find(owner, id, now).state
-
-    async def claim(self, lease: Lease, now: int) -> bool:
-        record = self._find(lease.owner, lease.id, now)
-        if record.holder is not None or (record.line and record.line[0] is not lease):
-            if not lease.wait and record.holder is not None and record.holder.turn:
-                raise ConversationBusy("a turn is running")
-            if lease not in record.line:
-                record.line += (lease,)
-            return False
-        record.holder, record.line = lease, record.line[1:]
-        self._records[lease.id], lease.state = record, record.state
-        return True
-
-    async def commit(self, lease: Lease, change: Change, now: int) -> None:
-        record = self._find(lease.owner, lease.id, now)
-        if record.holder is not lease:  # in one process, the lease itself serves as the fence
-            raise TurnAborted("lease_lost")
-        if change.truncate is not None and record.archive:
-            del record.archive[bisect_left(record.archive, change.truncate, key=_position) :]
-        for entry in change.archived:
-            record.archive = record.archive or []
-            insort(record.archive, entry, key=_position)
-        if change.state.expires < record.state.expires:
-            heapq.heappush(self._expiries, (change.state.expires, lease.id))
-        record.state, record.holder = change.state, None
-        record.updated, record.recency = now, next(self._recency)
-
-    def release(self, lease: Lease) -> None:
-        record = self._records.get(lease.id)
-        if isinstance(record, Record) and record.holder is lease:
-            record.holder = None
-        elif isinstance(record, Record) and record.line:
-            record.line = tuple(other for other in record.line if other is not lease)
+    async def exchange(self, step: Step) -> Found | None:
+        row = self._find(step.owner, step.id, step.now)
+        if row is None:
+            return None
+        if step.notify:
+            self._notify(row.holder, step.id)
+        if step.expect is not None:
+            self._conversations[step.id] = row  # it may have been packed
+        swapped = take(step, row)
+        stored = None
+        if swapped and step.write is not None:
+            if step.write.expiry < row.expiry:
+                heapq.heappush(self._expiries, (step.write.expiry, step.id))
+            row.apply(step.write, next(self._recency))
+        elif step.known is not None and is_stale(step.known, row):
+            stored = row.load(step.known)
+        return Found(swapped, row.holder, swapped or self._alive(row.holder), row.waiting, stored)
 
     def rest(self, id: str) -> None:
-        record = self._records.get(id)
-        if isinstance(record, Record) and record.holder is None and not record.line:
-            self._records[id] = pack(record)
+        row = self._conversations.get(id)
+        if isinstance(row, Conversation) and not row.holder and not row.waiting:
+            self._conversations[id] = packed(row)
 
-    async def stop(self, owner: str, id: str, now: int) -> bool:
-        holder = self._find(owner, id, now).holder
-        return holder is not None and holder.revoke(TurnAborted("stopped"))
+    def arrive(self, worker: str, on_news: Callable[[], None]) -> None:
+        self._workers[worker] = on_news
 
-    async def delete(self, owner: str, id: str, now: int) -> None:
-        self._find(owner, id, now)
-        self._remove(id)
-        self._shed_expiries()
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
+        return self._notices.pop(worker, ())
 
-    async def delete_all(self, owner: str, now: int) -> list[str]:
-        owned = list(self._owned.get(owner, ()))
-        live = [id for id in owned if now < self._remove(id).state.expires]
-        self._shed_expiries()
-        return live
+    async def depart(self, worker: str) -> None:
+        self._workers.pop(worker, None)
+        self._notices.pop(worker, None)
+
+    async def create(self, new: New) -> Refusal | None:
+        owned = self._owned_by(new.owner)
+        if new.name is not None and (new.owner, new.name) in self._named:
+            return "name"
+        if new.max_per_owner is not None and len(owned) >= new.max_per_owner:
+            return "max_per_owner"
+        if new.max_conversations is not None and len(self._conversations) >= new.max_conversations:
+            return "max_conversations"
+
+        row = Conversation(new.owner, new.name, new.created, new.deadline)
+        row.apply(new.write, next(self._recency))
+        self._conversations[new.id] = packed(row)
+        if isinstance(owned, set):
+            owned.add(new.id)
+        else:
+            self._owned[new.owner] = {*owned, new.id} if owned else new.id
+        if new.name is not None:
+            self._named[new.owner, new.name] = new.id
+        if row.expiry != NEVER:
+            heapq.heappush(self._expiries, (row.expiry, new.id))
+        return None
+
+    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
+        wanted = list(self._owned_by(owner)) if id is None else [id]
+        available = [each for each in wanted if self._find(owner, each, now)]
+        for each in wanted if id is None else available:
+            self._remove(each)
+        # Deleted conversations would otherwise stay in the heap for their whole lifetime.
+        if len(self._expiries) > 2 * len(self._conversations):
+            self._expiries = [entry for entry in self._expiries if entry[1] in self._conversations]
+            heapq.heapify(self._expiries)
+        return available
 
     async def purge(self, now: int) -> Purged:
         heap, ids = self._expiries, []
-        for _ in range(PURGE_CHUNK):
-            if not heap or heap[0][0] > now:
-                break
+        while self._spared:
+            heapq.heappush(heap, self._spared.pop())
+        looked_at = 0
+        while heap and heap[0][0] <= now and looked_at - len(self._spared) < PURGE_CHUNK:
+            looked_at += 1
             _, id = heapq.heappop(heap)
-            if id not in self._records:
+            if (row := self._find(None, id, now)) is None:
                 continue
-            if (expires := unpack(self._records[id]).state.expires) > now:
-                heapq.heappush(heap, (expires, id))
+            if now < row.expiry:
+                heapq.heappush(heap, (row.expiry, id))
+            elif self._available(row, now):
+                self._spared.append((row.expiry, id))
             else:
                 self._remove(id)
                 ids.append(id)
-        return Purged(ids, heap[0][0] if heap else NEVER)
+        soonest = max(now, heap[0][0]) if heap else NEVER
+        return Purged(ids, min(soonest, now + SECOND) if self._spared else soonest)
 
-    async def conversations(self, owner: str, before: int, limit: int, now: int) -> list[Summary]:
+    async def conversations(self, listing: Listing) -> Sequence[Listed]:
+        ids: Iterable[str] = self._owned_by(listing.owner)
+        if listing.id is not None:
+            ids = [listing.id]
+        elif listing.name is not None:
+            ids = [self._named.get((listing.owner, listing.name), "")]
         found = (
-            Summary(id, r.created, r.updated, r.state.expires, r.state.metadata, r.recency)
-            for id in self._owned.get(owner, ())
-            if (r := unpack(self._records[id])).recency < before and now < r.state.expires
+            self._listed(id, row)
+            for id in ids
+            if (row := self._find(listing.owner, id, listing.now)) and row.recency < listing.before
         )
-        return heapq.nlargest(limit, found, key=lambda summary: summary.recency)
+        return heapq.nlargest(listing.limit, found, key=lambda listed: listed.recency)
 
-    async def transcript(
-        self, owner: str, id: str, start: int, limit: int, now: int
-    ) -> list[Entry]:
-        record = self._find(owner, id, now)
-        archive, state = record.archive or [], record.state
-        first = bisect_left(archive, start, key=_position)
-        remembered = [
-            (message, stamp)
-            for message, stamp in zip(state.messages, state.stamps, strict=True)
-            if start <= stamp[0] == stamp[2]
-        ]
-        return sorted(archive[first : first + limit] + remembered, key=_position)[:limit]
+    def _listed(self, id: str, row: Conversation) -> Listed:
+        holder = row.holder if self._alive(row.holder) else ""
+        times = row.created, row.updated, row.expiry
+        return Listed(id, row.name, *times, row.recency, holder, row.metadata)
 
-    def _find(self, owner: str, id: str, now: int) -> Record:
-        record = self._records.get(id)
-        if isinstance(record, tuple):
-            record = unpack(record)
-        if record is None or record.owner != owner or now >= record.state.expires:
-            raise ConversationUnavailable
-        return record
+    async def read_log(self, read: LogRead) -> Excerpt | None:
+        row = self._find(read.owner, read.id, read.now)
+        if row is None:
+            return None
+        messages = [e for stretch in read.stretches for e in row.said_in(stretch, read.backwards)]
+        outline = None if read.generation == row.generation else row.outline
+        return Excerpt(row.generation, row.next_position, outline, messages)
 
-    def _remove(self, id: str) -> Record:
-        record = unpack(self._records.pop(id))
-        if isinstance(owned := self._owned[record.owner], set) and len(owned) > 1:
+    async def locate(self, id: str, alias: str) -> int | None:
+        row = self._find(None, id, 0)
+        return row.locate(alias) if row else None
+
+    async def read_metadata(self, subject: Subject) -> Annotation | None:
+        row = self._find(subject.owner, subject.id, subject.now)
+        if row is None:
+            return None
+        if subject.position is None:
+            return Annotation(row.metadata_version, row.metadata, None)
+        if (index := row.index_of(subject.position)) is None:
+            return Annotation(row.generation, None, None)
+        entry = row.log[index]
+        return Annotation(row.generation, (entry[METADATA] or "").encode(), entry[ALIAS])
+
+    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
+        row = self._find(subject.owner, subject.id, subject.now)
+        if row is None:
+            return False
+        if subject.position is None:
+            if row.metadata_version != version:
+                return False
+            row.metadata, row.metadata_version = metadata, version + 1
+        else:
+            index = row.index_of(subject.position)
+            if index is None or row.generation != version:
+                return False
+            row.log[index] = with_metadata(row.log[index], metadata.decode() or None)
+            row.generation += 1
+        if isinstance(self._conversations[subject.id], bytes):
+            self._conversations[subject.id] = packed(row)
+        return True
+
+    def _find(self, owner: bytes | None, id: str, now: int) -> Conversation | None:
+        row = self._conversations.get(id)
+        if isinstance(row, bytes):
+            row = unpacked(row)
+        if row is None or owner is None:
+            return row
+        return row if row.owner == owner and self._available(row, now) else None
+
+    def _available(self, row: Conversation, now: int) -> bool:
+        return now < row.expiry or (now < row.deadline and self._alive(row.holder))
+
+    def _alive(self, holder: str) -> bool:
+        return worker_of(holder) in self._workers
+
+    def _notify(self, holder: str, id: str) -> None:
+        if wake := self._workers.get(worker_of(holder)):
+            self._notices.setdefault(worker_of(holder), []).append(id)
+            wake()
+
+    def _owned_by(self, owner: bytes) -> set[str] | tuple[str, ...]:
+        owned = self._owned.get(owner, ())
+        return (owned,) if isinstance(owned, str) else owned
+
+    def _remove(self, id: str) -> None:
+        row = unpacked(self._conversations.pop(id))
+        if isinstance(owned := self._owned[row.owner], set) and len(owned) > 1:
             owned.remove(id)
         else:
-            del self._owned[record.owner]
-        if record.holder is not None:
-            record.holder.revoke(ConversationUnavailable())
-        return record
-
-    def _shed_expiries(self) -> None:
-        """Deleted conversations would otherwise stay in the heap for their whole lifetime."""
-        if len(self._expiries) > 2 * len(self._records):
-            self._expiries = [entry for entry in self._expiries if entry[1] in self._records]
-            heapq.heapify(self._expiries)
-
-
-def _position(entry: Entry) -> int:
-    return entry[1][0]
+            del self._owned[row.owner]
+        if row.name is not None:
+            del self._named[row.owner, row.name]
+        self._notify(row.holder, id)

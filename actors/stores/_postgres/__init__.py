@@ -1,15 +1,14 @@
 """The PostgreSQL store. Its driver is imported only when one is made."""
 
-import re
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 from actors._durations import Duration, nanoseconds
 from actors._extras import needs_extra
 from actors.stores._durable.backend import open_backend
 from actors.stores._durable.cipher import Cipher, Keys
+from actors.stores._postgres.address import address_of
 from actors.stores._protocol import Backend, Store
-
-_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")  # SQLAlchemy's URLs name a driver
 
 
 class PostgresStore(Store):
@@ -19,7 +18,7 @@ class PostgresStore(Store):
     It needs asyncio or uvloop, and opens at most five connections.
 
     Raises `ValueError` for a bad argument and `ImportError` without the `postgres` extra. It
-    connects, and creates its tables if need be, when a supervisor is entered.
+    connects, and creates or migrates its tables if need be, when a supervisor is entered.
     """
 
     _durable = True
@@ -29,12 +28,12 @@ class PostgresStore(Store):
     ) -> None:
         with needs_extra("postgres"):
             from actors.stores._postgres.database import Postgres
-        if not isinstance(dsn, str) or not _SCHEME.match(dsn.strip()):
-            raise ValueError("dsn must be a URL such as postgresql://user@host/database")
         self._database = Postgres
-        self._dsn = _SCHEME.sub("postgresql://", dsn.strip(), count=1)
+        self._address = address_of(dsn)
         self._lease = nanoseconds("lease", lease)
         self._cipher = Cipher(encryption_keys)
 
-    def _open(self) -> AbstractAsyncContextManager[Backend]:
-        return open_backend(self._database(self._dsn), self._cipher, self._lease)
+    def _open(
+        self, worker: str, on_news: Callable[[], None]
+    ) -> AbstractAsyncContextManager[Backend]:
+        return open_backend(self._database(self._address), self._cipher)

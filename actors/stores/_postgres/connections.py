@@ -1,6 +1,7 @@
 """Connections to PostgreSQL, made on demand and dropped at the first doubt, and their errors."""
 
 import asyncio
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -9,7 +10,8 @@ import anyio
 import asyncpg
 
 from actors._errors import CommitUnknown, StoreError
-from actors.stores._durable.database import Unreachable
+from actors.stores._postgres.address import Address
+from actors.stores._protocol import Unreachable
 
 T = TypeVar("T")
 
@@ -18,7 +20,7 @@ _ATTEMPTS = 50
 _COLLISIONS = {"40001", "40P01"}  # where the default isolation is stricter, or deletes deadlock
 _GONE = ("08", "57P")
 _CAUSES = {
-    "28000": "the server refused the user",
+    "28000": "the server refused the user, or requires TLS (see its pg_hba.conf, and sslmode)",
     "28P01": "the server refused the user or password",
     "3D000": "the database does not exist",
     "3F000": "there is no schema to create the tables in",
@@ -27,70 +29,110 @@ _CAUSES = {
     "42703": "a table named actors_... exists, and is not a conversation-actors table",
     "53100": "the server's disk is full",
     "53300": "the server has too many connections",
+    "55P03": "another transaction keeps the tables locked",
     "57P03": "the server is starting or stopping",
+}
+_CAUSES_ON_CONNECTING = _CAUSES | {
+    "08P01": "the server or its pooler refused the database, the user or a parameter in the URL",
+    "22023": "the server refused the value of a parameter in the URL",
+    "42501": "permission to connect to the database was denied",
+    "42704": "the URL has a parameter that neither asyncpg nor the server knows",
 }
 
 
-class Connections:
-    """There are never more than callers at one time, and the only callers are the batchers."""
+class Connection:
+    def __init__(self, db: Any) -> None:
+        self.db = db
+        self._statements: dict[str, Any] = {}
 
-    def __init__(self, dsn: str) -> None:
-        self._dsn = dsn
-        self._idle: list[Any] = []
+    async def fetch(self, sql: str, values: tuple[object, ...]) -> list[Any]:
+        """One round trip, once this connection has learnt the statement's types.
 
-    async def fetch(self, sql: str, *values: object, writes: bool = False) -> list[Any]:
-        rows: list[Any] = await self.run(lambda db: db.fetch(sql, *values), writes=writes)
+        The statement has no name, so asyncpg sends its text along each time. Nothing is left on
+        the server, which behind PgBouncer may be another for each transaction.
+        """
+        if sql not in self._statements:
+            self._statements[sql] = await self.db.prepare(sql)
+        rows: list[Any] = await self._statements[sql].fetch(*values)
         return rows
 
-    async def run(self, work: Callable[[Any], Awaitable[T]], *, writes: bool) -> T:
-        for _ in range(_ATTEMPTS):
-            db = await self._take()
-            try:
-                with anyio.fail_after(_TIMEOUT_SECONDS):
-                    result = await work(db)
-            except BaseException as error:
-                if isinstance(error, StoreError) or not isinstance(error, Exception):
-                    db.terminate()
-                    raise
-                self._idle.append(db)
-                failure = _explain(error, writes)
-                if _state(error) not in _COLLISIONS:
-                    break
-            else:
-                self._idle.append(db)
-                return result
+
+class Connections:
+    """A pool that makes its callers wait once `size` connections are in use."""
+
+    def __init__(self, address: Address, size: int) -> None:
+        self._address = address
+        self._idle: list[Connection] = []
+        self._room = anyio.Semaphore(size, fast_acquire=True)
+
+    async def fetch(self, sql: str, *values: object, writes: bool = False) -> list[Any]:
+        return await self.run(lambda connection: connection.fetch(sql, values), writes=writes)
+
+    async def run(
+        self,
+        work: Callable[[Connection], Awaitable[T]],
+        *,
+        writes: bool,
+        seconds: float = _TIMEOUT_SECONDS,
+    ) -> T:
+        async with self._room:
+            for _ in range(_ATTEMPTS):
+                connection = await self._take()
+                try:
+                    async with asyncio.timeout(seconds):
+                        result = await work(connection)
+                except BaseException as error:
+                    if isinstance(error, StoreError) or not isinstance(error, Exception):
+                        connection.db.terminate()
+                        raise
+                    self._idle.append(connection)
+                    failure = _explain(error, writes)
+                    if _state(error) not in _COLLISIONS:
+                        break
+                else:
+                    self._idle.append(connection)
+                    return result
         if isinstance(failure, Unreachable | CommitUnknown):
             await self.close(politely=False)  # this one, and the others to the same server
         raise failure  # out here it has no context, and the server's text can quote a row
 
     async def close(self, *, politely: bool = True) -> None:
         idle, self._idle = self._idle, []
-        for db in idle:
+        for connection in idle:
             if politely:
                 with anyio.move_on_after(0.2), suppress(Exception):
-                    await db.close()
-            db.terminate()
+                    await connection.db.close()
+            connection.db.terminate()
 
-    async def _take(self) -> Any:
+    async def _take(self) -> Connection:
         while self._idle:
-            if not (db := self._idle.pop()).is_closed():
-                return db
+            if not (connection := self._idle.pop()).db.is_closed():
+                return connection
+        url, timeout = self._address.url, self._address.connect_timeout
         try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            raise StoreError("PostgresStore needs asyncio or uvloop") from None
-        try:
-            # No statement cache, because behind PgBouncer each transaction may get another server.
-            return await asyncpg.connect(
-                self._dsn, statement_cache_size=0, timeout=_TIMEOUT_SECONDS
-            )
-        except ValueError:
-            cause = "the URL is not valid; percent-encode any special character in the password"
+            return Connection(await asyncpg.connect(url, statement_cache_size=0, timeout=timeout))
         except Exception as error:
-            cause = _CAUSES.get(
-                _state(error), f"the server is unreachable ({type(error).__name__})"
-            )
+            cause = _why_it_would_not_connect(error)
         raise Unreachable(f"cannot connect to PostgreSQL: {cause}")
+
+
+def _why_it_would_not_connect(error: Exception) -> str:
+    name = type(error).__name__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"TLS failed, since the certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed ({error.reason or name})"
+    if "rejected SSL" in str(error):
+        return "the URL requires TLS, and the server does not offer it"
+    if "root certificate" in str(error):
+        return "TLS needs a root certificate to verify the server: give sslrootcert in the URL"
+    if isinstance(error, FileNotFoundError | PermissionError):
+        return f"a TLS file or a socket that the URL names cannot be opened ({name})"
+    if isinstance(error, ValueError):
+        return "the URL is not valid; percent-encode any special character in the password"
+    if state := _state(error):
+        return f"{_CAUSES_ON_CONNECTING.get(state, name)} (SQLSTATE {state})"
+    return f"the server is unreachable ({name})"
 
 
 def _state(error: Exception) -> str:

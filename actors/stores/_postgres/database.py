@@ -1,151 +1,179 @@
-"""The SQL for PostgreSQL. A save succeeds only for rows whose `revision` is as it was loaded."""
+"""The `Database` for PostgreSQL. Each call is one statement, and so one round trip."""
 
+import asyncio
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any
 
 import anyio
 
-from actors.stores._durable.database import RETRY, Listed, New, Stored, Wanted, check_format
-from actors.stores._durable.rows import UNCHANGED, MessageRow, Row, Step, decide
+from actors._durations import NEVER, SECOND
+from actors._errors import StoreError
+from actors.stores._durable.database import LOCKED, AnnotationRow
+from actors.stores._postgres import schema
+from actors.stores._postgres.address import Address
 from actors.stores._postgres.connections import Connections
-from actors.stores._protocol import NEVER, PURGE_CHUNK, Purged
+from actors.stores._protocol import (
+    PURGE_CHUNK,
+    Excerpt,
+    Found,
+    Head,
+    Listed,
+    Listing,
+    Locked,
+    LogRead,
+    New,
+    Purged,
+    Refusal,
+    Step,
+    Stored,
+    Subject,
+)
 
-_SCHEMA = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
-_SCHEMA_LOCK = int.from_bytes(b"CvActors")
+_MIGRATION_SECONDS = 600
 
-# Not now(), which stands still for a whole transaction.
-_LOAD = """
-SELECT id::text, owner, expires, version, fence, holder, until, hold, line, committed, revision,
-    (SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint * 1000) AS clock
-FROM actors_conversations WHERE id = ANY ($1::uuid[])
+_EXCHANGE = "SELECT * FROM actors_exchange($1)"
+_IN_TIME = "actors_in_time($1, expiry, deadline, holder)"
+_AVAILABLE = f"owner = $2 AND id = $3 AND {_IN_TIME}"
+_HEARTBEAT = f"""
+WITH beat AS (
+    INSERT INTO actors_workers VALUES ($1, actors_clock() + least($2, {NEVER // 2}))
+    ON CONFLICT (id) DO UPDATE SET until = excluded.until
+)
+DELETE FROM actors_notices WHERE worker = $1 RETURNING conversation::text
 """
-_SAVE = f"SELECT actors_save({', '.join(f'${n}' for n in range(1, 24))})::text[]"
-_READ = """
-SELECT w.n, c.deadline, c.expires, c.version, c.next_position, c.remembered, c.keys,
-    CASE WHEN c.version <> w.version THEN c.metadata END,
-    ARRAY(SELECT (position, time, origin, body) FROM actors_remembered(c.id, c.remembered, w.since))
-FROM unnest($1::uuid[], $2::bytea[], $3::bigint[], $4::bigint[])
-    WITH ORDINALITY AS w (id, owner, version, since, n)
-JOIN actors_conversations c ON c.id = w.id AND c.owner = w.owner
-"""
-_PURGE = """
-WITH purged AS (
+_PURGE = f"""
+WITH dead AS (
+    DELETE FROM actors_workers WHERE id = ANY (ARRAY(
+        SELECT id FROM actors_workers WHERE until <= actors_clock() FOR UPDATE SKIP LOCKED
+    ))
+), unread AS (
+    DELETE FROM actors_notices WHERE worker NOT IN (SELECT id FROM actors_workers)
+), purged AS (
     DELETE FROM actors_conversations WHERE id = ANY (ARRAY(
-        SELECT id FROM actors_conversations WHERE expires <= $1 ORDER BY expires, id LIMIT $2
-        FOR UPDATE SKIP LOCKED
+        SELECT id FROM actors_conversations WHERE expiry <= $1 AND NOT {_IN_TIME}
+        ORDER BY expiry LIMIT $2 FOR UPDATE SKIP LOCKED
     )) RETURNING id
 )
 SELECT ARRAY(SELECT id::text FROM purged), (
-    SELECT expires FROM actors_conversations WHERE id NOT IN (SELECT id FROM purged)
-    ORDER BY expires LIMIT 1
-)
+    SELECT expiry FROM actors_conversations
+    WHERE id NOT IN (SELECT id FROM purged) AND (expiry > $1 OR NOT {_IN_TIME})
+    ORDER BY expiry LIMIT 1
+), EXISTS (SELECT FROM actors_conversations WHERE expiry <= $1 AND {_IN_TIME})
 """
-_TRANSCRIPT = """
-SELECT ARRAY(
-    SELECT (position, time, origin, body) FROM actors_messages
-    WHERE conversation = $1 AND position >= $4 AND (origin = position) IS TRUE
-    ORDER BY position LIMIT $5
-) FROM actors_conversations WHERE id = $1 AND owner = $2 AND expires > $3
+_LIST = f"""
+SELECT id::text, name, created, updated, expiry, recency,
+    CASE WHEN actors_alive(holder) THEN holder ELSE '' END, metadata
+FROM actors_conversations WHERE owner = $2 AND recency < $3 AND {_IN_TIME} {{also}}
+ORDER BY recency DESC LIMIT $4
+"""
+_READ_LOG = f"""
+SELECT generation, next_position, CASE WHEN generation <> $4 THEN
+    coalesce((SELECT outline FROM actors_outlines WHERE conversation = id), '')
+END, actors_said(id, $5, $6) FROM actors_conversations WHERE {_AVAILABLE}
+"""
+_CONVERSATION_METADATA = f"""
+SELECT metadata_version, NULL, metadata, NULL FROM actors_conversations WHERE {_AVAILABLE}
+"""
+_MESSAGE_METADATA = f"""
+SELECT generation, alias, m.metadata, CASE WHEN m.metadata IS NULL THEN body END
+FROM actors_conversations LEFT JOIN actors_messages m ON conversation = id AND position = $4
+WHERE {_AVAILABLE}
 """
 
 
 class Postgres:
-    def __init__(self, dsn: str) -> None:
-        self._connections = Connections(dsn)
-        self._fetch = self._connections.fetch
+    def __init__(self, address: Address) -> None:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            raise StoreError("PostgresStore needs asyncio or uvloop") from None
+        # Turns and the heartbeat each have a connection of their own, and never wait for one.
+        self._steps, self._beats = Connections(address, 1), Connections(address, 1)
+        self._others = Connections(address, 3)
+        self._fetch = self._others.fetch
 
     async def open(self) -> None:
-        await self._connections.run(_prepare, writes=False)
+        await self._steps.run(schema.prepare, writes=False, seconds=_MIGRATION_SECONDS)
+        await self.exchange([])  # so that the first turn does not pay for learning the types
 
-    def hurry(self) -> None:
+    def stop_waiting(self) -> None:
         """Cancellation is enough."""
 
     async def close(self) -> None:
-        await self._connections.close()
+        for connections in self._steps, self._beats, self._others:
+            await connections.close()
 
-    async def exchange(self, steps: list[Step]) -> list[object]:
-        found = await self._fetch(_LOAD, [step.id for step in steps])
-        rows = {record["id"]: Row(*record[:-2]) for record in found}
-        results = decide(steps, rows, found[0]["clock"] if found else 0)
-        changed = [row for row in rows.values() if row.changed]
-        if not changed:
-            return results
-        skipped = await self._save(changed, {record["id"]: record["revision"] for record in found})
-        return [RETRY if s.id in skipped else r for s, r in zip(steps, results, strict=True)]
+    async def exchange(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
+        return [_found(*row) for row in await self._steps.fetch(_EXCHANGE, steps, writes=True)]
 
-    async def _save(self, rows: list[Row], revisions: dict[str, int]) -> set[str]:
-        updates = [
-            (
-                r.id,
-                revisions[r.id],
-                r.version,
-                *r.lease(),
-                *(r.content.columns if r.content else UNCHANGED),
-            )
-            for r in rows
-        ]
-        erased = [(r.id, *span) for r in rows if r.content for span in r.content.erased]
-        inserted = [(r.id, *message) for r in rows if r.content for message in r.content.inserted]
-        columns = *_columns(updates, 15), *_columns(erased, 3), *_columns(inserted, 5)
-        [(skipped,)] = await self._fetch(_SAVE, *columns, writes=True)
-        return set(skipped)
+    async def look(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
+        return [_found(*row) for row in await self._fetch(_EXCHANGE, steps)]
 
-    async def create(self, news: list[New]) -> Sequence[object]:
-        caps = news[0].caps  # a backend serves one supervisor
-        sql = "SELECT * FROM actors_create($1, $2, $3, $4, $5, $6, $7, $8)"
-        limits = [None if cap is None else min(cap, NEVER) for cap in caps]
-        *columns, _ = _columns(news, len(New._fields))
-        counts = await self._fetch(sql, *columns, *limits, writes=True)
-        return [caps.refusal(total, owned) for total, owned in counts]
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
+        return [id for (id,) in await self._beats.fetch(_HEARTBEAT, worker, lease)]
 
-    async def read(self, wanted: list[Wanted]) -> Sequence[Stored | None]:
-        records = await self._fetch(_READ, *_columns(wanted, 4))
-        found = {n: Stored(*values) for n, *values in records}
-        return [found.get(n) for n in range(1, len(wanted) + 1)]
+    async def depart(self, worker: str) -> None:
+        await self._beats.fetch("DELETE FROM actors_workers WHERE id = $1", worker)
 
-    async def delete(self, owner: bytes, id: str, now: int) -> bool:
-        sql = "DELETE FROM actors_conversations WHERE id = $1 AND owner = $2 AND expires > $3"
-        return bool(await self._fetch(f"{sql} RETURNING 1", id, owner, now, writes=True))
+    async def create(self, news: list[New]) -> Sequence[Refusal | None]:
+        rows = await self._fetch("SELECT * FROM actors_create($1)", news, writes=True)
+        return [refusal for (refusal,) in rows]
 
-    async def delete_all(self, owner: bytes, now: int) -> list[str]:
-        sql = "DELETE FROM actors_conversations WHERE owner = $1 RETURNING id::text, expires"
-        return [id for id, expires in await self._fetch(sql, owner, writes=True) if expires > now]
+    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
+        which, values = ("owner = $2", [owner]) if id is None else (_AVAILABLE, [owner, id])
+        sql = f"DELETE FROM actors_conversations WHERE {which} RETURNING id::text, {_IN_TIME}"
+        rows = await self._fetch(sql, now, *values, writes=True)
+        return [id for id, available in rows if available]
 
     async def purge(self, now: int) -> Purged:
         for _ in range(10):
-            [(ids, next_expiry)] = await self._fetch(_PURGE, now, PURGE_CHUNK, writes=True)
-            if ids or (next_expiry or NEVER) > now:
-                return Purged(ids, next_expiry or NEVER)
+            [(ids, soonest, spared)] = await self._fetch(_PURGE, now, PURGE_CHUNK, writes=True)
+            soonest = min(NEVER if soonest is None else soonest, now + SECOND if spared else NEVER)
+            if ids or soonest > now:
+                return Purged(ids, max(soonest, now))
             await anyio.sleep(0.02)  # what is due is locked, most likely by another worker's purge
         return Purged([], now + 1)
 
-    async def conversations(self, owner: bytes, before: int, limit: int, now: int) -> list[Listed]:
-        sql = (
-            "SELECT id::text, created, updated, expires, metadata, recency"
-            " FROM actors_conversations WHERE owner = $1 AND recency < $2 AND expires > $3"
-            " ORDER BY recency DESC LIMIT $4"
-        )
-        return [Listed(*record) for record in await self._fetch(sql, owner, before, now, limit)]
+    async def conversations(self, listing: Listing) -> Sequence[Listed]:
+        values: list[object] = [listing.now, listing.owner, listing.before, listing.limit]
+        also = ""
+        if only := listing.id or listing.name:
+            also = "AND id = $5" if listing.id else "AND name = $5"
+            values.append(only)
+        return [Listed(*row) for row in await self._fetch(_LIST.format(also=also), *values)]
 
-    async def transcript(
-        self, owner: bytes, id: str, start: int, limit: int, now: int
-    ) -> Sequence[MessageRow] | None:
-        found = await self._fetch(_TRANSCRIPT, id, owner, now, start, limit)
-        return list(found[0][0]) if found else None
+    async def read_log(self, read: LogRead) -> Excerpt | None:
+        values = read.now, read.owner, read.id, read.generation, list(read.stretches)
+        found = await self._fetch(_READ_LOG, *values, read.backwards)
+        return Excerpt(*found[0]) if found else None
+
+    async def locate(self, id: str, alias: str) -> int | None:
+        sql = "SELECT position FROM actors_messages WHERE conversation = $1 AND alias = $2"
+        found = await self._fetch(sql, id, alias)
+        return found[0][0] if found else None
+
+    async def read_metadata(self, subject: Subject) -> AnnotationRow | None:
+        values = subject.now, subject.owner, subject.id
+        if subject.position is None:
+            found = await self._fetch(_CONVERSATION_METADATA, *values)
+        else:
+            found = await self._fetch(_MESSAGE_METADATA, *values, subject.position)
+        return AnnotationRow(*found[0]) if found else None
+
+    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
+        sql = "SELECT actors_annotate($1, $2, $3, $4, $5, $6)"
+        [(written,)] = await self._fetch(sql, *subject, version, metadata, writes=True)
+        if written is None:
+            raise Locked(*LOCKED.args)
+        return bool(written)
 
 
-async def _prepare(db: Any) -> None:
-    # The lock is the transaction's, since PgBouncer would share a session's between clients.
-    async with db.transaction(isolation="read_committed"):
-        await db.execute(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
-        exists = await db.fetchval(
-            "SELECT 1 FROM pg_class WHERE relname = 'actors_store' AND pg_table_is_visible(oid)"
-        )
-        if not exists:
-            await db.execute(_SCHEMA)
-        check_format(await db.fetchval("SELECT format FROM actors_store"))
-
-
-def _columns(rows: Sequence[tuple[Any, ...]], width: int) -> list[list[Any]]:
-    return [list(column) for column in zip(*rows, strict=True)] or [[]] * width
+def _found(
+    outcome: str, swapped: bool, holder: str, alive: bool, waiting: list[str], stored: Any
+) -> Found | Locked | None:
+    if outcome != "found":
+        return LOCKED if outcome == "locked" else None
+    if stored is not None:
+        head, *rest = stored
+        stored = Stored(Head(*head), *rest)
+    return Found(swapped, holder, alive, waiting, stored)

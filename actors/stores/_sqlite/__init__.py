@@ -1,11 +1,11 @@
-"""The SQLite store. Its driver is imported only when one is made."""
+"""The SQLite store."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from actors._durations import Duration, nanoseconds
-from actors._extras import needs_extra
 from actors.stores._durable.backend import open_backend
 from actors.stores._durable.cipher import Cipher, Keys
 from actors.stores._protocol import Backend, Store
@@ -17,8 +17,8 @@ class SQLiteStore(Store):
     `lease` is the longest that a dead process can hold a conversation. With `encryption_keys`
     (32 bytes each, raw or in base64), the first encrypts and any may decrypt.
 
-    Raises `ValueError` for a bad argument and `ImportError` without the `sqlite` extra. The file
-    is opened, and created if need be, when a supervisor is entered.
+    Raises `ValueError` for a bad argument. The file is opened, and created or migrated if need
+    be, when a supervisor is entered.
     """
 
     _durable = True
@@ -30,14 +30,15 @@ class SQLiteStore(Store):
         lease: Duration = 15,
         encryption_keys: Keys | None = None,
     ) -> None:
-        with needs_extra("sqlite"):
-            from actors.stores._sqlite.database import SQLite
         if os.fspath(path) in ("", ":memory:") or "://" in os.fspath(path):
             raise ValueError("path must name a file; for no file, use MemoryStore")
-        self._database = SQLite
         self._path = Path(path).expanduser().absolute()
         self._lease = nanoseconds("lease", lease)
         self._cipher = Cipher(encryption_keys)
 
-    def _open(self) -> AbstractAsyncContextManager[Backend]:
-        return open_backend(self._database(self._path), self._cipher, self._lease)
+    def _open(
+        self, worker: str, on_news: Callable[[], None]
+    ) -> AbstractAsyncContextManager[Backend]:
+        from actors.stores._sqlite.database import SQLite  # some Pythons are built without sqlite3
+
+        return open_backend(SQLite(self._path), self._cipher)

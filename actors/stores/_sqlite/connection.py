@@ -1,30 +1,37 @@
-"""One SQLite connection, used from worker threads: transactions, lock waits and errors."""
+"""One SQLite connection and the thread that uses it: transactions, lock waits and errors.
 
+It is the standard library's SQLite, because that is the copy that applications use. Two copies in
+one process cannot see each other's locks.
+"""
+
+import os
 import random
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TypeVar
-
-import anyio
-import apsw
+from queue import SimpleQueue
+from typing import Any, Literal, TypeVar
 
 from actors._errors import CommitUnknown, StoreError
-from actors.stores._durable.database import Unreachable
+from actors._runtime import Waiter, current_runtime, wake
+from actors.stores._protocol import Unreachable
 
 T = TypeVar("T")
+Work = Callable[[sqlite3.Connection], T]
 # A "lease" write is not flushed: a power cut that loses it also ends whoever held the lease.
 Access = Literal["read", "lease", "write", "bare"]
 
-_CAUSES: dict[type[Exception], str] = {
-    apsw.FullError: "the disk is full",
-    apsw.ReadOnlyError: "the file or its folder is read-only",
-    apsw.NotADBError: "the file is not a conversation-actors database, or any SQLite database",
-    apsw.CorruptError: "the file is damaged",
-    apsw.IOError: "the disk is full, or failed with an I/O error",
-    apsw.CantOpenError: "the path is a folder, or its folder is missing or read-only",
+_LOG_BYTES = 4 * 2**20
+_CAUSES = {
+    sqlite3.SQLITE_FULL: "the disk is full",
+    sqlite3.SQLITE_READONLY: "the file, its -wal or -shm file, or its folder is read-only",
+    sqlite3.SQLITE_NOTADB: "the file is not a conversation-actors database, or any SQLite database",
+    sqlite3.SQLITE_CORRUPT: "the file is damaged",
+    sqlite3.SQLITE_IOERR: "the disk is full, or failed with an I/O error",
+    sqlite3.SQLITE_CANTOPEN: "the path is a folder, or its folder is missing or read-only",
 }
 
 
@@ -32,68 +39,111 @@ class Connection:
     def __init__(self, path: Path) -> None:
         self.patience = 10.0  # seconds to wait for another process's lock
         self._path = path
-        self._db: apsw.Connection | None = None
-        self._limiter = anyio.CapacityLimiter(1)
-        self._in_use = threading.Lock()  # a thread outlives a cancelled call, unlike the limiter
-        self._began = 0.0
+        self._log = f"{os.path.realpath(path)}-wal"
+        self._runtime = current_runtime()
+        self._jobs: SimpleQueue[tuple[Access, Work[Any] | None, Waiter]] = SimpleQueue()
+        self._db: sqlite3.Connection | None = None
+        self._checkpointer: sqlite3.Connection | None = None
         self._flushing: bool | None = None
+        self._committing = False
+        threading.Thread(target=self._serve, name="actors SQLite", daemon=True).start()
 
-    async def run(self, access: Access, work: Callable[[apsw.Connection], T]) -> T:
+    async def run(self, access: Access, work: Work[T]) -> T:
         """Do `work` in one transaction, or in none if `access` is "bare"."""
-        return await anyio.to_thread.run_sync(self._run, access, work, limiter=self._limiter)
+        waiter = self._runtime.waiter()
+        self._jobs.put((access, work, waiter))
+        result: T = await waiter
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     async def close(self) -> None:
-        if self._db is not None:
-            await self.run("bare", lambda db: db.close())
-            self._db = None
+        waiter = self._runtime.waiter()
+        self._jobs.put(("bare", None, waiter))
+        await waiter
 
-    def keep_waiting(self, attempts: int = 0) -> bool:
-        # SQLite's own handler backs off to 100 ms, which lets a busy process starve the rest.
-        time.sleep(random.uniform(0.0002, 0.002))
-        return time.monotonic() - self._began < self.patience
+    def _serve(self) -> None:
+        while True:
+            access, work, waiter = self._jobs.get()
+            if work is None:
+                break
+            self._answer(waiter, self._persist(access, work))
+            del work  # or an idle thread would pin the last messages that it wrote
+            if access in ("lease", "write"):
+                with suppress(sqlite3.Error, OSError):  # the next write will try again
+                    self._checkpoint_if_due()
+        for db in self._checkpointer, self._db:
+            if db is not None:
+                db.close()
+        self._answer(waiter, None)
 
-    def _run(self, access: Access, work: Callable[[apsw.Connection], T]) -> T:
-        committing = False
-        with self._in_use:
-            self._began = time.monotonic()
+    def _answer(self, waiter: Waiter, result: object) -> None:
+        with suppress(RuntimeError):  # the loop has been closed
+            self._runtime.call_from_thread(wake, waiter, result)
+
+    def _persist(self, access: Access, work: Work[T]) -> T | Exception:
+        began = time.monotonic()
+        while True:
             try:
-                db = self._db or self._connect()
-                self._begin(db, access)
-                result = work(db)
-                if access != "bare":
-                    committing = access != "read"
-                    db.execute("COMMIT")
-                return result
-            except apsw.Error as error:
-                failure = self._explain(error, committing)
-            finally:
-                with suppress(apsw.Error):
-                    if self._db is not None and self._db.in_transaction:
-                        self._db.execute("ROLLBACK")
-        raise failure  # out here it has no context, and SQLite's text can quote a row
+                return self._transact(access, work)
+            except sqlite3.Error as error:
+                failure = self._explain(error)  # not chained, since SQLite's text can quote a row
+            except Exception as error:
+                return error
+            if not isinstance(failure, Unreachable) or time.monotonic() - began >= self.patience:
+                return failure
+            # SQLite's own wait backs off to 100 ms, which lets a busy process starve the rest.
+            time.sleep(random.uniform(0.0002, 0.002))
 
-    def _connect(self) -> apsw.Connection:
-        db = self._db = apsw.Connection(str(self._path))
-        db.set_busy_handler(self.keep_waiting)
-        db.pragma("secure_delete", "ON")
-        db.pragma("journal_size_limit", 2**24)
-        db.pragma("temp_store", "MEMORY")  # or statement journals would put text in other files
+    def _transact(self, access: Access, work: Work[T]) -> T:
+        self._committing = False
+        db = self._db = self._db or self._connect()
+        if access == "bare":
+            return work(db)
+        if access != "read" and self._flushing != (access == "write"):
+            db.execute(f"PRAGMA synchronous = {'FULL' if access == 'write' else 'NORMAL'}")
+            self._flushing = access == "write"
+        db.execute("BEGIN" if access == "read" else "BEGIN IMMEDIATE")
+        try:
+            result = work(db)
+            self._committing = access != "read"
+            db.execute("COMMIT")
+            return result
+        finally:
+            with suppress(sqlite3.Error):
+                db.rollback()
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self._path, timeout=0, isolation_level=None)
+        db.execute("PRAGMA secure_delete = ON")
+        db.execute("PRAGMA fullfsync = ON")  # on macOS a plain flush stops at the drive's cache
+        db.execute("PRAGMA wal_autocheckpoint = 0")
+        db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+        db.execute("PRAGMA temp_store = MEMORY")  # or statement journals would put text in files
         return db
 
-    def _begin(self, db: apsw.Connection, access: Access) -> None:
-        if access == "read":
-            db.execute("BEGIN")
-        elif access != "bare":
-            if self._flushing != (access == "write"):
-                db.pragma("synchronous", "FULL" if access == "write" else "NORMAL")
-                self._flushing = access == "write"
-            db.execute("BEGIN IMMEDIATE")
+    def _checkpoint_if_due(self) -> None:
+        """Copy the log into the database, while holding the write lock.
 
-    def _explain(self, error: apsw.Error, committing: bool) -> StoreError:
-        if isinstance(error, apsw.BusyError):
+        Before 3.51.3, SQLite can corrupt a database if one connection begins a checkpoint just as
+        another restarts the log. Its automatic checkpoints allow that, and these cannot.
+        """
+        if self._db is None or os.path.getsize(self._log) <= _LOG_BYTES:
+            return
+        self._checkpointer = self._checkpointer or self._connect()
+        self._db.execute("BEGIN IMMEDIATE")
+        try:
+            self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        finally:
+            self._db.rollback()
+
+    def _explain(self, error: sqlite3.Error) -> StoreError:
+        extended = getattr(error, "sqlite_errorcode", 0)
+        code = extended & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
             return Unreachable(f"SQLite at {self._path}: another process keeps the file locked")
-        cause = _CAUSES.get(type(error), f"it failed with {type(error).__name__}")
+        cause = _CAUSES.get(code, f"it failed with {type(error).__name__}")
         # A write that fails never reaches its commit record. After that, it is too late to tell.
-        code = getattr(error, "extendedresult", None)
-        unknown = committing and isinstance(error, apsw.IOError) and code != apsw.SQLITE_IOERR_WRITE
-        return (CommitUnknown if unknown else StoreError)(f"SQLite at {self._path}: {cause}")
+        late = code == sqlite3.SQLITE_IOERR and extended != sqlite3.SQLITE_IOERR_WRITE
+        kind = CommitUnknown if self._committing and late else StoreError
+        return kind(f"SQLite at {self._path}: {cause}")

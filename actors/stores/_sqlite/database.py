@@ -1,155 +1,236 @@
 """The `Database` for SQLite."""
 
+import os
+import sqlite3
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-import apsw
-
+from actors._durations import NEVER, SECOND
 from actors._errors import StoreError
-from actors.stores._durable.database import Listed, New, Stored, Wanted
-from actors.stores._durable.rows import MessageRow, Step
-from actors.stores._protocol import NEVER, PURGE_CHUNK, Purged
-from actors.stores._sqlite import schema
+from actors.stores._durable.database import AnnotationRow
+from actors.stores._protocol import (
+    PURGE_CHUNK,
+    Excerpt,
+    Found,
+    Listed,
+    Listing,
+    LogRead,
+    New,
+    Purged,
+    Refusal,
+    Step,
+    Subject,
+    Write,
+)
+from actors.stores._sqlite import bulk, guard, reading, schema
 from actors.stores._sqlite.connection import Connection
-from actors.stores._sqlite.exchange import exchange
+from actors.stores._sqlite.exchange import exchange, save
 
-_THIS = "id = unhex(?, '-')"
+_MIGRATION_SECONDS = 600  # how long to wait for another worker's
+
+_ALIVE = """EXISTS (
+    SELECT 1 FROM workers WHERE workers.id = substr(holder, 1, instr(holder, '.') - 1)
+    AND until > :clock
+)"""
+_IN_TIME = f"(:now < +expiry OR (:now < deadline AND {_ALIVE}))"
+_AVAILABLE = f"id = :id AND owner = :owner AND {_IN_TIME}"
 
 
 class SQLite:
     def __init__(self, path: Path) -> None:
         # Two, so that reading never waits for a flush or for another process's write lock.
         self._writer, self._reader = Connection(path), Connection(path)
-        self._opened = False
+        self._path = os.path.realpath(path)
+        self._guarded = False
 
     async def open(self) -> None:
-        await self._writer.run("bare", schema.is_new)  # before anything touches a stranger's file
-        await self._writer.run("bare", self._switch_to_wal)
-        await self._writer.run("write", _prepare)
-        self._opened = True
+        writer, patience = self._writer, self._writer.patience
+        found = await writer.run("bare", schema.format_of)  # before it touches a stranger's file
+        await writer.run("bare", lambda db: db.execute("PRAGMA journal_mode = WAL").fetchall())
+        writer.patience = _MIGRATION_SECONDS if found == 1 else patience
+        await writer.run("write", schema.prepare)
+        writer.patience, self._guarded = patience, True
+        with suppress(OSError):  # a file system that lacks such locks still has SQLite's own
+            guard.protect(self._path)
 
-    def _switch_to_wal(self, db: apsw.Connection) -> None:
-        while True:
-            try:
-                db.pragma("journal_mode", "WAL")
-                return
-            except apsw.BusyError:  # this statement does not call the busy handler
-                if not self._writer.keep_waiting():
-                    raise
-
-    def hurry(self) -> None:
+    def stop_waiting(self) -> None:
         self._writer.patience = self._reader.patience = 1
 
     async def close(self) -> None:
+        self.stop_waiting()
         await self._reader.close()
-        if self._opened:
-            with suppress(StoreError):  # deleted text lingers in the log until it is truncated
-                await self._writer.run("bare", lambda db: db.pragma("wal_checkpoint", "TRUNCATE"))
+        if self._guarded:
+            with suppress(StoreError):
+                await self._writer.run("bare", _truncate_log)
+            guard.unprotect(self._path)
         await self._writer.close()
+        guard.close_unused()
 
-    async def exchange(self, steps: list[Step]) -> list[object]:
-        flush = any(step.commits for step in steps)
+    async def exchange(self, steps: list[Step]) -> Sequence[Found | None]:
+        flush = any(step.write is not None for step in steps)
         return await self._writer.run("write" if flush else "lease", lambda db: exchange(db, steps))
 
-    async def create(self, news: list[New]) -> Sequence[object]:
-        return await self._writer.run("write", lambda db: [_create(db, new) for new in news])
+    async def look(self, steps: list[Step]) -> Sequence[Found | None]:
+        return await self._reader.run("read", lambda db: exchange(db, steps))
 
-    async def read(self, wanted: list[Wanted]) -> Sequence[Stored | None]:
-        return await self._reader.run("read", lambda db: [_read(db, one) for one in wanted])
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
+        def work(db: sqlite3.Connection) -> list[str]:
+            until = min(time.time_ns() + lease, NEVER)
+            db.execute("REPLACE INTO workers VALUES (?, ?)", (worker, until))
+            sql = "DELETE FROM notices WHERE worker = ? RETURNING conversation"
+            return [_text(id) for (id,) in db.execute(sql, [worker])]
 
-    async def delete(self, owner: bytes, id: str, now: int) -> bool:
-        sql = f"DELETE FROM conversations WHERE {_THIS} AND owner = ? AND expires > ? RETURNING 1"
-        return bool(await self._writer.run("write", lambda db: _all(db, sql, id, owner, now)))
+        return await self._writer.run("lease", work)
 
-    async def delete_all(self, owner: bytes, now: int) -> list[str]:
-        sql = "DELETE FROM conversations WHERE owner = ? RETURNING id, expires"
-        rows = await self._writer.run("write", lambda db: _all(db, sql, owner))
-        return [_text(id) for id, expires in rows if expires > now]
+    async def depart(self, worker: str) -> None:
+        sql = "DELETE FROM workers WHERE id = :worker"
+        await self._writer.run("lease", lambda db: _all(db, sql, worker=worker))
+
+    async def create(self, news: list[New]) -> Sequence[Refusal | None]:
+        return await self._writer.run("write", lambda db: _create(db, news))
+
+    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
+        def work(db: sqlite3.Connection) -> list[str]:
+            which = "owner = :owner" if id is None else _AVAILABLE
+            values: dict[str, Any] = {"id": id, "owner": owner, "now": now}
+            sql = f"SELECT id FROM conversations WHERE {which} AND {_IN_TIME}"
+            available = _all(db, sql, **values)
+            _all(db, f"DELETE FROM conversations WHERE {which}", **values)
+            return [_text(key) for (key,) in available]
+
+        return await self._writer.run("write", work)
 
     async def purge(self, now: int) -> Purged:
         return await self._writer.run("write", lambda db: _purge(db, now))
 
-    async def conversations(self, owner: bytes, before: int, limit: int, now: int) -> list[Listed]:
-        sql = (
-            "SELECT id, created, updated, expires, metadata, recency FROM conversations"
-            " WHERE owner = ? AND recency < ? AND +expires > ? ORDER BY recency DESC LIMIT ?"
-        )
-        rows = await self._reader.run("read", lambda db: _all(db, sql, owner, before, now, limit))
+    async def conversations(self, listing: Listing) -> Sequence[Listed]:
+        which = "id = :id AND" if listing.id else "name = :name AND" if listing.name else ""
+        sql = f"""
+            SELECT id, name, created, updated, expiry, recency, iif({_ALIVE}, holder, ''), metadata
+            FROM conversations WHERE rowid IN (
+                SELECT rowid FROM conversations
+                WHERE {which} owner = :owner AND recency < :before AND {_IN_TIME}
+                ORDER BY recency DESC LIMIT :limit
+            ) ORDER BY recency DESC
+        """
+        rows = await self._reader.run("read", lambda db: _all(db, sql, **listing._asdict()))
         return [Listed(_text(id), *rest) for id, *rest in rows]
 
-    async def transcript(
-        self, owner: bytes, id: str, start: int, limit: int, now: int
-    ) -> Sequence[MessageRow] | None:
-        def work(db: apsw.Connection) -> list[MessageRow] | None:
-            sql = f"SELECT 1 FROM conversations WHERE {_THIS} AND owner = ? AND expires > ?"
-            if not _all(db, sql, id, owner, now):
-                return None
-            sql = (
-                "SELECT position, time, origin, body FROM messages WHERE conversation ="
-                " unhex(?, '-') AND position >= ? AND origin = position ORDER BY position LIMIT ?"
-            )
-            return _all(db, sql, id, start, limit)
+    async def read_log(self, read: LogRead) -> Excerpt | None:
+        sql = f"""
+            SELECT generation, next_position, CASE WHEN generation <> :generation THEN
+                coalesce((SELECT outline FROM outlines WHERE conversation = id), '')
+            END FROM conversations WHERE {_AVAILABLE}
+        """
+
+        def work(db: sqlite3.Connection) -> Excerpt | None:
+            for generation, next_position, outline in _all(db, sql, **read._asdict()):
+                messages = reading.said_in(db, read.id, read.stretches, read.backwards)
+                return Excerpt(generation, next_position, outline, messages)
+            return None
 
         return await self._reader.run("read", work)
 
+    async def locate(self, id: str, alias: str) -> int | None:
+        sql = "SELECT position FROM messages WHERE conversation = :id AND alias = :alias"
+        found = await self._reader.run("read", lambda db: _all(db, sql, id=id, alias=alias))
+        return found[0][0] if found else None
 
-def _all(db: apsw.Connection, sql: str, *values: Any) -> list[Any]:
-    return db.execute(sql, values).fetchall()
+    async def read_metadata(self, subject: Subject) -> AnnotationRow | None:
+        sql = f"SELECT metadata_version, NULL, metadata, NULL FROM conversations WHERE {_AVAILABLE}"
+        if subject.position is not None:
+            sql = f"""
+                SELECT generation, alias, m.metadata, iif(m.metadata IS NULL, body, NULL)
+                FROM conversations LEFT JOIN messages m
+                ON conversation = id AND position = :position WHERE {_AVAILABLE}
+            """
+        found = await self._reader.run("read", lambda db: _all(db, sql, **subject._asdict()))
+        return AnnotationRow(*found[0]) if found else None
+
+    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
+        values = subject._asdict() | {"version": version, "metadata": metadata}
+        return await self._writer.run("write", lambda db: _write_metadata(db, values))
+
+
+def _all(db: sqlite3.Connection, sql: str, id: str | None = None, **values: Any) -> list[Any]:
+    given = {"id": id and bulk.key(id), "clock": time.time_ns()}
+    return db.execute(sql, values | given).fetchall()
 
 
 def _text(id: bytes) -> str:
     return str(UUID(bytes=id))
 
 
-def _prepare(db: apsw.Connection) -> None:
-    schema.create_if_new(db)
-    db.execute("UPDATE counters SET recency = recency")  # a read-only file fails now, not later
+def _truncate_log(db: sqlite3.Connection) -> None:
+    """Deleted text lingers there until then."""
+    db.execute("PRAGMA busy_timeout = 1000")
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
 
-def _create(db: apsw.Connection, new: New) -> object:
-    total, recency = db.execute("SELECT conversations, recency + 1 FROM counters").get
-    owned = 0
-    if new.caps.per_owner is not None:
-        owned = db.execute("SELECT count(*) FROM conversations WHERE owner = ?", (new.owner,)).get
-    if refusal := new.caps.refusal(total, owned):
-        return refusal
-    db.execute(
-        "INSERT INTO conversations (id, owner, created, updated, deadline, expires, recency,"
-        " metadata) VALUES (unhex(?, '-'), ?, ?, ?, ?, ?, ?, ?)",
-        (new.id, new.owner, new.now, new.now, new.deadline, new.expires, recency, new.metadata),
-    )
-    db.execute("UPDATE counters SET conversations = ?, recency = ?", (total + 1, recency))
+def _create(db: sqlite3.Connection, news: list[New]) -> list[Refusal | None]:
+    [(total,)] = _all(db, "SELECT conversations FROM counters")
+    refusals: list[Refusal | None] = []
+    created: list[tuple[tuple[bytes, str, str], Write]] = []
+    for new in news:
+        refusals.append(_refusal(db, new, total + len(created)))
+        if refusals[-1] is None:
+            key = bulk.key(new.id)
+            db.execute(
+                "INSERT INTO conversations (id, owner, name, created, deadline) VALUES (?,?,?,?,?)",
+                (key, new.owner, new.name, new.created, new.deadline),
+            )
+            created.append(((key, "", ""), new.write))
+    db.execute("UPDATE counters SET conversations = ?", [total + len(created)])
+    save(db, created)
+    return refusals
+
+
+def _refusal(db: sqlite3.Connection, new: New, total: int) -> Refusal | None:
+    owned = "SELECT count(*) FROM conversations WHERE owner = ?"
+    if new.name and db.execute(f"{owned} AND name = ?", (new.owner, new.name)).fetchone()[0]:
+        return "name"
+    if new.max_per_owner and db.execute(owned, [new.owner]).fetchone()[0] >= new.max_per_owner:
+        return "max_per_owner"
+    if new.max_conversations and total >= new.max_conversations:
+        return "max_conversations"
     return None
 
 
-def _read(db: apsw.Connection, wanted: Wanted) -> Stored | None:
-    row = db.execute(
-        "SELECT deadline, expires, version, next_position, remembered, keys,"
-        f" iif(version = ?, NULL, metadata) FROM conversations WHERE {_THIS} AND owner = ?",
-        (wanted.version, wanted.id, wanted.owner),
-    ).get
-    if row is None:
-        return None
-    stored = Stored._make((*row, ()))
-    if stored.next_position == wanted.next_position:
-        return stored
-    sql = (
-        "SELECT position, time, origin, body FROM json_each(?) AS span CROSS JOIN messages"
-        " WHERE conversation = unhex(?, '-')"
-        " AND position BETWEEN max(span.value ->> 0, ?) AND span.value ->> 1"
-    )
-    return stored._replace(
-        messages=_all(db, sql, stored.remembered, wanted.id, wanted.next_position)
-    )
+def _purge(db: sqlite3.Connection, now: int) -> Purged:
+    _all(db, "DELETE FROM workers WHERE until <= :clock")
+    _all(db, "DELETE FROM notices WHERE worker NOT IN (SELECT id FROM workers)")
+    sql = f"""
+        DELETE FROM conversations WHERE rowid IN (
+            SELECT rowid FROM conversations WHERE expiry <= :now AND NOT {_IN_TIME} LIMIT :most
+        ) RETURNING id
+    """
+    ids = [_text(id) for (id,) in _all(db, sql, now=now, most=PURGE_CHUNK)]
+    if len(ids) == PURGE_CHUNK:
+        return Purged(ids, now)
+    [(soonest,)] = _all(db, "SELECT min(expiry) FROM conversations")
+    soonest = NEVER if soonest is None else soonest
+    return Purged(ids, soonest if soonest > now else now + SECOND)  # a running turn spared one
 
 
-def _purge(db: apsw.Connection, now: int) -> Purged:
-    sql = (
-        "DELETE FROM conversations WHERE rowid IN"
-        " (SELECT rowid FROM conversations WHERE expires <= ? LIMIT ?) RETURNING id"
-    )
-    ids = [_text(id) for (id,) in _all(db, sql, now, PURGE_CHUNK)]
-    return Purged(ids, db.execute("SELECT min(expires) FROM conversations").get or NEVER)
+def _write_metadata(db: sqlite3.Connection, values: dict[str, Any]) -> bool:
+    if values["position"] is None:
+        sql = f"""
+            UPDATE conversations SET metadata = :metadata, metadata_version = :version + 1
+            WHERE {_AVAILABLE} AND metadata_version = :version RETURNING 1
+        """
+        return bool(_all(db, sql, **values))
+    sql = f"""
+        UPDATE conversations SET generation = :version + 1
+        WHERE {_AVAILABLE} AND generation = :version RETURNING 1
+    """
+    if not _all(db, sql, **values):
+        return False
+    sql = """
+        UPDATE messages SET metadata = :metadata
+        WHERE conversation = :id AND position = :position RETURNING 1
+    """
+    return bool(_all(db, sql, **values))

@@ -1,62 +1,140 @@
-"""A batch of claims and commits. SQLite's one write lock makes load, decide and save atomic.
+"""A batch of steps. SQLite's one write lock makes loading, stepping and saving atomic."""
 
-The whole batch goes to each statement as one JSON value. A statement for each row would give up
-the GIL for each row, and then wait for a busy event loop to hand it back.
-"""
-
-import json
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from sqlite3 import Connection
 
-import apsw
-
-from actors.stores._durable.rows import Row, Step, decide
-
-_json = json.JSONEncoder(default=bytes.hex, check_circular=False).encode
+from actors.stores._protocol import Found, Known, Step, Write
+from actors.stores._sqlite import bulk, reading
+from actors.stores._steps import is_stale, take, worker_of
 
 _LOAD = """
-SELECT json_group_array(
-    json_array(value, hex(owner), expires, version, fence, holder, until, hold, line, committed)
-) FROM json_each(?) CROSS JOIN conversations AS c ON c.id = unhex(value, '-')
+SELECT json_group_array(json_array(
+    column1, hex(owner), waiting, holder, deadline, expiry,
+    version, metadata_version, generation, receipts
+)) FROM {rows} CROSS JOIN conversations ON id = column2
 """
-_LEASE = """
-fence = value ->> 1, holder = value ->> 2, until = value ->> 3, hold = value ->> 4,
-line = value ->> 5, committed = value ->> 6
+_SAVE_LEASES = """
+UPDATE conversations SET holder = column2, waiting = column3 FROM {rows} WHERE id = column1
 """
-_EACH = "FROM jsonb_each(?) WHERE conversations.id = unhex(value ->> 0, '-')"
-_SAVE_LEASES = f"UPDATE conversations SET {_LEASE} {_EACH}"
-_SAVE_COMMITS = f"""
-UPDATE conversations SET {_LEASE}, version = value ->> 7, updated = value ->> 8,
-    expires = value ->> 9, next_position = value ->> 10, remembered = value ->> 11,
-    keys = value ->> 12, metadata = coalesce(unhex(value ->> 13), metadata),
-    recency = (SELECT recency FROM counters) + key + 1
-{_EACH};
-UPDATE counters SET recency = recency + ?;
+_SAVE_COMMITS = """
+UPDATE conversations SET holder = column2, waiting = column3, version = column4,
+    next_position = column5, remembered = column6, intact_from = column7, cut = column8,
+    keys = column9, receipts = column10, updated = column11, expiry = column12,
+    generation = generation + column13, recency = column14, metadata = coalesce(column15, metadata),
+    metadata_version = iif(column15 IS NULL, metadata_version, column16)
+FROM {rows} WHERE id = column1
+"""
+_ERASE = """
 DELETE FROM messages WHERE rowid IN (
-    SELECT messages.rowid FROM jsonb_each(?) CROSS JOIN messages
-    WHERE conversation = unhex(value ->> 0, '-') AND position BETWEEN value ->> 1 AND value ->> 2
-);
-INSERT INTO messages
-SELECT unhex(value ->> 0, '-'), value ->> 1, value ->> 2, value ->> 3, unhex(value ->> 4)
-FROM jsonb_each(?)
+    SELECT messages.rowid FROM {rows} CROSS JOIN messages
+    ON conversation = column1 AND position BETWEEN column2 AND column3
+)
+"""
+_INSERT = """
+INSERT INTO messages (conversation, position, time, said, alias, systems, body, metadata)
+SELECT column1, column2, column3, nullif(column4, 0), column5, column6, column7, column8 FROM {rows}
 """
 
 
-def exchange(db: apsw.Connection, steps: list[Step]) -> list[object]:
-    found = json.loads(db.execute(_LOAD, [_json(list({step.id for step in steps}))]).get)
-    rows = {id: Row(id, bytes.fromhex(owner), *rest) for id, owner, *rest in found}
-    results = decide(steps, rows, time.time_ns())
+@dataclass(slots=True)
+class _Row:
+    key: bytes
+    owner: bytes
+    waiting: tuple[str, ...]
+    holder: str
+    deadline: int
+    expiry: int
+    version: int
+    metadata_version: int
+    generation: int
+    receipts: str
+    moved: bool = False
+    write: Write | None = None
 
-    leases, commits, erased, inserted = [], [], [], []
-    for id, row in rows.items():
-        if (content := row.content) is not None:
-            commits.append((id, *row.lease(), row.version, *content.columns))
-            erased += [(id, *span) for span in content.erased]
-            inserted += [(id, *message) for message in content.inserted]
-        elif row.changed:
-            leases.append((id, *row.lease()))
-    if leases:
-        db.execute(_SAVE_LEASES, [_json(leases)])
-    if commits:
-        values = _json(commits), len(commits), _json(erased), _json(inserted)
-        db.execute(_SAVE_COMMITS, values)
+
+class _Workers:
+    """Who is alive. Most batches never ask."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self._alive: set[str] | None = None
+
+    def alive(self, holder: str) -> bool:
+        if holder and self._alive is None:
+            sql = "SELECT group_concat(id, ' ') FROM workers WHERE until > ?"
+            self._alive = set((self._db.execute(sql, [time.time_ns()]).fetchone()[0] or "").split())
+        return worker_of(holder) in (self._alive or ())
+
+
+def exchange(db: Connection, steps: list[Step]) -> list[Found | None]:
+    rows, workers = _load(db, steps), _Workers(db)
+    results: list[Found | None] = []
+    notices: list[tuple[str, bytes]] = []
+    reads: dict[int, tuple[str, Known]] = {}
+    for step in steps:
+        row = rows.get(step.id)
+        if row is None or not _is_available(step, row, workers):
+            results.append(None)
+            continue
+        if step.notify and row.holder:
+            notices.append((worker_of(row.holder), row.key))
+        before = row.holder, row.waiting
+        swapped = take(step, row)
+        row.moved |= before != (row.holder, row.waiting)
+        if swapped and (write := step.write) is not None:
+            row.write, row.expiry = write, write.expiry
+            row.version, row.receipts = write.head.version, write.head.receipts
+        elif step.known is not None and is_stale(step.known, row):
+            reads[len(results)] = step.id, step.known
+        alive = swapped or workers.alive(row.holder)
+        results.append(Found(swapped, row.holder, alive, row.waiting, None))
+
+    leases = [_lease(row) for row in rows.values() if row.moved and row.write is None]
+    bulk.execute(db, _SAVE_LEASES, leases)
+    save(db, [(_lease(row), row.write) for row in rows.values() if row.write is not None])
+    bulk.execute(db, "INSERT INTO notices SELECT * FROM {rows}", notices)
+    for index, stored in zip(reads, reading.states(db, list(reads.values())), strict=True):
+        results[index] = (found := results[index]) and found._replace(stored=stored)
     return results
+
+
+def save(db: Connection, commits: Sequence[tuple[tuple[bytes, str, str], Write]]) -> None:
+    """Each commit is a conversation's key, holder and line, and what to write."""
+    if not commits:
+        return
+    sql = "UPDATE counters SET recency = recency + ?1 RETURNING recency - ?1"
+    [(recency,)] = db.execute(sql, [len(commits)]).fetchall()
+    heads, erased, inserted, outlines = [], [], [], []
+    for lease, write in commits:
+        key, recency = lease[0], recency + 1
+        times, metadata = (write.updated, write.expiry), (write.metadata, write.metadata_version)
+        heads.append((*lease, *write.head, *times, write.reshaped, recency, *metadata))
+        erased += [(key, *span) for span in write.erased]
+        inserted += [(key, *message) for message in write.inserted]
+        if write.outline is not None:
+            outlines.append((key, write.outline))
+    bulk.execute(db, _SAVE_COMMITS, heads)
+    bulk.execute(db, _ERASE, erased)
+    bulk.execute(db, _INSERT, inserted)
+    bulk.execute(db, "REPLACE INTO outlines SELECT * FROM {rows}", outlines)
+
+
+def _load(db: Connection, steps: list[Step]) -> dict[str, _Row]:
+    keys = {step.id: bulk.key(step.id) for step in steps}
+    return {
+        id: _Row(keys[id], bytes.fromhex(owner), tuple(waiting.split()), *rest)
+        for id, owner, waiting, *rest in bulk.execute(db, _LOAD, list(keys.items()))
+    }
+
+
+def _is_available(step: Step, row: _Row, workers: _Workers) -> bool:
+    if step.owner is None:
+        return True
+    in_time = step.now < row.expiry or (step.now < row.deadline and workers.alive(row.holder))
+    return in_time and row.owner == step.owner
+
+
+def _lease(row: _Row) -> tuple[bytes, str, str]:
+    return row.key, row.holder, " ".join(row.waiting)

@@ -1,72 +1,51 @@
-"""Format 1 of the SQLite file. docs/stores.md describes the columns."""
+"""Creates the file's tables, or migrates them, inside the caller's transaction."""
 
-import apsw
+import sqlite3
+from importlib.resources import files
 
 from actors._errors import StoreError
 from actors.stores._durable.database import FORMAT, check_format
 
 _APPLICATION_ID = int.from_bytes(b"CvAc")
-
-_TABLES = f"""
-CREATE TABLE counters (conversations INTEGER NOT NULL, recency INTEGER NOT NULL) STRICT;
-INSERT INTO counters VALUES (0, 0);
-
-CREATE TABLE conversations (
-    id BLOB PRIMARY KEY,
-    owner BLOB NOT NULL,
-    created INTEGER NOT NULL,
-    updated INTEGER NOT NULL,
-    deadline INTEGER NOT NULL,
-    expires INTEGER NOT NULL,
-    recency INTEGER NOT NULL,
-    version INTEGER NOT NULL DEFAULT 0,
-    fence INTEGER NOT NULL DEFAULT 0,
-    holder TEXT NOT NULL DEFAULT '',
-    until INTEGER NOT NULL DEFAULT 0,
-    hold TEXT NOT NULL DEFAULT '',
-    line TEXT NOT NULL DEFAULT '',
-    committed INTEGER NOT NULL DEFAULT 0,
-    next_position INTEGER NOT NULL DEFAULT 0,
-    remembered TEXT NOT NULL DEFAULT '[]',
-    keys TEXT NOT NULL DEFAULT '',
-    metadata BLOB NOT NULL
-) STRICT;
-CREATE INDEX conversations_by_owner ON conversations (owner);
-CREATE INDEX conversations_by_expiry ON conversations (expires);
-
-CREATE TABLE messages (
-    conversation BLOB NOT NULL,
-    position INTEGER NOT NULL,
-    time INTEGER NOT NULL,
-    origin INTEGER,
-    body BLOB NOT NULL,
-    UNIQUE (conversation, position)
-) STRICT;
-
-CREATE TRIGGER conversation_deleted AFTER DELETE ON conversations BEGIN
-    DELETE FROM messages WHERE conversation = old.id;
-    UPDATE counters SET conversations = conversations - 1;
-END;
-
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-"""
+_OLDEST_SQLITE = (3, 37)  # for STRICT tables
 
 
-def is_new(db: apsw.Connection) -> bool:
-    """Whether the file is empty. Raises if it is not, and is not one that we may open."""
-    application, version, tables = db.execute(
+def format_of(db: sqlite3.Connection) -> int:
+    """0 for an empty file. Raises if it is not one that we may open."""
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise StoreError(f"Python has SQLite {sqlite3.sqlite_version}, and 3.37 or later is needed")
+    [(application, version, tables)] = db.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
         " FROM pragma_application_id, pragma_user_version"
-    ).get
+    ).fetchall()
     if application == version == tables == 0:
-        return True
+        return 0
     if application != _APPLICATION_ID:
         raise StoreError("the file is not a conversation-actors database: it is another program's")
     check_format(version)
-    return False
+    return int(version)
 
 
-def create_if_new(db: apsw.Connection) -> None:
-    if is_new(db):
-        db.execute(_TABLES)
+def prepare(db: sqlite3.Connection) -> None:
+    """The caller holds the write lock, so of many workers only the first finds anything to do."""
+    found = format_of(db)
+    if found < FORMAT:
+        schema = _script("schema.sql")
+        _run(db, _script("from_format_1.sql").replace("{schema};", schema) if found else schema)
+        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {FORMAT}")
+    db.execute("UPDATE counters SET recency = recency")  # a read-only file fails now, not later
+
+
+def _script(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _run(db: sqlite3.Connection, script: str) -> None:
+    # Not `executescript`, which commits first.
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            db.execute(statement)
+            statement = ""

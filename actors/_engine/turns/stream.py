@@ -2,14 +2,15 @@
 
 import inspect
 import math
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 import anyio
 
-from actors._engine.revocation import Revocation
+from actors._engine.turns.waits import Interruptible, Revocable, Waits
+from actors._errors import InvalidMessage
+from actors._history.jsontext import MAX_BYTES
 from actors._history.message import Message
 
 T = TypeVar("T")
@@ -17,61 +18,62 @@ T = TypeVar("T")
 _CLOSE_SECONDS = 5
 
 
-@dataclass
-class Tally:
-    """Shared by a turn's streams, so that text that passes through two of them counts once."""
+class Streaming(Revocable, Protocol):
+    chunks_collected: int  # by all its streams, so that text that passes through two counts once
 
-    chunks: int = 0
+    def between_streams(self) -> None: ...
 
 
 class Stream(Generic[T]):
     """Not a generator, since an abandoned one is finalised late and in some other task."""
 
     def __init__(
-        self,
-        items: AsyncIterable[T],
-        revocation: Revocation,
-        on_end: Callable[[], object],
-        tally: Tally | None,  # None collects nothing
+        self, items: AsyncIterable[T], turn: Streaming, waits: Waits, collect: bool
     ) -> None:
+        self.closed = False
         self._items = items
         self._iterator = aiter(items)
-        self._revocation = revocation
-        self._on_end = on_end
-        self._tally = tally
+        self._turn = turn
+        self._step = Interruptible(turn, waits)
+        self._collect = collect
         self._chunks: list[str] = []
-        self._failed = False
-        self._closed = False
+        self._length = 0
+        self._failed = self._exhausted = False
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> T:
-        if self._closed:
-            self._revocation.check()
+        turn = self._turn
+        if self.closed:
+            turn.check_not_revoked()
             raise StopAsyncIteration
-        before = self._tally and self._tally.chunks
+        before = turn.chunks_collected
         try:
-            with self._revocation.interruptible():
+            with self._step:
                 item = await anext(self._iterator)
+            if self._collect and isinstance(item, str) and turn.chunks_collected == before:
+                if self._length + len(item) > MAX_BYTES:
+                    raise InvalidMessage("the streamed text is larger than 32 MiB")
+                turn.chunks_collected += 1
+                self._length += len(item)
+                self._chunks.append(item)
         except StopAsyncIteration:
+            self._exhausted = True
             await self.aclose()
-            self._on_end()
+            turn.between_streams()
             raise
         except BaseException as error:
             self._failed = True
             if not isinstance(error, GeneratorExit):  # which forbids awaiting
                 await self.aclose()
             raise
-        if isinstance(item, str) and self._tally and self._tally.chunks == before:
-            self._tally.chunks += 1
-            self._chunks.append(item)
         return item
 
     async def aclose(self) -> None:
-        if self._closed:
+        if self.closed:
             return
-        self._closed = True
+        self.closed = True
         # Shielded only if it must be: a scope that the source holds cannot exit inside ours.
         cancelled = anyio.current_effective_deadline() == -math.inf
         with anyio.move_on_after(_CLOSE_SECONDS, shield=True) if cancelled else nullcontext():
@@ -81,14 +83,29 @@ class Stream(Generic[T]):
 
     def message(self, *, even_failed: bool = False) -> tuple[Message, ...]:
         """The text that is not yet in the draft, as no message or one."""
-        text = "".join(self._chunks) if even_failed or not self._failed else ""
+        text, _ = self._split() if even_failed or not self._failed else ("", "")
         return (Message.assistant(text),) if text.strip() else ()
 
     def take(self, *, even_failed: bool) -> tuple[Message, ...]:
+        _, rest = self._split()
         try:
             return self.message(even_failed=even_failed)
         finally:
-            self._chunks.clear()
+            self._chunks, self._length = [rest], len(rest)
+
+    def drop(self) -> None:
+        self._chunks, self._length = [], 0
+
+    def drop_if_failed(self) -> None:
+        if self._failed:
+            self.drop()
+
+    def _split(self) -> tuple[str, str]:
+        """The whole characters so far, and half an emoji that may yet get its other half."""
+        text = "".join(self._chunks)
+        if not self._exhausted and "\ud800" <= text[-1:] <= "\udbff":
+            return text[:-1], text[-1]
+        return text, ""
 
 
 async def _close(source: object) -> None:

@@ -17,7 +17,7 @@ _quiet = structlog.wrap_logger(
 )
 
 
-class Log:
+class EventLog:
     def __init__(self, logger: Any) -> None:
         self._logger = _quiet if logger is None else logger
         self.wants: Callable[[int], bool] = (

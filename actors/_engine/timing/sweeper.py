@@ -1,39 +1,42 @@
 """Removes expired conversations, with or without traffic."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Sequence
 from logging import INFO
-from typing import Any
 
+from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
-from actors._durations import SECOND
-from actors._engine.actor import Shared
-from actors._engine.deadlines import Alarm
+from actors._durations import NEVER, SECOND
+from actors._engine.shared import Shared
 
 _AT_LEAST_EVERY = 30 * SECOND  # other processes create conversations, and wall clocks jump
 _DATABASE_REST = SECOND  # or a steady flow of expiries would be a steady flow of queries
 
 
 class Sweeper:
+    alarm_at = NEVER
+
     def __init__(
-        self, shared: Shared, spawn: Callable[[Callable[[], Coroutine[Any, Any, None]]], None]
+        self, shared: Shared, tasks: TaskGroup, on_purged: Callable[[Sequence[str]], None]
     ) -> None:
         self._shared = shared
         self._clock = shared.settings.clock
-        self._spawn = spawn
-        self._alarm = Alarm(shared.deadlines, self._ring)
+        self._tasks = tasks
+        self._on_purged = on_purged
         self._running = self._due = False
         self._not_before = 0
         self.expect(self._clock._wall())  # for what expired while no process ran
 
     def expect(self, expiry: int) -> None:
         delay = min(expiry - self._clock._wall(), _AT_LEAST_EVERY)
-        self._alarm.ring_by(max(self._clock._monotonic() + delay, self._not_before))
+        when = max(self._clock._monotonic() + delay, self._not_before)
+        self._shared.deadlines.ring_by(self, when)
 
     async def purge_some(self) -> tuple[int, bool]:
         """Remove one chunk. Return its size, and whether more is due."""
         now, log = self._clock._wall(), self._shared.settings.log
         ids, next_expiry = await self._shared.store.purge(now)
+        self._on_purged(ids)
         if log.wants(INFO):
             for id in ids:
                 log.info("conversation_expired", conversation_id=id)
@@ -49,11 +52,11 @@ class Sweeper:
             await checkpoint()
         return total
 
-    def _ring(self) -> None:
+    def ring(self) -> None:
         self._due = True
         if not self._running:
             self._running = True
-            self._spawn(self._sweep)
+            self._tasks.start_soon(self._sweep)
 
     async def _sweep(self) -> None:
         try:
@@ -66,4 +69,4 @@ class Sweeper:
             self._shared.settings.log.error("sweep_failed", error)
         finally:
             self._running = False
-            self._alarm.ring_by(self._clock._monotonic() + _AT_LEAST_EVERY)
+            self._shared.deadlines.ring_by(self, self._clock._monotonic() + _AT_LEAST_EVERY)

@@ -1,0 +1,129 @@
+"""Creates, lists and deletes conversations."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from uuid import uuid4
+
+from anyio.lowlevel import checkpoint
+
+from actors._durations import NEVER, as_datetime
+from actors._engine.catalog.pages import ConversationInfo, Page, count_to_fetch, numbers_in
+from actors._engine.shared import Shared
+from actors._engine.timing.sweeper import Sweeper
+from actors._errors import CapacityReached, ConversationUnavailable, NameTaken, StoreError
+from actors._history.log import metadata
+from actors._history.log.restore import Contents
+from actors._leases.tickets import is_turn
+from actors.stores._deltas import first_write
+from actors.stores._protocol import Listed, Listing, New
+
+_SCAN_ROWS = 500  # read at a time for a filter, which the store cannot apply under encryption
+_NAME_ATTEMPTS = 10
+
+
+class Catalog:
+    def __init__(self, shared: Shared, sweeper: Sweeper) -> None:
+        self._store, self._settings = shared.store, shared.settings
+        self._sweeper = sweeper
+
+    async def create(self, owner: str, name: str | None, contents: Contents) -> str:
+        """Raises `NameTaken` or `CapacityReached`."""
+        settings, id, swept = self._settings, str(uuid4()), False
+        while True:
+            now = settings.clock._wall()
+            deadline = min(now + settings.lifetime, NEVER)
+            expiry = min(deadline, now + settings.retention.idle_timeout)
+            new = New(
+                id,
+                owner.encode(),
+                None if name is None else name.encode(),
+                now if contents.created is None else contents.created,
+                deadline,
+                settings.max_conversations,
+                settings.max_per_owner,
+                first_write(contents, now, expiry),
+            )
+            refusal = await self._store.create(new)
+            if refusal is None:
+                break
+            if refusal == "name" and (swept or await self._named(owner, name)):
+                raise NameTaken
+            if swept:
+                settings.log.info("capacity_reached")
+                raise CapacityReached(setting=refusal, limit=getattr(settings, refusal))
+            # Expired conversations hold no place or name, even if the sweep has yet to reach them.
+            _, more = await self._sweeper.purge_some()
+            swept = not more
+            if more:
+                await checkpoint()
+        self._sweeper.expect(expiry)
+        settings.log.info("conversation_created", conversation_id=id)
+        return id
+
+    async def get_or_create(self, owner: str, name: str, contents: Contents) -> str:
+        for _ in range(_NAME_ATTEMPTS):  # whoever won the race to create it may delete it again
+            if found := await self._named(owner, name):
+                return found[0].id
+            try:
+                return await self.create(owner, name, contents)
+            except NameTaken:
+                continue
+        raise StoreError("another transaction keeps an expired conversation of that name locked")
+
+    async def delete(self, owner: str, id: str | None) -> Sequence[str]:
+        ids = await self._store.delete(owner.encode(), id, self._settings.clock._wall())
+        for each in ids:
+            self._settings.log.info("conversation_deleted", conversation_id=each)
+        return ids
+
+    async def listed(self, owner: str, id: str) -> Listed:
+        for found in await self._list(owner, NEVER, 1, id=id):
+            return found
+        raise ConversationUnavailable
+
+    async def info(self, owner: str, id: str) -> ConversationInfo:
+        return _info(await self.listed(owner, id))
+
+    async def page(
+        self, owner: str, limit: int, cursor: str | None, name: str | None, where: Mapping[str, Any]
+    ) -> Page[ConversationInfo]:
+        count, [before] = count_to_fetch(limit), numbers_in(cursor, "N") or [NEVER]
+        size = max(count, _SCAN_ROWS) if where else count
+        found: list[Listed] = []
+        while True:
+            rows = await self._list(owner, before, size, name=name)
+            found += [row for row in rows if _matches(row, where)]
+            if len(found) >= count or len(rows) < size:
+                break
+            before = rows[-1].recency
+            await checkpoint()
+        next_cursor = str(found[limit - 1].recency) if len(found) > limit else None
+        return Page(tuple(map(_info, found[:limit])), next_cursor)
+
+    async def _named(self, owner: str, name: str | None) -> Sequence[Listed]:
+        return await self._list(owner, NEVER, 1, name=name)
+
+    async def _list(
+        self, owner: str, before: int, limit: int, id: str | None = None, name: str | None = None
+    ) -> Sequence[Listed]:
+        now, encoded = self._settings.clock._wall(), None if name is None else name.encode()
+        return await self._store.conversations(
+            Listing(owner.encode(), now, before, limit, id, encoded)
+        )
+
+
+def _matches(row: Listed, where: Mapping[str, Any]) -> bool:
+    found = metadata.parsed(row.metadata.decode()) if where else {}
+    return all(metadata.same_json(found.get(key), value) for key, value in where.items())
+
+
+def _info(row: Listed) -> ConversationInfo:
+    return ConversationInfo(
+        row.id,
+        as_datetime(row.created),
+        as_datetime(row.updated),
+        None if row.expiry == NEVER else as_datetime(row.expiry),
+        metadata.parsed(row.metadata.decode()),
+        None if row.name is None else row.name.decode(),
+        is_turn(row.holder),
+    )

@@ -1,0 +1,62 @@
+"""What `conversations`, `info` and `transcript` return."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from actors._durations import NEVER
+from actors._errors import InvalidArgument
+from actors._history.message import Message
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    """Some items. Pass `next_cursor` back for the rest; it is None on the last page."""
+
+    items: tuple[T, ...]
+    next_cursor: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationInfo:
+    """One conversation. Times are in UTC, and `expires_at` is None for never. `busy` says that a
+    turn is running, in any worker."""
+
+    id: str
+    created_at: datetime
+    updated_at: datetime
+    expires_at: datetime | None
+    metadata: dict[str, Any] = field(repr=False)
+    name: str | None = field(default=None, repr=False)
+    busy: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class TranscriptEntry:
+    """A message, and when it was committed. Positions rise, and may skip. `alternatives` holds the
+    ids of this message and its siblings on other branches, oldest first."""
+
+    message: Message
+    position: int
+    created_at: datetime
+    alternatives: tuple[str, ...] = ()
+
+
+def count_to_fetch(limit: object) -> int:
+    """One more than the limit, which shows whether there is another page."""
+    if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+        raise InvalidArgument("limit must be an integer of at least 1")
+    return min(limit + 1, NEVER // 2)
+
+
+def numbers_in(cursor: object, pattern: str) -> list[int]:
+    """The numbers in a cursor, each an `N` in the pattern. No cursor has none."""
+    if cursor in (None, ""):
+        return []
+    found = re.fullmatch(pattern.replace("N", "([0-9]{1,18})"), str(cursor))
+    if found is None:
+        raise InvalidArgument("cursor must be the next_cursor of an earlier page of this kind")
+    return [int(number) for number in found.groups() if number]

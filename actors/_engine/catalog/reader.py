@@ -1,0 +1,112 @@
+"""Reads a conversation's log along one branch, never fetching much more than was asked for."""
+
+from bisect import bisect_right
+from collections.abc import AsyncGenerator, Sequence
+from typing import NamedTuple
+
+from anyio.lowlevel import checkpoint
+
+from actors._durations import NEVER
+from actors._engine.shared import Shared
+from actors._errors import ConversationUnavailable
+from actors._history.log.entries import POSITION, Entry, is_message_id, position_in
+from actors._history.log.outline import UNBRANCHED, Outline
+from actors._history.log.spans import Spans
+from actors.stores._protocol import Backend, LogRead, Stretch
+
+NOWHERE = -1
+_PAGE = 500
+
+
+class Shape(NamedTuple):
+    """What a reader believes about a log. Each answer from the store corrects it."""
+
+    outline: Outline = UNBRANCHED
+    generation: int = -1
+    end: int = NEVER  # the next unused position
+
+
+class Reshaped(Exception):
+    """The branches are not as the reader believed. It knows better now, so begin again."""
+
+
+class Reader:
+    def __init__(self, shared: Shared, owner: str, id: str, shape: Shape) -> None:
+        self.shape = shape
+        self._shared = shared
+        self._owner, self._id = owner.encode(), id
+
+    async def read(self, path: Spans, start: int, count: int, backwards: bool) -> list[Entry]:
+        """Up to `count` of the messages said on `path`, from position `start` on, or back."""
+        found: list[Entry] = []
+        while True:
+            stretches = _stretches(path, start, count - len(found), backwards, self.shape.end)
+            entries = sorted(await self._fetch(stretches, backwards), reverse=backwards)
+            taken = 0
+            for low, high, most in stretches:
+                first = taken
+                while taken < len(entries) and low <= entries[taken][POSITION] <= high:
+                    taken += 1
+                found += entries[first:taken]
+                if taken - first == most:  # this stretch may hold more, so go on from inside it
+                    start = found[-1][POSITION] + (-1 if backwards else 1)
+                    break
+                start = low - 1 if backwards else min(high, NEVER - 1) + 1
+            if len(found) >= count or not stretches:
+                return found[:count]
+            if start < path[0][0] if backwards else start > min(path[-1][1], self.shape.end - 1):
+                return found
+
+    async def each(self, path: Spans) -> AsyncGenerator[Entry, None]:
+        """Every message said on `path`, oldest first, a page at a time."""
+        start = 0
+        while True:
+            page = await self.read(path, start, _PAGE, backwards=False)
+            for entry in page:
+                yield entry
+            if len(page) < _PAGE:
+                return
+            start = page[-1][POSITION] + 1
+            await checkpoint()
+
+    async def at(self, positions: Sequence[int]) -> list[Entry]:
+        """Those of these messages that are in the transcript, oldest first."""
+        return sorted(await self._fetch([Stretch(p, p, 2) for p in positions], False))
+
+    async def _fetch(self, stretches: list[Stretch], backwards: bool) -> Sequence[Entry]:
+        now, believed = self._shared.settings.clock._wall(), self.shape.outline
+        read = LogRead(self._id, self._owner, now, self.shape.generation, stretches, backwards)
+        excerpt = await self._shared.store.read_log(read)
+        if excerpt is None:
+            raise ConversationUnavailable
+        unchanged = excerpt.outline is None or excerpt.outline == believed.text
+        outline = believed if unchanged else Outline.parse(excerpt.outline or "")
+        self.shape = Shape(outline, excerpt.generation, excerpt.next_position)
+        if not unchanged:
+            raise Reshaped
+        return excerpt.messages
+
+
+def _stretches(path: Spans, start: int, count: int, backwards: bool, end: int) -> list[Stretch]:
+    """As much of the path as would hold `count` messages if it had no holes."""
+    here = bisect_right(path, (start, NEVER)) - 1
+    stretches = []
+    for index in range(here, -1, -1) if backwards else range(max(here, 0), len(path)):
+        low, high = path[index]
+        low, high = (low, min(high, start)) if backwards else (max(low, start), high)
+        if low <= high:
+            stretches.append(Stretch(low, high, count))
+            count -= max(0, min(high, end - 1) - low + 1)
+        if count <= 0:
+            break
+    return stretches
+
+
+async def position_of(store: Backend, id: str, message_id: str) -> int:
+    """Where a message of that id would be. The caller must check the owner, and then the id."""
+    if not is_message_id(message_id):
+        return NOWHERE
+    position = position_in(id, message_id)
+    if position is None:
+        position = await store.locate(id, message_id)
+    return NOWHERE if position is None else position

@@ -1,0 +1,120 @@
+"""Pages of a transcript, from either end.
+
+A cursor names messages rather than a branch, and so stays on its own branch whatever becomes
+current. Forwards it is `NEXT.LEAF`: where to go on, and where the branch ended. Backwards it is
+`-LAST`: the last message sent, whose ancestors are the rest.
+"""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from actors._durations import NEVER, as_datetime
+from actors._engine.catalog.pages import Page, TranscriptEntry, count_to_fetch, numbers_in
+from actors._engine.catalog.reader import Reader, Reshaped, Shape
+from actors._engine.shared import Shared
+from actors._errors import StoreError
+from actors._history.log.entries import POSITION, TIME, Entry, message_id, messages_of
+from actors._history.log.outline import UNBRANCHED, Outline
+from actors._history.log.spans import Spans
+from actors._history.log.state import State
+
+_SHAPES_KEPT = 256
+_ATTEMPTS = 20
+
+
+class PageRequest:
+    """Raises `InvalidArgument` for a bad limit or cursor."""
+
+    def __init__(self, limit: int, cursor: str | None, backwards: bool) -> None:
+        self.limit, self.count, self.backwards = limit, count_to_fetch(limit), backwards
+        numbers = numbers_in(cursor, "-N" if backwards else r"N(?:\.N)?")
+        self.start = NEVER if backwards else 0
+        self.last_sent: int | None = None
+        self.leaf = numbers[1] if len(numbers) > 1 else None
+        if numbers:
+            self.start = numbers[0] - 1 if backwards else numbers[0]
+            self.last_sent = numbers[0] if backwards else numbers[0] - 1
+
+    def path(self, outline: Outline, end: int) -> Spans:
+        """The cursor's own branch. If its end has been erased, the nearest thing that is left."""
+        anchor = self.last_sent if self.backwards else self.leaf
+        if anchor is None or outline.is_current(anchor):
+            return outline.current_path
+        if path := outline.path_to(anchor):
+            return path
+        if self.backwards or self.last_sent is None or outline.is_current(self.last_sent):
+            return outline.current_path
+        if outline.path_to(self.last_sent):
+            return outline.path_to(outline.newest_leaf(self.last_sent, end))
+        return ()
+
+    def page(self, items: Sequence[TranscriptEntry], leaf: int | None) -> Page[TranscriptEntry]:
+        cursor = None
+        if len(items) > self.limit:
+            last = items[self.limit - 1].position
+            forwards = f"{last + 1}" if leaf is None else f"{last + 1}.{leaf}"
+            cursor = f"-{last}" if self.backwards else forwards
+        return Page(tuple(items[: self.limit]), cursor)
+
+
+class Transcripts:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        # Of branched conversations. It spares a page one round trip, and holds no text.
+        self._shapes: OrderedDict[str, Shape] = OrderedDict()
+
+    async def page(self, owner: str, id: str, request: PageRequest) -> Page[TranscriptEntry]:
+        reader = Reader(self._shared, owner, id, self._shapes.get(id, Shape()))
+        for _ in range(_ATTEMPTS):
+            path = request.path(reader.shape.outline, reader.shape.end)
+            try:
+                entries = await reader.read(path, request.start, request.count, request.backwards)
+            except Reshaped:
+                continue
+            self._remember(id, reader.shape)
+            positions = [entry[POSITION] for entry in entries]
+            leaf = min(path[-1][1], reader.shape.end - 1) if path else None
+            return request.page(_items(id, entries, positions, reader.shape.outline), leaf)
+        raise StoreError("the conversation's branches keep changing")
+
+    def _remember(self, id: str, shape: Shape) -> None:
+        self._shapes.pop(id, None)
+        if shape.outline is not UNBRANCHED:
+            self._shapes[id] = shape
+        if len(self._shapes) > _SHAPES_KEPT:
+            self._shapes.popitem(last=False)
+
+
+def remembered_page(state: State, request: PageRequest) -> Page[TranscriptEntry]:
+    """Without `keep_transcript`, the window stands in for it."""
+    entries = state.window.entries
+    rising = _rising([entry[POSITION] for entry in entries])
+    if request.backwards:
+        indexes = [i for i in reversed(range(len(entries))) if rising[i] <= request.start]
+    else:
+        indexes = [i for i in range(len(entries)) if rising[i] >= request.start]
+    del indexes[request.count :]
+    chosen, positions = [entries[i] for i in indexes], [rising[i] for i in indexes]
+    return request.page(_items(state.id, chosen, positions, UNBRANCHED), None)
+
+
+def _rising(positions: list[int]) -> list[int]:
+    """`replace` can put a new message ahead of old ones. It takes the number before theirs."""
+    for index in reversed(range(len(positions) - 1)):
+        positions[index] = min(positions[index], positions[index + 1] - 1)
+    shortfall = max(0, -positions[0]) if positions else 0
+    return [position + shortfall for position in positions]
+
+
+def _items(
+    id: str, entries: Sequence[Entry], positions: Sequence[int], outline: Outline
+) -> list[TranscriptEntry]:
+    items = []
+    for entry, position, message in zip(entries, positions, messages_of(entries, id), strict=True):
+        alternatives: tuple[str, ...] = (message.id or "",)
+        if siblings := outline.forks.get(entry[POSITION]):
+            alternatives = tuple([message_id(id, p, outline.aliases.get(p)) for p in siblings])
+        items.append(
+            TranscriptEntry(message, position, as_datetime(entry[TIME] or 0), alternatives)
+        )
+    return items

@@ -1,0 +1,342 @@
+"""The one task that changes a conversation.
+
+It takes the first request in its mailbox, claims the lease, and commits or releases. For a turn it
+lends a draft to the caller in between, and sleeps until `turns/state.py` says that it is needed.
+All the writing happens in this task, where no caller can cancel it.
+"""
+
+from collections.abc import Callable
+from logging import DEBUG, INFO
+
+from actors._durations import NEVER, SECOND
+from actors._engine.catalog.branches import Branches
+from actors._engine.conversations.claim import claim
+from actors._engine.conversations.mailbox import Mailbox, Read, Request, Switch, Write
+from actors._engine.shared import Shared
+from actors._engine.stats import outcome_of
+from actors._engine.turns.state import Phase, TurnState
+from actors._errors import (
+    ActorsError,
+    CommitUnknown,
+    ConversationUnavailable,
+    StoreError,
+    SupervisorClosed,
+    TurnAborted,
+)
+from actors._history.log.commit import change_of
+from actors._history.log.draft import Draft
+from actors._history.log.state import Change, State
+from actors._leases.lease import Lease
+from actors._leases.tickets import Purpose
+from actors._runtime import Cancellable, Waiter, wake
+
+RETIRE_AFTER = 5 * SECOND
+
+
+class Actor:
+    alarm_at = NEVER
+    task: Cancellable
+    turn: TurnState | None = None  # from its grant until its last commit
+    shut_out = False
+    _lease: Lease | None = None
+    _watchers: tuple[Waiter, ...] = ()  # waiting for the lease to be given up
+    _writing = False  # a commit is with the store
+    _retiring = False
+
+    def __init__(
+        self,
+        shared: Shared,
+        owner: str,
+        id: str,
+        state: State | None,
+        on_exit: Callable[["Actor"], None],
+    ) -> None:
+        self.shared = shared
+        self.owner, self.id = owner, id
+        self.state = state  # a cache, and proof that the store has known this owner
+        self.mailbox = Mailbox()
+        self._on_exit = on_exit
+        self._clock = shared.settings.clock
+        self._active = 0  # when it last had work, in monotonic time
+
+    async def run(self) -> None:
+        """Serve requests, and return once there is no reason to wait for more."""
+        mailbox = self.mailbox
+        try:
+            while True:
+                if self.turn is not None:
+                    request: Request | None = self.turn if self.turn.needs_actor() else None
+                else:
+                    request = mailbox[0] if mailbox else None
+                if request is not None:
+                    await self._handle(request)
+                elif self.turn is None and self._may_retire():
+                    return
+                else:
+                    # Here and no deeper, so that an open turn keeps only this one frame alive.
+                    mailbox.reader = self.shared.runtime.waiter()
+                    await mailbox.reader
+        except BaseException as error:  # only a cancellation or an exit gets this far
+            if self.turn is not None:
+                self._fail(self.turn, error)
+            raise
+        finally:
+            if self._lease is not None:
+                self.shared.worker.abandon(self._lease)
+                self._let_go()
+            self._on_exit(self)
+
+    def _may_retire(self) -> bool:
+        retire_at = self._active + RETIRE_AFTER
+        if self.state is None or self._retiring or self._clock._monotonic() >= retire_at:
+            return True
+        self.shared.deadlines.ring_by(self, retire_at)
+        return False
+
+    async def _handle(self, request: Request) -> None:
+        self._active = self._clock._monotonic()
+        try:
+            if self.turn is None:
+                await self._serve(request)
+            elif self.turn.phase is Phase.OPEN:
+                await self._save(self.turn)
+            else:
+                await self._settle(self.turn)
+        except BaseException as error:
+            self._fail(request, error)
+            if not isinstance(error, Exception):
+                raise
+        if self.turn is None:
+            self.mailbox.answer(request)
+            if self._lease is not None:
+                await self.shared.worker.release(self._lease)
+                self._let_go()
+
+    async def _serve(self, request: Request) -> None:
+        worker = self.shared.worker
+        if isinstance(request, Read):
+            self.state = request.state = await worker.read(self.owner, self.id, self.state)
+            return
+        purpose: Purpose = "turn" if request.is_turn else "write"
+        lease = self._lease = worker.lease(
+            self.owner, self.id, purpose, request.key, self, self.state
+        )
+        if not await claim(self, lease, request):
+            return
+        assert self.state is not None
+        draft = Draft(self.state)
+        if isinstance(request, TurnState):
+            if request.instead_of is not None:
+                await Branches(self.shared, self.owner, self.state).fork(draft, request.instead_of)
+            if self.still_wants(request):
+                self._grant(request, draft)
+        elif isinstance(request, Write):
+            request.edit(draft)
+            request.stored = (await self._commit(draft, request.key)).said
+        elif isinstance(request, Switch):
+            branches = Branches(self.shared, self.owner, self.state)
+            if await branches.switch(draft, request.message_id):
+                await self._commit(draft, None)
+
+    def still_wants(self, request: Request) -> bool:
+        if self.shut_out:
+            raise SupervisorClosed("the supervisor is shutting down")
+        return not request.caller_has_left()
+
+    def _grant(self, turn: TurnState, draft: Draft) -> None:
+        assert self._lease is not None
+        self.turn = turn
+        turn.grant(draft, self._clock._monotonic())
+        if self.shared.settings.log.wants(DEBUG):
+            self.shared.settings.log.debug("turn_started", conversation_id=self.id)
+        self._watch(turn)
+        wake(turn.waiter)
+        if self._lease.lost is not None:  # while the branch was being read
+            self.revoke(self._lease.lost)
+
+    async def _save(self, turn: TurnState) -> None:
+        savers = turn.savers
+        if not self._in_time(turn) or all(saver.cancelled() for saver in savers):
+            turn.savers = () if turn.phase is Phase.OPEN else savers
+            return
+        saving, change, failure = turn.begin_save(), None, None
+        try:
+            change = await self._commit(saving, turn.key, keep=True)
+        except Exception as error:
+            failure = error
+        turn.end_save(saving, change)
+        if isinstance(failure, TurnAborted | ConversationUnavailable | CommitUnknown):
+            self.revoke(failure)
+            return  # the savers hear of it once the turn has been settled
+        if failure is not None:
+            self._log_failure(failure)
+        turn.savers = turn.savers[len(savers) :]
+        for saver in savers:
+            wake(saver, failure)
+
+    async def _settle(self, turn: TurnState) -> None:
+        """Make the turn's last commit, if it is to have one."""
+        if turn.phase is Phase.FINISHED and turn.caller_has_left():  # cancelled on its way out
+            self._interrupt(turn, None)
+        if turn.phase is Phase.FINISHED:
+            try:
+                turn.committed(turn.draft, await self._commit(turn.draft, turn.key))
+                self._record(turn, "committed")
+            except TurnAborted as error:  # such as a `stop` that got to the store first
+                self._interrupt(turn, error)
+        if turn.phase is Phase.INTERRUPTED:
+            await self._keep_what_it_may(turn)
+        self._end(turn, None)
+
+    async def _keep_what_it_may(self, turn: TurnState) -> None:
+        if turn.keeps_draft and (draft := turn.draft.interrupted()):
+            turn.committed(draft, await self._commit(draft, turn.key, partial=True))
+        elif turn.has_committed and turn.may_still_commit() and self.state is not None:
+            # What was saved stays, and the eviction that waited for the turn's end is now due.
+            try:
+                if self.shared.settings.retention.window._overflow(self.state.window):
+                    await self._commit(Draft(self.state), None, partial=True)
+            except Exception as error:  # the next commit will evict instead
+                self._log_failure(error)
+        if turn.stream_failure is not None:
+            raise turn.stream_failure
+
+    async def _commit(
+        self, draft: Draft, key: str | None, *, keep: bool = False, partial: bool = False
+    ) -> Change:
+        assert self._lease is not None
+        now = self._clock._wall()
+        change = change_of(draft, self.shared.settings.retention, key, now, evict=not keep)
+        self._writing = True
+        try:
+            await self.shared.worker.commit(self._lease, change, now, keep, partial)
+        except Exception:
+            self._writing = False
+            raise
+        self._writing, self.state = False, change.state
+        if not keep:
+            self._let_go()
+        return change
+
+    def _let_go(self) -> None:
+        self._lease = None
+        if self._watchers:
+            watchers, self._watchers = self._watchers, ()
+            for watcher in watchers:
+                wake(watcher)
+
+    def _end(self, turn: TurnState, error: BaseException | None) -> None:
+        if turn.savers:
+            unsaved = (
+                RuntimeError("this turn has ended") if turn.phase is Phase.INTERRUPTED else None
+            )
+            for saver in turn.savers:
+                wake(saver, error or turn.revocation or unsaved)
+        turn.end()
+        self.turn = None
+
+    def _fail(self, request: Request, error: BaseException) -> None:
+        self._log_failure(error)
+        if not isinstance(error, Exception):  # the caller must not take it for its own
+            if self._writing:
+                error = CommitUnknown("the commit was interrupted")
+            elif self.shut_out:
+                error = SupervisorClosed("the supervisor is shutting down")
+            else:
+                error = ActorsError("the conversation's actor was cancelled")
+            self._writing = False
+        if isinstance(error, ConversationUnavailable | StoreError):
+            self.state = None
+        if (turn := self.turn) is not None:
+            if turn.phase is Phase.FINISHED:
+                self._record(turn, outcome_of(error))
+            elif isinstance(error, ActorsError):
+                self.revoke(error)
+            self._end(turn, error)
+        self.mailbox.answer(request, error)
+
+    def _log_failure(self, error: BaseException) -> None:
+        if not isinstance(error, ActorsError):
+            self.shared.settings.log.error("actor_crashed", error, conversation_id=self.id)
+        elif isinstance(error, StoreError):
+            self.shared.settings.log.error("store_failed", error, conversation_id=self.id)
+
+    # The rest is called from other tasks, and never suspends.
+
+    def finish(self, turn: TurnState) -> None:
+        """The body ended normally."""
+        if turn.phase is Phase.OPEN and self._in_time(turn):
+            turn.finish()
+            wake(self.mailbox.reader)
+
+    def abandon(self, request: Request) -> None:
+        """The caller raised or was cancelled, at whatever stage."""
+        if self.turn is request and self.turn.phase is Phase.OPEN:
+            self._interrupt(self.turn, None)
+        self.mailbox.withdraw(request)
+
+    def revoke(self, error: ActorsError) -> bool:
+        """Interrupt the open turn, and return whether there was one."""
+        if isinstance(error, ConversationUnavailable):
+            self.state = None
+        if self.turn is None or self.turn.phase is not Phase.OPEN:
+            return False
+        self._interrupt(self.turn, error)
+        return True
+
+    def open_turn(self) -> TurnState | None:
+        turn = self.turn
+        return turn if turn and turn.phase is Phase.OPEN and self._in_time(turn) else None
+
+    def watch_lease(self) -> Waiter | None:
+        """Wakes once the actor has let go of the lease that it has now."""
+        if self._lease is None or not self._lease.granted:
+            return None
+        self._watchers += (self.shared.runtime.waiter(),)
+        return self._watchers[-1]
+
+    def retire(self) -> None:
+        """Leave as soon as the mailbox is empty."""
+        self._retiring = True
+        wake(self.mailbox.reader)
+
+    def end_grace(self) -> None:
+        """The shutdown's grace is over: only a commit may still finish."""
+        self.shut_out = True
+        self.revoke(TurnAborted("shutdown"))
+        self.retire()
+
+    def ring(self) -> None:
+        if turn := self.open_turn():
+            self._watch(turn)
+        else:
+            wake(self.mailbox.reader)
+
+    def _interrupt(self, turn: TurnState, revocation: ActorsError | None) -> None:
+        turn.interrupt(revocation)
+        if failure := turn.snapshot_failure:
+            self.shared.settings.log.error("snapshot_failed", failure, conversation_id=self.id)
+        self._record(turn, "rolled_back" if revocation is None else outcome_of(revocation))
+        self.mailbox.withdraw(turn)
+
+    def _record(self, turn: TurnState, outcome: str) -> None:
+        self.shared.outcomes[outcome] += 1
+        self._active = self._clock._monotonic()
+        log = self.shared.settings.log
+        if log.wants(INFO):
+            seconds = (self._active - turn.started) / SECOND
+            log.info("turn_ended", conversation_id=self.id, outcome=outcome, duration=seconds)
+
+    def _in_time(self, turn: TurnState) -> bool:
+        # Not the idle deadline, which spares a running turn.
+        if self._clock._wall() >= turn.draft.base.deadline:
+            self.revoke(ConversationUnavailable())
+        elif self._clock._monotonic() - turn.started >= turn.timeout:
+            self.revoke(TurnAborted("timeout"))
+        return turn.phase is Phase.OPEN
+
+    def _watch(self, turn: TurnState) -> None:
+        # Never far ahead, so that the heap does not fill with the alarms of finished turns.
+        left = min(RETIRE_AFTER, turn.draft.base.deadline - self._clock._wall())
+        when = min(self._clock._monotonic() + left, turn.started + turn.timeout)
+        self.shared.deadlines.ring_by(self, when)

@@ -1,0 +1,74 @@
+"""The states of conversations whose actors have retired, since people pause between turns.
+
+A cached state is never trusted. It only lets the store send less.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from actors._durations import NEVER, SECOND
+from actors._engine.shared import Shared
+from actors._history.log.entries import BODY, METADATA
+from actors._history.log.state import State
+
+MOST_BYTES = 128 * 2**20
+# Another worker may delete a conversation, and its text should not stay here for long.
+_LONGEST = 600 * SECOND
+_BYTES_A_STATE, _BYTES_AN_ENTRY, _BYTES_A_RUN = 1000, 250, 300
+
+
+class StateCache:
+    alarm_at = NEVER
+
+    def __init__(self, shared: Shared) -> None:
+        self._deadlines, self._clock = shared.deadlines, shared.settings.clock
+        self._states: OrderedDict[str, State] = OrderedDict()  # oldest first
+        self._labels: dict[str, tuple[str, int, int]] = {}  # each one's owner, size and time to go
+        self._bytes = 0
+
+    def get(self, owner: str, id: str) -> State | None:
+        if id not in self._states:
+            return None
+        cached_for, _, _ = self._labels[id]
+        return self._states[id] if cached_for == owner else None
+
+    def take(self, owner: str, id: str) -> State | None:
+        if state := self.get(owner, id):
+            self.drop([id])
+        return state
+
+    def put(self, owner: str, state: State) -> None:
+        self.drop([state.id])
+        size, until = _size_of(state), self._clock._monotonic() + _LONGEST
+        if size <= MOST_BYTES // 4:
+            self._states[state.id], self._labels[state.id] = state, (owner, size, until)
+            self._bytes += size
+            while self._bytes > MOST_BYTES:
+                self.drop([next(iter(self._states))])
+            self._deadlines.ring_by(self, until)
+
+    def drop(self, ids: Iterable[str]) -> None:
+        for id in ids:
+            if self._states.pop(id, None):
+                _, size, _ = self._labels.pop(id)
+                self._bytes -= size
+
+    def ring(self) -> None:
+        while self._states:
+            oldest = next(iter(self._states))
+            _, _, until = self._labels[oldest]
+            if until > self._clock._monotonic():
+                self._deadlines.ring_by(self, until)
+                return
+            self.drop([oldest])
+
+
+def _size_of(state: State) -> int:
+    size = (
+        _BYTES_A_STATE
+        + _BYTES_A_RUN * len(state.outline.runs)
+        + (state.metadata or "").__sizeof__()
+    )
+    for entry in state.window.entries:
+        size += _BYTES_AN_ENTRY + entry[BODY].__sizeof__() + len(entry[METADATA] or "")
+    return size

@@ -1,0 +1,66 @@
+"""How an actor gets the lease for a request, when another worker may have it."""
+
+from typing import Protocol
+
+import anyio
+
+from actors._engine.catalog.branches import Branches
+from actors._engine.conversations.mailbox import Mailbox, Request
+from actors._engine.shared import Shared
+from actors._errors import AlreadyCommitted, ConversationBusy
+from actors._history.log.state import State
+from actors._leases.lease import Lease
+
+_HANDOVER_SECONDS = 2  # even a caller that will not queue waits out a write, or a stopped turn
+_SHORTEST_PAUSE, _LONGEST_PAUSE_IF_NEXT, _LONGEST_PAUSE = 0.002, 0.025, 0.1
+
+
+class Claimant(Protocol):
+    shared: Shared
+    owner: str
+    state: State | None
+    mailbox: Mailbox
+
+    def still_wants(self, request: Request) -> bool: ...
+
+
+async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
+    """Wait for the lease, and keep `actor.state` current. False if the caller left first."""
+    worker, began = actor.shared.worker, None
+    while actor.still_wants(request):
+        granted = await worker.claim(lease)
+        state = actor.state = lease.state
+        assert state is not None
+        if granted:
+            check_key(request, state)
+            return actor.still_wants(request)
+
+        if request.if_busy != "wait" and lease.running_elsewhere:
+            await check_before_if_busy(actor.shared, actor.owner, request, state)
+            if request.if_busy == "reject":
+                raise ConversationBusy("a turn is running")
+            await worker.stop(actor.owner, lease.id, spare_key=request.key)
+        if request.if_busy == "stop":
+            request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
+
+        began = began or anyio.current_time()
+        waited = anyio.current_time() - began
+        if request.if_busy == "reject" and waited > _HANDOVER_SECONDS:
+            raise ConversationBusy("another process still holds the conversation")
+        longest = _LONGEST_PAUSE_IF_NEXT if lease.next_in_line else _LONGEST_PAUSE
+        actor.mailbox.reader = actor.shared.runtime.waiter()
+        with anyio.move_on_after(min(longest, max(_SHORTEST_PAUSE, waited / 8))):
+            await actor.mailbox.reader
+    return False
+
+
+def check_key(request: Request, state: State) -> None:
+    if request.key is not None and request.key in state.keys:
+        raise AlreadyCommitted
+
+
+async def check_before_if_busy(shared: Shared, owner: str, request: Request, state: State) -> None:
+    """A request that is bound to fail must not stop a turn, or be told to try again later."""
+    check_key(request, state)
+    if request.instead_of is not None:
+        await Branches(shared, owner, state).find(request.instead_of)

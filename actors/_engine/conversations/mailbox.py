@@ -1,0 +1,79 @@
+"""The requests for one conversation that have not had their answer, in arrival order."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from actors._history.log.draft import Draft
+from actors._history.log.entries import Entry
+from actors._history.log.state import State
+from actors._runtime import Waiter, wake
+
+IfBusy = Literal["wait", "reject", "stop"]
+
+
+class Request:
+    waiter: Waiter  # what its caller is waiting on
+    queued = False  # it has a place in the mailbox
+    answered = False
+    error: BaseException | None = None
+    key: str | None = None  # a digest
+    if_busy: IfBusy = "wait"
+    instead_of: str | None = None
+    is_turn = False
+
+    def caller_has_left(self) -> bool:
+        return not self.queued or self.waiter.cancelled()
+
+
+class Read(Request):
+    """A `get`."""
+
+    state: State
+
+
+class Write(Request):
+    """An `add` or a `clear`."""
+
+    stored: Sequence[Entry] = ()
+
+    def __init__(self, edit: Callable[[Draft], None], key: str | None = None) -> None:
+        self.edit = edit
+        self.key = key
+
+
+class Switch(Request):
+    """A `switch_branch`."""
+
+    def __init__(self, message_id: str) -> None:
+        self.message_id = message_id
+
+
+class Mailbox(list[Request]):
+    """The first request is the one being served.
+
+    Nothing here suspends, so cancellation can neither lose a request nor leave one behind.
+    """
+
+    __slots__ = ("reader",)
+
+    def __init__(self) -> None:
+        self.reader: Waiter | None = None  # what the actor is waiting on
+
+    def put(self, request: Request) -> None:
+        request.queued = True
+        self.append(request)
+        if len(self) == 1:
+            wake(self.reader)
+
+    def withdraw(self, request: Request) -> None:
+        """Free the request's place now, without waiting for the actor to run."""
+        if request.queued:
+            request.queued = False
+            self.remove(request)
+            wake(self.reader)
+
+    def answer(self, request: Request, error: BaseException | None = None) -> None:
+        if not request.answered:
+            request.answered, request.error = True, error
+            self.withdraw(request)
+            wake(request.waiter)

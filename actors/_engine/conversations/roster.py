@@ -1,0 +1,201 @@
+"""A running supervisor's actors: it finds or starts each, and sees every one of them out.
+
+Actors are filed under owner and id together. A stranger therefore gets an actor of their own,
+which the store turns away, and never comes near the owner's mailbox.
+"""
+
+import contextvars
+from collections.abc import Sequence
+
+import anyio
+
+from actors._durations import SECOND
+from actors._engine.conversations.actor import Actor
+from actors._engine.conversations.cache import StateCache
+from actors._engine.conversations.claim import check_before_if_busy
+from actors._engine.conversations.mailbox import Request
+from actors._engine.names import checked_id, checked_owner
+from actors._engine.shared import Shared
+from actors._engine.turns.state import Phase
+from actors._errors import (
+    ConversationBusy,
+    ConversationUnavailable,
+    StoreError,
+    SupervisorClosed,
+    TurnAborted,
+)
+from actors._history.log.state import State
+from actors._runtime import Waiter, wake
+
+_LAST_COMMITS_SECONDS = 5
+_STOP_SECONDS = 2
+
+
+class Roster:
+    def __init__(self, shared: Shared, cache: StateCache) -> None:
+        self.shared = shared
+        self.accepting = True
+        self.actors: dict[tuple[str, str], Actor] = {}
+        self._cache = cache
+        # Not its first caller's context, or an actor would log that request's fields for ever.
+        self._context = contextvars.copy_context()
+        self._on_exit = self._see_out  # one bound method for them all
+        self._emptied: Waiter | None = None
+
+    async def ask(self, owner: object, conversation_id: object, request: Request) -> Actor:
+        """Queue the request, and wait until it is answered or, for a turn, granted."""
+        actor = self._actor_for(owner, conversation_id)
+        if actor.mailbox:
+            actor = await self._admit(actor, request)
+        request.waiter = self.shared.runtime.waiter()
+        actor.mailbox.put(request)
+        try:
+            await request.waiter
+        except BaseException:
+            actor.abandon(request)
+            raise
+        if request.error is not None:
+            raise request.error
+        return actor
+
+    async def _admit(self, actor: Actor, request: Request) -> Actor:
+        """Others are ahead of the request. Refuse it, or return the actor that has room for it."""
+        names = actor.owner, actor.id
+        turn = actor.open_turn()
+        if turn is not None and turn.task is self.shared.runtime.current_task():
+            raise RuntimeError(
+                "this task holds the conversation's turn, so the call would wait for ever; "
+                "use the turn's own methods, or peek"
+            )
+        if request.if_busy != "wait" and any(other.is_turn for other in actor.mailbox):
+            await check_before_if_busy(self.shared, actor.owner, request, await self._state(actor))
+            if request.if_busy == "reject":
+                raise self._busy(actor, ConversationBusy("a turn is running"))
+            await self._check_room(actor)
+            is_retry = request.key and any(other.key == request.key for other in actor.mailbox)
+            if not is_retry and not self._stop_here(*names):
+                await self.shared.worker.stop(*names, spare_key=request.key)
+            request.if_busy = "wait"
+            if not self.accepting:
+                raise SupervisorClosed("the supervisor is shutting down")
+            actor = self._actor_for(*names)  # the first may have retired meanwhile
+        await self._check_room(actor)
+        return actor
+
+    async def _check_room(self, actor: Actor) -> None:
+        size = self.shared.settings.mailbox_size
+        if len(actor.mailbox) > size:
+            await self._state(actor)  # only the owner of a live conversation may hear "busy"
+            raise self._busy(actor, ConversationBusy(setting="mailbox_size", limit=size))
+
+    async def _state(self, actor: Actor) -> State:
+        if actor.open_turn() and actor.state:  # then nobody else can have changed it
+            return actor.state
+        return await self.shared.worker.read(actor.owner, actor.id, actor.state)
+
+    def _busy(self, actor: Actor, error: ConversationBusy) -> ConversationBusy:
+        self.shared.settings.log.info("conversation_busy", conversation_id=actor.id)
+        return error
+
+    async def peek(self, owner: str, id: str) -> State:
+        """The last committed state, without queueing."""
+        actor = self.actors.get((owner, id))
+        cached = actor.state if actor else self._cache.get(owner, id)
+        try:
+            return await self.shared.worker.read(owner, id, cached)
+        except ConversationUnavailable:
+            self._cache.take(owner, id)
+            raise
+
+    async def stop(self, owner: str, id: str) -> bool:
+        """Stop the running turn in whichever worker, and wait a little for it to end."""
+        actor = self.actors.get((owner, id))
+        turn = actor.turn if actor else None
+        own_turn = turn is not None and turn.task is self.shared.runtime.current_task()
+        stopped, holder = self._stop_here(owner, id), ""
+        if not stopped:
+            stopped, holder = await self.shared.worker.stop(owner, id)
+        if own_turn:
+            return stopped
+        try:
+            with anyio.move_on_after(_STOP_SECONDS):
+                if holder:
+                    await self.shared.worker.until_gone(id, holder)
+                elif actor and turn and turn.phase is Phase.INTERRUPTED:
+                    await (actor.watch_lease() or anyio.lowlevel.checkpoint())
+        except (StoreError, SupervisorClosed):
+            pass  # it has been stopped all the same
+        return stopped
+
+    def _stop_here(self, owner: str, id: str) -> bool:
+        actor = self.actors.get((owner, id))
+        return bool(actor and actor.open_turn() and actor.revoke(TurnAborted("stopped")))
+
+    def forget(self, owner: str, ids: Sequence[str]) -> None:
+        """They have been deleted."""
+        self._cache.drop(ids)
+        for id in ids:
+            if actor := self.actors.get((owner, id)):
+                actor.revoke(ConversationUnavailable())
+                actor.retire()
+
+    async def shut_down(self) -> None:
+        for actor in self.actors.values():
+            _turn_away(actor, keep=1)
+            actor.retire()
+        await self._until_empty(self.shared.settings.shutdown_grace / SECOND)
+        for actor in self.actors.values():
+            actor.end_grace()
+        await self._until_empty(_LAST_COMMITS_SECONDS)
+
+    async def cancel_all(self) -> None:
+        """A request that is in an actor's hands fails with that actor."""
+        self.accepting = False
+        for actor in self.actors.values():
+            actor.end_grace()
+            _turn_away(actor, keep=1)
+            actor.task.cancel()
+        with anyio.CancelScope(shield=True):
+            await self._until_empty(1)
+        for actor in list(self.actors.values()):  # cancelled before it had begun
+            self._see_out(actor)
+
+    def _actor_for(self, owner: object, conversation_id: object) -> Actor:
+        if type(owner) is str and type(conversation_id) is str:
+            actor = self.actors.get((owner, conversation_id))
+            if actor is not None:  # then these very names have been checked
+                return actor
+        names = checked_owner(owner), checked_id(conversation_id)
+        if names not in self.actors:
+            actor = Actor(self.shared, *names, self._cache.take(*names), self._on_exit)
+            self.actors[names] = actor
+            actor.task = self.shared.runtime.spawn(actor.run, self._context)
+            self.shared.settings.log.debug("actor_started", conversation_id=actor.id)
+        return self.actors[names]
+
+    def _see_out(self, actor: Actor) -> None:
+        if actor.mailbox and self.accepting:  # a stray cancellation must fail only one request
+            actor.task = self.shared.runtime.spawn(actor.run, self._context)
+            return
+        _turn_away(actor, keep=0)
+        self.shared.deadlines.cancel(actor)
+        self.shared.store.rest(actor.id)
+        state, actor.state = actor.state, None
+        # The memory store has the messages at hand, but not what they cost.
+        if state and (self.shared.settings.store._durable or state.window.counts):
+            self._cache.put(actor.owner, state)
+        self.actors.pop((actor.owner, actor.id), None)
+        self.shared.settings.log.debug("actor_retired", conversation_id=actor.id)
+        if not self.actors:
+            wake(self._emptied)
+
+    async def _until_empty(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            while self.actors:
+                self._emptied = self.shared.runtime.waiter()
+                await self._emptied
+
+
+def _turn_away(actor: Actor, keep: int) -> None:
+    for request in actor.mailbox[keep:]:
+        actor.mailbox.answer(request, SupervisorClosed("the supervisor is shutting down"))

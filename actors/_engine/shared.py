@@ -1,0 +1,19 @@
+"""What all the parts of one running supervisor have in common."""
+
+from dataclasses import dataclass
+
+from actors._engine.settings import Settings
+from actors._engine.timing.deadlines import Deadlines
+from actors._leases.worker import Worker
+from actors._runtime import Runtime
+from actors.stores._protocol import Backend
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    settings: Settings
+    runtime: Runtime
+    store: Backend
+    worker: Worker
+    deadlines: Deadlines
+    outcomes: dict[str, int]

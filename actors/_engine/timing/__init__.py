@@ -1,0 +1,1 @@
+"""Clocks, alarms, and the removal of what has expired."""

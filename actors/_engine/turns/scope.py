@@ -1,0 +1,59 @@
+"""`async with chats.turn(...)`: the caller's half of a turn.
+
+It is a class rather than a generator, and holds no cancel scope, so any task may exit it.
+"""
+
+from types import TracebackType
+
+from actors._engine.lifespan import Lifespan
+from actors._engine.turns.state import TurnState
+from actors._engine.turns.turn import Turn
+from actors._engine.turns.waits import caused_by
+
+
+class TurnScope:
+    __slots__ = ("_id", "_lifespan", "_owner", "_state", "_turn", "_used")
+    _turn: Turn
+
+    def __init__(self, lifespan: Lifespan, owner: object, id: object, state: TurnState) -> None:
+        self._lifespan = lifespan
+        self._owner, self._id = owner, id
+        self._state = state
+        self._used = False
+
+    async def __aenter__(self) -> Turn:
+        if self._used:
+            raise RuntimeError("a turn can be entered only once; call turn() again")
+        roster, state = self._lifespan.engine().roster, self._state
+        self._used, state.task = True, roster.shared.runtime.current_task()
+        self._turn = Turn(await roster.ask(self._owner, self._id, state), state)
+        state.check_not_revoked()
+        return self._turn
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        state, actor = self._state, self._turn._actor
+        try:
+            if error is not None:
+                actor.abandon(state)
+            if state.streams:
+                await self._turn._close_streams()
+            actor.finish(state)  # unless it was abandoned or revoked
+            # A cancelled caller cannot wait, so the actor makes its partial commit without it.
+            may_commit = state.keeps_draft or state.has_committed
+            if not state.answered and (
+                error is None or (may_commit and isinstance(error, Exception))
+            ):
+                state.waiter = actor.shared.runtime.waiter()
+                await state.waiter
+        except BaseException:
+            actor.abandon(state)
+            raise
+
+        if error is not None and not caused_by(state.revocation, error):
+            return  # the body's own exception is never replaced
+        if state.error is not None:  # before TurnAborted, which implies that a partial was kept
+            raise state.error
+        if error is None:
+            state.check_not_revoked()

@@ -1,0 +1,210 @@
+"""The life of one turn. No I/O, and nothing here suspends.
+
+Three parties act on a turn. Its *body* runs in the caller's task and edits the draft. Its *actor*
+does all the writing, in a task where no caller can cancel it. And *anyone* may revoke it: `stop`,
+a timeout, a deletion, the shutdown, or news that the lease is lost. Each calls a method here, and
+since those are synchronous, whoever calls first wins and there is no state in between.
+
+                 grant            finish                 committed
+      WAITING ----------> OPEN ----------> FINISHED -----------------> ENDED
+                          |  ^                |                          ^
+                          |  | save           | interrupt                |
+                          |--'                v                          |
+                          '-------------> INTERRUPTED -------------------'
+                             interrupt                 partial commit, if any
+
+`interrupt` is for every ending but a normal exit: the body raised or was cancelled, or the turn was
+revoked. It settles at once what may be kept, so that nothing the body does later can change that.
+FINISHED leads to INTERRUPTED when a `stop` in another worker reaches the store before the commit.
+
+A save commits a copy of the draft while the turn stays OPEN, and the body's other tasks may go on
+editing meanwhile. Those edits are noted. If the save succeeds they are made again, on a new draft
+that starts from what was saved. If it fails, the old draft has everything already.
+"""
+
+import copy
+from collections.abc import Callable, Iterable
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from actors._engine.conversations.mailbox import IfBusy, Request
+from actors._engine.turns.stream import Stream
+from actors._engine.turns.waits import Waits
+from actors._errors import ActorsError, InvalidMessage, TurnAborted
+from actors._history.log.draft import Draft
+from actors._history.log.entries import POSITION, Entry
+from actors._history.log.spans import covers
+from actors._history.log.state import Change
+from actors._history.message import Message
+from actors._runtime import Waiter
+
+T = TypeVar("T")
+Snapshot = Callable[[], Iterable[object]]
+
+
+class Phase(Enum):
+    WAITING = auto()
+    OPEN = auto()
+    FINISHED = auto()
+    INTERRUPTED = auto()
+    ENDED = auto()
+
+
+class TurnState(Request):
+    is_turn = True
+    phase = Phase.WAITING
+    draft: Draft  # from the grant on
+    started: int  # when that was, in monotonic time
+
+    revocation: ActorsError | None = None
+    keeps_draft = False  # settled by `interrupt`
+    has_committed = False
+    saved: tuple[Entry, ...] = ()
+    savers: tuple[Waiter, ...] = ()  # callers of `save` whom the actor has yet to serve
+    streams: tuple[Stream[Any], ...] = ()
+    chunks_collected = 0
+    waits: Waits | None = None  # what a revocation must cut short
+    snapshot: Snapshot | None = None
+    snapshot_failure: Exception | None = None
+    stream_failure: InvalidMessage | None = None
+    _edits_while_saving: list[tuple[Callable[..., object], tuple[object, ...]]] | None = None
+
+    def __init__(
+        self,
+        key: str | None,
+        keep_partial: bool,
+        if_busy: IfBusy,
+        timeout: int,
+        instead_of: str | None,
+    ) -> None:
+        self.key = key
+        self.keep_partial = keep_partial
+        self.if_busy = if_busy
+        self.timeout = timeout
+        self.instead_of = instead_of
+        self.task: object = None  # the one that entered it
+
+    # The transitions.
+
+    def grant(self, draft: Draft, now: int) -> None:
+        self.phase, self.draft, self.started = Phase.OPEN, draft, now
+
+    def finish(self) -> None:
+        """The body ended normally. Raises, and stays OPEN, if its streamed text is not valid."""
+        if self.streams:
+            self._take_streamed(even_failed=False)
+        self.phase, self.snapshot = Phase.FINISHED, None
+
+    def interrupt(self, revocation: ActorsError | None) -> None:
+        """Without a `revocation`, it was the body that raised or was cancelled."""
+        self.keeps_draft = self.keep_partial and _allows_commit(revocation)
+        if self.keeps_draft and not self._take_snapshot():  # first, while it can read the turn
+            try:
+                self._take_streamed(even_failed=True)
+            except InvalidMessage as error:
+                self.keeps_draft, self.stream_failure = False, error
+        self.phase, self.revocation = Phase.INTERRUPTED, revocation
+        if revocation is not None and self.waits is not None:
+            self.waits.cut_short()
+
+    def end(self) -> None:
+        self.phase, self.snapshot, self.task = Phase.ENDED, None, None
+
+    # For the actor.
+
+    def needs_actor(self) -> bool:
+        return self.phase is not Phase.OPEN or bool(self.savers)
+
+    def may_still_commit(self) -> bool:
+        return _allows_commit(self.revocation)
+
+    def begin_save(self) -> Draft:
+        self._edits_while_saving = []
+        return copy.copy(self.draft)
+
+    def end_save(self, saving: Draft, change: Change | None) -> None:
+        """`change` is what `saving` became, or None if the save failed."""
+        edits, self._edits_while_saving = self._edits_while_saving or [], None
+        if change is not None:
+            self._note_saved(saving, change)
+            self.draft = saving.after(change, self.draft)
+            for edit, arguments in edits:
+                edit(self.draft, *arguments)
+
+    def committed(self, draft: Draft, change: Change) -> None:
+        """Its last commit. What is read from the turn afterwards has ids, and is not evicted."""
+        self._note_saved(draft, change)
+        self.draft.kept, self.draft.added = change.unevicted, ()
+
+    def _note_saved(self, draft: Draft, change: Change) -> None:
+        if self.saved and draft.erased:
+            self.saved = tuple(e for e in self.saved if not covers(draft.erased, e[POSITION]))
+        self.saved += tuple(change.said)
+        self.has_committed = True
+
+    # For the body.
+
+    def check_not_revoked(self) -> None:
+        if self.revocation is not None:
+            raise copy.copy(self.revocation)  # so that tracebacks do not pile up on one object
+
+    def check_open(self) -> None:
+        if self.phase is not Phase.OPEN:
+            self.check_not_revoked()
+            raise RuntimeError("this turn has ended")
+
+    def edit(self, edit: Callable[..., T], *arguments: object) -> T:
+        """Call a method of the draft, once the text streamed so far is in its place."""
+        self.check_open()
+        if self.streams:
+            self._take_streamed(even_failed=False)
+        return self._apply(edit, *arguments)
+
+    def add(self, messages: tuple[Message, ...]) -> None:
+        self.edit(Draft.add, messages)
+        self.snapshot = None
+
+    def ask_to_save(self, waiter: Waiter) -> None:
+        self.add(())
+        self.savers += (waiter,)
+
+    def between_streams(self) -> None:
+        """A stream is starting or has ended."""
+        self.check_open()
+        if self.snapshot is None:
+            self._take_streamed(even_failed=False)
+        else:  # the text stays out of the draft, since the snapshot may yet stand in for it
+            for stream in self.streams:
+                stream.drop_if_failed()
+
+    def _apply(self, edit: Callable[..., T], *arguments: object) -> T:
+        result = edit(self.draft, *arguments)
+        if self._edits_while_saving is not None:
+            self._edits_while_saving.append((edit, arguments))
+        return result
+
+    def _take_streamed(self, *, even_failed: bool) -> None:
+        for stream in self.streams:
+            self._apply(Draft.add, stream.take(even_failed=even_failed))
+        self.streams = tuple(stream for stream in self.streams if not stream.closed)
+
+    def _take_snapshot(self) -> bool:
+        snapshot, self.snapshot = self.snapshot, None
+        if snapshot is None:
+            return False
+        try:
+            messages = tuple(map(Message.of, snapshot()))
+        except Exception as error:
+            self.snapshot_failure = error
+            return False
+        for stream in self.streams:
+            stream.drop()
+        self._apply(Draft.add, messages)
+        return True
+
+
+def _allows_commit(revocation: ActorsError | None) -> bool:
+    """After a deletion, expiry, a lost lease or a commit in doubt, nothing more may be written."""
+    if isinstance(revocation, TurnAborted):
+        return revocation.reason != "lease_lost"
+    return revocation is None

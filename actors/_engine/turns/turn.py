@@ -1,0 +1,220 @@
+"""What a turn's body sees."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
+from typing import Any, TypeVar
+
+from actors._engine.conversations.actor import Actor
+from actors._engine.turns.state import TurnState
+from actors._engine.turns.stream import Stream
+from actors._engine.turns.waits import Interruptible, Waits
+from actors._history.log.draft import Draft
+from actors._history.log.entries import PINNED, entry_of, messages_of
+from actors._history.log.remembered import Remembered
+from actors._history.message import Message
+from actors._history.prompt import build_prompt
+from actors._history.tokens import Budget, check_count
+from actors._runtime import Interrupt, wake
+
+T = TypeVar("T")
+
+
+class Turn:
+    """One caller's hold on a conversation, with a private draft. Get it from `Supervisor.turn`.
+
+    Once the turn is revoked, whatever reads or edits the draft raises `TurnAborted`, or
+    `ConversationUnavailable` after deletion or expiry. Once it has ended, whatever would change it
+    raises `RuntimeError`.
+    """
+
+    def __init__(self, actor: Actor, state: TurnState) -> None:
+        self._actor = actor
+        self._state = state
+
+    @property
+    def conversation_id(self) -> str:
+        """The conversation that this turn holds."""
+        return self._actor.id
+
+    @property
+    def owner(self) -> str:
+        """Whose conversation that is."""
+        return self._actor.owner
+
+    @property
+    def keep_partial(self) -> bool:
+        """As passed to `turn`. Set it to False before raising, and that failure stores nothing."""
+        return self._state.keep_partial
+
+    @keep_partial.setter
+    def keep_partial(self, value: bool) -> None:
+        self._state.keep_partial = value
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """The remembered history, and then the draft."""
+        self._state.check_not_revoked()
+        return self._state.draft.messages() + self._streamed()
+
+    @property
+    def system(self) -> str | None:
+        """The text of the pinned system messages, for an API that takes it apart from the rest."""
+        window = self._window_to_send()
+        return "\n\n".join(m.text for m in window.contents(window.indexes(PINNED))) or None
+
+    @property
+    def saved(self) -> tuple[Message, ...]:
+        """The messages that this turn has added and committed, with their ids. Never raises."""
+        return messages_of(self._state.saved, self._actor.id)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The conversation's metadata, as it was when the turn began. Change it in place or assign
+        to it, and the keys that you changed commit with the turn. What is not JSON raises
+        `InvalidMessage`, at the assignment or at the commit."""
+        self._state.check_not_revoked()
+        return self._state.draft.metadata
+
+    @metadata.setter
+    def metadata(self, value: dict[str, Any]) -> None:
+        self._state.check_open()
+        self._state.draft.metadata = value
+
+    def add(self, *messages: object) -> None:
+        """Append messages: each a `Message`, or a provider's dict or SDK object.
+
+        Raises `InvalidMessage`, and adds none of them, if any is bad.
+        """
+        self._state.add(checked_messages(messages))
+
+    def clear(self) -> None:
+        """Empty the conversation, with its transcript and keys. Its name and metadata stay."""
+        self._state.edit(Draft.clear)
+
+    def rewind(self, turns: int = 1) -> tuple[Message, ...]:
+        """Remove the last whole turns, from the transcript too, and return their messages.
+
+        It reaches only as far as is remembered, and leaves pinned system messages. Raises
+        `ValueError` if `turns` is negative.
+        """
+        check_count("turns", turns, least=0)
+        return self._state.edit(Draft.rewind, turns)
+
+    def replace(self, messages: Iterable[object]) -> None:
+        """Swap what is remembered, and leave the transcript alone. Raises as `add` does.
+
+        A message that stays keeps its id. It is known by that, or if it has none by equality.
+        """
+        self._state.edit(Draft.replace, checked_messages(tuple(messages)))
+
+    async def save(self) -> None:
+        """Commit the draft so far, streamed text included, and keep the turn.
+
+        A failure or a crash then goes back only this far. It uses up the turn's key, and makes a
+        rewind or a clear final. The window evicts nothing until the turn ends.
+
+        After `StoreError` the draft is as it was, and may be saved again. `CommitUnknown` revokes
+        the turn. If cancelled, it saves all or nothing, and `saved` will tell which.
+        """
+        runtime = self._actor.shared.runtime
+        runtime.check_current()
+        waiter = runtime.waiter()
+        self._state.ask_to_save(waiter)
+        wake(self._actor.mailbox.reader)
+        if error := await waiter:
+            raise error
+
+    def set_partial(self, snapshot: Callable[[], Iterable[object]]) -> None:
+        """Say what to keep in place of the streamed text, if a `keep_partial` turn is interrupted.
+
+        `snapshot()` is then called once, from whichever task interrupts the turn, and returns
+        messages. If it raises, the text is kept. The next `add` or `save` clears it.
+        """
+        self._state.check_open()
+        if not callable(snapshot):
+            raise ValueError("snapshot must be a function that returns messages")
+        self._state.snapshot = snapshot
+
+    def prompt(
+        self,
+        *,
+        system: str | None = None,
+        inline_system: bool = True,
+        context: str | None = None,
+        budget: Budget | None = None,
+        keep_thinking: bool = False,
+    ) -> list[Any]:
+        """Fresh dicts to send to the provider, valid whatever was stored. Changes nothing.
+
+        `system` comes first, in place of pinned system messages. `inline_system=False` leaves
+        system text out of the list, for Anthropic. `context` goes with the newest question.
+        `budget` leaves out the oldest turns. `keep_thinking` sends older turns' thinking too.
+
+        Raises `ContextOverflow` if the newest turn does not fit, or has lost its question.
+        """
+        state = self._state
+        state.check_not_revoked()
+        if budget is None and context is None and inline_system and not state.streams:
+            plain = state.draft.as_plain_chat()
+            if plain is not None:
+                text = system is not None and Message.system(system).text
+                return [{"role": "system", "content": text}, *plain] if text else plain
+        window = self._window_to_send()
+        return build_prompt(
+            messages_of(window.entries, self._actor.id),
+            system=system,
+            inline_system=inline_system,
+            context=context,
+            budget=budget,
+            keep_thinking=keep_thinking,
+            counts=None if budget is None else state.draft.kept.token_counts(),
+        )
+
+    def stream(self, items: AsyncIterable[T]) -> AsyncIterator[T]:
+        """Pass every item on, and add the assistant message that the `str` ones make up.
+
+        A revocation interrupts the wait for the next item. `items` is closed when it ends or
+        fails, on cancellation, and at the latest when the turn exits. After a `break` the text
+        so far counts. After a failure it counts only for `keep_partial`, and the next edit or
+        stream drops it, so that a retry starts clean. On trio, `items` must not hold a cancel
+        scope across a `yield`.
+        """
+        return self._stream(items, collect=True)
+
+    def _stream(self, items: AsyncIterable[T], *, collect: bool) -> Stream[T]:
+        stream = Stream(items, self._state, self._waits(), collect)
+        self._state.streams += (stream,)  # first, so that the exit closes it even if this raises
+        self._state.between_streams()
+        return stream
+
+    async def _close_streams(self) -> None:
+        for stream in reversed(self._state.streams):
+            await stream.aclose()
+
+    def _interruptible(self, interrupt: Callable[[], Interrupt] | None = None) -> Interruptible:
+        return Interruptible(self._state, self._waits(), interrupt)
+
+    def _waits(self) -> Waits:
+        self._state.waits = self._state.waits or Waits(self._actor.shared.runtime)
+        return self._state.waits
+
+    def _streamed(self) -> tuple[Message, ...]:
+        return tuple(message for stream in self._state.streams for message in stream.message())
+
+    def _window_to_send(self) -> Remembered:
+        """Without the system messages that the draft's own will replace."""
+        self._state.check_not_revoked()
+        draft, rule = self._state.draft, self._actor.shared.settings.retention.window
+        streamed = tuple(entry_of(message, draft.next_position) for message in self._streamed())
+        window = draft.window()
+        superseded = rule._superseded(window, len(window.entries) - draft.own_count(window))
+        return window.without(superseded).extended(streamed)
+
+    def __repr__(self) -> str:
+        return f"<Turn of {self._actor.id}>"
+
+
+def checked_messages(values: tuple[Any, ...]) -> tuple[Message, ...]:
+    for value in values:
+        if type(value) is not Message:
+            return tuple(map(Message.of, values))
+    return values

@@ -1,0 +1,117 @@
+"""What committing a draft comes to: times for its messages, eviction, and the next state."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from actors._history.log import metadata
+from actors._history.log.draft import Draft
+from actors._history.log.entries import (
+    KIND,
+    PINNED,
+    POSITION,
+    SAID,
+    SYSTEM,
+    Entry,
+    committed,
+)
+from actors._history.log.remembered import Remembered
+from actors._history.log.spans import spans_of
+from actors._history.log.state import Change, State, with_key
+from actors._history.windows import Window
+
+
+@dataclass(frozen=True, slots=True)
+class Retention:
+    """The settings that say what a commit keeps."""
+
+    window: Window
+    keep_transcript: bool
+    idle_timeout: int
+
+
+def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evict: bool) -> Change:
+    """The draft itself is left as it was. Without `evict`, the window may outgrow its limit."""
+    if draft.only_forked:
+        draft = Draft(draft.base).with_metadata_of(draft)
+    base, rule = draft.base, retention.window
+    new, unevicted, superseded = _dated(draft, rule, now)
+    window = unevicted.without(superseded)
+    overflow = rule._overflow(window) if evict else ()
+    evicted = [window.entries[index] for index in overflow]
+
+    inserted, erased = new, draft.erased
+    leaving = (*draft.displaced, *[unevicted.entries[index] for index in superseded], *evicted)
+    if retention.keep_transcript:
+        leaving = tuple([entry for entry in leaving if not entry[SAID]])
+    if leaving:
+        positions = sorted([entry[POSITION] for entry in leaving])
+        if positions[-1] >= base.next_position:
+            unwanted = set(positions)
+            inserted = [entry for entry in new if entry[POSITION] not in unwanted]
+        erased += spans_of(positions)
+
+    intact_from, cut = draft.intact_from(), draft.cut
+    for entry in evicted:
+        cut = True
+        if entry[SAID] and entry[POSITION] >= intact_from:
+            intact_from = entry[POSITION] + 1
+
+    text, edit = draft.metadata_text(), None
+    if text != draft.metadata_snapshot:
+        edit = draft.metadata_snapshot, text
+    state = State(
+        base.id,
+        window.without(overflow),
+        draft.outline,
+        draft.next_position,
+        intact_from,
+        cut,
+        with_key("" if draft.cleared else base.keys, key),
+        metadata.reapplied(*edit, base.metadata) if edit else base.metadata,
+        base.deadline,
+        min(base.deadline, now + retention.idle_timeout),
+        base.version + 1,
+        base.metadata_version + (edit is not None),
+        base.generation + (draft.reshaped or draft.outline is not base.outline),
+        base.receipts,
+    )
+    return Change(state, inserted, erased, [e for e in new if e[SAID]], unevicted, edit)
+
+
+def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembered, Sequence[int]]:
+    """The draft's new entries as they will be stored, its window with those in place, and the
+    indexes of the system messages that the draft's own make needless."""
+    only_adds_dialogue = draft.kept is draft.base.window
+    for entry in draft.added:
+        only_adds_dialogue = only_adds_dialogue and entry[KIND] not in (SYSTEM, PINNED)
+    if only_adds_dialogue:  # as most do, and then nothing here depends on the window's size
+        systems = systems_text(draft.kept, draft.kept.indexes(rule._instructions))
+        new = [committed(entry, now, systems) for entry in draft.added]
+        return new, draft.kept.extended(tuple(new)), ()
+
+    window = draft.window()
+    stored = len(window.entries) - draft.own_count(window)
+    superseded = rule._superseded(window, stored)
+    instructions = window.indexes(rule._instructions)
+    staying = [index for index in instructions if index not in superseded]
+    new, entries, systems = [], list(window.entries), ""
+    for index, entry in enumerate(entries):
+        if index in instructions and (index < stored or index in staying):
+            in_force = instructions if index < stored else staying
+            systems = systems_text(window, [other for other in in_force if other <= index])
+        if entry[POSITION] >= draft.base.next_position:
+            entries[index] = committed(entry, now, systems)
+            new.append(entries[index])
+    new += [committed(e, now, systems) for e in draft.displaced if _is_new(e, draft)]
+    return sorted(new), Remembered.of(entries, window.counts), superseded
+
+
+def _is_new(entry: Entry, draft: Draft) -> bool:
+    return entry[POSITION] >= draft.base.next_position
+
+
+def systems_text(window: Remembered, indexes: Sequence[int]) -> str:
+    if not indexes:
+        return ""
+    entries = [window.entries[index] for index in indexes]
+    return " ".join([str(entry[POSITION]) for entry in entries if entry[SAID]])

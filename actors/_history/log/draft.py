@@ -1,0 +1,262 @@
+"""A request's private edits to a conversation. `commit.py` turns them into a `Change`.
+
+Most drafts only add, so they are the committed window and a few entries more. The other edits
+take entries out of the window, and differ in what happens to the transcript:
+
+    replace     leaves it alone
+    fork        leaves it alone, and starts another branch
+    rewind      erases those messages, and their descendants
+    clear       erases everything
+"""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from actors._history.jsontext import checked_metadata
+from actors._history.log import metadata
+from actors._history.log.entries import (
+    ALIAS,
+    ANSWER,
+    BODY,
+    FORMAT,
+    KIND,
+    METADATA,
+    PINNED,
+    POSITION,
+    QUESTION,
+    ROLES,
+    SAID,
+    SYSTEM,
+    TIME,
+    Entry,
+    entry_of,
+    message_id,
+    messages_of,
+    position_in,
+    with_metadata,
+)
+from actors._history.log.matching import match
+from actors._history.log.outline import UNBRANCHED, Outline
+from actors._history.log.remembered import Remembered
+from actors._history.log.spans import Spans, covers, sparing
+from actors._history.log.state import Change, State
+from actors._history.message import Message
+
+_INTERRUPTED = "interrupted"
+
+
+class Draft:
+    """Its window is `kept` and then `added`. Every field but the metadata holds an immutable
+    value, so a shallow copy is a snapshot."""
+
+    # Class-level defaults, since most drafts touch none of these.
+    added: tuple[Entry, ...] = ()
+    displaced: tuple[Entry, ...] = ()  # out of the window, but not erased from the transcript
+    erased: Spans = ()
+    cleared = False
+    reshaped = False  # it has done more than add, and take out of the window
+    only_forked = False  # nothing has followed `instead_of` yet, so there is nothing to store
+    _metadata: dict[str, Any] | None = None
+    _before_rewind: "Draft | None" = None  # what an interrupted turn keeps, until a reply begins
+    _taken_back: frozenset[str] = frozenset()  # the ids of rewound messages
+
+    def __init__(self, base: State) -> None:
+        self.base = base
+        self.kept = base.window
+        self.outline = base.outline
+        self.next_position = base.next_position
+        self.turn_start = base.next_position  # what was added from here on is this turn's own
+        self.cut = base.cut
+        self.metadata_snapshot = base.metadata
+        self._intact_from = base.intact_from
+
+    def window(self) -> Remembered:
+        return self.kept.extended(self.added)
+
+    def messages(self) -> tuple[Message, ...]:
+        return messages_of(self.kept.entries + self.added, self.base.id)
+
+    def as_plain_chat(self) -> list[dict[str, str]] | None:
+        """The prompt, if this is only questions and answers in plain text, a question first.
+
+        Most chats are, and they need no repair, so this spares making a `Message` of each entry.
+        """
+        entries = self.kept.entries + self.added
+        plain = [
+            {"role": ROLES[entry[KIND]], "content": entry[BODY]}
+            for entry in entries
+            if entry[FORMAT] is None and entry[KIND] != PINNED
+        ]
+        return (
+            plain if plain and len(plain) == len(entries) and entries[0][KIND] == QUESTION else None
+        )
+
+    def own_count(self, window: Remembered) -> int:
+        """How many of the window's last entries this turn added."""
+        count = 0
+        for entry in reversed(window.entries):
+            if entry[POSITION] < self.turn_start:
+                break
+            count += 1
+        return count
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        if self._metadata is None:
+            self._metadata = metadata.parsed(self.metadata_snapshot)
+        return self._metadata
+
+    @metadata.setter
+    def metadata(self, value: dict[str, Any]) -> None:
+        self._metadata = metadata.parsed(checked_metadata(value))
+
+    def metadata_text(self) -> str | None:
+        if self._metadata is None:
+            return self.metadata_snapshot
+        return checked_metadata(self._metadata)
+
+    def add(self, messages: Iterable[Message]) -> None:
+        added = []
+        for message in messages:
+            entry = entry_of(message, self.next_position)
+            if message._id and message._metadata and self._is_asked_again(message._id, entry):
+                unmarked = metadata.updated(entry[METADATA], {_INTERRUPTED: None})
+                entry = with_metadata(entry, unmarked)
+            if self._before_rewind and message._role in ("assistant", "tool"):
+                self._before_rewind = None
+            added.append(entry)
+            self.next_position += 1
+        if added:
+            self.outline = self.outline.grown(added[0][POSITION])
+            self.added += tuple(added)
+            self.only_forked = False
+
+    def _is_asked_again(self, id: str, entry: Entry) -> bool:
+        """A mark on an answer says that it is cut short. On anything else, that no answer came."""
+        is_ours = id in self._taken_back or position_in(self.base.id, id) is not None
+        marked = metadata.parsed(entry[METADATA]).get(_INTERRUPTED) is True
+        return is_ours and marked and entry[KIND] != ANSWER
+
+    def replace(self, messages: Sequence[Message]) -> None:
+        before = self.window()
+        old = self.displaced + before.entries
+        matches = match(messages, messages_of(old, self.base.id))
+        entries = []
+        for message, index in zip(messages, matches, strict=True):
+            if index is None:
+                entries.append(entry_of(message, self.next_position, said=False))
+                self.next_position += 1
+            else:
+                entries.append(old[index])
+        staying = set(matches)
+        self.displaced = tuple(entry for index, entry in enumerate(old) if index not in staying)
+        self.cut = self.cut and _opening(entries) == _opening(before.entries)
+        self.turn_start = self.next_position
+        self._set_window(Remembered.of(entries, before.counts))
+
+    def clear(self) -> None:
+        self.erased = ((0, self.next_position - 1),)
+        self.outline, self.displaced, self._before_rewind = UNBRANCHED, (), None
+        self.cleared = self.reshaped = True
+        self._set_window(Remembered.of(()))
+
+    def rewind(self, turns: int) -> tuple[Message, ...]:
+        window = self.window()
+        starts = window.indexes(QUESTION)[-turns:] if turns else []
+        last = range(starts[0], len(window.entries)) if starts else ()
+        return self.take_back([index for index in last if window.kinds[index] != PINNED])
+
+    def pop(self) -> tuple[Message, ...]:
+        return self.take_back(range(len(self.window().entries))[-1:])
+
+    def take_back(self, indexes: Sequence[int]) -> tuple[Message, ...]:
+        """Remove these entries from the window, and as far as is safe from the transcript."""
+        if not indexes:
+            return ()
+        self._before_rewind = self._before_rewind or copy.copy(self)
+        window, intact_from = self.window(), self.intact_from()
+        gone = tuple(window.entries[index] for index in indexes)
+        self.displaced += gone
+        self._set_window(window.without(indexes))
+        erasable = [e[POSITION] for e in gone if e[SAID] and e[POSITION] >= intact_from]
+        if erasable:
+            self._erase_from(min(erasable))
+        # Or `replace` could bring back what was rewound.
+        discarded = {entry[POSITION] for entry in gone if not entry[SAID]}
+        self.erased += tuple((position, position) for position in sorted(discarded))
+        self.displaced = tuple(e for e in self.displaced if e[POSITION] not in discarded)
+        messages = messages_of(gone, self.base.id)
+        self._taken_back |= {message._id for message in messages if message._id}
+        return messages
+
+    def _erase_from(self, position: int) -> None:
+        later = [entry for entry in self.kept.entries if entry[POSITION] > position]
+        spared = [entry for entry in later if entry[SAID]]  # such as a pinned system message
+        self.outline, spans = self.outline.pruned(position, spared, self.next_position)
+        self.erased += sparing(spans, sorted(entry[POSITION] for entry in later))
+        self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))
+        self.reshaped = True
+
+    def move(self, outline: Outline, window: Remembered, cut: bool, intact_from: int) -> None:
+        """Begin on another branch. It must be the draft's first edit."""
+        staying = {entry[POSITION] for entry in window.entries}
+        self.displaced = tuple(
+            entry for entry in self.kept.entries if not (entry[SAID] or entry[POSITION] in staying)
+        )
+        self.outline, self.cut, self._intact_from, self.reshaped = outline, cut, intact_from, True
+        self._set_window(window)
+
+    def began_instead_of(self, entry: Entry) -> None:
+        """Unless another edit follows, the turn will leave the history as it was."""
+        self.only_forked = True
+        self._taken_back |= {message_id(self.base.id, entry[POSITION], entry[ALIAS])}
+
+    def intact_from(self) -> int:
+        """See `State.intact_from`."""
+        if self.kept is self.base.window:
+            return self._intact_from
+        missing = [e[POSITION] for e in self.displaced if e[SAID] and e[KIND] == QUESTION]
+        return max(self._intact_from, max(missing + self.kept.out_of_order(), default=-1) + 1)
+
+    def _set_window(self, window: Remembered) -> None:
+        self.kept, self.added, self.only_forked = window, (), False
+        self.cut = self.cut and _opening(window.entries) is not None
+
+    def with_metadata_of(self, other: "Draft") -> "Draft":
+        self._metadata, self.metadata_snapshot = other._metadata, other.metadata_snapshot
+        return self
+
+    def interrupted(self) -> "Draft | None":
+        """What is worth keeping of a turn that did not finish."""
+        draft = copy.copy(self._before_rewind or self)  # never trade an answer for nothing
+        draft = (Draft(self.base) if draft.only_forked else draft).with_metadata_of(self)
+        entries = draft.kept.entries + draft.added
+        new = [index for index, entry in enumerate(entries) if entry[TIME] is None]
+        if new and any(e[SAID] and e[TIME] is None for e in entries + draft.displaced):
+            last = entries[new[-1]]
+            marked = with_metadata(last, metadata.updated(last[METADATA], {_INTERRUPTED: True}))
+            entries = (*entries[: new[-1]], marked, *entries[new[-1] + 1 :])
+            draft._set_window(Remembered.of(entries, draft.kept.counts))
+        edited = draft.kept is not draft.base.window
+        return draft if edited or draft.metadata_text() != draft.metadata_snapshot else None
+
+    def after(self, change: Change, live: "Draft") -> "Draft":
+        """The draft to go on with, once this one has been saved as `change`.
+
+        The body may be holding on to `live.metadata`, so that stays the same dict.
+        """
+        draft = copy.copy(self) if self.only_forked else Draft(change.state)
+        draft.base, draft.turn_start = change.state, self.turn_start
+        draft._taken_back = self._taken_back
+        if draft._before_rewind is not None:
+            draft._before_rewind = Draft(change.state)
+        draft.with_metadata_of(live)
+        if change.metadata_edit is not None:
+            _, draft.metadata_snapshot = change.metadata_edit
+        return draft
+
+
+def _opening(entries: Iterable[Entry]) -> int | None:
+    """The position of the first message of dialogue."""
+    return next((e[POSITION] for e in entries if e[KIND] not in (SYSTEM, PINNED)), None)

@@ -1,0 +1,209 @@
+"""One supervisor's dealings with the store: it sends the steps that `lease.py` makes.
+
+It adds what needs a clock: trying again when a row is locked or a reply is lost, and for how long.
+"""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import TypeVar
+
+import anyio
+
+from actors._durations import SECOND
+from actors._errors import (
+    ActorsError,
+    CommitUnknown,
+    ConversationUnavailable,
+    StoreError,
+    TurnAborted,
+)
+from actors._history.log.state import Change, State
+from actors._leases import receipts
+from actors._leases.lease import Holder, Lease, stopping
+from actors._leases.tickets import Purpose, Ticket, is_turn, stopped
+from actors.stores._deltas import caught_up, known, write_of
+from actors.stores._protocol import Backend, Found, Locked, Step, Unreachable
+
+T = TypeVar("T")
+
+_LOCK_PATIENCE_SECONDS = 10
+_COMMIT_PATIENCE_SECONDS = 5  # a reply that cost money is worth waiting out a restart for
+_MERGE_ATTEMPTS = 100
+_STOP_ATTEMPTS = 3
+_MOST_DOUBTS = 100_000  # past that, a ticket stays until someone who waits behind it says so
+
+
+def new_worker_id() -> str:
+    return secrets.token_urlsafe(9)
+
+
+class Worker:
+    def __init__(self, id: str, store: Backend, now: Callable[[], int]) -> None:
+        self.id = id
+        self.store = store
+        self.leases: dict[str, Lease] = {}  # by ticket: every one that is claimed or held
+        self.held: dict[str, Lease] = {}  # by conversation
+        self.doubts: set[str] = set()  # conversations whose rows the heartbeat should look at
+        self._now = now
+        self._serials = count()
+
+    def lease(
+        self,
+        owner: str,
+        id: str,
+        purpose: Purpose,
+        key: str | None,
+        holder: Holder,
+        cached: State | None,
+    ) -> Lease:
+        """It must end in a commit that does not keep it, in `release`, or in `abandon`."""
+        ticket = f"{self.id}.{next(self._serials)}.{purpose}.{key or ''}"
+        lease = self.leases[ticket] = Lease(id, owner.encode(), ticket, holder, cached)
+        return lease
+
+    async def claim(self, lease: Lease) -> bool:
+        """Take the lease, or else a place in line. Either way, bring `lease.state` up to date."""
+        was_on_row, lease.on_row = lease.on_row, True
+        try:
+            found = await self._exchange(lease.claim(self._now()))
+            if found is None:
+                raise ConversationUnavailable
+            lease.state = caught_up(lease.id, lease.state, found.stored)
+            if found.swapped:
+                lease.granted, lease.running_elsewhere, self.held[lease.id] = True, None, lease
+            elif step := lease.refused(found, anyio.current_time()):
+                was_on_row = True
+                await self._exchange(step)
+        except (ConversationUnavailable, Unreachable, Locked):
+            lease.on_row = was_on_row
+            raise
+        except CommitUnknown as error:  # it was only the claim, and no message was at stake
+            raise StoreError(*error.args) from None
+        return lease.granted
+
+    async def commit(
+        self, lease: Lease, change: Change, now: int, keep: bool, partial: bool
+    ) -> None:
+        """Make `change.state` the conversation's, and end the lease unless told to `keep` it.
+
+        Raises `TurnAborted` if the lease is lost, or if it is stopped and this is not `partial`.
+        """
+        if lease.in_doubt:
+            raise CommitUnknown("the reply to an earlier commit was lost")
+        before, after = lease.state, change.state
+        assert before is not None
+        if lease.is_stopped and not partial:
+            raise TurnAborted("stopped")
+        after.receipts = receipts.signed(before.receipts, self.id, after.version)
+        lease.committing = True
+        try:
+            began = time.monotonic_ns()
+            for _ in range(_MERGE_ATTEMPTS):
+                step = lease.commit(write_of(change, before, now), now, keep)
+                if lease.took_effect(await self._send_commit(lease, step, began), change, partial):
+                    break
+            else:
+                raise StoreError("the conversation's metadata keeps changing")
+        finally:
+            lease.committing = False
+        lease.state, lease.in_doubt = after, False
+        if not keep:
+            lease.on_row = False
+            self.abandon(lease)
+
+    async def _send_commit(self, lease: Lease, step: Step, began: int) -> Found | None:
+        """Send it until there is an answer. A repeat does no harm, as it fits only one version."""
+        give_up_at = None
+        while True:
+            try:
+                return await self._exchange(_later(step, began))
+            except StoreError as error:
+                lease.in_doubt |= isinstance(error, CommitUnknown)
+                give_up_at = give_up_at or anyio.current_time() + _COMMIT_PATIENCE_SECONDS
+                may_pass = isinstance(error, Unreachable | CommitUnknown)
+                if not may_pass or anyio.current_time() >= give_up_at:
+                    raise (CommitUnknown if lease.in_doubt else StoreError)(*error.args) from None
+            await anyio.sleep(0.1)
+
+    async def release(self, lease: Lease) -> None:
+        """Give up the lease or the place in line. If the store fails, the heartbeat will do it."""
+        try:
+            while lease.on_row:
+                found = await self._exchange(lease.release())
+                lease.on_row = found is not None and found.holder == stopped(lease.ticket)
+                lease.is_stopped = True
+        except ActorsError:
+            pass
+        finally:
+            self.abandon(lease)
+
+    def abandon(self, lease: Lease) -> None:
+        """Forget the lease without a word to the store."""
+        self.leases.pop(lease.ticket, None)
+        if self.held.get(lease.id) is lease:
+            del self.held[lease.id]
+        if lease.on_row and len(self.doubts) < _MOST_DOUBTS:
+            self.doubts.add(lease.id)
+
+    async def read(self, owner: str, id: str, cached: State | None) -> State:
+        found = await self._look(Step(id, owner.encode(), self._now(), known=known(cached)))
+        return caught_up(id, cached, found.stored)
+
+    async def stop(self, owner: str, id: str, spare_key: str | None = None) -> tuple[bool, str]:
+        """Mark the running turn as stopped, unless it has that key.
+
+        Returns whether there was one, and the holder that must go before it has ended.
+        """
+        found = await self._look(Step(id, owner.encode(), self._now()))
+        for _ in range(_STOP_ATTEMPTS):  # a turn may end, and another begin, between two steps
+            if not is_turn(found.holder) or Ticket.parse(found.holder).key == spare_key:
+                break
+            # Even if its worker has lapsed: that may be only slow, and could still commit.
+            alive = found.alive
+            found = await self._look(stopping(id, owner.encode(), self._now(), found.holder))
+            if found.swapped:
+                return alive, found.holder if alive else ""
+        ending = found.alive and Ticket.parse(found.holder).purpose == "stopped"
+        return False, found.holder if ending else ""
+
+    async def until_gone(self, id: str, holder: str) -> None:
+        """Wait for another worker to let go. The caller must bound it."""
+        while (found := await self._exchange(Step(id, None, 0))) and found.holder == holder:
+            await anyio.sleep(0.02)
+
+    async def _look(self, step: Step) -> Found:
+        found = await self._exchange(step)
+        if found is None:
+            raise ConversationUnavailable
+        return found
+
+    async def _exchange(self, step: Step) -> Found | None:
+        try:
+            return await self.store.exchange(step)
+        except Locked:
+            began = time.monotonic_ns()
+        return await despite_locks(lambda: self.store.exchange(_later(step, began)))
+
+
+async def despite_locks(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Keep trying while another transaction has the row, less often the longer that lasts."""
+    began = time.monotonic_ns()
+    while True:
+        try:
+            return await attempt()
+        except Locked:
+            if _seconds_since(began) >= _LOCK_PATIENCE_SECONDS:
+                raise
+        await anyio.sleep(min(0.05, 0.001 + _seconds_since(began) / 8))
+
+
+def _seconds_since(began: int) -> float:
+    return (time.monotonic_ns() - began) / SECOND
+
+
+def _later(step: Step, began: int) -> Step:
+    """`now` goes stale while the store is away, and a late commit must not outrun a deadline."""
+    seconds = (time.monotonic_ns() - began) // SECOND
+    return step._replace(now=step.now + seconds * SECOND) if seconds else step

@@ -1,0 +1,304 @@
+-- Every call from a worker is one statement, so a worker that freezes never holds a row lock.
+-- The busy ones are functions because the server then keeps their plans, even behind PgBouncer.
+-- The types mirror the records of the same names in stores/_protocol.py, field by field.
+
+CREATE TYPE actors_span AS (low bigint, high bigint);
+CREATE TYPE actors_stretch AS (low bigint, high bigint, most bigint);
+CREATE TYPE actors_message AS (
+    position bigint, time bigint, said boolean, alias text, systems text, body bytea, metadata bytea
+);
+CREATE TYPE actors_head AS (
+    version bigint, next_position bigint, remembered text, intact_from bigint, cut boolean,
+    keys text, receipts text
+);
+CREATE TYPE actors_write AS (
+    head actors_head, updated bigint, expiry bigint, erased actors_span[],
+    inserted actors_message[], reshaped boolean, outline text, metadata bytea,
+    metadata_version bigint
+);
+CREATE TYPE actors_known AS (
+    receipts text, generation bigint, metadata_version bigint, position bigint, time bigint
+);
+CREATE TYPE actors_stored AS (
+    head actors_head, deadline bigint, expiry bigint, generation bigint, metadata_version bigint,
+    metadata bytea, outline text, messages actors_message[]
+);
+CREATE TYPE actors_step AS (
+    id uuid, owner bytea, now bigint, expect text, become text, write actors_write, joins text,
+    leaves text, notify boolean, known actors_known
+);
+CREATE TYPE actors_new AS (
+    id uuid, owner bytea, name bytea, created bigint, deadline bigint, max_conversations bigint,
+    max_per_owner bigint, write actors_write
+);
+
+-- Not now(), which stands still for a whole transaction.
+CREATE FUNCTION actors_clock() RETURNS bigint LANGUAGE sql AS $$
+    SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::bigint * 1000
+$$;
+
+CREATE FUNCTION actors_alive(holder text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN holder <> '' AND EXISTS (
+        SELECT FROM actors_workers WHERE id = split_part(holder, '.', 1) AND until > actors_clock()
+    );
+END $$;
+
+CREATE FUNCTION actors_in_time(now bigint, expiry bigint, deadline bigint, holder text)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT now < expiry OR (now < deadline AND actors_alive(holder))
+$$;
+
+-- Makes this transaction wait for the disk, whatever the role's or the server's default.
+CREATE FUNCTION actors_flush() RETURNS text LANGUAGE sql AS $$
+    SELECT CASE WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')
+        THEN set_config('synchronous_commit', 'on', true) END
+$$;
+
+CREATE FUNCTION actors_deleted() RETURNS trigger LANGUAGE plpgsql
+SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    ids uuid[] := ARRAY(SELECT id FROM deleted);
+BEGIN
+    IF cardinality(ids) > 0 THEN
+        PERFORM actors_flush();
+        DELETE FROM actors_messages WHERE conversation = ANY (ids);
+        DELETE FROM actors_outlines WHERE conversation = ANY (ids);
+        INSERT INTO actors_notices (worker, conversation)
+            SELECT split_part(holder, '.', 1), id FROM deleted WHERE holder <> '';
+        UPDATE actors_store SET conversations = conversations - cardinality(ids);
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER deleted AFTER DELETE ON actors_conversations REFERENCING OLD TABLE AS deleted
+    FOR EACH STATEMENT EXECUTE FUNCTION actors_deleted();
+
+-- Applies a write to a row that the caller has locked.
+CREATE FUNCTION actors_commit(target uuid, new_holder text, w actors_write) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    span actors_span;
+BEGIN
+    UPDATE actors_conversations SET
+        holder = new_holder, version = (w.head).version, next_position = (w.head).next_position,
+        remembered = (w.head).remembered, intact_from = (w.head).intact_from, cut = (w.head).cut,
+        keys = (w.head).keys, receipts = (w.head).receipts, updated = w.updated, expiry = w.expiry,
+        recency = nextval('actors_recency'), generation = generation + w.reshaped::integer,
+        metadata = coalesce(w.metadata, metadata),
+        metadata_version = CASE WHEN w.metadata IS NULL THEN metadata_version
+            ELSE w.metadata_version END
+    WHERE id = target;
+    FOREACH span IN ARRAY w.erased LOOP
+        DELETE FROM actors_messages
+        WHERE conversation = target AND position BETWEEN span.low AND span.high;
+    END LOOP;
+    INSERT INTO actors_messages (conversation, position, time, said, alias, systems, body, metadata)
+        SELECT target, m.* FROM unnest(w.inserted) m;
+    IF w.outline IS NOT NULL THEN
+        INSERT INTO actors_outlines VALUES (target, w.outline)
+            ON CONFLICT (conversation) DO UPDATE SET outline = excluded.outline;
+    END IF;
+    RETURN true;
+END $$;
+
+-- What a reader lacks. STABLE, so that the row and its messages come from one moment.
+CREATE FUNCTION actors_load(target uuid, known actors_known) RETURNS actors_stored
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c actors_conversations;
+    outline text;
+    since bigint := known.position + 1;
+    span json;
+    messages actors_message[] := '{}';
+BEGIN
+    SELECT * INTO c FROM actors_conversations WHERE id = target;
+    IF NOT FOUND THEN
+        RAISE serialization_failure;  -- it was deleted just now, which a second attempt will see
+    END IF;
+    IF c.generation <> known.generation OR NOT EXISTS (
+        SELECT FROM actors_messages m
+        WHERE conversation = target AND m.position = known.position AND m.time = known.time
+    ) THEN
+        since := 0;
+        outline := coalesce((SELECT o.outline FROM actors_outlines o WHERE conversation = target), '');
+    END IF;
+    FOR span IN SELECT json_array_elements(c.remembered::json) LOOP
+        messages := messages || ARRAY(
+            SELECT (m.position, m.time, said, alias, systems, body, metadata)::actors_message
+            FROM actors_messages m WHERE conversation = target
+            AND m.position BETWEEN greatest((span ->> 0)::bigint, since) AND (span ->> 1)::bigint
+        );
+    END LOOP;
+    RETURN (
+        (c.version, c.next_position, c.remembered, c.intact_from, c.cut, c.keys, c.receipts)::actors_head,
+        c.deadline, c.expiry, c.generation, c.metadata_version, c.metadata, outline, messages
+    );
+END $$;
+
+-- Whether a step could change a row. One that cannot takes no lock, and so is in nobody's way.
+CREATE FUNCTION actors_moves(step actors_step, holder text, waiting text[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(
+        holder = step.expect OR step.leaves = ANY (waiting)
+        OR (step.joins IS NOT NULL AND step.joins <> ALL (waiting)),
+        false
+    )
+$$;
+
+-- Takes each step in turn, as stores/_steps.py does. A row that another transaction has locked is
+-- skipped, so that it holds up no other and no two batches can deadlock.
+CREATE FUNCTION actors_exchange(steps actors_step[]) RETURNS TABLE (
+    outcome text, swapped boolean, holder text, alive boolean, waiting text[], stored actors_stored
+) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    step actors_step;
+    r record;
+    locked boolean;
+    writes boolean;
+    flushing text := actors_flush();
+BEGIN
+    FOREACH step IN ARRAY steps LOOP
+        outcome := 'found';
+        stored := NULL;
+        locked := false;
+        IF step.expect IS NOT NULL OR step.leaves IS NOT NULL THEN
+            SELECT c.holder, c.waiting, owner, expiry, deadline, version, metadata_version,
+                generation, receipts
+            INTO r FROM actors_conversations c
+            WHERE id = step.id AND owner = coalesce(step.owner, owner)
+                AND actors_moves(step, c.holder, c.waiting)
+            FOR NO KEY UPDATE SKIP LOCKED;
+            locked := FOUND;
+        END IF;
+        IF NOT locked THEN
+            SELECT c.holder, c.waiting, owner, expiry, deadline, version, metadata_version,
+                generation, receipts
+            INTO r FROM actors_conversations c
+            WHERE id = step.id AND owner = coalesce(step.owner, owner);
+        END IF;
+        IF NOT FOUND OR (
+            step.owner IS NOT NULL AND NOT actors_in_time(step.now, r.expiry, r.deadline, r.holder)
+        ) THEN
+            outcome := 'unavailable';
+        ELSIF NOT locked AND actors_moves(step, r.holder, r.waiting) THEN
+            outcome := 'locked';
+        END IF;
+        IF outcome <> 'found' THEN
+            RETURN QUERY VALUES (outcome, false, '', false, '{}'::text[], stored);
+            CONTINUE;
+        END IF;
+
+        IF step.notify AND r.holder <> '' THEN
+            INSERT INTO actors_notices (worker, conversation)
+                VALUES (split_part(r.holder, '.', 1), step.id);
+        END IF;
+        holder := r.holder;
+        waiting := array_remove(r.waiting, step.leaves);
+        writes := (step.write).updated IS NOT NULL;
+        swapped := coalesce(holder = step.expect, false)
+            AND coalesce(waiting[1] = step.joins, true)
+            AND (NOT writes OR (
+                ((step.write).head).version = r.version + 1
+                AND ((step.write).metadata IS NULL
+                    OR (step.write).metadata_version = r.metadata_version + 1)
+            ));
+        IF swapped THEN
+            holder := step.become;
+            waiting := array_remove(waiting, step.joins);
+        ELSIF step.joins IS NOT NULL AND step.joins <> ALL (waiting) THEN
+            waiting := waiting || step.joins;
+        END IF;
+
+        IF swapped AND writes THEN
+            swapped := actors_commit(step.id, holder, step.write);
+        ELSE
+            IF holder <> r.holder OR waiting <> r.waiting THEN
+                UPDATE actors_conversations
+                SET holder = actors_exchange.holder, waiting = actors_exchange.waiting
+                WHERE id = step.id;
+            END IF;
+            IF (step.known).receipts <> r.receipts OR (step.known).generation <> r.generation
+                OR (step.known).metadata_version <> r.metadata_version THEN
+                stored := actors_load(step.id, step.known);
+            END IF;
+        END IF;
+        alive := swapped OR actors_alive(holder);
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+-- For each, NULL if it was created, or else the reason that it was not.
+CREATE FUNCTION actors_create(news actors_new[]) RETURNS TABLE (refusal text) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    n actors_new;
+    total bigint;
+BEGIN
+    PERFORM actors_flush();
+    SELECT conversations INTO total FROM actors_store FOR UPDATE;  -- one creator at a time
+    FOREACH n IN ARRAY news LOOP
+        refusal := CASE
+            WHEN n.name IS NOT NULL AND EXISTS (
+                SELECT FROM actors_conversations WHERE owner = n.owner AND name = n.name
+            ) THEN 'name'
+            WHEN n.max_per_owner IS NOT NULL AND n.max_per_owner <= (
+                SELECT count(*) FROM actors_conversations WHERE owner = n.owner
+            ) THEN 'max_per_owner'
+            WHEN n.max_conversations <= total THEN 'max_conversations'
+        END;
+        RETURN NEXT;
+        CONTINUE WHEN refusal IS NOT NULL;
+        INSERT INTO actors_conversations (id, owner, name, created, updated, deadline, expiry, metadata)
+            VALUES (n.id, n.owner, n.name, n.created, 0, n.deadline, (n.write).expiry, '');
+        PERFORM actors_commit(n.id, '', n.write);
+        total := total + 1;
+    END LOOP;
+    UPDATE actors_store SET conversations = total WHERE conversations <> total;
+END $$;
+
+CREATE FUNCTION actors_said(target uuid, stretches actors_stretch[], backwards boolean)
+RETURNS actors_message[] LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET jit = off AS $$
+BEGIN
+    IF backwards THEN
+        RETURN ARRAY(SELECT said.message FROM unnest(stretches) s, LATERAL (
+            SELECT (m.position, m.time, m.said, alias, systems, body, metadata)::actors_message
+            FROM actors_messages m WHERE conversation = target AND m.said
+            AND m.position BETWEEN s.low AND s.high ORDER BY m.position DESC LIMIT s.most
+        ) said (message));
+    END IF;
+    RETURN ARRAY(SELECT said.message FROM unnest(stretches) s, LATERAL (
+        SELECT (m.position, m.time, m.said, alias, systems, body, metadata)::actors_message
+        FROM actors_messages m WHERE conversation = target AND m.said
+        AND m.position BETWEEN s.low AND s.high ORDER BY m.position LIMIT s.most
+    ) said (message));
+END $$;
+
+-- Whether the version was still `expected`, or NULL if another transaction has the row locked.
+CREATE FUNCTION actors_annotate(
+    target uuid, whose bytea, now bigint, message bigint, expected bigint, value bytea
+) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    PERFORM actors_flush();
+    PERFORM FROM actors_conversations WHERE id = target AND owner = whose
+        AND actors_in_time(now, expiry, deadline, holder) FOR NO KEY UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        PERFORM FROM actors_conversations WHERE id = target AND owner = whose
+            AND actors_in_time(now, expiry, deadline, holder);
+        RETURN nullif(FOUND, true);
+    END IF;
+    IF message IS NULL THEN
+        UPDATE actors_conversations SET metadata = value, metadata_version = expected + 1
+        WHERE id = target AND metadata_version = expected;
+        RETURN FOUND;
+    END IF;
+    UPDATE actors_conversations SET generation = expected + 1
+    WHERE id = target AND generation = expected;
+    IF FOUND THEN
+        UPDATE actors_messages SET metadata = value
+        WHERE conversation = target AND position = message;
+    END IF;
+    RETURN FOUND;
+END $$;

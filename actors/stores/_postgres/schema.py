@@ -1,0 +1,46 @@
+"""Creates the tables, or migrates them.
+
+Either is one statement. So it is atomic, and a worker that freezes or dies in the middle of it
+holds no lock once the server is done.
+"""
+
+from importlib.resources import files
+
+from actors.stores._durable.database import FORMAT, check_format
+from actors.stores._postgres.connections import Connection
+
+_LOCK = int.from_bytes(b"CvActors")
+_EXISTS = "SELECT FROM pg_class WHERE relname = 'actors_store' AND pg_table_is_visible(oid)"
+
+
+async def prepare(connection: Connection) -> None:
+    db = connection.db
+    if not await db.fetch(_EXISTS) or await _format(connection) < FORMAT:
+        await db.execute(_upgrade())
+    check_format(await _format(connection))
+
+
+async def _format(connection: Connection) -> int:
+    return int(await connection.db.fetchval("SELECT format FROM actors_store"))
+
+
+def _upgrade() -> str:
+    schema, functions, migration = (
+        files(__package__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
+        for name in ("schema", "functions", "from_format_1")
+    )
+    additions = schema.partition("-- New in format 2.")[2] + functions
+    # The lock is the transaction's, since PgBouncer would share a session's between clients.
+    # Whoever gets it second must see what the first did, whatever the default isolation.
+    return f"""
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL statement_timeout = 0;
+        SELECT pg_advisory_xact_lock({_LOCK});
+        DO $upgrade$ BEGIN
+            IF NOT EXISTS ({_EXISTS}) THEN
+                EXECUTE $script$ {schema} {functions} $script$;
+            ELSIF (SELECT format FROM actors_store) = 1 THEN
+                EXECUTE $script$ {migration.replace("{additions};", additions)} $script$;
+            END IF;
+        END $upgrade$
+    """

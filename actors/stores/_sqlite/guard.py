@@ -1,0 +1,67 @@
+"""Keeps a database's write-ahead log alive, whatever else this process does to the file.
+
+SQLite marks a database as in use with POSIX locks, and a process loses all of those on a file when
+it closes any descriptor of it. `shutil.copy`, or a second copy of SQLite such as apsw's, is enough.
+The next connection to close then believes that it is the last, and deletes the log. Every later
+commit would be acknowledged, and written to a file that no longer has a name.
+
+Linux has locks that belong to a descriptor instead. The guard takes those on the same bytes.
+"""
+
+import os
+import struct
+import sys
+import threading
+from dataclasses import dataclass, field
+
+# For the database and its -shm file, the first byte and the count that SQLite locks while open.
+_IN_USE = {"": (0x40000002, 510), "-shm": (128, 1)}
+
+
+@dataclass
+class _Guard:
+    users: int = 0
+    descriptors: dict[tuple[str, int], int] = field(default_factory=dict)  # by suffix and inode
+
+
+_guards: dict[str, _Guard] = {}
+_changing = threading.Lock()
+
+
+def protect(path: str) -> None:
+    """Call it with a connection open, and call `unprotect` before closing that."""
+    with _changing:
+        guard = _guards.setdefault(path, _Guard())
+        guard.users += 1
+        for suffix in _IN_USE if sys.platform == "linux" else ():
+            file = suffix, os.stat(path + suffix).st_ino
+            if file not in guard.descriptors:
+                guard.descriptors[file] = os.open(path + suffix, os.O_RDONLY)
+        _set_locks(guard, locked=True)
+
+
+def unprotect(path: str) -> None:
+    with _changing:
+        guard = _guards[path]
+        guard.users -= 1
+        if not guard.users:
+            _set_locks(guard, locked=False)
+
+
+def close_unused() -> None:
+    """Closing these is the very harm described above, so it waits until a database has no log."""
+    with _changing:
+        for path, guard in list(_guards.items()):
+            if not guard.users and not os.path.exists(f"{path}-wal"):
+                for descriptor in _guards.pop(path).descriptors.values():
+                    os.close(descriptor)
+
+
+def _set_locks(guard: _Guard, locked: bool) -> None:
+    if sys.platform == "linux":
+        import fcntl
+
+        kind = fcntl.F_RDLCK if locked else fcntl.F_UNLCK
+        for (suffix, _), descriptor in guard.descriptors.items():
+            lock = struct.pack("hhqqi4x", kind, os.SEEK_SET, *_IN_USE[suffix], 0)
+            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, lock)

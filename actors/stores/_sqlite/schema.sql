@@ -1,0 +1,56 @@
+-- Format 2. docs/format.md describes the columns. A migration keeps the tables that say IF NOT EXISTS.
+
+CREATE TABLE IF NOT EXISTS counters (conversations INTEGER NOT NULL, recency INTEGER NOT NULL) STRICT;
+INSERT INTO counters SELECT 0, 0 WHERE NOT EXISTS (SELECT 1 FROM counters);
+
+CREATE TABLE conversations (
+    id BLOB PRIMARY KEY,
+    owner BLOB NOT NULL,
+    name BLOB,
+    created INTEGER NOT NULL,
+    updated INTEGER NOT NULL DEFAULT 0,
+    deadline INTEGER NOT NULL,
+    expiry INTEGER NOT NULL DEFAULT 0,
+    recency INTEGER NOT NULL DEFAULT 0,
+    holder TEXT NOT NULL DEFAULT '',
+    waiting TEXT NOT NULL DEFAULT '',
+    version INTEGER NOT NULL DEFAULT 0,
+    generation INTEGER NOT NULL DEFAULT 0,
+    metadata_version INTEGER NOT NULL DEFAULT 0,
+    receipts TEXT NOT NULL DEFAULT '',
+    next_position INTEGER NOT NULL DEFAULT 0,
+    remembered TEXT NOT NULL DEFAULT '[]',
+    intact_from INTEGER NOT NULL DEFAULT 0,
+    cut INTEGER NOT NULL DEFAULT 0,
+    keys TEXT NOT NULL DEFAULT '',
+    metadata BLOB NOT NULL DEFAULT x''
+) STRICT;
+CREATE INDEX conversations_by_owner ON conversations (owner);
+CREATE UNIQUE INDEX conversations_by_name ON conversations (owner, name) WHERE name IS NOT NULL;
+CREATE INDEX conversations_by_expiry ON conversations (expiry);
+
+CREATE TABLE IF NOT EXISTS messages (
+    conversation BLOB NOT NULL,
+    position INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    said INTEGER,
+    body BLOB NOT NULL,
+    alias TEXT,
+    systems TEXT,
+    metadata BLOB,
+    UNIQUE (conversation, position)
+) STRICT;
+CREATE INDEX messages_by_alias ON messages (conversation, alias) WHERE alias IS NOT NULL;
+
+CREATE TABLE outlines (conversation BLOB PRIMARY KEY, outline TEXT NOT NULL) STRICT;
+
+CREATE TABLE workers (id TEXT PRIMARY KEY, until INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE notices (worker TEXT NOT NULL, conversation BLOB NOT NULL) STRICT;
+
+CREATE TRIGGER conversation_deleted AFTER DELETE ON conversations BEGIN
+    DELETE FROM messages WHERE conversation = old.id;
+    DELETE FROM outlines WHERE conversation = old.id;
+    INSERT INTO notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id
+        WHERE old.holder <> '';
+    UPDATE counters SET conversations = conversations - 1;
+END;

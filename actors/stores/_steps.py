@@ -1,0 +1,52 @@
+"""What a `Step` does to a row, for the stores whose rows Python can reach: memory and SQLite.
+
+PostgreSQL does the same in `actors_exchange`, since a second round trip would cost too much.
+"""
+
+from typing import Protocol
+
+from actors.stores._protocol import Known, Step
+
+
+class Row(Protocol):
+    holder: str
+    waiting: tuple[str, ...]
+    version: int
+    metadata_version: int
+    generation: int
+    receipts: str
+
+
+def take(step: Step, row: Row) -> bool:
+    """Move the line and the holder, and return whether the swap was made."""
+    if step.leave in row.waiting:
+        row.waiting = tuple(ticket for ticket in row.waiting if ticket != step.leave)
+
+    swaps = row.holder == step.expect
+    if step.join is not None and row.waiting:
+        swaps = swaps and row.waiting[0] == step.join
+    if (write := step.write) is not None:
+        swaps = swaps and write.head.version == row.version + 1
+        if write.metadata is not None:
+            swaps = swaps and write.metadata_version == row.metadata_version + 1
+
+    if swaps:
+        row.holder = step.become
+        if step.join is not None:
+            row.waiting = row.waiting[1:]
+    elif step.join is not None and step.join not in row.waiting:
+        row.waiting += (step.join,)
+    return swaps
+
+
+def is_stale(known: Known | None, row: Row) -> bool:
+    """Whether the step asks for the state, and has not got it already."""
+    return known is not None and (
+        known.receipts != row.receipts
+        or known.generation != row.generation
+        or known.metadata_version != row.metadata_version
+    )
+
+
+def worker_of(ticket: str) -> str:
+    return ticket.partition(".")[0]
