@@ -70,9 +70,17 @@ class AlreadyCommitted(ActorsError):
 
 
 class ContextOverflow(ActorsError):
-    """The newest turn does not fit the budget, or the window has cut off its question."""
+    """The newest turn does not fit the budget, or the window has cut off its question.
+
+    `needed` and `budget` are in tokens. Both are None when the question was cut off.
+    """
 
     http_status = 413
+
+    def __init__(self, *args: object, needed: int | None = None, budget: int | None = None) -> None:
+        super().__init__(*args)
+        self.needed = needed
+        self.budget = budget
 
 
 class StoreError(ActorsError):

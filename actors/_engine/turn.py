@@ -98,12 +98,14 @@ class Turn:
         context: str | None = None,
         budget: Budget | None = None,
         keep_thinking: bool = False,
+        format: str | None = None,
     ) -> list[Any]:
         """Fresh dicts to send to the provider, valid whatever was stored. Changes nothing.
 
         `system` comes first, in place of pinned system messages. `inline_system=False` leaves
         system text out of the list, for Anthropic. `context` goes with the newest question.
         `budget` leaves out the oldest turns. `keep_thinking` sends older turns' thinking too.
+        `format` translates to "openai-chat", "openai-responses", "anthropic" or "gemini".
 
         Raises `ContextOverflow` if the newest turn does not fit, or has lost its question.
         """
@@ -117,7 +119,13 @@ class Turn:
             context=context,
             budget=budget,
             keep_thinking=keep_thinking,
+            format=format,
+            cut=self._may_be_cut(),
         )
+
+    def _may_be_cut(self) -> bool:
+        limit = getattr(self._window, "max_messages", None)  # only that window cuts a turn
+        return limit is not None and len(self._draft.stamps) >= limit
 
     def stream(self, items: AsyncIterable[T]) -> AsyncIterator[T]:
         """Pass every item on, and add the assistant message that the `str` ones make up.

@@ -1,5 +1,6 @@
 """Turns callers' values into JSON text, refusing what a store or a provider would choke on."""
 
+import base64
 import json
 import math
 from collections.abc import Mapping
@@ -15,6 +16,15 @@ _MAX_INT_BITS = 14_000  # Python will not read back an integer of over 4,300 dig
 _TOO_LARGE = "larger than 32 MiB"
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_input).encode
+
+
+def _as_base64(value: object) -> object:
+    return base64.urlsafe_b64encode(value).decode() if isinstance(value, bytes) else as_input(value)
+
+
+_dumps_binary = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=_as_base64
+).encode
 
 
 def checked_text(text: str) -> str:
@@ -33,10 +43,13 @@ def checked_text(text: str) -> str:
     return text
 
 
-def checked_json(value: object) -> str:
-    """`value` as JSON text, with SDK objects in their input form."""
-    _least_size(value, 1, {})
-    return checked_text(dumps(value))
+def checked_json(value: object, *, binary: bool = False) -> str:
+    """`value` as JSON text, with SDK objects in their input form.
+
+    With `binary`, bytes are allowed too, and become base64 as Gemini's SDK writes it.
+    """
+    _least_size(value, 1, {}, binary)
+    return checked_text(_dumps_binary(value) if binary else dumps(value))
 
 
 def checked_metadata(value: object) -> str | None:
@@ -48,9 +61,11 @@ def checked_metadata(value: object) -> str | None:
     return checked_json(value) if value else None
 
 
-def _least_size(value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, object]]) -> int:
+def _least_size(
+    value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, object]], binary: bool
+) -> int:
     """Check `value`, and give up as soon as its JSON is sure to be too large."""
-    if isinstance(value, str):
+    if isinstance(value, str) or (binary and isinstance(value, bytes)):
         return len(value) + 2
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidMessage("NaN and infinity are not JSON")
@@ -74,6 +89,6 @@ def _least_size(value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, o
     for child in children:
         if size > MAX_BYTES:
             raise InvalidMessage(_TOO_LARGE)
-        size += _least_size(child, depth + 1, seen)
+        size += _least_size(child, depth + 1, seen, binary)
     seen[id(value), depth] = size, value  # holding the value keeps its id from being reused
     return size

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from actors._durations import as_datetime
 from actors._errors import InvalidMessage
-from actors._history.formats import FORMATS, OPAQUE, recognise
+from actors._history.formats import FORMATS, GEMINI, OPAQUE, recognise
 from actors._history.formats.base import Format, Role, Wire, kind, parts
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
 
@@ -55,7 +55,7 @@ class Message:
     def of(
         value: object, *, role: Role | None = None, metadata: Mapping[str, Any] | None = None
     ) -> "Message":
-        """Take a dict or SDK object in OpenAI Chat, OpenAI Responses or Anthropic form.
+        """Take a dict or SDK object in OpenAI Chat, OpenAI Responses, Anthropic or Gemini form.
 
         With `role`, take any JSON object and treat it as opaque. A `Message` is returned as it
         is; with `metadata`, as a new message that has that in place of its own.
@@ -75,7 +75,8 @@ class Message:
         if isinstance(value, str | list | tuple):
             hint = "Message.user(text)" if isinstance(value, str) else "add(*messages)"
             raise InvalidMessage(f"a {type(value).__name__} is not a message; use {hint}")
-        body = checked_json(value)
+        gemini = role is None and isinstance(value, Mapping) and GEMINI.claims(dict(value))
+        body = checked_json(value, binary=gemini)
         wire = json.loads(body)
         if not isinstance(wire, dict):
             raise InvalidMessage(f"a message must be a JSON object, not {type(value).__name__}")
@@ -182,6 +183,8 @@ def _make(
 
 def _is_pinned(role: Role, form: Format, wire: Wire) -> bool:
     if role != "system" or form is OPAQUE:
+        return False
+    if "clear_at" in wire or wire.get("output_config"):  # Anthropic ties these to their turn
         return False
     if isinstance(wire.get("content"), str):
         return True

@@ -1,6 +1,7 @@
 """Reads a provider SDK's object the way that SDK would when sending it back."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from actors._errors import InvalidMessage
@@ -18,6 +19,8 @@ def as_input(value: Any) -> dict[Any, Any]:
         raise InvalidMessage(f"a value of type {type(value).__name__} is not JSON")
     if hasattr(value, "to_param") and hasattr(value, "usage"):
         return dict(value.to_param())  # a whole reply, of which only part is a message
+    if any(cls.__module__.startswith("google.genai.") for cls in type(value).__mro__):
+        return _as_gemini_input(value)
     packages = {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
     if packages.isdisjoint({"openai", "anthropic"}):  # the application's own, defaults and all
         return dict(value)
@@ -27,3 +30,10 @@ def as_input(value: Any) -> dict[Any, Any]:
         if name in value.model_fields_set and name not in _PARSED
     }
     return given | (value.model_extra or {})
+
+
+def _as_gemini_input(value: Any) -> dict[Any, Any]:
+    """All levels at once, since that SDK's own dump is what turns its bytes into base64."""
+    with suppress(ValueError):  # not chained, since pydantic's errors quote their input
+        return dict(value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False))
+    raise InvalidMessage(f"a {type(value).__name__} holds something that is not JSON")

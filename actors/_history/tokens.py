@@ -4,21 +4,33 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from actors._history.formats import OPAQUE
-from actors._history.formats.base import Format, Wire, kind, parts
+from actors._history.formats import FORMATS
+from actors._history.formats.base import Format, Outgoing, Wire, kind, parts
 from actors._history.jsontext import dumps
 from actors._history.message import Message
 
 CountTokens = Callable[[str], int]
-# From the hash of a body and its format, to its tokens without thinking and those of its thinking.
-_Known = dict[tuple[int, str], tuple[int, int]]
+# From the hash of a stored body, to pairs of the hash of something made from it and its tokens.
+_Known = dict[int, tuple[tuple[int, int], ...]]
 
 PER_MESSAGE = 8  # role markers, and a share of the header that opens the reply
 PER_MEDIA = 1600
 _SEALED_CHARACTERS_PER_TOKEN = 4
-_UNSEEN = {"role", "type", "status", "signature", "cache_control", "encrypted_index"}
+# Frameworks carry providers' parts inside their own messages, so every format's names apply.
+_MEDIA = frozenset().union(*(form.media for form in FORMATS.values()))
+_MEDIA_SOURCES = {"base64", "file", "url"}
+_MIME_TYPES = {"mime_type", "mimeType"}
+_PAYLOADS = {"base64", "data", "file_id", "url"}
+_UNSEEN = (
+    {"role", "type", "status", "cache_control", "encrypted_index", "logprobs", "fingerprint"}
+    | {"signature", "thought_signature", "thoughtSignature"}
+    | {"__gemini_function_call_thought_signatures__"}  # where LangChain keeps them
+)
+_SEALED = {"encrypted_content", "encrypted_stdout"}
+_SEALED_DATA = {"redacted_thinking", "reasoning.encrypted"}
 _TEXT = {"text", "content", "output"}
-_ARGUMENTS = {"input", "arguments", "args", "action", "tools"}
+_ARGUMENTS = {"input", "arguments", "args", "action", "tools", "response"}
+_COUNTS_FOR_EACH_BODY = 16  # its translations, and the results that repairs put beside it
 _COUNTERS_REMEMBERED = 2  # one for the window and one for the budget
 
 
@@ -64,23 +76,64 @@ class TokenCounts:
         self._counters: tuple[tuple[CountTokens, _Known], ...] = ()
 
     def __len__(self) -> int:
+        """How many messages it knows."""
         return max((len(known) for _, known in self._counters), default=0)
 
-    def cost(self, message: Message, count: CountTokens, *, thinking: bool = True) -> int:
-        known, form = self._known_to(count), message._format
-        key = hash(message._body), form.name if form else ""
-        if key not in known:
-            known[key] = _measure(message, count)
-        rest, thoughts = known[key]
-        return rest + thoughts if thinking else rest
+    def cost(self, message: Message, count: CountTokens) -> int:
+        """What `message` costs as it is stored."""
+        body, form = message._body, message._format
+        if form is None:
+            return PER_MESSAGE + self._tokens(body, body, count)
+        # The total is kept too, so that a window need not parse each message at every commit.
+        key = hash((form.name, "as stored"))
+        total = self._recall(body, key, count)
+        if total is None:
+            total = self._measure(message.to_dict(), form, body, count)
+            self._remember(body, key, total, count)
+        return total
+
+    def cost_as_sent(self, message: Outgoing, count: CountTokens) -> int:
+        """What it costs after translation and repair. Text that they left alone is known."""
+        return self._measure(message.wire, message.form, message.origin, count)
 
     def keep_only(self, bodies: Iterable[str]) -> None:
         """Forget the messages that have left the conversation."""
         hashes = set(map(hash, bodies))
         self._counters = tuple(
-            (count, {key: cost for key, cost in known.items() if key[0] in hashes})
+            (count, {body: costs for body, costs in known.items() if body in hashes})
             for count, known in self._counters
         )
+
+    def _measure(self, wire: Wire, form: Format, body: str, count: CountTokens) -> int:
+        sent = {key: value for key, value in wire.items() if key not in form.unsent}
+        # Thinking is counted apart, so that the rest is still known once it is left out.
+        thoughts = [part for part in parts(wire) if kind(part) in form.thinking]
+        if thoughts:
+            sent["content"] = [part for part in parts(wire) if kind(part) not in form.thinking]
+        total = PER_MESSAGE
+        for value in sent, thoughts:
+            texts: list[str] = []
+            total += _gather(value, texts)
+            if texts:
+                total += self._tokens("\n".join(texts), body, count)
+        return total
+
+    def _tokens(self, text: str, body: str, count: CountTokens) -> int:
+        tokens = self._recall(body, hash(text), count)
+        if tokens is None:
+            tokens = _tokens_in(text, count)
+            self._remember(body, hash(text), tokens, count)
+        return tokens
+
+    def _recall(self, body: str, key: int, count: CountTokens) -> int | None:
+        for known_key, tokens in self._known_to(count).get(hash(body), ()):
+            if known_key == key:
+                return tokens
+        return None
+
+    def _remember(self, body: str, key: int, tokens: int, count: CountTokens) -> None:
+        known = self._known_to(count)
+        known[hash(body)] = ((key, tokens), *known.get(hash(body), ()))[:_COUNTS_FOR_EACH_BODY]
 
     def _known_to(self, count: CountTokens) -> _Known:
         for counter, known in self._counters:
@@ -95,11 +148,6 @@ def cost_of_text(text: str, count: CountTokens) -> int:
     return PER_MESSAGE + _tokens_in(text, count)
 
 
-def cost_of_wire(wire: Wire, count: CountTokens, form: Format = OPAQUE) -> int:
-    sent = {key: value for key, value in wire.items() if key not in form.unsent}
-    return PER_MESSAGE + _cost_of_json(sent, form, count)
-
-
 def _tokens_in(text: str, count: CountTokens) -> int:
     tokens = count(text)
     if not hasattr(tokens, "__int__"):  # such as the list that a tokenizer's `encode` returns
@@ -107,56 +155,54 @@ def _tokens_in(text: str, count: CountTokens) -> int:
     return tokens
 
 
-def _measure(message: Message, count: CountTokens) -> tuple[int, int]:
-    form = message._format
-    if form is None:
-        return cost_of_text(message._body, count), 0
-    wire = message.to_dict()
-    thoughts = [part for part in parts(wire) if kind(part) in form.thinking]
-    if thoughts:
-        wire["content"] = [part for part in parts(wire) if kind(part) not in form.thinking]
-    return cost_of_wire(wire, count, form), _cost_of_json(thoughts, form, count)
-
-
-def _cost_of_json(value: Any, form: Format, count: CountTokens) -> int:
-    texts: list[str] = []
-    allowances = _gather(value, form, texts)
-    return allowances + (_tokens_in("\n".join(texts), count) if texts else 0)
-
-
-def _gather(value: Any, form: Format, texts: list[str]) -> int:
+def _gather(value: Any, texts: list[str]) -> int:
     """Collect what the model reads into `texts`, and return the allowances for the rest.
 
     Unknown fields count, because guessing too high is the safe mistake.
     """
     if isinstance(value, list):
-        return sum(_gather(item, form, texts) for item in value)
+        return sum(_gather(item, texts) for item in value)
     if not isinstance(value, dict):
         if value is not None:
             texts.append(str(value))
         return 0
-    name = kind(value) or str(value.get("kind"))
-    if name in form.media and value.keys().isdisjoint(_TEXT):
+    if _is_media_part(value):
         return PER_MEDIA
     allowances = 0
     for key, item in value.items():
-        if key == "encrypted_content" or (key == "data" and name == "redacted_thinking"):
+        if key in _SEALED or (key == "data" and kind(value) in _SEALED_DATA):
             allowances += len(str(item or "")) // _SEALED_CHARACTERS_PER_TOKEN
-        elif key not in _TEXT and _is_media(key, item):
+        elif _is_media_field(key, item):
             allowances += PER_MEDIA
         elif (key in _ARGUMENTS and isinstance(item, dict | list)) or _is_result(key, item):
             texts.append(dumps(item))
         elif key not in _UNSEEN:
-            allowances += _gather(item, form, texts)
+            allowances += _gather(item, texts)
     return allowances
 
 
-def _is_media(key: str, item: object) -> bool:
+def _is_media_part(part: Wire) -> bool:
+    if part.get("file_type") in ("image", "pdf"):  # Anthropic's text editor, viewing one
+        return kind(part).endswith("_view_result")
+    if any(part.get(key) is not None for key in _TEXT) or kind(part) == "text":
+        return False
+    if (kind(part) or str(part.get("kind"))) in _MEDIA or part.keys() & {"file_uri", "fileUri"}:
+        return True
+    return bool(part.keys() & _MIME_TYPES and part.keys() & _PAYLOADS)
+
+
+def _is_media_field(key: str, item: object) -> bool:
     if isinstance(item, str):
-        return item.startswith("data:") and ";base64," in item[:100]
-    return key == "audio" and isinstance(item, dict)
+        return key not in _TEXT and item.startswith("data:") and ";base64," in item[:100]
+    if not isinstance(item, dict):
+        return False
+    if key == "source":  # of Anthropic's documents, or of Bedrock's
+        return kind(item) in _MEDIA_SOURCES or "bytes" in item
+    return key == "audio"
 
 
 def _is_result(key: str, item: object) -> bool:
     """A tool's own JSON, which the model reads keys and all."""
-    return key in _TEXT and isinstance(item, dict) and item.keys().isdisjoint({"type", "kind"})
+    if key not in _TEXT or not isinstance(item, dict):
+        return False
+    return item.keys().isdisjoint({"type", "kind", "frames", "audio"})  # the last two: a video's

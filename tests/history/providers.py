@@ -1,11 +1,23 @@
 """Messages in each provider's form, and that provider's rules. It shares no code with `actors`."""
 
+import base64
 import json
+import re
+
+from anthropic.types.beta import BetaMessageParam
+from google.genai.types import Content
+from openai.types.chat import ChatCompletionMessageParam
+from openai.types.responses import ResponseInputItemParam
+
+from tests.history.sdk_types import conforms
+
+PNG = base64.b64encode(b"\x89PNG\xfb\xff\xfe!").decode()  # it differs in base64's two alphabets
 
 
 def blocks(message, *kinds):
     content = message.get("content")
-    return [b for b in content if b["type"] in kinds] if isinstance(content, list) else []
+    found = content if isinstance(content, list) else []
+    return [block for block in found if not kinds or block["type"] in kinds]
 
 
 def dialogue(prompt):
@@ -13,6 +25,8 @@ def dialogue(prompt):
 
 
 class Chat:
+    format = "openai-chat"
+
     @staticmethod
     def say(role, text):
         return [{"role": role, "content": text}]
@@ -32,20 +46,32 @@ class Chat:
         return [{"role": "assistant", "content": "hm", "reasoning_content": text}]
 
     @staticmethod
+    def show(data=PNG):
+        image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+        return [{"role": "user", "content": [image]}]
+
+    @staticmethod
     def check(prompt):
-        assert not dialogue(prompt) or dialogue(prompt)[0]["role"] == "user"
         owed = []
         for message in prompt:
+            known = {key: value for key, value in message.items() if key != "reasoning_content"}
+            assert conforms(known, ChatCompletionMessageParam), message
             if message["role"] == "tool":
                 assert message["tool_call_id"] in owed
                 owed.remove(message["tool_call_id"])
-            else:
-                assert not owed
-                owed = [call["id"] for call in message.get("tool_calls") or []]
+                continue
+            assert not owed
+            calls = message.get("tool_calls", [])
+            assert calls or message.get("content") not in (None, []) or message.get("function_call")
+            owed = [call["id"] for call in calls]
+            assert all(0 < len(id) <= 40 for id in owed)
+            for call in calls:
+                json.loads(call["function"]["arguments"] if "function" in call else "{}")
         assert not owed
 
 
 class Responses:
+    format = "openai-responses"
     say = Chat.say
 
     @staticmethod
@@ -66,24 +92,38 @@ class Responses:
         ]
 
     @staticmethod
+    def show(data=PNG):
+        url = f"data:image/png;base64,{data}"
+        image = {"type": "input_image", "image_url": url, "detail": "auto"}
+        return [{"role": "user", "content": [image]}]
+
+    @staticmethod
     def check(prompt):
-        items, owed = dialogue(prompt), set()
-        assert not items or items[0].get("role") == "user" or items[0]["type"] == "compaction"
+        for item in prompt:
+            assert conforms(item, ResponseInputItemParam), item
+            assert item.get("type") != "compaction_trigger" or item is prompt[-1]
+        items, owed = dialogue(prompt), {}
         for item, following in zip(items, [*items[1:], None], strict=False):
-            kind = item.get("type", "message")
+            kind = item.get("type") or "message"
             if kind == "reasoning":
                 assert following and following.get("role") != "user"
                 assert not following.get("type", "").endswith("_output")
-            elif kind.endswith("_output"):
+            elif kind == "local_shell_call_output":
+                del owed[item["id"]]
+            elif kind.endswith("_output") and "call_id" in item:
                 assert item["call_id"] in owed
-                owed.remove(item["call_id"])
+                del owed[item["call_id"]]
             elif "call_id" in item:
-                assert item["call_id"] not in owed
-                owed.add(item["call_id"])
-        assert not owed
+                assert item["call_id"] not in owed or owed[item["call_id"]].get("async")
+                owed[item["call_id"]] = item
+            if kind == "function_call":
+                json.loads(item["arguments"])
+        assert all(call.get("async") or call["type"] == "program" for call in owed.values())
 
 
 class Anthropic:
+    format = "anthropic"
+
     @staticmethod
     def say(role, text):
         return [{"role": role, "content": [{"type": "text", "text": text}]}]
@@ -110,17 +150,82 @@ class Anthropic:
         ]
 
     @staticmethod
+    def show(data=PNG):
+        source = {"type": "base64", "media_type": "image/png", "data": data}
+        return [{"role": "user", "content": [{"type": "image", "source": source}]}]
+
+    @staticmethod
     def check(prompt):
-        items, owed = dialogue(prompt), []
-        assert not items or items[0]["role"] == "user" or blocks(items[0], "compaction")
+        owed, running = [], set()
+        served = {b.get("tool_use_id") for m in prompt for b in blocks(m) if "tool_use_id" in b}
         for message in prompt:
+            assert conforms(message, BetaMessageParam), message
             content, results = message["content"], blocks(message, "tool_result")
             assert content.strip() if isinstance(content, str) else content
             assert all(block["text"].strip() for block in blocks(message, "text"))
-            assert sorted(block["tool_use_id"] for block in results) == sorted(owed)
             assert not results or (message["role"] == "user" and content[: len(results)] == results)
+            for result in results:
+                id = result["tool_use_id"]
+                (owed if id in owed else running).remove(id)
+                running |= {id} if result.get("status") == "running" else set()
+                assert result.get("content") or not result.get("is_error")
+            assert not owed
             owed = [block["id"] for block in blocks(message, "tool_use")]
+            assert all(re.fullmatch(r"[\w-]+", id, flags=re.ASCII) for id in owed)
+            for call in blocks(message, "server_tool_use", "mcp_tool_use"):
+                assert call["id"] in served or message is prompt[-1]
+        assert not owed
+        if prompt and prompt[-1]["role"] == "assistant":
+            last = prompt[-1]["content"]
+            text = last if isinstance(last, str) else last[-1].get("text", "")
+            assert text == text.rstrip()
+
+
+class Gemini:
+    format = "gemini"
+
+    @staticmethod
+    def say(role, text):
+        if role == "system":
+            return Chat.say(role, text)
+        return [{"role": "model" if role == "assistant" else role, "parts": [{"text": text}]}]
+
+    @staticmethod
+    def call(*ids, arguments="{}"):
+        calls = [{"id": id, "name": "f", "args": json.loads(arguments)} for id in ids]
+        parts = [{"functionCall": call} for call in calls]
+        parts[0]["thoughtSignature"] = "c2lnbmVk"
+        return [{"role": "model", "parts": parts}]
+
+    @staticmethod
+    def result(*ids):
+        responses = [{"id": id, "name": "f", "response": {"output": "done"}} for id in ids]
+        return [{"role": "user", "parts": [{"functionResponse": one} for one in responses]}]
+
+    @staticmethod
+    def think(text):
+        return [{"role": "model", "parts": [{"text": text, "thought": True}]}]
+
+    @staticmethod
+    def show(data=PNG):
+        return [
+            {"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": data}}]}
+        ]
+
+    @staticmethod
+    def check(prompt):
+        owed, speaker = [], None
+        for content in map(Content.model_validate, prompt):
+            assert content.role in ("user", "model")
+            assert content.parts
+            assert all(part.text != "" or part.thought_signature for part in content.parts)
+            responses = [part.function_response for part in content.parts if part.function_response]
+            assert [(response.id, response.name) for response in responses] == owed
+            calls = [part for part in content.parts if part.function_call]
+            assert not calls or (speaker == "user" and calls[0].thought_signature)
+            owed = [(part.function_call.id, part.function_call.name) for part in calls]
+            speaker = content.role
         assert not owed
 
 
-PROVIDERS = [Chat, Responses, Anthropic]
+PROVIDERS = [Chat, Responses, Anthropic, Gemini]

@@ -5,9 +5,9 @@ from openai.types.responses import ResponseInputItemParam
 from pydantic import TypeAdapter
 
 from actors import Budget, ContextOverflow, Message
-from actors._history.prompt import build_prompt
-from tests.history.providers import PROVIDERS, Anthropic, Chat, Responses
-from tests.support import words
+from actors._history.prompt import build_prompt, without_cut_turn
+from tests.history.providers import PROVIDERS, Anthropic, Chat, Gemini, Responses
+from tests.support import A, U, words
 
 every_provider = pytest.mark.parametrize("p", PROVIDERS)
 
@@ -24,7 +24,7 @@ def tool_turn(p, question="q", id="call_0"):
 @every_provider
 def test_a_count_window_leaves_no_result_without_its_call(p):
     history = tool_turn(p) + p.say("user", "next")
-    assert prompt(history[-3:]) == p.say("user", "next")
+    assert prompt(history[-3:], cut=True) == p.say("user", "next")
 
 
 @every_provider
@@ -39,10 +39,15 @@ def test_a_turn_with_forty_results_is_sent_whole_or_not_at_all(p):
     ids = [str(n) for n in range(40)]
     history = p.say("user", "q") + p.call(*ids) + p.result(*ids)
     assert prompt(history, 5000) == history
-    with pytest.raises(ContextOverflow, match="budget is 100"):
+    with pytest.raises(ContextOverflow, match="budget is 100") as caught:
         prompt(history, 100)
-    with pytest.raises(ContextOverflow, match="no user message"):
-        prompt(history[1:])
+    assert caught.value.budget == 100
+    assert prompt(history, caught.value.needed) == history
+    with pytest.raises(ContextOverflow):
+        prompt(history, caught.value.needed - 1)
+    with pytest.raises(ContextOverflow, match="no user message") as caught:
+        prompt(history[1:], cut=True)
+    assert (caught.value.needed, caught.value.budget) == (None, None)
 
 
 @every_provider
@@ -65,7 +70,7 @@ def test_arguments_and_thinking_count_against_the_budget(p):
     long = "word " * 2000
     for costly in p.call("1", arguments=json.dumps({"type": "file", "x": long})), p.think(long):
         with pytest.raises(ContextOverflow):
-            prompt(p.say("user", "q") + costly, 1900)
+            prompt(p.say("user", "q") + costly + p.say("assistant", "a"), 1900)
 
 
 @every_provider
@@ -88,7 +93,47 @@ def test_older_thinking_is_left_out_unless_it_is_asked_for():
 
 @every_provider
 def test_a_window_that_opens_with_an_answer_gives_a_prompt_that_opens_with_a_question(p):
-    assert prompt(p.say("assistant", "a") + p.say("user", "q")) == p.say("user", "q")
+    assert prompt(p.say("assistant", "a") + p.say("user", "q"), cut=True) == p.say("user", "q")
+
+
+@every_provider
+@pytest.mark.parametrize("format", [False, True])
+def test_an_opening_that_no_window_cut_is_sent(p, format):
+    greeting, question = p.say("assistant", "Ferry or train?"), p.say("user", "q")
+    options = {"format": p.format} if format else {}
+    assert prompt(greeting + question, **options) == greeting + question
+    assert prompt(greeting, **options) == greeting
+    history = p.call("1") + p.result("1") + question
+    sent = prompt(history, **options)
+    p.check(sent)
+    assert sent[-3:] == history
+
+
+def test_a_budget_leaves_the_opening_out_like_any_old_turn():
+    history = Chat.say("assistant", "hello") + Chat.say("user", "q")
+    assert prompt(history, 18) == history
+    assert prompt(history, 17) == history[1:]
+
+
+def test_context_follows_an_opening_when_there_is_no_question():
+    sent = prompt(Chat.say("assistant", "hello"), context="facts", format="gemini")
+    assert sent == Gemini.say("assistant", "hello") + Gemini.say("user", "facts")
+
+
+def test_a_cut_spares_what_was_no_part_of_that_turn():
+    tools = {"type": "additional_tools", "role": "developer", "tools": []}
+    reminder = {"role": "system", "content": "for that turn", "clear_at": "never"}
+    kept, question = [*Chat.say("system", "rules"), tools], Chat.say("user", "q")
+    history = [*kept, reminder, *Chat.say("assistant", "a"), *question]
+    assert prompt(history, cut=True) == kept + question
+    assert prompt(kept, cut=True) == kept
+
+
+def test_frameworks_get_the_opening_and_a_summary_but_not_a_cut_turn():
+    summary = Message.of({"parts": [{"part_kind": "compaction", "content": "x"}]}, role="assistant")
+    assert without_cut_turn([A("a"), U("q")]) == [A("a"), U("q")]
+    assert without_cut_turn([A("a"), U("q")], cut=True) == [U("q")]
+    assert without_cut_turn([A("a"), summary, U("q")], cut=True) == [summary, U("q")]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +145,7 @@ def test_a_window_that_opens_with_an_answer_gives_a_prompt_that_opens_with_a_que
 )
 def test_a_providers_compaction_may_open_the_dialogue(summary):
     history = [summary, *Chat.say("user", "q")]
-    assert prompt(Chat.say("assistant", "cut") + history) == history
+    assert prompt(Chat.say("assistant", "cut") + history, cut=True) == history
 
 
 def test_system_replaces_what_is_pinned_and_counts_even_when_it_is_left_out():

@@ -3,23 +3,34 @@
 from actors._errors import InvalidMessage
 from actors._history.formats.anthropic import Anthropic
 from actors._history.formats.base import Format, Role, Wire
+from actors._history.formats.gemini import Gemini
 from actors._history.formats.opaque import Opaque
 from actors._history.formats.openai_chat import OpenAIChat
 from actors._history.formats.openai_responses import OpenAIResponses
 
 OPAQUE = Opaque()
 ANTHROPIC = Anthropic()
-# Anthropic comes last: it takes the lists of text parts that Chat would also accept, because
-# its rules for them are the stricter.
-FORMATS = {form.name: form for form in (OpenAIResponses(), OpenAIChat(), ANTHROPIC, OPAQUE)}
+CHAT = OpenAIChat()
+GEMINI = Gemini()
+# The first to claim a message has it. Anthropic comes last: it takes the lists of text parts
+# that Chat would also accept, because its rules for them are the stricter.
+PROVIDERS = {form.name: form for form in (GEMINI, OpenAIResponses(), CHAT, ANTHROPIC)}
+FORMATS = PROVIDERS | {OPAQUE.name: OPAQUE}
+
+
+def form_of(wire: Wire) -> Format:
+    return next((form for form in PROVIDERS.values() if form.claims(wire)), OPAQUE)
 
 
 def recognise(wire: Wire) -> tuple[Format, Role]:
-    for form in FORMATS.values():
-        if role := form.role_of(wire):
-            return form, role
-    if "choices" in wire or wire.get("object") == "response":
-        raise InvalidMessage("this is a whole response; add its .choices[0].message or *.output")
+    form = form_of(wire)
+    if form is not OPAQUE:
+        return form, form.role_of(wire)
+    if "choices" in wire or "candidates" in wire or wire.get("object") == "response":
+        raise InvalidMessage(
+            "this is a whole response; add its .choices[0].message, *.output "
+            "or .candidates[0].content"
+        )
     raise InvalidMessage(
         "it has no role and is not a known item; for other JSON use Message.of(value, role=...)"
     )

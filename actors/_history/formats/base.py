@@ -1,13 +1,19 @@
 """What a message format must know, and the little that all of them share."""
 
+import re
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from actors._errors import InvalidMessage
+from actors._history.formats.neutral import Part
 
 Role = Literal["system", "user", "assistant", "tool"]
 Wire = dict[str, Any]
 
 INTERRUPTED = "The tool call was interrupted and returned no result."
+FAILED = "The tool call failed and gave no reason."
+EMPTY_QUESTION = "(empty message)"
+UNNAMED = "unknown"  # for a call whose tool has no name
 _SPEAKERS: dict[str, Role] = {
     "system": "system",
     "developer": "system",
@@ -16,33 +22,91 @@ _SPEAKERS: dict[str, Role] = {
 }
 
 
+@dataclass(eq=False, repr=False)
+class Outgoing:
+    """A dict on its way into a request, and what is known of where it came from."""
+
+    wire: Wire  # a private copy, which translations and repairs may change
+    form: "Format"  # whose rules it must obey
+    role: Role
+    turn: int  # 0 in the newest turn, and counting up into the past
+    origin: str  # the stored body that it was made from, under which its cost is cached
+    pinned: bool = False
+    translated: bool = False
+
+    def beside(self, wire: Wire, role: Role) -> "Outgoing":
+        """A message that a repair makes up to go with this one."""
+        return replace(self, wire=wire, role=role, pinned=False)
+
+
 class Format:
-    """One provider's wire form."""
+    """One provider's wire form: how to know it, read it, write it and keep it acceptable."""
 
     name: ClassVar[str]  # stored with each message, so it can never change
     text_part: ClassVar[str] = "text"
     media: ClassVar[frozenset[str]]  # parts that take a flat allowance of tokens
     unsent: ClassVar[frozenset[str]] = frozenset()  # fields that no model reads
     thinking: ClassVar[frozenset[str]] = frozenset()  # parts that only the newest turn sends
-    refuses_blank_text: ClassVar[bool] = False
+    call_id: ClassVar[re.Pattern[str]] = re.compile(r".+")  # the ids that it accepts
+    system_apart: ClassVar[bool] = False  # the system text is a parameter of its own
+    system_first: ClassVar[bool] = False
+    splits_replies: ClassVar[bool] = False  # one reply is stored as several messages
 
-    def role_of(self, wire: Wire) -> Role | None:
-        """The role it plays, or None if it is another format's. Raises if it is malformed."""
-        return None
+    def claims(self, wire: Wire) -> bool:
+        """Whether `wire` looks like this format's, well formed or not. Never raises."""
+        return False
+
+    def shares(self, wire: Wire) -> bool:
+        """Whether a message that another format claims is just as valid in this one."""
+        return False
+
+    def role_of(self, wire: Wire) -> Role:
+        """The role of a message that it claims. Raises `InvalidMessage` if it is malformed."""
+        return speaker(wire)
 
     def text(self, wire: Wire) -> str:
         return text_of(wire.get("content"))
 
-    def can_open(self, wire: Wire) -> bool:
-        """Whether it may come before the first user message."""
+    def is_summary(self, wire: Wire) -> bool:
+        """Whether it stands for all before it, and so makes sense at the head of a cut turn."""
         return False
 
-    def repair(self, turn: list[Wire], invented: list[Wire]) -> list[Wire]:
-        """Make one turn acceptable, and list in `invented` whatever that made up.
+    def has_lapsed(self, wire: Wire) -> bool:
+        """Whether the model is no longer shown it once a later user message exists."""
+        return False
 
-        Messages of other formats pass through. The dicts are the caller's copies.
-        """
-        return turn
+    def read(self, wire: Wire) -> list[Part]:
+        """What another provider can be told of `wire`. Never raises."""
+        raise NotImplementedError
+
+    def write(self, role: Role, parts: list[Part]) -> list[Wire]:
+        """Say `parts` in this format. Results come alone, as "tool"; calls come as "assistant"."""
+        raise NotImplementedError
+
+    def tool_name(self, name: str) -> str:
+        """Another provider's name for a tool, in the characters that this one allows."""
+        return re.sub(r"[^A-Za-z0-9_-]", "_", name) or UNNAMED
+
+    def repair(self, request: list[Outgoing]) -> list[Outgoing]:
+        """Make its own messages acceptable. Those of other formats pass through untouched."""
+        return request
+
+    def add_context(self, question: Wire, context: str) -> None:
+        """Put retrieved text ahead of what a user's message says."""
+        if isinstance(question["content"], list):
+            question["content"].insert(0, {"type": self.text_part, "text": context})
+        else:
+            question["content"] = f"{context}\n\n{question['content']}"
+
+
+def ends_request(message: Outgoing, request: list[Outgoing]) -> bool:
+    """Whether nothing will follow it. An older turn is also rendered alone, to learn its cost."""
+    return message is request[-1] and message.turn == 0
+
+
+def is_bare(wire: Wire) -> bool:
+    """Whether it has a role and content, and no field that only some formats know."""
+    return wire.keys() == {"role", "content"}
 
 
 def speaker(wire: Wire) -> Role:

@@ -1,21 +1,36 @@
 """JSON in a framework's own form. It is never repaired, only read for its text and its cost."""
 
 from actors._history.formats.base import Format, Wire, text_of
+from actors._history.formats.neutral import NO_CONTENT, Part, Text
 
 
 class Opaque(Format):
     name = "opaque"
-    media = frozenset({"audio", "binary", "file", "image", "image_url", "input_audio", "video"})
+    media = frozenset(
+        {"audio", "audio_url", "file", "image", "media", "video", "video_url"}  # LangChain's
+        | {"audio-url", "binary", "document-url", "image-url", "uploaded-file", "video-url"}
+    )
     unsent = frozenset(
         {"artifact", "instructions", "metadata", "response_metadata", "usage", "usage_metadata"}
     )
 
     def text(self, wire: Wire) -> str:
-        pieces = wire.get("parts")  # Pydantic AI's word for content
-        if not isinstance(pieces, list):
+        if not isinstance(wire.get("parts"), list):
             return super().text(wire)
         return "".join(
             text_of(piece.get("content"))
-            for piece in pieces
-            if isinstance(piece, dict) and piece.get("part_kind") != "thinking"
+            for piece in _pieces(wire)
+            if piece.get("part_kind") != "thinking"
         )
+
+    def is_summary(self, wire: Wire) -> bool:
+        return any(piece.get("part_kind") == "compaction" for piece in _pieces(wire))
+
+    def read(self, wire: Wire) -> list[Part]:
+        text = self.text(wire)
+        return [Text(text) if text.strip() else NO_CONTENT]
+
+
+def _pieces(wire: Wire) -> list[Wire]:
+    pieces = wire.get("parts")  # Pydantic AI's word for content
+    return [p for p in pieces if isinstance(p, dict)] if isinstance(pieces, list) else []

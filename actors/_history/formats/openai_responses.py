@@ -1,18 +1,50 @@
 """OpenAI Responses: a flat list of items, in which calls and outputs pair by `call_id`."""
 
+import re
+
 from actors._history.formats.base import (
+    EMPTY_QUESTION,
     INTERRUPTED,
     Format,
+    Outgoing,
     Role,
     Wire,
+    ends_request,
+    is_bare,
     kind,
     parts,
     require,
     speaker,
     text_of,
 )
+from actors._history.formats.neutral import (
+    IMAGES,
+    NO_ATTACHMENT,
+    NO_CONTENT,
+    NO_REFERENT,
+    NO_TOOL,
+    PDF,
+    Call,
+    IdField,
+    Media,
+    Note,
+    Part,
+    Result,
+    Text,
+    arguments_from,
+    file_media,
+    inline_media,
+    joined,
+    linked_media,
+    mapping,
+    mend_arguments,
+    string,
+)
+from actors._history.formats.pairing import Exchange, Pairing
+from actors._history.jsontext import dumps
 
-_PARTS = {"input_text", "input_image", "input_file", "input_video", "output_text"}
+_MEDIA_PARTS = {"input_image", "input_file", "input_video", "input_video_reference"}
+_OWN_PARTS = _MEDIA_PARTS | {"input_text", "output_text"}
 # Items named "..._call" and "..._output" need no entry, so new tools work unannounced.
 _ROLES: dict[str, Role] = {
     "additional_tools": "system",
@@ -28,7 +60,8 @@ _ROLES: dict[str, Role] = {
     "reasoning": "assistant",
     "reasoning_deadline": "system",
 }
-_NEED_CALL_ID = {"function_call", "function_call_output", "custom_tool_call", "computer_call"}
+_NEED_CALL_ID = {"function_call", "custom_tool_call", "computer_call"}
+_OUTPUT_IDS = ("fco_", "ctco_")  # how the ids of stored outputs begin
 _ONE_PIXEL = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB"
     "SK+kcQAAAABJRU5ErkJggg=="
@@ -39,55 +72,111 @@ class OpenAIResponses(Format):
     name = "openai-responses"
     text_part = "input_text"
     media = frozenset(
-        {"input_image", "input_file", "input_audio", "input_video"}
-        | {"computer_screenshot", "image_generation_call"}
+        _MEDIA_PARTS | {"input_audio", "computer_screenshot", "image_generation_call"}
     )
+    call_id = re.compile(r".{1,64}")
+    splits_replies = True
 
-    def role_of(self, wire: Wire) -> Role | None:
+    def claims(self, wire: Wire) -> bool:
+        if _item_role(wire):
+            return True
+        if "role" not in wire:
+            return False
+        if any(_is_own_part(part) for part in parts(wire)):
+            return True
+        # A whole Anthropic reply is a "message" too, but its blocks or its fields give it away.
+        marked = "phase" in wire or (kind(wire) == "message" and "stop_reason" not in wire)
+        return marked and all(kind(part) == "refusal" for part in parts(wire))
+
+    def shares(self, wire: Wire) -> bool:
+        return is_bare(wire) and wire["role"] != "function" and isinstance(wire["content"], str)
+
+    def role_of(self, wire: Wire) -> Role:
         if kind(wire) in _NEED_CALL_ID:
             require(wire, "call_id", f"a {kind(wire)} item")
-        if role := _item_role(wire):
-            return role
-        if "role" in wire and any(kind(part) in _PARTS for part in parts(wire)):
-            return speaker(wire)
-        return None
+        return _item_role(wire) or speaker(wire)
 
     def text(self, wire: Wire) -> str:
         return "" if kind(wire) == "reasoning" else text_of(wire.get("content", wire.get("output")))
 
-    def can_open(self, wire: Wire) -> bool:
-        return kind(wire) == "compaction" or self.role_of(wire) == "system"
+    def is_summary(self, wire: Wire) -> bool:
+        return kind(wire) == "compaction"
 
-    def repair(self, turn: list[Wire], invented: list[Wire]) -> list[Wire]:
-        repaired: list[Wire] = []
-        waiting: dict[str, Wire] = {}
+    def read(self, wire: Wire) -> list[Part]:
+        id, name, field = _call_id(wire), string(wire.get("name")), IdField(wire, "call_id")
+        running = wire.get("async") is True
+        match _item_kind(wire):
+            case "function_call":
+                return [Call(id, name, arguments_from(wire.get("arguments")), field, running)]
+            case "custom_tool_call":
+                return [Call(id, name, {"input": wire.get("input")}, field, running)]
+            case "function_call_output" | "custom_tool_call_output":
+                return [Result(id, name or None, _read_content(wire.get("output")), field)]
+            case "image_generation_call" if wire.get("result"):
+                return [inline_media(f"image/{wire.get('output_format') or 'png'}", wire["result"])]
+            case "item_reference":
+                return [NO_REFERENT]
+            case "compaction":
+                return [NO_CONTENT]
+            case "reasoning" | "mcp_list_tools":
+                return []
+        match _item_role(wire):
+            case None:
+                return [*_read_content(wire.get("content"))]
+            case "system":  # settings for this provider's requests, and no part of the dialogue
+                return []
+        return [NO_TOOL, Note(_printed(wire))]
 
-        def give_up_on(call: Wire) -> None:
-            if output := _interrupted(call):
-                # Right after the call, since that place never parts reasoning from its item.
-                place = max(i for i, wire in enumerate(repaired) if wire is call) + 1
-                while place < len(repaired) and kind(repaired[place]).endswith("_call"):
-                    place += 1
-                repaired.insert(place, output)
-                invented.append(output)
+    def write(self, role: Role, parts: list[Part]) -> list[Wire]:
+        wires: list[Wire] = []
+        said = [part for part in parts if isinstance(part, Text | Media)]
+        if role != "user":  # only a user's message may hold media
+            said = [part if isinstance(part, Text) else NO_ATTACHMENT for part in said]
+        if said:
+            wires.append({"role": role, "content": _write_content(said)})
+        for part in parts:
+            if isinstance(part, Call):
+                call = {"call_id": part.id, "name": part.name, "arguments": dumps(part.arguments)}
+                wires.append({"type": "function_call", **call})
+            elif isinstance(part, Result):
+                output = {"call_id": part.id, "output": _write_content(part.content)}
+                wires.append({"type": "function_call_output", **output})
+        return wires
 
-        for wire in _without_stranded_reasoning(turn):
-            if (call_id := _call_id(wire)) is not None:
-                earlier = waiting.pop(call_id, None)
-                if _item_role(wire) != "tool":
-                    waiting[call_id] = wire
-                    if earlier:
-                        give_up_on(earlier)
-                elif earlier is None:
-                    continue
-            repaired.append(wire)
-        for call in reversed(waiting.values()):
-            give_up_on(call)
-        return repaired
+    def repair(self, request: list[Outgoing]) -> list[Outgoing]:
+        refused = {m for m in request if m.form is self and not _mend(m, request)}
+        answers: dict[Outgoing, Outgoing] = {}  # outputs to put right after these calls
+        moved: set[Outgoing] = set()
+        calls, strays = _paired([m for m in request if m.form is self and m not in refused])
+        for exchange, repeated in calls:
+            call = exchange.call
+            if exchange.results:
+                if repeated:  # two calls with one id cannot both be open
+                    answers[call] = exchange.results[0]
+                    moved.add(exchange.results[0])
+            elif _cannot_be_closed(call.wire):
+                refused.add(call)
+            elif not exchange.running and (output := _interrupted(call.wire)):
+                answers[call] = call.beside(output, "tool")
+
+        kept = _with_reasoning_bound(request, refused | strays, self)
+        return _with_answers([item for item in kept if item not in moved], answers)
+
+
+def _is_own_part(part: object) -> bool:
+    if kind(part) == "input_audio":  # Chat has one too, with its clip a level down
+        return "input_audio" not in mapping(part)
+    return kind(part) in _OWN_PARTS
+
+
+def _item_kind(wire: Wire) -> str:
+    if not kind(wire) and isinstance(wire.get("id"), str) and wire.keys() <= {"id", "type"}:
+        return "item_reference"  # the one item whose type is optional
+    return kind(wire)
 
 
 def _item_role(wire: Wire) -> Role | None:
-    name = kind(wire)
+    name = _item_kind(wire)
     if name.endswith("_call"):
         return "assistant"
     return "tool" if name.endswith("_output") else _ROLES.get(name)
@@ -106,17 +195,138 @@ def _call_id(wire: Wire) -> str | None:
     return found if isinstance(found, str) else None
 
 
-def _without_stranded_reasoning(turn: list[Wire]) -> list[Wire]:
-    """Leave out reasoning that is not followed by what the model went on to produce."""
-    kept, followed = [], False
-    for wire in reversed(turn):
-        if kind(wire) == "reasoning" and not followed:
+def _read_content(content: object) -> list[Text | Media]:
+    if isinstance(content, list):
+        return [_read_part(mapping(part)) for part in content]
+    return [Text(string(content))]
+
+
+def _read_part(part: Wire) -> Text | Media:
+    match kind(part):
+        case "input_text" | "output_text" | "text":
+            return Text(string(part.get("text")))
+        case "refusal":
+            return Text(string(part.get("refusal")))
+        case "input_image":
+            return linked_media(part.get("image_url"), "image/jpeg")
+        case "input_audio":
+            return linked_media(part.get("audio_url"), "audio/wav")
+        case "input_file" if part.get("file_url"):
+            return linked_media(part["file_url"], PDF, part.get("filename"))
+        case "input_file":
+            return file_media(part.get("file_data"), part.get("filename"))
+    return NO_ATTACHMENT
+
+
+def _printed(wire: Wire) -> str:
+    """The text that one of this provider's own tools gave back."""
+    output = wire.get("output", wire.get("outputs", wire.get("result")))
+    if not isinstance(output, list):
+        return string(output)
+    streams = [mapping(chunk).get(key) for chunk in output for key in ("stdout", "stderr", "logs")]
+    return "\n".join(filter(None, map(string, streams)))
+
+
+def _write_content(content: list[Text | Media]) -> str | list[Wire]:
+    if all(isinstance(part, Text) for part in content):
+        return joined(content)
+    return [_write_part(part) for part in content]
+
+
+def _write_part(part: Text | Media) -> Wire:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if part.type in IMAGES:
+        return {"type": "input_image", "image_url": part.as_url(), "detail": "auto"}
+    if part.type == PDF and part.url:
+        return {"type": "input_file", "file_url": part.url}
+    if part.type == PDF:
+        name = part.name or "document.pdf"
+        return {"type": "input_file", "filename": name, "file_data": part.as_url()}
+    return _write_part(NO_ATTACHMENT)
+
+
+def _mend(item: Outgoing, request: list[Outgoing]) -> bool:
+    """Correct what is refused in one item, and say whether it may be sent."""
+    wire = item.wire
+    match _item_kind(wire):
+        case "function_call":
+            mend_arguments(wire)
+        case "compaction_trigger":
+            return ends_request(item, request)
+        case "video_read_call":
+            return wire.get("status") == "completed"
+        case "" | "message" if wire.get("content") in (None, []):
+            wire["content"] = EMPTY_QUESTION
+            return item.role == "user"
+    return True
+
+
+def _paired(items: list[Outgoing]) -> tuple[list[tuple[Exchange[Outgoing], bool]], set[Outgoing]]:
+    """Each call, with whether its id came again while it was open; and the outputs with no call."""
+    pairing: Pairing[Outgoing] = Pairing()
+    calls: list[Exchange[Outgoing]] = []
+    latest: dict[str, Exchange[Outgoing]] = {}
+    repeated, strays = set(), set()
+    place, turn_with_reference = 0, None
+    for item in items:
+        pairing.enter(item.turn)
+        id = _call_id(item.wire)
+        if id is not None and item.role != "tool":
+            if id in latest and not latest[id].results:
+                repeated.add(latest[id])
+            running = item.wire.get("async") is True
+            latest[id] = pairing.call(Exchange(item, id, None, place, running))
+            calls.append(latest[id])
             continue
-        role = _item_role(wire) or wire.get("role")
-        if role not in ("system", "developer"):
-            followed = role == "assistant"
-        kept.append(wire)
+        place += 1
+        if _item_kind(item.wire) == "item_reference":
+            # It may stand for a call, or for the output of one that would otherwise be given up.
+            turn_with_reference = item.turn
+            if string(item.wire.get("id")).startswith(_OUTPUT_IDS):
+                waiting = (c for c in calls if c.call.turn == item.turn and not c.results)
+                if exchange := next(waiting, None):
+                    pairing.answer(item, exchange.id)
+        elif id is not None and not pairing.answer(item, id) and item.turn != turn_with_reference:
+            strays.add(item)
+    return [(exchange, exchange in repeated) for exchange in calls], strays
+
+
+def _with_reasoning_bound(
+    request: list[Outgoing], left_out: set[Outgoing], form: Format
+) -> list[Outgoing]:
+    """The request less `left_out`, and less any reasoning whose own output is not sent."""
+    kept, followed = [], False
+    for item in reversed(request):
+        if item.form is form and kind(item.wire) == "reasoning":
+            if followed:
+                kept.append(item)
+            continue
+        if item.role != "system":
+            followed = item.role == "assistant" and not item.translated and item not in left_out
+        if item not in left_out:
+            kept.append(item)
     return kept[::-1]
+
+
+def _with_answers(request: list[Outgoing], answers: dict[Outgoing, Outgoing]) -> list[Outgoing]:
+    """Put each answer after its run of calls, a place that never parts reasoning from its item."""
+    repaired: list[Outgoing] = []
+    due: dict[str | None, Outgoing] = {}
+    for item in request:
+        id = _call_id(item.wire)
+        if due and (id in due or not kind(item.wire).endswith("_call")):
+            repaired += due.values()
+            due.clear()
+        repaired.append(item)
+        if item in answers:
+            due[id] = answers[item]
+    return [*repaired, *due.values()]
+
+
+def _cannot_be_closed(call: Wire) -> bool:
+    """Whether an output would need what only the server knows, or only a person may approve."""
+    return kind(call) == "clock_call" or bool(call.get("pending_safety_checks"))
 
 
 def _interrupted(call: Wire) -> Wire | None:
@@ -125,6 +335,8 @@ def _interrupted(call: Wire) -> Wire | None:
         return None
     call_id = _call_id(call)
     output: Wire = {"type": f"{kind(call)}_output", "call_id": call_id, "output": INTERRUPTED}
+    if call.get("caller"):  # the program that made the call is waiting for it
+        output["caller"] = call["caller"]
     match kind(call):
         case "mcp_approval_request":
             refusal = {"approval_request_id": call_id, "approve": False, "reason": INTERRUPTED}
@@ -141,4 +353,6 @@ def _interrupted(call: Wire) -> Wire | None:
             output["id"] = call_id
         case "apply_patch_call":
             output["status"] = "failed"
+        case "video_read_call":
+            output |= {"execution": "client", "status": "completed"}
     return output

@@ -1,0 +1,216 @@
+"""Puts every message of a request into one format, and leaves alone those already in it.
+
+A message is translated by reading it into neutral parts and writing those out again. That is
+enough for text and media, but a call and its result are two messages, perhaps in two formats,
+which must agree on an id that the target accepts and on the tool's name. So all the messages are
+read first, results are paired with calls, and only then is anything written.
+
+The output need not be valid yet. The target's own repair runs afterwards, and deals with an
+unanswered call or a misplaced result in the same way wherever the message came from.
+"""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from actors._history.formats import OPAQUE
+from actors._history.formats.base import EMPTY_QUESTION, Format, Outgoing, Role
+from actors._history.formats.neutral import NO_REFERENT, Call, Note, Part, Result, Text, joined
+from actors._history.formats.pairing import Exchange, Pairing
+
+_STILL_RUNNING = Text("The tool call is still running, and its result will follow.")
+
+
+@dataclass(eq=False, repr=False)
+class _Reading:
+    message: Outgoing
+    parts: list[Part]
+    native: bool  # it is in the target's form, and goes as it came
+
+
+def translate(request: list[Outgoing], target: Format) -> list[Outgoing]:
+    readings = _read(request, target)
+    _Calls(readings, target).link()
+    translated = []
+    for reading in readings:
+        if reading.native:
+            reading.message.form = target
+            translated.append(reading.message)
+        else:
+            translated += _write(reading, target)
+    if target.system_first:
+        translated.sort(key=lambda message: message.role != "system")
+    return translated
+
+
+def _read(request: list[Outgoing], target: Format) -> list[_Reading]:
+    readings: list[_Reading] = []
+    last_input = max((i for i, m in enumerate(request) if m.role in ("user", "tool")), default=0)
+    for place, message in enumerate(request):
+        form, wire = message.form, message.wire
+        if form is target or (form is not OPAQUE and target.shares(wire)):
+            readings.append(_Reading(message, form.read(wire), native=True))
+        elif not (form.has_lapsed(wire) and place < last_input):
+            reading = _Reading(message, form.read(wire), native=False)
+            if readings and _is_one_reply(readings[-1], reading):
+                readings[-1].parts += reading.parts
+            else:
+                readings.append(reading)
+    return readings
+
+
+def _is_one_reply(first: _Reading, second: _Reading) -> bool:
+    """Whether a call belongs with the item before it: other formats keep the two in one message."""
+    if first.native or not second.message.form.splits_replies:
+        return False
+    if first.message.role != "assistant" or second.message.role != "assistant":
+        return False
+    if _has_call(first):
+        return first.message.form.splits_replies
+    return _has_call(second)
+
+
+def _has_call(reading: _Reading) -> bool:
+    return any(isinstance(part, Call) for part in reading.parts)
+
+
+class _Calls:
+    """Pairs results with calls, and makes each pair something that the target can say."""
+
+    def __init__(self, readings: list[_Reading], target: Format) -> None:
+        self._readings = readings
+        self._target = target
+        self._pairing: Pairing[Call | Result] = Pairing()
+        self._rewritten: set[Exchange[Call | Result]] = set()  # some part of these is translated
+        self._overdue: set[Exchange[Call | Result]] = set()  # the dialogue went on without these
+        self._attempts: Counter[str] = Counter()
+        self._taken = {
+            part.id for r in readings if r.native for part in r.parts if isinstance(part, Call)
+        }
+
+    def link(self) -> None:
+        running: list[tuple[Exchange[Call | Result], _Reading]] = []
+        turn_with_reference = None
+        for place, reading in enumerate(self._readings):
+            message = reading.message
+            self._pairing.enter(message.turn)
+            if message.role == "user" or (message.role == "assistant" and joined(reading.parts)):
+                self._overdue.update(exchange for exchange, _ in running)
+                self._promise_results(running)
+            if NO_REFERENT in reading.parts:
+                turn_with_reference = message.turn
+
+            linked: list[Part] = []
+            for part in reading.parts:
+                if isinstance(part, Result):
+                    linked += self._answer(part, reading, message.turn == turn_with_reference)
+                    continue
+                if isinstance(part, Call):
+                    exchange = self._open(part, reading, place)
+                    if part.running:
+                        running.append((exchange, reading))
+                linked.append(part)
+            reading.parts = linked
+        self._promise_results(running)
+
+    def _open(self, call: Call, reading: _Reading, place: int) -> Exchange[Call | Result]:
+        exchange = self._pairing.call(Exchange(call, call.id, call.name, place, call.running))
+        acceptable = call.id is not None and self._target.call_id.fullmatch(call.id)
+        if not reading.native:
+            self._rewritten.add(exchange)
+            # Anthropic refuses an id that comes twice in one request, and others reuse theirs.
+            if not acceptable or call.id in self._taken:
+                call.id = self._fresh_id(call)
+            self._taken.add(call.id)
+            call.name = self._target.tool_name(call.name)
+        elif call.id is not None and call.field and not acceptable:
+            call.id = self._fresh_id(call)
+            call.field.set(call.id)
+        return exchange
+
+    def _fresh_id(self, call: Call) -> str:
+        """Nine letters and digits, as Mistral requires, and the same for the same history."""
+        seed = f"{call.id}:{call.name}"
+        while True:
+            self._attempts[seed] += 1
+            id = hashlib.sha256(f"{seed}:{self._attempts[seed]}".encode()).hexdigest()[:9]
+            if id not in self._taken:
+                self._taken.add(id)
+                return id
+
+    def _answer(self, result: Result, reading: _Reading, after_reference: bool) -> list[Part]:
+        """What to send for `result`, if its message is translated."""
+        exchange = self._pairing.answer(result, result.id, result.name, running=result.running)
+        if exchange is None:
+            # Its call is not missing if the provider holds it, and so the result is worth keeping.
+            held = after_reference or (result.id is None and reading.message.form.splits_replies)
+            return _as_words(result) if held else []
+
+        call = exchange.call
+        result.name = call.name
+        if not reading.native:
+            self._rewritten.add(exchange)
+        if exchange in self._rewritten and (len(exchange.results) > 1 or exchange in self._overdue):
+            reading.native = False
+            return _as_words(result)
+        if call.id != exchange.id or exchange in self._rewritten:
+            result.id = call.id
+            if result.field and call.id is not None:
+                result.field.set(call.id)
+            elif result.field is None:
+                reading.native = False
+        return [result]
+
+    def _promise_results(self, running: list[tuple[Exchange[Call | Result], _Reading]]) -> None:
+        """The target wants an answer at once, and "interrupted" would be untrue of these calls."""
+        for exchange, reading in running:
+            if not exchange.results and not reading.native:
+                reading.parts.append(Result(exchange.call.id, exchange.call.name, [_STILL_RUNNING]))
+        running.clear()
+
+
+def _as_words(result: Result) -> list[Part]:
+    """A result that cannot go beside its call, as labelled content where it came."""
+    tool = f"the tool {result.name}" if result.name else "a tool"
+    return [Note(f"[A result of an earlier call to {tool}:]"), *result.content]
+
+
+def _write(reading: _Reading, target: Format) -> list[Outgoing]:
+    source = reading.message
+    results: list[Part] = [
+        replace(part, content=[piece for piece in part.content if not _is_blank(piece)])
+        for part in reading.parts
+        if isinstance(part, Result)
+    ]
+    said = _tidied([part for part in reading.parts if not isinstance(part, Result)], source.role)
+
+    role = source.role
+    if role == "tool" or (role == "system" and target.system_apart):
+        role = "user"
+    if source.role == "user" and not said:
+        said = [Text(EMPTY_QUESTION)]
+    groups: list[tuple[Role, list[Part]]] = [("tool", results), (role, said)]
+    if role == "assistant":
+        groups.reverse()
+    return [
+        replace(source, wire=wire, form=target, role=role, translated=True)
+        for role, parts in groups
+        if parts
+        for wire in target.write(role, parts)
+    ]
+
+
+def _tidied(parts: list[Part], role: Role) -> list[Part]:
+    """Without blank text or a repeated note, and with the fragments of an answer joined again."""
+    tidy: list[Part] = []
+    for part in parts:
+        last = tidy[-1] if tidy else None
+        if role == "assistant" and type(part) is Text and type(last) is Text:
+            tidy[-1] = Text(last.text + part.text)  # as citations and streams split it
+        elif not _is_blank(part) and not (isinstance(part, Note) and part == last):
+            tidy.append(part)
+    return tidy
+
+
+def _is_blank(part: Part) -> bool:
+    return isinstance(part, Text) and not part.text.strip()

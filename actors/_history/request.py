@@ -1,0 +1,51 @@
+"""Turns stored messages into a request that a provider accepts: copy, translate, then repair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from actors._history.formats import ANTHROPIC, CHAT, GEMINI, OPAQUE, PROVIDERS, form_of
+from actors._history.formats.base import Format, Outgoing, Wire, kind, parts
+from actors._history.formats.translation import translate
+from actors._history.message import Message
+
+# Whether a reply's reasoning is stranded depends on what the other repairs leave after it.
+_ORDER_OF_REPAIRS = sorted(PROVIDERS.values(), key=lambda form: form.splits_replies)
+
+
+@dataclass(frozen=True)
+class Renderer:
+    target: Format | None  # None sends each message in the form that it came in
+    strict: bool  # with no target: plain text is bound for Anthropic, and must obey its rules
+    keep_thinking: bool
+
+    def render(self, turns: Sequence[Sequence[Message]], *, age: int = 0) -> list[Outgoing]:
+        """The request for `turns`, oldest first. `age` newer turns come after the last of them."""
+        request = [
+            self._copy(message, turn=age + len(turns) - 1 - index)
+            for index, turn in enumerate(turns)
+            for message in turn
+        ]
+        if self.target is not None:
+            return self.target.repair(translate(request, self.target))
+        present = {message.form for message in request}
+        for form in _ORDER_OF_REPAIRS:
+            if form in present:
+                request = form.repair(request)
+        return request
+
+    def _copy(self, message: Message, turn: int) -> Outgoing:
+        wire = message.to_dict()
+        form = self._form(message, wire)
+        if turn > 0 and not self.keep_thinking and form.thinking and parts(wire):
+            wire["content"] = [part for part in parts(wire) if kind(part) not in form.thinking]
+        return Outgoing(wire, form, message._role, turn, message._body, message._pinned)
+
+    def _form(self, message: Message, wire: Wire) -> Format:
+        if message._format is None:
+            return ANTHROPIC if self.strict and self.target is None else CHAT
+        if message._format is OPAQUE:
+            # `role=` was once the only way to store Gemini's contents.
+            gemini = wire.keys() == {"role", "parts"} and wire["role"] in ("user", "model")
+            return GEMINI if gemini and self.target is not None else OPAQUE
+        # Not the stored name: that was a guess, by a version that may have known fewer forms.
+        return form_of(wire)
