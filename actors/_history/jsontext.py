@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from actors._errors import InvalidMessage
-from actors._history.sdk import as_input
+from actors._history.sdk import as_gemini_input, as_input
 
 MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 100
@@ -18,12 +18,14 @@ _TOO_LARGE = "larger than 32 MiB"
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_input).encode
 
 
-def _as_base64(value: object) -> object:
-    return base64.urlsafe_b64encode(value).decode() if isinstance(value, bytes) else as_input(value)
+def _in_gemini_form(value: object) -> object:
+    if isinstance(value, bytes):
+        return base64.urlsafe_b64encode(value).decode()
+    return as_gemini_input(value)
 
 
-_dumps_binary = json.JSONEncoder(
-    ensure_ascii=False, separators=(",", ":"), default=_as_base64
+_dumps_gemini = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=_in_gemini_form
 ).encode
 
 
@@ -43,13 +45,13 @@ def checked_text(text: str) -> str:
     return text
 
 
-def checked_json(value: object, *, binary: bool = False) -> str:
+def checked_json(value: object, *, gemini: bool = False) -> str:
     """`value` as JSON text, with SDK objects in their input form.
 
-    With `binary`, bytes are allowed too, and become base64 as Gemini's SDK writes it.
+    With `gemini`, bytes are allowed too, and become base64 as that SDK writes it.
     """
-    _least_size(value, 1, {}, binary)
-    return checked_text(_dumps_binary(value) if binary else dumps(value))
+    _least_size(value, 1, {}, gemini)
+    return checked_text(_dumps_gemini(value) if gemini else dumps(value))
 
 
 def checked_metadata(value: object) -> str | None:
@@ -62,10 +64,10 @@ def checked_metadata(value: object) -> str | None:
 
 
 def _least_size(
-    value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, object]], binary: bool
+    value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, object]], gemini: bool
 ) -> int:
     """Check `value`, and give up as soon as its JSON is sure to be too large."""
-    if isinstance(value, str) or (binary and isinstance(value, bytes)):
+    if isinstance(value, str) or (gemini and isinstance(value, bytes)):
         return len(value) + 2
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidMessage("NaN and infinity are not JSON")
@@ -82,13 +84,14 @@ def _least_size(
     if isinstance(value, list | tuple):
         size, children = 2 * len(value), iter(value)
     else:
-        entries = value if isinstance(value, dict) else as_input(value)
+        read = as_gemini_input if gemini else as_input
+        entries = value if isinstance(value, dict) else read(value)
         if not all(isinstance(key, str) for key in entries):
             raise InvalidMessage("the keys of a JSON object must be strings")
         size, children = sum(map(len, entries)), iter(entries.values())
     for child in children:
         if size > MAX_BYTES:
             raise InvalidMessage(_TOO_LARGE)
-        size += _least_size(child, depth + 1, seen, binary)
+        size += _least_size(child, depth + 1, seen, gemini)
     seen[id(value), depth] = size, value  # holding the value keeps its id from being reused
     return size

@@ -10,6 +10,7 @@ from actors._errors import InvalidMessage
 from actors._history.formats import FORMATS, GEMINI, OPAQUE, recognise
 from actors._history.formats.base import Format, Role, Wire, kind, parts
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
+from actors._history.sdk import is_from_gemini
 
 _PLAIN: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
 
@@ -75,8 +76,8 @@ class Message:
         if isinstance(value, str | list | tuple):
             hint = "Message.user(text)" if isinstance(value, str) else "add(*messages)"
             raise InvalidMessage(f"a {type(value).__name__} is not a message; use {hint}")
-        gemini = role is None and isinstance(value, Mapping) and GEMINI.claims(dict(value))
-        body = checked_json(value, binary=gemini)
+        gemini = GEMINI.claims(dict(value)) if isinstance(value, Mapping) else is_from_gemini(value)
+        body = checked_json(value, gemini=gemini and role is None)
         wire = json.loads(body)
         if not isinstance(wire, dict):
             raise InvalidMessage(f"a message must be a JSON object, not {type(value).__name__}")

@@ -19,8 +19,6 @@ def as_input(value: Any) -> dict[Any, Any]:
         raise InvalidMessage(f"a value of type {type(value).__name__} is not JSON")
     if hasattr(value, "to_param") and hasattr(value, "usage"):
         return dict(value.to_param())  # a whole reply, of which only part is a message
-    if any(cls.__module__.startswith("google.genai.") for cls in type(value).__mro__):
-        return _as_gemini_input(value)
     packages = {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
     if packages.isdisjoint({"openai", "anthropic"}):  # the application's own, defaults and all
         return dict(value)
@@ -32,8 +30,14 @@ def as_input(value: Any) -> dict[Any, Any]:
     return given | (value.model_extra or {})
 
 
-def _as_gemini_input(value: Any) -> dict[Any, Any]:
-    """All levels at once, since that SDK's own dump is what turns its bytes into base64."""
+def is_from_gemini(value: object) -> bool:
+    return any(cls.__module__.startswith("google.genai.") for cls in type(value).__mro__)
+
+
+def as_gemini_input(value: Any) -> dict[Any, Any]:
+    """`as_input` within a Gemini content, whose SDK has its own spelling and its own base64."""
+    if not (is_from_gemini(value) and hasattr(value, "model_dump")):
+        return as_input(value)
     with suppress(ValueError):  # not chained, since pydantic's errors quote their input
         return dict(value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False))
     raise InvalidMessage(f"a {type(value).__name__} holds something that is not JSON")

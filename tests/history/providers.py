@@ -100,7 +100,10 @@ class Responses:
     @staticmethod
     def check(prompt):
         for item in prompt:
-            assert conforms(item, ResponseInputItemParam), item
+            # The type of this one output lacks the `call_id` that the Agents SDK sends in it.
+            untyped = "call_id" if item.get("type") == "local_shell_call_output" else None
+            typed = {key: value for key, value in item.items() if key != untyped}
+            assert conforms(typed, ResponseInputItemParam), item
             assert item.get("type") != "compaction_trigger" or item is prompt[-1]
         items, owed = dialogue(prompt), {}
         for item, following in zip(items, [*items[1:], None], strict=False):

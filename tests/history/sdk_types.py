@@ -74,7 +74,9 @@ def sample(kind, name=""):
     if origin in _LISTS:
         return [sample(arguments[0], name)]
     if kind is str:
-        return "{}" if name == "arguments" else "1" if name.endswith("id") else "sample"
+        return (
+            "{}" if name == "arguments" else "1" if name.endswith("id") else "text"
+        )  # valid base64
     return {int: 1, float: 1.0, bool: True}.get(kind, {})
 
 

@@ -4,10 +4,11 @@ from enum import StrEnum
 
 import pydantic
 import pytest
+from google.genai import types
 
 from actors import InvalidMessage, Message
 from actors._history.message import decode, encode
-from tests.history.providers import Anthropic, Chat, Responses
+from tests.history.providers import Anthropic, Chat, Gemini, Responses
 from tests.support import A, U, everything_in
 
 MIXED = {
@@ -27,6 +28,11 @@ FORMS = [
     (Anthropic.think("private")[0], "assistant", ""),
     (Anthropic.result("1")[0], "tool", "done"),
     (MIXED, "tool", "done!"),
+    ({"id": "msg_1"}, "assistant", ""),
+    ({"parts": [{"text": "hi"}]}, "user", "hi"),
+    (Gemini.say("assistant", "hi")[0], "assistant", "hi"),
+    (Gemini.think("private")[0], "assistant", ""),
+    (Gemini.result("1")[0], "tool", "done"),
 ]
 
 
@@ -70,6 +76,10 @@ def circular():
     return value
 
 
+def gemini_call(**arguments):
+    return types.ModelContent(types.Part.from_function_call(name="f", args=arguments))
+
+
 def doubling():
     value = ["SECRET"]
     for _ in range(60):
@@ -108,12 +118,36 @@ def doubling():
         (lambda: Message.of({"role": "assistant", "tool_calls": [{}]}), "'id'"),
         (lambda: Message.of({"type": "function_call", "arguments": "SECRET"}), "call_id"),
         (lambda: Message.of({"role": "user", "content": [{"type": "tool_result"}]}), "tool_use_id"),
+        (lambda: Message.of({"role": "user", "content": "x", "data": b"SECRET"}), "bytes"),
+        (lambda: Message.of(types.GenerateContentResponse(candidates=[])), r"candidates\[0\]"),
+        (lambda: Message.of({"role": "user", "parts": ["SECRET"]}), "Gemini part"),
+        (lambda: Message.of({"role": "model", "content": "SECRET"}), "'parts'"),
+        (lambda: Message.of({"role": "assistant", "parts": [{"text": "SECRET"}]}), "or model"),
+        (lambda: Message.of({"parts": [{"part_kind": "SECRET"}]}), "role="),
+        (lambda: Message.of({"parts": [{"functionResponse": {"id": "SECRET"}}]}), "'name'"),
+        (lambda: Message.of({"parts": [{"functionCall": {"name": "SECRET"}}]}), "is model"),
+        (lambda: Message.of(gemini_call(SECRET=object())), "not JSON"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause_and_without_its_text(make, cause):
     with pytest.raises(InvalidMessage, match=cause) as caught:
         make()
     assert "SECRET" not in everything_in(caught.value)
+
+
+def test_geminis_bytes_come_back_to_its_sdk_from_an_object_or_a_dict():
+    content = gemini_call(city=None)
+    content.parts[0].thought_signature = b"\xfb\xff\x00"
+    content.parts.append(types.Part.from_bytes(data=b"\xfe\xff", mime_type="image/png"))
+    nested = {"role": "model", "parts": content.parts}
+    for given in content, nested, content.model_dump(), content.model_dump(by_alias=True):
+        back = types.Content.model_validate(decode(encode(Message.of(given))).to_dict())
+        assert (back.role, back.parts) == ("model", content.parts)
+
+
+def test_a_gemini_object_in_metadata_keeps_its_python_names():
+    usage = types.GenerateContentResponseUsageMetadata(total_token_count=3)
+    assert U("x", metadata={"usage": usage}).metadata["usage"]["total_token_count"] == 3
 
 
 def test_the_limits_themselves_are_allowed():

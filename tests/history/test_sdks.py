@@ -129,6 +129,7 @@ async def test_passing_a_prompt_to_each_client_type_checks(tmp_path):
     (tmp_path / "use.py").write_text(
         """
 import anthropic, openai
+from google import genai
 from actors import Supervisor
 
 async def use(chats: Supervisor, o: openai.AsyncOpenAI, a: anthropic.AsyncAnthropic) -> int:
@@ -136,6 +137,7 @@ async def use(chats: Supervisor, o: openai.AsyncOpenAI, a: anthropic.AsyncAnthro
         turn.add((await o.chat.completions.create(model="m", messages=turn.prompt())).choices[0].message)
         turn.add(*(await o.responses.create(model="m", input=turn.prompt())).output)
         turn.add(await a.messages.create(model="m", max_tokens=9, messages=turn.prompt()))
+        await genai.Client().aio.models.generate_content(model="m", contents=turn.prompt(format="gemini"))
         return 1
 """  # noqa: E501
     )

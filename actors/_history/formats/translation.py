@@ -26,6 +26,7 @@ class _Reading:
     message: Outgoing
     parts: list[Part]
     native: bool  # it is in the target's form, and goes as it came
+    unfinished: bool = False  # the next message may be more of the same reply
 
 
 def translate(request: list[Outgoing], target: Format) -> list[Outgoing]:
@@ -51,23 +52,24 @@ def _read(request: list[Outgoing], target: Format) -> list[_Reading]:
         if form is target or (form is not OPAQUE and target.shares(wire)):
             readings.append(_Reading(message, form.read(wire), native=True))
         elif not (form.has_lapsed(wire) and place < last_input):
-            reading = _Reading(message, form.read(wire), native=False)
+            reading = _Reading(
+                message, form.read(wire), native=False, unfinished=form.splits_replies
+            )
             if readings and _is_one_reply(readings[-1], reading):
                 readings[-1].parts += reading.parts
+                readings[-1].unfinished = True
             else:
                 readings.append(reading)
     return readings
 
 
 def _is_one_reply(first: _Reading, second: _Reading) -> bool:
-    """Whether a call belongs with the item before it: other formats keep the two in one message."""
-    if first.native or not second.message.form.splits_replies:
+    """Whether a call belongs with the item beside it: other formats keep the two in one message."""
+    if first.native or first.message.role != "assistant" or second.message.role != "assistant":
         return False
-    if first.message.role != "assistant" or second.message.role != "assistant":
+    if _has_call(first) and not first.unfinished:
         return False
-    if _has_call(first):
-        return first.message.form.splits_replies
-    return _has_call(second)
+    return second.unfinished and (_has_call(first) or _has_call(second))
 
 
 def _has_call(reading: _Reading) -> bool:
