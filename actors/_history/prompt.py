@@ -21,6 +21,8 @@ from actors._history.tokens import Budget, TokenCounts, cost_of_text
 
 Turns = list[list[Message]]
 
+_CHARACTERS_PER_TOKEN = 4  # a guess, on which only speed depends
+
 
 def build_prompt(
     history: Sequence[Message],
@@ -129,6 +131,13 @@ def _within(
     def cost(request: list[Outgoing]) -> int:
         # Pinned messages are in `fixed`, since they are sent whichever turns are left out.
         return sum(counts.cost_as_sent(m, budget.count_tokens) for m in request if not m.pinned)
+
+    # A history that looks short enough is tried whole, which saves rendering each turn twice.
+    length = sum(len(message._body) for turn in turns for message in turn)
+    if length <= _CHARACTERS_PER_TOKEN * budget.max_tokens:
+        request = renderer.render(turns)
+        if fixed + cost(request) <= budget.max_tokens:
+            return request
 
     spent, first = fixed, len(turns)
     while first > 0:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from actors._history.formats import FORMATS
-from actors._history.formats.base import Format, Outgoing, Wire, kind, parts
+from actors._history.formats.base import Format, Outgoing, Wire, is_bare, kind, parts
 from actors._history.jsontext import dumps
 from actors._history.message import Message
 
@@ -105,6 +105,8 @@ class TokenCounts:
         )
 
     def _measure(self, wire: Wire, form: Format, body: str, count: CountTokens) -> int:
+        if is_bare(wire) and isinstance(wire["content"], str):  # most are this simple
+            return PER_MESSAGE + self._tokens(wire["content"], body, count)
         sent = {key: value for key, value in wire.items() if key not in form.unsent}
         # Thinking is counted apart, so that the rest is still known once it is left out.
         thoughts = [part for part in parts(wire) if kind(part) in form.thinking]
@@ -184,11 +186,11 @@ def _gather(value: Any, texts: list[str]) -> int:
 def _is_media_part(part: Wire) -> bool:
     if part.get("file_type") in ("image", "pdf"):  # Anthropic's text editor, viewing one
         return kind(part).endswith("_view_result")
-    if any(part.get(key) is not None for key in _TEXT) or kind(part) == "text":
-        return False
-    if (kind(part) or str(part.get("kind"))) in _MEDIA or part.keys() & {"file_uri", "fileUri"}:
-        return True
-    return bool(part.keys() & _MIME_TYPES and part.keys() & _PAYLOADS)
+    name = kind(part) or str(part.get("kind"))
+    is_blob = not _MIME_TYPES.isdisjoint(part) and not _PAYLOADS.isdisjoint(part)
+    if name in _MEDIA or is_blob or "file_uri" in part or "fileUri" in part:
+        return name != "text" and all(part.get(key) is None for key in _TEXT)
+    return False
 
 
 def _is_media_field(key: str, item: object) -> bool:

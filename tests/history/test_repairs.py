@@ -269,3 +269,29 @@ def test_an_opaque_message_is_never_repaired():
 def test_a_message_stored_under_another_formats_name_still_goes_as_it_came(name, role, wire, p):
     stored = decode(json.dumps([role, wire, name, None]).encode())
     assert build_prompt([Message.user("q"), stored], format=p.format)[1:] == [wire]
+
+
+def test_fields_that_anthropic_refuses_are_mended():
+    [use] = Anthropic.call("1")[0]["content"]
+    assert prompt(Q + claude(use | {"input": ""}))[1:2] == claude(use)
+    assert prompt([Q[0] | {"clear_at": "never"}]) == Q
+
+
+def test_an_async_call_is_not_given_up_on():
+    history = Q + LATE[Responses] + A + Q
+    assert prompt(history) == history
+
+
+def test_reasoning_is_left_out_with_a_reply_that_another_forms_repair_leaves_out():
+    assert prompt([*Q, *Responses.think("hm"), {"role": "assistant", "content": None}, *Q]) == Q + Q
+
+
+def test_gemini_calls_that_were_streamed_apart_are_answered_together():
+    question, results = Gemini.say("user", "q"), Gemini.result("1", "2")
+    sent = prompt(question + Gemini.call("1") + Gemini.call("2") + results)
+    assert (len(sent), sent[2:]) == (3, results)
+
+
+def test_a_gemini_response_is_always_an_object():
+    sent = prompt(Gemini.say("user", "q") + Gemini.call("1") + gemini_response("", response="done"))
+    assert sent[2:] == Gemini.result("1")

@@ -122,3 +122,22 @@ def test_no_text_is_tokenised_twice_and_the_cache_holds_none_of_it():
     assert "SECRET" not in repr(counts._counters)
     counts.keep_only([history[0]._body])
     assert len(counts) == 1
+
+
+def test_a_late_result_is_counted_with_the_turn_that_holds_its_call():
+    first = [*Chat.say("user", "q"), Responses.call("1")[0] | {"async": True}]
+    late = Responses.result("1")[0] | {"output": "word " * 500}
+    history = [*first, *Chat.say("user", "next"), late]
+    assert prompt(history, 600) == history
+    assert prompt(history, 400) == Chat.say("user", "next")
+
+
+def test_older_thinking_costs_nothing_once_it_is_left_out():
+    question, answer = Anthropic.say("user", "q"), Anthropic.say("assistant", "a")
+    history = question + Anthropic.think("word " * 500) + answer + question
+    assert prompt(history, 30) == question + answer + question
+
+
+def test_sealed_output_is_counted_by_its_length():
+    sealed = holding({"type": "encrypted_code_execution_result", "encrypted_stdout": BLOB})
+    assert cost(sealed) == 8 + len(BLOB) // 4

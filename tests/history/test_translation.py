@@ -169,7 +169,7 @@ def test_the_items_of_one_response_become_one_message():
     steps = Responses.call("1", "2") + Responses.result("1", "2")
     expected = Chat.call("1", "2")[0] | {"content": "a"}
     assert sent_to(Chat, Q + Responses.think("hm") + said + steps)[1] == expected
-    assert [len(content["parts"]) for content in sent_to(Gemini, Q + A + steps)] == [1, 3, 2]
+    assert sent_to(Chat, Q + Gemini.say("assistant", "a") + steps)[1] == expected
 
 
 @pytest.mark.parametrize(("source", "p"), [(s, p) for s in LATE for p in PROVIDERS if s is not p])
@@ -231,3 +231,16 @@ def test_an_opaque_message_becomes_its_text_or_a_note(p):
 def test_an_unknown_format_is_refused_with_the_known_ones(format):
     with pytest.raises(ValueError, match="'anthropic', 'gemini', 'openai-chat', 'openai-resp"):
         prompt(Q, format=format)
+
+
+@pytest.mark.parametrize(
+    "wire",
+    [
+        {"role": "assistant", "content": None, "refusal": "WORDS"},
+        {"role": "assistant", "audio": {"id": "1", "data": "AAAA", "transcript": "WORDS"}},
+        {"type": "mcp_call", "id": "1", "name": "f", "output": "WORDS"},
+        {"type": "shell_call_output", "call_id": "1", "output": [{"stdout": "WORDS"}]},
+    ],
+)
+def test_words_outside_a_messages_content_are_translated(wire):
+    assert "WORDS" in as_text(Anthropic, [*Q, wire])
