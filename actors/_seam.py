@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 def history(turn: Turn) -> list[Message]:
     """`turn.messages`, less what a window left of a cut turn, for a framework's own prompt."""
-    return without_cut_turn(turn.messages)
+    return without_cut_turn(turn.messages, cut=turn._state.draft.cut)
 
 
 def pop(turn: Turn) -> Message | None:

@@ -1,5 +1,6 @@
 """Turns callers' values into JSON text, refusing what a store or a provider would choke on."""
 
+import base64
 import json
 import math
 from collections.abc import Mapping
@@ -7,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from actors._errors import InvalidMessage
-from actors._history.sdk import as_input
+from actors._history.sdk import as_gemini_input, as_input
 
 MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 100
@@ -15,6 +16,17 @@ _MAX_INT_BITS = 14_000  # Python will not read back an integer of over 4,300 dig
 _TOO_LARGE = "larger than 32 MiB"
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_input).encode
+
+
+def _in_gemini_form(value: object) -> object:
+    if isinstance(value, bytes):
+        return base64.urlsafe_b64encode(value).decode()
+    return as_gemini_input(value)
+
+
+_dumps_gemini = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=_in_gemini_form
+).encode
 
 
 def checked_text(text: str) -> str:
@@ -37,10 +49,13 @@ def checked_text(text: str) -> str:
     return text
 
 
-def checked_json(value: object) -> str:
-    """`value` as JSON text, with SDK objects in their input form."""
-    _least_size(value, 1, {})
-    return checked_text(dumps(value))
+def checked_json(value: object, *, gemini: bool = False) -> str:
+    """`value` as JSON text, with SDK objects in their input form.
+
+    With `gemini`, bytes are allowed too, and become base64 as that SDK writes it.
+    """
+    _least_size(value, 1, {}, gemini)
+    return checked_text(_dumps_gemini(value) if gemini else dumps(value))
 
 
 def checked_metadata(value: object) -> str | None:
@@ -52,9 +67,11 @@ def checked_metadata(value: object) -> str | None:
     return checked_json(value) if value else None
 
 
-def _least_size(value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, object]]) -> int:
+def _least_size(
+    value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, object]], gemini: bool
+) -> int:
     """Check `value`, and give up as soon as its JSON is sure to be too large."""
-    if isinstance(value, str):
+    if isinstance(value, str) or (gemini and isinstance(value, bytes)):
         return len(value) + 2
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidMessage("NaN and infinity are not JSON")
@@ -71,13 +88,14 @@ def _least_size(value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, o
     if isinstance(value, list | tuple):
         size, children = 2 * len(value), iter(value)
     else:
-        entries = value if isinstance(value, dict) else as_input(value)
+        read = as_gemini_input if gemini else as_input
+        entries = value if isinstance(value, dict) else read(value)
         if not all(isinstance(key, str) for key in entries):
             raise InvalidMessage("the keys of a JSON object must be strings")
         size, children = sum(map(len, entries)), iter(entries.values())
     for child in children:
         if size > MAX_BYTES:
             raise InvalidMessage(_TOO_LARGE)
-        size += _least_size(child, depth + 1, seen)
+        size += _least_size(child, depth + 1, seen, gemini)
     seen[id(value), depth] = size, value  # holding the value keeps its id from being reused
     return size

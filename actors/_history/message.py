@@ -7,9 +7,10 @@ from typing import Any, get_args
 
 from actors._durations import as_datetime
 from actors._errors import InvalidMessage
-from actors._history.formats import FORMATS, OPAQUE, recognise
+from actors._history.formats import FORMATS, GEMINI, OPAQUE, recognise
 from actors._history.formats.base import Format, Role, Wire, kind, parts
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
+from actors._history.sdk import is_from_gemini
 
 _PLAIN: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
 
@@ -55,7 +56,7 @@ class Message:
     def of(
         value: object, *, role: Role | None = None, metadata: Mapping[str, Any] | None = None
     ) -> "Message":
-        """Take a dict or SDK object in OpenAI Chat, OpenAI Responses or Anthropic form.
+        """Take a dict or SDK object in OpenAI Chat, OpenAI Responses, Anthropic or Gemini form.
 
         With `role`, take any JSON object and treat it as opaque. A `Message` is returned as it
         is; with `metadata`, as a new message that has that in place of its own.
@@ -75,7 +76,8 @@ class Message:
         if isinstance(value, str | list | tuple):
             hint = "Message.user(text)" if isinstance(value, str) else "add(*messages)"
             raise InvalidMessage(f"a {type(value).__name__} is not a message; use {hint}")
-        body = checked_json(value)
+        gemini = GEMINI.claims(dict(value)) if isinstance(value, Mapping) else is_from_gemini(value)
+        body = checked_json(value, gemini=gemini and role is None)
         wire = json.loads(body)
         if not isinstance(wire, dict):
             raise InvalidMessage(f"a message must be a JSON object, not {type(value).__name__}")
@@ -182,6 +184,8 @@ def _make(
 
 def _is_pinned(role: Role, form: Format, wire: Wire) -> bool:
     if role != "system" or form is OPAQUE:
+        return False
+    if "clear_at" in wire or wire.get("output_config"):  # Anthropic ties these to their turn
         return False
     if isinstance(wire.get("content"), str):
         return True

@@ -1,6 +1,7 @@
 """Reads a provider SDK's object the way that SDK would when sending it back."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from actors._errors import InvalidMessage
@@ -27,3 +28,16 @@ def as_input(value: Any) -> dict[Any, Any]:
         if name in value.model_fields_set and name not in _PARSED
     }
     return given | (value.model_extra or {})
+
+
+def is_from_gemini(value: object) -> bool:
+    return any(cls.__module__.startswith("google.genai.") for cls in type(value).__mro__)
+
+
+def as_gemini_input(value: Any) -> dict[Any, Any]:
+    """`as_input` within a Gemini content, whose SDK has its own spelling and its own base64."""
+    if not (is_from_gemini(value) and hasattr(value, "model_dump")):
+        return as_input(value)
+    with suppress(ValueError):  # not chained, since pydantic's errors quote their input
+        return dict(value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False))
+    raise InvalidMessage(f"a {type(value).__name__} holds something that is not JSON")

@@ -1,7 +1,7 @@
 """What a turn's body sees."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from actors._engine.conversations.actor import Actor
 from actors._engine.turns.state import TurnState
@@ -16,6 +16,7 @@ from actors._history.tokens import Budget, check_count
 from actors._runtime import Interrupt, wake
 
 T = TypeVar("T")
+PromptFormat = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
 
 
 class Turn:
@@ -142,18 +143,20 @@ class Turn:
         context: str | None = None,
         budget: Budget | None = None,
         keep_thinking: bool = False,
+        format: PromptFormat | None = None,
     ) -> list[Any]:
         """Fresh dicts to send to the provider, valid whatever was stored. Changes nothing.
 
         `system` comes first, in place of pinned system messages. `inline_system=False` leaves
         system text out of the list, for Anthropic. `context` goes with the newest question.
         `budget` leaves out the oldest turns. `keep_thinking` sends older turns' thinking too.
+        `format` gives a request for that API, whatever forms were stored.
 
         Raises `ContextOverflow` if the newest turn does not fit, or has lost its question.
         """
         state = self._state
         state.check_not_revoked()
-        if budget is None and context is None and inline_system and not state.streams:
+        if (budget, context, format) == (None, None, None) and inline_system and not state.streams:
             plain = state.draft.as_plain_chat()
             if plain is not None:
                 text = system is not None and Message.system(system).text
@@ -166,6 +169,8 @@ class Turn:
             context=context,
             budget=budget,
             keep_thinking=keep_thinking,
+            format=format,
+            cut=state.draft.cut,
             counts=None if budget is None else state.draft.kept.token_counts(),
         )
 
