@@ -166,7 +166,7 @@ class Supervisor:
         if if_busy not in ("wait", "reject", "stop"):
             raise ValueError('if_busy must be "wait", "reject" or "stop"')
         longest = self._settings.turn_timeout if timeout is DEFAULT else span("timeout", timeout)
-        state = TurnState(key_digest(key), keep_partial, if_busy, longest, instead_of)
+        state = TurnState(key_digest(key), if_busy, instead_of, keep_partial, longest)
         return TurnScope(self._lifespan, owner, conversation_id, state)
 
     async def run(

@@ -48,6 +48,9 @@ class MessageWindow(Window):
 
     def _overflow(self, history: Remembered) -> Sequence[int]:
         excess = len(history.kinds) - self.max_messages
+        oldest = history.kinds[: max(0, excess)]
+        if SYSTEM not in oldest and PINNED not in oldest:
+            return range(excess)
         found: list[int] = []
         for index, kind in enumerate(history.kinds):
             if len(found) >= excess:

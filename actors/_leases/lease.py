@@ -20,6 +20,7 @@ Everything else here is about progress:
   wait for it keep notifying that worker, which frees any ticket of its own that is not in use.
 """
 
+from dataclasses import dataclass
 from typing import Protocol
 
 from actors._errors import ActorsError, CommitUnknown, ConversationUnavailable, TurnAborted
@@ -28,7 +29,7 @@ from actors._history.log.state import Change, State
 from actors._leases import receipts
 from actors._leases.tickets import Ticket, is_turn, stopped
 from actors.stores._deltas import caught_up, known
-from actors.stores._protocol import Found, Step, Write
+from actors.stores._protocol import NOTHING, Found, Step, Write
 
 _STUCK_SECONDS = 1  # a waiter asks at least ten times as often
 _REPLY_LOST = "the reply to the commit was lost"
@@ -39,25 +40,26 @@ class Holder(Protocol):
         """The lease is lost or stopped."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Lease:
-    # Class-level defaults, since most leases are granted at once and end with one commit.
-    on_row = False  # its ticket may be on the row, as the holder or in line
-    granted = False
-    committing = False
-    in_doubt = False  # a commit may or may not have happened, so `state` cannot be built on
-    is_stopped = False
-    lost: ActorsError | None = None  # what the heartbeat has heard
-    running_elsewhere: str | None = None  # the ticket of the turn that the last claim found
-    next_in_line = False
-    _obstacle = ""
-    _obstacle_since = 0.0
+    id: str
+    owner: bytes
+    ticket: str
+    holder: Holder
+    state: State | None  # the holder's cache, and once granted the current state
 
-    def __init__(
-        self, id: str, owner: bytes, ticket: str, holder: Holder, state: State | None
-    ) -> None:
-        self.id, self.owner, self.ticket = id, owner, ticket
-        self.holder = holder
-        self.state = state  # the holder's cache, and once granted the current state
+    on_row: bool = False  # its ticket may be on the row, as the holder or in line
+    granted: bool = False
+    committing: bool = False
+    in_doubt: bool = False  # a commit may or may not have happened, so `state` cannot be built on
+    is_stopped: bool = False
+    lost: ActorsError | None = None  # what the heartbeat has heard
+
+    # What the last claim found.
+    running_elsewhere: str | None = None  # the ticket of a turn
+    next_in_line: bool = False
+    _obstacle: str = ""
+    _obstacle_since: float = 0
 
     def claim(self, now: int) -> Step:
         ticket = self.ticket
@@ -89,9 +91,7 @@ class Lease:
     def commit(self, write: Write, now: int, keep: bool) -> Step:
         holder = self._as_holder()
         become = holder if keep else ""
-        return Step(
-            self.id, self.owner, now, holder, become, write, None, None, False, known(self.state)
-        )
+        return Step(self.id, self.owner, now, holder, become, write, None, None, False, NOTHING)
 
     def took_effect(self, found: Found | None, change: Change, partial: bool) -> bool:
         """Judge the answer to a commit. False means that `change` is ready for another attempt."""
@@ -100,7 +100,7 @@ class Lease:
         if found.swapped:
             return True
 
-        after, current = change.state, caught_up(self.id, self.state, found.stored)
+        after, current = change.state, caught_up(self.id, None, found.stored)
         if self.in_doubt:  # perhaps it was refused as a repeat of itself
             worker = Ticket.parse(self.ticket).worker
             happened = receipts.committed(current.receipts, worker, after.version)

@@ -9,6 +9,9 @@ _WORKERS_KEPT = 8
 
 
 def signed(receipts: str, worker: str, version: int) -> str:
+    if receipts.startswith(worker):  # as it usually does
+        _, space, rest = receipts.partition(" ")
+        return f"{worker}:{version}{space}{rest}"
     others = [receipt for receipt in receipts.split() if not receipt.startswith(worker)]
     return " ".join([f"{worker}:{version}", *others[: _WORKERS_KEPT - 1]])
 

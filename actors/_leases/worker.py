@@ -118,7 +118,7 @@ class Worker:
         give_up_at = None
         while True:
             try:
-                return await self._exchange(_later(step, began))
+                return await self._exchange(_later(step, began) if give_up_at else step)
             except StoreError as error:
                 lease.in_doubt |= isinstance(error, CommitUnknown)
                 give_up_at = give_up_at or anyio.current_time() + _COMMIT_PATIENCE_SECONDS

@@ -98,4 +98,7 @@ def write_of(change: Change, before: State, now: int) -> Write:
 
 
 def _as_json(spans: Spans) -> str:
+    if len(spans) == 1:
+        [(low, high)] = spans
+        return f"[[{low},{high}]]"
     return "[" + ",".join([f"[{low},{high}]" for low, high in spans]) + "]"

@@ -14,7 +14,7 @@ from actors._engine.conversations.claim import claim
 from actors._engine.conversations.mailbox import Mailbox, Read, Request, Switch, Write
 from actors._engine.shared import Shared
 from actors._engine.stats import outcome_of
-from actors._engine.turns.state import Phase, TurnState
+from actors._engine.turns.state import TurnState
 from actors._errors import (
     ActorsError,
     CommitUnknown,
@@ -34,14 +34,7 @@ RETIRE_AFTER = 5 * SECOND
 
 
 class Actor:
-    alarm_at = NEVER
     task: Cancellable
-    turn: TurnState | None = None  # from its grant until its last commit
-    shut_out = False
-    _lease: Lease | None = None
-    _watchers: tuple[Waiter, ...] = ()  # waiting for the lease to be given up
-    _writing = False  # a commit is with the store
-    _retiring = False
 
     def __init__(
         self,
@@ -58,6 +51,12 @@ class Actor:
         self._on_exit = on_exit
         self._clock = shared.settings.clock
         self._active = 0  # when it last had work, in monotonic time
+        self.turn: TurnState | None = None  # from its grant until its last commit
+        self.alarm_at = NEVER
+        self._lease: Lease | None = None
+        self._watchers: tuple[Waiter, ...] = ()  # waiting for the lease to be given up
+        self._writing = False  # a commit is with the store
+        self._retiring = self._shut_out = False
 
     async def run(self) -> None:
         """Serve requests, and return once there is no reason to wait for more."""
@@ -98,7 +97,7 @@ class Actor:
         try:
             if self.turn is None:
                 await self._serve(request)
-            elif self.turn.phase is Phase.OPEN:
+            elif self.turn.phase == "open":
                 await self._save(self.turn)
             else:
                 await self._settle(self.turn)
@@ -139,7 +138,7 @@ class Actor:
                 await self._commit(draft, None)
 
     def still_wants(self, request: Request) -> bool:
-        if self.shut_out:
+        if self._shut_out:
             raise SupervisorClosed("the supervisor is shutting down")
         return not request.caller_has_left()
 
@@ -149,7 +148,7 @@ class Actor:
         turn.grant(draft, self._clock._monotonic())
         if self.shared.settings.log.wants(DEBUG):
             self.shared.settings.log.debug("turn_started", conversation_id=self.id)
-        self._watch(turn)
+        self._watch(turn, turn.started)
         wake(turn.waiter)
         if self._lease.lost is not None:  # while the branch was being read
             self.revoke(self._lease.lost)
@@ -157,7 +156,7 @@ class Actor:
     async def _save(self, turn: TurnState) -> None:
         savers = turn.savers
         if not self._in_time(turn) or all(saver.cancelled() for saver in savers):
-            turn.savers = () if turn.phase is Phase.OPEN else savers
+            turn.savers = () if turn.phase == "open" else savers
             return
         saving, change, failure = turn.begin_save(), None, None
         try:
@@ -176,15 +175,15 @@ class Actor:
 
     async def _settle(self, turn: TurnState) -> None:
         """Make the turn's last commit, if it is to have one."""
-        if turn.phase is Phase.FINISHED and turn.caller_has_left():  # cancelled on its way out
+        if turn.phase == "finished" and turn.caller_has_left():  # cancelled on its way out
             self._interrupt(turn, None)
-        if turn.phase is Phase.FINISHED:
+        if turn.phase == "finished":
             try:
                 turn.committed(turn.draft, await self._commit(turn.draft, turn.key))
                 self._record(turn, "committed")
             except TurnAborted as error:  # such as a `stop` that got to the store first
                 self._interrupt(turn, error)
-        if turn.phase is Phase.INTERRUPTED:
+        if turn.phase == "interrupted":
             await self._keep_what_it_may(turn)
         self._end(turn, None)
 
@@ -227,9 +226,7 @@ class Actor:
 
     def _end(self, turn: TurnState, error: BaseException | None) -> None:
         if turn.savers:
-            unsaved = (
-                RuntimeError("this turn has ended") if turn.phase is Phase.INTERRUPTED else None
-            )
+            unsaved = RuntimeError("this turn has ended") if turn.phase == "interrupted" else None
             for saver in turn.savers:
                 wake(saver, error or turn.revocation or unsaved)
         turn.end()
@@ -240,7 +237,7 @@ class Actor:
         if not isinstance(error, Exception):  # the caller must not take it for its own
             if self._writing:
                 error = CommitUnknown("the commit was interrupted")
-            elif self.shut_out:
+            elif self._shut_out:
                 error = SupervisorClosed("the supervisor is shutting down")
             else:
                 error = ActorsError("the conversation's actor was cancelled")
@@ -248,7 +245,7 @@ class Actor:
         if isinstance(error, ConversationUnavailable | StoreError):
             self.state = None
         if (turn := self.turn) is not None:
-            if turn.phase is Phase.FINISHED:
+            if turn.phase == "finished":
                 self._record(turn, outcome_of(error))
             elif isinstance(error, ActorsError):
                 self.revoke(error)
@@ -265,13 +262,13 @@ class Actor:
 
     def finish(self, turn: TurnState) -> None:
         """The body ended normally."""
-        if turn.phase is Phase.OPEN and self._in_time(turn):
+        if turn.phase == "open" and self._in_time(turn):
             turn.finish()
             wake(self.mailbox.reader)
 
     def abandon(self, request: Request) -> None:
         """The caller raised or was cancelled, at whatever stage."""
-        if self.turn is request and self.turn.phase is Phase.OPEN:
+        if self.turn is request and self.turn.phase == "open":
             self._interrupt(self.turn, None)
         self.mailbox.withdraw(request)
 
@@ -279,14 +276,14 @@ class Actor:
         """Interrupt the open turn, and return whether there was one."""
         if isinstance(error, ConversationUnavailable):
             self.state = None
-        if self.turn is None or self.turn.phase is not Phase.OPEN:
+        if self.turn is None or self.turn.phase != "open":
             return False
         self._interrupt(self.turn, error)
         return True
 
     def open_turn(self) -> TurnState | None:
         turn = self.turn
-        return turn if turn and turn.phase is Phase.OPEN and self._in_time(turn) else None
+        return turn if turn and turn.phase == "open" and self._in_time(turn) else None
 
     def watch_lease(self) -> Waiter | None:
         """Wakes once the actor has let go of the lease that it has now."""
@@ -302,13 +299,13 @@ class Actor:
 
     def end_grace(self) -> None:
         """The shutdown's grace is over: only a commit may still finish."""
-        self.shut_out = True
+        self._shut_out = True
         self.revoke(TurnAborted("shutdown"))
         self.retire()
 
     def ring(self) -> None:
         if turn := self.open_turn():
-            self._watch(turn)
+            self._watch(turn, self._clock._monotonic())
         else:
             wake(self.mailbox.reader)
 
@@ -333,10 +330,10 @@ class Actor:
             self.revoke(ConversationUnavailable())
         elif self._clock._monotonic() - turn.started >= turn.timeout:
             self.revoke(TurnAborted("timeout"))
-        return turn.phase is Phase.OPEN
+        return turn.phase == "open"
 
-    def _watch(self, turn: TurnState) -> None:
+    def _watch(self, turn: TurnState, now: int) -> None:
         # Never far ahead, so that the heap does not fill with the alarms of finished turns.
         left = min(RETIRE_AFTER, turn.draft.base.deadline - self._clock._wall())
-        when = min(self._clock._monotonic() + left, turn.started + turn.timeout)
+        when = min(now + left, turn.started + turn.timeout)
         self.shared.deadlines.ring_by(self, when)

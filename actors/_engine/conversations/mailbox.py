@@ -1,7 +1,8 @@
 """The requests for one conversation that have not had their answer, in arrival order."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
 from actors._history.log.draft import Draft
 from actors._history.log.entries import Entry
@@ -11,15 +12,17 @@ from actors._runtime import Waiter, wake
 IfBusy = Literal["wait", "reject", "stop"]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Request:
-    waiter: Waiter  # what its caller is waiting on
-    queued = False  # it has a place in the mailbox
-    answered = False
-    error: BaseException | None = None
+    is_turn: ClassVar[bool] = False
+
     key: str | None = None  # a digest
     if_busy: IfBusy = "wait"
     instead_of: str | None = None
-    is_turn = False
+    waiter: Waiter = field(init=False)  # what its caller is waiting on
+    queued: bool = field(init=False, default=False)  # it has a place in the mailbox
+    answered: bool = field(init=False, default=False)
+    error: BaseException | None = field(init=False, default=None)
 
     def caller_has_left(self) -> bool:
         return not self.queued or self.waiter.cancelled()
@@ -34,17 +37,17 @@ class Read(Request):
 class Write(Request):
     """An `add` or a `clear`."""
 
-    stored: Sequence[Entry] = ()
-
     def __init__(self, edit: Callable[[Draft], None], key: str | None = None) -> None:
+        super().__init__(key)
         self.edit = edit
-        self.key = key
+        self.stored: Sequence[Entry] = ()
 
 
 class Switch(Request):
     """A `switch_branch`."""
 
     def __init__(self, message_id: str) -> None:
+        super().__init__()
         self.message_id = message_id
 
 
@@ -75,5 +78,7 @@ class Mailbox(list[Request]):
     def answer(self, request: Request, error: BaseException | None = None) -> None:
         if not request.answered:
             request.answered, request.error = True, error
-            self.withdraw(request)
+            if request.queued:
+                request.queued = False
+                self.remove(request)
             wake(request.waiter)

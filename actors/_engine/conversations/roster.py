@@ -16,7 +16,6 @@ from actors._engine.conversations.claim import check_before_if_busy
 from actors._engine.conversations.mailbox import Request
 from actors._engine.names import checked_id, checked_owner
 from actors._engine.shared import Shared
-from actors._engine.turns.state import Phase
 from actors._errors import (
     ConversationBusy,
     ConversationUnavailable,
@@ -121,7 +120,7 @@ class Roster:
             with anyio.move_on_after(_STOP_SECONDS):
                 if holder:
                     await self.shared.worker.until_gone(id, holder)
-                elif actor and turn and turn.phase is Phase.INTERRUPTED:
+                elif actor and turn and turn.phase == "interrupted":
                     await (actor.watch_lease() or anyio.lowlevel.checkpoint())
         except (StoreError, SupervisorClosed):
             pass  # it has been stopped all the same

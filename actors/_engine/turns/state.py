@@ -24,10 +24,11 @@ that starts from what was saved. If it fails, the old draft has everything alrea
 
 import copy
 from collections.abc import Callable, Iterable
-from enum import Enum, auto
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeVar
 
-from actors._engine.conversations.mailbox import IfBusy, Request
+from actors._durations import NEVER
+from actors._engine.conversations.mailbox import Request
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Waits
 from actors._errors import ActorsError, InvalidMessage, TurnAborted
@@ -42,58 +43,46 @@ T = TypeVar("T")
 Snapshot = Callable[[], Iterable[object]]
 
 
-class Phase(Enum):
-    WAITING = auto()
-    OPEN = auto()
-    FINISHED = auto()
-    INTERRUPTED = auto()
-    ENDED = auto()
+Phase = Literal["waiting", "open", "finished", "interrupted", "ended"]
+Edit = tuple[Callable[..., object], tuple[object, ...]]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class TurnState(Request):
-    is_turn = True
-    phase = Phase.WAITING
-    draft: Draft  # from the grant on
-    started: int  # when that was, in monotonic time
+    is_turn: ClassVar[bool] = True
+
+    keep_partial: bool = False
+    timeout: int = NEVER
+    phase: Phase = "waiting"
+    task: object = None  # the one that entered it
+    draft: Draft = field(init=False)  # from the grant on
+    started: int = 0  # when that was, in monotonic time
 
     revocation: ActorsError | None = None
-    keeps_draft = False  # settled by `interrupt`
-    has_committed = False
+    waits: Waits | None = None  # what a revocation must cut short
+    keeps_draft: bool = False  # settled by `interrupt`
+
+    has_committed: bool = False
     saved: tuple[Entry, ...] = ()
     savers: tuple[Waiter, ...] = ()  # callers of `save` whom the actor has yet to serve
+    _edits_while_saving: list[Edit] | None = None
+
     streams: tuple[Stream[Any], ...] = ()
-    chunks_collected = 0
-    waits: Waits | None = None  # what a revocation must cut short
+    chunks_collected: int = 0
+    stream_failure: InvalidMessage | None = None
     snapshot: Snapshot | None = None
     snapshot_failure: Exception | None = None
-    stream_failure: InvalidMessage | None = None
-    _edits_while_saving: list[tuple[Callable[..., object], tuple[object, ...]]] | None = None
-
-    def __init__(
-        self,
-        key: str | None,
-        keep_partial: bool,
-        if_busy: IfBusy,
-        timeout: int,
-        instead_of: str | None,
-    ) -> None:
-        self.key = key
-        self.keep_partial = keep_partial
-        self.if_busy = if_busy
-        self.timeout = timeout
-        self.instead_of = instead_of
-        self.task: object = None  # the one that entered it
 
     # The transitions.
 
     def grant(self, draft: Draft, now: int) -> None:
-        self.phase, self.draft, self.started = Phase.OPEN, draft, now
+        self.phase, self.draft, self.started = "open", draft, now
 
     def finish(self) -> None:
         """The body ended normally. Raises, and stays OPEN, if its streamed text is not valid."""
         if self.streams:
             self._take_streamed(even_failed=False)
-        self.phase, self.snapshot = Phase.FINISHED, None
+        self.phase, self.snapshot = "finished", None
 
     def interrupt(self, revocation: ActorsError | None) -> None:
         """Without a `revocation`, it was the body that raised or was cancelled."""
@@ -103,17 +92,17 @@ class TurnState(Request):
                 self._take_streamed(even_failed=True)
             except InvalidMessage as error:
                 self.keeps_draft, self.stream_failure = False, error
-        self.phase, self.revocation = Phase.INTERRUPTED, revocation
+        self.phase, self.revocation = "interrupted", revocation
         if revocation is not None and self.waits is not None:
             self.waits.cut_short()
 
     def end(self) -> None:
-        self.phase, self.snapshot, self.task = Phase.ENDED, None, None
+        self.phase, self.snapshot, self.task = "ended", None, None
 
     # For the actor.
 
     def needs_actor(self) -> bool:
-        return self.phase is not Phase.OPEN or bool(self.savers)
+        return self.phase != "open" or bool(self.savers)
 
     def may_still_commit(self) -> bool:
         return _allows_commit(self.revocation)
@@ -149,7 +138,7 @@ class TurnState(Request):
             raise copy.copy(self.revocation)  # so that tracebacks do not pile up on one object
 
     def check_open(self) -> None:
-        if self.phase is not Phase.OPEN:
+        if self.phase != "open":
             self.check_not_revoked()
             raise RuntimeError("this turn has ended")
 
@@ -161,7 +150,10 @@ class TurnState(Request):
         return self._apply(edit, *arguments)
 
     def add(self, messages: tuple[Message, ...]) -> None:
-        self.edit(Draft.add, messages)
+        if self.phase == "open" and not self.streams and self._edits_while_saving is None:
+            self.draft.add(messages)  # what `edit` would come to, three calls sooner
+        else:
+            self.edit(Draft.add, messages)
         self.snapshot = None
 
     def ask_to_save(self, waiter: Waiter) -> None:

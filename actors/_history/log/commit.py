@@ -34,27 +34,32 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
     if draft.only_forked:
         draft = Draft(draft.base).with_metadata_of(draft)
     base, rule = draft.base, retention.window
-    new, unevicted, superseded = _dated(draft, rule, now)
-    window = unevicted.without(superseded)
-    overflow = rule._overflow(window) if evict else ()
-    evicted = [window.entries[index] for index in overflow]
-
-    inserted, erased = new, draft.erased
-    leaving = (*draft.displaced, *[unevicted.entries[index] for index in superseded], *evicted)
-    if retention.keep_transcript:
-        leaving = tuple([entry for entry in leaving if not entry[SAID]])
-    if leaving:
-        positions = sorted([entry[POSITION] for entry in leaving])
-        if positions[-1] >= base.next_position:
-            unwanted = set(positions)
-            inserted = [entry for entry in new if entry[POSITION] not in unwanted]
-        erased += spans_of(positions)
-
     intact_from, cut = draft.intact_from(), draft.cut
-    for entry in evicted:
-        cut = True
+
+    leaving: list[Entry] = []
+    if _only_adds_dialogue(draft):  # as most do, and then no step depends on the window's size
+        systems = _systems_text(base.window, base.window.indexes(rule._instructions))
+        new = said = [committed(entry, now, systems) for entry in draft.added]
+        window = unevicted = base.window.extended(tuple(new))
+    else:
+        new, unevicted, superseded = _dated(draft, rule, now)
+        said, window = [entry for entry in new if entry[SAID]], unevicted.without(superseded)
+        leaving = [*draft.displaced, *(unevicted.entries[index] for index in superseded)]
+
+    overflow = rule._overflow(window) if evict else ()
+    for index in overflow:
+        entry, cut = window.entries[index], True
+        leaving.append(entry)
         if entry[SAID] and entry[POSITION] >= intact_from:
             intact_from = entry[POSITION] + 1
+
+    inserted, erased = new, draft.erased
+    if unwanted := [e[POSITION] for e in leaving if not (retention.keep_transcript and e[SAID])]:
+        unwanted.sort()
+        erased += spans_of(unwanted)
+        if unwanted[-1] >= base.next_position:
+            never_stored = set(unwanted)
+            inserted = [entry for entry in new if entry[POSITION] not in never_stored]
 
     text, edit = draft.metadata_text(), None
     if text != draft.metadata_snapshot:
@@ -75,20 +80,19 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
         base.generation + (draft.reshaped or draft.outline is not base.outline),
         base.receipts,
     )
-    return Change(state, inserted, erased, [e for e in new if e[SAID]], unevicted, edit)
+    return Change(state, inserted, erased, said, unevicted, edit)
+
+
+def _only_adds_dialogue(draft: Draft) -> bool:
+    for entry in draft.added:
+        if entry[KIND] in (SYSTEM, PINNED):
+            return False
+    return draft.kept is draft.base.window
 
 
 def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembered, Sequence[int]]:
     """The draft's new entries as they will be stored, its window with those in place, and the
     indexes of the system messages that the draft's own make needless."""
-    only_adds_dialogue = draft.kept is draft.base.window
-    for entry in draft.added:
-        only_adds_dialogue = only_adds_dialogue and entry[KIND] not in (SYSTEM, PINNED)
-    if only_adds_dialogue:  # as most do, and then nothing here depends on the window's size
-        systems = systems_text(draft.kept, draft.kept.indexes(rule._instructions))
-        new = [committed(entry, now, systems) for entry in draft.added]
-        return new, draft.kept.extended(tuple(new)), ()
-
     window = draft.window()
     stored = len(window.entries) - draft.own_count(window)
     superseded = rule._superseded(window, stored)
@@ -98,7 +102,7 @@ def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembere
     for index, entry in enumerate(entries):
         if index in instructions and (index < stored or index in staying):
             in_force = instructions if index < stored else staying
-            systems = systems_text(window, [other for other in in_force if other <= index])
+            systems = _systems_text(window, [other for other in in_force if other <= index])
         if entry[POSITION] >= draft.base.next_position:
             entries[index] = committed(entry, now, systems)
             new.append(entries[index])
@@ -110,7 +114,7 @@ def _is_new(entry: Entry, draft: Draft) -> bool:
     return entry[POSITION] >= draft.base.next_position
 
 
-def systems_text(window: Remembered, indexes: Sequence[int]) -> str:
+def _systems_text(window: Remembered, indexes: Sequence[int]) -> str:
     if not indexes:
         return ""
     entries = [window.entries[index] for index in indexes]

@@ -18,14 +18,11 @@ from actors._history.log import metadata
 from actors._history.log.entries import (
     ALIAS,
     ANSWER,
-    BODY,
-    FORMAT,
     KIND,
     METADATA,
     PINNED,
     POSITION,
     QUESTION,
-    ROLES,
     SAID,
     SYSTEM,
     TIME,
@@ -33,6 +30,7 @@ from actors._history.log.entries import (
     entry_of,
     message_id,
     messages_of,
+    plain_chat,
     position_in,
     with_metadata,
 )
@@ -50,26 +48,24 @@ class Draft:
     """Its window is `kept` and then `added`. Every field but the metadata holds an immutable
     value, so a shallow copy is a snapshot."""
 
-    # Class-level defaults, since most drafts touch none of these.
-    added: tuple[Entry, ...] = ()
-    displaced: tuple[Entry, ...] = ()  # out of the window, but not erased from the transcript
-    erased: Spans = ()
-    cleared = False
-    reshaped = False  # it has done more than add, and take out of the window
-    only_forked = False  # nothing has followed `instead_of` yet, so there is nothing to store
-    _metadata: dict[str, Any] | None = None
-    _before_rewind: "Draft | None" = None  # what an interrupted turn keeps, until a reply begins
-    _taken_back: frozenset[str] = frozenset()  # the ids of rewound messages
-
     def __init__(self, base: State) -> None:
         self.base = base
         self.kept = base.window
+        self.added: tuple[Entry, ...] = ()
+        self.displaced: tuple[Entry, ...] = ()  # out of the window, but still in the transcript
+        self.erased: Spans = ()
         self.outline = base.outline
         self.next_position = base.next_position
         self.turn_start = base.next_position  # what was added from here on is this turn's own
         self.cut = base.cut
+        self.cleared = False
+        self.reshaped = False  # it has erased from the transcript, or moved to another branch
+        self.only_forked = False  # nothing has followed `instead_of`, so there is nothing to store
         self.metadata_snapshot = base.metadata
+        self._metadata: dict[str, Any] | None = None
         self._intact_from = base.intact_from
+        self._before_rewind: Draft | None = None  # for an interrupted turn, until a reply begins
+        self._taken_back: tuple[str, ...] = ()  # the ids of rewound messages
 
     def window(self) -> Remembered:
         return self.kept.extended(self.added)
@@ -83,14 +79,7 @@ class Draft:
         Most chats are, and they need no repair, so this spares making a `Message` of each entry.
         """
         entries = self.kept.entries + self.added
-        plain = [
-            {"role": ROLES[entry[KIND]], "content": entry[BODY]}
-            for entry in entries
-            if entry[FORMAT] is None and entry[KIND] != PINNED
-        ]
-        return (
-            plain if plain and len(plain) == len(entries) and entries[0][KIND] == QUESTION else None
-        )
+        return plain_chat(entries) if entries and entries[0][KIND] == QUESTION else None
 
     def own_count(self, window: Remembered) -> int:
         """How many of the window's last entries this turn added."""
@@ -187,7 +176,7 @@ class Draft:
         self.erased += tuple((position, position) for position in sorted(discarded))
         self.displaced = tuple(e for e in self.displaced if e[POSITION] not in discarded)
         messages = messages_of(gone, self.base.id)
-        self._taken_back |= {message._id for message in messages if message._id}
+        self._taken_back += tuple(message._id for message in messages if message._id)
         return messages
 
     def _erase_from(self, position: int) -> None:
@@ -210,7 +199,7 @@ class Draft:
     def began_instead_of(self, entry: Entry) -> None:
         """Unless another edit follows, the turn will leave the history as it was."""
         self.only_forked = True
-        self._taken_back |= {message_id(self.base.id, entry[POSITION], entry[ALIAS])}
+        self._taken_back += (message_id(self.base.id, entry[POSITION], entry[ALIAS]),)
 
     def intact_from(self) -> int:
         """See `State.intact_from`."""

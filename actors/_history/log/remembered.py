@@ -15,7 +15,7 @@ from actors._history.log.entries import (
     messages_of,
     position_in,
 )
-from actors._history.log.spans import Spans, joined, sliced, spans_of
+from actors._history.log.spans import Spans, after
 from actors._history.message import Message
 from actors._history.tokens import TokenCounts
 
@@ -40,23 +40,29 @@ class Remembered:
     def extended(self, added: tuple[Entry, ...]) -> "Remembered":
         if not added:
             return self
-        kinds = "".join([entry[KIND] for entry in added])
-        spans = joined(self.spans, spans_of([entry[POSITION] for entry in added]))
-        return Remembered(self.entries + added, self.kinds + kinds, spans, self.counts)
+        kinds, spans = self.kinds, self.spans
+        low, high = spans[-1] if spans else (added[0][POSITION], added[0][POSITION] - 1)
+        closed = [*spans[:-1]]
+        for entry in added:
+            kinds += entry[KIND]
+            if entry[POSITION] != high + 1:
+                closed.append((low, high))
+                low = entry[POSITION]
+            high = entry[POSITION]
+        return Remembered(self.entries + added, kinds, (*closed, (low, high)), self.counts)
 
     def without(self, ascending: Sequence[int]) -> "Remembered":
         """All but the entries at these indexes."""
         if not ascending:
             return self
-        entries: tuple[Entry, ...] = ()
-        spans: Spans = ()
-        kinds, start = "", 0
-        for stop in (*ascending, len(self.entries)):
-            if start < stop:
-                entries += self.entries[start:stop]
-                kinds += self.kinds[start:stop]
-                spans += sliced(self.spans, start, stop)
-            start = stop + 1
+        start = ascending[-1] + 1  # most of what stays lies after them all
+        entries, kinds = self.entries[start:], self.kinds[start:]
+        spans = after(self.spans, start)
+        if start > len(ascending):
+            gone = set(ascending)
+            front = Remembered.of(e for i, e in enumerate(self.entries[:start]) if i not in gone)
+            entries, kinds = front.entries + entries, front.kinds + kinds
+            spans = front.spans + spans
         if self.counts is not None and len(self.counts) > 4 * len(entries) + 32:
             self.counts.keep_only(entry[BODY] for entry in entries)
         return Remembered(entries, kinds, spans, self.counts)

@@ -20,21 +20,13 @@ def spans_of(positions: Iterable[int]) -> Spans:
     return tuple(spans)
 
 
-def joined(front: Spans, back: Spans) -> Spans:
-    if front and back and front[-1][1] + 1 == back[0][0]:
-        return (*front[:-1], (front[-1][0], back[0][1]), *back[1:])
-    return front + back
-
-
-def sliced(spans: Spans, start: int, stop: int) -> Spans:
-    """What `positions[start:stop]` would be."""
-    found = []
-    for low, high in spans:
-        width = high - low + 1
-        if start < width and stop > 0:
-            found.append((low + max(start, 0), low + min(stop, width) - 1))
-        start, stop = start - width, stop - width
-    return tuple(found)
+def after(spans: Spans, count: int) -> Spans:
+    """All but the first `count` positions."""
+    for index, (low, high) in enumerate(spans):
+        if low + count <= high:
+            return ((low + count, high), *spans[index + 1 :])
+        count -= high - low + 1
+    return ()
 
 
 def sparing(spans: Iterable[Span], ascending: Sequence[int]) -> Spans:

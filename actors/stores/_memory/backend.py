@@ -77,7 +77,7 @@ class Memory:
         if new.max_conversations is not None and len(self._conversations) >= new.max_conversations:
             return "max_conversations"
 
-        row = Conversation(new.owner, new.name, new.created, new.deadline)
+        row = Conversation(new.owner, new.name, new.created, new.deadline, new.write.head)
         row.apply(new.write, next(self._recency))
         self._conversations[new.id] = packed(row)
         if isinstance(owned, set):
@@ -145,7 +145,7 @@ class Memory:
             return None
         messages = [e for stretch in read.stretches for e in row.said_in(stretch, read.backwards)]
         outline = None if read.generation == row.generation else row.outline
-        return Excerpt(row.generation, row.next_position, outline, messages)
+        return Excerpt(row.generation, row.head.next_position, outline, messages)
 
     async def locate(self, id: str, alias: str) -> int | None:
         row = self._find(None, id, 0)

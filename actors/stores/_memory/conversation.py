@@ -2,7 +2,7 @@
 
 import json
 import marshal
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, fields
 from operator import attrgetter, itemgetter
 
@@ -19,16 +19,12 @@ class Conversation:
     name: bytes | None
     created: int
     deadline: int
+    head: Head
     # The rest is set by `apply`.
     updated: int = 0
     expiry: int = 0
     recency: int = 0
     version: int = 0
-    next_position: int = 0
-    remembered: str = ""
-    intact_from: int = 0
-    cut: bool = False
-    keys: str = ""
     receipts: str = ""
     generation: int = 0
     outline: str = ""
@@ -41,11 +37,9 @@ class Conversation:
     def apply(self, write: Write, recency: int) -> None:
         for low, high in write.erased:
             del self.log[self._between(low, high)]
-        for entry in write.inserted:
-            insort(self.log, entry, key=_position)
-        head = write.head
-        self.version, self.next_position, self.remembered = head[:3]
-        self.intact_from, self.cut, self.keys, self.receipts = head[3:]
+        self.log += write.inserted  # their positions are new, and so the highest
+        self.head = write.head
+        self.version, self.receipts = self.head.version, self.head.receipts
         self.updated, self.expiry, self.recency = write.updated, write.expiry, recency
         self.generation += write.reshaped
         if write.outline is not None:
@@ -58,12 +52,12 @@ class Conversation:
         follows = anchor is not None and self.log[anchor][TIME] == known.time
         follows = follows and known.generation == self.generation
         messages: list[Entry] = []
-        for low, high in json.loads(self.remembered):
+        for low, high in json.loads(self.head.remembered):
             messages += self.log[
                 self._between(max(low, known.position + 1 if follows else 0), high)
             ]
         return Stored(
-            Head._make(_head(self)),
+            self.head,
             self.deadline,
             self.expiry,
             self.generation,
@@ -96,7 +90,6 @@ class Conversation:
         )
 
 
-_head = attrgetter(*Head._fields)
 _everything = attrgetter(*(column.name for column in fields(Conversation)))
 
 
@@ -107,8 +100,13 @@ def packed(conversation: Conversation) -> Conversation | bytes:
         size += len(entry[BODY]) + 64
         if size > _MOST_TO_PACK:
             return conversation
-    return marshal.dumps(_everything(conversation))
+    values = [tuple(v) if isinstance(v, Head) else v for v in _everything(conversation)]
+    return marshal.dumps(values)
 
 
 def unpacked(stored: Conversation | bytes) -> Conversation:
-    return Conversation(*marshal.loads(stored)) if isinstance(stored, bytes) else stored
+    if isinstance(stored, Conversation):
+        return stored
+    conversation = Conversation(*marshal.loads(stored))
+    conversation.head = Head._make(conversation.head)
+    return conversation
