@@ -29,13 +29,12 @@ class Heartbeat:
         self._renewal_seconds = lease / SECOND / _BEATS_IN_A_LEASE
         self._renew_at = 0.0
         self._has_news = self._missed_news = False
-        self._next_beat: Waiter | None = None
         self._next_review: Waiter | None = None
 
     def hurry(self) -> None:
         """There is news."""
         self._has_news = True
-        wake(self._next_beat)
+        wake(self._worker.heartbeat)
 
     async def beat(self) -> None:
         worker, self._has_news, began = self._worker, False, anyio.current_time()
@@ -59,10 +58,10 @@ class Heartbeat:
             while True:
                 if not self._has_news:
                     must_tick = polls or worker.doubts  # a doubt may outlast its first review
-                    self._next_beat = self._runtime.waiter()
+                    worker.heartbeat = self._runtime.waiter()
                     pause = min(_NEWS_SECONDS, self._renewal_seconds) if must_tick else math.inf
                     with anyio.move_on_after(pause):
-                        await self._next_beat
+                        await worker.heartbeat
                 renewal_is_due = self._lease != NEVER and anyio.current_time() >= self._renew_at
                 if self._has_news or worker.held or worker.doubts or renewal_is_due:
                     try:

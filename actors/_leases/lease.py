@@ -81,7 +81,7 @@ class Lease:
 
         if abandoned:
             return freeing(self.id, found.holder, notify=True)
-        if not found.holder and (stuck or left_over):
+        if not found.holder and (stuck or left_over or not found.alive):
             return Step(self.id, None, 0, leave=obstacle)
         if stuck:
             self._obstacle_since = seconds

@@ -23,6 +23,7 @@ from actors._history.log.state import Change, State
 from actors._leases import receipts
 from actors._leases.lease import Holder, Lease, stopping
 from actors._leases.tickets import Purpose, Ticket, is_turn, stopped
+from actors._runtime import Waiter, wake
 from actors.stores._deltas import caught_up, known, write_of
 from actors.stores._protocol import Backend, Found, Locked, Step, Unreachable
 
@@ -46,6 +47,7 @@ class Worker:
         self.leases: dict[str, Lease] = {}  # by ticket: every one that is claimed or held
         self.held: dict[str, Lease] = {}  # by conversation
         self.doubts: set[str] = set()  # conversations whose rows the heartbeat should look at
+        self.heartbeat: Waiter | None = None  # what that is sleeping on
         self._now = now
         self._serials = count()
 
@@ -146,6 +148,7 @@ class Worker:
             del self.held[lease.id]
         if lease.on_row and len(self.doubts) < _MOST_DOUBTS:
             self.doubts.add(lease.id)
+            wake(self.heartbeat)
 
     async def read(self, owner: str, id: str, cached: State | None) -> State:
         found = await self._look(Step(id, owner.encode(), self._now(), known=known(cached)))

@@ -107,7 +107,7 @@ class Found(NamedTuple):
 
     swapped: bool
     holder: str
-    alive: bool  # whether the holder's worker is. Always True after a swap.
+    alive: bool  # the holder's worker, or if there is none the first waiter's. True after a swap.
     waiting: Sequence[str]
     stored: Stored | None
 

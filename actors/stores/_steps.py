@@ -48,5 +48,9 @@ def is_stale(known: Known | None, row: Row) -> bool:
     )
 
 
+def first_in_the_way(row: Row) -> str:
+    return row.holder or (row.waiting[0] if row.waiting else "")
+
+
 def worker_of(ticket: str) -> str:
     return ticket.partition(".")[0]

@@ -19,13 +19,13 @@ class Request:
     key: str | None = None  # a digest
     if_busy: IfBusy = "wait"
     instead_of: str | None = None
-    waiter: Waiter = field(init=False)  # what its caller is waiting on
+    waiter: Waiter | None = field(init=False, default=None)  # what its caller is waiting on
     queued: bool = field(init=False, default=False)  # it has a place in the mailbox
     answered: bool = field(init=False, default=False)
     error: BaseException | None = field(init=False, default=None)
 
     def caller_has_left(self) -> bool:
-        return not self.queued or self.waiter.cancelled()
+        return not self.queued or (self.waiter is not None and self.waiter.cancelled())
 
 
 class Read(Request):

@@ -53,6 +53,7 @@ class Roster:
         except BaseException:
             actor.abandon(request)
             raise
+        request.waiter = None  # one object fewer for each open turn
         if request.error is not None:
             raise request.error
         return actor

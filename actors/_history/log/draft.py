@@ -11,6 +11,7 @@ take entries out of the window, and differ in what happens to the transcript:
 
 import copy
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from actors._history.jsontext import checked_metadata
@@ -18,11 +19,14 @@ from actors._history.log import metadata
 from actors._history.log.entries import (
     ALIAS,
     ANSWER,
+    BODY,
+    FORMAT,
     KIND,
     METADATA,
     PINNED,
     POSITION,
     QUESTION,
+    ROLES,
     SAID,
     SYSTEM,
     TIME,
@@ -30,18 +34,18 @@ from actors._history.log.entries import (
     entry_of,
     message_id,
     messages_of,
-    plain_chat,
     position_in,
     with_metadata,
 )
 from actors._history.log.matching import match
-from actors._history.log.outline import UNBRANCHED, Outline
+from actors._history.log.outline import GROWING, UNBRANCHED, Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, sparing
 from actors._history.log.state import Change, State
 from actors._history.message import Message
 
 _INTERRUPTED = "interrupted"
+_kind_of, _format_of = itemgetter(KIND), itemgetter(FORMAT)
 
 
 class Draft:
@@ -79,7 +83,11 @@ class Draft:
         Most chats are, and they need no repair, so this spares making a `Message` of each entry.
         """
         entries = self.kept.entries + self.added
-        return plain_chat(entries) if entries and entries[0][KIND] == QUESTION else None
+        if not entries or entries[0][KIND] != QUESTION or any(map(_format_of, entries)):
+            return None
+        if PINNED in self.kept.kinds or PINNED in map(_kind_of, self.added):
+            return None
+        return [{"role": ROLES[entry[KIND]], "content": entry[BODY]} for entry in entries]
 
     def own_count(self, window: Remembered) -> int:
         """How many of the window's last entries this turn added."""
@@ -105,8 +113,10 @@ class Draft:
             return self.metadata_snapshot
         return checked_metadata(self._metadata)
 
-    def add(self, messages: Iterable[Message]) -> None:
-        added = []
+    def add(self, messages: Sequence[Message]) -> None:
+        if messages and self.outline.head != GROWING:
+            self.outline = self.outline.grown(self.next_position)
+        added = [*self.added]
         for message in messages:
             entry = entry_of(message, self.next_position)
             if message._id and message._metadata and self._is_asked_again(message._id, entry):
@@ -116,10 +126,8 @@ class Draft:
                 self._before_rewind = None
             added.append(entry)
             self.next_position += 1
-        if added:
-            self.outline = self.outline.grown(added[0][POSITION])
-            self.added += tuple(added)
             self.only_forked = False
+        self.added = tuple(added)
 
     def _is_asked_again(self, id: str, entry: Entry) -> bool:
         """A mark on an answer says that it is cut short. On anything else, that no answer came."""

@@ -6,7 +6,7 @@ engine holds entries, and makes `Message` objects only when someone asks for the
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Final
 
 from actors._history.formats import FORMATS
@@ -75,16 +75,6 @@ def messages_of(entries: Iterable[Entry], conversation_id: str) -> tuple[Message
         message._id = None if time is None else alias or f"{prefix}{position}"
         messages.append(message)
     return tuple(messages)
-
-
-def plain_chat(entries: Sequence[Entry]) -> list[dict[str, str]] | None:
-    """A dict for each, if all are questions and answers in plain text."""
-    chat = [
-        {"role": "user" if kind == "u" else "assistant", "content": body}
-        for _, _, _, _, _, kind, body, form, _ in entries
-        if form is None and kind != "p"
-    ]
-    return chat if len(chat) == len(entries) else None
 
 
 def message_id(conversation_id: str, position: int, alias: str | None = None) -> str:

@@ -124,9 +124,7 @@ class Outline:
         return Outline(self._closed(end), self.parent(entry[POSITION]), aliases)
 
     def grown(self, position: int) -> "Outline":
-        """With a new message at the end of the current branch."""
-        if self.head == GROWING:
-            return self
+        """With a new run at the end of the current branch, which is not growing already."""
         return Outline((*self.runs, Run(position, GROWING, self.head)), GROWING, self.aliases)
 
     def pruned(self, position: int, spared: Sequence[Entry], end: int) -> tuple["Outline", Spans]:

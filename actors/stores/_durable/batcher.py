@@ -15,6 +15,7 @@ from actors.stores._protocol import Unreachable
 
 T = TypeVar("T")
 
+_LEAST_TO_SPLIT = 64
 _MOST_BYTES = 4 * 2**20  # an item that is larger goes alone
 
 
@@ -57,6 +58,7 @@ class Batcher(Generic[T]):
                 if items:
                     for waiter, result in zip(waiters, await self._attempt(items), strict=True):
                         wake(waiter, result)
+                    items, waiters = [], []  # or an idle lane would pin its last batch
                 elif not self._closing:
                     self._idle = self._runtime.waiter()
                     await self._idle
@@ -70,7 +72,10 @@ class Batcher(Generic[T]):
     def _next_batch(self) -> tuple[list[T], list[Waiter]]:
         items: list[T] = []
         waiters, total = [], 0
-        while self._queue and len(items) < self._most:
+        # Half of a long queue, so that the loop deals with one half's results while the database
+        # works on the other. Otherwise everyone falls into step, and the two take turns to idle.
+        most = min(self._most, max(_LEAST_TO_SPLIT, (len(self._queue) + 1) // 2))
+        while self._queue and len(items) < most:
             item, size, waiter = self._queue[0]
             if items and total + size > _MOST_BYTES:
                 break

@@ -23,7 +23,8 @@ class Codec:
     def seal_write(self, id: str, write: Write) -> Write:
         rows = [self._row(id, entry) for entry in write.inserted]
         metadata = write.metadata and self.seal_metadata(id, None, write.metadata)
-        return write._replace(erased=list(write.erased), inserted=rows, metadata=metadata)
+        head, updated, expiry, erased, _, reshaped, outline, _, version = write
+        return Write(head, updated, expiry, [*erased], rows, reshaped, outline, metadata, version)
 
     def open_stored(self, id: str, stored: Stored) -> Stored:
         metadata = self.open_metadata(id, None, stored.metadata)

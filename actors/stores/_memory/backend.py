@@ -21,7 +21,7 @@ from actors.stores._protocol import (
     Step,
     Subject,
 )
-from actors.stores._steps import is_stale, take, worker_of
+from actors.stores._steps import first_in_the_way, is_stale, take, worker_of
 
 
 class Memory:
@@ -51,7 +51,8 @@ class Memory:
             row.apply(step.write, next(self._recency))
         elif step.known is not None and is_stale(step.known, row):
             stored = row.load(step.known)
-        return Found(swapped, row.holder, swapped or self._alive(row.holder), row.waiting, stored)
+        alive = swapped or self._alive(first_in_the_way(row))
+        return Found(swapped, row.holder, alive, row.waiting, stored)
 
     def rest(self, id: str) -> None:
         row = self._conversations.get(id)

@@ -223,7 +223,7 @@ BEGIN
                 stored := actors_load(step.id, step.known);
             END IF;
         END IF;
-        alive := swapped OR actors_alive(holder);
+        alive := swapped OR actors_alive(coalesce(nullif(holder, ''), waiting[1], ''));
         RETURN NEXT;
     END LOOP;
 END $$;

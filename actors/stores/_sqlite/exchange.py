@@ -7,7 +7,7 @@ from sqlite3 import Connection
 
 from actors.stores._protocol import Found, Known, Step, Write
 from actors.stores._sqlite import bulk, reading
-from actors.stores._steps import is_stale, take, worker_of
+from actors.stores._steps import first_in_the_way, is_stale, take, worker_of
 
 _LOAD = """
 SELECT json_group_array(json_array(
@@ -88,7 +88,7 @@ def exchange(db: Connection, steps: list[Step]) -> list[Found | None]:
             row.version, row.receipts = write.head.version, write.head.receipts
         elif step.known is not None and is_stale(step.known, row):
             reads[len(results)] = step.id, step.known
-        alive = swapped or workers.alive(row.holder)
+        alive = swapped or workers.alive(first_in_the_way(row))
         results.append(Found(swapped, row.holder, alive, row.waiting, None))
 
     leases = [_lease(row) for row in rows.values() if row.moved and row.write is None]
