@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import pickle
 import uuid
 from datetime import timedelta
 
@@ -7,6 +8,7 @@ import anyio
 import pytest
 
 from actors import (
+    ActorsError,
     CapacityReached,
     ConversationUnavailable,
     InvalidMessage,
@@ -184,3 +186,25 @@ async def test_stats_count_turns_by_outcome():
         "rolled_back": 1,
     }
     assert not any(before.turns.values())
+
+
+async def test_what_a_client_may_have_sent_is_a_400_and_still_a_value_error(chats, cid):
+    for call in [
+        lambda: chats.conversations("ann", cursor="page-2"),
+        lambda: chats.transcript("ann", cid, cursor="page-2"),
+        lambda: chats.transcript("ann", cid, limit=0),
+        lambda: chats.add("ann", cid, key=""),
+    ]:
+        with pytest.raises(ValueError) as caught:
+            await call()
+        assert isinstance(caught.value, ActorsError)
+        assert caught.value.http_status == 400
+
+
+async def test_an_error_carries_its_figures_even_through_pickle():
+    async with roomy(max_per_owner=1) as chats:
+        await chats.create("ann")
+        with pytest.raises(CapacityReached) as caught:
+            await chats.create("ann")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.setting, error.limit, str(error)) == ("max_per_owner", 1, str(caught.value))

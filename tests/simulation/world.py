@@ -109,7 +109,7 @@ class World:
         conversation = self.oracle.conversations.get(id)
         possible = aimed and conversation.owner == owner and conversation in self.oracle.live(began)
         try:
-            await getattr(self, kind)(chats, owner, id)
+            result = await getattr(self, kind)(chats, owner, id)
         except actors.ConversationUnavailable:
             still = conversation in self.oracle.live(self.clock._wall())
             self.require(not (possible and still), "its owner was refused a live conversation")
@@ -120,9 +120,11 @@ class World:
             self.require(neutral or not stranger, "a stranger learned that it exists")
             self.require(type(error) is not ActorsError, "an actor crashed")
             return getattr(error, "reason", type(error).__name__)
-        self.require(
-            possible or not aimed, "a stranger's, deleted or expired conversation answered"
+        # A turn can be stopped in its own worker until news of a deletion elsewhere gets there.
+        possible |= (
+            kind == "stop" and result and conversation.owner == owner and conversation.deleted
         )
+        self.require(possible or not aimed, f"{kind} of a stranger's or a dead conversation worked")
         return "ok"
 
     async def pause(self):
@@ -194,7 +196,7 @@ class World:
         self.require(all(text.startswith(owner) for text in seen), "another owner's text was seen")
 
     async def stop(self, chats, owner, id):
-        await chats.stop(owner, id)
+        return await chats.stop(owner, id)
 
     async def delete(self, chats, owner, id):
         await chats.delete(owner, id)

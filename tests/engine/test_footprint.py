@@ -1,0 +1,79 @@
+"""What an open turn and an idle conversation keep in memory."""
+
+import asyncio
+import gc
+
+import pytest
+
+from actors import MessageWindow
+from actors._engine.conversations import cache
+from actors.stores._durable.codec import Codec
+from tests.support import A, U, roomy, store_at, texts, until
+
+pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+
+
+def tracked():
+    gc.collect(), gc.collect()  # a tuple of tuples drops out only in the second
+    return len(gc.get_objects())
+
+
+async def test_an_open_turn_on_a_full_window_leaves_little_for_the_collector(store):
+    async def converse(cid):
+        async with chats.turn("ann", cid) as turn:
+            turn.add(U("q"))
+            opened.append(len(turn.prompt()))
+            await model.wait()
+
+    opened, model = [], asyncio.Event()
+    async with roomy(store, window=MessageWindow(20)) as chats:
+        await chats.add("ann", await chats.create("ann"))  # what is made once is not counted
+        before = tracked()
+        ids = await asyncio.gather(*(chats.create("ann") for _ in range(300)))
+        await asyncio.gather(*(chats.add("ann", id, *[U("q"), A("a")] * 10) for id in ids))
+        callers = [asyncio.create_task(converse(id)) for id in ids]
+        await until(lambda: opened == [21] * 300)
+        each = (tracked() - before) / 300
+        model.set()
+        await asyncio.gather(*callers)
+    assert each < (26 if store._durable else 29)  # the caller's, and memory's own row, included
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The position of each message that is read from the database."""
+    found, entry = [], Codec._entry
+    monkeypatch.setattr(Codec, "_entry", lambda *a: found.append(a[-1][0]) or entry(*a))
+    return found
+
+
+async def pause(chats, clock, seconds=60):
+    clock.advance(seconds)
+    await until(lambda: chats.stats().live_actors == 0)
+
+
+async def test_after_a_pause_only_what_another_worker_added_is_read(location, clock, decoded):
+    async with roomy(store_at(location), clock=clock) as one, roomy(store_at(location)) as two:
+        cid = await one.create("ann")
+        await one.add("ann", cid, U("q1"), A("a1"))
+        await two.add("ann", cid, U("q2"))
+        await pause(one, clock)
+        decoded.clear()
+        assert texts(await one.get("ann", cid)) == ["q1", "a1", "q2"]
+        assert decoded == [2]
+        await pause(one, clock)
+        await pause(one, clock, 600)
+        await one.get("ann", cid)
+        assert sorted(decoded) == [0, 1, 2, 2]
+
+
+async def test_the_cache_is_bounded_in_bytes(location, clock, decoded, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 1_000_000)
+    async with roomy(store_at(location), clock=clock) as chats:
+        ids = [await chats.create("ann") for _ in range(20)]
+        for id in ids:
+            await chats.add("ann", id, U("x" * 100_000))
+            await pause(chats, clock, 5)
+        for id in ids:
+            await chats.peek("ann", id)
+        assert len(decoded) == 11
