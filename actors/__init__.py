@@ -1,6 +1,8 @@
 """LLM chat history for async servers: one actor per conversation, atomic turns, no global lock."""
 
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
+from actors._engine.replies.feed import Ending
+from actors._engine.replies.reply import Event, Reply
 from actors._engine.stats import Stats
 from actors._engine.supervisor import Supervisor
 from actors._engine.turns.turn import Turn
@@ -35,6 +37,8 @@ __all__ = [
     "ConversationBusy",
     "ConversationInfo",
     "ConversationUnavailable",
+    "Ending",
+    "Event",
     "InvalidArgument",
     "InvalidMessage",
     "InvalidOwner",
@@ -43,6 +47,7 @@ __all__ = [
     "MessageWindow",
     "NameTaken",
     "Page",
+    "Reply",
     "Stats",
     "StoreError",
     "Supervisor",

@@ -1,6 +1,6 @@
 """Every error the library raises on purpose. None of them quotes message text."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 AbortReason = Literal["stopped", "timeout", "shutdown", "lease_lost"]
 
@@ -131,3 +131,13 @@ class SupervisorClosed(ActorsError):
     """The supervisor has not been entered, or is shutting down."""
 
     http_status = 503
+
+
+def described(error: Exception) -> dict[str, Any]:
+    """What a client may be told about a failure."""
+    if not isinstance(error, ActorsError):
+        return {"error": "ReplyFailed", "detail": "The reply failed"}
+    detail = str(error) if error.http_status < 500 else "Try again later"  # those may name files
+    reason = {"reason": error.reason} if isinstance(error, TurnAborted) else {}
+    ours = (cls.__name__ for cls in type(error).__mro__ if cls.__module__ == __name__)
+    return {"error": next(ours), "detail": detail, **reason}

@@ -161,6 +161,8 @@ class _AsyncioInterrupt:
     scopes that the generator holds across a yield, and it would cancel the clean-up too.
     """
 
+    _task: asyncio.Task[Any]
+
     def __enter__(self) -> None:
         task = asyncio.current_task()
         assert task is not None

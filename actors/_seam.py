@@ -6,20 +6,23 @@ the engine reaches them through this file or not at all.
 
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import AbstractContextManager
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from actors._durations import SECOND, Duration
+from actors._engine.replies.events import as_json, json_of
+from actors._engine.replies.reply import Reply
 from actors._engine.settings import DEFAULT
 from actors._engine.supervisor import Supervisor
 from actors._engine.turns.turn import Turn
+from actors._errors import described
 from actors._extras import needs_extra
 from actors._history.log.draft import Draft
+from actors._history.log.entries import message_id
 from actors._history.message import Message
 from actors._history.prompt import without_cut_turn
-from actors._history.sdk import as_input
 from actors._runtime import Interrupt, current_runtime
 
-__all__ = ["DEFAULT", "Duration", "Interrupt", "as_input", "needs_extra"]
+__all__ = ["DEFAULT", "Duration", "Interrupt", "as_json", "described", "needs_extra"]
 
 T = TypeVar("T")
 
@@ -63,5 +66,43 @@ def shutdown_grace(chats: Supervisor) -> float:
     return chats._settings.shutdown_grace / SECOND
 
 
-def log_error(chats: Supervisor, event: str, error: BaseException, **fields: object) -> None:
-    chats._settings.log.error(event, error, **fields)
+def log_reply_failure(chats: Supervisor, error: BaseException, conversation_id: str) -> None:
+    chats._settings.log.reply_failed(error, conversation_id)
+
+
+class Frame(NamedTuple):
+    """An event of a reply, ready to send."""
+
+    id: str
+    is_text: bool
+    json: str
+
+
+class Frames:
+    """Reads a reply for a response: many events at a time, and what comes before and after them."""
+
+    def __init__(self, reply: Reply) -> None:
+        self._reply, self._seen = reply, reply._place.seen
+        self.start_id, self.end_id = f"{reply.id}.0", f"{reply.id}.end"
+        self.client_has_start, self.client_has_end = reply._place.has_start, reply._place.has_end
+
+    async def next(self) -> list[Frame]:
+        """Wait for some. There are none once the reply has ended. Raises as `events` does."""
+        items, id, first = (
+            await self._reply._items_after(self._seen),
+            self._reply.id,
+            self._seen + 1,
+        )
+        self._seen += len(items)
+        return [
+            Frame(f"{id}.{number}", isinstance(item, str), json_of(item))
+            for number, item in enumerate(items, first)
+        ]
+
+    def saved_ids(self) -> list[str]:
+        feed = self._reply._feed
+        return [message_id(feed.conversation_id, position) for position in feed.progress.saved]
+
+    def failure(self) -> dict[str, Any] | None:
+        """Once it has ended: what a client may be told, the same on every worker."""
+        return self._reply._feed.progress.failure

@@ -1,5 +1,7 @@
 import os
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -56,6 +58,19 @@ def location(request, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "chats.db")
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def sql(location, request):
+    """Runs SQL behind the store's back. `{}` stands for the prefix of the tables' names."""
+
+    def run(text):
+        if "://" in location:
+            return request.getfixturevalue("postgres").sql(location, text.replace("{}", "actors_"))
+        with closing(sqlite3.connect(location, isolation_level=None)) as db:
+            return "\n".join(str(row[0]) for row in db.execute(text.replace("{}", "")))
+
+    return run
 
 
 @pytest.fixture(scope="module")

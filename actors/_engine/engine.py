@@ -11,6 +11,7 @@ from actors._engine.catalog.catalog import Catalog
 from actors._engine.catalog.transcripts import Transcripts
 from actors._engine.conversations.cache import StateCache
 from actors._engine.conversations.roster import Roster
+from actors._engine.replies.replies import Replies
 from actors._engine.settings import Settings
 from actors._engine.shared import Shared
 from actors._engine.timing.deadlines import Deadlines
@@ -27,6 +28,7 @@ _DEPARTURE_SECONDS = 1
 class Engine:
     shared: Shared
     roster: Roster
+    replies: Replies
     catalog: Catalog
     transcripts: Transcripts
     annotations: Annotations
@@ -49,14 +51,23 @@ async def open_engine(
             await tasks.start(deadlines.run)
             cache = StateCache(shared)
             roster, sweeper = Roster(shared, cache), Sweeper(shared, tasks, cache.drop)
-            catalog = Catalog(shared, sweeper)
+            catalog, replies = Catalog(shared, sweeper), Replies(shared, roster, tasks)
+            heartbeat.on_follower = replies.asked_for
             try:
                 yield Engine(
-                    shared, roster, catalog, Transcripts(shared), Annotations(shared), sweeper
+                    shared,
+                    roster,
+                    replies,
+                    catalog,
+                    Transcripts(shared),
+                    Annotations(shared),
+                    sweeper,
                 )
+                replies.let_readers_go()
                 await roster.shut_down()
             finally:
                 await roster.cancel_all()
+                await replies.see_out()
                 tasks.cancel_scope.cancel()
         # Whatever lease could not be released lapses at once.
         with anyio.move_on_after(_DEPARTURE_SECONDS), suppress(ActorsError):

@@ -1,6 +1,7 @@
 """Events hold ids, counts, durations and the names of errors: never text, never an owner."""
 
 import logging
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import structlog
 
 _standard = logging.getLogger("actors")
-_standard.addHandler(logging.NullHandler())
 # Unconfigured structlog prints to stdout, so the default goes through `logging`.
 _quiet = structlog.wrap_logger(
     _standard,
@@ -17,12 +17,15 @@ _quiet = structlog.wrap_logger(
 )
 
 
+def _is_wanted(level: int) -> bool:
+    # With no handler, `logging` would print errors as a last resort.
+    return _standard.isEnabledFor(level) and _standard.hasHandlers()
+
+
 class EventLog:
     def __init__(self, logger: Any) -> None:
         self._logger = _quiet if logger is None else logger
-        self.wants: Callable[[int], bool] = (
-            _standard.isEnabledFor if logger is None else lambda level: True
-        )
+        self.wants: Callable[[int], bool] = _is_wanted if logger is None else lambda level: True
 
     def debug(self, event: str, **fields: object) -> None:
         self._emit(logging.DEBUG, "debug", event, fields)
@@ -33,6 +36,18 @@ class EventLog:
     def error(self, event: str, error: BaseException, **fields: object) -> None:
         # Only the type: an exception's text and its frames may hold a prompt.
         self._emit(logging.ERROR, "error", event, fields | {"error": type(error).__name__})
+
+    def reply_failed(self, error: BaseException, conversation_id: str) -> None:
+        """Nobody else may ever hear of it, so this one shows even with no logging set up."""
+        frames = traceback.extract_tb(error.__traceback__)
+        where = [f"{frame.filename}:{frame.lineno}" for frame in frames]
+        with suppress(Exception):
+            self._logger.error(
+                "reply_failed",
+                conversation_id=conversation_id,
+                error=type(error).__name__,
+                where=where,
+            )
 
     def _emit(self, level: int, method: str, event: str, fields: dict[str, object]) -> None:
         if self.wants(level):

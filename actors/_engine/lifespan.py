@@ -9,6 +9,7 @@ import contextvars
 
 import anyio
 
+from actors._engine.conversations.roster import Roster
 from actors._engine.engine import Engine, open_engine
 from actors._engine.settings import Settings
 from actors._errors import SupervisorClosed
@@ -24,15 +25,18 @@ class Lifespan:
         self._outcomes = outcomes
         self._runtime: Runtime | None = None
 
-    def engine(self) -> Engine:
-        """Raises unless the caller may begin a request now."""
+    def engine(self, *, in_grace: bool = False) -> Engine:
+        """Raises unless the caller may begin a request now. Some may during the shutdown."""
         engine = self.running
         if engine is None:
             raise SupervisorClosed("the supervisor is not running; enter it with `async with`")
         engine.shared.runtime.check_current()
-        if not engine.roster.accepting:
-            raise SupervisorClosed("the supervisor is shutting down")
+        if not in_grace:
+            engine.roster.if_accepting()
         return engine
+
+    def roster(self) -> Roster:
+        return self.engine().roster
 
     async def start(self) -> None:
         if self._runtime is not None:

@@ -1,8 +1,9 @@
 """The public face of the engine. Each method checks its arguments, and hands on."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
+from functools import partial
 from types import MappingProxyType
 from typing import Any, Literal, Self, TypeVar
 from uuid import UUID
@@ -14,11 +15,12 @@ from actors._durations import NEVER, Duration
 from actors._engine.catalog import transfer
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.catalog.transcripts import PageRequest, remembered_page
-from actors._engine.conversations.mailbox import Read, Switch, Write
+from actors._engine.conversations.mailbox import IfBusy, Read, Switch, Write
 from actors._engine.engine import Engine
 from actors._engine.eventlog import EventLog
 from actors._engine.lifespan import Lifespan
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
+from actors._engine.replies.reply import Reply
 from actors._engine.settings import DEFAULT, Settings, cap, span, with_defaults
 from actors._engine.stats import OUTCOMES, Stats
 from actors._engine.timing.clock import Clock
@@ -92,6 +94,7 @@ class Supervisor:
         )
         self._outcomes = dict.fromkeys(OUTCOMES, 0)
         self._lifespan = Lifespan(self._settings, self._outcomes)
+        self._roster = self._lifespan.roster
 
     async def __aenter__(self) -> Self:
         await self._lifespan.start()
@@ -163,11 +166,8 @@ class Supervisor:
         `ConversationUnavailable` if the turn was revoked, and `CommitUnknown` if the store's reply
         was lost.
         """
-        if if_busy not in ("wait", "reject", "stop"):
-            raise ValueError('if_busy must be "wait", "reject" or "stop"')
-        longest = self._settings.turn_timeout if timeout is DEFAULT else span("timeout", timeout)
-        state = TurnState(key_digest(key), if_busy, instead_of, keep_partial, longest)
-        return TurnScope(self._lifespan, owner, conversation_id, state)
+        state = self._turn_state(key, keep_partial, if_busy, timeout, instead_of)
+        return TurnScope(self._roster, owner, conversation_id, state)
 
     async def run(
         self,
@@ -197,6 +197,30 @@ class Supervisor:
                 finally:
                     await turn._close_streams()  # they may hold scopes that nest in this one
 
+    async def start(
+        self,
+        owner: str,
+        conversation_id: Id,
+        answer: Callable[[Turn], AsyncIterable[object]],
+        *,
+        key: str | None = None,
+        keep_partial: bool = True,
+        if_busy: Literal["wait", "reject", "stop"] = "wait",
+        timeout: Duration | None = DEFAULT,
+        instead_of: str | None = None,
+        add_reply: bool = True,
+    ) -> Reply:
+        """Run `answer(turn)` in a task of the supervisor's, and return once the turn is entered.
+
+        `answer` is an async generator of `str` and other JSON. Unless `add_reply` is False, its
+        text becomes the assistant's message. It raises as entering `turn` does, and if cancelled
+        runs nothing. With the key of a reply that `follow` can still find, it returns that reply,
+        unless that ended with nothing stored.
+        """
+        options = partial(self._turn_state, key, keep_partial, if_busy, timeout, instead_of)
+        engine, names = self._lifespan.engine(), _checked(owner, conversation_id)
+        return await engine.replies.start(*names, answer, add_reply, options)
+
     async def add(
         self, owner: str, conversation_id: Id, *messages: object, key: str | None = None
     ) -> tuple[Message, ...]:
@@ -206,19 +230,19 @@ class Supervisor:
         """
         checked = checked_messages(messages)
         request = Write(lambda draft: draft.add(checked), key_digest(key))
-        actor = await self._lifespan.engine().roster.ask(owner, conversation_id, request)
+        actor = await self._roster().ask(owner, conversation_id, request)
         self._settings.log.debug("messages_added", conversation_id=actor.id, count=len(checked))
         return messages_of(request.stored, actor.id)
 
     async def clear(self, owner: str, conversation_id: Id) -> None:
         """Erase all but the conversation's name and metadata. Queues and raises as `add` does."""
-        actor = await self._lifespan.engine().roster.ask(owner, conversation_id, Write(Draft.clear))
+        actor = await self._roster().ask(owner, conversation_id, Write(Draft.clear))
         self._settings.log.info("conversation_cleared", conversation_id=actor.id)
 
     async def get(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
         """The remembered messages, after the requests ahead. Queues and raises as `add` does."""
         request = Read()
-        actor = await self._lifespan.engine().roster.ask(owner, conversation_id, request)
+        actor = await self._roster().ask(owner, conversation_id, request)
         return messages_of(request.state.window.entries, actor.id)
 
     async def switch_branch(self, owner: str, conversation_id: Id, message_id: str) -> None:
@@ -226,7 +250,7 @@ class Supervisor:
 
         Queues and raises as `add` does, and raises `MessageUnavailable` for an unknown message.
         """
-        await self._lifespan.engine().roster.ask(owner, conversation_id, Switch(message_id))
+        await self._roster().ask(owner, conversation_id, Switch(message_id))
 
     # The calls that do not wait for a turn.
 
@@ -235,17 +259,29 @@ class Supervisor:
         state = await (await self._engine()).roster.peek(*_checked(owner, conversation_id))
         return messages_of(state.window.entries, state.id)
 
-    async def stop(self, owner: str, conversation_id: Id) -> bool:
+    async def follow(
+        self, owner: str, conversation_id: Id, *, after: str | None = None
+    ) -> Reply | None:
+        """The reply that is running, in whichever process, or None.
+
+        `after` is the id of an event or of a reply. That reply is then found for two minutes after
+        its end too, and its events begin just after that one. An unknown id counts as none.
+        """
+        return await (await self._engine()).replies.follow(*_checked(owner, conversation_id), after)
+
+    async def stop(self, owner: str, conversation_id: Id, *, reply_id: str | None = None) -> bool:
         """Revoke the running turn, in whichever process, and return whether there was one.
 
         It returns once that turn has ended and its partial reply is stored, or after two seconds.
-        In the turn's own task it returns at once.
+        In the turn's own task it returns at once. With `reply_id`, it stops only that reply.
         """
-        return await (await self._engine()).roster.stop(*_checked(owner, conversation_id))
+        return await (await self._engine()).roster.stop(*_checked(owner, conversation_id), reply_id)
 
     async def info(self, owner: str, conversation_id: Id) -> ConversationInfo:
         """The conversation's name, times and metadata, and whether a turn is running."""
-        return await (await self._engine()).catalog.info(*_checked(owner, conversation_id))
+        return await (await self._engine(in_grace=True)).catalog.info(
+            *_checked(owner, conversation_id)
+        )
 
     async def update_metadata(
         self,
@@ -260,7 +296,7 @@ class Supervisor:
         It neither reorders the listing nor puts off expiry. Raises `InvalidMessage` for what is not
         JSON, and `MessageUnavailable` for an unknown message.
         """
-        engine, names = await self._engine(), _checked(owner, conversation_id)
+        engine, names = await self._engine(in_grace=True), _checked(owner, conversation_id)
         await engine.annotations.update(*names, parsed(checked_metadata(changes)), message_id)
 
     async def conversations(
@@ -321,9 +357,22 @@ class Supervisor:
         waiting = sum(max(0, len(actor.mailbox) - 1) for actor in actors)
         return Stats(len(actors), waiting, MappingProxyType(dict(self._outcomes)))
 
-    async def _engine(self) -> Engine:
+    def _turn_state(
+        self,
+        key: str | None,
+        keep_partial: bool,
+        if_busy: IfBusy,
+        timeout: Duration | None,
+        instead_of: str | None,
+    ) -> TurnState:
+        if if_busy not in ("wait", "reject", "stop"):
+            raise ValueError('if_busy must be "wait", "reject" or "stop"')
+        longest = self._settings.turn_timeout if timeout is DEFAULT else span("timeout", timeout)
+        return TurnState(key_digest(key), if_busy, instead_of, keep_partial, longest)
+
+    async def _engine(self, *, in_grace: bool = False) -> Engine:
         await checkpoint()  # the memory store never suspends, and a loop of calls must
-        return self._lifespan.engine()
+        return self._lifespan.engine(in_grace=in_grace)
 
 
 def _checked(owner: object, conversation_id: object) -> tuple[str, str]:

@@ -2,9 +2,11 @@
 
 A piece of news is only a conversation's id, which says "look at this row". So it does no harm to
 get one twice, and when some may have been lost it is enough to look at every row that is held.
+The other kind of news is that a reply has a follower, who will ask again if it must.
 """
 
 import math
+from collections.abc import Callable
 
 import anyio
 
@@ -27,6 +29,7 @@ class Heartbeat:
         self._lease = lease
         self._runtime = runtime
         self._renewal_seconds = lease / SECOND / _BEATS_IN_A_LEASE
+        self.on_follower: Callable[[str, str], None] = lambda conversation_id, reply_id: None
         self._renew_at = 0.0
         self._has_news = self._missed_news = False
         self._next_review: Waiter | None = None
@@ -39,10 +42,15 @@ class Heartbeat:
     async def beat(self) -> None:
         worker, self._has_news, began = self._worker, False, anyio.current_time()
         try:
-            worker.doubts.update(await worker.store.heartbeat(worker.id, self._lease))
+            notices = await worker.store.heartbeat(worker.id, self._lease)
         except ActorsError:
             self._missed_news = True
             raise
+        for conversation_id, reply_id in notices:
+            if reply_id is None:
+                worker.doubts.add(conversation_id)
+            else:
+                self.on_follower(conversation_id, reply_id)
         self._renew_at = began + self._renewal_seconds
         if self._missed_news:
             self._missed_news = False

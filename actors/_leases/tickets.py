@@ -21,6 +21,11 @@ class Ticket(NamedTuple):
         """The empty holder gives a ticket of nobody's."""
         return Ticket(*[*text.split("."), "", "", ""][:4])
 
+    @property
+    def id(self) -> str:
+        """What stays the same when it is stopped. A reply is known by it."""
+        return f"{self.worker}.{self.serial}"
+
     def __str__(self) -> str:
         return ".".join(self)
 

@@ -21,7 +21,7 @@ from actors._errors import (
 )
 from actors._history.log.state import Change, State
 from actors._leases import receipts
-from actors._leases.lease import Holder, Lease, stopping
+from actors._leases.lease import Holder, Lease, freeing, stopping
 from actors._leases.tickets import Purpose, Ticket, is_turn, stopped
 from actors._runtime import Waiter, wake
 from actors.stores._deltas import caught_up, known, write_of
@@ -154,14 +154,19 @@ class Worker:
         found = await self._look(Step(id, owner.encode(), self._now(), known=known(cached)))
         return caught_up(id, cached, found.stored)
 
-    async def stop(self, owner: str, id: str, spare_key: str | None = None) -> tuple[bool, str]:
-        """Mark the running turn as stopped, unless it has that key.
+    async def stop(
+        self, owner: str, id: str, spare_key: str | None = None, only: str | None = None
+    ) -> tuple[bool, str]:
+        """Mark the running turn as stopped, unless it has that key or is not the `only` one.
 
         Returns whether there was one, and the holder that must go before it has ended.
         """
         found = await self._look(Step(id, owner.encode(), self._now()))
         for _ in range(_STOP_ATTEMPTS):  # a turn may end, and another begin, between two steps
-            if not is_turn(found.holder) or Ticket.parse(found.holder).key == spare_key:
+            ticket = Ticket.parse(found.holder)
+            if only not in (None, ticket.id):
+                return False, ""
+            if not is_turn(found.holder) or ticket.key == spare_key:
                 break
             # Even if its worker has lapsed: that may be only slow, and could still commit.
             alive = found.alive
@@ -170,6 +175,12 @@ class Worker:
                 return alive, found.holder if alive else ""
         ending = found.alive and Ticket.parse(found.holder).purpose == "stopped"
         return False, found.holder if ending else ""
+
+    async def fence(self, id: str, lease_id: str) -> None:
+        """See to it that this lease can never commit again."""
+        found = await self._exchange(Step(id, None, 0))
+        while found is not None and Ticket.parse(found.holder).id == lease_id:
+            found = await self._exchange(freeing(id, found.holder, notify=True))
 
     async def until_gone(self, id: str, holder: str) -> None:
         """Wait for another worker to let go. The caller must bound it."""

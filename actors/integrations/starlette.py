@@ -1,29 +1,24 @@
-"""For Starlette and FastAPI: one turn as server-sent events, and errors as statuses."""
+"""For Starlette and FastAPI: replies and turns as server-sent events, and errors as statuses."""
 
-import json
-import signal
-import traceback
 from collections.abc import AsyncIterable, Callable, Mapping
-from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 from uuid import UUID
 
-import anyio
 from anyio.lowlevel import checkpoint
 
-import actors
-from actors import ActorsError, Supervisor, SupervisorClosed, Turn, TurnAborted, _seam
-from actors._seam import DEFAULT, Duration, Interrupt, as_input, needs_extra
+from actors import ActorsError, Reply, Supervisor, SupervisorClosed, Turn, TurnAborted, _seam
+from actors._seam import DEFAULT, Duration, Frame, Frames, as_json, described, needs_extra
+from actors.integrations._event_stream import EventStream, event
 
 with needs_extra("starlette"):
-    # Only its encoder: its response class logs every chunk, and sends its headers too early.
     from sse_starlette import ServerSentEvent
     from starlette.requests import Request
     from starlette.responses import JSONResponse, Response
     from starlette.types import Receive, Scope, Send
 
-__all__ = ["TurnResponse", "error_handler"]
+__all__ = ["ReplyResponse", "TurnResponse", "error_handler"]
 
+_EVENTS_BETWEEN_CHECKPOINTS = 16
 _PING_SECONDS = 15  # proxies drop a stream that is silent while a model thinks
 
 
@@ -35,7 +30,63 @@ async def error_handler(request: Request, error: Exception) -> Response:
     return _refusal(error)
 
 
-class TurnResponse(Response):
+class ReplyResponse(EventStream):
+    """Streams a reply from `Supervisor.start` or `follow`. It only reads: the reply runs on
+    whether or not the client stays.
+
+    The first event is `start`, and the rest are those of `TurnResponse`. Each has an id to pass to
+    `follow`. If the server exits or the store stays away, the stream closes with no last event, so
+    that the client reconnects. For None, and for a client that has had the last event, it is a 204.
+    """
+
+    def __init__(self, reply: Reply | None, *, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(headers, _PING_SECONDS)
+        self._reply = reply
+        self._frames = None if reply is None else Frames(reply)
+        if self._frames is None or self._frames.client_has_end:
+            self.status_code, self.body = 204, b""
+            del self.headers["content-type"]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.status_code == 204:
+            await super().__call__(scope, receive, send)
+            return
+        failure = await self._serve(receive, send, grace=0)
+        if failure is not None and not isinstance(failure, ActorsError):
+            raise failure
+
+    async def _stream(self, send: Send) -> None:
+        assert self._reply is not None and self._frames is not None
+        await self._start(send)
+        if not self._frames.client_has_start:
+            await self._send(send, self._opening(self._reply, self._frames))
+        while frames := await self._frames.next():
+            await self._send(send, self._body(frames))
+
+    def _last_event(self, failure: Exception | None) -> str:
+        assert self._frames is not None
+        return self._closing(self._frames) if failure is None else ""
+
+    def _opening(self, reply: Reply, frames: Frames) -> str:
+        ids = {
+            "conversation_id": reply.conversation_id,
+            "reply_id": reply.id,
+            "parent_id": reply.parent_id,
+        }
+        return event("start", as_json(ids), frames.start_id)
+
+    def _body(self, frames: list[Frame]) -> str:
+        return "".join(
+            [event("text" if is_text else "data", json, id) for id, is_text, json in frames]
+        )
+
+    def _closing(self, frames: Frames) -> str:
+        failure = frames.failure()
+        data = (failure or {}) | {"message_ids": frames.saved_ids()}
+        return event("done" if failure is None else "error", as_json(data), frames.end_id)
+
+
+class TurnResponse(EventStream):
     """Runs `reply(turn)` inside a turn, and streams what it yields.
 
     A `str` is sent as a `text` event, a `ServerSentEvent` as it is, and anything else as a `data`
@@ -64,11 +115,7 @@ class TurnResponse(Response):
         add_reply: bool = True,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        self.status_code = 200
-        self.background = None
-        self.init_headers(headers)
-        self.headers.setdefault("cache-control", "no-store")
-        self.headers.setdefault("x-accel-buffering", "no")
+        super().__init__(headers, _PING_SECONDS)
         self._chats = chats
         self._turn = chats.turn(
             owner,
@@ -81,104 +128,52 @@ class TurnResponse(Response):
         )
         self._reply = reply
         self._add_reply = add_reply
-        self._started = self._disconnected = False
+        self._conversation_id = ""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        failure = await self._attempt(receive, send)
-        if failure is not None and not isinstance(failure, ActorsError):
-            frames = traceback.extract_tb(failure.__traceback__)
-            where = [f"{frame.filename}:{frame.lineno}" for frame in frames]
-            _seam.log_error(self._chats, "reply_failed", failure, where=where)
-
-        if self._started and not self._disconnected:
-            last = _event("done", {}) if failure is None else _event("error", _describe(failure))
-            await self._send(send, last, more=False)
-        elif failure is not None and not self._disconnected:
-            handlers = getattr(scope.get("app"), "exception_handlers", {})
-            if any(cls in handlers and issubclass(cls, ActorsError) for cls in type(failure).mro()):
-                raise failure  # the application has its own way to word it
-            await _refusal(failure)(scope, receive, send)
-        if self._started and self.background is not None:
-            await self.background()
-
-    async def _attempt(self, receive: Receive, send: Send) -> Exception | None:
-        """Stream the turn until it ends, the client leaves or the server exits."""
-        failure: Exception | None = None
-        interrupt = _seam.new_interrupt()
-        async with anyio.create_task_group() as watchers:
-            watchers.start_soon(self._watch_client, receive, interrupt)
-            watchers.start_soon(self._watch_server, interrupt)
-            watchers.start_soon(self._ping, send)
-            try:
-                with interrupt:
-                    await self._stream(send)
-                    return None
-                failure = TurnAborted("shutdown") if self._started else SupervisorClosed()
-            except Exception as error:
-                failure = error
-            finally:
-                watchers.cancel_scope.cancel()
-        return failure
+        failure = await self._serve(receive, send, _seam.shutdown_grace(self._chats))
+        if failure is None or self._started or self._disconnected:
+            return
+        handlers = getattr(scope.get("app"), "exception_handlers", {})
+        if any(cls in handlers and issubclass(cls, ActorsError) for cls in type(failure).mro()):
+            raise failure  # the application has its own way to word it
+        await _refusal(failure)(scope, receive, send)
 
     async def _stream(self, send: Send) -> None:
-        async with self._turn as turn:
-            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            self._started = True
-            # Also around `send`, where a client that has stopped reading would hold the model.
-            with _seam.until_revoked(turn):
-                async for item in _seam.stream(turn, self._reply(turn), collect=self._add_reply):
-                    if item != "":
-                        await self._send(send, _as_event(item))
-                    await checkpoint()  # `send` need not suspend, and the watchers must run
+        try:
+            async with self._turn as turn:
+                self._conversation_id = turn.conversation_id
+                await self._start(send)
+                # Also around `send`, where a client that has stopped reading would hold the model.
+                with _seam.until_revoked(turn):
+                    await self._pour(turn, send)
+        except Exception as error:
+            if not isinstance(error, ActorsError):
+                _seam.log_reply_failure(self._chats, error, self._conversation_id)
+            raise
 
-    async def _send(self, send: Send, event: ServerSentEvent, more: bool = True) -> None:
-        with suppress(OSError):  # some servers' word for a disconnect: see `_watch_client`
-            await send({"type": "http.response.body", "body": event.encode(), "more_body": more})
+    async def _pour(self, turn: Turn, send: Send) -> None:
+        count = 0
+        async for item in _seam.stream(turn, self._reply(turn), collect=self._add_reply):
+            if isinstance(item, ServerSentEvent):
+                await self._send(send, item.encode())
+            elif item != "":
+                await self._send(
+                    send, event("text" if isinstance(item, str) else "data", as_json(item))
+                )
+            count += 1
+            if count % _EVENTS_BETWEEN_CHECKPOINTS == 0:
+                await checkpoint()  # `send` need not suspend, and the watchers must run
 
-    async def _watch_client(self, receive: Receive, interrupt: Interrupt) -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        self._disconnected = True
-        interrupt.cancel()
+    def _cut_short(self) -> Exception:
+        return TurnAborted("shutdown") if self._started else SupervisorClosed()
 
-    async def _watch_server(self, interrupt: Interrupt) -> None:
-        """uvicorn ends the lifespan only after the last response, so the grace must start here."""
-        # Its signal handler is a method of its server, and ASGI offers no other way to hear of it.
-        server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-        while not getattr(server, "should_exit", False):
-            await anyio.sleep(1)
-        await anyio.sleep(_seam.shutdown_grace(self._chats))
-        interrupt.cancel()
-
-    async def _ping(self, send: Send) -> None:
-        while True:
-            await anyio.sleep(_PING_SECONDS)
-            if self._started:
-                await self._send(send, ServerSentEvent(comment="ping", sep="\n"))
-
-
-def _as_event(item: object) -> ServerSentEvent:
-    if isinstance(item, ServerSentEvent):
-        return item
-    return _event("text" if isinstance(item, str) else "data", item)
-
-
-def _event(name: str, data: object) -> ServerSentEvent:
-    # As ASCII JSON, no text can end a line, start a field or lose a carriage return.
-    return ServerSentEvent(
-        json.dumps(data, default=as_input, allow_nan=False), event=name, sep="\n"
-    )
+    def _last_event(self, failure: Exception | None) -> str:
+        return (
+            event("done", "{}") if failure is None else event("error", as_json(described(failure)))
+        )
 
 
 def _refusal(error: Exception) -> Response:
     status = error.http_status if isinstance(error, ActorsError) else 500
-    return JSONResponse(_describe(error), status)
-
-
-def _describe(error: Exception) -> dict[str, Any]:
-    if not isinstance(error, ActorsError):
-        return {"error": "ReplyFailed", "detail": "The reply failed"}
-    detail = str(error) if error.http_status < 500 else "Try again later"  # those may name files
-    reason = {"reason": error.reason} if isinstance(error, TurnAborted) else {}
-    name = next(cls.__name__ for cls in type(error).__mro__ if cls.__name__ in actors.__all__)
-    return {"error": name, "detail": detail, **reason}
+    return JSONResponse(described(error), status)

@@ -14,9 +14,11 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
+from actors._durations import SECOND
 from actors._errors import StoreError
 from actors._history.log.spans import Span
 
+KEPT_FOR = 120 * SECOND  # a reply, after its end
 PURGE_CHUNK = 500  # small enough that a mass expiry never holds the loop or a lock for long
 
 # A message, whose first two fields are its position and its time. It is an `Entry` in memory,
@@ -54,6 +56,7 @@ class Write(NamedTuple):
     erased: Sequence[Span]  # first
     inserted: Sequence[Record]
     reshaped: bool  # raises the generation
+    cleared: bool  # erases the conversation's replies too, but for the holder's own
     outline: str | None  # None leaves it alone, as for the metadata
     metadata: bytes | None
     metadata_version: int
@@ -188,6 +191,47 @@ class Annotation(NamedTuple):
     alias: str | None
 
 
+class Publication(NamedTuple):
+    """News of a reply. It does nothing once the reply has ended or been erased."""
+
+    conversation_id: str
+    id: str
+    progress: bytes
+    until: int | None  # given when it ends: how long to keep it
+    parent_id: str | None = None
+    opens: bool = False  # the first, which creates it, and takes its key from any earlier reply
+    key: str | None = None
+    events: bytes = b""
+    total: int = 0  # of the reply's events, up to the last of those
+
+
+class ReplyRead(NamedTuple):
+    """The reply with this id, or else this key, or else the one that has the lease."""
+
+    conversation_id: str
+    owner: bytes
+    now: int
+    id: str | None
+    key: str | None
+    seen: int | None  # also read the publications that go past this many events
+
+
+class ReplyRecord(NamedTuple):
+    id: str  # "" if the conversation has no such reply
+    parent_id: str | None = None
+    progress: bytes = b""
+    ended: bool = False
+    total: int = 0
+    alive: bool = False  # its worker
+    holds: bool = False  # the lease
+    events: Sequence[tuple[int, bytes]] = ()  # as published, each with its total, in any order
+
+
+class Notice(NamedTuple):
+    conversation_id: str
+    reply_id: str | None  # which someone follows. None says to look at the conversation's row.
+
+
 class Purged(NamedTuple):
     ids: list[str]
     next_expiry: int  # `now` if more is due at once
@@ -201,9 +245,9 @@ class Backend(Protocol):
     def rest(self, id: str) -> None:
         """A hint that the conversation has gone idle."""
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
         """Count this worker as alive for `lease` more, by the store's own clock. Return, and
-        forget, the conversations that it was told to look at."""
+        forget, its notices."""
 
     async def depart(self, worker: str) -> None:
         """Count it as dead from now on."""
@@ -215,7 +259,8 @@ class Backend(Protocol):
         were available. Like `purge`, it notifies their holders."""
 
     async def purge(self, now: int) -> Purged:
-        """Erase at most `PURGE_CHUNK` conversations that are no longer available."""
+        """Erase at most `PURGE_CHUNK` conversations that are no longer available, and the
+        replies whose time is up. For a dead worker's, that time starts now."""
 
     async def conversations(self, listing: Listing) -> Sequence[Listed]: ...
 
@@ -228,6 +273,13 @@ class Backend(Protocol):
 
     async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
         """If that is still the version, store the metadata, raise the version, and return True."""
+
+    async def publish(self, publication: Publication) -> None: ...
+
+    async def read_reply(self, read: ReplyRead) -> ReplyRecord | None: ...
+
+    async def ask_for(self, conversation_id: str, reply_id: str) -> None:
+        """Notify the reply's worker that it has a follower."""
 
 
 class Store(ABC):

@@ -52,5 +52,9 @@ def first_in_the_way(row: Row) -> str:
     return row.holder or (row.waiting[0] if row.waiting else "")
 
 
+def lease_id_of(ticket: str) -> str:
+    return ".".join(ticket.split(".")[:2])
+
+
 def worker_of(ticket: str) -> str:
     return ticket.partition(".")[0]

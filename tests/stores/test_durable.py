@@ -2,11 +2,9 @@
 
 import base64
 import os
-import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import closing
 from pathlib import Path
 
 import anyio
@@ -17,19 +15,6 @@ from tests.support import PATIENCE, A, Call, S, U, everything_in, roomy, stalled
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 OLD, NEW = bytes(range(32)), bytes(range(1, 33))
-
-
-@pytest.fixture
-def sql(location, request):
-    """Runs SQL behind the store's back. `{}` stands for the prefix of the tables' names."""
-
-    def run(text):
-        if "://" in location:
-            return request.getfixturevalue("postgres").sql(location, text.replace("{}", "actors_"))
-        with closing(sqlite3.connect(location, isolation_level=None)) as db:
-            return "\n".join(str(row[0]) for row in db.execute(text.replace("{}", "")))
-
-    return run
 
 
 async def test_format_1_opens_whole_and_can_be_written_to(location, sql):

@@ -145,7 +145,7 @@ class Actor:
     def _grant(self, turn: TurnState, draft: Draft) -> None:
         assert self._lease is not None
         self.turn = turn
-        turn.grant(draft, self._clock._monotonic())
+        turn.grant(draft, self._lease.ticket, self._clock._monotonic())
         if self.shared.settings.log.wants(DEBUG):
             self.shared.settings.log.debug("turn_started", conversation_id=self.id)
         self._watch(turn, turn.started)
@@ -285,9 +285,9 @@ class Actor:
         turn = self.turn
         return turn if turn and turn.phase == "open" and self._in_time(turn) else None
 
-    def watch_lease(self) -> Waiter | None:
-        """Wakes once the actor has let go of the lease that it has now."""
-        if self._lease is None or not self._lease.granted:
+    def watch_lease(self, ticket: str) -> Waiter | None:
+        """Wakes once the actor has let go of that lease. None if it has already."""
+        if self._lease is None or self._lease.ticket != ticket:
             return None
         self._watchers += (self.shared.runtime.waiter(),)
         return self._watchers[-1]

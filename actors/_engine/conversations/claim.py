@@ -10,9 +10,14 @@ from actors._engine.shared import Shared
 from actors._errors import AlreadyCommitted, ConversationBusy
 from actors._history.log.state import State
 from actors._leases.lease import Lease
+from actors._leases.tickets import Ticket
 
 _HANDOVER_SECONDS = 2  # even a caller that will not queue waits out a write, or a stopped turn
 _SHORTEST_PAUSE, _LONGEST_PAUSE_IF_NEXT, _LONGEST_PAUSE = 0.002, 0.025, 0.1
+
+
+class OriginalIsRunning(ConversationBusy):
+    """Told to a request that would rather read along with a turn of the same key than wait."""
 
 
 class Claimant(Protocol):
@@ -35,6 +40,11 @@ async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
             check_key(request, state)
             return actor.still_wants(request)
 
+        if (
+            request.yields_to_original
+            and Ticket.parse(lease.running_elsewhere or "").key == request.key
+        ):
+            raise OriginalIsRunning
         if request.if_busy != "wait" and lease.running_elsewhere:
             await check_before_if_busy(actor.shared, actor.owner, request, state)
             if request.if_busy == "reject":

@@ -19,6 +19,7 @@ class Request:
     key: str | None = None  # a digest
     if_busy: IfBusy = "wait"
     instead_of: str | None = None
+    yields_to_original: bool = field(init=False, default=False)  # see `OriginalIsRunning`
     waiter: Waiter | None = field(init=False, default=None)  # what its caller is waiting on
     queued: bool = field(init=False, default=False)  # it has a place in the mailbox
     answered: bool = field(init=False, default=False)

@@ -6,16 +6,18 @@ which the store turns away, and never comes near the owner's mailbox.
 
 import contextvars
 from collections.abc import Sequence
+from contextlib import suppress
 
 import anyio
 
 from actors._durations import SECOND
 from actors._engine.conversations.actor import Actor
 from actors._engine.conversations.cache import StateCache
-from actors._engine.conversations.claim import check_before_if_busy
+from actors._engine.conversations.claim import OriginalIsRunning, check_before_if_busy
 from actors._engine.conversations.mailbox import Request
 from actors._engine.names import checked_id, checked_owner
 from actors._engine.shared import Shared
+from actors._engine.turns.state import TurnState
 from actors._errors import (
     ConversationBusy,
     ConversationUnavailable,
@@ -41,6 +43,11 @@ class Roster:
         self._on_exit = self._see_out  # one bound method for them all
         self._emptied: Waiter | None = None
 
+    def if_accepting(self) -> "Roster":
+        if not self.accepting:
+            raise SupervisorClosed("the supervisor is shutting down")
+        return self
+
     async def ask(self, owner: object, conversation_id: object, request: Request) -> Actor:
         """Queue the request, and wait until it is answered or, for a turn, granted."""
         actor = self._actor_for(owner, conversation_id)
@@ -61,26 +68,35 @@ class Roster:
     async def _admit(self, actor: Actor, request: Request) -> Actor:
         """Others are ahead of the request. Refuse it, or return the actor that has room for it."""
         names = actor.owner, actor.id
-        turn = actor.open_turn()
-        if turn is not None and turn.task is self.shared.runtime.current_task():
-            raise RuntimeError(
-                "this task holds the conversation's turn, so the call would wait for ever; "
-                "use the turn's own methods, or peek"
-            )
+        self.check_not_holding(*names)
+        is_retry = request.key and any(other.key == request.key for other in actor.mailbox)
+        if is_retry and request.yields_to_original:
+            raise OriginalIsRunning
         if request.if_busy != "wait" and any(other.is_turn for other in actor.mailbox):
             await check_before_if_busy(self.shared, actor.owner, request, await self._state(actor))
             if request.if_busy == "reject":
                 raise self._busy(actor, ConversationBusy("a turn is running"))
             await self._check_room(actor)
-            is_retry = request.key and any(other.key == request.key for other in actor.mailbox)
             if not is_retry and not self._stop_here(*names):
                 await self.shared.worker.stop(*names, spare_key=request.key)
             request.if_busy = "wait"
-            if not self.accepting:
-                raise SupervisorClosed("the supervisor is shutting down")
-            actor = self._actor_for(*names)  # the first may have retired meanwhile
+            actor = self.if_accepting()._actor_for(*names)  # the first may have retired meanwhile
         await self._check_room(actor)
         return actor
+
+    def check_not_holding(self, owner: str, id: str) -> None:
+        actor = self.actors.get((owner, id))
+        turn = actor.open_turn() if actor else None
+        if turn is not None and turn.task is self.shared.runtime.current_task():
+            raise RuntimeError(
+                "this task holds the conversation's turn, so the call would wait for ever; "
+                "use the turn's own methods, or peek"
+            )
+
+    def lease_of_open_turn(self, owner: str, id: str) -> str | None:
+        actor = self.actors.get((owner, id))
+        turn = actor.open_turn() if actor else None
+        return turn.lease_id if turn else None
 
     async def _check_room(self, actor: Actor) -> None:
         size = self.shared.settings.mailbox_size
@@ -107,25 +123,32 @@ class Roster:
             self._cache.take(owner, id)
             raise
 
-    async def stop(self, owner: str, id: str) -> bool:
+    async def stop(self, owner: str, id: str, lease_id: str | None) -> bool:
         """Stop the running turn in whichever worker, and wait a little for it to end."""
         actor = self.actors.get((owner, id))
         turn = actor.turn if actor else None
+        if turn is not None and lease_id not in (None, turn.lease_id):
+            turn = None
         own_turn = turn is not None and turn.task is self.shared.runtime.current_task()
-        stopped, holder = self._stop_here(owner, id), ""
+        stopped, holder = turn is not None and self._stop_here(owner, id), ""
         if not stopped:
-            stopped, holder = await self.shared.worker.stop(owner, id)
+            stopped, holder = await self.shared.worker.stop(owner, id, only=lease_id)
         if own_turn:
             return stopped
-        try:
-            with anyio.move_on_after(_STOP_SECONDS):
-                if holder:
-                    await self.shared.worker.until_gone(id, holder)
-                elif actor and turn and turn.phase == "interrupted":
-                    await (actor.watch_lease() or anyio.lowlevel.checkpoint())
-        except (StoreError, SupervisorClosed):
-            pass  # it has been stopped all the same
+        if holder:
+            # It has been stopped, whatever happens now.
+            with anyio.move_on_after(_STOP_SECONDS), suppress(StoreError, SupervisorClosed):
+                await self.shared.worker.until_gone(id, holder)
+        elif turn is not None and turn.phase == "interrupted":
+            await self.until_ended(owner, id, turn)
         return stopped
+
+    async def until_ended(self, owner: str, id: str, turn: TurnState) -> None:
+        """Wait a little for the actor to store what it may, and to give up the turn's lease."""
+        actor = self.actors.get((owner, id))
+        if released := actor and actor.watch_lease(turn.ticket):
+            with anyio.move_on_after(_STOP_SECONDS):
+                await released
 
     def _stop_here(self, owner: str, id: str) -> bool:
         actor = self.actors.get((owner, id))

@@ -3,20 +3,23 @@
 It is a class rather than a generator, and holds no cancel scope, so any task may exit it.
 """
 
+from collections.abc import Callable
 from types import TracebackType
 
-from actors._engine.lifespan import Lifespan
+from actors._engine.conversations.roster import Roster
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn
 from actors._engine.turns.waits import caused_by
 
 
 class TurnScope:
-    __slots__ = ("_id", "_lifespan", "_owner", "_state", "_turn", "_used")
+    __slots__ = ("_id", "_owner", "_roster", "_state", "_turn", "_used")
     _turn: Turn
 
-    def __init__(self, lifespan: Lifespan, owner: object, id: object, state: TurnState) -> None:
-        self._lifespan = lifespan
+    def __init__(
+        self, roster: Callable[[], Roster], owner: object, id: object, state: TurnState
+    ) -> None:
+        self._roster = roster  # raises if no request may begin
         self._owner, self._id = owner, id
         self._state = state
         self._used = False
@@ -24,7 +27,7 @@ class TurnScope:
     async def __aenter__(self) -> Turn:
         if self._used:
             raise RuntimeError("a turn can be entered only once; call turn() again")
-        roster, state = self._lifespan.engine().roster, self._state
+        roster, state = self._roster(), self._state
         self._used, state.task = True, roster.shared.runtime.current_task()
         self._turn = Turn(await roster.ask(self._owner, self._id, state), state)
         state.check_not_revoked()

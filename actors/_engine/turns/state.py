@@ -37,6 +37,7 @@ from actors._history.log.entries import POSITION, Entry
 from actors._history.log.spans import covers
 from actors._history.log.state import Change
 from actors._history.message import Message
+from actors._leases.tickets import Ticket
 from actors._runtime import Waiter
 
 T = TypeVar("T")
@@ -56,6 +57,7 @@ class TurnState(Request):
     phase: Phase = "waiting"
     task: object = None  # the one that entered it
     draft: Draft = field(init=False)  # from the grant on
+    ticket: str = ""  # of its lease
     started: int = 0  # when that was, in monotonic time
 
     revocation: ActorsError | None = None
@@ -65,6 +67,7 @@ class TurnState(Request):
     has_committed: bool = False
     saved: tuple[Entry, ...] = ()
     savers: tuple[Waiter, ...] = ()  # callers of `save` whom the actor has yet to serve
+    on_save: Callable[[], None] | None = None
     _edits_while_saving: list[Edit] | None = None
 
     streams: tuple[Stream[Any], ...] = ()
@@ -75,8 +78,8 @@ class TurnState(Request):
 
     # The transitions.
 
-    def grant(self, draft: Draft, now: int) -> None:
-        self.phase, self.draft, self.started = "open", draft, now
+    def grant(self, draft: Draft, ticket: str, now: int) -> None:
+        self.phase, self.draft, self.ticket, self.started = "open", draft, ticket, now
 
     def finish(self) -> None:
         """The body ended normally. Raises, and stays OPEN, if its streamed text is not valid."""
@@ -97,7 +100,7 @@ class TurnState(Request):
             self.waits.cut_short()
 
     def end(self) -> None:
-        self.phase, self.snapshot, self.task = "ended", None, None
+        self.phase, self.snapshot, self.task, self.on_save = "ended", None, None, None
 
     # For the actor.
 
@@ -119,6 +122,8 @@ class TurnState(Request):
             self.draft = saving.after(change, self.draft)
             for edit, arguments in edits:
                 edit(self.draft, *arguments)
+            if self.on_save is not None:
+                self.on_save()
 
     def committed(self, draft: Draft, change: Change) -> None:
         """Its last commit. What is read from the turn afterwards has ids, and is not evicted."""
@@ -132,6 +137,10 @@ class TurnState(Request):
         self.has_committed = True
 
     # For the body.
+
+    @property
+    def lease_id(self) -> str:
+        return Ticket.parse(self.ticket).id
 
     def check_not_revoked(self) -> None:
         if self.revocation is not None:

@@ -80,7 +80,7 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
         base.generation + (draft.reshaped or draft.outline is not base.outline),
         base.receipts,
     )
-    return Change(state, inserted, erased, said, unevicted, edit)
+    return Change(state, inserted, erased, draft.cleared, said, unevicted, edit)
 
 
 def _only_adds_dialogue(draft: Draft) -> bool:

@@ -40,6 +40,7 @@ class Change:
     state: State
     inserted: Sequence[Entry]
     erased: Spans
+    cleared: bool
     said: Sequence[Entry]  # the messages that it adds, even any that the window evicts at once
     unevicted: Remembered  # the window before it was cut to size
     metadata_edit: tuple[str | None, str | None] | None  # the turn's snapshot, and its result

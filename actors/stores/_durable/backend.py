@@ -21,8 +21,12 @@ from actors.stores._protocol import (
     Listing,
     LogRead,
     New,
+    Notice,
+    Publication,
     Purged,
     Refusal,
+    ReplyRead,
+    ReplyRecord,
     Step,
     Subject,
     Write,
@@ -56,6 +60,11 @@ async def _one_by_one(calls: list[Callable[[], Awaitable[Any]]]) -> list[object]
     return [await call() for call in calls]
 
 
+async def _all_at_once(call: Callable[[Any], Awaitable[None]], items: list[Any]) -> list[None]:
+    await call(items)
+    return [None] * len(items)
+
+
 class _Durable:
     def __init__(self, database: Database, codec: Codec) -> None:
         self._database = database
@@ -69,9 +78,13 @@ class _Durable:
         self._annotations = Batcher(runtime, _one_by_one, most=1)
         self._removals = Batcher(runtime, _one_by_one, most=1)
         self._heartbeats = Batcher(runtime, _one_by_one, most=1)
+        self._publications = Batcher(runtime, partial(_all_at_once, database.publish))
+        self._reply_reads = Batcher(runtime, database.read_replies)
+        self._asks = Batcher(runtime, partial(_all_at_once, database.ask_for))
         self.lanes: list[Batcher[Any]] = [
             *(self._steps, self._looks, self._creates, self._queries),
             *(self._annotations, self._removals, self._heartbeats),
+            *(self._publications, self._reply_reads, self._asks),
         ]
 
     async def exchange(self, step: Step) -> Found | None:
@@ -89,7 +102,7 @@ class _Durable:
     def rest(self, id: str) -> None:
         """Nothing is kept here for an idle conversation."""
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
         return list(await self._heartbeats.submit(partial(self._database.heartbeat, worker, lease)))
 
     async def depart(self, worker: str) -> None:
@@ -131,6 +144,17 @@ class _Durable:
         sealed = self._codec.seal_metadata(subject.id, subject.position, metadata)
         write = partial(self._database.write_metadata, subject, version, sealed)
         return bool(await self._annotations.submit(write))
+
+    async def publish(self, publication: Publication) -> None:
+        sealed = self._codec.seal_publication(publication)
+        await self._publications.submit(sealed, len(sealed.events))
+
+    async def read_reply(self, read: ReplyRead) -> ReplyRecord | None:
+        found = await self._reply_reads.submit(read)
+        return None if found is None else self._codec.open_reply(read.conversation_id, found)
+
+    async def ask_for(self, conversation_id: str, reply_id: str) -> None:
+        await self._asks.submit(Notice(conversation_id, reply_id))
 
 
 def _size(write: Write) -> int:

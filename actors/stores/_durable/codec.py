@@ -11,7 +11,15 @@ from actors._history.message import decode
 from actors.stores._deltas import DAMAGED
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.database import AnnotationRow, MessageRow
-from actors.stores._protocol import Annotation, Record, Stored, Subject, Write
+from actors.stores._protocol import (
+    Annotation,
+    Publication,
+    Record,
+    ReplyRecord,
+    Stored,
+    Subject,
+    Write,
+)
 
 _PLAIN_KINDS = {"user": "u", "assistant": "a", "system": PINNED}
 
@@ -23,8 +31,19 @@ class Codec:
     def seal_write(self, id: str, write: Write) -> Write:
         rows = [self._row(id, entry) for entry in write.inserted]
         metadata = write.metadata and self.seal_metadata(id, None, write.metadata)
-        head, updated, expiry, erased, _, reshaped, outline, _, version = write
-        return Write(head, updated, expiry, [*erased], rows, reshaped, outline, metadata, version)
+        head, updated, expiry, erased, _, reshaped, cleared, outline, _, version = write
+        return Write(
+            head, updated, expiry, [*erased], rows, reshaped, cleared, outline, metadata, version
+        )
+
+    def seal_publication(self, news: Publication) -> Publication:
+        id, seal = news.conversation_id, self._cipher.seal
+        events = news.events and seal(news.events, id, f"{news.id}/{news.total}")
+        return news._replace(progress=seal(news.progress, id, news.id), events=events)
+
+    def open_reply(self, id: str, reply: ReplyRecord) -> ReplyRecord:
+        events = [(n, self._json(id, f"{reply.id}/{n}", array)) for n, array in reply.events]
+        return reply._replace(progress=self._json(id, reply.id, reply.progress), events=events)
 
     def open_stored(self, id: str, stored: Stored) -> Stored:
         metadata = self.open_metadata(id, None, stored.metadata)
@@ -47,10 +66,13 @@ class Codec:
         return text and self._cipher.seal(text, id, _place_of_metadata(position))
 
     def open_metadata(self, id: str, position: int | None, value: bytes) -> bytes:
+        return self._json(id, _place_of_metadata(position), value)
+
+    def _json(self, id: str, place: str, value: bytes) -> bytes:
         if not value:
             return value
         with suppress(ValueError):
-            text = self._cipher.open(value, id, _place_of_metadata(position))
+            text = self._cipher.open(value, id, place)
             json.loads(text.decode())  # here, where the error that would quote it can be dropped
             return text
         raise StoreError(DAMAGED)

@@ -12,8 +12,12 @@ from actors.stores._protocol import (
     Locked,
     LogRead,
     New,
+    Notice,
+    Publication,
     Purged,
     Refusal,
+    ReplyRead,
+    ReplyRecord,
     Step,
     Subject,
 )
@@ -64,7 +68,7 @@ class Database(Protocol):
     async def look(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
         """As `exchange`, for steps that change nothing."""
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]: ...
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]: ...
 
     async def depart(self, worker: str) -> None: ...
 
@@ -85,3 +89,10 @@ class Database(Protocol):
 
     async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
         """Raises `Locked` rather than wait for the row."""
+
+    async def publish(self, publications: list[Publication]) -> None:
+        """In order."""
+
+    async def read_replies(self, reads: list[ReplyRead]) -> Sequence[ReplyRecord | None]: ...
+
+    async def ask_for(self, notices: list[Notice]) -> None: ...

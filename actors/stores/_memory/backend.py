@@ -7,6 +7,7 @@ from itertools import count
 from actors._durations import NEVER, SECOND
 from actors._history.log.entries import ALIAS, METADATA, with_metadata
 from actors.stores._memory.conversation import Conversation, packed, unpacked
+from actors.stores._memory.replies import ReplyShelf
 from actors.stores._protocol import (
     PURGE_CHUNK,
     Annotation,
@@ -16,12 +17,16 @@ from actors.stores._protocol import (
     Listing,
     LogRead,
     New,
+    Notice,
+    Publication,
     Purged,
     Refusal,
+    ReplyRead,
+    ReplyRecord,
     Step,
     Subject,
 )
-from actors.stores._steps import first_in_the_way, is_stale, take, worker_of
+from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, take, worker_of
 
 
 class Memory:
@@ -33,7 +38,8 @@ class Memory:
         self._spared: list[tuple[int, str]] = []  # due, but with a turn running
         self._recency = count(1)
         self._workers: dict[str, Callable[[], None]] = {}  # the live ones, and how to wake each
-        self._notices: dict[str, list[str]] = {}
+        self._notices: dict[str, list[Notice]] = {}
+        self._replies = ReplyShelf()
 
     async def exchange(self, step: Step) -> Found | None:
         row = self._find(step.owner, step.id, step.now)
@@ -49,6 +55,8 @@ class Memory:
             if step.write.expiry < row.expiry:
                 heapq.heappush(self._expiries, (step.write.expiry, step.id))
             row.apply(step.write, next(self._recency))
+            if step.write.cleared:
+                self._replies.erase(step.id, spare=lease_id_of(step.expect or ""))
         elif step.known is not None and is_stale(step.known, row):
             stored = row.load(step.known)
         alive = swapped or self._alive(first_in_the_way(row))
@@ -62,7 +70,7 @@ class Memory:
     def arrive(self, worker: str, on_news: Callable[[], None]) -> None:
         self._workers[worker] = on_news
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
         return self._notices.pop(worker, ())
 
     async def depart(self, worker: str) -> None:
@@ -103,6 +111,7 @@ class Memory:
         return available
 
     async def purge(self, now: int) -> Purged:
+        self._replies.purge(now, self._alive)
         heap, ids = self._expiries, []
         while self._spared:
             heapq.heappush(heap, self._spared.pop())
@@ -181,6 +190,17 @@ class Memory:
             self._conversations[subject.id] = packed(row)
         return True
 
+    async def publish(self, publication: Publication) -> None:
+        if publication.conversation_id in self._conversations:
+            self._replies.publish(publication)
+
+    async def read_reply(self, read: ReplyRead) -> ReplyRecord | None:
+        row = self._find(read.owner, read.conversation_id, read.now)
+        return None if row is None else self._replies.read(read, row.holder, self._alive)
+
+    async def ask_for(self, conversation_id: str, reply_id: str) -> None:
+        self._notify(reply_id, conversation_id, reply_id)
+
     def _find(self, owner: bytes | None, id: str, now: int) -> Conversation | None:
         row = self._conversations.get(id)
         if isinstance(row, bytes):
@@ -195,9 +215,9 @@ class Memory:
     def _alive(self, holder: str) -> bool:
         return worker_of(holder) in self._workers
 
-    def _notify(self, holder: str, id: str) -> None:
+    def _notify(self, holder: str, id: str, reply_id: str | None = None) -> None:
         if wake := self._workers.get(worker_of(holder)):
-            self._notices.setdefault(worker_of(holder), []).append(id)
+            self._notices.setdefault(worker_of(holder), []).append(Notice(id, reply_id))
             wake()
 
     def _owned_by(self, owner: bytes) -> set[str] | tuple[str, ...]:
@@ -213,3 +233,4 @@ class Memory:
         if row.name is not None:
             del self._named[row.owner, row.name]
         self._notify(row.holder, id)
+        self._replies.erase(id)

@@ -13,6 +13,7 @@ from actors.stores._postgres import schema
 from actors.stores._postgres.address import Address
 from actors.stores._postgres.connections import Connections
 from actors.stores._protocol import (
+    KEPT_FOR,
     PURGE_CHUNK,
     Excerpt,
     Found,
@@ -22,14 +23,19 @@ from actors.stores._protocol import (
     Locked,
     LogRead,
     New,
+    Notice,
+    Publication,
     Purged,
     Refusal,
+    ReplyRead,
+    ReplyRecord,
     Step,
     Stored,
     Subject,
 )
 
 _MIGRATION_SECONDS = 600
+_REPLIES_PURGED = 5000  # at once
 
 _EXCHANGE = "SELECT * FROM actors_exchange($1)"
 _IN_TIME = "actors_in_time($1, expiry, deadline, holder)"
@@ -39,7 +45,7 @@ WITH beat AS (
     INSERT INTO actors_workers VALUES ($1, actors_clock() + least($2, {NEVER // 2}))
     ON CONFLICT (id) DO UPDATE SET until = excluded.until
 )
-DELETE FROM actors_notices WHERE worker = $1 RETURNING conversation::text
+DELETE FROM actors_notices WHERE worker = $1 RETURNING conversation::text, reply
 """
 _PURGE = f"""
 WITH dead AS (
@@ -48,6 +54,16 @@ WITH dead AS (
     ))
 ), unread AS (
     DELETE FROM actors_notices WHERE worker NOT IN (SELECT id FROM actors_workers)
+), orphaned AS (
+    UPDATE actors_replies SET until = $1::bigint + {KEPT_FOR} WHERE (conversation, id) IN (
+        SELECT conversation, id FROM actors_replies WHERE until IS NULL AND NOT actors_alive(id)
+        FOR UPDATE SKIP LOCKED
+    )
+), over AS (
+    DELETE FROM actors_replies WHERE (conversation, id) IN (
+        SELECT conversation, id FROM actors_replies WHERE until <= $1
+        ORDER BY until LIMIT {_REPLIES_PURGED} FOR UPDATE SKIP LOCKED
+    ) RETURNING id
 ), purged AS (
     DELETE FROM actors_conversations WHERE id = ANY (ARRAY(
         SELECT id FROM actors_conversations WHERE expiry <= $1 AND NOT {_IN_TIME}
@@ -58,7 +74,8 @@ SELECT ARRAY(SELECT id::text FROM purged), (
     SELECT expiry FROM actors_conversations
     WHERE id NOT IN (SELECT id FROM purged) AND (expiry > $1 OR NOT {_IN_TIME})
     ORDER BY expiry LIMIT 1
-), EXISTS (SELECT FROM actors_conversations WHERE expiry <= $1 AND {_IN_TIME})
+), EXISTS (SELECT FROM actors_conversations WHERE expiry <= $1 AND {_IN_TIME}),
+(SELECT count(*) = {_REPLIES_PURGED} FROM over)
 """
 _LIST = f"""
 SELECT id::text, name, created, updated, expiry, recency,
@@ -109,8 +126,8 @@ class Postgres:
     async def look(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
         return [_found(*row) for row in await self._fetch(_EXCHANGE, steps)]
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
-        return [id for (id,) in await self._beats.fetch(_HEARTBEAT, worker, lease)]
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
+        return [Notice(*row) for row in await self._beats.fetch(_HEARTBEAT, worker, lease)]
 
     async def depart(self, worker: str) -> None:
         await self._beats.fetch("DELETE FROM actors_workers WHERE id = $1", worker)
@@ -127,10 +144,12 @@ class Postgres:
 
     async def purge(self, now: int) -> Purged:
         for _ in range(10):
-            [(ids, soonest, spared)] = await self._fetch(_PURGE, now, PURGE_CHUNK, writes=True)
+            [(ids, soonest, spared, more)] = await self._fetch(
+                _PURGE, now, PURGE_CHUNK, writes=True
+            )
             soonest = min(NEVER if soonest is None else soonest, now + SECOND if spared else NEVER)
-            if ids or soonest > now:
-                return Purged(ids, max(soonest, now))
+            if ids or more or soonest > now:
+                return Purged(ids, now if more else max(soonest, now))
             await anyio.sleep(0.02)  # what is due is locked, most likely by another worker's purge
         return Purged([], now + 1)
 
@@ -166,6 +185,23 @@ class Postgres:
         if written is None:
             raise Locked(*LOCKED.args)
         return bool(written)
+
+    async def publish(self, publications: list[Publication]) -> None:
+        await self._fetch("SELECT actors_publish($1)", publications, writes=True)
+
+    async def read_replies(self, reads: list[ReplyRead]) -> Sequence[ReplyRecord | None]:
+        found: list[ReplyRecord | None] = [None] * len(reads)
+        rows = await self._fetch("SELECT * FROM actors_read_replies($1)", reads)
+        for place, id, *rest in rows:
+            found[place - 1] = ReplyRecord("") if id is None else ReplyRecord(id, *rest)
+        return found
+
+    async def ask_for(self, notices: list[Notice]) -> None:
+        sql = """
+            INSERT INTO actors_notices (worker, conversation, reply)
+            SELECT split_part(reply, '.', 1), * FROM unnest($1::uuid[], $2::text[]) n (id, reply)
+        """
+        await self._fetch(sql, *map(list, zip(*notices, strict=True)), writes=True)
 
 
 def _found(

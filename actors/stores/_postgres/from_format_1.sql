@@ -83,7 +83,8 @@ BEGIN
         WHERE oid = 'actors_conversations'::regclass
     LOOP
         EXECUTE format(
-            'GRANT %s ON actors_outlines, actors_workers, actors_notices TO %s',
+            'GRANT %s ON actors_outlines, actors_workers, actors_notices, actors_replies,
+                actors_events TO %s',
             given.privilege_type, given.role
         );
     END LOOP;

@@ -55,5 +55,28 @@ CREATE TABLE actors_notices (
     worker text NOT NULL,
     id uuid NOT NULL DEFAULT gen_random_uuid(),
     conversation uuid NOT NULL,
+    reply text,
     PRIMARY KEY (worker, id)
+);
+
+CREATE TABLE actors_replies (
+    conversation uuid NOT NULL,
+    until bigint,
+    total bigint NOT NULL DEFAULT 0,
+    ended boolean NOT NULL DEFAULT false,
+    id text NOT NULL,
+    parent_id text,
+    key text,
+    progress bytea NOT NULL,
+    PRIMARY KEY (conversation, id)
+);
+CREATE INDEX ON actors_replies (until);
+
+CREATE TABLE actors_events (
+    conversation uuid NOT NULL,
+    total bigint NOT NULL,
+    reply text NOT NULL,
+    body bytea NOT NULL,
+    PRIMARY KEY (conversation, reply, total),
+    FOREIGN KEY (conversation, reply) REFERENCES actors_replies ON DELETE CASCADE
 );

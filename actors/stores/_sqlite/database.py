@@ -20,15 +20,20 @@ from actors.stores._protocol import (
     Listing,
     LogRead,
     New,
+    Notice,
+    Publication,
     Purged,
     Refusal,
+    ReplyRead,
+    ReplyRecord,
     Step,
     Subject,
     Write,
 )
-from actors.stores._sqlite import bulk, guard, reading, schema
+from actors.stores._sqlite import bulk, guard, reading, replies, schema
 from actors.stores._sqlite.connection import Connection
 from actors.stores._sqlite.exchange import exchange, save
+from actors.stores._steps import worker_of
 
 _MIGRATION_SECONDS = 600  # how long to wait for another worker's
 
@@ -77,12 +82,12 @@ class SQLite:
     async def look(self, steps: list[Step]) -> Sequence[Found | None]:
         return await self._reader.run("read", lambda db: exchange(db, steps))
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[str]:
-        def work(db: sqlite3.Connection) -> list[str]:
+    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
+        def work(db: sqlite3.Connection) -> list[Notice]:
             until = min(time.time_ns() + lease, NEVER)
             db.execute("REPLACE INTO workers VALUES (?, ?)", (worker, until))
-            sql = "DELETE FROM notices WHERE worker = ? RETURNING conversation"
-            return [_text(id) for (id,) in db.execute(sql, [worker])]
+            sql = "DELETE FROM notices WHERE worker = ? RETURNING conversation, reply"
+            return [Notice(_text(id), reply) for id, reply in db.execute(sql, [worker])]
 
         return await self._writer.run("lease", work)
 
@@ -155,6 +160,18 @@ class SQLite:
         values = subject._asdict() | {"version": version, "metadata": metadata}
         return await self._writer.run("write", lambda db: _write_metadata(db, values))
 
+    async def publish(self, publications: list[Publication]) -> None:
+        # Not flushed, since a power cut ends the readers too.
+        await self._writer.run("lease", lambda db: replies.publish(db, publications))
+
+    async def read_replies(self, reads: list[ReplyRead]) -> Sequence[ReplyRecord | None]:
+        return await self._reader.run("read", lambda db: replies.read(db, reads))
+
+    async def ask_for(self, notices: list[Notice]) -> None:
+        rows = [(worker_of(reply or ""), bulk.key(id), reply) for id, reply in notices]
+        sql = "INSERT INTO notices SELECT * FROM {rows}"
+        await self._writer.run("lease", lambda db: bulk.execute(db, sql, rows))
+
 
 def _all(db: sqlite3.Connection, sql: str, id: str | None = None, **values: Any) -> list[Any]:
     given = {"id": id and bulk.key(id), "clock": time.time_ns()}
@@ -209,7 +226,7 @@ def _purge(db: sqlite3.Connection, now: int) -> Purged:
         ) RETURNING id
     """
     ids = [_text(id) for (id,) in _all(db, sql, now=now, most=PURGE_CHUNK)]
-    if len(ids) == PURGE_CHUNK:
+    if replies.purge(db, now) or len(ids) == PURGE_CHUNK:
         return Purged(ids, now)
     [(soonest,)] = _all(db, "SELECT min(expiry) FROM conversations")
     soonest = NEVER if soonest is None else soonest

@@ -7,7 +7,7 @@ from sqlite3 import Connection
 
 from actors.stores._protocol import Found, Known, Step, Write
 from actors.stores._sqlite import bulk, reading
-from actors.stores._steps import first_in_the_way, is_stale, take, worker_of
+from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, take, worker_of
 
 _LOAD = """
 SELECT json_group_array(json_array(
@@ -84,6 +84,9 @@ def exchange(db: Connection, steps: list[Step]) -> list[Found | None]:
         swapped = take(step, row)
         row.moved |= before != (row.holder, row.waiting)
         if swapped and (write := step.write) is not None:
+            if write.cleared:
+                sql = "DELETE FROM replies WHERE conversation = ? AND id <> ?"
+                db.execute(sql, (row.key, lease_id_of(step.expect or "")))
             row.write, row.expiry = write, write.expiry
             row.version, row.receipts = write.head.version, write.head.receipts
         elif step.known is not None and is_stale(step.known, row):
@@ -94,7 +97,7 @@ def exchange(db: Connection, steps: list[Step]) -> list[Found | None]:
     leases = [_lease(row) for row in rows.values() if row.moved and row.write is None]
     bulk.execute(db, _SAVE_LEASES, leases)
     save(db, [(_lease(row), row.write) for row in rows.values() if row.write is not None])
-    bulk.execute(db, "INSERT INTO notices SELECT * FROM {rows}", notices)
+    bulk.execute(db, "INSERT INTO notices SELECT *, NULL FROM {rows}", notices)
     for index, stored in zip(reads, reading.states(db, list(reads.values())), strict=True):
         results[index] = (found := results[index]) and found._replace(stored=stored)
     return results

@@ -45,12 +45,38 @@ CREATE INDEX messages_by_alias ON messages (conversation, alias) WHERE alias IS 
 CREATE TABLE outlines (conversation BLOB PRIMARY KEY, outline TEXT NOT NULL) STRICT;
 
 CREATE TABLE workers (id TEXT PRIMARY KEY, until INTEGER NOT NULL) STRICT, WITHOUT ROWID;
-CREATE TABLE notices (worker TEXT NOT NULL, conversation BLOB NOT NULL) STRICT;
+CREATE TABLE notices (worker TEXT NOT NULL, conversation BLOB NOT NULL, reply TEXT) STRICT;
+
+CREATE TABLE replies (
+    conversation BLOB NOT NULL,
+    id TEXT NOT NULL,
+    parent_id TEXT,
+    key TEXT,
+    ended INTEGER NOT NULL DEFAULT 0,
+    until INTEGER,
+    total INTEGER NOT NULL DEFAULT 0,
+    progress BLOB NOT NULL,
+    UNIQUE (conversation, id)
+) STRICT;
+CREATE INDEX replies_by_end ON replies (until);
+
+CREATE TABLE events (
+    conversation BLOB NOT NULL,
+    reply TEXT NOT NULL,
+    total INTEGER NOT NULL,
+    body BLOB NOT NULL,
+    UNIQUE (conversation, reply, total)
+) STRICT;
+
+CREATE TRIGGER reply_deleted AFTER DELETE ON replies BEGIN
+    DELETE FROM events WHERE conversation = old.conversation AND reply = old.id;
+END;
 
 CREATE TRIGGER conversation_deleted AFTER DELETE ON conversations BEGIN
     DELETE FROM messages WHERE conversation = old.id;
     DELETE FROM outlines WHERE conversation = old.id;
-    INSERT INTO notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id
+    DELETE FROM replies WHERE conversation = old.id;
+    INSERT INTO notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id, NULL
         WHERE old.holder <> '';
     UPDATE counters SET conversations = conversations - 1;
 END;

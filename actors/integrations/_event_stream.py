@@ -1,0 +1,114 @@
+"""A response that streams events until it is done, the client leaves or the server exits.
+
+Starlette's own sends its headers too early, and sse-starlette's logs every chunk.
+"""
+
+import signal
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+
+import anyio
+
+from actors import SupervisorClosed
+from actors._seam import Interrupt, needs_extra, new_interrupt
+
+with needs_extra("starlette"):
+    from starlette.responses import Response
+    from starlette.types import Receive, Send
+
+_EXIT_POLL_SECONDS = 0.25
+_LAST_SEND_SECONDS = 1  # once the server is exiting, for a client that has stopped reading
+
+
+class EventStream(Response, ABC):
+    media_type = "text/event-stream"
+
+    def __init__(self, headers: Mapping[str, str] | None, ping_seconds: float) -> None:
+        self.status_code = 200
+        self.background = None
+        self.init_headers(headers)
+        self.headers.setdefault("cache-control", "no-store")
+        self.headers.setdefault("x-accel-buffering", "no")
+        self._ping_seconds = ping_seconds
+        self._started = self._streamed = self._disconnected = False
+
+    @abstractmethod
+    async def _stream(self, send: Send) -> None:
+        """Call `_start`, and send all but the last event."""
+
+    @abstractmethod
+    def _last_event(self, failure: Exception | None) -> str:
+        """`failure` is what `_stream` raised, or `_cut_short()`."""
+
+    def _cut_short(self) -> Exception:
+        return SupervisorClosed()
+
+    async def _serve(self, receive: Receive, send: Send, grace: float) -> Exception | None:
+        """Return what went wrong. If that was before `_start`, nothing has been sent."""
+        streaming, pinging, closing = new_interrupt(), anyio.CancelScope(), anyio.CancelScope()
+        async with anyio.create_task_group() as watchers:
+            watchers.start_soon(self._watch_client, receive, streaming, closing)
+            watchers.start_soon(self._watch_server, grace, streaming, closing)
+            watchers.start_soon(self._ping, send, pinging)
+            failure = await self._attempt(send, streaming)
+            self._streamed = True
+            pinging.cancel()
+            if self._started and not self._disconnected:
+                with closing:
+                    await self._send(send, self._last_event(failure), more=False)
+            watchers.cancel_scope.cancel()
+        if self._started and self.background is not None:
+            await self.background()
+        return failure
+
+    async def _attempt(self, send: Send, streaming: Interrupt) -> Exception | None:
+        try:
+            with streaming:
+                await self._stream(send)
+                return None
+        except Exception as error:
+            return error
+        return self._cut_short()
+
+    async def _start(self, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        self._started = True
+
+    async def _send(self, send: Send, events: str | bytes, more: bool = True) -> None:
+        body = events.encode() if isinstance(events, str) else events
+        with suppress(OSError):  # some servers' word for a disconnect: see `_watch_client`
+            await send({"type": "http.response.body", "body": body, "more_body": more})
+
+    async def _watch_client(self, receive: Receive, *blocks: Interrupt) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self._disconnected = True
+        for block in blocks:
+            block.cancel()
+
+    async def _watch_server(self, grace: float, streaming: Interrupt, closing: Interrupt) -> None:
+        """uvicorn ends the lifespan only after the last response, so the grace must start here."""
+        # Its signal handler is a method of its server, and ASGI offers no other way to hear of it.
+        server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+        while not getattr(server, "should_exit", False):
+            await anyio.sleep(_EXIT_POLL_SECONDS)
+        await anyio.sleep(grace)
+        streaming.cancel()
+        while not self._streamed:  # its clean-up may take a while, and must not cost the last event
+            await anyio.sleep(_EXIT_POLL_SECONDS)
+        await anyio.sleep(_LAST_SEND_SECONDS)
+        closing.cancel()
+
+    async def _ping(self, send: Send, pinging: anyio.CancelScope) -> None:
+        with pinging:
+            while True:
+                await anyio.sleep(self._ping_seconds)
+                if self._started:
+                    await self._send(send, ": ping\n\n")
+
+
+def event(name: str | None, json: str, id: str | None = None) -> str:
+    """`json` must be ASCII, so that no text in it can end a line or start a field."""
+    head = f"event: {name}\n" if name else ""
+    return f"id: {id}\n{head}data: {json}\n\n" if id else f"{head}data: {json}\n\n"
