@@ -7,7 +7,7 @@ from functools import partial
 from multiprocessing import get_context
 from typing import NamedTuple
 
-from bench import growth, load, replay
+from bench import growth, load, replay, replies
 from bench.contenders import Contender
 from bench.load import Figures
 
@@ -20,6 +20,7 @@ TITLES = {
     "idle": "Idle conversations, which then all expire",
     "expiry": "Expiry under full load",
     "workers": "Worker processes",
+    "replies": "Replies at 20 chunks a second, some followed from another process",
     "replay": "Replayed transcripts",
 }
 
@@ -66,6 +67,11 @@ def jobs(
     for one in (one for one in engines if one.storage == "PostgreSQL"):
         for count in 1, 2:
             yield Job("workers", f"{count}", one, partial(load.workers, one, count, seconds))
+    streams = min(1000, largest)
+    for one in (one for one in engines if one.storage != "memory"):
+        for followed in 0, max(1, streams // 10):
+            run = partial(replies.streaming, one, streams, followed, 3 * seconds)
+            yield Job("replies", f"{followed} of {streams:,}", one, run)
     for one in engines if recordings else ():
         for keep in 1.0, 0.5:
             yield Job("replay", f"keep={keep}", one, partial(replay.replay, one, recordings, keep))

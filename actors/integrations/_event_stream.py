@@ -46,14 +46,13 @@ class EventStream(Response, ABC):
 
     async def _serve(self, receive: Receive, send: Send, grace: float) -> Exception | None:
         """Return what went wrong. If that was before `_start`, nothing has been sent."""
-        streaming, pinging, closing = new_interrupt(), anyio.CancelScope(), anyio.CancelScope()
+        streaming, closing = new_interrupt(), anyio.CancelScope()
         async with anyio.create_task_group() as watchers:
             watchers.start_soon(self._watch_client, receive, streaming, closing)
             watchers.start_soon(self._watch_server, grace, streaming, closing)
-            watchers.start_soon(self._ping, send, pinging)
+            watchers.start_soon(self._ping, send)
             failure = await self._attempt(send, streaming)
             self._streamed = True
-            pinging.cancel()
             if self._started and not self._disconnected:
                 with closing:
                     await self._send(send, self._last_event(failure), more=False)
@@ -100,12 +99,11 @@ class EventStream(Response, ABC):
         await anyio.sleep(_LAST_SEND_SECONDS)
         closing.cancel()
 
-    async def _ping(self, send: Send, pinging: anyio.CancelScope) -> None:
-        with pinging:
-            while True:
-                await anyio.sleep(self._ping_seconds)
-                if self._started:
-                    await self._send(send, ": ping\n\n")
+    async def _ping(self, send: Send) -> None:
+        while True:
+            await anyio.sleep(self._ping_seconds)
+            if self._started and not self._streamed:
+                await self._send(send, ": ping\n\n")
 
 
 def event(name: str | None, json: str, id: str | None = None) -> str:

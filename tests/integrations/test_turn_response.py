@@ -1,12 +1,15 @@
 """Orderings that a socket cannot force, driven through ASGI on every event loop."""
 
+from datetime import UTC, datetime
+
 import anyio
+import pydantic
 from sse_starlette import ServerSentEvent
 from starlette.background import BackgroundTask
 
 from actors.integrations import starlette
 from actors.integrations.starlette import TurnResponse
-from tests.support import A, Call, stalled, texts, until
+from tests.support import A, Call, U, stalled, texts, until
 
 
 class Client:
@@ -76,3 +79,30 @@ async def test_a_silent_model_gets_pings(chats, cid, monkeypatch):
     monkeypatch.setattr(starlette, "_PING_SECONDS", 0.001)
     client = Client()
     assert (await client.fetch(TurnResponse(chats, "ann", cid, reply))).endswith("data: {}\n\n")
+
+
+async def test_a_pydantic_model_is_sent_as_its_own_json(chats, cid):
+    class Own(pydantic.BaseModel):
+        at: datetime
+        hidden: str = pydantic.Field(exclude=True)
+
+    async def reply(turn):
+        yield [Own(at=datetime(2020, 1, 1, tzinfo=UTC), hidden="SECRET")]
+
+    body = await Client().fetch(TurnResponse(chats, "ann", cid, reply))
+    assert body.startswith('event: data\ndata: [{"at": "2020-01-01T00:00:00Z"}]\n\nevent: done')
+
+
+async def test_regenerating_after_a_rollback_replaces_only_the_answer_that_it_names(chats, cid):
+    async def failing(turn):
+        turn.add(U("q2"))
+        raise OSError
+        yield
+
+    async def reply(turn):
+        yield "again"
+
+    _, answer = await chats.add("ann", cid, U("q1"), A("a1"))
+    await Client().fetch(TurnResponse(chats, "ann", cid, failing))
+    await Client().fetch(TurnResponse(chats, "ann", cid, reply, instead_of=answer.id))
+    assert texts(await chats.get("ann", cid)) == ["q1", "again"]
