@@ -13,7 +13,10 @@ from actors._engine.settings import DEFAULT
 from actors._engine.supervisor import Supervisor
 from actors._engine.turns.turn import Turn
 from actors._extras import needs_extra
+from actors._history.formats import base
 from actors._history.log.draft import Draft
+from actors._history.log.entries import POSITION, SAID, TIME, Entry, entry_of
+from actors._history.log.remembered import Remembered
 from actors._history.message import Message
 from actors._history.prompt import without_cut_turn
 from actors._history.sdk import as_input
@@ -65,3 +68,35 @@ def shutdown_grace(chats: Supervisor) -> float:
 
 def log_error(chats: Supervisor, event: str, error: BaseException, **fields: object) -> None:
     chats._settings.log.error(event, error, **fields)
+
+
+def numbered(turn: Turn) -> dict[int, Message]:
+    """`turn.messages` by their positions in the log, which unlike ids exist before the commit."""
+    messages, draft = turn.messages, turn._state.draft
+    stored = [entry[POSITION] for entry in draft.window().entries]
+    streamed = range(draft.next_position, draft.next_position + len(messages) - len(stored))
+    return dict(zip([*stored, *streamed], messages, strict=True))
+
+
+def amend(turn: Turn, position: int, message: Message) -> None:
+    """Put `message` in the place of one that is not committed yet, in the transcript too."""
+    turn._state.edit(_amend, position, message)
+
+
+def _amend(draft: Draft, position: int, message: Message) -> None:
+    def amended(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+        return tuple(
+            entry_of(message, position, entry[SAID])
+            if entry[POSITION] == position and entry[TIME] is None
+            else entry
+            for entry in entries
+        )
+
+    draft.added = amended(draft.added)
+    if (kept := amended(draft.kept.entries)) != draft.kept.entries:
+        draft.kept = Remembered.of(kept, draft.kept.counts)
+
+
+# What a repair says, so that a framework's prompt reads like `turn.prompt`.
+EMPTY_QUESTION = base.EMPTY_QUESTION
+INTERRUPTED = base.INTERRUPTED

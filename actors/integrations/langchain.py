@@ -1,56 +1,267 @@
-"""For LangChain, and LangGraph graphs run inside a turn: messages out of it and into it."""
+"""For LangChain, and LangGraph graphs run inside a turn: messages out of it and into it.
+
+A message's identity is its `id`. One that was stored without is known as the object that we handed
+out or were given, on which LangGraph writes an id as soon as it sees it.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from actors import InvalidMessage, Message, Turn, _seam
+from actors.integrations import _reconcile
+from actors.integrations._reconcile import Item, Ledger
 
 with _seam.needs_extra("langchain"):
     from langchain_core import messages as lc
 
 __all__ = ["load_messages", "save_messages"]
 
+Wire = dict[str, Any]
+
 _FIELDS = "langchain"  # the metadata key for a system message's other fields
 _TYPES = {"system": "system", "user": "human", "assistant": "ai"}
+# Values of `additional_kwargs["lc_source"]`, LangChain's mark on what a program wrote.
+_SUMMARY, _STAND_IN = "summarization", "actors_interrupted"
+# Content blocks, in LangChain's own spelling and in those that it passes on from providers.
+_CALL_IDS = {"tool_call": "id", "tool_use": "id", "function_call": "call_id"}
+_SERVER_CALLS = {"server_tool_call", "server_tool_call_chunk", "server_tool_use", "mcp_tool_use"}
+_THINKING = {"reasoning", "thinking", "redacted_thinking"}
 
 
-def load_messages(turn: Turn) -> list[lc.BaseMessage]:
-    """The turn's history as LangChain messages.
+def load_messages(turn: Turn, *, resume: bool = False) -> list[lc.BaseMessage]:
+    """The turn's history as LangChain messages, repaired so that a question can follow it.
 
-    Plain text messages are converted. Raises `InvalidMessage` for one in a provider's form.
+    A call that an earlier turn left unanswered gets a result that says so. With `resume`, the
+    calls at the end stay open instead, for you to answer. Plain text messages are converted.
+    Raises `InvalidMessage` for one in a provider's form.
     """
-    history = _seam.history(turn)
+    ledger, history = _reconcile.ledger_of(turn, _FIELDS), _reconcile.history(turn)
+    messages = dict(zip(history, _parse(history.values()), strict=True))
+    answers = [position for position, m in history.items() if m.role == "assistant"]
+    may_go_on = bool(answers) and (resume or answers[-1] in ledger.saved)
+    repaired = _repaired(list(messages.values()), leave_end_open=may_go_on)
+
+    passed_on = {id(message) for message in repaired}
+    loaded = {position: m for position, m in messages.items() if id(m) in passed_on}
+    ledger.note_load(turn, loaded)
+    for position, message in loaded.items():
+        ledger.gists[position] = _gist(_dump(message))
+        ledger.note_source(position, message)
+    return repaired
+
+
+def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bool = False) -> None:
+    """Store a run's whole list, or only its new messages. It may be called after every step.
+
+    What is new enters the transcript, a summary is only remembered, and what a whole list has
+    dropped is forgotten. With `replace`, only these are remembered, whatever the list looks like.
+    Raises `InvalidMessage`, and changes nothing, if one holds something that is not JSON.
+    """
+    ledger, messages = _reconcile.ledger_of(turn, _FIELDS), list(messages)
+    for message in messages:
+        if not isinstance(message, lc.BaseMessage) or isinstance(message, lc.RemoveMessage):
+            raise InvalidMessage(f"a {type(message).__name__} is not a LangChain message to store")
+    given = [_given(m) for m in messages if m.additional_kwargs.get("lc_source") != _STAND_IN]
+    stored = _identify(ledger, _seam.numbered(turn), given)
+    _reconcile.save(turn, ledger, stored, given, replace)
+
+
+# Identity.
+
+
+def _given(message: lc.BaseMessage) -> Item:
+    wire = _dump(message)
+    return Item(
+        _to_message(message, wire),
+        _gist(wire),
+        is_anonymous=message.id is None,
+        is_unsaid=message.additional_kwargs.get("lc_source") == _SUMMARY,
+        source=message,
+    )
+
+
+def _identify(ledger: Ledger, history: dict[int, Message], given: list[Item]) -> list[Item]:
+    """Give each of `given` the position of the stored message that it is, and describe those."""
+    stored: list[Item] = []
+    by_object: dict[int, Item] = {}
+    by_id: dict[str, list[Item]] = {}
+    for position, message in history.items():
+        wire, sources = _to_wire(message), ledger.sources.get(position, [])
+        ids = {wire.get("id"), *map(_id_of, sources)} - {None}
+        old = Item(message, _gist(wire), position, not ids, has_calls=bool(_call_ids(wire)))
+        stored.append(old)
+        by_object |= {id(source): old for source in sources}
+        for name in ids:
+            by_id.setdefault(str(name), []).append(old)
+
+    # Each is taken off `order` once it is matched, so that none is matched twice.
+    order = {old: index for index, old in enumerate(stored)}
+    last_question = next((item for item in reversed(given) if item.is_question), None)
+    earliest = 0
+    for item in given:
+        same = by_object.get(id(item.source))
+        if same not in order:
+            namesakes = by_id.get(_id_of(item.source) or "", [])
+            namesakes = [old for old in namesakes if order.get(old, -1) >= earliest]
+            same = min(namesakes, key=lambda old: old.gist != item.gist, default=None)
+        if item is last_question:
+            # Some servers give every reply the same id, but none is older than its question.
+            earliest = len(stored) if same is None else order[same]
+        if same is not None:
+            item.position = same.position
+            del order[same]
+    return stored
+
+
+def _id_of(source: Any) -> str | None:
+    name: str | None = source.id
+    return name
+
+
+def _gist(wire: Wire) -> str:
+    fields = ("type", "role", "name", "content", "tool_calls", "tool_call_id")
+    return _reconcile.canonical([wire.get(name) or None for name in fields])
+
+
+# Repairs. They change only the copies that are loaded, and `save_messages` stores none of them.
+
+
+def _repaired(messages: list[lc.BaseMessage], leave_end_open: bool) -> list[lc.BaseMessage]:
+    """Every call followed by one result, and nothing that providers refuse as empty or stray."""
+    results, unanswered = _paired(messages)
+    dialogue = [i for i, m in enumerate(messages) if _role(m) in ("user", "assistant")]
+    still_open = dialogue[-1] if dialogue and leave_end_open else None
+    server_results = {id for message in messages for id in _answered_ids(message.content)}
+    repaired: list[lc.BaseMessage] = []
+    for index, message in enumerate(messages):
+        if isinstance(message, lc.ToolMessage):
+            continue  # it is in `results`, unless it answers nothing
+        if isinstance(message, lc.HumanMessage) and _is_blank(message.content):
+            message.content = _seam.EMPTY_QUESTION
+        stand_ins = []
+        if isinstance(message, lc.AIMessage) and index != still_open:
+            _mend_calls(message, unanswered[index], server_results)
+            stand_ins = [_stand_in(message, call_id) for call_id in unanswered[index]]
+            if _says_nothing(message) and not (stand_ins or results[index]):
+                continue
+        repaired += [message, *results.get(index, []), *stand_ins]
+    return repaired
+
+
+def _paired(
+    messages: list[lc.BaseMessage],
+) -> tuple[dict[int, list[lc.BaseMessage]], dict[int, list[str]]]:
+    """By the index of each reply: the results of its calls, and the ids of those that have none."""
+    results: dict[int, list[lc.BaseMessage]] = {}
+    unanswered: dict[int, list[str]] = {}
+    for index, message in enumerate(messages):
+        if isinstance(message, lc.AIMessage):
+            results[index], unanswered[index] = [], _call_ids(vars(message))
+            continue
+        is_result = isinstance(message, lc.ToolMessage)
+        for call_id in _result_ids(message):
+            # The nearest, since some models reuse ids.
+            reply = next((i for i in reversed(unanswered) if call_id in unanswered[i]), None)
+            if reply is not None:
+                unanswered[reply].remove(call_id)
+                results[reply] += [message] if is_result else []
+    return results, unanswered
+
+
+def _mend_calls(message: lc.AIMessage, unanswered: list[str], server_results: set[str]) -> None:
+    """Take out the calls that no result could close, and the arguments that were cut off."""
+    message.tool_calls = [call for call in message.tool_calls if call["id"]]
+    message.invalid_tool_calls = [call for call in message.invalid_tool_calls if call["id"]]
+    for call in message.invalid_tool_calls:
+        if call["id"] in unanswered:
+            call["args"], call["name"] = "{}", call.get("name") or "unknown"
+    if isinstance(message.content, list):
+        message.content = [
+            block
+            for block in message.content
+            if isinstance(block, str)
+            or block.get("type") not in _SERVER_CALLS
+            or block.get("id") in server_results
+        ]
+
+
+def _stand_in(reply: lc.AIMessage, call_id: str) -> lc.ToolMessage:
+    name = next((call["name"] for call in reply.tool_calls if call["id"] == call_id), None)
+    return lc.ToolMessage(
+        _seam.INTERRUPTED,
+        tool_call_id=call_id,
+        name=name,
+        status="error",
+        additional_kwargs={"lc_source": _STAND_IN},
+    )
+
+
+def _call_ids(fields: Wire) -> list[str]:
+    calls = [*(fields.get("tool_calls") or []), *(fields.get("invalid_tool_calls") or [])]
+    ids = [call["id"] for call in _blocks(calls) if call.get("id")]
+    for block in _blocks(fields.get("content")):  # most of these repeat one of the above
+        call_id = block.get(_CALL_IDS.get(str(block.get("type")), ""))
+        if call_id and call_id not in ids:
+            ids.append(call_id)
+    return ids
+
+
+def _result_ids(message: lc.BaseMessage) -> list[str]:
+    if isinstance(message, lc.ToolMessage):
+        return [message.tool_call_id]
+    return _answered_ids(message.content)
+
+
+def _answered_ids(content: object) -> list[str]:
+    """The calls that these blocks are the results of."""
+    ids = [block.get("tool_call_id") or block.get("tool_use_id") for block in _blocks(content)]
+    return [call_id for call_id in ids if isinstance(call_id, str)]
+
+
+def _says_nothing(message: lc.AIMessage) -> bool:
+    if message.tool_calls or message.invalid_tool_calls:
+        return False
+    if any(message.additional_kwargs.get(key) for key in ("function_call", "audio", "refusal")):
+        return False
+    return _is_blank(message.content)
+
+
+def _is_blank(content: object) -> bool:
+    """Whether it has nothing but white space and thinking."""
+    if isinstance(content, list):
+        return all(map(_is_blank, content))
+    if isinstance(content, dict):
+        kind = str(content.get("type"))
+        return kind in _THINKING or (kind == "text" and _is_blank(content.get("text", "")))
+    return isinstance(content, str) and not content.strip()
+
+
+def _blocks(content: object) -> list[Wire]:
+    return [b for b in content if isinstance(b, dict)] if isinstance(content, list) else []
+
+
+# Conversion.
+
+
+def _parse(history: Iterable[Message]) -> list[lc.BaseMessage]:
     with suppress(ValueError, KeyError):  # not chained, since pydantic's errors quote their input
         wires = [_to_wire(message) for message in history]
         return lc.messages_from_dict([{"type": wire["type"], "data": wire} for wire in wires])
     raise InvalidMessage("the history holds a message that is not LangChain's")
 
 
-def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bool = False) -> None:
-    """Add the messages that are new, or with `replace` remember only these.
-
-    Raises `InvalidMessage`, and changes nothing, if one holds something that is not JSON.
-    """
-    converted = [_from_langchain(message) for message in messages]
-    if replace:
-        turn.replace(converted)
-    else:
-        turn.add(*converted)
-
-
-def _from_langchain(message: lc.BaseMessage) -> Message:
-    if not isinstance(message, lc.BaseMessage) or isinstance(message, lc.RemoveMessage):
-        raise InvalidMessage(f"a {type(message).__name__} is not a LangChain message to store")
-    wire, role = _dump(message), _role(message)
+def _to_message(message: lc.BaseMessage, wire: Wire) -> Message:
+    role = _role(message)
     if role != "system" or any(block["type"] != "text" for block in message.content_blocks):
         return Message.of(wire, role=role)
+    fields = dict(wire)
     if isinstance(message.content, str):
-        del wire["content"]
-    return Message.system(message.text, metadata={_FIELDS: wire})  # as plain text, it is pinned
+        del fields["content"]
+    return Message.system(message.text, metadata={_FIELDS: fields})  # as plain text, it is pinned
 
 
-def _dump(message: lc.BaseMessage) -> dict[str, Any]:
+def _dump(message: lc.BaseMessage) -> Wire:
     with suppress(ValueError):
         return message.model_dump(mode="json", warnings=False)
     raise InvalidMessage("a LangChain message holds something that cannot be written as JSON")
@@ -61,11 +272,13 @@ def _role(message: lc.BaseMessage) -> Any:
     if isinstance(message, lc.SystemMessage) or name in ("system", "developer"):
         return "system"
     if isinstance(message, lc.HumanMessage) or name in ("user", "human"):
-        return "user"
-    return "tool" if isinstance(message, lc.ToolMessage | lc.FunctionMessage) else "assistant"
+        # Anthropic's results come in a user's message, and a turn must not start at one.
+        return "tool" if _answered_ids(message.content) else "user"
+    is_result = isinstance(message, lc.ToolMessage | lc.FunctionMessage)
+    return "tool" if is_result or name in ("tool", "function") else "assistant"
 
 
-def _to_wire(message: Message) -> dict[str, Any]:
+def _to_wire(message: Message) -> Wire:
     if not _seam.is_plain(message):
         return message.to_dict()
     fields = message.metadata.get(_FIELDS, {}) if message.role == "system" else {}

@@ -1,13 +1,26 @@
-"""For the OpenAI Agents SDK: a `Session` that lives inside one turn."""
+"""For the OpenAI Agents SDK: a `Session` that lives inside one turn.
 
+The SDK adds only what is new, with one exception: it compacts by clearing the session and adding
+the shorter history. So what is added after a clear is compared with what was cleared.
+"""
+
+from dataclasses import dataclass, field
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
-from actors import Turn, _seam
+from actors import Message, Turn, _seam
+from actors.integrations import _reconcile
+from actors.integrations._reconcile import Item
 
 with _seam.needs_extra("openai-agents"):
     from agents import SessionSettings, TResponseInputItem
 
 __all__ = ["TurnSession"]
+
+Wire = dict[str, Any]
+
+_CALLS = {"function_call", "custom_tool_call"}
+_OUTPUTS = {"function_call_output", "custom_tool_call_output"}
 
 
 class TurnSession:
@@ -21,16 +34,41 @@ class TurnSession:
     def __init__(self, turn: Turn) -> None:
         self.session_id = turn.conversation_id
         self._turn = turn
+        self._traffic = _traffic.setdefault(turn, _Traffic())
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The items as they were saved, or the last `limit` of them."""
+        """The items as they were saved, or the last `limit`, less any that the API would refuse."""
         # Not `prompt()`: the SDK resumes a call that awaits approval, so it must stay unanswered.
-        items: list[Any] = [m.to_dict() for m in _seam.history(self._turn)]
+        history = _reconcile.history(self._turn)
+        wires = {position: message.to_dict() for position, message in history.items()}
+        for position in _refused(history, wires):
+            del wires[position]
+        if wires:
+            self._traffic.handed_out = [(wire, position) for position, wire in wires.items()]
+        self._traffic.read_since_clear = True
+        items: list[Any] = list(wires.values())
         return items if limit is None else items[max(0, len(items) - limit) :]
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        """Raises `InvalidMessage`, and adds none, if any item is bad."""
-        self._turn.add(*items)
+        """Add what is new, and put back what was cleared. A compaction is only remembered.
+
+        Raises `InvalidMessage`, and adds none, if any item is bad.
+        """
+        messages = [Message.of(item) for item in items]
+        if not self._traffic.cleared and not any(map(_is_compaction, messages)):
+            self._turn.add(*messages)
+            return
+        given = [_describe(message) for message in messages]
+        self._traffic.identify(items, given)
+        following = _reconcile.after_last_known(given)
+        said = [item for item in following if item.position is None and not item.is_unsaid]
+        if len(said) < len(given):
+            # Only `add` reaches the transcript, so what is new goes in first.
+            before = self._turn.messages
+            self._turn.add(*(item.message for item in said))
+            self._turn.replace([*before, *map(self._traffic.put_back, given)])
+        else:
+            self._turn.add(*messages)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item, from the transcript too, and return it."""
@@ -39,4 +77,110 @@ class TurnSession:
 
     async def clear_session(self) -> None:
         """Forget the items. The transcript and the keys stay; `turn.clear()` erases those too."""
-        self._turn.replace([])  # the SDK also compacts by clearing and adding
+        remembered = _seam.numbered(self._turn)
+        self._turn.replace([])
+        # After a compaction that failed, the SDK clears again and puts the old items back.
+        self._traffic.cleared |= remembered
+        self._traffic.read_since_clear = False
+
+
+@dataclass(repr=False)
+class _Traffic:
+    """What has left one turn and may come back, through any of its sessions."""
+
+    handed_out: list[tuple[Wire, int]] = field(default_factory=list)  # with their positions
+    cleared: dict[int, Message] = field(default_factory=dict)  # by position, until put back
+    read_since_clear: bool = True
+
+    def identify(self, items: list[TResponseInputItem], given: list[Item]) -> None:
+        """Give each of `given` the position of the cleared message that it is."""
+        positions = {id(wire): p for wire, p in self.handed_out if p in self.cleared}
+        for source, item in zip(items, given, strict=True):
+            item.position = positions.pop(id(source), None)
+        # A run reads before it adds, so its question is new even if it repeats a cleared one.
+        if self.read_since_clear:
+            return
+        cleared = [_describe(message, position) for position, message in self.cleared.items()]
+        summaries = [index for index, item in enumerate(given) if item.is_unsaid]
+        retained = given[: summaries[-1]] if summaries else []
+        _reconcile.match_by_equality(cleared, given[len(retained) :])
+        # The API returns the questions that it kept, without their answers, and then its summary.
+        taken = {item.position for item in given}
+        for item in reversed(retained):
+            equals = [old for old in cleared if old.gist == item.gist and old.position not in taken]
+            if item.position is None and equals:
+                item.position = equals[-1].position
+                taken.add(item.position)
+            item.is_unsaid = True
+
+    def put_back(self, item: Item) -> Message:
+        if item.position is None:
+            return item.message
+        old = self.cleared.pop(item.position)
+        # A question is only spelled differently. Any other change is meant: the SDK strips the id
+        # of an answer whose reasoning has gone, because the API would refuse it.
+        if old.to_dict() == item.message.to_dict() or (
+            old.role == "user" and _describe(old).gist == item.gist
+        ):
+            return old
+        return Message.of(item.message, metadata=old.metadata)
+
+
+_traffic: WeakKeyDictionary[Turn, _Traffic] = WeakKeyDictionary()
+
+
+def _describe(message: Message, position: int | None = None) -> Item:
+    wire = message.to_dict()
+    if "role" in wire:
+        content = wire.get("content")
+        parts = content if isinstance(content, list) else []
+        attachments = [part.get("type") for part in parts if "text" not in part]
+        gist = _reconcile.canonical([message.role, message.text, attachments])
+    else:
+        gist = _reconcile.canonical(wire | {"id": None, "status": None})
+    return Item(message, gist, position, is_unsaid=_is_compaction(message))
+
+
+def _is_compaction(message: Message) -> bool:
+    return message.role == "assistant" and message.to_dict().get("type") == "compaction"
+
+
+def _refused(history: dict[int, Message], wires: dict[int, Wire]) -> list[int]:
+    """The positions of what earlier turns left behind, and the API would refuse for ever."""
+    refused = _unpaired(history, wires)
+    is_followed = False  # by an item of the same reply
+    for position in reversed(wires):
+        wire, role = wires[position], history[position].role
+        if wire.get("role") == "assistant" and not (wire.get("content") or wire.get("tool_calls")):
+            refused.add(position)
+        if wire.get("type") != "reasoning":
+            is_followed = role == "assistant" and position not in refused
+        elif not is_followed:
+            refused.add(position)
+    return [position for position in refused if history[position].id is not None]
+
+
+def _unpaired(history: dict[int, Message], wires: dict[int, Wire]) -> set[int]:
+    """Outputs with no call, and calls with no output that a later question has overtaken.
+
+    The SDK would drop such a call too, but then never compacts a session that still holds it.
+    """
+    waiting: dict[str, int] = {}
+    calls: set[str] = set()
+    overtaken: set[int] = set()
+    strays: set[int] = set()
+    has_reference = False  # which may stand for any call
+    for position, wire in wires.items():
+        kind, call_id = str(wire.get("type")), str(wire.get("call_id"))
+        has_reference |= kind == "item_reference" or wire.keys() == {"id"}
+        if history[position].role == "user":
+            overtaken.update(waiting.values())
+        elif kind in _CALLS:
+            calls.add(call_id)
+            if wire.get("async") is not True:
+                waiting[call_id] = position
+        elif kind in _OUTPUTS and call_id in waiting:
+            overtaken.discard(waiting.pop(call_id))
+        elif kind in _OUTPUTS and wire.get("call_id") and not (call_id in calls or has_reference):
+            strays.add(position)
+    return overtaken | strays

@@ -1,81 +1,318 @@
-"""For Pydantic AI: `message_history` out of a turn, and `new_messages()` into it."""
+"""For Pydantic AI: `message_history` out of a turn, and a run's messages into it.
+
+Its messages have no ids, and a run merges neighbouring requests into one. What survives that is
+each part, with the time at which it was made. So a request is known part by part, and is taken
+apart again into the messages that are stored, a system prompt, a summary, and what is new.
+"""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from actors import InvalidMessage, Message, Turn, _seam
+from actors.integrations import _reconcile
+from actors.integrations._reconcile import Item, Ledger
 
 with _seam.needs_extra("pydantic-ai"):
-    from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
+    from pydantic_ai.messages import (
+        SYNTHESIZED_TOOL_RETURN_METADATA_KEY,
+        ModelMessage,
+        ModelMessagesTypeAdapter,
+    )
 
 __all__ = ["load_messages", "save_messages"]
 
+Wire = dict[str, Any]
+
 _PART = "pydantic_ai"  # the metadata key for the rest of a system prompt's part
+_QUESTIONS = {"user-prompt", "speech"}
+_DIALOGUE = _QUESTIONS | {"tool-return", "retry-prompt", "retry-feedback"}
 
 
 def load_messages(turn: Turn) -> list[ModelMessage]:
     """The turn's history, to pass as `message_history`.
 
-    Plain text messages are converted. Raises `InvalidMessage` for one in a provider's form.
+    If it ends with calls that an earlier turn left unanswered, the run may bring their results or
+    a new question. Plain text messages are converted. Raises `InvalidMessage` for one in a
+    provider's form.
     """
-    wires: list[dict[str, Any]] = []
-    system: list[dict[str, Any]] = []
-    for message in _seam.history(turn):
-        if _seam.is_pinned(message):
-            part = message.metadata.get(_PART, {"part_kind": "system-prompt"})
-            system.append(part | {"content": message.text})
-        else:
-            wires.append(_to_wire(message))
-    if system and wires and wires[0].get("kind") == "request":
-        wires[0]["parts"][:0] = system
+    ledger, history = _reconcile.ledger_of(turn, _PART), _reconcile.history(turn)
+    wires = {position: _to_wire(ledger, position, m) for position, m in history.items()}
+    responses = [position for position, wire in wires.items() if wire.get("kind") == "response"]
+    if _parse(list(wires.values())) is None:
+        raise InvalidMessage("the history holds a message that is not Pydantic AI's")
+    if responses and responses[-1] not in ledger.saved:
+        _let_a_question_follow(responses[-1], history, wires)
+
+    system = [wires[p]["parts"][0] for p, m in history.items() if _seam.is_pinned(m)]
+    dialogue = [wires[p] for p, m in history.items() if not _seam.is_pinned(m)]
+    if system and dialogue and dialogue[0]["kind"] == "request":
+        dialogue[0]["parts"][:0] = system
     elif system:
-        wires.insert(0, {"kind": "request", "parts": system})
-    with suppress(ValueError):  # not chained, since pydantic's errors quote their input
-        return ModelMessagesTypeAdapter.validate_json(json.dumps(wires))
-    raise InvalidMessage("the history holds a message that is not Pydantic AI's")
+        dialogue.insert(0, {"kind": "request", "parts": system})
+    ledger.note_load(turn, history)
+    return _parse(dialogue) or []
 
 
 def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool = False) -> None:
-    """Add `result.new_messages()`, or with `replace` remember only these.
+    """Store a run's `all_messages()` or its `new_messages()`. It may be called after every step.
 
+    What is new enters the transcript, a summary is only remembered, and what a whole list has
+    dropped is forgotten. With `replace`, only these are remembered, whatever the list looks like.
     Raises `InvalidMessage`, and changes nothing, if one cannot be written as JSON.
     """
     wires = _dump(list(messages))
-    pinned = []
-    # An agent states its system prompt only when the history is empty, inside the first request.
-    # Stored apart, the prompt is pinned, and outlives that request in the window.
-    parts = wires[0]["parts"] if wires and (replace or not turn.messages) else []
-    while len(parts) > 1 and parts[0]["part_kind"] == "system-prompt":
-        part = parts.pop(0)
-        pinned.append(Message.system(part.pop("content"), metadata={_PART: part}))
-    converted = [*pinned, *(Message.of(wire, role=_role(wire)) for wire in wires)]
-    if replace:
-        turn.replace(converted)
-    else:
-        turn.add(*converted)
+    ledger = _reconcile.ledger_of(turn, _PART)
+    stored = _Stored(ledger, _seam.numbered(turn))
+    pieces = [piece for wire in wires for piece in stored.take_apart(wire)]
+    _mark_written_later(pieces)
+    # Among only new messages, a system prompt is a later statement, and belongs to its turn.
+    older = {piece.position for piece in pieces} - {None, *ledger.saved}
+    if replace or older or not stored.has_request or any(piece.is_unsaid for piece in pieces):
+        pieces = _with_system_prompt_apart(pieces)
+    _reconcile.save(turn, ledger, stored.items, [piece.item() for piece in pieces], replace)
 
 
-def _dump(messages: list[ModelMessage]) -> Any:
+def _let_a_question_follow(last: int, history: dict[int, Message], wires: dict[int, Wire]) -> None:
+    """Pydantic AI refuses a question after open calls, unless their response was interrupted.
+
+    It then closes them itself, and still takes `deferred_tool_results` if those come instead.
+    """
+    response = wires[last]
+    was_stopped = history[last].metadata.get("interrupted") is True
+    if response.get("state") == "suspended" and not was_stopped:
+        return  # the provider is still at work on it, and a run with no prompt will resume it
+    after = list(wires.values())[list(wires).index(last) + 1 :]
+    answered = {part.get("tool_call_id") for wire in after for part in wire["parts"]}
+    if response.get("state") == "suspended" or not set(_call_ids(response)) <= answered:
+        response["state"] = "interrupted"
+
+
+# Identity.
+
+
+@dataclass(eq=False, repr=False)
+class _Piece:
+    """Those parts of a given message that are, or will be, one stored message."""
+
+    wire: Wire
+    position: int | None = None
+    is_unsaid: bool = False
+    is_pinned: bool = False
+
+    def item(self) -> Item:
+        if self.is_pinned:
+            part = dict(self.wire["parts"][0])
+            message = Message.system(part.pop("content"), metadata={_PART: part})
+        else:
+            message = Message.of(self.wire, role=_role(self.wire))
+        is_anonymous = self.wire.get("run_id") is None
+        return Item(message, _gist(self.wire), self.position, is_anonymous, self.is_unsaid)
+
+
+class _Stored:
+    """The turn's messages, each of which one given message may claim."""
+
+    def __init__(self, ledger: Ledger, history: dict[int, Message]) -> None:
+        self.items: list[Item] = []
+        self.has_request = any(message.role != "assistant" for message in history.values())
+        self._history = history
+        self._wires: dict[int, Wire] = {}
+        self._unclaimed: dict[Hashable, list[tuple[int, Wire]]] = {}
+        for position, message in history.items():
+            # Parsed and dumped again, to have every field that the given ones have.
+            parsed = _parse([_to_wire(ledger, position, message)])
+            if parsed is None:
+                self.items.append(Item(message, "", position))
+                continue
+            wire = self._wires[position] = _dump(parsed)[0]
+            was_timed = _seam.is_plain(message) and position in (ledger.seen or ())
+            is_anonymous = wire["run_id"] is None and not was_timed
+            has_calls = bool(_call_ids(wire)) or wire["state"] == "suspended"
+            self.items.append(
+                Item(message, _gist(wire), position, is_anonymous, has_calls=has_calls)
+            )
+            for value in [wire, *wire["parts"]] if wire["kind"] == "request" else [wire]:
+                if (key := _identity(value)) is not None:
+                    self._unclaimed.setdefault(key, []).append((position, value))
+
+    def take_apart(self, wire: Wire) -> list[_Piece]:
+        if wire["kind"] == "response":
+            return self._take_response_apart(wire)
+        if not wire["parts"]:  # without a time, it is a run's placeholder and was never sent
+            return [_Piece(wire, self._claim(wire, wire))] if wire["timestamp"] else []
+
+        owners = [self._claim(part, wire) for part in wire["parts"]]
+        known = [owner for owner in owners if owner is not None and not self._is_pinned(owner)]
+        if not known and (rebuilt := self._claim(wire, wire)) is not None:
+            known = [rebuilt]
+        pieces: dict[Hashable, _Piece] = {}
+        for part, owner in zip(wire["parts"], owners, strict=True):
+            if owner is None and _is_stand_in(part):
+                continue  # each run makes it again, and the real result may yet come
+            is_summary = part["part_kind"] == "compaction"
+            if owner is None and not is_summary:
+                owner = self._adopter(part, known, owners)
+            is_pinned = owner is not None and self._is_pinned(owner)
+            # Such as a record of the instructions, added to a request that is committed.
+            is_aside = bool(known) and part["part_kind"] not in _DIALOGUE
+            is_unsaid = is_summary or (owner is None and is_aside)
+            group = is_unsaid if owner is None else (owner,)
+            if group not in pieces:
+                pieces[group] = _Piece(wire | {"parts": []}, owner, is_unsaid, is_pinned)
+            pieces[group].wire["parts"].append(part)
+        return list(pieces.values())
+
+    def _adopter(self, part: Wire, known: list[int], owners: list[int | None]) -> int | None:
+        """The stored request that a part belongs to although its own identity does not say so."""
+        for position in known:
+            if part in self._wires[position]["parts"]:
+                return position  # a part that has no time
+        if not known or part["part_kind"] == "system-prompt":
+            return None
+        message = self._history[known[-1]]
+        if part["part_kind"] in _DIALOGUE:
+            return None if known[-1] in owners else known[-1]  # all its parts were rebuilt
+        return known[-1] if message.id is None and not _seam.is_plain(message) else None
+
+    def _take_response_apart(self, wire: Wire) -> list[_Piece]:
+        position = self._claim(wire, wire)
+        if position is None:
+            kinds = {part["part_kind"] for part in wire["parts"]}
+            return [_Piece(wire, is_unsaid=kinds == {"compaction"})]
+        # Neighbours that no model made, such as two plain messages, come back as one.
+        merged: list[_Piece] = []
+        parts: list[Wire] = []
+        for other in list(self._wires)[list(self._wires).index(position) :]:
+            if self._wires[other]["kind"] != "response" or parts == wire["parts"]:
+                break
+            merged.append(_Piece(self._wires[other], other))
+            parts += self._wires[other]["parts"]
+        return merged if len(merged) > 1 and parts == wire["parts"] else [_Piece(wire, position)]
+
+    def _claim(self, value: Wire, message: Wire) -> int | None:
+        """The position of the stored message that `value`, a message or a part of it, is from."""
+        # A coarse clock gives many the same time. Their runs, or else their content, then decide.
+        candidates = self._unclaimed.get(_identity(value), [])
+        for candidate in sorted(candidates, key=lambda candidate: candidate[1] != value):
+            runs = {message["run_id"], self._wires[candidate[0]]["run_id"]} - {None}
+            if len(runs) < 2:
+                candidates.remove(candidate)
+                return candidate[0]
+        return None
+
+    def _is_pinned(self, position: int) -> bool:
+        return _seam.is_pinned(self._history[position])
+
+
+def _identity(value: Wire) -> Hashable:
+    if value.get("part_kind") == "compaction":
+        return _reconcile.canonical(value)
+    if value.get("timestamp") is None:
+        return None
+    return value.get("part_kind") or value["kind"], value["timestamp"], value.get("tool_call_id")
+
+
+def _is_stand_in(part: Wire) -> bool:
+    metadata = part.get("metadata")
+    return isinstance(metadata, dict) and SYNTHESIZED_TOOL_RETURN_METADATA_KEY in metadata
+
+
+def _mark_written_later(pieces: list[_Piece]) -> None:
+    """A history processor's summary has no mark, but is younger than the request that follows."""
+    run = pieces[-1].wire["run_id"] if pieces else None
+    if run is None:
+        return
+    for index, request in enumerate(pieces):
+        if request.wire["run_id"] == run and request.wire["kind"] == "request":
+            asked = _made_at(request.wire)
+            for piece in pieces[:index]:
+                made = _made_at(piece.wire)
+                if piece.position is None and asked and made and made > asked:
+                    piece.is_unsaid = True
+            return
+
+
+def _made_at(wire: Wire) -> datetime | None:
+    # Its last part, since a system prompt in front may be older or younger than the rest.
+    stamps = [wire["timestamp"], *(part.get("timestamp") for part in wire["parts"])]
+    stamp = next(filter(None, reversed(stamps)), None)
+    return datetime.fromisoformat(stamp).astimezone(UTC) if stamp else None
+
+
+def _with_system_prompt_apart(pieces: list[_Piece]) -> list[_Piece]:
+    """An agent states its system prompt only once, at the head of the first request.
+
+    Stored apart, the prompt is pinned, and outlives that request in the window.
+    """
+    for index, piece in enumerate(pieces):
+        if piece.wire["kind"] == "response" or piece.is_pinned:
+            continue
+        parts, pinned = piece.wire["parts"], []
+        while piece.position is None and parts and _is_standing(parts[0]):
+            pinned.append(_Piece(piece.wire | {"parts": [parts.pop(0)]}, is_pinned=True))
+        rest = pieces[index + 1 :] if pinned and not parts else pieces[index:]
+        return [*pieces[:index], *pinned, *rest]
+    return pieces
+
+
+def _is_standing(part: Wire) -> bool:
+    return part["part_kind"] == "system-prompt" and part.get("scope") != "request"
+
+
+def _gist(wire: Wire) -> str:
+    parts = [_reconcile.canonical(part | {"timestamp": None}) for part in wire["parts"]]
+    # A run may reorder a request's parts, to put the results first.
+    return "\n".join(sorted(parts) if wire["kind"] == "request" else parts)
+
+
+def _call_ids(wire: Wire) -> list[str]:
+    return [p.get("tool_call_id") for p in wire["parts"] if p.get("part_kind") == "tool-call"]
+
+
+# Conversion.
+
+
+def _parse(wires: list[Wire]) -> list[ModelMessage] | None:
+    with suppress(ValueError):  # not raised, since pydantic's errors quote their input
+        return ModelMessagesTypeAdapter.validate_json(json.dumps(wires))
+    return None
+
+
+def _dump(messages: list[ModelMessage]) -> list[Wire]:
     with suppress(ValueError):
-        return ModelMessagesTypeAdapter.dump_python(messages, mode="json", warnings="error")
+        return list(ModelMessagesTypeAdapter.dump_python(messages, mode="json", warnings="error"))
     raise InvalidMessage("these are not Pydantic AI messages that can be written as JSON")
 
 
-def _role(wire: dict[str, Any]) -> Any:
+def _role(wire: Wire) -> Any:
     if wire["kind"] == "response":
         return "assistant"
     if any(part.get("tool_name") for part in wire["parts"]):
         return "tool"  # even beside a question: a turn must not start between a call and this
     kinds = {part["part_kind"] for part in wire["parts"]}
-    if kinds & {"user-prompt", "speech"}:
+    if kinds & _QUESTIONS or "compaction" in kinds:
         return "user"
     return "system" if kinds == {"system-prompt"} else "tool"
 
 
-def _to_wire(message: Message) -> dict[str, Any]:
-    if not _seam.is_plain(message):
+def _to_wire(ledger: Ledger, position: int, message: Message) -> Wire:
+    if not (_seam.is_plain(message) or _seam.is_pinned(message)):
         return message.to_dict()
-    kind, part = ("request", "user-prompt") if message.role == "user" else ("response", "text")
-    return {"kind": kind, "parts": [{"part_kind": part, "content": message.text}]}
+    # Plain text needs a time of its own to be known by, which a `turn.save` must not change.
+    if position not in ledger.times:
+        time = message.created_at or datetime.now(UTC)
+        ledger.times[position] = time + timedelta(microseconds=position)
+    stamp = {"timestamp": ledger.times[position].isoformat()}
+    if message.role == "assistant":
+        return {
+            "kind": "response",
+            "parts": [{"part_kind": "text", "content": message.text}],
+        } | stamp
+    part = {"part_kind": f"{message.role}-prompt", **stamp}
+    if message.role == "system":
+        part |= message.metadata.get(_PART, {})
+    return {"kind": "request", "parts": [part | {"content": message.text}]}

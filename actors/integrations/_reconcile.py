@@ -1,0 +1,343 @@
+"""Works out what a framework's list of messages means for the turn's history.
+
+An adapter is handed either a run's whole list or only its new messages, once or after every step.
+In a whole list the framework may have dropped messages, edited them, or put a summary in their
+place. Counting cannot tell these apart, and nor can equality alone, since people say "yes" twice.
+
+So the adapter first says which stored message each one *is*, by the framework's own identity. The
+rest follows here, from the fact that a conversation only grows at its end:
+
+    stored     q1  a1  q2  a2
+    given      summary q2  a2  q3  a3
+
+q2 and a2 are known, and stay as they are stored, with their ids and metadata. q3 and a3 come after
+the last known message, so they were *said*, and enter the transcript. An unknown message before a
+known one can only be the framework's own, and is remembered without entering the transcript. q1
+and a1 were dropped, and leave the window but not the transcript.
+
+Dropping is the dangerous step, since a list of only the new messages lacks the old ones too. It
+needs evidence that the list is whole: see `_is_whole`.
+"""
+
+import json
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from weakref import WeakKeyDictionary
+
+from actors import Message, Turn, _seam
+
+_NO_QUESTION = (
+    "save_messages was given a run without its question, so the transcript may lack part of that "
+    "run. If the framework shortens its history, pass the whole list, after every step."
+)
+
+
+@dataclass(eq=False, repr=False)
+class Item:
+    """One message, stored or given, as an adapter describes it."""
+
+    message: Message
+    gist: str  # what the model reads of it, without ids, times or usage
+    position: int | None = None  # of the stored message that it is, or None if it is unknown
+    is_anonymous: bool = True  # it has no identity of the framework's, so equality may decide
+    is_unsaid: bool = False  # the framework made it up, as it does a summary
+    has_calls: bool = False
+    source: object = None  # the framework's object, if the adapter wants to know it again
+
+    @property
+    def is_pinned(self) -> bool:
+        return _seam.is_pinned(self.message)
+
+    @property
+    def is_question(self) -> bool:
+        return self.message.role == "user" and not self.is_unsaid
+
+
+@dataclass(repr=False)
+class Ledger:
+    """What has passed between one turn and one framework, by the messages' positions."""
+
+    seen: set[int] | None = None  # the framework has had these. None until the first load.
+    left_out: set[int] = field(default_factory=set)  # a load did not pass these on
+    saved: set[int] = field(default_factory=set)  # the framework said these in this turn
+    gists: dict[int, str] = field(default_factory=dict)  # as loaded, so a repair is not an edit
+    sources: dict[int, list[object]] = field(default_factory=dict)  # the framework's objects
+    times: dict[int, datetime] = field(default_factory=dict)  # given to messages that had none
+
+    def note_load(self, turn: Turn, positions: Iterable[int]) -> None:
+        self.seen = set(positions)
+        self.left_out = set(_seam.numbered(turn)) - self.seen
+
+    def note_source(self, position: int, source: object) -> None:
+        # Only the first and the latest, or a loop that loads at every step would pile up copies.
+        self.sources[position] = [*self.sources.get(position, [])[:1], source]
+
+    def has_seen(self, item: Item) -> bool:
+        return self.seen is None or item.position in self.seen
+
+
+_ledgers: WeakKeyDictionary[Turn, dict[str, Ledger]] = WeakKeyDictionary()
+
+
+def ledger_of(turn: Turn, framework: str) -> Ledger:
+    return _ledgers.setdefault(turn, {}).setdefault(framework, Ledger())
+
+
+def history(turn: Turn) -> dict[int, Message]:
+    """`_seam.history`, by position."""
+    ids = {message.id for message in _seam.history(turn)}
+    return {position: m for position, m in _seam.numbered(turn).items() if m.id in ids}
+
+
+def canonical(value: object) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def save(turn: Turn, ledger: Ledger, stored: list[Item], given: list[Item], replace: bool) -> None:
+    """Bring the turn up to date with `given`. `replace` is the caller's word that it is whole."""
+    for item in stored:
+        item.gist = ledger.gists.get(_position(item), item.gist)
+    known = {item.position: item for item in stored}
+    seen = [item for item in _dialogue(stored) if ledger.has_seen(item)]
+
+    whole = replace or _is_whole(ledger, known, seen, given) or _opens_with_copy(seen, given)
+    if whole:
+        match_by_equality(seen, _dialogue(given))
+        _match_added_meanwhile(ledger, stored, given)
+        _match_rebuilt(ledger, seen, given)
+        given = _with_system_matched(stored, given)
+        _mark_unsaid(seen, given, replace)
+        window = _rewritten(ledger, stored, given, replace)
+    else:
+        _unmatch_reused_ids(ledger, known, given)
+        given_again = {item.position: item for item in given}
+        window = [given_again.get(item.position, item) for item in stored] + _unknown(given)
+
+    if _has_lost_its_start(ledger, seen, given, whole):
+        warnings.warn(_NO_QUESTION, RuntimeWarning, stacklevel=3)
+    _apply(turn, ledger, known, window)
+
+
+def _is_whole(
+    ledger: Ledger, known: dict[int | None, Item], seen: list[Item], given: list[Item]
+) -> bool:
+    """Whether the list is the framework's whole history, so that what it lacks was dropped."""
+    dialogue, positions = _dialogue(given), {item.position for item in given} - {None}
+    if dialogue and dialogue[0].is_unsaid:
+        return True  # it opens with a summary
+    kept = [i for i in given if i.position is not None and i.gist == known[i.position].gist]
+    if kept and all(item.position in positions for item in seen):
+        return True  # nothing is missing
+    kept = _dialogue(kept)
+    if kept and dialogue[0].position is None:
+        return True  # something stands in for what is missing
+    if all(item.position in ledger.saved for item in kept):
+        return False  # only this turn's messages, of which some were saved at an earlier step
+    # A list that opens in mid-turn is more likely a slice that began too early than a trimming.
+    return dialogue[0].is_question or bool(_unknown(dialogue[: dialogue.index(kept[-1])]))
+
+
+def _opens_with_copy(seen: list[Item], given: list[Item]) -> bool:
+    """Whether it is all the history and then more, in copies that have lost their identity."""
+    dialogue = _dialogue(given)
+    return 1 < len(seen) < len(dialogue) and _common_run(seen, dialogue) == len(seen)
+
+
+def match_by_equality(stored: list[Item], given: list[Item]) -> None:
+    """Recognise anonymous copies, but only as a run that ends or begins the stored history.
+
+    One equal message proves nothing, as the second "yes" or the second "Done." would be lost.
+    """
+    backwards, taken = stored[::-1], {item.position for item in given}
+    best: list[tuple[Item, Item]] = []
+    for end in range(len(given)):
+        if not (stored and _may_be(stored[-1], given[end])):
+            continue
+        length = _common_run(backwards, given[end::-1])
+        # An answer alone is an old one only if a question follows it.
+        has_question = any(item.is_question for item in given[end + 1 - length : end + 2])
+        if length > len(best) and (has_question or length == len(given)):
+            best = list(zip(backwards[:length], given[end::-1], strict=False))
+    length = _common_run(stored, given)
+    if length > 1 or length == len(given):
+        best += zip(stored[:length], given, strict=False)
+    for old, item in best:
+        if item.position is None and old.position not in taken:
+            item.position = old.position
+            taken.add(old.position)
+
+
+def _common_run(stored: list[Item], given: list[Item]) -> int:
+    length = 0
+    for old, item in zip(stored, given, strict=False):
+        if not _may_be(old, item):
+            break
+        length += 1
+    return length
+
+
+def _may_be(old: Item, item: Item) -> bool:
+    if item.position is not None:
+        return item.position == old.position
+    return item.gist == old.gist and (item.is_anonymous or old.is_anonymous)
+
+
+def _match_added_meanwhile(ledger: Ledger, stored: list[Item], given: list[Item]) -> None:
+    """The application may add its question to the turn, and also pass it to the framework."""
+    positions = {item.position for item in given}
+    for old in _added_meanwhile(ledger, stored):
+        following = after_last_known(given)
+        if old.position not in positions and following and _may_be(old, following[0]):
+            following[0].position = old.position
+
+
+def _match_rebuilt(ledger: Ledger, seen: list[Item], given: list[Item]) -> None:
+    """A guardrail may swap the message just saved for a new one. That is an edit, not a second."""
+    following = after_last_known(given)
+    positions = {item.position for item in given}
+    if len(seen) < 2 or not following or following[0].is_unsaid:
+        return
+    previous, newest = seen[-2:]
+    was_swapped = previous.position in positions and newest.position not in positions
+    is_alike = newest.message.role == following[0].message.role
+    if was_swapped and is_alike and newest.position in ledger.saved and newest.message.id is None:
+        following[0].position = newest.position
+
+
+def _with_system_matched(stored: list[Item], given: list[Item]) -> list[Item]:
+    """System text is restated rather than said again, so it is known by its text, and kept once."""
+    pinned = {item.gist: item.position for item in stored if item.is_pinned}
+    stated = {item.gist for item in given if item.is_pinned and item.position is not None}
+    result = []
+    for item in given:
+        if item.is_pinned and item.position is None:
+            if item.gist in stated:
+                continue
+            stated.add(item.gist)
+            item.position = pinned.get(item.gist)
+        result.append(item)
+    return result
+
+
+def _mark_unsaid(seen: list[Item], given: list[Item], replace: bool) -> None:
+    following = after_last_known(given)
+    for item in _unknown(given[: len(given) - len(following)]):
+        item.is_unsaid = True
+    # With every message replaced, an unmarked summary shows only by standing alone, or right
+    # before a question.
+    dialogue = _dialogue(given)
+    all_replaced = replace and seen and dialogue and _unknown(dialogue) == dialogue
+    if all_replaced and (len(dialogue) == 1 or dialogue[1].is_question):
+        dialogue[0].is_unsaid = True
+
+
+def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item], replace: bool) -> list[Item]:
+    """A whole list, and what the framework lacks without having meant to drop it."""
+    if replace:
+        return given
+    positions = {item.position for item in given}
+    missing = [item for item in stored if item.position not in positions]
+    # A summariser sweeps the system text away with the rest, but it is pinned.
+    has_system = any(item.is_pinned for item in given)
+    system = [item for item in missing if item.is_pinned and not has_system]
+    meanwhile = [item for item in _added_meanwhile(ledger, missing) if item not in system]
+    end = len(given) - len(after_last_known(given))
+    return [*system, *given[:end], *meanwhile, *given[end:]]
+
+
+def _unmatch_reused_ids(ledger: Ledger, known: dict[int | None, Item], given: list[Item]) -> None:
+    """Among new messages, one that has an older one's id but says something else is new too."""
+    for item in given:
+        is_older = item.position is not None and item.position not in ledger.saved
+        if is_older and item.gist != known[item.position].gist:
+            item.position = None
+
+
+def _has_lost_its_start(ledger: Ledger, seen: list[Item], given: list[Item], whole: bool) -> bool:
+    """Whether a summary or a slice seems to have swallowed the question before we could see it."""
+    said = [item for item in _dialogue(_unknown(given)) if not item.is_unsaid]
+    if ledger.saved or any(item.is_question for item in said):
+        return False
+    if seen and any(item.position == seen[-1].position for item in given):
+        return False  # it joins on to the history
+    awaits_answer = bool(seen) and (seen[-1].message.role != "assistant" or seen[-1].has_calls)
+    if whole:
+        return bool(said) and not awaits_answer and _dialogue(given)[0].is_unsaid
+    return bool(ledger.seen and seen) and not (given and awaits_answer)
+
+
+def _apply(turn: Turn, ledger: Ledger, known: dict[int | None, Item], window: list[Item]) -> None:
+    """Edit the turn so that it remembers `window`, by only adding if that is enough."""
+    edited: dict[Item, Message] = {}
+    for item in window:
+        old = known.get(item.position)
+        if old is None or old is item:
+            continue
+        is_own = old.position in ledger.saved and old.message.id is None
+        if item.gist != old.gist or is_own:  # its own may also have gained usage, or a state
+            message = Message.of(
+                item.message, metadata=old.message.metadata | item.message.metadata
+            )
+            if old.message.id is not None:
+                edited[item] = message  # what was committed stays so in the transcript
+            elif message != old.message:
+                _seam.amend(turn, _position(old), message)
+                ledger.gists.pop(_position(old), None)
+
+    said = [item for item in _unknown(window) if not item.is_unsaid]
+    turn.add(*(item.message for item in said))
+    current = _seam.numbered(turn)
+    for item, position in zip(said, list(current)[len(current) - len(said) :], strict=True):
+        item.position = position
+        ledger.saved.add(position)
+
+    if edited or not _is_remembered(ledger, current, window):
+        turn.replace(
+            edited.get(item) or (item.message if item.position is None else current[item.position])
+            for item in window
+        )
+        for item, position in zip(window, _seam.numbered(turn), strict=True):
+            item.position = position
+
+    for item in window:
+        if ledger.seen is not None and known.get(item.position) is not item:
+            ledger.seen.add(_position(item))
+        if item.source is not None:
+            ledger.note_source(_position(item), item.source)
+
+
+def _is_remembered(ledger: Ledger, current: dict[int, Message], window: list[Item]) -> bool:
+    """Where pinned messages stand is no difference, since a framework moves them to the front."""
+    wanted = [item.position for item in window if item.position not in ledger.left_out]
+    present = [position for position in current if position not in ledger.left_out]
+    if set(wanted) != set(present):
+        return False
+    pinned = {position for position in present if _seam.is_pinned(current[position])}
+    return [p for p in wanted if p not in pinned] == [p for p in present if p not in pinned]
+
+
+def after_last_known(given: list[Item]) -> list[Item]:
+    for index in reversed(range(len(given))):
+        if given[index].position is not None and not given[index].is_pinned:
+            return given[index + 1 :]
+    return given
+
+
+def _added_meanwhile(ledger: Ledger, stored: list[Item]) -> list[Item]:
+    """What the application has added to the turn since the load."""
+    return [i for i in stored if not ledger.has_seen(i) and i.position not in ledger.left_out]
+
+
+def _dialogue(items: Iterable[Item]) -> list[Item]:
+    return [item for item in items if not item.is_pinned]
+
+
+def _unknown(items: Iterable[Item]) -> list[Item]:
+    return [item for item in items if item.position is None]
+
+
+def _position(item: Item) -> int:
+    assert item.position is not None
+    return item.position
