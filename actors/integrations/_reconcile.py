@@ -42,6 +42,7 @@ class Item:
     gist: str  # what the model reads of it, without ids, times or usage
     position: int | None = None  # of the stored message that it is, or None if it is unknown
     is_anonymous: bool = True  # it has no identity of the framework's, so equality may decide
+    is_handmade: bool = False  # no run made it, so it may be a copy with a fresh identity
     is_unsaid: bool = False  # the framework made it up, as it does a summary
     has_calls: bool = False
     source: object = None  # the framework's object, if the adapter wants to know it again
@@ -59,7 +60,7 @@ class Item:
 class Ledger:
     """What has passed between one turn and one framework, by the messages' positions."""
 
-    seen: set[int] | None = None  # the framework has had these. None until the first load.
+    seen: set[int] | None = None  # the framework has had these. None stands for all.
     left_out: set[int] = field(default_factory=set)  # a load did not pass these on
     saved: set[int] = field(default_factory=set)  # the framework said these in this turn
     gists: dict[int, str] = field(default_factory=dict)  # as loaded, so a repair is not an edit
@@ -100,13 +101,16 @@ def save(turn: Turn, ledger: Ledger, stored: list[Item], given: list[Item], repl
     for item in stored:
         item.gist = ledger.gists.get(_position(item), item.gist)
     known = {item.position: item for item in stored}
+    if ledger.seen is None and not replace:
+        _infer_what_was_seen(ledger, stored, given)
     seen = [item for item in _dialogue(stored) if ledger.has_seen(item)]
 
+    _doubt_handmade(given)
+    _match_rebuilt(ledger, seen, given)
     whole = replace or _is_whole(ledger, known, seen, given) or _opens_with_copy(seen, given)
     if whole:
         match_by_equality(seen, _dialogue(given))
         _match_added_meanwhile(ledger, stored, given)
-        _match_rebuilt(ledger, seen, given)
         given = _with_system_matched(stored, given)
         _mark_unsaid(seen, given, replace)
         window = _rewritten(ledger, stored, given, replace)
@@ -117,7 +121,27 @@ def save(turn: Turn, ledger: Ledger, stored: list[Item], given: list[Item], repl
 
     if _has_lost_its_start(ledger, seen, given, whole):
         warnings.warn(_NO_QUESTION, RuntimeWarning, stacklevel=3)
-    _apply(turn, ledger, known, window)
+    _apply(turn, ledger, known, window, replace)
+
+
+def _infer_what_was_seen(ledger: Ledger, stored: list[Item], given: list[Item]) -> None:
+    """A list that was not loaded in this turn, such as a paused run's, may be out of date.
+
+    The turns that have come since are missing from it, but it has not dropped them.
+    """
+    positions = {item.position for item in _dialogue(given)}
+    if positions & ledger.saved:
+        return
+    reached = [index for index, item in enumerate(stored) if item.position in positions]
+    if reached and (unseen := _dialogue(stored[reached[-1] + 1 :])):
+        ledger.seen = {_position(item) for item in stored if item not in unseen}
+
+
+def _doubt_handmade(given: list[Item]) -> None:
+    """Let equality decide for what may have been rebuilt, but never for the newest exchange."""
+    questions = [index for index, item in enumerate(given) if item.is_question]
+    for item in given[: questions[-1] if questions else 0]:
+        item.is_anonymous |= item.is_handmade
 
 
 def _is_whole(
@@ -201,6 +225,7 @@ def _match_rebuilt(ledger: Ledger, seen: list[Item], given: list[Item]) -> None:
         return
     previous, newest = seen[-2:]
     was_swapped = previous.position in positions and newest.position not in positions
+    was_swapped &= following[0].position is None
     is_alike = newest.message.role == following[0].message.role
     if was_swapped and is_alike and newest.position in ledger.saved and newest.message.id is None:
         following[0].position = newest.position
@@ -242,9 +267,14 @@ def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item], replace: b
     # A summariser sweeps the system text away with the rest, but it is pinned.
     has_system = any(item.is_pinned for item in given)
     system = [item for item in missing if item.is_pinned and not has_system]
-    meanwhile = [item for item in _added_meanwhile(ledger, missing) if item not in system]
-    end = len(given) - len(after_last_known(given))
-    return [*system, *given[:end], *meanwhile, *given[end:]]
+    window = [*system, *given]
+    for item in _added_meanwhile(ledger, missing):
+        if item not in system:
+            # Where it stands in the store, or else just before what is new.
+            later = {other.position for other in stored[stored.index(item) + 1 :]}
+            end = len(window) - len(after_last_known(window))
+            window.insert(next((i for i, o in enumerate(window) if o.position in later), end), item)
+    return window
 
 
 def _unmatch_reused_ids(ledger: Ledger, known: dict[int | None, Item], given: list[Item]) -> None:
@@ -268,8 +298,37 @@ def _has_lost_its_start(ledger: Ledger, seen: list[Item], given: list[Item], who
     return bool(ledger.seen and seen) and not (given and awaits_answer)
 
 
-def _apply(turn: Turn, ledger: Ledger, known: dict[int | None, Item], window: list[Item]) -> None:
+def _apply(
+    turn: Turn, ledger: Ledger, known: dict[int | None, Item], window: list[Item], replace: bool
+) -> None:
     """Edit the turn so that it remembers `window`, by only adding if that is enough."""
+    edited = _apply_edits(turn, ledger, known, window)
+    said = [item for item in _unknown(window) if not item.is_unsaid]
+    turn.add(*(item.message for item in said))
+    current = _seam.numbered(turn)
+    for item, position in zip(said, list(current)[len(current) - len(said) :], strict=True):
+        item.position = position
+        ledger.saved.add(position)
+
+    if edited or not _is_remembered(ledger, current, window, in_order=replace):
+        turn.replace(
+            edited.get(item) or (item.message if item.position is None else current[item.position])
+            for item in window
+        )
+        for item, position in zip(window, _seam.numbered(turn), strict=True):
+            item.position = position
+
+    for item in window:
+        if ledger.seen is not None and known.get(item.position) is not item:
+            ledger.seen.add(_position(item))
+        if item.source is not None:
+            ledger.note_source(_position(item), item.source)
+
+
+def _apply_edits(
+    turn: Turn, ledger: Ledger, known: dict[int | None, Item], window: list[Item]
+) -> dict[Item, Message]:
+    """Amend what is not committed yet, and return the edited copies of what is."""
     edited: dict[Item, Message] = {}
     for item in window:
         old = known.get(item.position)
@@ -285,35 +344,17 @@ def _apply(turn: Turn, ledger: Ledger, known: dict[int | None, Item], window: li
             elif message != old.message:
                 _seam.amend(turn, _position(old), message)
                 ledger.gists.pop(_position(old), None)
-
-    said = [item for item in _unknown(window) if not item.is_unsaid]
-    turn.add(*(item.message for item in said))
-    current = _seam.numbered(turn)
-    for item, position in zip(said, list(current)[len(current) - len(said) :], strict=True):
-        item.position = position
-        ledger.saved.add(position)
-
-    if edited or not _is_remembered(ledger, current, window):
-        turn.replace(
-            edited.get(item) or (item.message if item.position is None else current[item.position])
-            for item in window
-        )
-        for item, position in zip(window, _seam.numbered(turn), strict=True):
-            item.position = position
-
-    for item in window:
-        if ledger.seen is not None and known.get(item.position) is not item:
-            ledger.seen.add(_position(item))
-        if item.source is not None:
-            ledger.note_source(_position(item), item.source)
+    return edited
 
 
-def _is_remembered(ledger: Ledger, current: dict[int, Message], window: list[Item]) -> bool:
-    """Where pinned messages stand is no difference, since a framework moves them to the front."""
+def _is_remembered(
+    ledger: Ledger, current: dict[int, Message], window: list[Item], in_order: bool
+) -> bool:
+    """Loading moves results up to their calls and system text to the front. That is no rewrite."""
     wanted = [item.position for item in window if item.position not in ledger.left_out]
     present = [position for position in current if position not in ledger.left_out]
-    if set(wanted) != set(present):
-        return False
+    if set(wanted) != set(present) or not in_order:
+        return set(wanted) == set(present)
     pinned = {position for position in present if _seam.is_pinned(current[position])}
     return [p for p in wanted if p not in pinned] == [p for p in present if p not in pinned]
 
@@ -326,7 +367,7 @@ def after_last_known(given: list[Item]) -> list[Item]:
 
 
 def _added_meanwhile(ledger: Ledger, stored: list[Item]) -> list[Item]:
-    """What the application has added to the turn since the load."""
+    """What has entered the history since the framework got its copy."""
     return [i for i in stored if not ledger.has_seen(i) and i.position not in ledger.left_out]
 
 

@@ -1,12 +1,14 @@
 """For LangChain, and LangGraph graphs run inside a turn: messages out of it and into it.
 
-A message's identity is its `id`. One that was stored without is known as the object that we handed
-out or were given, on which LangGraph writes an id as soon as it sees it.
+A message's identity is its `id`, and one that was stored without is lent an id as it is loaded. The
+objects that we handed out or were given are known too, since ids may be missing or used twice.
 """
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
+from uuid import NAMESPACE_OID, uuid5
 
 from actors import InvalidMessage, Message, Turn, _seam
 from actors.integrations import _reconcile
@@ -21,6 +23,7 @@ Wire = dict[str, Any]
 
 _FIELDS = "langchain"  # the metadata key for a system message's other fields
 _TYPES = {"system": "system", "user": "human", "assistant": "ai"}
+_DEFAULT_ID = re.compile(r"lc_[0-9a-f-]{36}")  # what a constructor gives, and equality ignores
 # Values of `additional_kwargs["lc_source"]`, LangChain's mark on what a program wrote.
 _SUMMARY, _STAND_IN = "summarization", "actors_interrupted"
 # Content blocks, in LangChain's own spelling and in those that it passes on from providers.
@@ -37,7 +40,10 @@ def load_messages(turn: Turn, *, resume: bool = False) -> list[lc.BaseMessage]:
     Raises `InvalidMessage` for one in a provider's form.
     """
     ledger, history = _reconcile.ledger_of(turn, _FIELDS), _reconcile.history(turn)
-    messages = dict(zip(history, _parse(history.values()), strict=True))
+    parsed = _parse([_to_wire(message) for message in history.values()])
+    if parsed is None:
+        raise InvalidMessage("the history holds a message that is not LangChain's")
+    messages = dict(zip(history, parsed, strict=True))
     answers = [position for position, m in history.items() if m.role == "assistant"]
     may_go_on = bool(answers) and (resume or answers[-1] in ledger.saved)
     repaired = _repaired(list(messages.values()), leave_end_open=may_go_on)
@@ -46,6 +52,7 @@ def load_messages(turn: Turn, *, resume: bool = False) -> list[lc.BaseMessage]:
     loaded = {position: m for position, m in messages.items() if id(m) in passed_on}
     ledger.note_load(turn, loaded)
     for position, message in loaded.items():
+        message.id = message.id or _lent_id(turn, position)
         ledger.gists[position] = _gist(_dump(message))
         ledger.note_source(position, message)
     return repaired
@@ -63,7 +70,7 @@ def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bo
         if not isinstance(message, lc.BaseMessage) or isinstance(message, lc.RemoveMessage):
             raise InvalidMessage(f"a {type(message).__name__} is not a LangChain message to store")
     given = [_given(m) for m in messages if m.additional_kwargs.get("lc_source") != _STAND_IN]
-    stored = _identify(ledger, _seam.numbered(turn), given)
+    stored = _identify(turn, ledger, given)
     _reconcile.save(turn, ledger, stored, given, replace)
 
 
@@ -72,27 +79,30 @@ def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bo
 
 def _given(message: lc.BaseMessage) -> Item:
     wire = _dump(message)
+    if _parse([wire]) is None:  # or every later load would fail
+        raise InvalidMessage(f"LangChain could not load a {type(message).__name__} again")
     return Item(
         _to_message(message, wire),
         _gist(wire),
         is_anonymous=message.id is None,
+        is_handmade=_DEFAULT_ID.fullmatch(message.id or "") is not None,
         is_unsaid=message.additional_kwargs.get("lc_source") == _SUMMARY,
         source=message,
     )
 
 
-def _identify(ledger: Ledger, history: dict[int, Message], given: list[Item]) -> list[Item]:
+def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
     """Give each of `given` the position of the stored message that it is, and describe those."""
     stored: list[Item] = []
     by_object: dict[int, Item] = {}
     by_id: dict[str, list[Item]] = {}
-    for position, message in history.items():
+    for position, message in _seam.numbered(turn).items():
         wire, sources = _to_wire(message), ledger.sources.get(position, [])
         ids = {wire.get("id"), *map(_id_of, sources)} - {None}
         old = Item(message, _gist(wire), position, not ids, has_calls=bool(_call_ids(wire)))
         stored.append(old)
         by_object |= {id(source): old for source in sources}
-        for name in ids:
+        for name in ids or {_lent_id(turn, position)}:
             by_id.setdefault(str(name), []).append(old)
 
     # Each is taken off `order` once it is matched, so that none is matched twice.
@@ -112,6 +122,11 @@ def _identify(ledger: Ledger, history: dict[int, Message], given: list[Item]) ->
             item.position = same.position
             del order[same]
     return stored
+
+
+def _lent_id(turn: Turn, position: int) -> str:
+    """The same in every turn, and of the default kind, so that no provider is ever sent it."""
+    return f"lc_{uuid5(NAMESPACE_OID, f'{turn.conversation_id} {position}')}"
 
 
 def _id_of(source: Any) -> str | None:
@@ -244,11 +259,10 @@ def _blocks(content: object) -> list[Wire]:
 # Conversion.
 
 
-def _parse(history: Iterable[Message]) -> list[lc.BaseMessage]:
-    with suppress(ValueError, KeyError):  # not chained, since pydantic's errors quote their input
-        wires = [_to_wire(message) for message in history]
+def _parse(wires: list[Wire]) -> list[lc.BaseMessage] | None:
+    with suppress(ValueError, KeyError):  # not raised, since pydantic's errors quote their input
         return lc.messages_from_dict([{"type": wire["type"], "data": wire} for wire in wires])
-    raise InvalidMessage("the history holds a message that is not LangChain's")
+    return None
 
 
 def _to_message(message: lc.BaseMessage, wire: Wire) -> Message:

@@ -64,10 +64,12 @@ def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool
     dropped is forgotten. With `replace`, only these are remembered, whatever the list looks like.
     Raises `InvalidMessage`, and changes nothing, if one cannot be written as JSON.
     """
-    wires = _dump(list(messages))
-    ledger = _reconcile.ledger_of(turn, _PART)
+    ledger, messages = _reconcile.ledger_of(turn, _PART), list(messages)
+    wires = _dump(messages)
     stored = _Stored(ledger, _seam.numbered(turn))
     pieces = [piece for wire in wires for piece in stored.take_apart(wire)]
+    if pieces and wires[-1]["timestamp"] is None:
+        pieces[-1].source = messages[-1]  # a request that its run has yet to send
     _mark_written_later(pieces)
     # Among only new messages, a system prompt is a later statement, and belongs to its turn.
     older = {piece.position for piece in pieces} - {None, *ledger.saved}
@@ -102,6 +104,7 @@ class _Piece:
     position: int | None = None
     is_unsaid: bool = False
     is_pinned: bool = False
+    source: ModelMessage | None = None
 
     def item(self) -> Item:
         if self.is_pinned:
@@ -109,8 +112,15 @@ class _Piece:
             message = Message.system(part.pop("content"), metadata={_PART: part})
         else:
             message = Message.of(self.wire, role=_role(self.wire))
-        is_anonymous = self.wire.get("run_id") is None
-        return Item(message, _gist(self.wire), self.position, is_anonymous, self.is_unsaid)
+        return Item(
+            message,
+            _gist(self.wire),
+            self.position,
+            is_anonymous=False,
+            is_handmade=self.wire["run_id"] is None,
+            is_unsaid=self.is_unsaid,
+            source=self.source,
+        )
 
 
 class _Stored:
@@ -121,6 +131,7 @@ class _Stored:
         self.has_request = any(message.role != "assistant" for message in history.values())
         self._history = history
         self._wires: dict[int, Wire] = {}
+        self._first_questions: dict[str, int] = {}  # by run
         self._unclaimed: dict[Hashable, list[tuple[int, Wire]]] = {}
         for position, message in history.items():
             # Parsed and dumped again, to have every field that the given ones have.
@@ -129,8 +140,7 @@ class _Stored:
                 self.items.append(Item(message, "", position))
                 continue
             wire = self._wires[position] = _dump(parsed)[0]
-            was_timed = _seam.is_plain(message) and position in (ledger.seen or ())
-            is_anonymous = wire["run_id"] is None and not was_timed
+            is_anonymous = _seam.is_plain(message) and position not in (ledger.seen or ())
             has_calls = bool(_call_ids(wire)) or wire["state"] == "suspended"
             self.items.append(
                 Item(message, _gist(wire), position, is_anonymous, has_calls=has_calls)
@@ -138,6 +148,15 @@ class _Stored:
             for value in [wire, *wire["parts"]] if wire["kind"] == "request" else [wire]:
                 if (key := _identity(value)) is not None:
                     self._unclaimed.setdefault(key, []).append((position, value))
+        self._note_first_question(ledger)
+
+    def _note_first_question(self, ledger: Ledger) -> None:
+        """A processor may rebuild a question that was saved before it was sent. If nothing stands
+        before that to know it by, it is the first request of the run that has taken it up."""
+        dialogue = [position for position in self._wires if not self._is_pinned(position)]
+        sources: list[Any] = ledger.sources.get(dialogue[0], []) if len(dialogue) == 1 else []
+        if sources and sources[-1].run_id is not None:
+            self._first_questions[sources[-1].run_id] = dialogue[0]
 
     def take_apart(self, wire: Wire) -> list[_Piece]:
         if wire["kind"] == "response":
@@ -149,22 +168,27 @@ class _Stored:
         known = [owner for owner in owners if owner is not None and not self._is_pinned(owner)]
         if not known and (rebuilt := self._claim(wire, wire)) is not None:
             known = [rebuilt]
-        pieces: dict[Hashable, _Piece] = {}
+        if (first := self._first_questions.pop(wire["run_id"], None)) is not None:
+            known = known or [first]
+        pieces: list[_Piece] = []
         for part, owner in zip(wire["parts"], owners, strict=True):
             if owner is None and _is_stand_in(part):
                 continue  # each run makes it again, and the real result may yet come
             is_summary = part["part_kind"] == "compaction"
             if owner is None and not is_summary:
                 owner = self._adopter(part, known, owners)
-            is_pinned = owner is not None and self._is_pinned(owner)
             # Such as a record of the instructions, added to a request that is committed.
             is_aside = bool(known) and part["part_kind"] not in _DIALOGUE
             is_unsaid = is_summary or (owner is None and is_aside)
-            group = is_unsaid if owner is None else (owner,)
-            if group not in pieces:
-                pieces[group] = _Piece(wire | {"parts": []}, owner, is_unsaid, is_pinned)
-            pieces[group].wire["parts"].append(part)
-        return list(pieces.values())
+            # A stored request's parts may lie scattered. New ones join only their neighbours.
+            nearby = pieces[-1:] if owner is None else pieces
+            alike = [p for p in nearby if (p.position, p.is_unsaid) == (owner, is_unsaid)]
+            if alike:
+                alike[0].wire["parts"].append(part)
+            else:
+                is_pinned = owner is not None and self._is_pinned(owner)
+                pieces.append(_Piece(wire | {"parts": [part]}, owner, is_unsaid, is_pinned))
+        return pieces
 
     def _adopter(self, part: Wire, known: list[int], owners: list[int | None]) -> int | None:
         """The stored request that a part belongs to although its own identity does not say so."""
