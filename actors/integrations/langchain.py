@@ -32,21 +32,20 @@ _SERVER_CALLS = {"server_tool_call", "server_tool_call_chunk", "server_tool_use"
 _THINKING = {"reasoning", "thinking", "redacted_thinking"}
 
 
-def load_messages(turn: Turn, *, resume: bool = False) -> list[lc.BaseMessage]:
-    """The turn's history as LangChain messages, repaired so that a question can follow it.
+def load_messages(turn: Turn) -> list[lc.BaseMessage]:
+    """The turn's history as LangChain messages, repaired so that a provider accepts it.
 
-    A call that an earlier turn left unanswered gets a result that says so. With `resume`, the
-    calls at the end stay open instead, for you to answer. Plain text messages are converted.
-    Raises `InvalidMessage` for one in a provider's form.
+    An unanswered call gets a result that says so, if its turn was interrupted or a later question
+    is stored. Otherwise it may await approval, and stays open: so save a question before loading.
+    Plain text messages are converted. Raises `InvalidMessage` for one in a provider's form.
     """
     ledger, history = _reconcile.ledger_of(turn, _FIELDS), _reconcile.history(turn)
     parsed = _parse([_to_wire(message) for message in history.values()])
     if parsed is None:
         raise InvalidMessage("the history holds a message that is not LangChain's")
     messages = dict(zip(history, parsed, strict=True))
-    answers = [position for position, m in history.items() if m.role == "assistant"]
-    may_go_on = bool(answers) and (resume or answers[-1] in ledger.saved)
-    repaired = _repaired(list(messages.values()), leave_end_open=may_go_on)
+    was_interrupted = any(m.metadata.get("interrupted") for m in list(history.values())[-1:])
+    repaired = _repaired(parsed, may_resume=not was_interrupted)
 
     passed_on = {id(message) for message in repaired}
     loaded = {position: m for position, m in messages.items() if id(m) in passed_on}
@@ -142,11 +141,12 @@ def _gist(wire: Wire) -> str:
 # Repairs. They change only the copies that are loaded, and `save_messages` stores none of them.
 
 
-def _repaired(messages: list[lc.BaseMessage], leave_end_open: bool) -> list[lc.BaseMessage]:
+def _repaired(messages: list[lc.BaseMessage], may_resume: bool) -> list[lc.BaseMessage]:
     """Every call followed by one result, and nothing that providers refuse as empty or stray."""
     results, unanswered = _paired(messages)
     dialogue = [i for i, m in enumerate(messages) if _role(m) in ("user", "assistant")]
-    still_open = dialogue[-1] if dialogue and leave_end_open else None
+    is_paused = may_resume and bool(dialogue) and _can_be_resumed(messages[dialogue[-1]])
+    still_open = dialogue[-1] if is_paused else None
     server_results = {id for message in messages for id in _answered_ids(message.content)}
     repaired: list[lc.BaseMessage] = []
     for index, message in enumerate(messages):
@@ -162,6 +162,13 @@ def _repaired(messages: list[lc.BaseMessage], leave_end_open: bool) -> list[lc.B
                 continue
         repaired += [message, *results.get(index, []), *stand_ins]
     return repaired
+
+
+def _can_be_resumed(message: lc.BaseMessage) -> bool:
+    """Whether it makes a call that someone could approve, or that a server could go on with."""
+    if any(block.get("type") in _SERVER_CALLS for block in _blocks(message.content)):
+        return True
+    return bool(_call_ids(vars(message) | {"invalid_tool_calls": []}))
 
 
 def _paired(

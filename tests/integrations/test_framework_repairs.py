@@ -2,7 +2,9 @@
 
 import pydantic_ai
 import pytest
+from langchain.agents import create_agent
 from langchain_core import messages as lc
+from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from pydantic_ai import messages as pai
 from pydantic_ai.models.function import FunctionModel
 
@@ -10,12 +12,13 @@ from actors import TokenWindow
 from actors.integrations import langchain as for_langchain
 from actors.integrations import pydantic_ai as for_pydantic_ai
 from actors.integrations.openai_agents import TurnSession
-from tests.support import A, U, roomy
+from tests.support import A, U, roomy, texts
+from tests.support.examples import load
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
 
-async def reloaded(module, messages, **options):
+async def reloaded(module, messages):
     """What a later turn loads. Saving that again must leave the store as it was."""
     async with roomy(keep_transcript=True) as chats:
         cid = await chats.create("ann")
@@ -23,7 +26,7 @@ async def reloaded(module, messages, **options):
             module.save_messages(turn, messages)
         before = [(m, m.id) for m in await chats.get("ann", cid)]
         async with chats.turn("ann", cid) as turn:
-            loaded = module.load_messages(turn, **options)
+            loaded = module.load_messages(turn)
             module.save_messages(turn, loaded)
         assert [(m, m.id) for m in await chats.get("ann", cid)] == before
     return loaded
@@ -72,7 +75,8 @@ LANGCHAIN_CASES = {
 @pytest.mark.parametrize("case", LANGCHAIN_CASES)
 async def test_langchain_loads_a_history_that_a_question_can_follow(case):
     stored, expected = LANGCHAIN_CASES[case]
-    assert outline((await reloaded(for_langchain, [Q, *stored]))[1:]) == expected
+    loaded = await reloaded(for_langchain, [Q, *stored, lc.HumanMessage("next")])
+    assert outline(loaded[1:-1]) == expected
 
 
 async def test_langchain_mends_cut_off_arguments_and_a_blank_question():
@@ -80,21 +84,39 @@ async def test_langchain_mends_cut_off_arguments_and_a_blank_question():
     stored = [lc.HumanMessage(""), lc.AIMessage("", invalid_tool_calls=[cut])]
     loaded = await reloaded(for_langchain, stored)
     assert outline(loaded) == "human ai 1!"
-    wires = lc.convert_to_openai_messages(loaded)
-    assert wires[0]["content"].strip()
+    assert loaded[0].text.strip()
     assert loaded[1].invalid_tool_calls[0]["args"] == "{}"
 
 
 async def test_langchain_leaves_the_last_calls_open_for_a_resumption(chats, cid):
     async with chats.turn("ann", cid) as turn:
         for_langchain.save_messages(turn, [Q, calling("0"), lc.HumanMessage("q2"), calling("1")])
-        assert outline(for_langchain.load_messages(turn)) == "human ai 0! human ai"
     async with chats.turn("ann", cid) as turn:
-        history = for_langchain.load_messages(turn, resume=True)
+        history = for_langchain.load_messages(turn)
         assert outline(history) == "human ai 0! human ai"
         for_langchain.save_messages(turn, [*history, result("1"), DONE])
     async with chats.turn("ann", cid) as turn:
         assert outline(for_langchain.load_messages(turn)) == "human ai 0! human ai 1 ai"
+
+
+async def test_langchain_closes_the_last_calls_of_an_interrupted_turn(chats, cid):
+    with pytest.raises(OSError):
+        async with chats.turn("ann", cid, keep_partial=True) as turn:
+            for_langchain.save_messages(turn, [Q, calling("1", "2"), result("1")])
+            raise OSError
+    async with chats.turn("ann", cid) as turn:
+        assert outline(for_langchain.load_messages(turn)) == "human ai 1 2!"
+
+
+async def test_the_langchain_recipe_closes_a_call_that_was_never_approved(chats, cid):
+    graph = create_agent(FakeListChatModel(responses=["a"]))
+    async with chats.turn("ann", cid) as turn:
+        for_langchain.save_messages(turn, [Q, calling("1")])
+    async with chats.turn("ann", cid) as turn:
+        example = load("docs/integrations.md", "LangChain and LangGraph")
+        state = await example.answer(turn, graph, "never mind")
+    assert outline(state["messages"]) == "human ai 1! human ai"
+    assert texts(await chats.get("ann", cid)) == ["q", "", "never mind", "a"]
 
 
 async def test_a_base64_pdf_in_a_langchain_message_does_not_evict_the_history():
