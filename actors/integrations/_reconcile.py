@@ -75,6 +75,10 @@ class Ledger:
         # Only the first and the latest, or a loop that loads at every step would pile up copies.
         self.sources[position] = [*self.sources.get(position, [])[:1], source]
 
+    def is_from_earlier(self, item: Item) -> bool:
+        """Whether it is stored, and not by this turn's own saving."""
+        return item.position is not None and item.position not in self.saved
+
     def has_seen(self, item: Item) -> bool:
         return self.seen is None or item.position in self.seen
 
@@ -101,7 +105,8 @@ def save(turn: Turn, ledger: Ledger, stored: list[Item], given: list[Item], repl
     for item in stored:
         item.gist = ledger.gists.get(_position(item), item.gist)
     known = {item.position: item for item in stored}
-    if ledger.seen is None and not replace:
+    if not replace:
+        _unmatch_said_again(ledger, _dialogue(stored), _dialogue(given))
         _infer_what_was_seen(ledger, stored, given)
     seen = [item for item in _dialogue(stored) if ledger.has_seen(item)]
 
@@ -124,13 +129,28 @@ def save(turn: Turn, ledger: Ledger, stored: list[Item], given: list[Item], repl
     _apply(turn, ledger, known, window, replace)
 
 
+def _unmatch_said_again(ledger: Ledger, stored: list[Item], given: list[Item]) -> None:
+    """A canned question or answer is one object in every turn, but is said anew each time."""
+    older = [item for item in given if ledger.is_from_earlier(item)]
+    questions = [item for item in given if item.is_question]
+    if not (older and questions):
+        return
+    last = questions[-1]
+    newest_earlier = next((i.position for i in stored[::-1] if ledger.is_from_earlier(i)), None)
+    if last.position is None and given[-1] is older[-1]:  # an old answer to a new question
+        for item in filter(ledger.is_from_earlier, given[given.index(last) :]):
+            item.position = None
+    elif older == [last] and last is given[0] and last.position != newest_earlier:
+        last.position = None  # an old question alone, from a turn that is over
+
+
 def _infer_what_was_seen(ledger: Ledger, stored: list[Item], given: list[Item]) -> None:
     """A list that was not loaded in this turn, such as a paused run's, may be out of date.
 
     The turns that have come since are missing from it, but it has not dropped them.
     """
     positions = {item.position for item in _dialogue(given)}
-    if positions & ledger.saved:
+    if ledger.seen is not None or positions & ledger.saved:
         return
     reached = [index for index, item in enumerate(stored) if item.position in positions]
     if reached and (unseen := _dialogue(stored[reached[-1] + 1 :])):
@@ -157,7 +177,7 @@ def _is_whole(
     kept = _dialogue(kept)
     if kept and dialogue[0].position is None:
         return True  # something stands in for what is missing
-    if all(item.position in ledger.saved for item in kept):
+    if not any(map(ledger.is_from_earlier, kept)):
         return False  # only this turn's messages, of which some were saved at an earlier step
     # A list that opens in mid-turn is more likely a slice that began too early than a trimming.
     return dialogue[0].is_question or bool(_unknown(dialogue[: dialogue.index(kept[-1])]))
@@ -280,8 +300,7 @@ def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item], replace: b
 def _unmatch_reused_ids(ledger: Ledger, known: dict[int | None, Item], given: list[Item]) -> None:
     """Among new messages, one that has an older one's id but says something else is new too."""
     for item in given:
-        is_older = item.position is not None and item.position not in ledger.saved
-        if is_older and item.gist != known[item.position].gist:
+        if ledger.is_from_earlier(item) and item.gist != known[item.position].gist:
             item.position = None
 
 

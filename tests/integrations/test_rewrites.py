@@ -151,6 +151,32 @@ async def test_the_same_exchange_after_a_summary_of_everything_is_new(chat, fw):
 
 
 @both
+@pytest.mark.parametrize("constant", ["question", "answer"])
+async def test_one_object_may_be_used_in_every_turn(chat, fw, constant):
+    question, answer = exchange(fw, "yes", "Done.")
+    for _ in range(3):
+        async with chat.turn() as turn:
+            fw.load(turn)
+            fresh = exchange(fw, "yes", "Done.")
+            fw.save(turn, [question, fresh[1]] if constant == "question" else [fresh[0], answer])
+    assert await chat.said() == await chat.remembered() == ["yes", "Done."] * 3
+
+
+@both
+async def test_streamed_text_keeps_its_place(chat, fw):
+    async def chunks():
+        yield "Looking."
+
+    await two_turns(chat, fw)
+    async with chat.turn() as turn:
+        history = fw.load(turn)
+        async for _ in turn.stream(chunks()):
+            fw.save(turn, [fw.summary("s"), *history[2:], *exchange(fw, "q3", "a3")])
+    assert await chat.said() == [*TWO_TURNS, "Looking.", "q3", "a3"]
+    assert await chat.remembered() == ["s", "q2", "a2", "Looking.", "q3", "a3"]
+
+
+@both
 async def test_replace_with_a_lone_summary_says_nothing(chat, fw):
     await two_turns(chat, fw)
     async with chat.turn() as turn:
