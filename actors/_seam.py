@@ -16,8 +16,10 @@ from actors._engine.supervisor import Supervisor
 from actors._engine.turns.turn import Turn
 from actors._errors import described
 from actors._extras import needs_extra
+from actors._history.formats import base
 from actors._history.log.draft import Draft
-from actors._history.log.entries import message_id
+from actors._history.log.entries import POSITION, SAID, TIME, Entry, entry_of, message_id
+from actors._history.log.remembered import Remembered
 from actors._history.message import Message
 from actors._history.prompt import without_cut_turn
 from actors._runtime import Interrupt, current_runtime
@@ -88,11 +90,8 @@ class Frames:
 
     async def next(self) -> list[Frame]:
         """Wait for some. There are none once the reply has ended. Raises as `events` does."""
-        items, id, first = (
-            await self._reply._items_after(self._seen),
-            self._reply.id,
-            self._seen + 1,
-        )
+        items = await self._reply._items_after(self._seen)
+        id, first = self._reply.id, self._seen + 1
         self._seen += len(items)
         return [
             Frame(f"{id}.{number}", isinstance(item, str), json_of(item))
@@ -106,3 +105,35 @@ class Frames:
     def failure(self) -> dict[str, Any] | None:
         """Once it has ended: what a client may be told, the same on every worker."""
         return self._reply._feed.progress.failure
+
+
+def numbered(turn: Turn) -> dict[int, Message]:
+    """`turn.messages` by their positions in the log, which unlike ids exist before the commit."""
+    messages, draft = turn.messages, turn._state.draft
+    stored = [entry[POSITION] for entry in draft.window().entries]
+    streamed = range(draft.next_position, draft.next_position + len(messages) - len(stored))
+    return dict(zip([*stored, *streamed], messages, strict=True))
+
+
+def amend(turn: Turn, position: int, message: Message) -> None:
+    """Put `message` in the place of one that is not committed yet, in the transcript too."""
+    turn._state.edit(_amend, position, message)
+
+
+def _amend(draft: Draft, position: int, message: Message) -> None:
+    def amended(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+        return tuple(
+            entry_of(message, position, entry[SAID])
+            if entry[POSITION] == position and entry[TIME] is None
+            else entry
+            for entry in entries
+        )
+
+    draft.added = amended(draft.added)
+    if (kept := amended(draft.kept.entries)) != draft.kept.entries:
+        draft.kept = Remembered.of(kept, draft.kept.counts)
+
+
+# What a repair says, so that a framework's prompt reads like `turn.prompt`.
+EMPTY_QUESTION = base.EMPTY_QUESTION
+INTERRUPTED = base.INTERRUPTED
