@@ -1,54 +1,12 @@
 """Real worker processes on one database."""
 
 import signal
-import subprocess
-import sys
 import time
 from collections import Counter
 
 import anyio
-import pytest
 
 from tests.support import roomy, store_at, texts
-from tests.support.examples import ROOT
-
-
-@pytest.fixture
-def workers(location):
-    started = []
-
-    def start(number, job, *arguments, lease=15):
-        command = [
-            sys.executable,
-            "-m",
-            "tests.stores.worker",
-            job,
-            location,
-            str(lease),
-            *arguments,
-        ]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        new = [subprocess.Popen(command, cwd=ROOT, **pipes) for _ in range(number)]
-        started.extend(new)
-        for stage in "loaded", "open":  # they open the store together, and then start together
-            assert [heard(worker) for worker in new] == [stage] * number
-            for worker in new:
-                tell(worker)
-        return new
-
-    yield start
-    for worker in started:
-        with worker:
-            worker.kill()
-
-
-def tell(worker):
-    worker.stdin.write("\n")
-    worker.stdin.flush()
-
-
-def heard(worker):
-    return worker.stdout.readline().strip()
 
 
 def call(location, name, *arguments):
@@ -69,7 +27,7 @@ def authors(location, cid):
 
 def test_four_workers_make_one_unbroken_sequence_and_none_starves(location, workers):
     cid = call(location, "create")
-    four = workers(4, "count", cid, "300")
+    four = workers(location, 4, "count", cid, "300")
     acknowledged = [int(line) for worker in four for line in worker.stdout]
     assert sorted(acknowledged) == list(range(300))
     written = authors(location, cid)
@@ -81,8 +39,8 @@ def test_four_workers_make_one_unbroken_sequence_and_none_starves(location, work
 def test_after_sigkill_every_acknowledged_turn_is_there_and_none_is_half_there(location, workers):
     cid = call(location, "create")
     for turns in 5, 12, 20:
-        victims = workers(2, "count", cid, "100000", lease=0.5)
-        acknowledged = [int(heard(victim)) for victim in victims for _ in range(turns)]
+        victims = workers(location, 2, "count", cid, "100000", lease=0.5)
+        acknowledged = [int(victim.heard()) for victim in victims for _ in range(turns)]
         for victim in victims:
             victim.kill()
         acknowledged += [int(line) for victim in victims for line in victim.stdout]
@@ -91,33 +49,33 @@ def test_after_sigkill_every_acknowledged_turn_is_there_and_none_is_half_there(l
 
 def test_a_frozen_worker_cannot_commit_while_its_successor_holds_the_turn(location, workers):
     cid = call(location, "create")
-    [frozen] = workers(1, "hold", cid, "frozen", lease=2)
-    assert heard(frozen) == "holding"
+    [frozen] = workers(location, 1, "hold", cid, "frozen", lease=2)
+    assert frozen.heard() == "holding"
     frozen.send_signal(signal.SIGSTOP)
-    [successor] = workers(1, "hold", cid, "successor")
-    assert heard(successor) == "holding"
-    tell(frozen)
+    [successor] = workers(location, 1, "hold", cid, "successor")
+    assert successor.heard() == "holding"
+    frozen.tell()
     frozen.send_signal(signal.SIGCONT)
-    assert heard(frozen) == "Turn aborted: lease_lost"
-    tell(successor)
-    assert heard(successor) == "committed"
+    assert frozen.heard() == "Turn aborted: lease_lost"
+    successor.tell()
+    assert successor.heard() == "committed"
     assert texts(call(location, "get", cid)) == ["successor"]
 
 
 def test_a_turn_longer_than_the_lease_commits_ahead_of_a_rival(location, workers):
     cid = call(location, "create")
-    [slow] = workers(1, "hold", cid, "slow", lease=1.5)
-    assert heard(slow) == "holding"
-    [rival] = workers(1, "hold", cid, "rival")
+    [slow] = workers(location, 1, "hold", cid, "slow", lease=1.5)
+    assert slow.heard() == "holding"
+    [rival] = workers(location, 1, "hold", cid, "rival")
     time.sleep(3)  # leases run on real time
     for worker in slow, rival:
-        tell(worker)
-    assert [heard(slow), heard(rival), heard(rival)] == ["committed", "holding", "committed"]
+        worker.tell()
+    assert [slow.heard(), rival.heard(), rival.heard()] == ["committed", "holding", "committed"]
     assert texts(call(location, "get", cid)) == ["slow", "rival"]
 
 
 def test_workers_that_start_together_share_one_schema_and_stop_at_the_cap(location, workers):
-    four = workers(4, "create")
+    four = workers(location, 4, "create")
     answers = [line.strip() for worker in four for line in worker.stdout]
     assert answers.count("full") == 4 * 20 - 25
     assert {item.id for item in call(location, "conversations").items} == set(answers) - {"full"}

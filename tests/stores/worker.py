@@ -1,12 +1,14 @@
-"""A worker process for test_processes.py: `python -m tests.stores.worker JOB LOCATION LEASE ...`"""
+"""A worker process for the tests: `python -m tests.stores.worker JOB LOCATION LEASE ...`"""
 
 import os
+import signal
+import sqlite3
 import sys
 
 import anyio
 
 from actors import ActorsError, CapacityReached
-from tests.support import A, U, roomy, store_at
+from tests.support import PATIENCE, A, U, roomy, store_at
 
 
 def say(*words):
@@ -57,7 +59,101 @@ async def create(chats):
             tasks.start_soon(one)
 
 
+async def steps(chats, cid):
+    async with chats.turn("ann", cid) as turn:
+        for number in range(100):
+            turn.add(A(str(number)))
+            await turn.save()
+            say(number)
+            if number == 90:
+                await hear()  # however slow the test is to kill it
+
+
+async def churn(chats):
+    """Every kind of statement, without a pause."""
+
+    async def cycle():
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, U("q"))
+        await chats.update_metadata("ann", cid, {"n": 1})
+        await chats.get("ann", cid)
+        await chats.conversations("ann")
+        await chats.delete("ann", cid)
+        await chats.purge_expired()
+
+    await cycle()
+    say("busy")
+    while True:
+        await cycle()
+
+
+async def watch(chats, cid):
+    """Stall the whole process when told to, and afterwards say what becomes of the turn."""
+
+    async def body(turn):
+        say("holding")
+        await hear()
+        say("asleep")
+        sys.stdin.readline()
+        await anyio.sleep_forever()
+
+    with anyio.move_on_after(PATIENCE / 3):
+        try:
+            await chats.run("ann", cid, body)
+        except ActorsError as error:
+            say(type(error).__name__)
+    say("it ran on")
+
+
+async def flood(chats, count):
+    """Large turns and reads at once. Says the largest that the write-ahead log was seen to be."""
+
+    async def write():
+        nonlocal largest
+        cid = await chats.create("ann")
+        for _ in range(int(count)):
+            async with chats.turn("ann", cid) as turn:
+                turn.clear()
+                turn.add(U("x" * 100_000))
+            largest = max(largest, os.path.getsize(f"{sys.argv[2]}-wal"))
+
+    async def read():
+        while True:
+            await chats.conversations("ann")
+
+    largest = 0
+    async with anyio.create_task_group() as readers:
+        readers.start_soon(read)
+        async with anyio.create_task_group() as writers:
+            for _ in range(2):
+                writers.start_soon(write)
+        readers.cancel_scope.cancel()
+    say(largest)
+
+
+async def look(chats, owner):
+    say(len((await chats.conversations(owner)).items))
+
+
+def die_at(statement):
+    """Have SIGKILL arrive as SQLite is about to run that statement."""
+
+    def trace(sql):
+        if statement in sql:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def connect(*arguments, connect=sqlite3.connect, **options):
+        db = connect(*arguments, **options)
+        db.execute("PRAGMA cache_size = 1")  # so that unfinished work reaches the files
+        db.set_trace_callback(trace)
+        return db
+
+    sqlite3.connect = connect
+
+
 async def main(job, location, lease, *arguments):
+    if job == "die_at":
+        die_at(*arguments)
     say("loaded")
     await hear()
     async with roomy(store_at(location, lease=float(lease)), max_conversations=25) as chats:

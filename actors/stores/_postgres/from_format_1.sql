@@ -6,6 +6,9 @@
 -- What is new goes beside what is there, which need not be the first schema of the search_path.
 SELECT set_config('search_path', relnamespace::regnamespace::text, true)
 FROM pg_class WHERE oid = 'actors_store'::regclass;
+-- It gets the same owner too, even if an administrator migrates, or the next migration would fail.
+SELECT set_config('role', pg_get_userbyid(relowner), true) FROM pg_class
+WHERE oid = 'actors_store'::regclass AND has_schema_privilege(relowner, relnamespace, 'CREATE');
 SET LOCAL lock_timeout = '30s';
 LOCK actors_conversations, actors_messages, actors_store;
 
@@ -36,7 +39,9 @@ ALTER TABLE actors_messages
 -- Format 1's `replace` stored a copy of each message that it kept. Where the transcript has the
 -- original, the window now points to that, so that the message has one id. A copy of another
 -- length had been marked as interrupted, and stays. Encryption adds 29 bytes.
-CREATE TABLE actors_copies AS SELECT conversation, position, origin IS NOT NULL AS copied, (
+-- The table is unlogged so that no publication sends its rows to a subscriber.
+CREATE UNLOGGED TABLE actors_copies AS
+SELECT conversation, position, origin IS NOT NULL AS copied, (
     SELECT position FROM actors_messages original
     WHERE original.conversation = copy.conversation AND original.position = copy.origin
     AND length(original.body) - 29 * (get_byte(original.body, 0) = 1)::integer
@@ -76,6 +81,7 @@ ALTER TABLE actors_messages DROP origin;
 DO $$
 DECLARE
     given record;
+    routine regprocedure;
 BEGIN
     FOR given IN
         SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
@@ -86,5 +92,14 @@ BEGIN
             'GRANT %s ON actors_outlines, actors_workers, actors_notices TO %s',
             given.privilege_type, given.role
         );
+        -- A role that only reads must gain nothing more.
+        CONTINUE WHEN given.privilege_type <> 'UPDATE';
+        EXECUTE format('GRANT UPDATE (metadata) ON actors_messages TO %s', given.role);
+        FOR routine IN
+            SELECT oid FROM pg_proc
+            WHERE starts_with(proname, 'actors_') AND xmin = pg_current_xact_id()::xid
+        LOOP
+            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', routine, given.role);
+        END LOOP;
     END LOOP;
 END $$;

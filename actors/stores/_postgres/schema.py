@@ -6,21 +6,40 @@ holds no lock once the server is done.
 
 from importlib.resources import files
 
+import asyncpg
+
+from actors._errors import StoreError
 from actors.stores._durable.database import FORMAT, check_format
 from actors.stores._postgres.connections import Connection
 
 _LOCK = int.from_bytes(b"CvActors")
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'actors_store' AND pg_table_is_visible(oid)"
+_PATIENTLY = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"  # whatever the role's
+_MAY_NOT_CREATE = (
+    "PostgreSQL: permission to create the tables was denied; "
+    "start one worker as a role that has CREATE on the schema"
+)
+_MAY_NOT_MIGRATE = (
+    "PostgreSQL: permission to migrate from an earlier format was denied; "
+    "start one worker as the role that owns the tables, with CREATE on their schema"
+)
 
 
 async def prepare(connection: Connection) -> None:
     db = connection.db
-    if not await db.fetch(_EXISTS) or await _format(connection) < FORMAT:
-        await db.execute(_upgrade())
-    check_format(await _format(connection))
+    found = await _format(connection) if await db.fetch(_EXISTS) else 0
+    if found < FORMAT:
+        try:
+            await db.execute(_upgrade())
+        except asyncpg.InsufficientPrivilegeError:
+            raise StoreError(_MAY_NOT_MIGRATE if found else _MAY_NOT_CREATE) from None
+        found = await _format(connection)
+    check_format(found)
 
 
 async def _format(connection: Connection) -> int:
+    """It waits here for a migration that another worker has begun."""
+    await connection.db.execute(f"{_PATIENTLY} SELECT FROM actors_store")
     return int(await connection.db.fetchval("SELECT format FROM actors_store"))
 
 
@@ -34,7 +53,7 @@ def _upgrade() -> str:
     # Whoever gets it second must see what the first did, whatever the default isolation.
     return f"""
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        SET LOCAL statement_timeout = 0;
+        {_PATIENTLY}
         SELECT pg_advisory_xact_lock({_LOCK});
         DO $upgrade$ BEGIN
             IF NOT EXISTS ({_EXISTS}) THEN

@@ -3,11 +3,6 @@
 -- Every statement of a format 1 worker names the column `expires`. It is `expiry` from here on,
 -- so a worker that is still running can neither read nor write.
 
-DROP TRIGGER conversation_deleted;
-DROP INDEX conversations_by_owner;
-DROP INDEX conversations_by_expiry;
-ALTER TABLE conversations RENAME TO old_conversations;
-
 -- Format 1's `replace` stored a copy of each message that it kept. Where the transcript has the
 -- original, the window now points to that, so that the message has one id. A copy of another
 -- length had been marked as interrupted, and stays. Encryption adds 29 bytes.
@@ -19,11 +14,11 @@ INSERT INTO copies SELECT conversation, position, (
         = length(copy.body) - 29 * (substr(copy.body, 1, 1) = x'01')
 ) FROM messages copy WHERE origin <> position;
 
-UPDATE old_conversations SET remembered = (
+UPDATE conversations SET remembered = (
     SELECT json_group_array(json_array(place, place)) FROM (
         SELECT coalesce(original, m.position) AS place
         FROM json_each(remembered) span CROSS JOIN messages m
-        ON m.conversation = old_conversations.id
+        ON m.conversation = conversations.id
         AND m.position BETWEEN json_extract(span.value, '$[0]') AND json_extract(span.value, '$[1]')
         LEFT JOIN copies ON copies.conversation = m.conversation AND copies.position = m.position
         ORDER BY m.position
@@ -38,6 +33,14 @@ ALTER TABLE messages RENAME COLUMN origin TO said;
 ALTER TABLE messages ADD COLUMN alias TEXT;
 ALTER TABLE messages ADD COLUMN systems TEXT;
 ALTER TABLE messages ADD COLUMN metadata BLOB;
+
+DROP TRIGGER conversation_deleted;
+DROP INDEX conversations_by_owner;
+DROP INDEX conversations_by_expiry;
+-- The legacy rules leave the application's own views and foreign keys pointing at the name.
+PRAGMA legacy_alter_table = ON;
+ALTER TABLE conversations RENAME TO old_conversations;
+PRAGMA legacy_alter_table = OFF;
 
 {schema};
 
