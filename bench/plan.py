@@ -7,7 +7,7 @@ from functools import partial
 from multiprocessing import get_context
 from typing import NamedTuple
 
-from bench import growth, load, replay
+from bench import distance, growth, load, replay
 from bench.contenders import Contender
 from bench.load import Figures
 
@@ -20,6 +20,7 @@ TITLES = {
     "idle": "Idle conversations, which then all expire",
     "expiry": "Expiry under full load",
     "workers": "Worker processes",
+    "distance": "PostgreSQL 30 ms away",
     "replay": "Replayed transcripts",
 }
 
@@ -66,6 +67,14 @@ def jobs(
     for one in (one for one in engines if one.storage == "PostgreSQL"):
         for count in 1, 2:
             yield Job("workers", f"{count}", one, partial(load.workers, one, count, seconds))
+        handovers = max(3, round(30 * seconds))
+        yield Job("distance", "after another's", one, partial(distance.handover, one, handovers))
+        for case, near, far, latency, length in (
+            ("3 near, 1 far", 3, 1, 0.02, 5 * seconds),
+            ("12 far, 0.5 s turns", 0, min(12, largest), 0.5, 20 * seconds),
+        ):
+            run = partial(distance.contention, one, near, far, latency, length)
+            yield Job("distance", case, one, run)
     for one in engines if recordings else ():
         for keep in 1.0, 0.5:
             yield Job("replay", f"keep={keep}", one, partial(replay.replay, one, recordings, keep))

@@ -1,16 +1,16 @@
 import signal
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 
 import anyio
 import asyncpg
 import pytest
-from anyio.abc import SocketAttribute
 
 from actors import ActorsError, AlreadyCommitted, CommitUnknown, ConversationUnavailable, StoreError
 from actors._leases import worker
 from actors.stores import PostgresStore
 from tests.support import A, Call, U, everything_in, free_port, roomy, stalled, texts, until
 from tests.support.postgres import PostgresServer
+from tests.support.proxy import FaultyProxy
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
@@ -36,6 +36,30 @@ async def test_it_works_through_transaction_pooling(postgres):
         async with roomy(PostgresStore(url)) as chats:
             assert texts(await chats.get("ann", ids[0])) == [str(n) for n in range(60)]
             assert await chats.delete_all("ann") == 4
+
+
+async def test_it_changes_no_setting_of_the_sessions_that_a_pooler_shares(postgres):
+    with postgres.behind_pgbouncer(postgres.new_database()) as url:
+        sessions = [await asyncpg.connect(url) for _ in range(2)]
+        for session in sessions:  # so that the pooler has two, and takes them in rotation
+            await session.execute("BEGIN")
+        for session in sessions:
+            await session.execute("COMMIT")
+            await session.close()
+        for _ in range(2):
+            async with roomy(PostgresStore(url)) as chats:
+                await chats.add("ann", await chats.create("ann"), U("q"))
+            changed = "SELECT name FROM pg_settings WHERE name = 'jit' AND setting <> reset_val;"
+            assert postgres.sql(url, changed * 2) == ""
+
+
+async def test_it_works_under_a_publication_of_all_tables(postgres):
+    url = postgres.new_database()
+    postgres.sql(url, "CREATE PUBLICATION everything FOR ALL TABLES")
+    async with roomy(PostgresStore(url)) as chats:
+        await chats.add("ann", await chats.create("ann"), U("q"))
+        assert await chats.delete_all("ann") == 1
+        await chats.purge_expired()
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["restart", "crash"])
@@ -72,42 +96,6 @@ async def test_a_restart_under_load_loses_nothing_that_was_acknowledged(how):
                 assert set(turns) <= set(stored)
 
 
-class Proxy:
-    """Relays to the server, and drops the connection at the first request that holds `cut_at`."""
-
-    cut_at, delivered, down, stay_down = None, True, False, False
-
-    def __init__(self, port):
-        self.port = port
-
-    @asynccontextmanager
-    async def serving(self):
-        listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
-        async with listener, anyio.create_task_group() as tasks:
-            tasks.start_soon(listener.serve, self.relay)
-            yield listener.extra(SocketAttribute.local_port)
-            tasks.cancel_scope.cancel()
-
-    async def relay(self, client):
-        async def pump(source, sink):
-            nonlocal cutting
-            with suppress(anyio.BrokenResourceError):
-                async for data in source:
-                    if source is client and self.cut_at and self.cut_at in data:
-                        cutting, self.cut_at, self.down = True, None, self.stay_down
-                    if cutting and (source is server or not self.delivered):
-                        break
-                    await sink.send(data)
-            tasks.cancel_scope.cancel()
-
-        cutting = False
-        server = await anyio.connect_tcp("127.0.0.1", self.port)
-        async with client, server, anyio.create_task_group() as tasks:
-            if not self.down:
-                tasks.start_soon(pump, client, server)
-                tasks.start_soon(pump, server, client)
-
-
 @pytest.mark.parametrize("delivered", [True, False], ids=["reply lost", "request lost"])
 @pytest.mark.parametrize("stay_down", [False, True], ids=["resolved", "unknown"])
 async def test_a_commit_on_a_broken_connection(postgres, monkeypatch, delivered, stay_down):
@@ -116,8 +104,8 @@ async def test_a_commit_on_a_broken_connection(postgres, monkeypatch, delivered,
             turn.add(U("the message"), A("a"))
 
     monkeypatch.setattr(worker, "_COMMIT_PATIENCE_SECONDS", 0.01 if stay_down else 30)
-    name, proxy = postgres.new_database().rsplit("/", 1)[1], Proxy(postgres.port)
-    async with proxy.serving() as port, roomy(PostgresStore(postgres.url(name, port))) as chats:
+    proxy = FaultyProxy()
+    async with proxy.before(postgres.new_database()) as url, roomy(PostgresStore(url)) as chats:
         cid = await chats.create("ann")
         proxy.cut_at, proxy.delivered, proxy.stay_down = b"the message", delivered, stay_down
         if stay_down:

@@ -22,6 +22,7 @@ _GONE = ("08", "57P")
 _CAUSES = {
     "28000": "the server refused the user, or requires TLS (see its pg_hba.conf, and sslmode)",
     "28P01": "the server refused the user or password",
+    "2BP01": "a view or another object of yours depends on a column that must change",
     "3D000": "the database does not exist",
     "3F000": "there is no schema to create the tables in",
     "42501": "permission was denied",
@@ -52,7 +53,10 @@ class Connection:
         the server, which behind PgBouncer may be another for each transaction.
         """
         if sql not in self._statements:
-            self._statements[sql] = await self.db.prepare(sql)
+            # asyncpg turns JIT off while it looks types up, and then on again. Outside a
+            # transaction, PgBouncer would send those to different sessions, and leave one changed.
+            async with self.db.transaction():
+                self._statements[sql] = await self.db.prepare(sql)
         rows: list[Any] = await self._statements[sql].fetch(*values)
         return rows
 
@@ -130,6 +134,8 @@ def _why_it_would_not_connect(error: Exception) -> str:
         return f"a TLS file or a socket that the URL names cannot be opened ({name})"
     if isinstance(error, ValueError):
         return "the URL is not valid; percent-encode any special character in the password"
+    if isinstance(error, asyncpg.exceptions.TargetServerAttributeNotMatched):
+        return "no server is of the kind that target_session_attrs in the URL asks for"
     if state := _state(error):
         return f"{_CAUSES_ON_CONNECTING.get(state, name)} (SQLSTATE {state})"
     return f"the server is unreachable ({name})"

@@ -1,0 +1,159 @@
+"""PostgreSQL's URLs as other tools write them, against a server with real TLS and passwords."""
+
+import asyncio
+import shutil
+import subprocess
+
+import pytest
+
+from actors import StoreError
+from actors.stores import PostgresStore
+from tests.support import everything_in, free_port, missing, roomy, until
+from tests.support.postgres import AS_USER, QUIET, PostgresServer
+
+pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+
+RULES = """
+host all tester 127.0.0.1/32 trust
+hostssl all all 127.0.0.1/32 scram-sha-256
+"""
+
+
+@pytest.fixture(scope="module")
+def secure():
+    """The user `app` must come with TLS and a password. The certificate is for 127.0.0.1."""
+    if shutil.which("openssl") is None:
+        missing("OpenSSL")
+    with PostgresServer() as server:
+        data = server.folder / "data"
+        for name in "server", "stranger":
+            command = (
+                "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+                f" -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+                f" -keyout {name}.key -out {name}.crt"
+            )
+            subprocess.run(command.split(), cwd=data, check=True, **AS_USER, **QUIET)
+        (data / "pg_hba.conf").write_text(RULES)
+        server.sql(
+            server.url(),
+            """
+            ALTER SYSTEM SET ssl = on;
+            CREATE ROLE app LOGIN PASSWORD 'SECRET+/@';
+            CREATE DATABASE chats OWNER app;
+            CREATE DATABASE closed;
+            REVOKE CONNECT ON DATABASE closed FROM PUBLIC;
+            """,
+        )
+        server.stop()
+        server.start()
+        yield server
+
+
+def url_of(server, rest, password="SECRET%2B%2F%40", host="127.0.0.1"):
+    rest = rest.format(data=server.folder / "data")
+    return f"postgresql://app:{password}@{host}:{server.port}/{rest}"
+
+
+async def assert_refused(url, cause):
+    store, tasks = PostgresStore(url), asyncio.all_tasks()
+    with pytest.raises(StoreError, match=cause) as caught:
+        await roomy(store).__aenter__()
+    assert "SECRET" not in everything_in(caught.value) + repr(vars(store))
+    await until(lambda: asyncio.all_tasks() <= tasks)  # asyncpg closes some sockets in a task
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        # libpq
+        "connect_timeout=10",
+        "channel_binding=prefer&gssencmode=disable",
+        "keepalives=1&keepalives_idle=30&client_encoding=utf8&target_session_attrs=read-write",
+        "sslmode=verify-full&sslrootcert={data}/server.crt&connect_timeout=0",
+        "requiressl=1&sslcertmode=allow",
+        # SQLAlchemy, JDBC, node-postgres and Prisma
+        "ssl=require&prepared_statement_cache_size=0",
+        "ssl=true&currentSchema=public&ApplicationName=chat",
+        "sslmode=no-verify",
+        "schema=public&connection_limit=5&pool_timeout=2&sslaccept=accept_invalid_certs",
+        # Supabase
+        "sslmode=require&supa=base-pooler.x&pgbouncer=true",
+    ],
+)
+async def test_other_clients_parameters_are_understood(secure, query):
+    async with roomy(PostgresStore(url_of(secure, f"chats?{query}"))) as chats:
+        await chats.create("ann")
+
+
+async def test_sqlalchemys_url_without_tls_and_with_several_hosts(postgres):
+    name = postgres.new_database().rsplit("/", 1)[1]
+    hosts = f"host=127.0.0.1:{postgres.port}&host=127.0.0.1:{free_port()}"
+    async with roomy(PostgresStore(f"postgresql+asyncpg://tester@/{name}?{hosts}&ssl=disable")):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("query", "schema"),
+    [("schema=chat", "chat"), ("options=-c%20search_path%3Dchat", "chat"), ("schema=Chat", "Chat")],
+)
+async def test_the_url_can_choose_the_schema(postgres, query, schema):
+    url = postgres.new_database()
+    postgres.sql(url, 'CREATE SCHEMA chat; CREATE SCHEMA "Chat"')
+    async with roomy(PostgresStore(f"{url}?{query}")):
+        pass
+    sql = "SELECT schemaname FROM pg_tables WHERE tablename = 'actors_store'"
+    assert postgres.sql(url, sql) == schema
+
+
+async def test_the_systems_certificates_can_be_the_roots(secure, monkeypatch):
+    url, data = "chats?sslrootcert=system", secure.folder / "data"
+    monkeypatch.setenv("SSL_CERT_FILE", str(data / "server.crt"))
+    async with roomy(PostgresStore(url_of(secure, url))):
+        pass
+    await assert_refused(url_of(secure, url, host="localhost"), "TLS.*mismatch")
+    monkeypatch.setenv("SSL_CERT_FILE", str(data / "stranger.crt"))
+    await assert_refused(url_of(secure, url), "TLS.*not trusted")
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ("chats?sslmode=disable", "requires TLS"),
+        ("chats?sslmode=verify-full", "root certificate"),
+        ("chats?sslmode=verify-full&ssl=true", "root certificate"),  # the weaker must not win
+        ("chats?sslaccept=strict&sslmode=require", "not trusted"),
+        ("chats?sslmode=verify-ca&sslrootcert={data}/stranger.crt", "TLS.*not trusted"),
+        ("chats?sslmode=verify-ca&sslrootcert={data}/absent.crt", "TLS file"),
+        ("chats?sslmode=verify-ca&sslrootcert={data}/PG_VERSION", "TLS failed"),
+        ("chats?no_such_thing=SECRET", "parameter"),
+        ("chats?target_session_attrs=standby", "target_session_attrs"),
+        ("closed", "permission to connect"),
+        ("postgres", "permission to create the tables"),
+    ],
+)
+async def test_a_tls_or_permission_failure_names_its_cause(secure, monkeypatch, rest, cause):
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.folder / "data/stranger.crt"))
+    monkeypatch.setenv("HOME", str(secure.folder))  # where there is no root certificate
+    await assert_refused(url_of(secure, rest), cause)
+
+
+@pytest.mark.parametrize(
+    ("password", "cause"),
+    [("SECRET", "password"), ("", "password"), ("SECRET/x", "percent-encode")],
+    ids=["wrong", "absent", "not encoded"],
+)
+async def test_a_bad_password_is_named_and_never_quoted(secure, password, cause):
+    await assert_refused(url_of(secure, "chats", password), cause)
+
+
+async def test_a_server_without_tls_is_named(postgres):
+    await assert_refused(postgres.url() + "?sslmode=require", "does not offer it")
+
+
+@pytest.mark.parametrize(
+    "query", ["channel_binding=require", "require_auth=scram-sha-256", "connect_timeout=SECRET"]
+)
+async def test_what_cannot_be_honoured_is_refused_rather_than_ignored(query):
+    with pytest.raises(ValueError, match=query.partition("=")[0]) as caught:
+        PostgresStore(f"postgresql://app:SECRET@127.0.0.1/chats?{query}")
+    assert "SECRET" not in everything_in(caught.value)
