@@ -1,3 +1,4 @@
+import errno
 import random
 import sqlite3
 import subprocess
@@ -96,6 +97,78 @@ def test_a_full_disk_fails_the_turn_and_damages_nothing(tmp_path):
     assert "disk is full" in output
     assert "SECRET" not in output
     assert output.splitlines()[-1] == "['before', 'after']"
+
+
+OPEN_AND_CLOSE = "{0}.{1}('chats.db'); db.execute('SELECT * FROM counters').fetchall(); db.close()"
+MEDDLING = {
+    "sqlite3": "db = " + OPEN_AND_CLOSE.format("sqlite3", "connect"),
+    "apsw": "db = " + OPEN_AND_CLOSE.format("apsw", "Connection"),
+    "copy": "[shutil.copy(name, 'copy') for name in glob.glob('chats.db*')]",
+    "open": "open('chats.db').close()",
+    "a second store": "async with roomy(store_at('chats.db')): open('chats.db').close()",
+}
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("meddling", MEDDLING if sys.platform == "linux" else ["sqlite3"])
+async def test_no_commit_is_lost_when_the_process_opens_the_files_itself(tmp_path, meddling):
+    another_process = "import sqlite3; " + MEDDLING["sqlite3"]
+    body = f"""
+        import apsw, glob, shutil, sqlite3, subprocess, sys
+
+        await chats.add("ann", cid, U("before"))
+        {MEDDLING[meddling]}
+        subprocess.run([sys.executable, "-c", {another_process!r}], check=True)
+        await chats.add("ann", cid, U("after"))
+        print(cid, flush=True)
+        os._exit(0)
+    """
+    done = in_a_process(tmp_path, body)
+    assert done.returncode == 0, done.stderr
+    async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
+        assert texts(await chats.get("ann", done.stdout.strip())) == ["before", "after"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the guard's locks")
+async def test_a_file_system_without_the_guards_locks_still_opens_and_closes(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("fcntl.fcntl", refuse)
+    async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
+        await chats.create("ann")
+    assert [file.name for file in tmp_path.iterdir()] == ["chats.db"]
+
+
+def test_the_log_stays_small_under_load_from_several_processes(tmp_path, workers):
+    path = str(tmp_path / "chats.db")
+    three = workers(path, 3, "flood", "150")  # over 100 MB go through the log
+    assert max(int(worker.heard()) for worker in three) < 32 * 2**20
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+async def test_every_checkpoint_is_made_under_the_write_lock(tmp_path, monkeypatch):
+    def trace(sql):
+        if "wal_checkpoint(PASSIVE)" in sql:
+            with closing(connect(tmp_path / "chats.db", timeout=0)) as other:
+                try:
+                    other.execute("BEGIN IMMEDIATE")
+                    checkpoints.append("another could write")
+                except sqlite3.OperationalError:
+                    checkpoints.append("locked")
+
+    def traced(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_trace_callback(trace)
+        return db
+
+    checkpoints, connect = [], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
+        for _ in range(10):
+            await chats.add("ann", await chats.create("ann"), U("x" * 2**20))
+    assert set(checkpoints) == {"locked"}
 
 
 async def test_a_foreign_write_lock_blocks_neither_the_loop_nor_reads(tmp_path):

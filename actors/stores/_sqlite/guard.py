@@ -12,6 +12,7 @@ import os
 import struct
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 # For the database and its -shm file, the first byte and the count that SQLite locks while open.
@@ -45,7 +46,8 @@ def unprotect(path: str) -> None:
         guard = _guards[path]
         guard.users -= 1
         if not guard.users:
-            _set_locks(guard, locked=False)
+            with suppress(OSError):  # where `protect` failed, so does this
+                _set_locks(guard, locked=False)
 
 
 def close_unused() -> None:
