@@ -91,7 +91,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.migration", description=__doc__)
     add = parser.add_argument
     add("--postgres", metavar="URL", help="a server on which it may create and drop databases")
-    add("--conversations", type=int, default=200_000, help="each takes about 12 kB of disk")
+    add("--conversations", type=int, default=200_000, help="each takes about 15 kB of disk")
     options = parser.parse_args()
     anyio.run(measure, "SQLite", None, options.conversations)
     if options.postgres:
