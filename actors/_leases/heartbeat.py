@@ -30,7 +30,7 @@ class Heartbeat:
         self._runtime = runtime
         self._renewal_seconds = lease / SECOND / _BEATS_IN_A_LEASE
         self.on_follower: Callable[[str, str], None] = lambda conversation_id, reply_id: None
-        self._renew_at = 0.0
+        self._renew_at = self._lapses_at = 0.0
         self._has_news = self._missed_news = False
         self._next_review: Waiter | None = None
 
@@ -51,6 +51,9 @@ class Heartbeat:
                 worker.doubts.add(conversation_id)
             else:
                 self.on_follower(conversation_id, reply_id)
+        # A sweep takes a lapsed worker's notices with it.
+        self._missed_news |= anyio.current_time() >= self._lapses_at
+        self._lapses_at = began + self._lease / SECOND
         self._renew_at = began + self._renewal_seconds
         if self._missed_news:
             self._missed_news = False

@@ -50,9 +50,14 @@ RETURNS boolean LANGUAGE sql STABLE AS $$
 $$;
 
 -- Makes this transaction wait for the disk, whatever the role's or the server's default.
+-- The server commits only once it has sent the rows, so a worker that froze in the middle of a large
+-- reply would keep its locks. The timeout ends that connection.
 CREATE FUNCTION actors_flush() RETURNS text LANGUAGE sql AS $$
-    SELECT CASE WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')
-        THEN set_config('synchronous_commit', 'on', true) END
+    SELECT concat(
+        set_config('tcp_user_timeout', '5s', true),
+        CASE WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')
+            THEN set_config('synchronous_commit', 'on', true) END
+    )
 $$;
 
 CREATE FUNCTION actors_deleted() RETURNS trigger LANGUAGE plpgsql
