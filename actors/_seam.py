@@ -16,7 +16,8 @@ from actors._engine.supervisor import Supervisor
 from actors._engine.turns.turn import Turn
 from actors._errors import described
 from actors._extras import needs_extra
-from actors._history.formats import base
+from actors._history.formats import base, neutral
+from actors._history.formats.neutral import Call, Media, Part, Result, Text, arguments_from
 from actors._history.log.draft import Draft
 from actors._history.log.entries import POSITION, SAID, TIME, Entry, entry_of, message_id
 from actors._history.log.remembered import Remembered
@@ -24,7 +25,20 @@ from actors._history.message import Message
 from actors._history.prompt import without_cut_turn
 from actors._runtime import Interrupt, current_runtime
 
-__all__ = ["DEFAULT", "Duration", "Interrupt", "as_json", "described", "needs_extra"]
+__all__ = [
+    "DEFAULT",
+    "Call",
+    "Duration",
+    "Interrupt",
+    "Media",
+    "Part",
+    "Result",
+    "Text",
+    "arguments_from",
+    "as_json",
+    "described",
+    "needs_extra",
+]
 
 T = TypeVar("T")
 
@@ -47,6 +61,22 @@ def is_plain(message: Message) -> bool:
 def is_pinned(message: Message) -> bool:
     """Whether it is a system message that holds nothing but text."""
     return message._pinned
+
+
+def parts_of(message: Message) -> list[Part] | None:
+    """Its text, media, calls and results, in whichever provider's form. None for other JSON."""
+    form = message._format
+    if form is None:
+        return [Text(message.text)]
+    if form.name == "opaque":
+        return None
+    for_models = (neutral.NO_ATTACHMENT, neutral.NO_CONTENT, neutral.NO_REFERENT, neutral.NO_TOOL)
+    return [part for part in form.read(message.to_dict()) if part not in for_models]
+
+
+def reply_id(turn: Turn) -> str:
+    """`Reply.id`, from inside that reply's turn."""
+    return turn._state.lease_id
 
 
 def stream(turn: Turn, items: AsyncIterable[T], *, collect: bool) -> AsyncIterator[T]:

@@ -1,0 +1,15 @@
+"""For the Vercel AI SDK: the four routes behind its `useChat`.
+
+The client names its chats and its messages itself, and posts the whole history with each request.
+Here a chat's id is a conversation's name, and only the newest question is taken from a request.
+
+    request -> _request.py -> _sending.py -> answer -> _chunks.py -> Reply -> _response.py
+                                   |                                            ^
+    transcript -> _exchanges.py ---+-> _loading.py ------------------------------'
+                                           '-> _ui_messages.py
+"""
+
+from actors.integrations.ai_sdk._loading import history, resume
+from actors.integrations.ai_sdk._sending import send, stop
+
+__all__ = ["history", "resume", "send", "stop"]

@@ -1,0 +1,166 @@
+"""Checks what an application yields, since one chunk that the client rejects ends its stream.
+
+The client has a schema, and also wants each chunk to follow the one that it refers to. A failure
+here fails the reply, and names the field at fault but never its value.
+"""
+
+import json
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any, NamedTuple
+
+from actors import InvalidMessage
+from actors._seam import as_json
+
+Chunk = dict[str, Any]
+
+
+class InvalidChunk(InvalidMessage):
+    """The log gives an error's type and not its text, so this one has a telling name."""
+
+
+class AnswerReportedError(Exception):
+    """The answer yielded an `error` chunk, after which the client reads no more."""
+
+
+class _Fields(NamedTuple):
+    required: str = ""
+    optional: str = ""
+
+
+_PROVIDER = "providerMetadata"
+_TOOL = f"providerExecuted {_PROVIDER} toolMetadata dynamic"
+_DATA = _Fields("data", "id transient")  # of every type that begins with "data-"
+_TYPES = {
+    "start": _Fields(optional="messageId messageMetadata"),
+    "finish": _Fields(optional="finishReason messageMetadata"),
+    "start-step": _Fields(),
+    "finish-step": _Fields(),
+    "message-metadata": _Fields("messageMetadata"),
+    "abort": _Fields(optional="reason"),
+    "error": _Fields("errorText"),
+    "text-start": _Fields("id", _PROVIDER),
+    "text-delta": _Fields("id delta", _PROVIDER),
+    "text-end": _Fields("id", _PROVIDER),
+    "reasoning-start": _Fields("id", _PROVIDER),
+    "reasoning-delta": _Fields("id delta", _PROVIDER),
+    "reasoning-end": _Fields("id", _PROVIDER),
+    "tool-input-start": _Fields("toolCallId toolName", f"{_TOOL} title inputEncoding"),
+    "tool-input-delta": _Fields("toolCallId inputTextDelta"),
+    "tool-input-available": _Fields("toolCallId toolName input", f"{_TOOL} title"),
+    "tool-input-error": _Fields("toolCallId toolName input errorText", f"{_TOOL} title"),
+    "tool-approval-request": _Fields("toolCallId approvalId", "signature"),
+    "tool-output-available": _Fields("toolCallId output", f"{_TOOL} preliminary"),
+    "tool-output-error": _Fields("toolCallId errorText", _TOOL),
+    "tool-output-denied": _Fields("toolCallId"),
+    "source-url": _Fields("sourceId url", f"title {_PROVIDER}"),
+    "source-document": _Fields("sourceId mediaType title", f"filename {_PROVIDER}"),
+    "file": _Fields("url mediaType", _PROVIDER),
+}
+
+
+class _Rule(NamedTuple):
+    wants: str
+    holds: Callable[[Any], bool]
+
+
+def _one_of(*values: str) -> _Rule:
+    return _Rule(f"one of {', '.join(values)}", lambda value: value in values)
+
+
+_STRING = _Rule("a string", lambda value: isinstance(value, str))
+_BOOLEAN = _Rule("a boolean", lambda value: isinstance(value, bool))
+_ANY = _Rule("present", lambda value: True)
+_RULES = {  # every other field is a string
+    **dict.fromkeys(["data", "input", "output", "messageMetadata"], _ANY),
+    **dict.fromkeys(["dynamic", "preliminary", "providerExecuted", "transient"], _BOOLEAN),
+    "finishReason": _one_of("stop", "length", "content-filter", "tool-calls", "error", "other"),
+    "inputEncoding": _one_of("json", "text"),
+    "toolMetadata": _Rule("an object", lambda value: isinstance(value, dict)),
+    _PROVIDER: _Rule(
+        "an object of objects",
+        lambda value: isinstance(value, dict) and all(isinstance(v, dict) for v in value.values()),
+    ),
+}
+
+
+async def checked(items: AsyncGenerator[object, None]) -> AsyncGenerator[str | Chunk, None]:
+    """Pass on text as it is, and anything else as a chunk. Raises `InvalidChunk`."""
+    order = _Order()
+    async with aclosing(items):
+        async for item in items:
+            if isinstance(item, str):
+                yield item
+            elif chunk := _as_chunk(item):
+                order.check(chunk)
+                yield chunk
+                if chunk["type"] == "error":
+                    raise AnswerReportedError
+
+
+def _as_chunk(item: Any) -> Chunk | None:
+    is_model = hasattr(item, "model_dump")  # such as Pydantic AI's chunks
+    if is_model:
+        item = item.model_dump(mode="json", by_alias=True)
+    chunk = json.loads(as_json(item), object_hook=_without_prototype)
+    if not (isinstance(chunk, dict) and isinstance(chunk.get("type"), str)):
+        raise InvalidChunk("an answer must yield text, or chunks that have a type")
+    if is_model and chunk["type"] == "done":  # the response sends its own, after the commit
+        return None
+
+    kind = "data" if chunk["type"].startswith("data-") else chunk["type"]
+    fields = _DATA if chunk["type"].startswith("data-") else _TYPES.get(kind)
+    if fields is None:
+        raise InvalidChunk("a chunk's type is not one that the AI SDK knows")
+    required = fields.required.split()
+    # The client takes a missing field, but not a null one.
+    chunk = {name: value for name, value in chunk.items() if value is not None or name in required}
+    for name in required + [name for name in fields.optional.split() if name in chunk]:
+        rule = _RULES.get(name, _STRING)
+        if name not in chunk or not rule.holds(chunk[name]):
+            raise InvalidChunk(f"in a {kind} chunk, {name} must be {rule.wants}")
+    return chunk
+
+
+def _without_prototype(value: Chunk) -> Chunk:
+    constructor = value.get("constructor")
+    if "__proto__" in value or (isinstance(constructor, dict) and "prototype" in constructor):
+        raise InvalidChunk("the AI SDK refuses JSON that has __proto__ or constructor.prototype")
+    return value
+
+
+class _Order:
+    """What the client will have open, as it reads the chunks so far."""
+
+    def __init__(self) -> None:
+        self._open_parts: set[tuple[str, str]] = set()
+        self._calls: set[str] = set()
+        self._streamed_calls: set[str] = set()
+
+    def check(self, chunk: Chunk) -> None:
+        kind = chunk["type"]
+        if kind == "finish-step":
+            self._open_parts.clear()
+        elif kind.startswith(("text-", "reasoning-")):
+            self._check_part(kind, chunk["id"])
+        elif kind.startswith("tool-"):
+            self._check_call(kind, chunk["toolCallId"])
+
+    def _check_part(self, kind: str, id: str) -> None:
+        part, _, stage = kind.partition("-")
+        if stage == "start":
+            self._open_parts.add((part, id))
+        elif (part, id) not in self._open_parts:
+            raise InvalidChunk(f"a {kind} chunk must follow a {part}-start with its id")
+        elif stage == "end":
+            self._open_parts.remove((part, id))
+
+    def _check_call(self, kind: str, id: str) -> None:
+        if kind == "tool-input-start":
+            self._streamed_calls.add(id)
+        if kind == "tool-input-delta" and id not in self._streamed_calls:
+            raise InvalidChunk(f"a {kind} chunk must follow a tool-input-start with its id")
+        if kind.startswith("tool-input-"):
+            self._calls.add(id)
+        elif id not in self._calls:
+            raise InvalidChunk(f"a {kind} chunk must follow the input of its call")
