@@ -4,14 +4,26 @@ The outline says where to go. The work here is to give the draft the window that
 from what is remembered if that reaches, and otherwise from the end of the transcript.
 """
 
+import heapq
+from collections.abc import Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
-from actors._engine.catalog.reader import Reader, Reshaped, Shape, position_of
+from actors._durations import NEVER
+from actors._engine.catalog.reader import Reader, Shape, position_of
 from actors._engine.shared import Shared
 from actors._errors import MessageUnavailable
 from actors._history.log.draft import Draft
-from actors._history.log.entries import ALIAS, KIND, POSITION, SAID, SYSTEMS, Entry, message_id
+from actors._history.log.entries import (
+    ALIAS,
+    KIND,
+    PINNED,
+    POSITION,
+    SAID,
+    SYSTEMS,
+    Entry,
+    message_id,
+)
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
@@ -46,14 +58,9 @@ class Branches:
             return state.window.entries[index], index
         if self._has_transcript:
             position = await position_of(self._store, state.id, id)
-            while True:
-                try:
-                    found = await self._reader.at([position])
-                except Reshaped:  # by the turn that the caller is about to stop, or to wait for
-                    continue
-                if found and message_id(state.id, position, found[0][ALIAS]) == id:
-                    return found[0], None
-                break
+            for entry in await self._reader.at([position]):
+                if message_id(state.id, position, entry[ALIAS]) == id:
+                    return entry, None
         raise MessageUnavailable
 
     async def fork(self, draft: Draft, instead_of: str) -> None:
@@ -63,18 +70,22 @@ class Branches:
         if index is None:
             outline = state.outline.forked_before(entry, state.next_position)
             draft.move(outline, *await self._refill(outline))
-        elif not self._has_transcript:
-            draft.take_back(range(index, len(state.window.entries)))
+        elif self._has_transcript:
+            await self._fork_in_window(draft, index)
         else:
-            # What `replace` made up is not in the tree, so the branch parts at the next real one.
-            before, rest = state.window.entries[:index], state.window.entries[index:]
-            outline = state.outline
-            if first := min((later for later in rest if later[SAID]), default=None):
-                outline = outline.forked_before(first, state.next_position)
-                before = tuple(e for e in before if not e[SAID] or e[POSITION] < first[POSITION])
-            window = Remembered.of(before, state.window.counts)
-            draft.move(outline, window, state.cut, state.intact_from)
+            draft.take_back(range(index, len(state.window.entries)))
         draft.began_instead_of(entry)
+
+    async def _fork_in_window(self, draft: Draft, index: int) -> None:
+        state, outline = self._state, self._state.outline
+        # What `replace` made up is not in the tree, so the branch parts at the next real message.
+        if real := next((entry for entry in state.window.entries[index:] if entry[SAID]), None):
+            outline = outline.forked_before(real, state.next_position)
+        kept = _on_branch(state.window.entries[:index], outline)
+        if self._loses_its_instructions(kept, outline):
+            for last in await self._reader.read(outline.current_path, NEVER, 1, backwards=True):
+                kept = _merged(kept, await self._in_force(last, outline.current_path))
+        draft.move(outline, Remembered.of(kept, state.window.counts), state.cut, state.intact_from)
 
     async def switch(self, draft: Draft, through: str) -> bool:
         """Put the draft at the newest leaf under that message. False if it is there already."""
@@ -92,27 +103,32 @@ class Branches:
 
     def _spliced(self, refill: _Refill, outline: Outline) -> _Refill:
         """What is remembered as it is, as far as the branches agree, and then the new branch."""
-        state = self._state
-        new = [e for e in refill.window.entries if not state.outline.is_current(e[POSITION])]
+        state, kinds = self._state, self._rule._instructions
         if refill.cut and not state.outline.is_current(refill.intact_from - 1):
             return refill  # the new branch fills the window by itself
-        shared: list[Entry] = []
-        for entry in state.window.entries:
-            if entry[SAID] and not outline.is_current(entry[POSITION]):
-                break
-            shared.append(entry)
-        if any(entry[KIND] in self._rule._instructions for entry in new):
-            shared = [entry for entry in shared if entry[KIND] not in self._rule._instructions]
-        return _Refill(
-            Remembered.of(shared + new, state.window.counts), state.cut, state.intact_from
-        )
+        kept = _on_branch(state.window.entries, outline)
+        new = [e for e in refill.window.entries if not state.outline.is_current(e[POSITION])]
+        if self._loses_its_instructions(kept, outline) or any(e[KIND] in kinds for e in new):
+            older = [e for e in refill.window.entries if e[KIND] in kinds and e not in new]
+            kept = _merged([entry for entry in kept if entry[KIND] not in kinds], older)
+        intact_from = min(state.intact_from, new[0][POSITION]) if new else state.intact_from
+        return _Refill(Remembered.of(kept + new, state.window.counts), state.cut, intact_from)
+
+    def _loses_its_instructions(self, kept: list[Entry], outline: Outline) -> bool:
+        """Whether the system messages stay behind on the old branch. Those that they superseded
+        must then come back, or the model would be sent none."""
+        window, kinds = self._state.window, self._rule._instructions
+        if any(entry[KIND] in kinds for entry in kept):
+            return False
+        instructions = [window.entries[index] for index in window.indexes(kinds)]
+        return any(e[SAID] and not outline.is_current(e[POSITION]) for e in instructions)
 
     async def _refill(self, outline: Outline) -> _Refill:
         """The window at the end of the outline's current branch, from the transcript."""
         path, rule, counts = outline.current_path, self._rule, self._state.window.counts
         newest_first: list[Entry] = []
         start, count = outline.head, _FIRST_PAGE
-        while True:
+        while True:  # until the window is full, or the branch is at its root
             page = await self._reader.read(path, start, count, backwards=True)
             newest_first += page
             dialogue = [e for e in reversed(newest_first) if e[KIND] not in rule._instructions]
@@ -137,3 +153,20 @@ class Branches:
             async for entry in entries:
                 instructions = instructions.after(entry, kinds)
         return list(instructions.in_force)
+
+
+def _on_branch(entries: Sequence[Entry], outline: Outline) -> list[Entry]:
+    """Those on the outline's current branch, and what `replace` made up ahead of the parting."""
+    found, parted = [], False
+    for entry in entries:
+        on_branch = outline.is_current(entry[POSITION]) if entry[SAID] else not parted
+        if on_branch:
+            found.append(entry)
+        elif entry[KIND] != PINNED:  # which `replace` often moves to the front
+            parted = True
+    return found
+
+
+def _merged(entries: list[Entry], instructions: list[Entry]) -> list[Entry]:
+    """With each system message ahead of the first entry that is newer."""
+    return list(heapq.merge(instructions, entries))

@@ -8,13 +8,14 @@ from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER
 from actors._engine.shared import Shared
-from actors._errors import ConversationUnavailable
+from actors._errors import ConversationUnavailable, StoreError
 from actors._history.log.entries import POSITION, Entry, is_message_id, position_in
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
 from actors.stores._protocol import Backend, LogRead, Stretch
 
 NOWHERE = -1
+ATTEMPTS = 20  # at a read that `Reshaped` cuts short
 _PAGE = 500
 
 
@@ -26,8 +27,11 @@ class Shape(NamedTuple):
     end: int = NEVER  # the next unused position
 
 
-class Reshaped(Exception):
-    """The branches are not as the reader believed. It knows better now, so begin again."""
+class Reshaped(StoreError):
+    """The branches are not as the reader believed. It knows better now, so begin again.
+
+    A holder of the lease does not catch this, since it can happen only once the lease is lost.
+    """
 
 
 class Reader:
@@ -39,9 +43,12 @@ class Reader:
     async def read(self, path: Spans, start: int, count: int, backwards: bool) -> list[Entry]:
         """Up to `count` of the messages said on `path`, from position `start` on, or back."""
         found: list[Entry] = []
-        while True:
+        while len(found) < count:  # holes in the path make for more than one round
             stretches = _stretches(path, start, count - len(found), backwards, self.shape.end)
+            believed = self.shape.outline
             entries = sorted(await self._fetch(stretches, backwards), reverse=backwards)
+            if self.shape.outline is not believed:
+                raise Reshaped("the conversation's branches changed while they were being read")
             taken = 0
             for low, high, most in stretches:
                 first = taken
@@ -52,10 +59,9 @@ class Reader:
                     start = found[-1][POSITION] + (-1 if backwards else 1)
                     break
                 start = low - 1 if backwards else min(high, NEVER - 1) + 1
-            if len(found) >= count or not stretches:
-                return found[:count]
-            if start < path[0][0] if backwards else start > min(path[-1][1], self.shape.end - 1):
-                return found
+            if not stretches or not path[0][0] <= start <= min(path[-1][1], self.shape.end - 1):
+                break
+        return found[:count]
 
     async def each(self, path: Spans) -> AsyncGenerator[Entry, None]:
         """Every message said on `path`, oldest first, a page at a time."""
@@ -70,8 +76,8 @@ class Reader:
             await checkpoint()
 
     async def at(self, positions: Sequence[int]) -> list[Entry]:
-        """Those of these messages that are in the transcript, oldest first."""
-        return sorted(await self._fetch([Stretch(p, p, 2) for p in positions], False))
+        """Those of these messages that are in the transcript, on any branch, oldest first."""
+        return sorted(await self._fetch([Stretch(p, p, 1) for p in positions], backwards=False))
 
     async def _fetch(self, stretches: list[Stretch], backwards: bool) -> Sequence[Entry]:
         now, believed = self._shared.settings.clock._wall(), self.shape.outline
@@ -82,8 +88,6 @@ class Reader:
         unchanged = excerpt.outline is None or excerpt.outline == believed.text
         outline = believed if unchanged else Outline.parse(excerpt.outline or "")
         self.shape = Shape(outline, excerpt.generation, excerpt.next_position)
-        if not unchanged:
-            raise Reshaped
         return excerpt.messages
 
 

@@ -2,7 +2,7 @@
 
 A cursor names messages rather than a branch, and so stays on its own branch whatever becomes
 current. Forwards it is `NEXT.LEAF`: where to go on, and where the branch ended. Backwards it is
-`-LAST`: the last message sent, whose ancestors are the rest.
+`-NEXT`: the next message to send, whose ancestors are the rest.
 """
 
 from collections import OrderedDict
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from actors._durations import NEVER, as_datetime
 from actors._engine.catalog.pages import Page, TranscriptEntry, count_to_fetch, numbers_in
-from actors._engine.catalog.reader import Reader, Reshaped, Shape
+from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
 from actors._engine.shared import Shared
 from actors._errors import StoreError
 from actors._history.log.entries import POSITION, TIME, Entry, message_id, messages_of
@@ -19,7 +19,6 @@ from actors._history.log.spans import Spans
 from actors._history.log.state import State
 
 _SHAPES_KEPT = 256
-_ATTEMPTS = 20
 
 
 class PageRequest:
@@ -28,24 +27,20 @@ class PageRequest:
     def __init__(self, limit: int, cursor: str | None, backwards: bool) -> None:
         self.limit, self.count, self.backwards = limit, count_to_fetch(limit), backwards
         numbers = numbers_in(cursor, "-N" if backwards else r"N(?:\.N)?")
-        self.start = NEVER if backwards else 0
-        self.last_sent: int | None = None
-        self.leaf = numbers[1] if len(numbers) > 1 else None
-        if numbers:
-            self.start = numbers[0] - 1 if backwards else numbers[0]
-            self.last_sent = numbers[0] if backwards else numbers[0] - 1
+        self.start = numbers[0] if numbers else NEVER if backwards else 0
+        self._leaf = numbers[-1] if len(numbers) == (1 if backwards else 2) else None
 
     def path(self, outline: Outline, end: int) -> Spans:
         """The cursor's own branch. If its end has been erased, the nearest thing that is left."""
-        anchor = self.last_sent if self.backwards else self.leaf
-        if anchor is None or outline.is_current(anchor):
+        if self._leaf is None or outline.is_current(self._leaf):
             return outline.current_path
-        if path := outline.path_to(anchor):
+        if path := outline.path_to(self._leaf):
             return path
-        if self.backwards or self.last_sent is None or outline.is_current(self.last_sent):
+        last_sent = self.start - 1
+        if self.backwards or outline.is_current(last_sent):
             return outline.current_path
-        if outline.path_to(self.last_sent):
-            return outline.path_to(outline.newest_leaf(self.last_sent, end))
+        if outline.run_at(last_sent):
+            return outline.path_to(outline.newest_leaf(last_sent, end))
         return ()
 
     def page(self, items: Sequence[TranscriptEntry], leaf: int | None) -> Page[TranscriptEntry]:
@@ -53,7 +48,7 @@ class PageRequest:
         if len(items) > self.limit:
             last = items[self.limit - 1].position
             forwards = f"{last + 1}" if leaf is None else f"{last + 1}.{leaf}"
-            cursor = f"-{last}" if self.backwards else forwards
+            cursor = f"-{items[self.limit].position}" if self.backwards else forwards
         return Page(tuple(items[: self.limit]), cursor)
 
 
@@ -65,7 +60,7 @@ class Transcripts:
 
     async def page(self, owner: str, id: str, request: PageRequest) -> Page[TranscriptEntry]:
         reader = Reader(self._shared, owner, id, self._shapes.get(id, Shape()))
-        for _ in range(_ATTEMPTS):
+        for _ in range(ATTEMPTS):
             path = request.path(reader.shape.outline, reader.shape.end)
             try:
                 entries = await reader.read(path, request.start, request.count, request.backwards)

@@ -6,28 +6,43 @@ from typing import Any
 from anyio.lowlevel import checkpoint
 
 from actors._engine.catalog.catalog import Catalog
-from actors._engine.catalog.reader import Reader, Reshaped, Shape
+from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
 from actors._engine.names import checked_name
 from actors._engine.shared import Shared
-from actors._errors import StoreError
+from actors._errors import InvalidArgument, StoreError
 from actors._history.log.entries import SAID, Entry
-from actors._history.log.export import exported
+from actors._history.log.export import Export
+from actors._history.log.fields import refuse
 from actors._history.log.restore import Restoration
 from actors._history.log.state import State
+from actors._history.log.work import BETWEEN_PAUSES, Work
+from actors.stores._protocol import Listed
 
-_ATTEMPTS = 20
-_BETWEEN_CHECKPOINTS = 200
+_ATTEMPTS_AT_THE_TIME = 3
 
 
 async def export(shared: Shared, catalog: Catalog, owner: str, id: str) -> dict[str, Any]:
-    for _ in range(_ATTEMPTS):
-        state = await shared.worker.read(owner, id, None)
-        listed = await catalog.listed(owner, id)
+    for _ in range(ATTEMPTS):
+        state, listed = await _moment(shared, catalog, owner, id)
         said = await _all_that_was_said(shared, owner, state)
         if said is not None:
+            writer = Export(state, said)
+            await _paced(writer.write_messages())
             name = None if listed.name is None else listed.name.decode()
-            return exported(state, said, name, listed.created, listed.updated)
+            return writer.data(name, listed.created, listed.updated)
     raise StoreError("the conversation keeps changing while it is exported")
+
+
+async def _moment(shared: Shared, catalog: Catalog, owner: str, id: str) -> tuple[State, Listed]:
+    """The state, and the listing that has its time. If commits never let up, the time may be that
+    of the next one, which is better than no export."""
+    latest = await shared.worker.read(owner, id, None)
+    for _ in range(_ATTEMPTS_AT_THE_TIME):
+        state, listed = latest, await catalog.listed(owner, id)
+        latest = await shared.worker.read(owner, id, state)
+        if latest.version == state.version:
+            break
+    return state, listed
 
 
 async def _all_that_was_said(shared: Shared, owner: str, state: State) -> list[Entry] | None:
@@ -50,9 +65,22 @@ async def _all_that_was_said(shared: Shared, owner: str, state: State) -> list[E
 
 async def restore(shared: Shared, catalog: Catalog, owner: str, data: object, name: object) -> str:
     restoration = Restoration(data, shared.settings.retention, shared.settings.clock._wall())
-    name = restoration.name if name is None else name
-    checked = None if name is None else checked_name(name)
-    for count, _ in enumerate(restoration.read_messages(), 1):
-        if count % _BETWEEN_CHECKPOINTS == 0:
+    chosen = _name_in(restoration) if name is None else checked_name(name)
+    await _paced(restoration.read())
+    return await catalog.create(owner, chosen, restoration.contents)
+
+
+def _name_in(restoration: Restoration) -> str | None:
+    try:
+        return None if restoration.name is None else checked_name(restoration.name)
+    except InvalidArgument as error:
+        refuse("name:", str(error))
+
+
+async def _paced(work: Work) -> None:
+    done = 0
+    for amount in work:
+        done += amount
+        if done >= BETWEEN_PAUSES:
+            done = 0
             await checkpoint()
-    return await catalog.create(owner, checked, restoration.contents())

@@ -150,7 +150,9 @@ class Draft:
         self.displaced = tuple(entry for index, entry in enumerate(old) if index not in staying)
         self.cut = self.cut and _opening(entries) == _opening(before.entries)
         self.turn_start = self.next_position
+        only_forked = self.only_forked and None not in matches  # still no message to store
         self._set_window(Remembered.of(entries, before.counts))
+        self.only_forked = only_forked
 
     def clear(self) -> None:
         self.erased = ((0, self.next_position - 1),)
@@ -198,9 +200,11 @@ class Draft:
     def move(self, outline: Outline, window: Remembered, cut: bool, intact_from: int) -> None:
         """Begin on another branch. It must be the draft's first edit."""
         staying = {entry[POSITION] for entry in window.entries}
-        self.displaced = tuple(
-            entry for entry in self.kept.entries if not (entry[SAID] or entry[POSITION] in staying)
-        )
+        leaving = [entry for entry in self.kept.entries if entry[POSITION] not in staying]
+        self.displaced = tuple(entry for entry in leaving if not entry[SAID])
+        for entry in leaving:  # `replace` may have put an early question behind the parting
+            if entry[SAID] and entry[KIND] == QUESTION and outline.is_current(entry[POSITION]):
+                intact_from = max(intact_from, entry[POSITION] + 1)
         self.outline, self.cut, self._intact_from, self.reshaped = outline, cut, intact_from, True
         self._set_window(window)
 

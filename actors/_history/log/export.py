@@ -7,60 +7,89 @@ from typing import Any
 from actors._durations import as_datetime
 from actors._history.formats import OPAQUE
 from actors._history.log import metadata
-from actors._history.log.entries import POSITION, SAID, TIME, Entry, messages_of
-from actors._history.log.outline import Outline
+from actors._history.log.entries import (
+    ALIAS,
+    POSITION,
+    SAID,
+    SYSTEMS,
+    TIME,
+    Entry,
+    message_id,
+    messages_of,
+)
 from actors._history.log.state import State
-from actors._history.message import Message
+from actors._history.log.work import Work, work_of
 
 VERSION = 1
 
 
-def exported(
-    state: State, said: Sequence[Entry], name: str | None, created: int, updated: int
-) -> dict[str, Any]:
-    entries = sorted([*said, *(entry for entry in state.window.entries if not entry[SAID])])
-    messages = messages_of(entries, state.id)
-    ids = {entry[POSITION]: message.id for entry, message in zip(entries, messages, strict=True)}
-    real = sorted(entry[POSITION] for entry in said)
+class Export:
+    """Exhaust `write_messages`, which lets the caller pause, and then call `data`."""
 
-    def id_at_or_above(position: int) -> str | None:
-        found = _nearest_real(state.outline, real, position)
-        return None if found is None else ids[found]
+    def __init__(self, state: State, said: Sequence[Entry]) -> None:
+        self._state = state
+        self._said = {entry[POSITION]: entry for entry in said}
+        self._positions = sorted(self._said)
+        self._items: list[dict[str, Any]] = []
 
-    items = []
-    for entry, message in zip(entries, messages, strict=True):
+    def write_messages(self) -> Work:
+        made_up = [entry for entry in self._state.window.entries if not entry[SAID]]
+        for entry in sorted([*self._said.values(), *made_up]):
+            self._items.append(self._item(entry))
+            yield work_of(entry)
+
+    def data(self, name: str | None, created: int, updated: int) -> dict[str, Any]:
+        state = self._state
+        leaf = self._at_or_above(state.outline.leaf(state.next_position))
+        return {
+            "version": VERSION,
+            "name": name,
+            "metadata": metadata.parsed(state.metadata),
+            "created_at": _iso(created),
+            "updated_at": _iso(updated),
+            "messages": self._items,
+            "current": leaf and self._id(leaf),
+            "remembered": [self._id(entry) for entry in state.window.entries],
+            "evicted": state.cut,
+        }
+
+    def _item(self, entry: Entry) -> dict[str, Any]:
+        [message] = messages_of([entry], self._state.id)
         item: dict[str, Any] = {"id": message.id}
         if entry[SAID]:
-            item["parent_id"] = id_at_or_above(state.outline.parent(entry[POSITION]))
+            parent = self._at_or_above(self._state.outline.parent(entry[POSITION]))
+            item["parent_id"] = parent and self._id(parent)
+            in_force, inherited = self._system_ids(entry), self._system_ids(parent)
+            if in_force is not None and (message.role == "system" or in_force != inherited):
+                item["system_ids"] = in_force
         else:
             item["in_transcript"] = False
-        items.append(item | {"created_at": _iso(entry[TIME] or 0)} | _content(message))
-    return {
-        "version": VERSION,
-        "name": name,
-        "metadata": metadata.parsed(state.metadata),
-        "created_at": _iso(created),
-        "updated_at": _iso(updated),
-        "messages": items,
-        "current": id_at_or_above(state.outline.leaf(state.next_position)),
-        "remembered": [ids[entry[POSITION]] for entry in state.window.entries],
-        "evicted": state.cut,
-    }
+        item["created_at"] = _iso(entry[TIME] or 0)
+        item["message"], item["metadata"] = message.to_dict(), message.metadata
+        if message._format is OPAQUE:
+            item["opaque_role"] = message.role
+        return item
 
+    def _system_ids(self, entry: Entry | None) -> list[str] | None:
+        """Of the system messages in force at this entry, or None if format 1 did not note them."""
+        if entry is None:
+            return []
+        if (systems := entry[SYSTEMS]) is None:
+            return None
+        positions = [p for p in map(int, systems.split()) if p <= entry[POSITION]]
+        return [self._id(self._said[p]) for p in positions if p in self._said]
 
-def _content(message: Message) -> dict[str, Any]:
-    content = {"message": message.to_dict(), "metadata": message.metadata}
-    return content | {"role": message.role} if message._format is OPAQUE else content
+    def _id(self, entry: Entry) -> str:
+        return message_id(self._state.id, entry[POSITION], entry[ALIAS])
 
-
-def _nearest_real(outline: Outline, real: Sequence[int], position: int) -> int | None:
-    """This position, or if it is a hole the nearest ancestor that is not."""
-    while run := outline.run_at(position):
-        index = bisect_right(real, position) - 1
-        if index >= 0 and real[index] >= run.first:
-            return real[index]
-        position = run.parent
-    return None
+    def _at_or_above(self, position: int) -> Entry | None:
+        """The message at this position, or if that is a hole the nearest ancestor that is not."""
+        while run := self._state.outline.run_at(position):
+            index = bisect_right(self._positions, position) - 1
+            if index >= 0 and self._positions[index] >= run.first:
+                return self._said[self._positions[index]]
+            position = run.parent
+        return None
 
 
 def _iso(time: int) -> str:

@@ -1,15 +1,32 @@
 """Checks the fields of the data that is given to `restore`."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
+from uuid import UUID
 
 from actors._durations import NEVER, as_nanoseconds
 from actors._errors import InvalidMessage
 from actors._history.jsontext import checked_metadata
 from actors._history.log.entries import is_message_id
 from actors._history.message import Message
+
+CONVERSATION_FIELDS = {"version", "name", "metadata", "created_at", "updated_at", "messages"}
+CONVERSATION_FIELDS |= {"current", "remembered", "evicted"}
+_MESSAGE_FIELDS = {"id", "parent_id", "created_at", "message", "metadata"}
+_MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role"}
+
+# Old tables have columns that nobody will miss, so an unknown field is ignored unless it seems to
+# hold content, or to be one of ours by another name. These are in lower case, with no underscores.
+_CONTENT = {"summary", "posts", "title", "content", "text", "body", "system", "systemprompt"}
+_OTHER_NAMES = {
+    **dict.fromkeys(["createdat", "created", "createtime", "timestamp", "date"], "created_at"),
+    **dict.fromkeys(["parentid", "parent", "parentmessageid"], "parent_id"),
+}
+_LONGEST_LABEL = 200
+_COLUMN = re.compile("[A-Za-z_][A-Za-z0-9_]{0,39}")
 
 
 class Item(NamedTuple):
@@ -19,6 +36,7 @@ class Item(NamedTuple):
     id: str | None
     has_parent: bool  # without a `parent_id` at all, it follows the message before it
     parent_id: object
+    system_ids: object
     time: int | None
     said: bool
 
@@ -32,22 +50,49 @@ def item_of(value: object, place: str) -> Item:
         refuse(place, f"must be a dict, not {type(value).__name__}")
     if value.get("message") is None:
         refuse(f"{place}.message", 'is missing: each element is {"message": {...}}')
-    id, said = value.get("id"), value.get("in_transcript", True)
-    if type(id) is int and abs(id) <= NEVER:  # as old tables' ids often are
-        id = str(id)
-    if id is not None and not is_message_id(id):
+    id, said = as_id(value.get("id")), value.get("in_transcript", True)
+    if id is None and value.get("id") is not None:
         refuse(f"{place}.id", "must be a string of 1 to 200 printable characters")
     if not isinstance(said, bool):
         refuse(f"{place}.in_transcript", "must be true or false")
     metadata_at(value.get("metadata"), f"{place}.metadata")
     try:
         message = Message.of(
-            value["message"], role=value.get("role"), metadata=value.get("metadata")
+            value["message"], role=value.get("opaque_role"), metadata=value.get("metadata")
         )
     except InvalidMessage as error:
         refuse(f"{place}.message:", str(error))
+    check_unknown_fields(value, _MESSAGE_FIELDS, f"{place}.", message)
     time = time_at(value.get("created_at"), f"{place}.created_at")
-    return Item(message, id, "parent_id" in value, value.get("parent_id"), time, said)
+    parent_id, system_ids = value.get("parent_id"), value.get("system_ids")
+    return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said)
+
+
+def as_id(value: object) -> str | None:
+    """None unless it could be a message's id. Those of old tables are often numbers or UUIDs."""
+    if isinstance(value, UUID) or (type(value) is int and abs(value) <= NEVER):
+        return str(value)
+    return str.__str__(value) if isinstance(value, str) and is_message_id(value) else None
+
+
+def check_unknown_fields(
+    fields: Mapping[Any, Any], known: set[str], prefix: str, message: Message | None = None
+) -> None:
+    for key, value in fields.items():
+        if key in known or value is None or (isinstance(value, Collection) and len(value) == 0):
+            continue
+        # Any other key may itself be someone's text.
+        column = key if isinstance(key, str) and _COLUMN.fullmatch(key) else "<a field>"
+        plain = column.lower().replace("_", "")
+        if (ours := _OTHER_NAMES.get(plain)) in known and ours not in fields:
+            refuse(prefix + column, f"would be ignored; rename it to {ours}, or remove it")
+        if isinstance(value, str):
+            holds_content = plain in _CONTENT or len(value) > _LONGEST_LABEL
+            holds_content = holds_content and not (message and message.text == value)
+        else:
+            holds_content = isinstance(value, Collection)
+        if holds_content:
+            refuse(prefix + column, "would be lost; move it into metadata, or remove it")
 
 
 def metadata_at(value: object, place: str) -> str | None:

@@ -13,7 +13,8 @@ The rules of branches therefore exist once, and a store only has to fetch and er
 
 A run may have holes, where a message was erased or `replace` made one up. A hole acts as an
 invisible message with one child. That is harmless because a branch only ever starts beside a real
-message, and so hangs from the same parent as that message does, hole or not.
+message, and so hangs from the same parent as that message does, hole or not. Every run but the
+first begins with a real message, so the last run under a message also holds its newest descendant.
 """
 
 import json
@@ -43,7 +44,7 @@ class Outline:
     def __init__(self, runs: tuple[Run, ...], head: int, aliases: Mapping[int, str]) -> None:
         self.runs = runs  # in the order of their positions
         self.head = head  # where the current branch ends. GROWING is the end of the last run.
-        self.aliases = aliases  # of the restored messages that have siblings
+        self.aliases = aliases  # of the restored messages that have, or may get, siblings
 
     @staticmethod
     def parse(text: str) -> "Outline":
@@ -65,8 +66,10 @@ class Outline:
                 runs.append(Run(position, position, parent))
         if not runs or (runs == [Run(0, head, ROOT)]):
             return UNBRANCHED
-        forks = Outline(tuple(runs), head, {}).forks
-        return Outline(tuple(runs), head, {p: id for p in forks if (id := entries[p][ALIAS])})
+        # Grown, because the next message will be a sibling of any children that the head has.
+        forks = Outline(tuple(runs), head, {}).grown(len(entries)).forks
+        aliases = {p: id for p in forks if p < len(entries) and (id := entries[p][ALIAS])}
+        return Outline(tuple(runs), head, aliases)
 
     @cached_property
     def text(self) -> str:
@@ -134,7 +137,8 @@ class Outline:
         """
         gone = self._descendants(position)
         spans = tuple((run.first, min(run.last, end - 1)) for run in gone)
-        if gone[0].last == GROWING and position not in self.forks:
+        begins_a_branch = len(self.runs) > 1 and position == self.runs[-1].first
+        if gone[0].last == GROWING and not begins_a_branch:
             return self, spans  # it leaves only holes
 
         firsts, runs = {run.first for run in gone}, []

@@ -1,33 +1,30 @@
 """Reads the form that `export.py` writes, or as little of it as someone's old tables can give.
 
 Every error is an `InvalidMessage` that names the place, such as `messages[3].parent_id`, and
-never quotes a value.
+never quotes a value. An *index* here is a place in `messages`. It is also the message's position,
+unless the list has a child ahead of its parent.
 """
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from actors._errors import InvalidMessage
+from actors._history.log import fields
 from actors._history.log.commit import Retention
-from actors._history.log.entries import (
-    KIND,
-    POSITION,
-    QUESTION,
-    SAID,
-    Entry,
-    entry_of,
-)
+from actors._history.log.entries import KIND, POSITION, QUESTION, SAID, Entry, committed, entry_of
 from actors._history.log.export import VERSION
-from actors._history.log.fields import Item, item_of, metadata_at, refuse, time_at
+from actors._history.log.fields import Item, metadata_at, refuse, time_at
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
 from actors._history.log.remembered import Remembered
+from actors._history.log.work import BETWEEN_PAUSES, PER_MESSAGE, Work
 
 MOST_MESSAGES = 200_000
-MOST_CHARACTERS = 256 * 2**20
+MOST_BYTES = 256 * 2**20
 _MOST_IN_FORCE = 1000
+_FIRST_TAIL = 64
 
 
 @dataclass(frozen=True)
@@ -45,96 +42,159 @@ class Contents:
 
 
 class Restoration:
-    """Exhaust `read_messages`, which lets the caller pause, and then call `contents`."""
+    """Exhaust `read`, which lets the caller pause, and then take `contents`."""
+
+    contents: Contents
 
     def __init__(self, data: object, retention: Retention, now: int) -> None:
-        if not isinstance(data, Mapping):
-            raise InvalidMessage(f"the data must be a dict, not {type(data).__name__}")
-        version = data.get("version", VERSION)
-        if type(version) is not int or version < 1:
-            refuse("version", "must be a whole number, from 1")
-        if version > VERSION:
-            refuse(
-                "version", f"is newer than this release's {VERSION}; upgrade conversation-actors"
-            )
-        if not isinstance(data.get("messages"), list | tuple):
-            refuse("messages", "must be a list" if "messages" in data else "is missing")
-        if len(data["messages"]) > MOST_MESSAGES:
-            refuse("messages", f"has more than {MOST_MESSAGES:,}")
-        self.name = data.get("name")
-        self._data: Mapping[str, Any] = data
+        self._data = _checked_envelope(data)
+        self.name = self._data.get("name")
         self._retention, self._now = retention, now
         self._items: list[Item] = []
         self._indexes: dict[str, int] = {}  # by id
+        self._positions: list[int] = []  # by index
+        # The rest are by position.
+        self._order: list[int] = []  # the index
+        self._parents: list[int] = []
+        self._entries: list[Entry] = []
+        self._instructions: list[Instructions] = []
 
-    def read_messages(self) -> Iterator[None]:
-        size = 0
-        for index, value in enumerate(self._data["messages"]):
-            item = item_of(value, f"messages[{index}]")
-            size += len(item.message._body) + len(item.message._metadata or "")
-            if size > MOST_CHARACTERS:
-                refuse(f"messages[{index}]", "takes the conversation past 256 MiB")
-            if item.id is not None and self._indexes.setdefault(item.id, index) != index:
-                refuse(
-                    f"messages[{index}].id", f"repeats that of messages[{self._indexes[item.id]}]"
-                )
-            self._items.append(item)
-            yield
+    def read(self) -> Work:
+        data = self._data
+        metadata = metadata_at(data.get("metadata"), "metadata")
+        created = time_at(data.get("created_at"), "created_at")
+        updated = time_at(data.get("updated_at"), "updated_at")
+        yield from self._read_items()
+        yield from self._put_in_order()
+        yield from self._make_entries()
 
-    def contents(self) -> Contents:
-        parents = self._parents()
-        order = _parents_first(parents)  # the index of the message at each position
-        positions = {index: position for position, index in enumerate(order)}
-        above = [ROOT if parents[index] is None else positions[parents[index]] for index in order]
-        entries, instructions = self._entries(order, above)
-
-        said = [entry[POSITION] for entry in entries if entry[SAID]]
-        head = said[-1] if said else ROOT
-        if "current" in self._data:
-            index = self._said_index(self._data["current"], "current")
-            head = ROOT if index is None else positions[index]
-        outline = Outline.of(entries, above, head)
-        path = [entries[p] for low, high in outline.path_to(head) for p in range(low, high + 1)]
-
-        if self._data.get("remembered") is not None:
-            window = Remembered.of(self._remembered(entries, positions, outline))
-        else:
-            in_force = instructions[head].in_force if path else ()
-            dialogue = [e for e in path if e[KIND] not in self._retention.window._instructions]
-            window = Remembered.of(sorted([*dialogue, *in_force]))
+        head = self._head()
+        outline = Outline.of(self._entries, self._parents, head)
+        yield BETWEEN_PAUSES
+        path = [e for low, high in outline.path_to(head) for e in self._entries[low : high + 1]]
+        is_given = data.get("remembered") is not None
+        window = self._remembered(outline) if is_given else self._end_of(path)
         overflow = self._retention.window._overflow(window)
         window = window.without(overflow)
-        self._check_nothing_is_lost(entries, order, window)
+        yield BETWEEN_PAUSES
+        self._check_nothing_is_lost(window)
 
         dates = [item.time for item in self._items if item.time is not None]
-        created = time_at(self._data.get("created_at"), "created_at")
-        updated = time_at(self._data.get("updated_at"), "updated_at")
-        return Contents(
-            metadata_at(self._data.get("metadata"), "metadata"),
+        self.contents = Contents(
+            metadata,
             min(dates, default=None) if created is None else created,
             max(dates, default=None) if updated is None else updated,
-            entries,
+            self._entries,
             outline,
             window,
             _intact_from(path, window),
-            bool(overflow) or self._data.get("evicted") is True,
+            bool(overflow) or data.get("evicted") is True,
         )
 
-    def _parents(self) -> list[Any]:
-        """For each message, the index of its parent or None."""
-        parents: list[int | None] = []
+    def _read_items(self) -> Work:
+        total = 0
+        for index, value in enumerate(tuple(self._data["messages"])):
+            place = f"messages[{index}]"
+            item = fields.item_of(value, place)
+            size = len(item.message._body.encode()) + len((item.message._metadata or "").encode())
+            total += size
+            if total > MOST_BYTES:
+                refuse(place, "takes the conversation past 256 MiB")
+            if item.id is not None and self._indexes.setdefault(item.id, index) != index:
+                refuse(f"{place}.id", f"repeats that of messages[{self._indexes[item.id]}]")
+            self._items.append(item)
+            yield PER_MESSAGE + size
+
+    def _put_in_order(self) -> Work:
+        """Keep the list's own order, except that no message comes before its parent."""
+        children: dict[int | None, list[int]] = {}
         previous = None
         for index, item in enumerate(self._items):
-            if not item.said:
-                parents.append(None)
+            parent = previous if item.said else None
+            if item.said and item.has_parent:
+                parent = self._said_index(item.parent_id, f"messages[{index}].parent_id")
+            children.setdefault(parent, []).append(index)
+            previous = index if item.said else previous
+            yield PER_MESSAGE
+
+        self._positions = [ROOT] * len(self._items)
+        ready = [(index, ROOT) for index in children.get(None, ())]  # and the parent's position
+        while ready:
+            index, above = heapq.heappop(ready)
+            self._positions[index] = position = len(self._order)
+            self._order.append(index)
+            self._parents.append(above)
+            for child in children.get(index, ()):
+                heapq.heappush(ready, (child, position))
+            yield PER_MESSAGE
+        if ROOT in self._positions:
+            refuse(f"messages[{self._positions.index(ROOT)}].parent_id", "leads into a cycle")
+
+    def _make_entries(self) -> Work:
+        in_force: tuple[Entry, ...] = ()
+        systems = ""
+        for position, index in enumerate(self._order):
+            item = self._items[index]
+            time = self._now if item.time is None else item.time
+            self._entries.append(entry_of(item.message, position, item.said, time, item.id))
+            instructions = self._instructions_at(position, item, f"messages[{index}]")
+            self._instructions.append(instructions)
+            if instructions.in_force is not in_force:
+                in_force = instructions.in_force
+                systems = " ".join([str(entry[POSITION]) for entry in in_force])
+            self._entries[position] = committed(self._entries[position], time, systems)
+            yield PER_MESSAGE + len(systems)
+
+    def _instructions_at(self, position: int, item: Item, place: str) -> Instructions:
+        """As the data gives them, or else as a commit would have left them."""
+        if item.system_ids is None:
+            parent = self._parents[position]
+            inherited = Instructions() if parent == ROOT else self._instructions[parent]
+            found = inherited.after(self._entries[position], self._retention.window._instructions)
+        else:
+            positions = self._positions_of(item.system_ids, f"{place}.system_ids")
+            if any(other > position for other in positions):
+                refuse(f"{place}.system_ids", "names a later message")
+            found = Instructions(in_force=tuple(self._entries[other] for other in positions))
+        if max(len(found.group), len(found.in_force)) > _MOST_IN_FORCE:
+            refuse(place, f"makes over {_MOST_IN_FORCE:,} system messages at once")
+        return found
+
+    def _head(self) -> int:
+        if "current" not in self._data:
+            return next((e[POSITION] for e in reversed(self._entries) if e[SAID]), ROOT)
+        index = self._said_index(self._data["current"], "current")
+        return ROOT if index is None else self._positions[index]
+
+    def _end_of(self, path: list[Entry]) -> Remembered:
+        """Enough of the branch to fill the window. Counting every token of it would be slow."""
+        rule = self._retention.window
+        dialogue = [entry for entry in path if entry[KIND] not in rule._instructions]
+        in_force = self._instructions[path[-1][POSITION]].in_force if path else ()
+        wanted = {entry[POSITION] for entry in in_force}
+        systems = [e for e in path if e[POSITION] in wanted and e[KIND] in rule._instructions]
+        count = _FIRST_TAIL
+        while count < len(dialogue) and not rule._overflow(Remembered.of(dialogue[-count:])):
+            count *= 4
+        return Remembered.of(sorted(dialogue[-count:] + systems))
+
+    def _remembered(self, outline: Outline) -> Remembered:
+        positions = self._positions_of(self._data["remembered"], "remembered")
+        for number, position in enumerate(positions):
+            if self._entries[position][SAID] and not outline.is_current(position):
+                refuse(f"remembered[{number}]", "names a message that is not on the current branch")
+        return Remembered.of(self._entries[position] for position in positions)
+
+    def _check_nothing_is_lost(self, window: Remembered) -> None:
+        remembered = {entry[POSITION] for entry in window.entries}
+        for index, entry in zip(self._order, self._entries, strict=True):
+            if entry[POSITION] in remembered or (entry[SAID] and self._retention.keep_transcript):
                 continue
-            place = f"messages[{index}].parent_id"
-            parents.append(self._said_index(item.parent_id, place) if item.has_parent else previous)
-            previous = index
-        return parents
+            remedy = "set keep_transcript=True" if entry[SAID] else "it is not in the transcript"
+            refuse(f"messages[{index}]", f"would be lost, being outside the window; {remedy}")
 
     def _index(self, id: object, place: str) -> int:
-        index = self._indexes.get(str(id)) if type(id) in (str, int) else None
+        index = self._indexes.get(fields.as_id(id) or "")
         if index is None:
             refuse(place, "is not the id of any message here")
         return index
@@ -145,67 +205,32 @@ class Restoration:
             refuse(place, "names a message that is not in the transcript")
         return index
 
-    def _entries(
-        self, order: list[int], above: list[int]
-    ) -> tuple[list[Entry], list[Instructions]]:
-        entries: list[Entry] = []
-        instructions: list[Instructions] = []
-        for position, index in enumerate(order):
-            item, parent = self._items[index], above[position]
-            time = self._now if item.time is None else item.time
-            entry = entry_of(item.message, position, item.said, time, item.id)
-            inherited = Instructions() if parent == ROOT else instructions[parent]
-            instructions.append(inherited.after(entry, self._retention.window._instructions))
-            if len(instructions[-1].group) > _MOST_IN_FORCE:
-                refuse(
-                    f"messages[{index}]", f"makes over {_MOST_IN_FORCE:,} system messages at once"
-                )
-            systems = " ".join([str(e[POSITION]) for e in instructions[-1].in_force])
-            entries.append(entry_of(item.message, position, item.said, time, item.id, systems))
-        return entries, instructions
-
-    def _remembered(
-        self, entries: list[Entry], positions: dict[int, int], outline: Outline
-    ) -> list[Entry]:
-        if not isinstance(self._data["remembered"], list | tuple):
-            refuse("remembered", "must be a list of ids")
-        found: dict[int, Entry] = {}
-        for number, id in enumerate(self._data["remembered"]):
-            position = positions[self._index(id, f"remembered[{number}]")]
+    def _positions_of(self, ids: object, place: str) -> list[int]:
+        if not isinstance(ids, list | tuple):
+            refuse(place, "must be a list of ids")
+        found: dict[int, None] = {}  # a set that keeps its order
+        for number, id in enumerate(ids):
+            position = self._positions[self._index(id, f"{place}[{number}]")]
             if position in found:
-                refuse(f"remembered[{number}]", "repeats an earlier id")
-            if entries[position][SAID] and not outline.is_current(position):
-                refuse(f"remembered[{number}]", "names a message that is not on the current branch")
-            found[position] = entries[position]
-        return list(found.values())
-
-    def _check_nothing_is_lost(
-        self, entries: list[Entry], order: list[int], window: Remembered
-    ) -> None:
-        remembered = {entry[POSITION] for entry in window.entries}
-        for position, entry in enumerate(entries):
-            if position in remembered or (entry[SAID] and self._retention.keep_transcript):
-                continue
-            remedy = "set keep_transcript=True" if entry[SAID] else "it is not in the transcript"
-            refuse(
-                f"messages[{order[position]}]", f"would be lost, being outside the window; {remedy}"
-            )
+                refuse(f"{place}[{number}]", "repeats an earlier id")
+            found[position] = None
+        return list(found)
 
 
-def _parents_first(parents: list[int | None]) -> list[int]:
-    """The indexes in their own order, except that no message comes before its parent."""
-    children: dict[int | None, list[int]] = {}
-    for index, parent in enumerate(parents):
-        children.setdefault(parent, []).append(index)
-    order, ready = [], children.get(None, [])
-    while ready:
-        order.append(heapq.heappop(ready))
-        for child in children.get(order[-1], ()):
-            heapq.heappush(ready, child)
-    if len(order) < len(parents):
-        stranded = min(set(range(len(parents))).difference(order))
-        refuse(f"messages[{stranded}].parent_id", "leads into a cycle")
-    return order
+def _checked_envelope(data: object) -> Mapping[str, Any]:
+    if not isinstance(data, Mapping):
+        raise InvalidMessage(f"the data must be a dict, not {type(data).__name__}")
+    version = data.get("version", VERSION)
+    if type(version) is not int or version < 1:
+        refuse("version", "must be a whole number, from 1")
+    if version > VERSION:
+        refuse("version", f"is newer than this release's {VERSION}; upgrade conversation-actors")
+    if not isinstance(data.get("messages"), list | tuple):
+        refuse("messages", "must be a list" if "messages" in data else "is missing")
+    if len(data["messages"]) > MOST_MESSAGES:
+        refuse("messages", f"has more than {MOST_MESSAGES:,}")
+    fields.check_unknown_fields(data, fields.CONVERSATION_FIELDS, "")
+    return data
 
 
 def _intact_from(path: list[Entry], window: Remembered) -> int:
