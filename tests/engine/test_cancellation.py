@@ -132,6 +132,68 @@ async def test_a_cancelled_call_does_all_or_nothing_and_holds_nothing(store, how
         assert chats.stats().waiting == 0
 
 
+BRANCHED = {
+    "metadata": {"title": "old"},
+    "messages": [
+        {"id": "q", "message": U("q")},
+        {"id": "a", "message": A("a")},
+        {"id": "b", "parent_id": "q", "message": A("b")},
+    ],
+}
+UNCHANGED = ["old: q b"]
+
+# Each call, and what it leaves of the owner's conversations if it is not cancelled.
+CALLS_ON_BRANCHES = {
+    "instead_of": (lambda chats, *names: turn(chats, *names, instead_of="a"), ["old: q q ab"]),
+    "switch_branch": (lambda chats, *names: chats.switch_branch(*names, "a"), ["old: q a"]),
+    "newest_first": (lambda chats, *names: chats.transcript(*names, newest_first=True), UNCHANGED),
+    "info": (lambda chats, *names: chats.info(*names), UNCHANGED),
+    "where": (lambda chats, owner, _: chats.conversations(owner, where={"a": 1}), UNCHANGED),
+    "export": (lambda chats, *names: chats.export(*names), UNCHANGED),
+    "restore": (lambda chats, owner, _: chats.restore(owner, BRANCHED), UNCHANGED * 2),
+    "get_or_create": (
+        lambda chats, owner, _: chats.get_or_create(owner, "name", {"title": "named"}),
+        ["named: ", *UNCHANGED],
+    ),
+    "rename": (lambda chats, *names: chats.update_metadata(*names, {"title": "t"}), ["t: q b"]),
+    "rate": (
+        lambda chats, *names: chats.update_metadata(*names, {"stars": 2}, message_id="b"),
+        ["old: q b**"],
+    ),
+}
+
+
+async def sidebar(chats, owner):
+    found = []
+    for info in (await chats.conversations(owner)).items:
+        messages = await chats.get(owner, info.id)
+        starred = [message.text + "*" * message.metadata.get("stars", 0) for message in messages]
+        found.append(f"{info.metadata['title']}: {' '.join(starred)}")
+    return sorted(found)
+
+
+@WAYS
+async def test_so_does_a_cancelled_call_on_branches_names_or_metadata(store, how):
+    async with roomy(store, keep_transcript=True) as chats:
+        for name, (call, done) in CALLS_ON_BRANCHES.items():
+            for lag in 0, 2:
+                for n in count(1):
+                    owner = f"{name} {lag} {n}"
+                    cid = await chats.restore(owner, BRANCHED)
+                    with anyio.fail_after(PATIENCE):
+                        reached = await cancelled_at(n, lag, how, call(chats, owner, cid))
+                        await chats.add(owner, cid)
+                        await chats.update_metadata(owner, cid, {})
+                        left = await sidebar(chats, owner)
+                    assert left in (UNCHANGED, done), owner
+                    if not reached:
+                        assert n > 1, f"{name} never suspends"
+                        assert left == done, owner
+                        break
+        assert chats.stats().waiting == 0
+        assert chats._lifespan.engine().annotations._locks == {}
+
+
 @WAYS
 async def test_entering_and_leaving_a_supervisor_leave_no_task(store, how):
     async def lifetime():
