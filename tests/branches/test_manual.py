@@ -1,0 +1,85 @@
+"""The code in docs/chat-product.md and docs/moving-data.md."""
+
+import json
+import re
+
+import pytest
+
+from actors import MessageUnavailable, NameTaken
+from tests.branches.support import said
+from tests.support import S, roomy, texts
+from tests.support.examples import ROOT, load
+
+
+@pytest.fixture
+def guide():
+    return load("docs/chat-product.md")
+
+
+@pytest.fixture
+async def chats(guide, tmp_path):
+    async with guide.open_chats(tmp_path / "chats.db") as supervisor:
+        yield supervisor
+
+
+async def test_the_guide_regenerates_rates_edits_and_switches_back(guide, chats, cid):
+    question, first = await guide.ask(chats, "ann", cid, "Why?")
+    [second] = await guide.regenerate(chats, "ann", cid, first.id)
+    await guide.regenerate(chats, "ann", cid, second.id)
+    await guide.rate(chats, "ann", cid, second.id, 1)
+    await guide.ask(chats, "ann", cid, "How?", edits=question.id)
+    assert await said(chats, cid) == "How? An answer to: How?"
+    bubbles, _ = await guide.show_version(chats, "ann", cid, second.id)
+    assert [(b["version"], b["rating"]) for b in bubbles] == [("1 of 2", None), ("2 of 3", 1)]
+
+
+async def test_the_guide_opens_at_the_end_and_scrolls_up(guide, chats, cid):
+    for n in range(20):
+        await guide.ask(chats, "ann", cid, f"q{n}")
+    newest, cursor = await guide.history(chats, "ann", cid)
+    older, cursor = await guide.history(chats, "ann", cid, cursor)
+    assert (len(newest), cursor) == (30, None)
+    assert [bubble["text"] for bubble in older + newest][::2] == [f"q{n}" for n in range(20)]
+
+
+async def test_the_guides_sidebar_has_pins_first_and_no_archive(guide, chats):
+    pinned, archived, unpinned = [await chats.create("ann") for _ in range(3)]
+    async with chats.turn("ann", pinned):
+        await guide.rename(chats, "ann", pinned, "Plans")
+        await guide.set_flag(chats, "ann", pinned, "pinned", True)
+        await guide.set_flag(chats, "ann", archived, "archived", True)
+        for on in True, False:
+            await guide.set_flag(chats, "ann", unpinned, "pinned", on)
+        assert await guide.sidebar(chats, "ann") == [
+            {"id": pinned, "title": "Plans", "replying": True},
+            {"id": unpinned, "title": "New chat", "replying": False},
+        ]
+
+
+async def test_the_guide_names_a_thread_copies_it_and_shares_a_part(guide, chats):
+    cid = await chats.get_or_create("ann", "C1/17.5")
+    await chats.add("ann", cid, S("private rules"))
+    _, answer = await guide.on_slack_message(chats, "ann", "C1", "17.5", "q1")
+    await guide.on_slack_message(chats, "ann", "C1", "17.5", "q2")
+    await guide.rate(chats, "ann", cid, answer.id, 1)
+    assert await said(chats, await guide.copy(chats, "ann", cid)) == await said(chats, cid)
+    shared = await chats.get("bob", await guide.share(chats, "ann", cid, answer.id, "bob"))
+    assert texts(shared) == ["q1", "An answer to: q1"]
+    assert (shared[1].created_at, shared[1].metadata) == (answer.created_at, {})
+    with pytest.raises(MessageUnavailable):
+        await guide.share(chats, "ann", cid, "unknown", "bob")
+
+
+async def test_an_old_table_is_brought_once(chats):
+    bring, rows = load("docs/moving-data.md").bring, [("user", "q", "2019-03-01 08:00:00Z")]
+    info = await chats.info("ann", await bring(chats, "ann", 7, "Old", rows))
+    assert (info.created_at.year, info.metadata) == (2019, {"title": "Old"})
+    with pytest.raises(NameTaken):
+        await bring(chats, "ann", 7, "Old", rows)
+
+
+async def test_the_documented_form_is_what_export_writes():
+    page = (ROOT / "docs/moving-data.md").read_text(encoding="utf-8")
+    data = json.loads(re.search(r"```json\n(.*?)```", page, flags=re.S)[1])
+    async with roomy(keep_transcript=True) as chats:
+        assert await chats.export("ann", await chats.restore("ann", data)) == data
