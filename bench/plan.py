@@ -7,7 +7,7 @@ from functools import partial
 from multiprocessing import get_context
 from typing import NamedTuple
 
-from bench import growth, load, replay
+from bench import branches, growth, load, replay
 from bench.contenders import Contender
 from bench.load import Figures
 
@@ -17,6 +17,7 @@ TITLES = {
     "overhead": "No model latency",
     "hot": "One conversation, 50 callers",
     "age": "An old conversation, transcript kept",
+    "branches": "A long conversation with a branch every ten turns",
     "idle": "Idle conversations, which then all expire",
     "expiry": "Expiry under full load",
     "workers": "Worker processes",
@@ -60,6 +61,8 @@ def jobs(
         yield Job("age", "", one, partial(growth.ageing, one, ages))
     for one in (one for one in everyone if one.is_peer and one.storage == "SQLite"):
         yield Job("age", "", one, partial(growth.ageing, one, ages[:1]))
+    for one in engines:
+        yield Job("branches", f"{largest:,}", one, partial(branches.branching, one, largest))
     yield Job("idle", f"{idle:,}", engines[0], partial(_in_a_new_process, idle))
     for one in engines:
         yield Job("expiry", "", one, partial(load.expiry_under_load, one, seconds / 2))
