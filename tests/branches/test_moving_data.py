@@ -155,7 +155,7 @@ BAD = {
     "the data must be a dict": [Q],
     "messages is missing": {},
     "messages must be a list": {"messages": SECRET},
-    "messages has more than 200,000": {"messages": [None] * 200_001},
+    "messages has more than 50,000": {"messages": [None] * 50_001},
     "messages[0] must be a dict": {"messages": [SECRET]},
     "messages[0].message is missing": {"messages": [Q]},
     "messages[1].message: ": rows({}, {"message": {"role": SECRET}}),

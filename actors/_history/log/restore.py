@@ -21,8 +21,9 @@ from actors._history.log.outline import ROOT, UNBRANCHED, Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.work import BETWEEN_PAUSES, PER_MESSAGE, Work
 
-MOST_MESSAGES = 200_000
-MOST_BYTES = 256 * 2**20
+# A restore is one statement on PostgreSQL, which must end within that store's ten seconds.
+MOST_MESSAGES = 50_000
+MOST_BYTES = 128 * 2**20
 _MOST_IN_FORCE = 1000
 _FIRST_TAIL = 64
 
@@ -99,7 +100,7 @@ class Restoration:
             size = len(item.message._body.encode()) + len((item.message._metadata or "").encode())
             total += size
             if total > MOST_BYTES:
-                refuse(place, "takes the conversation past 256 MiB")
+                refuse(place, f"takes the conversation past {MOST_BYTES // 2**20} MiB")
             if item.id is not None and self._indexes.setdefault(item.id, index) != index:
                 refuse(f"{place}.id", f"repeats that of messages[{self._indexes[item.id]}]")
             self._items.append(item)
