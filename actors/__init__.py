@@ -4,6 +4,7 @@ from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.replies.feed import Ending
 from actors._engine.replies.reply import Event, Reply
 from actors._engine.stats import Stats
+from actors._engine.summaries import SummaryDue
 from actors._engine.supervisor import Supervisor
 from actors._engine.turns.turn import Turn
 from actors._errors import (
@@ -50,6 +51,7 @@ __all__ = [
     "Reply",
     "Stats",
     "StoreError",
+    "SummaryDue",
     "Supervisor",
     "SupervisorClosed",
     "TokenWindow",

@@ -11,9 +11,11 @@ from actors._engine.catalog.catalog import Catalog
 from actors._engine.catalog.transcripts import Transcripts
 from actors._engine.conversations.cache import StateCache
 from actors._engine.conversations.roster import Roster
+from actors._engine.inbox.dispatcher import Dispatcher
 from actors._engine.replies.replies import Replies
 from actors._engine.settings import Settings
 from actors._engine.shared import Shared
+from actors._engine.summaries import Summaries
 from actors._engine.timing.deadlines import Deadlines
 from actors._engine.timing.sweeper import Sweeper
 from actors._errors import ActorsError
@@ -53,6 +55,11 @@ async def open_engine(
             roster, sweeper = Roster(shared, cache), Sweeper(shared, tasks, cache.drop)
             catalog, replies = Catalog(shared, sweeper), Replies(shared, roster, tasks)
             heartbeat.on_follower = replies.asked_for
+            if settings.summarizer is not None:
+                summaries = Summaries(shared, roster, tasks, settings.summarizer)
+                shared.after_commit = summaries.after_commit
+            if settings.on_post is not None:
+                tasks.start_soon(Dispatcher(shared, roster, replies, settings.on_post).run)
             try:
                 yield Engine(
                     shared,

@@ -33,6 +33,14 @@ class EventLog:
     def info(self, event: str, **fields: object) -> None:
         self._emit(logging.INFO, "info", event, fields)
 
+    def warning(self, event: str, **fields: object) -> None:
+        self._emit(logging.WARNING, "warning", event, fields)
+
+    def posts_unanswered(self, conversation_id: str, count: int) -> None:
+        """As loud as `reply_failed`, and for the same reason."""
+        with suppress(Exception):
+            self._logger.error("posts_unanswered", conversation_id=conversation_id, count=count)
+
     def error(self, event: str, error: BaseException, **fields: object) -> None:
         # Only the type: an exception's text and its frames may hold a prompt.
         self._emit(logging.ERROR, "error", event, fields | {"error": type(error).__name__})

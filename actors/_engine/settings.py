@@ -1,5 +1,6 @@
 """A supervisor's settings once checked. A lifted deadline is `NEVER` nanoseconds long."""
 
+from collections.abc import AsyncIterable, Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -20,12 +21,17 @@ class _Default:
 
 DEFAULT: Any = _Default()
 
+# Their arguments are a `Turn` and a `SummaryDue`, whose modules depend on this one.
+Handler = Callable[[Any], Awaitable[object] | AsyncIterable[object]]
+Summarizer = Callable[[Any], Awaitable[str]]
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
     max_conversations: int | None
     max_per_owner: int | None
     lifetime: int
+    window: Window
     retention: Retention
     turn_timeout: int
     shutdown_grace: int
@@ -33,14 +39,21 @@ class Settings:
     store: Store
     clock: Clock
     log: EventLog
+    on_post: Handler | None
+    post_delay: int
+    summarizer: Summarizer | None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.retention.window, Window):
-            raise ValueError("window must be a MessageWindow, a TurnWindow, a TokenWindow or None")
         if not isinstance(self.store, Store):
             raise ValueError("store must be a MemoryStore, a SQLiteStore or a PostgresStore")
         if not isinstance(self.clock, Clock):
             raise ValueError("clock must be an actors.testing.ManualClock")
+        for name in "on_post", "summarizer":
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise ValueError(f"{name} must be an async function")
+
+    def expiry_if_active(self, now: int) -> int:
+        return min(now + self.retention.idle_timeout, NEVER)
 
 
 def cap(name: str, value: int | None, least: int = 1) -> int | None:
@@ -65,6 +78,8 @@ def with_defaults(
     missing = [name for name, value in given.items() if value is DEFAULT]
     if missing and isinstance(store, Store) and store._durable:
         raise ValueError(f"with a durable store, say what to keep: give {', '.join(missing)}")
+    if not (window is DEFAULT or window is None or isinstance(window, Window)):
+        raise ValueError("window must be a MessageWindow, a TurnWindow, a TokenWindow or None")
     return (
         20 if max_conversations is DEFAULT else max_conversations,
         timedelta(minutes=30) if lifetime is DEFAULT else lifetime,

@@ -8,21 +8,22 @@ from types import MappingProxyType
 from typing import Any, Literal, Self, TypeVar
 from uuid import UUID
 
-import anyio
 from anyio.lowlevel import checkpoint
 
-from actors._durations import NEVER, Duration
+from actors._durations import NEVER, Duration, nanoseconds
 from actors._engine.catalog import transfer
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.catalog.transcripts import PageRequest, remembered_page
 from actors._engine.conversations.mailbox import IfBusy, Read, Switch, Write
 from actors._engine.engine import Engine
 from actors._engine.eventlog import EventLog
+from actors._engine.inbox import posts
 from actors._engine.lifespan import Lifespan
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
 from actors._engine.replies.reply import Reply
 from actors._engine.settings import DEFAULT, Settings, cap, span, with_defaults
 from actors._engine.stats import OUTCOMES, Stats
+from actors._engine.summaries import SummaryDue
 from actors._engine.timing.clock import Clock
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
@@ -75,6 +76,9 @@ class Supervisor:
         keep_transcript: bool = False,
         clock: Clock | None = None,
         logger: Any = None,
+        on_post: Callable[[Turn], Awaitable[object] | AsyncIterable[object]] | None = None,
+        post_delay: Duration = 1,
+        summarizer: Callable[[SummaryDue], Awaitable[str]] | None = None,
     ) -> None:
         max_conversations, lifetime, rule = with_defaults(
             store, max_conversations, lifetime, window
@@ -84,13 +88,21 @@ class Supervisor:
             cap("max_conversations", max_conversations),
             cap("max_per_owner", max_per_owner),
             span("lifetime", lifetime),
-            Retention(rule, keep_transcript, span("idle_timeout", idle_timeout)),
+            rule,
+            Retention(
+                rule._doubled() if summarizer else rule,
+                keep_transcript,
+                span("idle_timeout", idle_timeout),
+            ),
             span("turn_timeout", turn_timeout),
             span("shutdown_grace", shutdown_grace, zero=True),
             NEVER if mailbox_size is None else mailbox_size,
             MemoryStore() if store is None else store,
             Clock() if clock is None else clock,
             EventLog(logger),
+            on_post,
+            nanoseconds("post_delay", post_delay, zero=True),
+            summarizer,
         )
         self._outcomes = dict.fromkeys(OUTCOMES, 0)
         self._lifespan = Lifespan(self._settings, self._outcomes)
@@ -191,11 +203,7 @@ class Supervisor:
             timeout=timeout,
             instead_of=instead_of,
         ) as turn:
-            with turn._interruptible(anyio.CancelScope):
-                try:
-                    return await action(turn)
-                finally:
-                    await turn._close_streams()  # they may hold scopes that nest in this one
+            return await turn._run(action(turn))
 
     async def start(
         self,
@@ -235,8 +243,12 @@ class Supervisor:
         return messages_of(request.stored, actor.id)
 
     async def clear(self, owner: str, conversation_id: Id) -> None:
-        """Erase all but the conversation's name and metadata. Queues and raises as `add` does."""
-        actor = await self._roster().ask(owner, conversation_id, Write(Draft.clear))
+        """Erase all but the conversation's name and metadata. Queues and raises as `add` does.
+
+        It erases only the posts that were made before it was called.
+        """
+        request = Write(partial(Draft.clear, stamp=self._settings.clock._stamp()))
+        actor = await self._roster().ask(owner, conversation_id, request)
         self._settings.log.info("conversation_cleared", conversation_id=actor.id)
 
     async def get(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
@@ -258,6 +270,24 @@ class Supervisor:
         """The last committed messages."""
         state = await (await self._engine()).roster.peek(*_checked(owner, conversation_id))
         return messages_of(state.window.entries, state.id)
+
+    async def post(
+        self, owner: str, conversation_id: Id, *messages: object, key: str | None = None
+    ) -> bool:
+        """Put messages in the conversation's inbox, and return True once they are durable.
+
+        It returns False, and does nothing, if a post had this key within a day. Raises
+        `ConversationBusy` if the inbox is full, and `InvalidMessage` if any message is bad.
+        """
+        stamp, checked = self._settings.clock._stamp(), checked_messages(messages)
+        engine, names = await self._engine(), _checked(owner, conversation_id)
+        return await posts.post(engine.shared, *names, checked, key_digest(key), stamp)
+
+    async def inbox(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
+        """The messages that have been posted, and that no turn has committed yet."""
+        engine, names = await self._engine(), _checked(owner, conversation_id)
+        _, waiting = await posts.read(engine.shared, *names)
+        return tuple(message for post in waiting for message in post.messages)
 
     async def follow(
         self, owner: str, conversation_id: Id, *, after: str | None = None

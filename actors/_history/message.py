@@ -25,12 +25,13 @@ class Message:
 
     # Most messages are only a role and a text. Those have no `_format`, and `_body` is the text.
     # For the rest `_body` is JSON, which nobody can mutate and which is small in memory.
-    __slots__ = ("_body", "_format", "_id", "_metadata", "_pinned", "_role", "_time")
+    __slots__ = ("_body", "_format", "_id", "_joined", "_metadata", "_pinned", "_role", "_time")
     _role: Role
     _body: str
     _format: Format | None
     _metadata: str | None
     _pinned: bool  # a system message that holds nothing but text
+    _joined: bool  # a user's message that belongs to the turn of the question before it
     _id: str | None
     _time: int | None  # in nanoseconds
 
@@ -178,6 +179,7 @@ def _make(
     message._format = form
     message._metadata = metadata
     message._pinned = pinned
+    message._joined = False
     message._id = message._time = None
     return message
 

@@ -35,6 +35,7 @@ def build_prompt(
     format: str | None = None,
     counts: TokenCounts | None = None,
     cut: bool = False,
+    summary: Message | None = None,
 ) -> list[Wire]:
     """`Turn.prompt`. `cut` says that a window has evicted the start of the oldest turn."""
     if budget is not None and not isinstance(budget, Budget):
@@ -56,6 +57,8 @@ def build_prompt(
     renderer = Renderer(target, strict, keep_thinking)
 
     turns = _turns(history)
+    if summary is not None:
+        turns.insert(0, [summary])
     has_question = any(message._role == "user" for message in history)
     if context.strip() and turns and not has_question:
         turns[-1].append(Message.user(context))
@@ -117,7 +120,7 @@ def _follows_a_question(message: Message) -> bool:
 def _turns(history: Sequence[Message]) -> Turns:
     turns: Turns = []
     for message in history:
-        if not turns or message._role == "user":
+        if not turns or (message._role == "user" and not message._joined):
             turns.append([])
         turns[-1].append(message)
     return turns

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import ClassVar
 
@@ -23,6 +23,10 @@ class Window(ABC):
     @abstractmethod
     def _overflow(self, history: Remembered) -> Sequence[int]:
         """The messages that must go for the rest to fit."""
+
+    @abstractmethod
+    def _doubled(self) -> "Window":
+        """The most that may be remembered while a summary is awaited."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,9 @@ class MessageWindow(Window):
                 found.append(index)
         return found
 
+    def _doubled(self) -> Window:
+        return MessageWindow(2 * self.max_messages)
+
 
 class _WholeTurns(Window):
     """Evicts the oldest turns whole, never the newest, and pins plain-text system messages."""
@@ -89,6 +96,9 @@ class Unbounded(_WholeTurns):
     def _cut(self, history: Remembered) -> int:
         return 0
 
+    def _doubled(self) -> Window:
+        return self
+
 
 @dataclass(frozen=True)
 class TurnWindow(_WholeTurns):
@@ -113,6 +123,9 @@ class TurnWindow(_WholeTurns):
         for _ in range(turns - max(1, _share(self.max_turns, self.keep)) + 1):
             cut = history.kinds.index(QUESTION, cut + 1)
         return cut
+
+    def _doubled(self) -> Window:
+        return TurnWindow(2 * self.max_turns)
 
 
 @dataclass(frozen=True)
@@ -141,6 +154,9 @@ class TokenWindow(_WholeTurns):
                 if total <= _share(self.max_tokens, self.keep):
                     break
         return cut
+
+    def _doubled(self) -> Window:
+        return replace(self, max_tokens=2 * self.max_tokens, keep=1.0)
 
 
 def _share(limit: int, keep: float) -> int:

@@ -3,12 +3,14 @@
 import json
 
 from actors._errors import StoreError
+from actors._history.jsontext import dumps
 from actors._history.log.entries import POSITION, TIME
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.restore import Contents
 from actors._history.log.spans import Spans
 from actors._history.log.state import Change, State
+from actors._history.log.summary import Summary
 from actors.stores._protocol import NOTHING, Head, Known, Stored, Write
 
 DAMAGED = "the stored conversation is damaged"
@@ -47,6 +49,8 @@ def caught_up(id: str, cached: State | None, stored: Stored | None) -> State:
         head.next_position,
         head.intact_from,
         head.cut,
+        tuple(json.loads(stored.summary)) if stored.summary else None,
+        head.rewrites,
         head.keys,
         stored.metadata.decode() or None,
         stored.deadline,
@@ -61,16 +65,19 @@ def caught_up(id: str, cached: State | None, stored: Stored | None) -> State:
 def first_write(contents: Contents, now: int, expiry: int) -> Write:
     window, entries = _as_json(contents.window.spans), contents.entries
     return Write(
-        Head(0, len(entries), window, contents.intact_from, contents.cut, "", ""),
+        Head(0, len(entries), window, contents.intact_from, contents.cut, "", "", 0),
         now if contents.updated is None else contents.updated,
         expiry,
         (),
         entries,
         False,
-        False,
+        0,
         contents.outline.text or None,
         (contents.metadata or "").encode(),
         0,
+        _packed(contents.summary),
+        0,
+        False,
     )
 
 
@@ -84,19 +91,27 @@ def write_of(change: Change, before: State, now: int) -> Write:
         state.cut,
         state.keys,
         state.receipts,
+        state.rewrites,
     )
     return Write(
         head,
-        now,
+        None if change.is_quiet else now,
         state.expiry,
         change.erased,
         change.inserted,
         state.generation != before.generation,
-        change.cleared,
+        change.cleared_at,
         None if state.outline is before.outline else state.outline.text,
         None if change.metadata_edit is None else (state.metadata or "").encode(),
         state.metadata_version,
+        None if state.summary is before.summary else _packed(state.summary),
+        change.received,
+        change.answers_inbox,
     )
+
+
+def _packed(summary: Summary | None) -> bytes:
+    return dumps(summary).encode() if summary else b""
 
 
 def _as_json(spans: Spans) -> str:

@@ -19,6 +19,8 @@ from actors._errors import StoreError
 from actors._history.log.spans import Span
 
 KEPT_FOR = 120 * SECOND  # a reply, after its end
+POST_KEYS_LAST = 86_400 * SECOND
+MOST_POSTS, MOST_POSTED_BYTES = 1000, 64 * 2**20  # in one inbox
 PURGE_CHUNK = 500  # small enough that a mass expiry never holds the loop or a lock for long
 
 # A message, whose first two fields are its position and its time. It is an `Entry` in memory,
@@ -44,6 +46,7 @@ class Head(NamedTuple):
     cut: bool
     keys: str
     receipts: str
+    rewrites: int
 
 
 class Write(NamedTuple):
@@ -51,15 +54,18 @@ class Write(NamedTuple):
     metadata, one behind `metadata_version`."""
 
     head: Head
-    updated: int
+    updated: int | None  # None leaves it, the expiry and the recency alone
     expiry: int
     erased: Sequence[Span]  # first
     inserted: Sequence[Record]
     reshaped: bool  # raises the generation
-    cleared: bool  # erases the conversation's replies too, but for the holder's own
+    cleared_at: int  # unless 0, erases the posts stamped earlier, and all replies but the holder's
     outline: str | None  # None leaves it alone, as for the metadata
     metadata: bytes | None
     metadata_version: int
+    summary: bytes | None
+    received: int  # erases the posts up to this number
+    answers_inbox: bool  # forgets the attempts, so that an inbox with no posts is no longer due
 
 
 class Known(NamedTuple):
@@ -83,6 +89,7 @@ class Stored(NamedTuple):
     generation: int
     metadata_version: int
     metadata: bytes
+    summary: bytes
     outline: str | None  # None if the reader has it, and the messages up to `Known.position`
     messages: Sequence[Record]  # of the window, in any order
 
@@ -124,6 +131,7 @@ class New(NamedTuple):
     max_conversations: int | None
     max_per_owner: int | None
     write: Write
+    posts: Sequence[tuple[int, bytes]]  # each one's stamp and body
 
 
 # Expired conversations keep their place and their name until they are purged.
@@ -227,6 +235,58 @@ class ReplyRecord(NamedTuple):
     events: Sequence[tuple[int, bytes]] = ()  # as published, each with its total, in any order
 
 
+class Posting(NamedTuple):
+    id: str
+    owner: bytes
+    now: int
+    stamp: int
+    expiry: int  # puts the conversation's off to this, but not past its deadline
+    key: str | None
+    body: bytes
+
+
+Posted = Literal["posted", "repeated", "too many", "too large"]
+
+
+class InboxRead(NamedTuple):
+    id: str
+    owner: bytes
+    now: int
+    after: int  # only the posts numbered above this
+
+
+class Inbox(NamedTuple):
+    """It exists, and is sooner or later due, while it has posts or `tried` is not 0."""
+
+    attempts: int
+    tried: int  # the last post that was given to a handler that has yet to finish
+    posts: Sequence[tuple[int, int, bytes]]  # each one's number, stamp and body, in any order
+
+
+class Schedule(NamedTuple):
+    """Sets these fields of an inbox, if that lease still holds the conversation."""
+
+    id: str
+    lease_id: str
+    attempts: int
+    tried: int
+    not_before: int
+
+
+class Due(NamedTuple):
+    """Inboxes whose newest post is from before `quiet`, or whose oldest is from before `overdue`.
+
+    It passes over one that is put off past `now`, or whose conversation is held or has expired.
+    Those that it finds, it puts off until `reserve`.
+    """
+
+    now: int
+    quiet: int
+    overdue: int
+    reserve: int
+    limit: int
+
+
 class Notice(NamedTuple):
     conversation_id: str
     reply_id: str | None  # which someone follows. None says to look at the conversation's row.
@@ -260,7 +320,8 @@ class Backend(Protocol):
 
     async def purge(self, now: int) -> Purged:
         """Erase at most `PURGE_CHUNK` conversations that are no longer available, and the
-        replies whose time is up. For a dead worker's, that time starts now."""
+        replies and posts' keys whose time is up.
+        For a dead worker's, that time starts now."""
 
     async def conversations(self, listing: Listing) -> Sequence[Listed]: ...
 
@@ -280,6 +341,15 @@ class Backend(Protocol):
 
     async def ask_for(self, conversation_id: str, reply_id: str) -> None:
         """Notify the reply's worker that it has a follower."""
+
+    async def post(self, posting: Posting) -> Posted | None: ...
+
+    async def read_inbox(self, read: InboxRead) -> Inbox | None: ...
+
+    async def schedule(self, schedule: Schedule) -> None: ...
+
+    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
+        """Each one's id and owner."""
 
 
 class Store(ABC):

@@ -12,6 +12,7 @@ from actors._engine.shared import Shared
 from actors._engine.timing.sweeper import Sweeper
 from actors._errors import CapacityReached, ConversationUnavailable, NameTaken, StoreError
 from actors._history.log import metadata
+from actors._history.log.posts import packed
 from actors._history.log.restore import Contents
 from actors._leases.tickets import is_turn
 from actors.stores._deltas import first_write
@@ -42,6 +43,7 @@ class Catalog:
                 settings.max_conversations,
                 settings.max_per_owner,
                 first_write(contents, now, expiry),
+                [(settings.clock._stamp(), packed(messages)) for messages in contents.posts],
             )
             refusal = await self._store.create(new)
             if refusal is None:

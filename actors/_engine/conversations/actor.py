@@ -11,7 +11,7 @@ from logging import DEBUG, INFO
 from actors._durations import NEVER, SECOND
 from actors._engine.catalog.branches import Branches
 from actors._engine.conversations.claim import claim
-from actors._engine.conversations.mailbox import Mailbox, Read, Request, Switch, Write
+from actors._engine.conversations.mailbox import Fold, Mailbox, Read, Request, Switch, Write
 from actors._engine.shared import Shared
 from actors._engine.stats import outcome_of
 from actors._engine.turns.state import TurnState
@@ -27,7 +27,7 @@ from actors._history.log.commit import change_of
 from actors._history.log.draft import Draft
 from actors._history.log.state import Change, State
 from actors._leases.lease import Lease
-from actors._leases.tickets import Purpose
+from actors._leases.tickets import Purpose, Ticket
 from actors._runtime import Cancellable, Waiter, wake
 
 RETIRE_AFTER = 5 * SECOND
@@ -127,11 +127,19 @@ class Actor:
         if isinstance(request, TurnState):
             if request.instead_of is not None:
                 await Branches(self.shared, self.owner, self.state).fork(draft, request.instead_of)
+            if request.attempt is not None:
+                await request.attempt.begin(
+                    self.shared, self.owner, Ticket.parse(lease.ticket).id, draft
+                )
             if self.still_wants(request):
                 self._grant(request, draft)
         elif isinstance(request, Write):
             request.edit(draft)
             request.stored = (await self._commit(draft, request.key)).said
+        elif isinstance(request, Fold):
+            request.was_current = draft.fold(request.folding)
+            if request.was_current:
+                await self._commit(draft, None, quiet=True)
         elif isinstance(request, Switch):
             branches = Branches(self.shared, self.owner, self.state)
             if await branches.switch(draft, request.message_id):
@@ -190,10 +198,17 @@ class Actor:
     async def _keep_what_it_may(self, turn: TurnState) -> None:
         if turn.keeps_draft and (draft := turn.draft.interrupted()):
             turn.committed(draft, await self._commit(draft, turn.key, partial=True))
+        elif turn.attempt is not None and turn.keeps_draft and self.state is not None:
+            await self._commit(Draft(self.state), None, partial=True)  # stopped, and so answered
+        elif turn.attempt is not None and turn.may_still_commit():
+            if isinstance(turn.revocation, TurnAborted) and turn.revocation.reason == "shutdown":
+                await turn.attempt.take_back(self.shared, self.id)
+            else:
+                await turn.attempt.put_off(self.shared, self.id)
         elif turn.has_committed and turn.may_still_commit() and self.state is not None:
             # What was saved stays, and the eviction that waited for the turn's end is now due.
             try:
-                if self.shared.settings.retention.window._overflow(self.state.window):
+                if self.shared.settings.window._overflow(self.state.window):
                     await self._commit(Draft(self.state), None, partial=True)
             except Exception as error:  # the next commit will evict instead
                 self._log_failure(error)
@@ -201,12 +216,21 @@ class Actor:
             raise turn.stream_failure
 
     async def _commit(
-        self, draft: Draft, key: str | None, *, keep: bool = False, partial: bool = False
+        self,
+        draft: Draft,
+        key: str | None,
+        *,
+        keep: bool = False,
+        partial: bool = False,
+        quiet: bool = False,
     ) -> Change:
         assert self._lease is not None
         now = self._clock._wall()
         change = change_of(draft, self.shared.settings.retention, key, now, evict=not keep)
-        self._writing = True
+        # After a clear, nothing is left that an earlier handler failed to answer.
+        is_handler = self.turn is not None and self.turn.attempt is not None
+        change.answers_inbox = not keep if is_handler else change.cleared_at > 0
+        change.is_quiet, self._writing = quiet, True
         try:
             await self.shared.worker.commit(self._lease, change, now, keep, partial)
         except Exception:
@@ -215,6 +239,8 @@ class Actor:
         self._writing, self.state = False, change.state
         if not keep:
             self._let_go()
+            if self.shared.after_commit is not None:
+                self.shared.after_commit(self.owner, change)
         return change
 
     def _let_go(self) -> None:

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 from actors._history.log.draft import Draft
 from actors._history.log.entries import Entry
 from actors._history.log.state import State
+from actors._history.log.summary import Folding
 from actors._runtime import Waiter, wake
 
 IfBusy = Literal["wait", "reject", "stop"]
@@ -50,6 +51,15 @@ class Switch(Request):
     def __init__(self, message_id: str) -> None:
         super().__init__()
         self.message_id = message_id
+
+
+class Fold(Request):
+    """A summary that is ready to be stored."""
+
+    def __init__(self, folding: Folding) -> None:
+        super().__init__()
+        self.folding = folding
+        self.was_current = False
 
 
 class Mailbox(list[Request]):

@@ -14,7 +14,7 @@ from actors._durations import SECOND
 from actors._engine.conversations.actor import Actor
 from actors._engine.conversations.cache import StateCache
 from actors._engine.conversations.claim import OriginalIsRunning, check_before_if_busy
-from actors._engine.conversations.mailbox import Request
+from actors._engine.conversations.mailbox import Fold, Request
 from actors._engine.names import checked_id, checked_owner
 from actors._engine.shared import Shared
 from actors._engine.turns.state import TurnState
@@ -81,7 +81,8 @@ class Roster:
                 await self.shared.worker.stop(*names, spare_key=request.key)
             request.if_busy = "wait"
             actor = self.if_accepting()._actor_for(*names)  # the first may have retired meanwhile
-        await self._check_room(actor)
+        if not isinstance(request, Fold):  # there is only ever one, and it is not a caller's
+            await self._check_room(actor)
         return actor
 
     def check_not_holding(self, owner: str, id: str) -> None:
@@ -100,7 +101,7 @@ class Roster:
 
     async def _check_room(self, actor: Actor) -> None:
         size = self.shared.settings.mailbox_size
-        if len(actor.mailbox) > size:
+        if sum(not isinstance(other, Fold) for other in actor.mailbox) > size:
             await self._state(actor)  # only the owner of a live conversation may hear "busy"
             raise self._busy(actor, ConversationBusy(setting="mailbox_size", limit=size))
 

@@ -1,10 +1,12 @@
 """Starts a supervisor's replies, finds them and those of other workers, and sees them out."""
 
 import contextvars
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 import anyio
@@ -18,6 +20,7 @@ from actors._engine.replies.feed import Feed, Outcome, Progress
 from actors._engine.replies.mirror import Mirror
 from actors._engine.replies.reply import Reply
 from actors._engine.replies.running import Answer, Running
+from actors._engine.settings import Handler
 from actors._engine.shared import Shared
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
@@ -50,10 +53,11 @@ class _Start:
     owner: str
     conversation_id: str
     state: TurnState
-    answer: Answer
+    answer: Handler
     add_reply: bool
     entered: Waiter  # gets the feed, or the refusal
     is_queueing: bool = False  # only then is its task cancelled. Otherwise it notices by itself.
+    is_awaited: bool = False  # a handler that is no generator, and so no reply
     feed: Running | None = None
 
 
@@ -91,6 +95,11 @@ class Replies:
                     return Reply(self._feed(owner, id, record))
                 raise
 
+    async def handle(self, owner: str, id: str, state: TurnState, handler: Handler) -> None:
+        """Run `on_post` to its end. If it is a generator, it is a reply like any other."""
+        if feed := await self._enter(owner, id, state, handler, add_reply=True):
+            await feed.ending()
+
     async def follow(self, owner: str, id: str, after: object) -> Reply | None:
         place = Place.parse(after)
         running = self._running.get(self._roster.lease_of_open_turn(owner, id) or "")
@@ -125,7 +134,7 @@ class Replies:
             await self._until_drained(1)
 
     async def _enter(
-        self, owner: str, id: str, state: TurnState, answer: Answer, add_reply: bool
+        self, owner: str, id: str, state: TurnState, answer: Handler, add_reply: bool
     ) -> Running:
         runtime = self._shared.runtime
         self._roster.check_not_holding(owner, id)
@@ -157,6 +166,8 @@ class Replies:
     async def _end(self, start: _Start, error: Exception | None) -> None:
         has_begun = start.entered.done() and not start.entered.cancelled()
         wake(start.entered, error)
+        if start.is_awaited and error is not None and _outcome(start.state, error) == "failed":
+            self._shared.settings.log.reply_failed(error, start.conversation_id)
         try:
             if start.feed is not None:
                 await self._roster.until_ended(start.owner, start.conversation_id, start.state)
@@ -179,6 +190,17 @@ class Replies:
         start.is_queueing = True
         async with TurnScope(self._roster.if_accepting, owner, id, start.state) as turn:
             start.is_queueing = False
+            answer: Callable[[Turn], Any] = start.answer
+            if (attempt := start.state.attempt) is not None:
+                if attempt.gives_up:
+                    self._shared.settings.log.posts_unanswered(id, len(start.state.draft.added))
+                    return
+                start.is_awaited = True
+                result = answer(turn)
+                if inspect.isawaitable(result):
+                    await turn._run(result)
+                    return
+                answer, start.is_awaited = lambda _: result, False
             reply_id, parent_id = start.state.lease_id, await self._parent_id(turn)
             feed = start.feed = Running(self._shared, self._tasks, turn, reply_id, parent_id)
             self._running[reply_id] = self._feeds[reply_id] = feed
@@ -190,7 +212,7 @@ class Replies:
             if start.entered.cancelled():
                 raise _CallerLeft
             wake(start.entered, feed)
-            await feed.pour(start.answer, start.add_reply)
+            await feed.pour(answer, start.add_reply)
 
     async def _parent_id(self, turn: Turn) -> str | None:
         """The last message that a transcript shows ahead of what the turn will add."""

@@ -29,11 +29,13 @@ from typing import Any, ClassVar, Literal, TypeVar
 
 from actors._durations import NEVER
 from actors._engine.conversations.mailbox import Request
+from actors._engine.inbox.attempts import Attempt
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Waits
 from actors._errors import ActorsError, InvalidMessage, TurnAborted
 from actors._history.log.draft import Draft
 from actors._history.log.entries import POSITION, Entry
+from actors._history.log.posts import Post
 from actors._history.log.spans import covers
 from actors._history.log.state import Change
 from actors._history.message import Message
@@ -67,6 +69,8 @@ class TurnState(Request):
     has_committed: bool = False
     saved: tuple[Entry, ...] = ()
     savers: tuple[Waiter, ...] = ()  # callers of `save` whom the actor has yet to serve
+    _saved_posts: int = 0
+    attempt: Attempt | None = None  # if it is a turn of `on_post`
     on_save: Callable[[], None] | None = None
     _edits_while_saving: list[Edit] | None = None
 
@@ -90,6 +94,10 @@ class TurnState(Request):
     def interrupt(self, revocation: ActorsError | None) -> None:
         """Without a `revocation`, it was the body that raised or was cancelled."""
         self.keeps_draft = self.keep_partial and _allows_commit(revocation)
+        if self.attempt is not None:  # it will be tried again, unless someone wanted it to end
+            self.keeps_draft = (
+                isinstance(revocation, TurnAborted) and revocation.reason == "stopped"
+            )
         if self.keeps_draft and not self._take_snapshot():  # first, while it can read the turn
             try:
                 self._take_streamed(even_failed=True)
@@ -134,7 +142,7 @@ class TurnState(Request):
         if self.saved and draft.erased:
             self.saved = tuple(e for e in self.saved if not covers(draft.erased, e[POSITION]))
         self.saved += tuple(change.said)
-        self.has_committed = True
+        self.has_committed, self._saved_posts = True, max(self._saved_posts, change.received)
 
     # For the body.
 
@@ -164,6 +172,18 @@ class TurnState(Request):
         else:
             self.edit(Draft.add, messages)
         self.snapshot = None
+
+    def received(self) -> int:
+        """The number of the last post that this turn has taken in, saved or not."""
+        return max(self._saved_posts, self.draft.received)
+
+    def receive(self, posts: list[Post]) -> tuple[Message, ...]:
+        # Another of the body's tasks may have received some of them, and saved, meanwhile.
+        fresh = [post for post in posts if post.number > self.received()]
+        if not fresh:
+            return ()
+        messages, self.snapshot = self.edit(Draft.receive, fresh), None
+        return messages
 
     def ask_to_save(self, waiter: Waiter) -> None:
         self.add(())

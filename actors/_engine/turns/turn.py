@@ -1,15 +1,21 @@
 """What a turn's body sees."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, Literal, TypeVar
 
+import anyio
+from anyio.lowlevel import checkpoint
+
 from actors._engine.conversations.actor import Actor
+from actors._engine.inbox import posts
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Interruptible, Waits
 from actors._history.log.draft import Draft
 from actors._history.log.entries import PINNED, entry_of, messages_of
+from actors._history.log.posts import has_unanswered_call
 from actors._history.log.remembered import Remembered
+from actors._history.log.summary import as_message, text_on_branch
 from actors._history.message import Message
 from actors._history.prompt import build_prompt
 from actors._history.tokens import Budget, check_count
@@ -63,6 +69,12 @@ class Turn:
         return "\n\n".join(m.text for m in window.contents(window.indexes(PINNED))) or None
 
     @property
+    def summary(self) -> str | None:
+        """The running summary of what the window has evicted on this branch."""
+        self._state.check_not_revoked()
+        return text_on_branch(self._state.draft.summary, self._state.draft.outline)
+
+    @property
     def saved(self) -> tuple[Message, ...]:
         """The messages that this turn has added and committed, with their ids. Never raises."""
         return messages_of(self._state.saved, self._actor.id)
@@ -88,8 +100,8 @@ class Turn:
         self._state.add(checked_messages(messages))
 
     def clear(self) -> None:
-        """Empty the conversation, with its transcript and keys. Its name and metadata stay."""
-        self._state.edit(Draft.clear)
+        """Empty the conversation, with all that it has stored. Its name and metadata stay."""
+        self._state.edit(Draft.clear, self._actor.shared.settings.clock._stamp())
 
     def rewind(self, turns: int = 1) -> tuple[Message, ...]:
         """Remove the last whole turns, from the transcript too, and return their messages.
@@ -123,6 +135,23 @@ class Turn:
         wake(self._actor.mailbox.reader)
         if error := await waiter:
             raise error
+
+    async def receive(self) -> tuple[Message, ...]:
+        """Move the inbox's messages into the draft, in order, and return them.
+
+        They join this turn's question as one turn of history, and leave the inbox only when the
+        draft is committed. It takes nothing while a tool call made in this turn is unanswered,
+        or if it is cancelled.
+        """
+        actor, state = self._actor, self._state
+        actor.shared.runtime.check_current()
+        state.check_open()
+        await checkpoint()
+        _, waiting = await posts.read(actor.shared, actor.owner, actor.id, state.received())
+        state.check_open()
+        if not waiting or has_unanswered_call(messages_of(state.draft.own_entries(), actor.id)):
+            return ()
+        return state.receive(waiting)
 
     def set_partial(self, snapshot: Callable[[], Iterable[object]]) -> None:
         """Say what to keep in place of the streamed text, if a `keep_partial` turn is interrupted.
@@ -171,6 +200,7 @@ class Turn:
             keep_thinking=keep_thinking,
             format=format,
             cut=state.draft.cut,
+            summary=as_message(summary) if (summary := self.summary) else None,
             counts=None if budget is None else state.draft.kept.token_counts(),
         )
 
@@ -190,6 +220,14 @@ class Turn:
         self._state.streams += (stream,)  # first, so that the exit closes it even if this raises
         self._state.between_streams()
         return stream
+
+    async def _run(self, action: Awaitable[T]) -> T:
+        """Await it, unless the turn is revoked first."""
+        with self._interruptible(anyio.CancelScope):
+            try:
+                return await action
+            finally:
+                await self._close_streams()  # they may hold scopes that nest in this one
 
     async def _close_streams(self) -> None:
         for stream in reversed(self._state.streams):

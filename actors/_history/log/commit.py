@@ -24,7 +24,7 @@ from actors._history.windows import Window
 class Retention:
     """The settings that say what a commit keeps."""
 
-    window: Window
+    window: Window  # with a summarizer, twice the user's: the most that may wait for a summary
     keep_transcript: bool
     idle_timeout: int
 
@@ -71,7 +71,9 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
         draft.next_position,
         intact_from,
         cut,
-        with_key("" if draft.cleared else base.keys, key),
+        draft.summary,
+        base.rewrites + draft.rewritten,
+        with_key("" if draft.cleared_at else base.keys, key),
         metadata.reapplied(*edit, base.metadata) if edit else base.metadata,
         base.deadline,
         min(base.deadline, now + retention.idle_timeout),
@@ -80,7 +82,17 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
         base.generation + (draft.reshaped or draft.outline is not base.outline),
         base.receipts,
     )
-    return Change(state, inserted, erased, draft.cleared, said, unevicted, edit)
+    return Change(
+        state,
+        inserted,
+        erased,
+        draft.cleared_at,
+        draft.received,
+        len(overflow),
+        said,
+        unevicted,
+        edit,
+    )
 
 
 def _only_adds_dialogue(draft: Draft) -> bool:

@@ -32,16 +32,19 @@ from actors._history.log.entries import (
     TIME,
     Entry,
     entry_of,
+    joined,
     message_id,
     messages_of,
     position_in,
     with_metadata,
 )
 from actors._history.log.matching import match
-from actors._history.log.outline import GROWING, UNBRANCHED, Outline
+from actors._history.log.outline import GROWING, ROOT, UNBRANCHED, Outline
+from actors._history.log.posts import Post
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, sparing
 from actors._history.log.state import Change, State
+from actors._history.log.summary import Folding, text_on_branch
 from actors._history.message import Message
 
 _INTERRUPTED = "interrupted"
@@ -61,8 +64,12 @@ class Draft:
         self.outline = base.outline
         self.next_position = base.next_position
         self.turn_start = base.next_position  # what was added from here on is this turn's own
+        self.first_position = base.next_position  # the same, but `replace` does not move it
         self.cut = base.cut
-        self.cleared = False
+        self.summary = base.summary
+        self.rewritten = False
+        self.cleared_at = 0
+        self.received = 0  # the number of the last post that it has taken in
         self.reshaped = False  # it has erased from the transcript, or moved to another branch
         self.only_forked = False  # nothing has followed `instead_of`, so there is nothing to store
         self.metadata_snapshot = base.metadata
@@ -83,7 +90,12 @@ class Draft:
         Most chats are, and they need no repair, so this spares making a `Message` of each entry.
         """
         entries = self.kept.entries + self.added
-        if not entries or entries[0][KIND] != QUESTION or any(map(_format_of, entries)):
+        if (
+            self.summary
+            or not entries
+            or entries[0][KIND] != QUESTION
+            or any(map(_format_of, entries))
+        ):
             return None
         if PINNED in self.kept.kinds or PINNED in map(_kind_of, self.added):
             return None
@@ -129,6 +141,51 @@ class Draft:
             self.only_forked = False
         self.added = tuple(added)
 
+    def receive(self, posts: Sequence[Post]) -> tuple[Message, ...]:
+        """Add these posts' messages, as part of this turn's question if it has one."""
+        fresh = [post for post in posts if post.number > self.received]
+        messages = tuple(m for post in fresh if post.stamp > self.cleared_at for m in post.messages)
+        self.add(messages)
+        first = len(self.added) - len(messages)
+        has_question = any(
+            entry[KIND] == QUESTION for entry in self.own_entries()[: -len(messages) or None]
+        )
+        added = list(self.added)
+        for index in range(first, len(added)):
+            added[index] = joined(added[index]) if has_question else added[index]
+            has_question = has_question or added[index][KIND] == QUESTION
+        self.added, self.received = tuple(added), fresh[-1].number if fresh else self.received
+        return messages
+
+    def own_entries(self) -> tuple[Entry, ...]:
+        """What this turn has added and still has, saved or not."""
+        entries = self.kept.entries + self.added
+        return tuple(entry for entry in entries if entry[POSITION] >= self.first_position)
+
+    def fold(self, folding: Folding) -> bool:
+        """Swap the messages that a new summary covers for it. False if it is outdated.
+
+        If its last message is still remembered then so is its branch, and no rewind has reached
+        what it covers. If that has gone, only a conversation that has merely grown can be trusted.
+        """
+        base, covered = self.base, set(folding.positions)
+        indexes = [i for i, entry in enumerate(self.kept.entries) if entry[POSITION] in covered]
+        gone = tuple(self.kept.entries[index] for index in indexes)
+        has_last = bool(gone) and gone[-1][POSITION] == folding.positions[-1]
+        if (base.summary, base.rewrites) != (folding.earlier, folding.rewrites):
+            return False
+        if base.generation != folding.generation and not has_last:
+            return False
+        made_up = {entry[POSITION] for entry in gone if not entry[SAID]}
+        said = [p for p in covered - made_up if self.outline.is_current(p)]
+        earlier = (
+            base.summary[0] if base.summary and text_on_branch(base.summary, self.outline) else ROOT
+        )
+        self.summary, self.displaced = (max([earlier, *said]), folding.text), gone
+        self.cut = self.cut or bool(gone)
+        self._set_window(self.kept.without(indexes))
+        return True
+
     def _is_asked_again(self, id: str, entry: Entry) -> bool:
         """A mark on an answer says that it is cut short. On anything else, that no answer came."""
         is_ours = id in self._taken_back or position_in(self.base.id, id) is not None
@@ -149,15 +206,18 @@ class Draft:
         staying = set(matches)
         self.displaced = tuple(entry for index, entry in enumerate(old) if index not in staying)
         self.cut = self.cut and _opening(entries) == _opening(before.entries)
+        self.summary, self.rewritten = None, True
         self.turn_start = self.next_position
         only_forked = self.only_forked and None not in matches  # still no message to store
         self._set_window(Remembered.of(entries, before.counts))
         self.only_forked = only_forked
 
-    def clear(self) -> None:
+    def clear(self, stamp: int) -> None:
+        """It also erases the posts whose stamps are earlier."""
         self.erased = ((0, self.next_position - 1),)
         self.outline, self.displaced, self._before_rewind = UNBRANCHED, (), None
-        self.cleared = self.reshaped = True
+        self.cleared_at, self.summary = stamp, None
+        self.rewritten = self.reshaped = True
         self._set_window(Remembered.of(()))
 
     def rewind(self, turns: int) -> tuple[Message, ...]:
@@ -195,10 +255,17 @@ class Draft:
         self.outline, spans = self.outline.pruned(position, spared, self.next_position)
         self.erased += sparing(spans, sorted(entry[POSITION] for entry in later))
         self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))
+        if self.summary is not None and covers(spans, self.summary[0]):
+            self.summary = None
         self.reshaped = True
 
     def move(self, outline: Outline, window: Remembered, cut: bool, intact_from: int) -> None:
         """Begin on another branch. It must be the draft's first edit."""
+        if self.summary is not None and text_on_branch(self.summary, outline):
+            through = self.summary[0]  # a refill may have brought back what it covers
+            window = window.without(
+                [i for i, e in enumerate(window.entries) if _is_covered(e, through)]
+            )
         staying = {entry[POSITION] for entry in window.entries}
         leaving = [entry for entry in self.kept.entries if entry[POSITION] not in staying]
         self.displaced = tuple(entry for entry in leaving if not entry[SAID])
@@ -249,13 +316,17 @@ class Draft:
         """
         draft = copy.copy(self) if self.only_forked else Draft(change.state)
         draft.base, draft.turn_start = change.state, self.turn_start
-        draft._taken_back = self._taken_back
+        draft._taken_back, draft.first_position = self._taken_back, self.first_position
         if draft._before_rewind is not None:
             draft._before_rewind = Draft(change.state)
         draft.with_metadata_of(live)
         if change.metadata_edit is not None:
             _, draft.metadata_snapshot = change.metadata_edit
         return draft
+
+
+def _is_covered(entry: Entry, through: int) -> bool:
+    return entry[SAID] and entry[POSITION] <= through and entry[KIND] not in (SYSTEM, PINNED)
 
 
 def _opening(entries: Iterable[Entry]) -> int | None:

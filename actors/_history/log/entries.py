@@ -28,9 +28,11 @@ FORMAT: Final = 7
 METADATA: Final = 8
 
 # A kind is one letter, so that the kinds of a whole window are a string that is quick to search.
-QUESTION, ANSWER, TOOL, SYSTEM, PINNED = "uatsp"
+# A JOINED message is a user's, but was received into a turn, and so does not begin one.
+QUESTION, JOINED, ANSWER, TOOL, SYSTEM, PINNED = "ujatsp"
 ROLES: dict[str, Role] = {
     QUESTION: "user",
+    JOINED: "user",
     ANSWER: "assistant",
     TOOL: "tool",
     SYSTEM: "system",
@@ -58,6 +60,10 @@ def committed(entry: Entry, time: int, systems: str) -> Entry:
     return position, time, said, alias, systems, kind, body, form, metadata
 
 
+def joined(entry: Entry) -> Entry:
+    return (*entry[:KIND], JOINED, *entry[BODY:]) if entry[KIND] == QUESTION else entry
+
+
 def with_metadata(entry: Entry, metadata: str | None) -> Entry:
     return (*entry[:METADATA], metadata)
 
@@ -68,6 +74,7 @@ def messages_of(entries: Iterable[Entry], conversation_id: str) -> tuple[Message
         message = object.__new__(Message)
         message._role = ROLES[kind]
         message._pinned = kind == PINNED
+        message._joined = kind == JOINED
         message._body = body
         message._format = FORMATS[form] if form else None
         message._metadata = metadata

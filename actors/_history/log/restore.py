@@ -19,7 +19,9 @@ from actors._history.log.fields import Item, metadata_at, refuse, time_at
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
 from actors._history.log.remembered import Remembered
+from actors._history.log.summary import Summary
 from actors._history.log.work import BETWEEN_PAUSES, PER_MESSAGE, Work
+from actors._history.message import Message
 
 # A restore is one statement on PostgreSQL, which must end within that store's ten seconds.
 MOST_MESSAGES = 50_000
@@ -40,6 +42,8 @@ class Contents:
     window: Remembered = field(default_factory=lambda: Remembered.of(()))
     intact_from: int = 0
     cut: bool = False
+    summary: Summary | None = None
+    posts: Sequence[Sequence[Message]] = ()
 
 
 class Restoration:

@@ -7,6 +7,7 @@ from actors._history.log.entries import Entry
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans
+from actors._history.log.summary import Summary
 
 _KEYS_KEPT = 32
 
@@ -23,6 +24,8 @@ class State:
     # So a rewind that erases from here on erases only the turns that it was asked to.
     intact_from: int
     cut: bool  # whether dialogue was evicted from just ahead of the window
+    summary: Summary | None
+    rewrites: int  # counts replaces and clears, which outdate a summary that is being made
     keys: str  # digests of the newest idempotency keys, separated by spaces
     metadata: str | None
     deadline: int  # the end of its lifetime
@@ -40,10 +43,14 @@ class Change:
     state: State
     inserted: Sequence[Entry]
     erased: Spans
-    cleared: bool
+    cleared_at: int  # the stamp of its `clear`, or 0
+    received: int  # the number of the last post that it takes out of the inbox, or 0
+    evicted: int  # how many messages overflow the window
     said: Sequence[Entry]  # the messages that it adds, even any that the window evicts at once
     unevicted: Remembered  # the window before it was cut to size
     metadata_edit: tuple[str | None, str | None] | None  # the turn's snapshot, and its result
+    answers_inbox: bool = False  # a handler is done
+    is_quiet: bool = False  # it leaves the conversation's times and its place in the listing
 
 
 def with_key(keys: str, key: str | None) -> str:

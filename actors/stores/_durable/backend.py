@@ -15,18 +15,24 @@ from actors.stores._durable.database import Database, MessageRow
 from actors.stores._protocol import (
     Annotation,
     Backend,
+    Due,
     Excerpt,
     Found,
+    Inbox,
+    InboxRead,
     Listed,
     Listing,
     LogRead,
     New,
     Notice,
+    Posted,
+    Posting,
     Publication,
     Purged,
     Refusal,
     ReplyRead,
     ReplyRecord,
+    Schedule,
     Step,
     Subject,
     Write,
@@ -81,10 +87,15 @@ class _Durable:
         self._publications = Batcher(runtime, partial(_all_at_once, database.publish))
         self._reply_reads = Batcher(runtime, database.read_replies)
         self._asks = Batcher(runtime, partial(_all_at_once, database.ask_for))
+        self._posts = Batcher(runtime, database.post)
+        self._inbox_reads = Batcher(runtime, database.read_inboxes)
+        self._schedules = Batcher(runtime, partial(_all_at_once, database.schedule))
+        self._polls = Batcher(runtime, _one_by_one, most=1)
         self.lanes: list[Batcher[Any]] = [
             *(self._steps, self._looks, self._creates, self._queries),
             *(self._annotations, self._removals, self._heartbeats),
             *(self._publications, self._reply_reads, self._asks),
+            *(self._posts, self._inbox_reads, self._schedules, self._polls),
         ]
 
     async def exchange(self, step: Step) -> Found | None:
@@ -110,8 +121,9 @@ class _Durable:
 
     async def create(self, new: New) -> Refusal | None:
         write = self._codec.seal_write(new.id, new.write)
+        posts = [(stamp, self._codec.seal_post(new.id, body)) for stamp, body in new.posts]
         refusal: Refusal | None = await self._creates.submit(
-            new._replace(write=write), _size(write)
+            new._replace(write=write, posts=posts), _size(write)
         )
         return refusal
 
@@ -155,6 +167,21 @@ class _Durable:
 
     async def ask_for(self, conversation_id: str, reply_id: str) -> None:
         await self._asks.submit(Notice(conversation_id, reply_id))
+
+    async def post(self, posting: Posting) -> Posted | None:
+        body = self._codec.seal_post(posting.id, posting.body)
+        outcome: Posted | None = await self._posts.submit(posting._replace(body=body), len(body))
+        return outcome
+
+    async def read_inbox(self, read: InboxRead) -> Inbox | None:
+        found = await self._inbox_reads.submit(read)
+        return None if found is None else self._codec.open_inbox(read.id, found)
+
+    async def schedule(self, schedule: Schedule) -> None:
+        await self._schedules.submit(schedule)
+
+    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
+        return list(await self._polls.submit(partial(self._database.take_due, due)))
 
 
 def _size(write: Write) -> int:

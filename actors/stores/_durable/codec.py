@@ -6,13 +6,14 @@ from contextlib import suppress
 
 from actors._errors import StoreError
 from actors._history.jsontext import dumps
-from actors._history.log.entries import METADATA, PINNED, ROLES, Entry, entry_of
+from actors._history.log.entries import JOINED, METADATA, PINNED, ROLES, Entry, entry_of, joined
 from actors._history.message import decode
 from actors.stores._deltas import DAMAGED
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.database import AnnotationRow, MessageRow
 from actors.stores._protocol import (
     Annotation,
+    Inbox,
     Publication,
     Record,
     ReplyRecord,
@@ -21,7 +22,8 @@ from actors.stores._protocol import (
     Write,
 )
 
-_PLAIN_KINDS = {"user": "u", "assistant": "a", "system": PINNED}
+_PLAIN_KINDS = {"user": "u", "assistant": "a", "system": PINNED, "joined": JOINED}
+_STORED_ROLES = {**ROLES, JOINED: "joined"}
 
 
 class Codec:
@@ -31,10 +33,19 @@ class Codec:
     def seal_write(self, id: str, write: Write) -> Write:
         rows = [self._row(id, entry) for entry in write.inserted]
         metadata = write.metadata and self.seal_metadata(id, None, write.metadata)
-        head, updated, expiry, erased, _, reshaped, cleared, outline, _, version = write
-        return Write(
-            head, updated, expiry, [*erased], rows, reshaped, cleared, outline, metadata, version
+        summary = write.summary and self._cipher.seal(write.summary, id, "summary")
+        head, updated, expiry, erased, _, reshaped, cleared_at, outline, _, version, _, *inbox = (
+            write
         )
+        front = head, updated, expiry, [*erased], rows, reshaped, cleared_at, outline
+        return Write._make((*front, metadata, version, summary, *inbox))
+
+    def seal_post(self, id: str, body: bytes) -> bytes:
+        return self._cipher.seal(body, id, "post")
+
+    def open_inbox(self, id: str, inbox: Inbox) -> Inbox:
+        posts = [(number, at, self._json(id, "post", body)) for number, at, body in inbox.posts]
+        return inbox._replace(posts=posts)
 
     def seal_publication(self, news: Publication) -> Publication:
         id, seal = news.conversation_id, self._cipher.seal
@@ -47,7 +58,11 @@ class Codec:
 
     def open_stored(self, id: str, stored: Stored) -> Stored:
         metadata = self.open_metadata(id, None, stored.metadata)
-        return stored._replace(metadata=metadata, messages=self.entries(id, stored.messages))
+        return stored._replace(
+            metadata=metadata,
+            summary=self._json(id, "summary", stored.summary),
+            messages=self.entries(id, stored.messages),
+        )
 
     def open_annotation(self, subject: Subject, row: AnnotationRow) -> Annotation:
         metadata = row.metadata and self.open_metadata(subject.id, subject.position, row.metadata)
@@ -81,9 +96,9 @@ class Codec:
         """A `MessageRow`, as a plain tuple for the reason that an entry is one."""
         position, time, said, alias, systems, kind, body, form, metadata = entry
         if form is None:
-            text = f'["{ROLES[kind]}",{dumps(body)}]'
+            text = f'["{_STORED_ROLES[kind]}",{dumps(body)}]'
         else:
-            text = f'["{ROLES[kind]}",{body},"{form}",null]'
+            text = f'["{_STORED_ROLES[kind]}",{body},"{form}",null]'
         sealed = self._cipher.seal(text.encode(), id, position)
         extra = self.seal_metadata(id, position, metadata.encode()) if metadata else b""
         return position, time, said, alias, systems, sealed, extra
@@ -96,10 +111,12 @@ class Codec:
             role, content = json.loads(text.decode())
             kind = _PLAIN_KINDS[role]
             return position, time, bool(said), alias, systems, kind, content, None, metadata
-        message = decode(text)
+        is_joined = text.startswith(b'["joined"')
+        message = decode(text.replace(b"joined", b"user", 1) if is_joined else text)
         if extra is not None:
             message._metadata = metadata
-        return entry_of(message, position, bool(said), time, alias, systems)
+        entry = entry_of(message, position, bool(said), time, alias, systems)
+        return joined(entry) if is_joined else entry
 
 
 def _place_of_metadata(position: int | None) -> str:

@@ -5,19 +5,25 @@ from typing import NamedTuple, Protocol
 
 from actors._errors import StoreError
 from actors.stores._protocol import (
+    Due,
     Excerpt,
     Found,
+    Inbox,
+    InboxRead,
     Listed,
     Listing,
     Locked,
     LogRead,
     New,
     Notice,
+    Posted,
+    Posting,
     Publication,
     Purged,
     Refusal,
     ReplyRead,
     ReplyRecord,
+    Schedule,
     Step,
     Subject,
 )
@@ -96,3 +102,12 @@ class Database(Protocol):
     async def read_replies(self, reads: list[ReplyRead]) -> Sequence[ReplyRecord | None]: ...
 
     async def ask_for(self, notices: list[Notice]) -> None: ...
+
+    async def post(self, postings: list[Posting]) -> Sequence[Posted | Locked | None]:
+        """In order."""
+
+    async def read_inboxes(self, reads: list[InboxRead]) -> Sequence[Inbox | None]: ...
+
+    async def schedule(self, schedules: list[Schedule]) -> None: ...
+
+    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]: ...

@@ -7,22 +7,29 @@ from itertools import count
 from actors._durations import NEVER, SECOND
 from actors._history.log.entries import ALIAS, METADATA, with_metadata
 from actors.stores._memory.conversation import Conversation, packed, unpacked
+from actors.stores._memory.inboxes import Inboxes
 from actors.stores._memory.replies import ReplyShelf
 from actors.stores._protocol import (
     PURGE_CHUNK,
     Annotation,
+    Due,
     Excerpt,
     Found,
+    Inbox,
+    InboxRead,
     Listed,
     Listing,
     LogRead,
     New,
     Notice,
+    Posted,
+    Posting,
     Publication,
     Purged,
     Refusal,
     ReplyRead,
     ReplyRecord,
+    Schedule,
     Step,
     Subject,
 )
@@ -39,7 +46,7 @@ class Memory:
         self._recency = count(1)
         self._workers: dict[str, Callable[[], None]] = {}  # the live ones, and how to wake each
         self._notices: dict[str, list[Notice]] = {}
-        self._replies = ReplyShelf()
+        self._replies, self._inboxes = ReplyShelf(), Inboxes()
 
     async def exchange(self, step: Step) -> Found | None:
         row = self._find(step.owner, step.id, step.now)
@@ -55,7 +62,9 @@ class Memory:
             if step.write.expiry < row.expiry:
                 heapq.heappush(self._expiries, (step.write.expiry, step.id))
             row.apply(step.write, next(self._recency))
-            if step.write.cleared:
+            if step.write.received or step.write.cleared_at or step.write.answers_inbox:
+                self._inboxes.apply(step.id, step.write)
+            if step.write.cleared_at:
                 self._replies.erase(step.id, spare=lease_id_of(step.expect or ""))
         elif step.known is not None and is_stale(step.known, row):
             stored = row.load(step.known)
@@ -89,6 +98,8 @@ class Memory:
         row = Conversation(new.owner, new.name, new.created, new.deadline, new.write.head)
         row.apply(new.write, next(self._recency))
         self._conversations[new.id] = packed(row)
+        for stamp, body in new.posts:
+            self._inboxes.post(Posting(new.id, new.owner, 0, stamp, 0, None, body))
         if isinstance(owned, set):
             owned.add(new.id)
         else:
@@ -112,6 +123,7 @@ class Memory:
 
     async def purge(self, now: int) -> Purged:
         self._replies.purge(now, self._alive)
+        self._inboxes.purge_keys(now)
         heap, ids = self._expiries, []
         while self._spared:
             heapq.heappush(heap, self._spared.pop())
@@ -186,8 +198,7 @@ class Memory:
                 return False
             row.log[index] = with_metadata(row.log[index], metadata.decode() or None)
             row.generation += 1
-        if isinstance(self._conversations[subject.id], bytes):
-            self._conversations[subject.id] = packed(row)
+        self._put_back(subject.id, row)
         return True
 
     async def publish(self, publication: Publication) -> None:
@@ -200,6 +211,37 @@ class Memory:
 
     async def ask_for(self, conversation_id: str, reply_id: str) -> None:
         self._notify(reply_id, conversation_id, reply_id)
+
+    async def post(self, posting: Posting) -> Posted | None:
+        row = self._find(posting.owner, posting.id, posting.now)
+        if row is None:
+            return None
+        outcome, expiry = self._inboxes.post(posting), min(row.deadline, posting.expiry)
+        if outcome == "posted" and expiry > row.expiry:
+            row.expiry = expiry
+            self._put_back(posting.id, row)
+        return outcome
+
+    async def read_inbox(self, read: InboxRead) -> Inbox | None:
+        return self._inboxes.read(read) if self._find(read.owner, read.id, read.now) else None
+
+    async def schedule(self, schedule: Schedule) -> None:
+        row = self._find(None, schedule.id, 0)
+        if row is not None and lease_id_of(row.holder) == schedule.lease_id:
+            self._inboxes.schedule(schedule)
+
+    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
+        found: list[tuple[str, bytes]] = []
+        for id in self._inboxes.due(due):
+            row = unpacked(self._conversations[id])
+            if len(found) < due.limit and due.now < row.expiry and not self._alive(row.holder):
+                self._inboxes.put_off(id, due.reserve)
+                found.append((id, row.owner))
+        return found
+
+    def _put_back(self, id: str, row: Conversation) -> None:
+        if isinstance(self._conversations[id], bytes):
+            self._conversations[id] = packed(row)
 
     def _find(self, owner: bytes | None, id: str, now: int) -> Conversation | None:
         row = self._conversations.get(id)
@@ -234,3 +276,4 @@ class Memory:
             del self._named[row.owner, row.name]
         self._notify(row.holder, id)
         self._replies.erase(id)
+        self._inboxes.erase(id)

@@ -30,6 +30,7 @@ class Conversation:
     outline: str = ""
     metadata: bytes = b""
     metadata_version: int = 0
+    summary: bytes = b""
     log: list[Entry] = field(default_factory=list)  # in the order of their positions
     holder: str = ""
     waiting: tuple[str, ...] = ()
@@ -40,7 +41,10 @@ class Conversation:
         self.log += write.inserted  # their positions are new, and so the highest
         self.head = write.head
         self.version, self.receipts = self.head.version, self.head.receipts
-        self.updated, self.expiry, self.recency = write.updated, write.expiry, recency
+        if write.updated is not None:
+            self.updated, self.expiry, self.recency = write.updated, write.expiry, recency
+        if write.summary is not None:
+            self.summary = write.summary
         self.generation += write.reshaped
         if write.outline is not None:
             self.outline = write.outline
@@ -63,6 +67,7 @@ class Conversation:
             self.generation,
             self.metadata_version,
             self.metadata,
+            self.summary,
             None if follows else self.outline,
             messages,
         )

@@ -14,28 +14,37 @@ from actors.stores._postgres.address import Address
 from actors.stores._postgres.connections import Connections
 from actors.stores._protocol import (
     KEPT_FOR,
+    MOST_POSTED_BYTES,
+    MOST_POSTS,
+    POST_KEYS_LAST,
     PURGE_CHUNK,
+    Due,
     Excerpt,
     Found,
     Head,
+    Inbox,
+    InboxRead,
     Listed,
     Listing,
     Locked,
     LogRead,
     New,
     Notice,
+    Posted,
+    Posting,
     Publication,
     Purged,
     Refusal,
     ReplyRead,
     ReplyRecord,
+    Schedule,
     Step,
     Stored,
     Subject,
 )
 
 _MIGRATION_SECONDS = 600
-_REPLIES_PURGED = 5000  # at once
+_PURGED_AT_ONCE = 5000  # replies or keys
 
 _EXCHANGE = "SELECT * FROM actors_exchange($1)"
 _IN_TIME = "actors_in_time($1, expiry, deadline, holder)"
@@ -62,8 +71,13 @@ WITH dead AS (
 ), over AS (
     DELETE FROM actors_replies WHERE (conversation, id) IN (
         SELECT conversation, id FROM actors_replies WHERE until <= $1
-        ORDER BY until LIMIT {_REPLIES_PURGED} FOR UPDATE SKIP LOCKED
+        ORDER BY until LIMIT {_PURGED_AT_ONCE} FOR UPDATE SKIP LOCKED
     ) RETURNING id
+), old_keys AS (
+    DELETE FROM actors_post_keys WHERE (conversation, key) IN (
+        SELECT conversation, key FROM actors_post_keys WHERE stamp <= $1::bigint - {POST_KEYS_LAST}
+        ORDER BY stamp LIMIT {_PURGED_AT_ONCE} FOR UPDATE SKIP LOCKED
+    ) RETURNING key
 ), purged AS (
     DELETE FROM actors_conversations WHERE id = ANY (ARRAY(
         SELECT id FROM actors_conversations WHERE expiry <= $1 AND NOT {_IN_TIME}
@@ -75,7 +89,7 @@ SELECT ARRAY(SELECT id::text FROM purged), (
     WHERE id NOT IN (SELECT id FROM purged) AND (expiry > $1 OR NOT {_IN_TIME})
     ORDER BY expiry LIMIT 1
 ), EXISTS (SELECT FROM actors_conversations WHERE expiry <= $1 AND {_IN_TIME}),
-(SELECT count(*) = {_REPLIES_PURGED} FROM over)
+{_PURGED_AT_ONCE} IN ((SELECT count(*) FROM over), (SELECT count(*) FROM old_keys))
 """
 _LIST = f"""
 SELECT id::text, name, created, updated, expiry, recency,
@@ -95,6 +109,32 @@ _MESSAGE_METADATA = f"""
 SELECT generation, alias, m.metadata, CASE WHEN m.metadata IS NULL THEN body END
 FROM actors_conversations LEFT JOIN actors_messages m ON conversation = id AND position = $4
 WHERE {_AVAILABLE}
+"""
+_READ_INBOXES = """
+SELECT w.place, coalesce(attempts, 0), coalesce(tried, 0), ARRAY(
+    SELECT (number, stamp, body)::actors_post FROM actors_posts p
+    WHERE p.conversation = c.id AND number > w.after
+) FROM unnest($1::uuid[], $2::bytea[], $3::bigint[], $4::bigint[])
+    WITH ORDINALITY w (id, owner, now, after, place)
+JOIN actors_conversations c ON c.id = w.id AND c.owner = w.owner
+    AND actors_in_time(w.now, expiry, deadline, holder)
+LEFT JOIN actors_inboxes i ON i.conversation = c.id
+"""
+_SCHEDULE = """
+UPDATE actors_inboxes i SET attempts = s.attempts, tried = s.tried, not_before = s.not_before
+FROM unnest($1::uuid[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[])
+    s (id, lease_id, attempts, tried, not_before)
+JOIN actors_conversations c ON c.id = s.id AND starts_with(holder, lease_id || '.')
+WHERE i.conversation = s.id
+"""
+_TAKE_DUE = """
+UPDATE actors_inboxes SET not_before = $4 WHERE conversation = ANY (ARRAY(
+    SELECT conversation FROM actors_inboxes
+    WHERE not_before <= $1 AND (tried > 0 OR newest <= $2 OR oldest <= $3) AND (
+        SELECT $1 < expiry AND NOT actors_alive(holder) FROM actors_conversations
+        WHERE id = conversation
+    ) ORDER BY oldest LIMIT $5 FOR UPDATE SKIP LOCKED
+)) RETURNING conversation::text, (SELECT owner FROM actors_conversations WHERE id = conversation)
 """
 
 
@@ -201,7 +241,29 @@ class Postgres:
             INSERT INTO actors_notices (worker, conversation, reply)
             SELECT split_part(reply, '.', 1), * FROM unnest($1::uuid[], $2::text[]) n (id, reply)
         """
-        await self._fetch(sql, *map(list, zip(*notices, strict=True)), writes=True)
+        await self._fetch(sql, *_columns(notices), writes=True)
+
+    async def post(self, postings: list[Posting]) -> Sequence[Posted | Locked | None]:
+        sql = "SELECT * FROM actors_take_posts($1, $2, $3, $4)"
+        limits = MOST_POSTS, MOST_POSTED_BYTES, POST_KEYS_LAST
+        rows = await self._fetch(sql, postings, *limits, writes=True)
+        return [LOCKED if outcome == "locked" else outcome for (outcome,) in rows]
+
+    async def read_inboxes(self, reads: list[InboxRead]) -> Sequence[Inbox | None]:
+        found: list[Inbox | None] = [None] * len(reads)
+        for place, *fields in await self._fetch(_READ_INBOXES, *_columns(reads)):
+            found[place - 1] = Inbox(*fields)
+        return found
+
+    async def schedule(self, schedules: list[Schedule]) -> None:
+        await self._fetch(_SCHEDULE, *_columns(schedules), writes=True)
+
+    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
+        return [(id, owner) for id, owner in await self._fetch(_TAKE_DUE, *due)]
+
+
+def _columns(records: Sequence[tuple[object, ...]]) -> list[list[object]]:
+    return [list(column) for column in zip(*records, strict=True)]
 
 
 def _found(

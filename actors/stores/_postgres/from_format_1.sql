@@ -25,6 +25,8 @@ ALTER TABLE actors_conversations
     ADD metadata_version bigint NOT NULL DEFAULT 0,
     ADD intact_from bigint NOT NULL DEFAULT 0,
     ADD cut boolean NOT NULL DEFAULT true,
+    ADD rewrites bigint NOT NULL DEFAULT 0,
+    ADD summary bytea NOT NULL DEFAULT '',
     ADD name bytea,
     ADD holder text NOT NULL DEFAULT '',
     ADD waiting text[] NOT NULL DEFAULT '{}',
@@ -90,7 +92,7 @@ BEGIN
     LOOP
         EXECUTE format(
             'GRANT %s ON actors_outlines, actors_workers, actors_notices, actors_replies,
-                actors_events TO %s',
+                actors_events, actors_inboxes, actors_posts, actors_post_keys TO %s',
             given.privilege_type, given.role
         );
         -- A role that only reads must gain nothing more.

@@ -9,27 +9,28 @@ CREATE TYPE actors_message AS (
 );
 CREATE TYPE actors_head AS (
     version bigint, next_position bigint, remembered text, intact_from bigint, cut boolean,
-    keys text, receipts text
+    keys text, receipts text, rewrites bigint
 );
 CREATE TYPE actors_write AS (
     head actors_head, updated bigint, expiry bigint, erased actors_span[],
-    inserted actors_message[], reshaped boolean, cleared boolean, outline text, metadata bytea,
-    metadata_version bigint
+    inserted actors_message[], reshaped boolean, cleared_at bigint, outline text, metadata bytea,
+    metadata_version bigint, summary bytea, received bigint, answers_inbox boolean
 );
 CREATE TYPE actors_known AS (
     receipts text, generation bigint, metadata_version bigint, position bigint, time bigint
 );
 CREATE TYPE actors_stored AS (
     head actors_head, deadline bigint, expiry bigint, generation bigint, metadata_version bigint,
-    metadata bytea, outline text, messages actors_message[]
+    metadata bytea, summary bytea, outline text, messages actors_message[]
 );
 CREATE TYPE actors_step AS (
     id uuid, owner bytea, now bigint, expect text, become text, write actors_write, joins text,
     leaves text, notify boolean, known actors_known
 );
+CREATE TYPE actors_old_post AS (stamp bigint, body bytea);
 CREATE TYPE actors_new AS (
     id uuid, owner bytea, name bytea, created bigint, deadline bigint, max_conversations bigint,
-    max_per_owner bigint, write actors_write
+    max_per_owner bigint, write actors_write, posts actors_old_post[]
 );
 
 -- Not now(), which stands still for a whole transaction.
@@ -70,6 +71,9 @@ BEGIN
         DELETE FROM actors_messages WHERE conversation = ANY (ids);
         DELETE FROM actors_outlines WHERE conversation = ANY (ids);
         DELETE FROM actors_replies WHERE conversation = ANY (ids);
+        DELETE FROM actors_inboxes WHERE conversation = ANY (ids);
+        DELETE FROM actors_posts WHERE conversation = ANY (ids);
+        DELETE FROM actors_post_keys WHERE conversation = ANY (ids);
         INSERT INTO actors_notices (worker, conversation)
             SELECT split_part(holder, '.', 1), id FROM deleted WHERE holder <> '';
         UPDATE actors_store SET conversations = conversations - cardinality(ids);
@@ -84,12 +88,16 @@ CREATE FUNCTION actors_commit(target uuid, new_holder text, w actors_write) RETU
 LANGUAGE plpgsql AS $$
 DECLARE
     span actors_span;
+    earliest bigint;
 BEGIN
     UPDATE actors_conversations SET
         holder = new_holder, version = (w.head).version, next_position = (w.head).next_position,
         remembered = (w.head).remembered, intact_from = (w.head).intact_from, cut = (w.head).cut,
-        keys = (w.head).keys, receipts = (w.head).receipts, updated = w.updated, expiry = w.expiry,
-        recency = nextval('actors_recency'), generation = generation + w.reshaped::integer,
+        keys = (w.head).keys, receipts = (w.head).receipts, rewrites = (w.head).rewrites,
+        updated = coalesce(w.updated, updated), summary = coalesce(w.summary, summary),
+        expiry = CASE WHEN w.updated IS NULL THEN expiry ELSE w.expiry END,
+        recency = CASE WHEN w.updated IS NULL THEN recency ELSE nextval('actors_recency') END,
+        generation = generation + w.reshaped::integer,
         metadata = coalesce(w.metadata, metadata),
         metadata_version = CASE WHEN w.metadata IS NULL THEN metadata_version
             ELSE w.metadata_version END
@@ -104,7 +112,27 @@ BEGIN
         INSERT INTO actors_outlines VALUES (target, w.outline)
             ON CONFLICT (conversation) DO UPDATE SET outline = excluded.outline;
     END IF;
+    IF w.received > 0 OR w.cleared_at > 0 OR w.answers_inbox THEN
+        DELETE FROM actors_posts
+        WHERE conversation = target AND (number <= w.received OR stamp < w.cleared_at);
+        DELETE FROM actors_post_keys
+        WHERE w.cleared_at > 0 AND conversation = target AND stamp < w.cleared_at;
+        earliest := (SELECT min(stamp) FROM actors_posts WHERE conversation = target);
+        DELETE FROM actors_inboxes
+        WHERE conversation = target AND earliest IS NULL AND (tried = 0 OR w.answers_inbox);
+        UPDATE actors_inboxes SET oldest = coalesce(earliest, oldest) WHERE conversation = target;
+        UPDATE actors_inboxes SET attempts = 0, tried = 0, not_before = 0
+        WHERE w.answers_inbox AND conversation = target;
+    END IF;
     RETURN true;
+END $$;
+
+CREATE FUNCTION actors_add_post(target uuid, at bigint, value bytea) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO actors_posts (conversation, stamp, body) VALUES (target, at, value);
+    INSERT INTO actors_inboxes AS i (conversation, oldest, newest) VALUES (target, at, at)
+        ON CONFLICT (conversation) DO UPDATE SET newest = greatest(i.newest, at);
 END $$;
 
 -- What a reader lacks. STABLE, so that the row and its messages come from one moment.
@@ -136,8 +164,10 @@ BEGIN
         );
     END LOOP;
     RETURN (
-        (c.version, c.next_position, c.remembered, c.intact_from, c.cut, c.keys, c.receipts)::actors_head,
-        c.deadline, c.expiry, c.generation, c.metadata_version, c.metadata, outline, messages
+        (c.version, c.next_position, c.remembered, c.intact_from, c.cut, c.keys, c.receipts,
+            c.rewrites)::actors_head,
+        c.deadline, c.expiry, c.generation, c.metadata_version, c.metadata, c.summary, outline,
+        messages
     );
 END $$;
 
@@ -201,7 +231,7 @@ BEGIN
         END IF;
         holder := r.holder;
         waiting := array_remove(r.waiting, step.leaves);
-        writes := (step.write).updated IS NOT NULL;
+        writes := (step.write).expiry IS NOT NULL;
         swapped := coalesce(holder = step.expect, false)
             AND coalesce(waiting[1] = step.joins, true)
             AND (NOT writes OR (
@@ -218,7 +248,7 @@ BEGIN
 
         IF swapped AND writes THEN
             swapped := actors_commit(step.id, holder, step.write);
-            IF (step.write).cleared THEN
+            IF (step.write).cleared_at > 0 THEN
                 DELETE FROM actors_replies
                 WHERE conversation = step.id AND NOT starts_with(step.expect, id || '.');
             END IF;
@@ -262,6 +292,7 @@ BEGIN
         INSERT INTO actors_conversations (id, owner, name, created, updated, deadline, expiry, metadata)
             VALUES (n.id, n.owner, n.name, n.created, 0, n.deadline, (n.write).expiry, '');
         PERFORM actors_commit(n.id, '', n.write);
+        PERFORM actors_add_post(n.id, p.stamp, p.body) FROM unnest(n.posts) p;
         total := total + 1;
     END LOOP;
     UPDATE actors_store SET conversations = total WHERE conversations <> total;
@@ -367,4 +398,54 @@ BEGIN
         WHEN w.key IS NULL THEN split_part(c.holder, '.', 1) || '.' || split_part(c.holder, '.', 2)
         ELSE (SELECT max(k.id) FROM actors_replies k WHERE k.conversation = c.id AND k.key = w.key)
     END AND (r.until IS NULL OR w.now < r.until);
+END $$;
+
+CREATE TYPE actors_posting AS (
+    id uuid, owner bytea, now bigint, stamp bigint, expiry bigint, key text, body bytea
+);
+CREATE TYPE actors_post AS (number bigint, stamp bigint, body bytea);
+
+-- Each post is numbered under its conversation's row lock, so numbers rise in the order of commits.
+CREATE FUNCTION actors_take_posts(
+    postings actors_posting[], most bigint, most_bytes bigint, keys_last bigint
+) RETURNS TABLE (outcome text) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    p actors_posting;
+    waiting_posts bigint;
+    waiting_bytes bigint;
+    skipped uuid[] := '{}';  -- or a later post could overtake one that must be sent again
+BEGIN
+    PERFORM actors_flush();
+    FOREACH p IN ARRAY postings LOOP
+        PERFORM FROM actors_conversations WHERE id = p.id AND owner = p.owner AND id <> ALL (skipped)
+            AND actors_in_time(p.now, expiry, deadline, holder) FOR NO KEY UPDATE SKIP LOCKED;
+        IF NOT FOUND THEN
+            PERFORM FROM actors_conversations WHERE id = p.id AND owner = p.owner
+                AND actors_in_time(p.now, expiry, deadline, holder);
+            outcome := CASE WHEN FOUND THEN 'locked' END;
+            skipped := skipped || ARRAY(SELECT p.id WHERE FOUND);
+            RETURN NEXT;
+            CONTINUE;
+        END IF;
+        SELECT count(*), coalesce(sum(length(body)), 0) INTO waiting_posts, waiting_bytes
+        FROM actors_posts WHERE conversation = p.id;
+        outcome := CASE
+            WHEN EXISTS (
+                SELECT FROM actors_post_keys
+                WHERE conversation = p.id AND key = p.key AND stamp > p.stamp - keys_last
+            ) THEN 'repeated'
+            WHEN waiting_posts >= most THEN 'too many'
+            WHEN waiting_bytes + length(p.body) > most_bytes THEN 'too large'
+            ELSE 'posted'
+        END;
+        RETURN NEXT;
+        CONTINUE WHEN outcome <> 'posted';
+        PERFORM actors_add_post(p.id, p.stamp, p.body);
+        INSERT INTO actors_post_keys SELECT p.id, p.stamp, p.key WHERE p.key IS NOT NULL
+            ON CONFLICT (conversation, key) DO UPDATE SET stamp = excluded.stamp;
+        -- Even if nothing changes, so that a commit under a stricter isolation notices the post.
+        UPDATE actors_conversations SET expiry = greatest(expiry, least(deadline, p.expiry))
+        WHERE id = p.id;
+    END LOOP;
 END $$;

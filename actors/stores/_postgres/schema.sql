@@ -18,6 +18,7 @@ CREATE TABLE actors_conversations (
     generation bigint NOT NULL DEFAULT 0,
     metadata_version bigint NOT NULL DEFAULT 0,
     intact_from bigint NOT NULL DEFAULT 0,
+    rewrites bigint NOT NULL DEFAULT 0,
     cut boolean NOT NULL DEFAULT false,
     owner bytea NOT NULL,
     name bytea,
@@ -26,6 +27,7 @@ CREATE TABLE actors_conversations (
     receipts text NOT NULL DEFAULT '',
     remembered text NOT NULL DEFAULT '[]',
     keys text NOT NULL DEFAULT '',
+    summary bytea NOT NULL DEFAULT '',
     metadata bytea NOT NULL
 ) WITH (fillfactor = 45);  -- a batch rewrites neighbouring rows, and each needs room on its page
 CREATE INDEX ON actors_conversations (owner);
@@ -80,3 +82,28 @@ CREATE TABLE actors_events (
     PRIMARY KEY (conversation, reply, total),
     FOREIGN KEY (conversation, reply) REFERENCES actors_replies ON DELETE CASCADE
 );
+
+CREATE TABLE actors_inboxes (
+    conversation uuid PRIMARY KEY,
+    oldest bigint NOT NULL,
+    newest bigint NOT NULL,
+    attempts bigint NOT NULL DEFAULT 0,
+    tried bigint NOT NULL DEFAULT 0,
+    not_before bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE actors_posts (
+    conversation uuid NOT NULL,
+    number bigint NOT NULL DEFAULT nextval('actors_recency'),
+    stamp bigint NOT NULL,
+    body bytea NOT NULL,
+    PRIMARY KEY (conversation, number)
+);
+
+CREATE TABLE actors_post_keys (
+    conversation uuid NOT NULL,
+    stamp bigint NOT NULL,
+    key text NOT NULL,
+    PRIMARY KEY (conversation, key)
+);
+CREATE INDEX ON actors_post_keys (stamp);

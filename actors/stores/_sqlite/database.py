@@ -7,42 +7,41 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from uuid import UUID
 
 from actors._durations import NEVER, SECOND
 from actors._errors import StoreError
 from actors.stores._durable.database import AnnotationRow
 from actors.stores._protocol import (
     PURGE_CHUNK,
+    Due,
     Excerpt,
     Found,
+    Inbox,
+    InboxRead,
     Listed,
     Listing,
     LogRead,
     New,
     Notice,
+    Posted,
+    Posting,
     Publication,
     Purged,
     Refusal,
     ReplyRead,
     ReplyRecord,
+    Schedule,
     Step,
     Subject,
     Write,
 )
-from actors.stores._sqlite import bulk, guard, reading, replies, schema
+from actors.stores._sqlite import bulk, guard, inboxes, reading, replies, schema
 from actors.stores._sqlite.connection import Connection
 from actors.stores._sqlite.exchange import exchange, save
+from actors.stores._sqlite.sql import ALIVE, AVAILABLE, IN_TIME, id_of, rows
 from actors.stores._steps import worker_of
 
 _MIGRATION_SECONDS = 600  # how long to wait for another worker's
-
-_ALIVE = """EXISTS (
-    SELECT 1 FROM workers WHERE workers.id = substr(holder, 1, instr(holder, '.') - 1)
-    AND until > :clock
-)"""
-_IN_TIME = f"(:now < +expiry OR (:now < deadline AND {_ALIVE}))"
-_AVAILABLE = f"id = :id AND owner = :owner AND {_IN_TIME}"
 
 
 class SQLite:
@@ -87,25 +86,25 @@ class SQLite:
             until = min(time.time_ns() + lease, NEVER)
             db.execute("REPLACE INTO workers VALUES (?, ?)", (worker, until))
             sql = "DELETE FROM notices WHERE worker = ? RETURNING conversation, reply"
-            return [Notice(_text(id), reply) for id, reply in db.execute(sql, [worker])]
+            return [Notice(id_of(id), reply) for id, reply in db.execute(sql, [worker])]
 
         return await self._writer.run("lease", work)
 
     async def depart(self, worker: str) -> None:
         sql = "DELETE FROM workers WHERE id = :worker"
-        await self._writer.run("lease", lambda db: _all(db, sql, worker=worker))
+        await self._writer.run("lease", lambda db: rows(db, sql, worker=worker))
 
     async def create(self, news: list[New]) -> Sequence[Refusal | None]:
         return await self._writer.run("write", lambda db: _create(db, news))
 
     async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
         def work(db: sqlite3.Connection) -> list[str]:
-            which = "owner = :owner" if id is None else _AVAILABLE
+            which = "owner = :owner" if id is None else AVAILABLE
             values: dict[str, Any] = {"id": id, "owner": owner, "now": now}
-            sql = f"SELECT id FROM conversations WHERE {which} AND {_IN_TIME}"
-            available = _all(db, sql, **values)
-            _all(db, f"DELETE FROM conversations WHERE {which}", **values)
-            return [_text(key) for (key,) in available]
+            sql = f"SELECT id FROM conversations WHERE {which} AND {IN_TIME}"
+            available = rows(db, sql, **values)
+            rows(db, f"DELETE FROM conversations WHERE {which}", **values)
+            return [id_of(key) for (key,) in available]
 
         return await self._writer.run("write", work)
 
@@ -115,25 +114,25 @@ class SQLite:
     async def conversations(self, listing: Listing) -> Sequence[Listed]:
         which = "id = :id AND" if listing.id else "name = :name AND" if listing.name else ""
         sql = f"""
-            SELECT id, name, created, updated, expiry, recency, iif({_ALIVE}, holder, ''), metadata
+            SELECT id, name, created, updated, expiry, recency, iif({ALIVE}, holder, ''), metadata
             FROM conversations WHERE rowid IN (
                 SELECT rowid FROM conversations
-                WHERE {which} owner = :owner AND recency < :before AND {_IN_TIME}
+                WHERE {which} owner = :owner AND recency < :before AND {IN_TIME}
                 ORDER BY recency DESC LIMIT :limit
             ) ORDER BY recency DESC
         """
-        rows = await self._reader.run("read", lambda db: _all(db, sql, **listing._asdict()))
-        return [Listed(_text(id), *rest) for id, *rest in rows]
+        found = await self._reader.run("read", lambda db: rows(db, sql, **listing._asdict()))
+        return [Listed(id_of(id), *rest) for id, *rest in found]
 
     async def read_log(self, read: LogRead) -> Excerpt | None:
         sql = f"""
             SELECT generation, next_position, CASE WHEN generation <> :generation THEN
                 coalesce((SELECT outline FROM outlines WHERE conversation = id), '')
-            END FROM conversations WHERE {_AVAILABLE}
+            END FROM conversations WHERE {AVAILABLE}
         """
 
         def work(db: sqlite3.Connection) -> Excerpt | None:
-            for generation, next_position, outline in _all(db, sql, **read._asdict()):
+            for generation, next_position, outline in rows(db, sql, **read._asdict()):
                 messages = reading.said_in(db, read.id, read.stretches, read.backwards)
                 return Excerpt(generation, next_position, outline, messages)
             return None
@@ -142,18 +141,18 @@ class SQLite:
 
     async def locate(self, id: str, alias: str) -> int | None:
         sql = "SELECT position FROM messages WHERE conversation = :id AND alias = :alias"
-        found = await self._reader.run("read", lambda db: _all(db, sql, id=id, alias=alias))
+        found = await self._reader.run("read", lambda db: rows(db, sql, id=id, alias=alias))
         return found[0][0] if found else None
 
     async def read_metadata(self, subject: Subject) -> AnnotationRow | None:
-        sql = f"SELECT metadata_version, NULL, metadata, NULL FROM conversations WHERE {_AVAILABLE}"
+        sql = f"SELECT metadata_version, NULL, metadata, NULL FROM conversations WHERE {AVAILABLE}"
         if subject.position is not None:
             sql = f"""
                 SELECT generation, alias, m.metadata, iif(m.metadata IS NULL, body, NULL)
                 FROM conversations LEFT JOIN messages m
-                ON conversation = id AND position = :position WHERE {_AVAILABLE}
+                ON conversation = id AND position = :position WHERE {AVAILABLE}
             """
-        found = await self._reader.run("read", lambda db: _all(db, sql, **subject._asdict()))
+        found = await self._reader.run("read", lambda db: rows(db, sql, **subject._asdict()))
         return AnnotationRow(*found[0]) if found else None
 
     async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
@@ -168,18 +167,23 @@ class SQLite:
         return await self._reader.run("read", lambda db: replies.read(db, reads))
 
     async def ask_for(self, notices: list[Notice]) -> None:
-        rows = [(worker_of(reply or ""), bulk.key(id), reply) for id, reply in notices]
+        values = [(worker_of(reply or ""), bulk.key(id), reply) for id, reply in notices]
         sql = "INSERT INTO notices SELECT * FROM {rows}"
-        await self._writer.run("lease", lambda db: bulk.execute(db, sql, rows))
+        await self._writer.run("lease", lambda db: bulk.execute(db, sql, values))
 
+    async def post(self, postings: list[Posting]) -> Sequence[Posted | None]:
+        return await self._writer.run("write", lambda db: [inboxes.post(db, p) for p in postings])
 
-def _all(db: sqlite3.Connection, sql: str, id: str | None = None, **values: Any) -> list[Any]:
-    given = {"id": id and bulk.key(id), "clock": time.time_ns()}
-    return db.execute(sql, values | given).fetchall()
+    async def read_inboxes(self, reads: list[InboxRead]) -> Sequence[Inbox | None]:
+        return await self._reader.run("read", lambda db: [inboxes.read(db, r) for r in reads])
 
+    async def schedule(self, schedules: list[Schedule]) -> None:
+        await self._writer.run("lease", lambda db: inboxes.schedule(db, schedules))
 
-def _text(id: bytes) -> str:
-    return str(UUID(bytes=id))
+    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
+        if not await self._reader.run("read", lambda db: inboxes.any_due(db, due)):
+            return []  # so that an idle worker never takes the write lock for this
+        return await self._writer.run("lease", lambda db: inboxes.take_due(db, due))
 
 
 def _truncate_log(db: sqlite3.Connection) -> None:
@@ -189,7 +193,7 @@ def _truncate_log(db: sqlite3.Connection) -> None:
 
 
 def _create(db: sqlite3.Connection, news: list[New]) -> list[Refusal | None]:
-    [(total,)] = _all(db, "SELECT conversations FROM counters")
+    [(total,)] = rows(db, "SELECT conversations FROM counters")
     refusals: list[Refusal | None] = []
     created: list[tuple[tuple[bytes, str, str], Write]] = []
     for new in news:
@@ -200,6 +204,8 @@ def _create(db: sqlite3.Connection, news: list[New]) -> list[Refusal | None]:
                 "INSERT INTO conversations (id, owner, name, created, deadline) VALUES (?,?,?,?,?)",
                 (key, new.owner, new.name, new.created, new.deadline),
             )
+            for stamp, body in new.posts:
+                inboxes.add(db, key, stamp, body)
             created.append(((key, "", ""), new.write))
     db.execute("UPDATE counters SET conversations = ?", [total + len(created)])
     save(db, created)
@@ -218,17 +224,17 @@ def _refusal(db: sqlite3.Connection, new: New, total: int) -> Refusal | None:
 
 
 def _purge(db: sqlite3.Connection, now: int) -> Purged:
-    _all(db, "DELETE FROM workers WHERE until <= :clock")
-    _all(db, "DELETE FROM notices WHERE worker NOT IN (SELECT id FROM workers)")
+    rows(db, "DELETE FROM workers WHERE until <= :clock")
+    rows(db, "DELETE FROM notices WHERE worker NOT IN (SELECT id FROM workers)")
     sql = f"""
         DELETE FROM conversations WHERE rowid IN (
-            SELECT rowid FROM conversations WHERE expiry <= :now AND NOT {_IN_TIME} LIMIT :most
+            SELECT rowid FROM conversations WHERE expiry <= :now AND NOT {IN_TIME} LIMIT :most
         ) RETURNING id
     """
-    ids = [_text(id) for (id,) in _all(db, sql, now=now, most=PURGE_CHUNK)]
-    if replies.purge(db, now) or len(ids) == PURGE_CHUNK:
+    ids = [id_of(id) for (id,) in rows(db, sql, now=now, most=PURGE_CHUNK)]
+    if replies.purge(db, now) | inboxes.purge_keys(db, now) or len(ids) == PURGE_CHUNK:
         return Purged(ids, now)
-    [(soonest,)] = _all(db, "SELECT min(expiry) FROM conversations")
+    [(soonest,)] = rows(db, "SELECT min(expiry) FROM conversations")
     soonest = NEVER if soonest is None else soonest
     return Purged(ids, soonest if soonest > now else now + SECOND)  # a running turn spared one
 
@@ -237,17 +243,17 @@ def _write_metadata(db: sqlite3.Connection, values: dict[str, Any]) -> bool:
     if values["position"] is None:
         sql = f"""
             UPDATE conversations SET metadata = :metadata, metadata_version = :version + 1
-            WHERE {_AVAILABLE} AND metadata_version = :version RETURNING 1
+            WHERE {AVAILABLE} AND metadata_version = :version RETURNING 1
         """
-        return bool(_all(db, sql, **values))
+        return bool(rows(db, sql, **values))
     sql = f"""
         UPDATE conversations SET generation = :version + 1
-        WHERE {_AVAILABLE} AND generation = :version RETURNING 1
+        WHERE {AVAILABLE} AND generation = :version RETURNING 1
     """
-    if not _all(db, sql, **values):
+    if not rows(db, sql, **values):
         return False
     sql = """
         UPDATE messages SET metadata = :metadata
         WHERE conversation = :id AND position = :position RETURNING 1
     """
-    return bool(_all(db, sql, **values))
+    return bool(rows(db, sql, **values))

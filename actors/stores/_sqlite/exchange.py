@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from actors.stores._protocol import Found, Known, Step, Write
-from actors.stores._sqlite import bulk, reading
+from actors.stores._sqlite import bulk, inboxes, reading
 from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, take, worker_of
 
 _LOAD = """
@@ -21,9 +21,11 @@ UPDATE conversations SET holder = column2, waiting = column3 FROM {rows} WHERE i
 _SAVE_COMMITS = """
 UPDATE conversations SET holder = column2, waiting = column3, version = column4,
     next_position = column5, remembered = column6, intact_from = column7, cut = column8,
-    keys = column9, receipts = column10, updated = column11, expiry = column12,
-    generation = generation + column13, recency = column14, metadata = coalesce(column15, metadata),
-    metadata_version = iif(column15 IS NULL, metadata_version, column16)
+    keys = column9, receipts = column10, rewrites = column11, updated = coalesce(column12, updated),
+    expiry = iif(column12 ISNULL, expiry, column13), generation = generation + column14,
+    recency = iif(column12 ISNULL, recency, column15), metadata = coalesce(column16, metadata),
+    metadata_version = iif(column16 ISNULL, metadata_version, column17),
+    summary = coalesce(column18, summary)
 FROM {rows} WHERE id = column1
 """
 _ERASE = """
@@ -84,10 +86,12 @@ def exchange(db: Connection, steps: list[Step]) -> list[Found | None]:
         swapped = take(step, row)
         row.moved |= before != (row.holder, row.waiting)
         if swapped and (write := step.write) is not None:
-            if write.cleared:
+            if write.received or write.cleared_at or write.answers_inbox:
+                inboxes.apply(db, row.key, write)
+            if write.cleared_at:
                 sql = "DELETE FROM replies WHERE conversation = ? AND id <> ?"
                 db.execute(sql, (row.key, lease_id_of(step.expect or "")))
-            row.write, row.expiry = write, write.expiry
+            row.write, row.expiry = write, row.expiry if write.updated is None else write.expiry
             row.version, row.receipts = write.head.version, write.head.receipts
         elif step.known is not None and is_stale(step.known, row):
             reads[len(results)] = step.id, step.known
@@ -107,13 +111,15 @@ def save(db: Connection, commits: Sequence[tuple[tuple[bytes, str, str], Write]]
     """Each commit is a conversation's key, holder and line, and what to write."""
     if not commits:
         return
-    sql = "UPDATE counters SET recency = recency + ?1 RETURNING recency - ?1"
-    [(recency,)] = db.execute(sql, [len(commits)]).fetchall()
+    sql = "UPDATE counters SET recency = recency + :count RETURNING recency - :count"
+    [(recency,)] = db.execute(sql, {"count": len(commits)}).fetchall()
     heads, erased, inserted, outlines = [], [], [], []
     for lease, write in commits:
         key, recency = lease[0], recency + 1
         times, metadata = (write.updated, write.expiry), (write.metadata, write.metadata_version)
-        heads.append((*lease, *write.head, *times, write.reshaped, recency, *metadata))
+        heads.append(
+            (*lease, *write.head, *times, write.reshaped, recency, *metadata, write.summary)
+        )
         erased += [(key, *span) for span in write.erased]
         inserted += [(key, *message) for message in write.inserted]
         if write.outline is not None:

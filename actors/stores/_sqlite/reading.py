@@ -15,9 +15,10 @@ position, time, said IS NOT NULL, alias, systems,
 # The outline is NULL for a reader that lacks only the messages after its newest.
 _STATES = f"""
 SELECT json_group_array(json_array(
-    column1, version, next_position, remembered, intact_from, cut, keys, receipts,
+    column1, version, next_position, remembered, intact_from, cut, keys, receipts, rewrites,
     deadline, expiry, generation, metadata_version,
     {bulk.blob_as_json("conversations", "metadata")},
+    {bulk.blob_as_json("conversations", "summary")},
     CASE WHEN generation <> column3 OR NOT EXISTS (
         SELECT 1 FROM messages WHERE conversation = id AND position = column4 AND time = column5
     ) THEN coalesce((SELECT outline FROM outlines WHERE conversation = id), '') END
@@ -44,11 +45,20 @@ def states(db: Connection, wanted: Sequence[tuple[str, Known]]) -> list[Stored]:
     ]
     found, spans = [], []
     messages: list[list[Record]] = [[] for _ in wanted]
-    for n, *columns, metadata, outline in sorted(bulk.execute(db, _STATES, asked)):
-        head = Head(*columns[:7])
+    for n, *columns, metadata, summary, outline in sorted(bulk.execute(db, _STATES, asked)):
+        head = Head(*columns[:8])
         head = head._replace(cut=bool(head.cut))
         found.append(
-            Stored._make((head, *columns[7:], bulk.blob(db, metadata), outline, messages[n]))
+            Stored._make(
+                (
+                    head,
+                    *columns[8:],
+                    bulk.blob(db, metadata),
+                    bulk.blob(db, summary),
+                    outline,
+                    messages[n],
+                )
+            )
         )
         since = wanted[n][1].position + 1 if outline is None else 0
         for low, high in json.loads(head.remembered):

@@ -23,6 +23,8 @@ CREATE TABLE conversations (
     intact_from INTEGER NOT NULL DEFAULT 0,
     cut INTEGER NOT NULL DEFAULT 0,
     keys TEXT NOT NULL DEFAULT '',
+    rewrites INTEGER NOT NULL DEFAULT 0,
+    summary BLOB NOT NULL DEFAULT x'',
     metadata BLOB NOT NULL DEFAULT x''
 ) STRICT;
 CREATE INDEX conversations_by_owner ON conversations (owner);
@@ -68,6 +70,31 @@ CREATE TABLE events (
     UNIQUE (conversation, reply, total)
 ) STRICT;
 
+CREATE TABLE inboxes (
+    conversation BLOB PRIMARY KEY,
+    oldest INTEGER NOT NULL,
+    newest INTEGER NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    tried INTEGER NOT NULL DEFAULT 0,
+    not_before INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE posts (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    conversation BLOB NOT NULL,
+    stamp INTEGER NOT NULL,
+    body BLOB NOT NULL
+) STRICT;
+CREATE INDEX posts_by_conversation ON posts (conversation);
+
+CREATE TABLE post_keys (
+    conversation BLOB NOT NULL,
+    key TEXT NOT NULL,
+    stamp INTEGER NOT NULL,
+    PRIMARY KEY (conversation, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX post_keys_by_age ON post_keys (stamp);
+
 CREATE TRIGGER reply_deleted AFTER DELETE ON replies BEGIN
     DELETE FROM events WHERE conversation = old.conversation AND reply = old.id;
 END;
@@ -76,6 +103,9 @@ CREATE TRIGGER conversation_deleted AFTER DELETE ON conversations BEGIN
     DELETE FROM messages WHERE conversation = old.id;
     DELETE FROM outlines WHERE conversation = old.id;
     DELETE FROM replies WHERE conversation = old.id;
+    DELETE FROM inboxes WHERE conversation = old.id;
+    DELETE FROM posts WHERE conversation = old.id;
+    DELETE FROM post_keys WHERE conversation = old.id;
     INSERT INTO notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id, NULL
         WHERE old.holder <> '';
     UPDATE counters SET conversations = conversations - 1;

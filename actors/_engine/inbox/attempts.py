@@ -1,0 +1,55 @@
+"""One attempt to answer an inbox, as the actor sees it: before the grant, and after a failure."""
+
+from dataclasses import dataclass
+
+from actors._durations import SECOND
+from actors._engine.inbox import posts
+from actors._engine.shared import Shared
+from actors._errors import ActorsError
+from actors._history.log.draft import Draft
+from actors.stores._protocol import Schedule
+
+_BACKOFF = (
+    1 * SECOND,
+    5 * SECOND,
+    0,
+)  # after each attempt. After the last, it is given up at once.
+
+
+class NothingDue(ActorsError):
+    """Another turn has seen to the posts."""
+
+
+@dataclass
+class Attempt:
+    number: int = 0
+    tried: int = 0  # the last post that a handler has been given
+    gives_up: bool = False  # no handler is to run: the posts enter the history unanswered
+    _lease_id: str = ""
+
+    async def begin(self, shared: Shared, owner: str, lease_id: str, draft: Draft) -> None:
+        """Receive the posts, and count the attempt. The caller must have the lease."""
+        inbox, waiting = await posts.read(shared, owner, draft.base.id)
+        if not waiting and not inbox.tried:
+            raise NothingDue
+        self.number, self._lease_id = inbox.attempts + 1, lease_id
+        self.gives_up = inbox.attempts >= len(_BACKOFF)
+        if self.gives_up:  # later posts have had no chance yet, and stay
+            waiting = [post for post in waiting if post.number <= inbox.tried]
+        else:
+            self.tried = waiting[-1].number if waiting else inbox.tried
+            await self.put_off(shared, draft.base.id)
+        draft.receive(waiting)
+
+    async def put_off(self, shared: Shared, id: str) -> None:
+        if not self.gives_up:
+            not_before = shared.settings.clock._wall() + _BACKOFF[self.number - 1]
+            await self._write(shared, id, self.number, not_before)
+
+    async def take_back(self, shared: Shared, id: str) -> None:
+        """A shutdown is not an attempt."""
+        if not self.gives_up:
+            await self._write(shared, id, self.number - 1, 0)
+
+    async def _write(self, shared: Shared, id: str, attempts: int, not_before: int) -> None:
+        await shared.store.schedule(Schedule(id, self._lease_id, attempts, self.tried, not_before))
