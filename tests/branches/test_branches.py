@@ -109,6 +109,35 @@ async def test_what_replace_took_out_does_not_come_back(place):
         await instead(chats, cid, ids["a3"], A("b3"))
         assert await remembered(chats, cid) == "summary q3 b3"
         assert await said(chats, cid) == "q1 a1 q2 a2 q3 b3"
+        await chats.switch_branch("ann", cid, ids["a3"])  # not remembered, so this one refills
+        await edit(chats, cid, "replace", [U("again"), *(await chats.get("ann", cid))[4:]])
+        await chats.switch_branch("ann", cid, ids["q3"])
+        assert await remembered(chats, cid) == "again q3 b3"
+
+
+async def test_rewind_erases_on_a_new_branch_whatever_replace_did_on_the_old(place):
+    async with place.worker() as chats:
+        cid, ids = await chat(chats, 1)
+        ids |= await instead(chats, cid, ids["a1"], A("b1"), U("r2"))
+        for through, question in ("a1", "q2"), ("b1", "r3"):
+            await chats.switch_branch("ann", cid, ids[through])
+            await chats.add("ann", cid, U(question))
+        await chats.switch_branch("ann", cid, ids["a1"])
+        await edit(chats, cid, "replace", (await chats.get("ann", cid))[:2])
+        await chats.switch_branch("ann", cid, ids["q1"])
+        await edit(chats, cid, "rewind", 2)
+        assert await said(chats, cid) == "q1 b1"
+
+
+async def test_an_edit_that_forgets_a_question_never_lets_rewind_erase_past_it(place):
+    async with place.worker() as chats:
+        cid, _ = await chat(chats, 2)
+        await chats.add("ann", cid, S("rules"))
+        q1, a1, q2, a2, rules = await chats.get("ann", cid)
+        await edit(chats, cid, "replace", [q1, a1, rules, q2, a2])
+        await instead(chats, cid, rules.id, U("q3"))
+        await edit(chats, cid, "rewind", 2)
+        assert await said(chats, cid) == "q1 a1 q2 a2"
 
 
 @pytest.mark.parametrize("window", [MessageWindow(4), TurnWindow(2), TokenWindow(16, words)])

@@ -10,9 +10,18 @@ import anyio
 import pytest
 from anyio.lowlevel import checkpoint
 
-from actors import CapacityReached, InvalidMessage, Message, MessageWindow, NameTaken, TurnWindow
+from actors import (
+    CapacityReached,
+    InvalidMessage,
+    Message,
+    MessageUnavailable,
+    MessageWindow,
+    NameTaken,
+    TurnWindow,
+)
 from actors._engine.catalog import reader
 from actors._history.log import restore
+from actors._history.log.entries import message_id
 from tests.branches.support import chat, edit, ids_of, instead, remembered, said
 from tests.support import A, S, U, everything_in, roomy, store_at
 
@@ -105,6 +114,26 @@ async def test_an_export_is_from_one_moment(place, monkeypatch, meanwhile):
         during, after = await one.export("ann", cid), await one.export("ann", cid)
         assert before != after
         assert during in (before, after)
+
+
+async def test_an_exports_time_is_that_of_its_last_message(chats, cid, clock, monkeypatch):
+    async def conversations(listing):
+        monkeypatch.undo()
+        clock.advance(1)
+        await chats.add("ann", cid, U("meanwhile"))
+        return await store.conversations(listing)
+
+    await chats.add("ann", cid, U("q"))
+    store = chats._lifespan.engine().shared.store
+    monkeypatch.setattr(store, "conversations", conversations)
+    data = await chats.export("ann", cid)
+    assert data["updated_at"] == data["messages"][-1]["created_at"] != data["created_at"]
+
+
+async def test_a_restored_message_answers_to_no_id_but_its_own(chats):
+    cid = await chats.restore("ann", rows({"id": "own"}))
+    with pytest.raises(MessageUnavailable):
+        await chats.update_metadata("ann", cid, {"rating": 1}, message_id=message_id(cid, 0))
 
 
 async def test_an_old_table_needs_only_messages(clock):

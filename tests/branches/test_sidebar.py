@@ -40,6 +40,15 @@ async def test_a_name_gets_a_new_id_after_deletion_or_expiry_and_not_after_a_cle
         assert (await chats.info("ann", third)).name == "n\0🙂"
 
 
+async def test_a_name_is_free_once_it_expires_though_no_sweep_has_come(place, clock):
+    async with place.worker(clock=clock) as chats:
+        await chats.purge_expired()  # so its next sweep is far off
+        async with place.worker(clock=clock, lifetime=0.001) as other:
+            expiring = await other.get_or_create("ann", "name")
+        clock.advance(0.001)
+        assert await chats.get_or_create("ann", "name") != expiring
+
+
 @pytest.mark.parametrize("name", ["", " ", "x" * 201, "\ud800", 7, b"n"])
 async def test_a_bad_name_is_a_400(chats, name):
     for call in (

@@ -23,7 +23,7 @@ from actors._history.log.work import BETWEEN_PAUSES, PER_MESSAGE, Work
 
 # A restore is one statement on PostgreSQL, which must end within that store's ten seconds.
 MOST_MESSAGES = 50_000
-MOST_BYTES = 128 * 2**20
+MOST_BYTES = 64 * 2**20
 _MOST_IN_FORCE = 1000
 _FIRST_TAIL = 64
 
