@@ -211,6 +211,9 @@ class Body:
         self.edited = self.turn.metadata
 
     async def update_metadata(self, changes, back):
+        node = self.driver.tree.nodes.get(self.driver.pick(back))
+        if node and node.role == "system":
+            return  # the turn compares these by its snapshot, which the model does not keep
         earlier = self.before_rewind and self.before_rewind[0]
         await self.driver.update_metadata(
             self.driver.workers[0], changes, back, self.draft, earlier
