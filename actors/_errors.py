@@ -39,7 +39,7 @@ class InvalidOwner(ActorsError, ValueError):
 
 
 class InvalidArgument(ActorsError, ValueError):
-    """A cursor, limit, key, name or filter is not valid. These often come from a client."""
+    """A cursor, limit, key or name is not valid. These often come from a client."""
 
     http_status = 400
 

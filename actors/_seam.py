@@ -5,7 +5,7 @@ the engine reaches them through this file or not at all.
 """
 
 from collections.abc import AsyncIterable, AsyncIterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, TypeVar
 
 from actors._durations import SECOND, Duration
@@ -49,14 +49,12 @@ def is_pinned(message: Message) -> bool:
     return message._pinned
 
 
-def stream(turn: Turn, items: AsyncIterable[T], *, collect: bool) -> AsyncIterator[T]:
-    """`turn.stream`, which without `collect` adds no message."""
-    return turn._stream(items, collect=collect)
-
-
-def until_revoked(turn: Turn) -> AbstractContextManager[None, None]:
-    """A block that the turn's revocation cuts short, and that then raises the reason."""
-    return turn._interruptible()
+def pouring(
+    turn: Turn, items: AsyncIterable[T], *, collect: bool
+) -> AbstractAsyncContextManager[AsyncIterator[T]]:
+    """`turn.stream`, in a block all of which a revocation cuts short. Without `collect`, it adds
+    no message."""
+    return turn._pouring(items, collect)
 
 
 def new_interrupt() -> Interrupt:

@@ -57,6 +57,7 @@ class Lease:
 
     # What the last claim found.
     running_elsewhere: str | None = None  # the ticket of a turn
+    was_refused: bool = False
     next_in_line: bool = False
     _obstacle: str = ""
     _obstacle_since: float = 0
@@ -77,7 +78,7 @@ class Lease:
         left_over = Ticket.parse(obstacle).worker == Ticket.parse(self.ticket).worker
         abandoned = bool(found.holder) and (left_over or not found.alive)
         self.running_elsewhere = found.holder if is_turn(found.holder) and not abandoned else None
-        self.next_in_line = found.waiting[0] == self.ticket
+        self.was_refused, self.next_in_line = True, found.waiting[0] == self.ticket
 
         if abandoned:
             return freeing(self.id, found.holder, notify=True)

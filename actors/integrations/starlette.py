@@ -145,16 +145,16 @@ class TurnResponse(EventStream):
                 self._conversation_id = turn.conversation_id
                 await self._start(send)
                 # Also around `send`, where a client that has stopped reading would hold the model.
-                with _seam.until_revoked(turn):
-                    await self._pour(turn, send)
+                async with _seam.pouring(turn, self._reply(turn), collect=self._add_reply) as items:
+                    await self._pour(items, send)
         except Exception as error:
             if not isinstance(error, ActorsError):
                 _seam.log_reply_failure(self._chats, error, self._conversation_id)
             raise
 
-    async def _pour(self, turn: Turn, send: Send) -> None:
+    async def _pour(self, items: AsyncIterable[object], send: Send) -> None:
         count = 0
-        async for item in _seam.stream(turn, self._reply(turn), collect=self._add_reply):
+        async for item in items:
             if isinstance(item, ServerSentEvent):
                 await self._send(send, item.encode())
             elif item != "":

@@ -1,5 +1,7 @@
 """`save` and `set_partial`: what a turn keeps when it does not reach its end."""
 
+import asyncio
+
 import anyio
 import pytest
 
@@ -124,6 +126,10 @@ async def test_a_new_system_message_replaces_the_old_across_a_save():
         assert texts(await chats.get("ann", cid)) == ["new", "and this", "q"]
 
 
+def cancelled():
+    raise asyncio.CancelledError
+
+
 async def stopped_in_mid_stream(chats, cid, prepare):
     async def body(turn):
         turn.add(U("q"))
@@ -150,10 +156,13 @@ async def test_a_snapshot_is_taken_once_and_stands_in_for_all_the_streamed_text(
     assert seen == [["q", "an earlier stream", "partial"]]
 
 
-@pytest.mark.parametrize("spoiled_by", ["raising", "a bad message", "add", "save"])
+@pytest.mark.parametrize(
+    "spoiled_by", ["raising", "a cancellation", "a bad message", "add", "save"]
+)
 async def test_without_a_good_snapshot_the_text_is_kept(chats, cid, spoiled_by):
     async def prepare(turn):
         snapshots = {"raising": lambda: 1 / 0, "a bad message": lambda: [CALL, 7]}
+        snapshots["a cancellation"] = cancelled
         turn.set_partial(snapshots.get(spoiled_by, lambda: [CALL]))
         if spoiled_by == "add":
             turn.add()

@@ -12,7 +12,7 @@ from actors import (
     MessageUnavailable,
     TurnAborted,
 )
-from tests.support import Call, U, roomy, stalled, texts, until
+from tests.support import PATIENCE, Call, U, roomy, stalled, texts, until
 
 
 @pytest.fixture(params=["the same worker", "another worker"])
@@ -86,14 +86,50 @@ async def test_a_retry_never_stops_its_own_original(pair):
     assert (running.error, type(retry.error)) == (None, AlreadyCommitted)
 
 
-async def test_a_full_mailbox_refuses_before_it_stops_anything():
+async def test_a_full_mailbox_refuses_only_if_stopping_would_make_no_room():
     async with roomy(mailbox_size=0) as chats, anyio.create_task_group() as tasks:
         cid = await chats.create("ann")
-        running = await stalled(tasks, chats, cid)
+        running = await stalled(tasks, chats, cid, key="k")
         with pytest.raises(ConversationBusy) as caught:
-            await chats.run("ann", cid, ask, if_busy="stop")
+            await chats.run("ann", cid, ask, if_busy="stop", key="k")
+        await chats.run("ann", cid, ask, if_busy="stop")
         running.resume()
-    assert (running.error, caught.value.setting, caught.value.limit) == (None, "mailbox_size", 0)
+    assert (caught.value.setting, caught.value.limit) == ("mailbox_size", 0)
+
+
+async def waiting_for_another_worker(tasks, chats, cid):
+    call = Call(tasks, chats.add, "ann", cid, U("waiting"))
+    actors = chats._lifespan.running.roster.actors
+    await until(lambda: any(actor.is_in_line() for actor in actors.values()))
+    return call
+
+
+async def test_if_busy_sees_another_workers_turn_from_behind_a_waiting_add(store):
+    async with roomy(store) as one, roomy(store) as two, anyio.create_task_group() as tasks:
+        cid = await one.create("ann")
+        running = await stalled(tasks, one, cid)
+        await waiting_for_another_worker(tasks, two, cid)
+        with anyio.fail_after(PATIENCE):
+            with pytest.raises(ConversationBusy):
+                await two.run("ann", cid, ask, if_busy="reject")
+            await two.run("ann", cid, ask, if_busy="stop")
+        running.resume()
+        assert texts(await one.get("ann", cid)) == ["waiting", "new"]
+
+
+async def test_a_request_that_waits_for_another_worker_gets_no_grace(store):
+    async with roomy(store) as one, anyio.create_task_group() as tasks:
+        cid = await one.create("ann")
+        running = await stalled(tasks, one, cid)
+        async with roomy(store, shutdown_grace=PATIENCE) as two:
+            waiting = await waiting_for_another_worker(tasks, two, cid)
+            tasks.start_soon(resume_soon, running)
+        assert type(await waiting.outcome()).__name__ == "SupervisorClosed"
+
+
+async def resume_soon(call):
+    await anyio.sleep(0.05)
+    call.resume()
 
 
 @pytest.mark.parametrize(("timeout", "after"), [(5, 5), (900, 900), (None, None)])

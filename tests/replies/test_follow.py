@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from actors import ConversationUnavailable, TurnAborted
+from actors import ActorsError, ConversationUnavailable, TurnAborted
 from actors.stores._durable.backend import _Durable
 from actors.stores._memory.backend import Memory
 from tests.replies.answers import Answer, at_once, data_of
@@ -192,3 +192,16 @@ async def test_a_follower_is_not_left_waiting_if_the_ending_could_not_be_publish
         answer.resume()
         await started.wait()
         assert (await reply.wait()).outcome == "lease_lost"
+
+
+async def test_a_reader_who_comes_back_too_late_is_told_rather_than_cut_short(store, clock):
+    async with roomy(store, clock=clock) as one, roomy(store, clock=clock) as two:
+        cid, answer = await one.create("ann"), Answer()
+        started = await one.start("ann", cid, answer)
+        events = (await two.follow("ann", cid)).events()
+        await anext(events)
+        answer.resume()
+        await started.wait()
+        clock.advance(120)
+        with pytest.raises(ActorsError, match="erased"):
+            await anext(events)

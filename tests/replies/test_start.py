@@ -1,5 +1,6 @@
 """Starting a reply: refusals, retries, failures and the shutdown."""
 
+import asyncio
 import contextvars
 import gc
 import subprocess
@@ -20,8 +21,9 @@ from actors import (
     MessageUnavailable,
     SupervisorClosed,
 )
+from tests.engine.test_stream import Model
 from tests.replies.answers import Answer, at_once, data_of
-from tests.support import A, Call, U, roomy, stalled, texts, until
+from tests.support import PATIENCE, A, Call, U, roomy, stalled, texts, until
 
 
 async def test_a_reply_runs_on_without_its_caller_and_in_a_copy_of_its_context(chats, cid):
@@ -233,3 +235,63 @@ anyio.run(main)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert all(word in done.stderr for word in ("reply_failed", "KeyError", "<string>:6"))
     assert (done.returncode, done.stdout, "SECRET" in done.stderr) == (0, "", False)
+
+
+async def test_an_answer_may_hold_scopes_across_its_yields_and_raise_anything(chats, cid):
+    class Abort(BaseException):
+        pass
+
+    async def answer(turn):
+        with anyio.fail_after(60):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(anyio.sleep, 0.001)
+                yield "a"
+        yield "b"
+        raise Abort("SECRET")
+
+    ending = await (await chats.start("ann", cid, answer)).wait()
+    assert (ending.outcome, texts(ending.messages)) == ("failed", ["ab"])
+    assert str(ending.error) == "the reply was ended by Abort"
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_stop_neither_cancels_the_answers_clean_up_nor_makes_readers_wait_for_it(
+    chats, cid
+):
+    async def answer(turn):
+        try:
+            async for piece in turn.stream(model):
+                yield piece
+        finally:
+            await may_finish.wait()
+            cleaned.append(True)
+
+    model, may_finish, cleaned = Model("text", then="stall"), anyio.Event(), []
+    reply = await chats.start("ann", cid, answer)
+    await until(lambda: model.waiting)
+    await chats.stop("ann", cid)
+    with anyio.fail_after(PATIENCE):
+        assert (await reply.wait()).outcome == "stopped"
+    may_finish.set()
+    await until(lambda: cleaned)
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_start_whose_task_is_cancelled_at_the_last_moment_runs_nothing(chats):
+    for spins in range(12):
+        cid, answer = await chats.create("ann"), at_once("a")
+        starting = asyncio.create_task(chats.start("ann", cid, answer))
+        for _ in range(spins):
+            await asyncio.sleep(0)
+        starting.cancel()
+        await asyncio.wait([starting])
+        await chats.get("ann", cid)
+        assert answer.calls == (not starting.cancelled())
+    assert answer.calls
+
+
+async def test_a_failed_reply_does_not_answer_for_a_key_that_something_else_has_used(chats, cid):
+    await (await chats.start("ann", cid, at_once(OSError(), question=None), key="k")).wait()
+    await chats.add("ann", cid, key="k")
+    with pytest.raises(AlreadyCommitted):
+        await chats.start("ann", cid, None, key="k")

@@ -14,6 +14,7 @@ import trio.testing
 
 import actors
 from actors import ActorsError, CommitUnknown, MessageWindow, Supervisor
+from actors.stores._protocol import Locked, Unreachable
 from actors.testing import ManualClock
 from tests.simulation.faults import FaultyStore
 from tests.simulation.oracle import CAP, CAP_PER_OWNER, LIFETIME, WINDOW, Oracle
@@ -25,6 +26,10 @@ MIX |= {"advance": 1.5, "restart": 0.4}
 
 class ModelFailed(Exception):
     pass
+
+
+def _is_private(error):
+    return isinstance(error, Unreachable | Locked)
 
 
 def simulate(seed):
@@ -119,7 +124,9 @@ class World:
             stranger = aimed and conversation.owner != owner
             self.require(neutral or not stranger, "a stranger learned that it exists")
             self.require(type(error) is not ActorsError, "an actor crashed")
-            return getattr(error, "reason", type(error).__name__)
+            return getattr(
+                error, "reason", "StoreError" if _is_private(error) else type(error).__name__
+            )
         # A turn can be stopped in its own worker until news of a deletion elsewhere gets there.
         possible |= (
             kind == "stop" and result and conversation.owner == owner and conversation.deleted

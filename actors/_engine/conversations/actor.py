@@ -311,6 +311,15 @@ class Actor:
         turn = self.turn
         return turn if turn and turn.phase == "open" and self._in_time(turn) else None
 
+    def has_turn_ahead(self) -> bool:
+        """Whether a new request would wait for a turn, here or in another worker."""
+        elsewhere = self._lease is not None and self._lease.running_elsewhere is not None
+        return elsewhere or any(request.is_turn for request in self.mailbox)
+
+    def is_in_line(self) -> bool:
+        """Whether its first request is waiting for another worker."""
+        return self._lease is not None and self._lease.was_refused and not self._lease.granted
+
     def watch_lease(self, ticket: str) -> Waiter | None:
         """Wakes once the actor has let go of that lease. None if it has already."""
         if self._lease is None or self._lease.ticket != ticket:

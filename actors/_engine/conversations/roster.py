@@ -69,18 +69,18 @@ class Roster:
         """Others are ahead of the request. Refuse it, or return the actor that has room for it."""
         names = actor.owner, actor.id
         self.check_not_holding(*names)
-        is_retry = request.key and any(other.key == request.key for other in actor.mailbox)
-        if is_retry and request.yields_to_original:
-            raise OriginalIsRunning
-        if request.if_busy != "wait" and any(other.is_turn for other in actor.mailbox):
+        _check_for_original(actor, request)
+        if request.if_busy != "wait" and actor.has_turn_ahead():
             await check_before_if_busy(self.shared, actor.owner, request, await self._state(actor))
+            is_retry = _check_for_original(actor, request)  # again, since that may have suspended
             if request.if_busy == "reject":
                 raise self._busy(actor, ConversationBusy("a turn is running"))
-            await self._check_room(actor)
+            await self._check_room(actor, leaving=bool(actor.open_turn()) and not is_retry)
             if not is_retry and not self._stop_here(*names):
                 await self.shared.worker.stop(*names, spare_key=request.key)
-            request.if_busy = "wait"
+            request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
             actor = self.if_accepting()._actor_for(*names)  # the first may have retired meanwhile
+            _check_for_original(actor, request)
         if not isinstance(request, Fold):  # there is only ever one, and it is not a caller's
             await self._check_room(actor)
         return actor
@@ -99,9 +99,9 @@ class Roster:
         turn = actor.open_turn() if actor else None
         return turn.lease_id if turn else None
 
-    async def _check_room(self, actor: Actor) -> None:
+    async def _check_room(self, actor: Actor, leaving: bool = False) -> None:
         size = self.shared.settings.mailbox_size
-        if sum(not isinstance(other, Fold) for other in actor.mailbox) > size:
+        if sum(not isinstance(other, Fold) for other in actor.mailbox) - leaving > size:
             await self._state(actor)  # only the owner of a live conversation may hear "busy"
             raise self._busy(actor, ConversationBusy(setting="mailbox_size", limit=size))
 
@@ -165,7 +165,7 @@ class Roster:
 
     async def shut_down(self) -> None:
         for actor in self.actors.values():
-            _turn_away(actor, keep=1)
+            _turn_away(actor, keep=0 if actor.is_in_line() else 1)
             actor.retire()
         await self._until_empty(self.shared.settings.shutdown_grace / SECOND)
         for actor in self.actors.values():
@@ -218,6 +218,14 @@ class Roster:
             while self.actors:
                 self._emptied = self.shared.runtime.waiter()
                 await self._emptied
+
+
+def _check_for_original(actor: Actor, request: Request) -> bool:
+    """Whether a request with the same key is ahead of this one."""
+    is_retry = request.key is not None and any(other.key == request.key for other in actor.mailbox)
+    if is_retry and request.yields_to_original:
+        raise OriginalIsRunning
+    return is_retry
 
 
 def _turn_away(actor: Actor, keep: int) -> None:

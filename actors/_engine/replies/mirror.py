@@ -4,9 +4,11 @@ It has no task of its own. Whichever reader finds nothing new polls on behalf of
 reply that nobody is waiting for costs nothing.
 """
 
+from contextlib import suppress
+
 import anyio
 
-from actors._engine.catalog.reader import Reader, Reshaped, Shape
+from actors._engine.catalog.reader import Reader, Shape
 from actors._engine.replies import events
 from actors._engine.replies.feed import Ending, Feed, Outcome, Progress, next_tick
 from actors._engine.shared import Shared
@@ -59,6 +61,11 @@ class Mirror(Feed):
             self.check_not_closing()
             await self._poll(with_events=self._readers > 0)
             self._failing_since = None
+        except ConversationUnavailable as error:
+            if self.progress.outcome is not None:
+                raise  # it had ended otherwise, and ending the events here would hide their loss
+            self._lost(error)
+            self.is_complete = True
         except StoreError:
             self._failing_since = self._failing_since or anyio.current_time()
             if anyio.current_time() - self._failing_since >= _OUTAGE_SECONDS:
@@ -70,27 +77,28 @@ class Mirror(Feed):
 
     async def _poll(self, with_events: bool) -> None:
         record = await self._read(with_events)
-        if record is None and self.progress.outcome is not None:
-            raise ConversationUnavailable  # it had ended, but its events have been erased since
-        if record is not None and self.progress.outcome is None:
-            if record.alive:
-                # Without its lease it has ended, and its worker may have failed to say so.
-                if with_events or not record.holds:
-                    await self._ask()
-                return
+        if self.progress.outcome is None and record.alive:
+            # Without its lease it has ended, and its worker may have failed to say so.
+            if with_events or not record.holds:
+                await self._ask()
+            return
+        if self.progress.outcome is None:
             # Its worker may be only slow. Once it is fenced, what the store says is final.
             await self._shared.worker.fence(self.conversation_id, self.id)
-            record = await self._read(with_events)
+            await self._read(with_events)
         if self.progress.outcome is None:
-            self._lost(ConversationUnavailable() if record is None else TurnAborted("lease_lost"))
-        self.is_complete = with_events or record is None
+            self._lost(TurnAborted("lease_lost"))
+        self.is_complete = with_events
 
-    async def _read(self, with_events: bool) -> ReplyRecord | None:
+    async def _read(self, with_events: bool) -> ReplyRecord:
+        """Take in what is new."""
         now, seen = self._shared.settings.clock._wall(), len(self.items) if with_events else None
         read = ReplyRead(self.conversation_id, self._owner.encode(), now, self.id, None, seen)
         record = await self._shared.store.read_reply(read)
-        if record is None or not record.id:  # deleted, expired or cleared
-            return None
+        if record is None:
+            raise ConversationUnavailable
+        if not record.id:
+            raise ActorsError("the reply has been erased, by a clear or two minutes after its end")
         for total, array in sorted(record.events):
             if (missing := total - len(self.items)) > 0:  # a repeated publication overlaps
                 self.items += events.unpacked(array)[-missing:]
@@ -111,11 +119,6 @@ class Mirror(Feed):
     async def _saved(self) -> list[Entry]:
         """Those of its messages that the conversation still has."""
         reader = Reader(self._shared, self._owner, self.conversation_id, Shape())
-        while self.progress.saved:
-            try:
-                return await reader.at(self.progress.saved)
-            except Reshaped:
-                continue
-            except ConversationUnavailable:
-                break
+        with suppress(ConversationUnavailable):
+            return await reader.at(self.progress.saved) if self.progress.saved else []
         return []

@@ -40,18 +40,19 @@ class Running(Feed):
 
     async def pour(self, answer: Answer, add_reply: bool) -> None:
         """Run the answer to its end, and hand each thing that it yields to the readers."""
-        size = 0
         self._turn._state.on_save = self._publish_soon
-        async for value in self._turn._stream(answer(self._turn), collect=add_reply):
-            item = events.item_of(value)
-            size += len(item) + events.BYTES_AN_EVENT
-            if size > events.MOST_BYTES:
-                raise InvalidMessage("the reply's events are larger than 32 MiB")
-            if item:
-                self.items.append(item)
-                self.wake_readers()
-            if not item or len(self.items) % _EVENTS_BETWEEN_CHECKPOINTS == 0:
-                await checkpoint()  # an answer need not suspend
+        async with self._turn._pouring(answer(self._turn), add_reply) as values:
+            size = 0
+            async for value in values:
+                item = events.item_of(value)
+                size += len(item) + events.BYTES_AN_EVENT
+                if size > events.MOST_BYTES:
+                    raise InvalidMessage("the reply's events are larger than 32 MiB")
+                if item:
+                    self.items.append(item)
+                    self.wake_readers()
+                if not item or len(self.items) % _EVENTS_BETWEEN_CHECKPOINTS == 0:
+                    await checkpoint()  # an answer need not suspend
 
     async def end(self, outcome: Outcome, error: Exception | None) -> None:
         """Tell the store before the readers, so that any worker they turn to says the same."""

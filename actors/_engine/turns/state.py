@@ -22,6 +22,7 @@ editing meanwhile. Those edits are noted. If the save succeeds they are made aga
 that starts from what was saved. If it fails, the old draft has everything already.
 """
 
+import asyncio
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -72,13 +73,14 @@ class TurnState(Request):
     _saved_posts: int = 0
     attempt: Attempt | None = None  # if it is a turn of `on_post`
     on_save: Callable[[], None] | None = None
+    on_end: Callable[[], None] | None = None
     _edits_while_saving: list[Edit] | None = None
 
     streams: tuple[Stream[Any], ...] = ()
     chunks_collected: int = 0
     stream_failure: InvalidMessage | None = None
     snapshot: Snapshot | None = None
-    snapshot_failure: Exception | None = None
+    snapshot_failure: BaseException | None = None
 
     # The transitions.
 
@@ -109,6 +111,9 @@ class TurnState(Request):
 
     def end(self) -> None:
         self.phase, self.snapshot, self.task, self.on_save = "ended", None, None, None
+        if self.on_end is not None:
+            on_end, self.on_end = self.on_end, None
+            on_end()
 
     # For the actor.
 
@@ -215,7 +220,7 @@ class TurnState(Request):
             return False
         try:
             messages = tuple(map(Message.of, snapshot()))
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:  # as from a cancelled tool's task
             self.snapshot_failure = error
             return False
         for stream in self.streams:

@@ -3,12 +3,12 @@
 import inspect
 import math
 from collections.abc import AsyncIterable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Generic, Protocol, Self, TypeVar
 
 import anyio
 
-from actors._engine.turns.waits import Interruptible, Revocable, Waits
+from actors._engine.turns.waits import Revocable
 from actors._errors import InvalidMessage
 from actors._history.jsontext import MAX_BYTES
 from actors._history.message import Message
@@ -28,13 +28,17 @@ class Stream(Generic[T]):
     """Not a generator, since an abandoned one is finalised late and in some other task."""
 
     def __init__(
-        self, items: AsyncIterable[T], turn: Streaming, waits: Waits, collect: bool
+        self,
+        items: AsyncIterable[T],
+        turn: Streaming,
+        step: AbstractContextManager[None, None],
+        collect: bool,
     ) -> None:
         self.closed = False
         self._items = items
         self._iterator = aiter(items)
         self._turn = turn
-        self._step = Interruptible(turn, waits)
+        self._step = step  # around each wait for an item
         self._collect = collect
         self._chunks: list[str] = []
         self._length = 0
@@ -45,8 +49,8 @@ class Stream(Generic[T]):
 
     async def __anext__(self) -> T:
         turn = self._turn
+        turn.check_not_revoked()
         if self.closed:
-            turn.check_not_revoked()
             raise StopAsyncIteration
         before = turn.chunks_collected
         try:

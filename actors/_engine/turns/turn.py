@@ -1,9 +1,9 @@
 """What a turn's body sees."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from typing import Any, Literal, TypeVar
 
-import anyio
 from anyio.lowlevel import checkpoint
 
 from actors._engine.conversations.actor import Actor
@@ -19,7 +19,7 @@ from actors._history.log.summary import as_message, text_on_branch
 from actors._history.message import Message
 from actors._history.prompt import build_prompt
 from actors._history.tokens import Budget, check_count
-from actors._runtime import Interrupt, wake
+from actors._runtime import wake
 
 T = TypeVar("T")
 PromptFormat = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
@@ -213,17 +213,33 @@ class Turn:
         stream drops it, so that a retry starts clean. On trio, `items` must not hold a cancel
         scope across a `yield`.
         """
-        return self._stream(items, collect=True)
+        return self._stream(items, self._interruptible(), collect=True)
 
-    def _stream(self, items: AsyncIterable[T], *, collect: bool) -> Stream[T]:
-        stream = Stream(items, self._state, self._waits(), collect)
+    @asynccontextmanager
+    async def _pouring(self, items: AsyncIterable[T], collect: bool) -> AsyncIterator[Stream[T]]:
+        """A stream for a loop of the library's own, all of which a revocation cuts short.
+
+        One interrupt around the whole loop is cheaper than one for each step, and lets `items`
+        hold a cancel scope across a `yield` on trio too.
+        """
+        stream = self._stream(items, nullcontext(), collect)
+        with self._interruptible():
+            try:
+                yield stream
+            finally:
+                await stream.aclose()
+
+    def _stream(
+        self, items: AsyncIterable[T], step: AbstractContextManager[None, None], collect: bool
+    ) -> Stream[T]:
+        stream = Stream(items, self._state, step, collect)
         self._state.streams += (stream,)  # first, so that the exit closes it even if this raises
         self._state.between_streams()
         return stream
 
     async def _run(self, action: Awaitable[T]) -> T:
         """Await it, unless the turn is revoked first."""
-        with self._interruptible(anyio.CancelScope):
+        with self._interruptible(insistent=True):
             try:
                 return await action
             finally:
@@ -233,12 +249,9 @@ class Turn:
         for stream in reversed(self._state.streams):
             await stream.aclose()
 
-    def _interruptible(self, interrupt: Callable[[], Interrupt] | None = None) -> Interruptible:
-        return Interruptible(self._state, self._waits(), interrupt)
-
-    def _waits(self) -> Waits:
+    def _interruptible(self, *, insistent: bool = False) -> Interruptible:
         self._state.waits = self._state.waits or Waits(self._actor.shared.runtime)
-        return self._state.waits
+        return Interruptible(self._state, self._state.waits, insistent)
 
     def _streamed(self) -> tuple[Message, ...]:
         return tuple(message for stream in self._state.streams for message in stream.message())

@@ -1,8 +1,16 @@
-"""The waits in a turn's body that a revocation cuts short: `run`, and each step of a stream."""
+"""The waits in a turn's body that a revocation cuts short: `run`, and each step of a stream.
+
+They nest, as when a reply's answer reads `turn.stream`. A revocation cancels only each task's
+innermost. That then raises the reason, which passes out through the rest as an ordinary exception,
+so the clean-up on its way is not cancelled too. Only `run` is *insistent*: it promises to cancel
+its action, so it does that even if the action has swallowed the exception.
+"""
 
 from collections.abc import Callable
 from types import TracebackType
 from typing import Protocol
+
+import anyio
 
 from actors._errors import ActorsError
 from actors._runtime import Interrupt, Runtime
@@ -27,9 +35,14 @@ class Waits:
         self.current: list[Interruptible] = []  # outermost first
 
     def cut_short(self) -> None:
-        # Only each task's innermost, so that a stream under `run` gets to clean up first.
         for wait in {wait.task: wait for wait in self.current}.values():
             wait.interrupt.cancel()
+
+    def insist(self, task: object) -> None:
+        """The task has left a wait that was cut short."""
+        for wait in self.current:
+            if wait.task is task and wait.insistent:
+                wait.interrupt.cancel()
 
 
 class Interruptible:
@@ -38,13 +51,13 @@ class Interruptible:
     It can be entered again and again, so a stream needs only one.
     """
 
-    __slots__ = ("_new_interrupt", "_turn", "_waits", "interrupt", "task")
+    __slots__ = ("_new_interrupt", "_turn", "_waits", "insistent", "interrupt", "task")
 
-    def __init__(
-        self, turn: Revocable, waits: Waits, new_interrupt: Callable[[], Interrupt] | None = None
-    ) -> None:
-        self._turn, self._waits = turn, waits
-        self._new_interrupt = new_interrupt or waits.runtime.interrupt
+    def __init__(self, turn: Revocable, waits: Waits, insistent: bool) -> None:
+        self._turn, self._waits, self.insistent = turn, waits, insistent
+        self._new_interrupt: Callable[[], Interrupt] = (
+            anyio.CancelScope if insistent else waits.runtime.interrupt
+        )
 
     def __enter__(self) -> None:
         self._turn.check_not_revoked()
@@ -69,6 +82,6 @@ class Interruptible:
             error = None
         finally:
             if revocation is not None:
-                self._waits.cut_short()
+                self._waits.insist(self.task)
         if error is None or (isinstance(error, ExceptionGroup) and caused_by(revocation, error)):
             self._turn.check_not_revoked()

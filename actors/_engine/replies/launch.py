@@ -1,0 +1,170 @@
+"""The task of one reply, or of one run of `on_post`: it enters the turn, and sees it to its end."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from anyio.abc import TaskGroup
+
+from actors._engine.catalog.reader import Reader, Shape
+from actors._engine.conversations.roster import Roster
+from actors._engine.replies.feed import Outcome
+from actors._engine.replies.running import Running
+from actors._engine.shared import Shared
+from actors._engine.turns.scope import TurnScope
+from actors._engine.turns.state import TurnState
+from actors._engine.turns.turn import Turn
+from actors._engine.turns.waits import caused_by
+from actors._errors import ActorsError, ConversationUnavailable, StoreError, TurnAborted
+from actors._history.log.entries import POSITION, SAID, messages_of
+from actors._runtime import Cancellable, wake
+
+
+class Host(Protocol):
+    shared: Shared
+    roster: Roster
+    tasks: TaskGroup
+
+    def began(self, feed: Running) -> None: ...
+
+    def done(self, launch: "Launch") -> None: ...
+
+
+class _CallerLeft(Exception):
+    pass
+
+
+class Launch:
+    task: Cancellable
+
+    def __init__(
+        self,
+        host: Host,
+        owner: str,
+        id: str,
+        state: TurnState,
+        answer: Callable[[Turn], Any],
+        add_reply: bool,
+    ) -> None:
+        self.state = state
+        self._host, self._log = host, host.shared.settings.log
+        self._owner, self._id = owner, id
+        self._answer, self._add_reply = answer, add_reply
+        self._entered = host.shared.runtime.waiter()  # the feed, or the refusal
+        self._caller_stayed = host.shared.runtime.waiter()
+        self._feed: Running | None = None
+        self._is_queueing = self._has_begun = self._has_ended = False
+
+    async def entered(self) -> Running:
+        """The caller's part. A handler that is no generator has no feed, and this returns None
+        once it is done. If this is cancelled, the answer never runs."""
+        try:
+            result: Running | Exception = await self._entered
+        except BaseException:
+            wake(self._caller_stayed, False)
+            if self._is_queueing:
+                self.task.cancel()
+            raise
+        wake(self._caller_stayed, True)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def run(self) -> None:
+        """It has no parent to raise to, so whatever goes wrong becomes the reply's ending."""
+        error: Exception | None = None
+        try:
+            await self._take_turn()
+        except Exception as raised:
+            error = raised
+        except (KeyboardInterrupt, SystemExit, GeneratorExit):
+            self._host.done(self)
+            raise
+        except BaseException as raised:  # such as the shutdown's last resort
+            name = type(raised).__name__
+            error = self.state.revocation or ActorsError(f"the reply was ended by {name}")
+        try:
+            wake(self._entered, error)
+            if error is not None and self._has_begun and self._outcome(error) == "failed":
+                self._log.reply_failed(error, self._id)
+            await self._end(error)
+        finally:
+            self._host.done(self)
+
+    async def _take_turn(self) -> None:
+        if self._entered.cancelled():
+            return
+        self._is_queueing = True
+        scope = TurnScope(self._host.roster.if_accepting, self._owner, self._id, self.state)
+        async with scope as turn:
+            self._is_queueing = False
+            if self.state.attempt is None:
+                await self._reply(turn, self._answer)
+            elif self.state.attempt.gives_up:
+                self._log.posts_unanswered(self._id, len(self.state.draft.added))
+            else:
+                self._has_begun = True
+                result = self._answer(turn)
+                if inspect.isawaitable(result):
+                    await turn._run(result)
+                else:
+                    await self._reply(turn, lambda _: result)
+
+    async def _reply(self, turn: Turn, answer: Callable[[Turn], Any]) -> None:
+        host, parent_id = self._host, await self._parent_id()
+        feed = self._feed = Running(host.shared, host.tasks, turn, self.state.lease_id, parent_id)
+        host.began(feed)
+        try:
+            await feed.announce(self.state.key)
+        except StoreError as error:  # never `CommitUnknown`, since no message was at stake
+            raise StoreError(*error.args) from None
+        wake(self._entered, feed)
+        if not await self._caller_stayed:
+            raise _CallerLeft
+        self._has_begun, self.state.on_end = True, self._turn_ended
+        await feed.pour(answer, self._add_reply)
+
+    def _turn_ended(self) -> None:
+        """Readers of a revoked turn need not wait for its answer to clean up."""
+        if self.state.revocation is not None:
+            self._host.tasks.start_soon(self._end_revoked)
+
+    async def _end_revoked(self) -> None:
+        error = self.state.error or self.state.revocation
+        await self._end(error if isinstance(error, Exception) else None)
+
+    async def _end(self, error: Exception | None) -> None:
+        if self._feed is None:
+            return
+        if self._has_ended:
+            await self._feed.ending()  # so that a shutdown waits for it to be published
+            return
+        self._has_ended = True
+        try:
+            await self._host.roster.until_ended(self._owner, self._id, self.state)
+            await self._feed.end(self._outcome(error), error)
+        finally:
+            self._feed.close(self._outcome(error), error)
+
+    def _outcome(self, error: Exception | None) -> Outcome:
+        if error is None:
+            return "completed"
+        # A commit's own failure, or else the revocation, unless the answer raised something else.
+        cause = self.state.error if error is self.state.error else None
+        if cause is None and caused_by(self.state.revocation, error):
+            cause = self.state.revocation
+        if isinstance(cause, TurnAborted):
+            return cause.reason
+        return "unavailable" if isinstance(cause, ConversationUnavailable) else "failed"
+
+    async def _parent_id(self) -> str | None:
+        """The last message that a transcript shows ahead of what the turn will add."""
+        draft, shared = self.state.draft, self._host.shared
+        base, last = draft.base, list(draft.kept.entries[-1:])
+        leaf = draft.outline.leaf(base.next_position)
+        is_leaf = bool(last) and last[0][SAID] and last[0][POSITION] == leaf
+        if shared.settings.retention.keep_transcript and not is_leaf:
+            shape = Shape(base.outline, base.generation, base.next_position)
+            reader = Reader(shared, self._owner, base.id, shape)
+            last = await reader.read(draft.outline.current_path, leaf, 1, True) if leaf >= 0 else []
+        return messages_of(last, base.id)[0].id if last else None
