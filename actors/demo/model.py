@@ -1,6 +1,5 @@
 """The two things that can answer: an OpenAI-compatible endpoint, and a stand-in."""
 
-import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -12,30 +11,26 @@ from actors.demo.options import Options
 Model = Callable[[list[Any]], AsyncGenerator[str, None]]
 
 
+class ModelFailure(Exception):
+    """The model did not finish its answer. The text gives the cause in the demo's own words, since
+    an endpoint's may quote the prompt or the key."""
+
+
+class CutShort(ModelFailure):
+    """The answer ended too soon, but what came of it is worth keeping."""
+
+
 @asynccontextmanager
 async def open_model(options: Options) -> AsyncIterator[Model]:
-    if not (name := options.model):
+    if not options.model:
         yield stand_in
         return
 
-    from openai import AsyncOpenAI  # here, because it takes a second or two to load
+    from actors.demo.endpoint import Endpoint  # here, because the SDK takes a second or two to load
 
-    key = os.getenv("OPENAI_API_KEY") or "unused"  # local servers want none, but the SDK does
-    async with AsyncOpenAI(api_key=key, timeout=options.timeout, max_retries=0) as client:
-        # OpenAI's newer models refuse the old name, and many local servers ignore the new one.
-        limit = (
-            "max_completion_tokens" if client.base_url.host == "api.openai.com" else "max_tokens"
-        )
-
-        async def ask(prompt: list[Any]) -> AsyncGenerator[str, None]:
-            async with await client.chat.completions.create(
-                model=name, messages=prompt, stream=True, extra_body={limit: options.max_tokens}
-            ) as chunks:
-                async for chunk in chunks:
-                    if chunk.choices and chunk.choices[0].delta.content:
-                        yield chunk.choices[0].delta.content
-
-        yield ask
+    endpoint = Endpoint(options.model, options.timeout, options.max_tokens)
+    async with endpoint.client:
+        yield endpoint.ask
 
 
 async def stand_in(prompt: list[Any]) -> AsyncGenerator[str, None]:

@@ -39,7 +39,7 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
     add("--store", default="actors-demo.db", help="a SQLite file, a postgresql:// URL or 'memory'")
     add("--model", help="the model's name; without it a stand-in answers")
     add("--system", default="You are a helpful assistant. Answer briefly.", help="system text")
-    add("--timeout", type=seconds, default=60, help="seconds to wait for the model")
+    add("--timeout", type=seconds, default=60, help="seconds to wait for the model's next text")
     add("--max-question", type=positive, default=2000, help="characters in a question")
     add("--max-answer", type=positive, default=4000, help="characters in an answer")
     add("--max-tokens", type=positive, default=600, help="tokens to ask the model for")

@@ -1,37 +1,33 @@
-"""The chat server. Its lifespan owns the supervisor, and each route is a call or two on it."""
+"""The chat server. Its lifespan owns the supervisor, which the routes call."""
 
 import json
 import os
-import secrets
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
-from datetime import UTC, datetime
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-import anyio
 import structlog
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.middleware.sessions import SessionMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
-from actors import ActorsError, InvalidMessage, Message, Supervisor, Turn, TurnWindow
+from actors import ActorsError, Supervisor, TurnWindow
+from actors.demo.assistant import Assistant
 from actors.demo.model import open_model
 from actors.demo.options import Options, cookie_secret
-from actors.integrations.starlette import TurnResponse, error_handler
+from actors.demo.routes import conversations, replies, turns
+from actors.demo.visitors import Visitors
+from actors.integrations.starlette import error_handler
 from actors.stores import MemoryStore, PostgresStore, SQLiteStore
 
 OPTIONS_VARIABLE = "ACTORS_DEMO_OPTIONS"  # how the command line reaches each worker
 STATIC = Path(__file__).with_name("static")
-
-
-class BadAnswer(InvalidMessage):
-    """The model's fault. As an `ActorsError`, its text is shown to the visitor."""
 
 
 def supervisor(options: Options) -> Supervisor:
@@ -47,116 +43,18 @@ def supervisor(options: Options) -> Supervisor:
     )
 
 
-def owner(request: Request) -> str:
-    """Who is asking, by a cookie that this server signed. Put your own login here."""
-    if "owner" not in request.session:
-        request.session["owner"] = secrets.token_urlsafe(16)
-    return str(request.session["owner"])
-
-
-def names(request: Request) -> tuple[str, str]:
-    return owner(request), request.path_params["id"]
-
-
 async def page(request: Request) -> Response:
-    owner(request)
     policy = "default-src 'self'; img-src data:; frame-ancestors 'none'"
     return FileResponse(STATIC / "index.html", headers={"content-security-policy": policy})
 
 
-async def create(request: Request) -> Response:
-    return JSONResponse({"id": await request.state.chats.create(owner(request))}, 201)
+class FreshFiles(StaticFiles):
+    """Has the browser check each file, so that it never mixes old scripts with new ones."""
 
-
-async def conversations(request: Request) -> Response:
-    listing, now = await request.state.chats.conversations(owner(request)), datetime.now(UTC)
-    return JSONResponse(
-        [
-            {
-                "id": item.id,
-                "title": item.metadata.get("title"),
-                "seconds_left": item.expires_at and (item.expires_at - now).total_seconds(),
-            }
-            for item in listing.items
-        ]
-    )
-
-
-async def read(request: Request) -> Response:
-    chats: Supervisor = request.state.chats
-    messages, cursor = [], None
-    while True:
-        part = await chats.transcript(*names(request), cursor=cursor)
-        for entry in part.items:
-            at = entry.created_at.isoformat()
-            messages.append(entry.message.to_dict() | entry.message.metadata | {"at": at})
-        if (cursor := part.next_cursor) is None:
-            break
-    window_start = max(0, len(messages) - len(await chats.peek(*names(request))))
-    return JSONResponse({"messages": messages, "window_start": window_start})
-
-
-async def delete(request: Request) -> Response:
-    await request.state.chats.delete(*names(request))
-    return Response(status_code=204)
-
-
-async def stop(request: Request) -> Response:
-    return JSONResponse({"stopped": await request.state.chats.stop(*names(request))})
-
-
-async def ask(request: Request) -> Response:
-    text, most = None, request.state.options.max_question
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
-        text = (await request.json())["text"]
-    if not isinstance(text, str) or not text.strip():
-        raise InvalidMessage('send a question, as JSON: {"text": "..."}')
-    if len(text) > most:
-        raise InvalidMessage(f"the question is over {most:,} characters")
-    return answer(request, Message.user(text))
-
-
-async def regenerate(request: Request) -> Response:
-    return answer(request, None)
-
-
-def answer(request: Request, question: Message | None) -> Response:
-    options: Options = request.state.options
-
-    async def reply(turn: Turn) -> AsyncIterator[str]:
-        asked = (question,) if question else turn.rewind()[:1]
-        if not asked:
-            raise InvalidMessage("there is no answer to regenerate")
-        turn.add(Message.of(asked[0], metadata={}))
-        turn.metadata.setdefault("title", asked[0].text.strip()[:60])
-        try:
-            said = ""
-            async with aclosing(request.state.model(turn.prompt(system=options.system))) as pieces:
-                async for piece in pieces:
-                    said += piece
-                    if len(said) > options.max_answer:
-                        raise BadAnswer(f"the answer is over {options.max_answer:,} characters")
-                    yield piece
-            if not said.strip():
-                raise BadAnswer("the model's answer was empty")
-        except Exception:
-            turn.keep_partial = False  # an answer that was stopped is kept; one that failed is not
-            raise
-
-    return TurnResponse(
-        request.state.chats,
-        *names(request),
-        reply,
-        key=request.headers.get("idempotency-key"),
-        keep_partial=True,
-        if_busy="reject",
-    )
-
-
-async def stats(request: Request) -> Response:
-    counts = request.state.chats.stats()
-    worker = {"worker": os.getpid(), "tasks": len(anyio.get_running_tasks())}
-    return JSONResponse({"actors": counts.live_actors, "waiting": counts.waiting} | worker)
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["cache-control"] = "no-cache"
+        return response
 
 
 def create_app() -> Starlette:
@@ -165,30 +63,32 @@ def create_app() -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Any]]:
         async with open_model(options) as model, supervisor(options) as chats:
-            yield {"chats": chats, "model": model, "options": options}
+            yield {"chats": chats, "assistant": Assistant(model, options), "options": options}
 
+    one = "/api/conversations/{id}"
     return Starlette(
         lifespan=lifespan,
         routes=[
             Route("/", page),
-            Route("/api/stats", stats),
-            Route("/api/conversations", conversations),
-            Route("/api/conversations", create, methods=["POST"]),
-            Route("/api/conversations/{id}", read),
-            Route("/api/conversations/{id}", delete, methods=["DELETE"]),
-            Route("/api/conversations/{id}/messages", ask, methods=["POST"]),
-            Route("/api/conversations/{id}/regenerate", regenerate, methods=["POST"]),
-            Route("/api/conversations/{id}/stop", stop, methods=["POST"]),
-            Mount("/static", StaticFiles(directory=STATIC)),
+            Route("/api/stats", conversations.stats),
+            Route("/api/sidebar", conversations.sidebar),
+            Route("/api/conversations", conversations.listing),
+            Route("/api/conversations", conversations.create, methods=["POST"]),
+            Route(one, conversations.read),
+            Route(one, conversations.rename, methods=["PATCH"]),
+            Route(one, conversations.delete, methods=["DELETE"]),
+            Route(f"{one}/branch", conversations.switch_branch, methods=["POST"]),
+            Route(f"{one}/replies", replies.start, methods=["POST"]),
+            Route(f"{one}/view", replies.view),
+            Route(f"{one}/events", replies.events),
+            Route(f"{one}/stop", replies.stop, methods=["POST"]),
+            Route(f"{one}/messages", turns.ask, methods=["POST"]),
+            Route(f"{one}/regenerate", turns.regenerate, methods=["POST"]),
+            Mount("/static", FreshFiles(directory=STATIC)),
         ],
         middleware=[
             Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"]),
-            Middleware(
-                SessionMiddleware,
-                secret_key=cookie_secret(options),
-                session_cookie="actors_demo",
-                same_site="strict",
-            ),
+            Middleware(Visitors, secret=cookie_secret(options)),
         ],
         exception_handlers={ActorsError: error_handler},
         max_body_size=2**20 + 12 * options.max_question,  # JSON may spend 12 bytes on a character

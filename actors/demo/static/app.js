@@ -1,92 +1,107 @@
-// The list of conversations, and which of them are open.
+// Decides which conversations are open, keeps that in the URL, and polls for what has changed.
 
-import { call, explain } from "./api.js";
+import { call } from "./api.js";
+import { setChildren } from "./dom.js";
+import { explain, Notice, OUTAGES } from "./notice.js";
 import { Pane } from "./pane.js";
+import { Sidebar } from "./sidebar.js";
 
-const list = document.querySelector("#list");
-const trouble = document.querySelector("#trouble");
-const panes = new Map(); // kept when closed, so that a reply goes on streaming out of sight
-let shown = [];
+const POLL_MS = 1000;
+
+const status = document.querySelector("#stats");
+const trouble = new Notice(document.querySelector("#trouble"));
+const sidebar = new Sidebar({
+  open: (id) => go([id]),
+  openBeside: (id) => go([...openIds.slice(0, 1), id]),
+});
+const panes = new Map(); // by id, closed ones too
+let openIds = [];
+let polls = 0;
+let isCreating = false;
 
 function pane(id) {
-  if (!panes.has(id)) {
-    const onClose = () => {
-      show(shown.filter((other) => other !== id));
-      (panes.get(shown[0])?.input ?? document.querySelector("#new")).focus();
-    };
-    panes.set(id, new Pane(id, { onChange: refresh, onClose }));
-  }
+  const onClose = () => go(openIds.filter((other) => other !== id));
+  if (!panes.has(id)) panes.set(id, new Pane(id, { onChange: poll, onClose }));
   return panes.get(id);
 }
 
-function show(ids) {
-  shown = [...new Set(ids)].slice(-2);
-  history.replaceState(null, "", `#${shown.join(",")}`);
-  document.querySelector("#panes").replaceChildren(...shown.map((id) => pane(id).node));
-  for (const id of shown) pane(id).reload();
-  panes.get(shown.at(-1))?.input.focus();
-  refresh();
+function idsInUrl() {
+  const ids = location.hash.slice(1).toLowerCase().split(",");
+  return [...new Set(ids)].filter((id) => /^[\w-]+$/.test(id)).slice(-2);
 }
 
-function timeLeft(seconds) {
-  if (seconds === null) return "does not expire";
-  if (seconds < 60) return `${Math.ceil(seconds)} s left`;
-  if (seconds < 7200) return `${Math.ceil(seconds / 60)} min left`;
-  return `${Math.round(seconds / 3600)} h left`;
+function go(ids, { replace = false } = {}) {
+  const hash = `#${[...new Set(ids)].join(",")}`;
+  if (replace || hash === location.hash) history.replaceState(null, "", hash);
+  else history.pushState(null, "", hash);
+  showUrl();
 }
 
-function row({ id, title, seconds_left }) {
-  let node = [...list.children].find((child) => child.dataset.id === id);
-  if (!node) {
-    node = document.querySelector("#item").content.firstElementChild.cloneNode(true);
-    node.dataset.id = id;
-    node.querySelector(".open").onclick = () => show([id]);
-    node.querySelector(".beside").onclick = () => show([...shown.slice(0, 1), id]);
-  }
-  node.querySelector(".title").textContent = title ?? "New conversation";
-  node.querySelector(".left").textContent = timeLeft(seconds_left);
-  node.querySelector(".open").ariaCurrent = shown.includes(id);
-  node.querySelector(".beside").ariaLabel = `Open beside: ${title ?? "New conversation"}`;
-  if (panes.has(id)) pane(id).title = title;
-  return node;
+function showUrl() {
+  const before = openIds;
+  openIds = idsInUrl();
+  sidebar.closeDrawer();
+  setChildren(document.querySelector("#panes"), openIds.map((id) => pane(id).node));
+  for (const id of openIds) if (!before.includes(id)) pane(id).scrollToEnd();
+  (panes.get(openIds.at(-1)) ?? document.querySelector("#new")).focus();
+  wakeVisiblePanes();
+  poll();
 }
 
-async function refresh() {
-  const status = document.querySelector("#stats");
+function wakeVisiblePanes() {
+  for (const [id, each] of panes) each.awake = openIds.includes(id) && !document.hidden;
+}
+
+async function poll() {
+  const number = ++polls;
   try {
-    const [items, stats] = await Promise.all([call("GET", "conversations"), call("GET", "stats")]);
-    status.textContent = `Live actors: ${stats.actors} · Waiting: ${stats.waiting}`;
-    const rows = items.map(row);
-    if (rows.length !== list.children.length || rows.some((r, i) => r !== list.children[i])) {
-      const focused = document.activeElement;
-      list.replaceChildren(...rows);
-      focused.focus(); // moving a row takes the keyboard's place with it
-    }
-    // One that is open and not listed has expired, and reloading it makes it say so.
-    for (const id of shown) if (!items.some((item) => item.id === id)) pane(id).reload();
+    const { conversations, actors, waiting } = await call("GET", "sidebar");
+    if (number !== polls) return; // a later poll has fresher news
+    status.textContent = `Live actors: ${actors} · Waiting: ${waiting}`;
+    trouble.clearIf(...OUTAGES);
+    if (conversations.length < sidebar.length) trouble.clearIf("CapacityReached");
+    sidebar.show(conversations, openIds);
+    for (const id of openIds) pane(id).hear(conversations.find((row) => row.id === id));
   } catch (failure) {
-    status.textContent = explain(failure);
+    if (failure instanceof Error) throw failure;
+    if (number === polls) status.textContent = explain(failure);
   }
 }
 
-async function create() {
+// Each poll waits for the last, so that they cannot pile up on a slow server.
+async function keepPolling() {
+  try {
+    if (!document.hidden) await poll();
+  } finally {
+    setTimeout(keepPolling, POLL_MS);
+  }
+}
+
+async function create(options) {
+  if (isCreating) return;
+  isCreating = true;
   try {
     const { id } = await call("POST", "conversations");
-    trouble.textContent = "";
-    show([id]);
+    trouble.clear();
+    go([id], options);
   } catch (failure) {
-    trouble.textContent = explain(failure);
+    trouble.show(failure);
+  } finally {
+    isCreating = false;
   }
 }
 
-document.querySelector("#new").onclick = create;
-setInterval(() => document.hidden || refresh(), 1000);
+document.querySelector("#new").onclick = (event) => {
+  const isSecondOfDoubleClick = event.detail > 1;
+  if (isSecondOfDoubleClick) panes.get(openIds.at(-1))?.focus();
+  else create();
+};
+window.onhashchange = showUrl;
+document.onvisibilitychange = wakeVisiblePanes;
 
-const remembered = location.hash.slice(1).split(",").filter(Boolean);
-if (remembered.length) {
-  show(remembered);
-} else {
-  const [latest] = await call("GET", "conversations").catch(() => []);
-  if (latest) show([latest.id]);
-  else await create();
-}
+// This request goes alone, since a new visitor gets a cookie with the answer to each.
+const conversations = await call("GET", "conversations").catch((failure) => trouble.show(failure));
+if (idsInUrl().length) showUrl();
+else if (conversations?.length) go([conversations[0].id], { replace: true });
+else if (conversations) await create({ replace: true });
+setTimeout(keepPolling, POLL_MS);

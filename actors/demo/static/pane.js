@@ -1,164 +1,219 @@
-// One open conversation. Text only ever enters the page through textContent.
+// One open conversation.
+//
+// The server holds the truth, and `#sync` is the only way that it reaches the screen: after a
+// click, after a reload, and when another tab has done something. It shows the messages that come
+// before the running reply, streams that reply from its first event, and then looks again.
 
-import { call, explain, stream } from "./api.js";
-
-function element(tag, className, text) {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
-}
-
-function bubble({ role, content, interrupted }) {
-  const node = element("div", `message ${role}`, "");
-  const who = role === "user" ? "You" : "Assistant";
-  node.append(element("small", "who", interrupted ? `${who} · interrupted` : who));
-  node.append(element("p", "text", content));
-  return node;
-}
+import { call } from "./api.js";
+import { Composer } from "./composer.js";
+import { download, fromTemplate } from "./dom.js";
+import { follow } from "./follow.js";
+import { Log } from "./log.js";
+import { Notice, OUTAGES } from "./notice.js";
+import { Outbox } from "./outbox.js";
+import { Title } from "./title.js";
 
 export class Pane {
-  #messages = [];
-  #streaming = false;
-  #busyElsewhere = false;
-  #gone = false;
-  #loads = 0;
+  node = fromTemplate("pane");
+  #id;
+  #path;
+  #onChange;
+  #title;
+  #log;
+  #notice;
+  #composer;
+  #outbox;
+  #view = { messages: [] }; // the server's last answer
+  #syncing = null; // an AbortController, while `#sync` runs
+  #posted = null; // resolves once the server has answered this tab's last request for a reply
+  #endedReplyId = null;
+  #isAwake = false;
+  #isStale = true;
+  #isGone = false;
 
   constructor(id, { onChange, onClose }) {
-    this.path = `conversations/${encodeURIComponent(id)}`;
-    this.id = id;
-    this.onChange = onChange;
-    this.node = document.querySelector("#pane").content.firstElementChild.cloneNode(true);
-    this.input = this.#find("textarea");
-    this.log = this.#find(".log");
-    this.title = null;
+    this.#id = id;
+    this.#path = `conversations/${encodeURIComponent(id)}`;
+    this.#onChange = onChange;
+    this.#notice = new Notice(this.#find(".notice"));
+    this.#title = new Title(this.node, (title) => this.#attempt(() => this.#rename(title)));
+    this.#composer = new Composer(this.#find("form"), id, (question) => this.#ask(question));
+    this.#outbox = new Outbox(this.#path, this.#composer);
+    this.#log = new Log(this.#find(".log"), {
+      edit: (message) => this.#edit(message),
+      retry: (message) => this.#ask({ instead_of: message.id }),
+      switchTo: (messageId) => this.#attempt(() => this.#switchTo(messageId)),
+    });
 
-    this.#find("form").onsubmit = (event) => {
-      event.preventDefault();
-      this.#send();
-    };
-    this.input.onkeydown = (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      event.preventDefault();
-      this.#send();
-    };
-    this.node.onkeydown = (event) => {
-      if (event.key === "Escape") this.#find(".stop").click();
-    };
     this.#find(".regenerate").onclick = () => this.#regenerate();
     this.#find(".stop").onclick = () => this.#attempt(() => this.#stop());
     this.#find(".export").onclick = () => this.#attempt(() => this.#export());
+    this.#find(".delete").onclick = () => this.#attempt(() => this.#delete(onClose));
     this.#find(".close").onclick = onClose;
-    this.#find(".delete").onclick = () => this.#attempt(async () => {
-      if (!confirm("Delete this conversation for good?")) return;
-      await call("DELETE", this.path);
-      onClose();
-      onChange();
-    });
+    this.node.onkeydown = (event) => {
+      if (event.key !== "Escape" || event.isComposing) return;
+      this.#find(this.#composer.isEditing ? ".cancel" : ".stop").click();
+    };
     this.#updateControls();
   }
 
-  set title(text) {
-    this.#find("h2").textContent = this.node.ariaLabel = text ?? "New conversation";
+  focus() {
+    this.#composer.focus();
   }
 
-  async reload() {
-    if (!this.#streaming && !this.#gone) await this.#attempt(() => this.#load());
+  scrollToEnd() {
+    this.#log.scrollToEnd();
+  }
+
+  // A pane that is out of sight holds no connection. The reply goes on without it.
+  set awake(isAwake) {
+    if (isAwake === this.#isAwake) return;
+    this.#isAwake = isAwake;
+    this.#sync();
+  }
+
+  // Takes this conversation's row from the latest poll, which has none if it has expired.
+  hear(row) {
+    if (row) this.#title.text = row.title;
+    this.#notice.clearIf(...OUTAGES);
+    const hasChanged = !row || row.busy || this.#view.busy || row.updated_at !== this.#view.updated_at;
+    if ((hasChanged || this.#isStale) && !this.#syncing && !this.#outbox.isPosting) this.#sync();
+  }
+
+  async #sync() {
+    this.#cancelSync();
+    if (!this.#isAwake || this.#isGone) return;
+    const syncing = (this.#syncing = new AbortController());
+    const { signal } = syncing;
+    try {
+      await this.#load(signal);
+      while (this.#view.reply_id && !signal.aborted) {
+        await this.#stream(signal);
+        await this.#load(signal);
+        this.#onChange();
+      }
+      if (!signal.aborted) this.#isStale = false;
+    } catch (failure) {
+      if (!signal.aborted) this.#report(failure);
+    }
+    if (this.#syncing === syncing) this.#syncing = null;
+    this.#updateControls();
+  }
+
+  #cancelSync() {
+    this.#syncing?.abort();
+    this.#syncing = null;
+    this.#isStale = true;
+  }
+
+  async #load(signal) {
+    if (signal.aborted) return;
+    // Naming a reply finds it even if it has just ended, so that its ending is not missed.
+    const awaited = this.#outbox.request?.replyId ?? this.#view.reply_id;
+    const query = awaited && awaited !== this.#endedReplyId ? `?reply=${awaited}` : "";
+    const view = await call("GET", `${this.#path}/view${query}`);
+    if (signal.aborted) return;
+    this.#view = view;
+    this.#log.show(view);
+    const { request } = this.#outbox;
+    if (request?.text && request.replyId === view.reply_id) this.#log.showQuestion(request.text);
+    if (!view.reply_id) this.#outbox.settle(view.messages);
+    if (!view.reply_id && !view.busy) this.#notice.clearIf("ConversationBusy");
+    this.#updateControls();
+  }
+
+  async #stream(signal) {
+    const replyId = this.#view.reply_id;
+    let cause;
+    this.#notice.clearIf("TurnAborted", "ReplyFailed", "InvalidMessage"); // those of the last reply
+    await follow(`${this.#path}/events`, replyId, signal, ({ name, data }) => {
+      if (name === "text") this.#log.appendText(data);
+      if (name === "data" && data.question) this.#log.showQuestion(data.question);
+      if (name === "data" && data.failure) cause = data.failure;
+      if (name === "error") this.#notice.show({ ...data, cause });
+    });
+    if (!signal.aborted) this.#endedReplyId = replyId;
+  }
+
+  async #ask(request) {
+    if (this.#outbox.request || this.#isGone) return;
+    if (request.text) this.#composer.clear();
+    this.#notice.clear();
+    this.focus(); // the button that had the focus is about to be disabled
+    this.#cancelSync();
+    this.#posted = this.#attempt(() => this.#outbox.send(request));
+    this.#updateControls();
+    await this.#posted;
+    this.#log.scrollToEnd();
+    this.#sync();
+  }
+
+  #regenerate() {
+    const last = this.#view.messages.at(-1);
+    this.#ask(last.role === "assistant" ? { instead_of: last.id } : {});
+  }
+
+  #edit({ id, content }) {
+    this.#composer.edit(id, content);
+    this.focus();
+  }
+
+  async #switchTo(messageId) {
+    this.#notice.clear();
+    this.#find(".log").focus(); // the arrow is about to be replaced
+    await call("POST", `${this.#path}/branch`, { message_id: messageId });
+    this.#sync();
+  }
+
+  async #stop() {
+    this.focus();
+    await this.#posted;
+    const replyId = this.#outbox.request?.replyId ?? this.#view.reply_id;
+    await call("POST", `${this.#path}/stop${replyId ? `?reply=${replyId}` : ""}`);
+  }
+
+  async #rename(title) {
+    await call("PATCH", this.#path, { title });
+    this.#onChange();
+  }
+
+  async #export() {
+    const { messages } = await call("GET", this.#path);
+    download(`conversation-${this.#id}.json`, JSON.stringify({ id: this.#id, messages }, null, 2));
+  }
+
+  async #delete(onClose) {
+    if (!confirm("Delete this conversation for good?")) return;
+    await call("DELETE", this.#path);
+    this.#composer.clear();
+    onClose();
+  }
+
+  async #attempt(action) {
+    await action().catch((failure) => this.#report(failure));
+    this.#updateControls();
+  }
+
+  #report(failure) {
+    this.#notice.show(failure);
+    this.#isGone ||= failure.error === "ConversationUnavailable";
+  }
+
+  #updateControls() {
+    const { messages, reply_id, busy } = this.#view;
+    const isGone = this.#isGone;
+    const isAsking = Boolean(this.#outbox.request);
+    const isRunning = !isGone && Boolean(isAsking || reply_id || busy);
+    this.#find(".log").ariaBusy = isRunning;
+    this.#log.locked = isGone || isRunning;
+    this.#composer.readOnly = isGone;
+    this.#find(".send").disabled = isGone || isAsking;
+    this.#find(".regenerate").disabled = isGone || isRunning || messages.length === 0;
+    this.#find(".stop").disabled = !isRunning;
+    for (const name of [".rename", ".export", ".delete"]) this.#find(name).disabled = isGone;
   }
 
   #find(selector) {
     return this.node.querySelector(selector);
-  }
-
-  async #load() {
-    const load = ++this.#loads;
-    const { messages, window_start } = await call("GET", this.path);
-    if (load !== this.#loads) return; // a reply has begun since, and owns the log
-    this.#messages = messages;
-    const nodes = messages.map(bubble);
-    if (window_start > 0) {
-      nodes.splice(window_start, 0, element("p", "window", "The model remembers from here"));
-    }
-    this.log.replaceChildren(...nodes);
-    this.log.scrollTop = this.log.scrollHeight;
-  }
-
-  async #send() {
-    const text = this.input.value;
-    if (this.#streaming || this.#gone || !text.trim()) return;
-    this.input.value = "";
-    const question = this.log.appendChild(bubble({ role: "user", content: text }));
-    const failure = await this.#reply("messages", { text });
-    const kept = this.#messages.findLast(({ role }) => role === "user")?.content === text;
-    if (failure && !(failure.reason && kept)) {
-      question.remove();
-      this.input.value = [text, this.input.value].filter(Boolean).join("\n");
-    }
-  }
-
-  async #regenerate() {
-    if (this.log.lastElementChild?.matches(".assistant")) this.log.lastElementChild.remove();
-    await this.#reply("regenerate");
-  }
-
-  async #reply(route, body) {
-    const answer = this.log.appendChild(bubble({ role: "assistant", content: "" }));
-    this.log.scrollTop = this.log.scrollHeight;
-    this.#loads++;
-    this.#streaming = true;
-    this.#busyElsewhere = false;
-    this.#find(".notice").textContent = "";
-    this.input.focus(); // the button that had the focus is about to be disabled
-    this.#updateControls();
-    const failure = await this.#attempt(() => stream(`${this.path}/${route}`, body, (text) => {
-      const following = this.log.scrollHeight - this.log.scrollTop - this.log.clientHeight < 40;
-      answer.lastChild.append(text);
-      if (following) this.log.scrollTop = this.log.scrollHeight;
-    }));
-    await this.#attempt(() => this.#load());
-    if (failure) answer.remove();
-    this.#streaming = false;
-    this.#updateControls();
-    this.onChange();
-    return failure;
-  }
-
-  async #stop() {
-    this.input.focus();
-    await call("POST", `${this.path}/stop`);
-    if (this.#busyElsewhere) this.#find(".notice").textContent = "Stopped.";
-    this.#busyElsewhere = false;
-    await this.reload();
-  }
-
-  async #export() {
-    const { messages } = await call("GET", this.path);
-    const file = new Blob([JSON.stringify({ id: this.id, messages }, null, 2)]);
-    const link = element("a", "", "");
-    link.href = URL.createObjectURL(file);
-    link.download = `conversation-${this.id}.json`;
-    link.click();
-    URL.revokeObjectURL(link.href);
-  }
-
-  // Shows the failure, if there is one, and returns it.
-  async #attempt(action) {
-    try {
-      await action();
-    } catch (failure) {
-      this.#find(".notice").textContent = explain(failure);
-      this.#gone ||= failure.error === "ConversationUnavailable";
-      this.#busyElsewhere ||= failure.error === "ConversationBusy";
-      return failure;
-    } finally {
-      this.#updateControls();
-    }
-  }
-
-  #updateControls() {
-    const idle = !this.#streaming && !this.#gone;
-    this.log.ariaBusy = this.#streaming;
-    this.input.readOnly = this.#gone;
-    this.#find(".send").disabled = !idle;
-    this.#find(".regenerate").disabled = !idle || this.#messages.length === 0;
-    this.#find(".stop").disabled = this.#gone || !(this.#streaming || this.#busyElsewhere);
-    this.#find(".export").disabled = this.#find(".delete").disabled = this.#gone;
   }
 }

@@ -1,0 +1,93 @@
+"""Creates, lists, reads, renames and deletes conversations."""
+
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+import anyio
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from actors import ConversationInfo, TranscriptEntry
+from actors.demo import titles
+from actors.demo.routes.inputs import body_of, chats, names, string
+from actors.demo.visitors import owner
+
+
+async def create(request: Request) -> Response:
+    return JSONResponse({"id": await chats(request).create(owner(request))}, 201)
+
+
+async def listing(request: Request) -> Response:
+    page = await chats(request).conversations(owner(request))
+    return JSONResponse([summary(info) for info in page.items])
+
+
+async def sidebar(request: Request) -> Response:
+    """The page polls this, and learns from it what other tabs have done."""
+    page = await chats(request).conversations(owner(request))
+    items = [summary(info) | activity(info) for info in page.items]
+    return JSONResponse({"conversations": items} | counts(request))
+
+
+async def stats(request: Request) -> Response:
+    worker = {"worker": os.getpid(), "tasks": len(anyio.get_running_tasks())}
+    return JSONResponse(counts(request) | worker)
+
+
+async def read(request: Request) -> Response:
+    entries = await transcript(request)
+    messages = [message_json(entry) for entry in entries]
+    start = await window_start(request, entries)
+    return JSONResponse({"messages": messages, "window_start": start})
+
+
+async def rename(request: Request) -> Response:
+    title = string(await body_of(request), "title", titles.LONGEST)
+    await titles.choose_title(chats(request), *names(request), title)
+    return Response(status_code=204)
+
+
+async def switch_branch(request: Request) -> Response:
+    message_id = string(await body_of(request), "message_id")
+    await chats(request).switch_branch(*names(request), message_id)
+    return Response(status_code=204)
+
+
+async def delete(request: Request) -> Response:
+    await chats(request).delete(*names(request))
+    return Response(status_code=204)
+
+
+async def transcript(request: Request) -> list[TranscriptEntry]:
+    """The whole of the current branch."""
+    page = await chats(request).transcript(*names(request))
+    entries = list(page.items)
+    while page.next_cursor is not None:
+        page = await chats(request).transcript(*names(request), cursor=page.next_cursor)
+        entries += page.items
+    return entries
+
+
+async def window_start(request: Request, entries: list[TranscriptEntry]) -> int:
+    """The index of the first entry that the model still remembers."""
+    remembered = {message.id for message in await chats(request).peek(*names(request))}
+    return next((i for i, entry in enumerate(entries) if entry.message.id in remembered), 0)
+
+
+def message_json(entry: TranscriptEntry) -> dict[str, Any]:
+    return entry.message.to_dict() | entry.message.metadata | {"at": entry.created_at.isoformat()}
+
+
+def summary(info: ConversationInfo) -> dict[str, Any]:
+    seconds_left = info.expires_at and (info.expires_at - datetime.now(UTC)).total_seconds()
+    return {"id": info.id, "title": titles.title_of(info), "seconds_left": seconds_left}
+
+
+def activity(info: ConversationInfo) -> dict[str, Any]:
+    return {"busy": info.busy, "updated_at": info.updated_at.isoformat()}
+
+
+def counts(request: Request) -> dict[str, int]:
+    stats = chats(request).stats()
+    return {"actors": stats.live_actors, "waiting": stats.waiting}

@@ -1,0 +1,44 @@
+"""Reads and checks what a request carries."""
+
+from contextlib import suppress
+from typing import Any
+
+from starlette.requests import Request
+
+from actors import InvalidMessage, Message, Supervisor
+from actors.demo.visitors import owner
+
+
+def chats(request: Request) -> Supervisor:
+    supervisor: Supervisor = request.state.chats
+    return supervisor
+
+
+def names(request: Request) -> tuple[str, str]:
+    """The owner and the conversation's id, with which most of the supervisor's calls begin."""
+    return owner(request), request.path_params["id"]
+
+
+async def body_of(request: Request) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(body := await request.json(), dict):
+            return body
+    raise InvalidMessage("send a JSON object")
+
+
+def string(body: dict[str, Any], field: str, longest: int = 200) -> str:
+    value = body.get(field)
+    if not isinstance(value, str) or len(value) > longest:
+        raise InvalidMessage(f'"{field}" must be a string of at most {longest} characters')
+    return value
+
+
+async def question_of(request: Request) -> Message:
+    text, most = None, request.state.options.max_question
+    with suppress(InvalidMessage):
+        text = (await body_of(request)).get("text")
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidMessage('send a question, as JSON: {"text": "..."}')
+    if len(text) > most:
+        raise InvalidMessage(f"the question is over {most:,} characters")
+    return Message.user(text)
