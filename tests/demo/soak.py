@@ -37,15 +37,9 @@ async def converse(http):
     path, acknowledged = f"/api/conversations/{created.json()['id']}", []
     for number in range(random.randint(1, 8)):
         text, ending = f"{number} {'x' * 200}", random.choice(["read"] * 4 + ["leave", "stop"])
-        async with http.stream("POST", f"{path}/messages", json={"text": text}) as response:
-            counts[response.status_code] += 1
-            async for line in response.aiter_lines():
-                if line == "event: done":
-                    acknowledged.append(text)
-                elif ending == "leave":
-                    break
-                elif ending == "stop":
-                    ending = await http.post(f"{path}/stop")
+        ask = random.choice([ask_as_the_page_does, ask_as_a_script_does])
+        if await ask(http, path, text, ending):
+            acknowledged.append(text)
     if (stored := await http.get(path)).status_code == 200:
         questions = [
             m["content"] for m in stored.json()["messages"] if m["content"] in acknowledged
@@ -54,6 +48,33 @@ async def converse(http):
         counts["acknowledged and found"] += len(acknowledged)
     if random.random() < 0.5:
         await http.delete(path)
+
+
+async def ask_as_the_page_does(http, path, text, ending):
+    started = await http.post(f"{path}/replies", json={"text": text})
+    counts[started.status_code] += 1
+    if started.status_code != 202:
+        return False
+    after = {"last-event-id": started.json()["reply_id"]}
+    async with http.stream("GET", f"{path}/events", headers=after) as response:
+        return await is_done(http, path, response, ending)
+
+
+async def ask_as_a_script_does(http, path, text, ending):
+    async with http.stream("POST", f"{path}/messages", json={"text": text}) as response:
+        return await is_done(http, path, response, ending)
+
+
+async def is_done(http, path, response, ending):
+    counts[response.status_code] += 1
+    async for line in response.aiter_lines():
+        if line == "event: done":
+            return True
+        if ending == "leave":
+            break
+        if ending == "stop":
+            ending = await http.post(f"{path}/stop")
+    return False
 
 
 async def stats_of(http, wanted):
@@ -86,8 +107,9 @@ async def main(url, folder, minutes):
             print(time.strftime("%X"), minute, samples[-1], dict(counts), flush=True)
             psutil.Process((await stats_of(http, lambda pid: pid != spared.pid))["worker"]).kill()
         tasks.cancel_scope.cancel()
+    first_half = samples[: max(1, minutes // 2)]
     for name, slack in {"MB": 1.1, "tasks": 1.5, "descriptors": 1.5, "database MB": 1.5}.items():
-        assert samples[-1][name] <= slack * max(s[name] for s in samples[: minutes // 2]), name
+        assert samples[-1][name] <= slack * max(s[name] for s in first_half), name
     assert counts["acknowledged and found"]
     assert not counts[500] + counts[503]
 
