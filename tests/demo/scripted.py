@@ -47,6 +47,9 @@ class Script(Handler):
                 self.say("Half an")
                 self.finish_with(reason)
                 self.event("[DONE]")
+            case "half-emoji":
+                self.say("Smile \ud83d")
+                self.rfile.read(1)
             case "nothing":
                 pass
             case "garbage":

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.demo.gated import Gate
-from tests.demo.tab import DESKTOP, PHONE, Tab
+from tests.demo.tab import DESKTOP, PHONE
 
 at_both_widths = pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
 
@@ -54,11 +54,15 @@ def test_edits_and_regenerations_are_versions_to_step_through(tab, script, size)
 def test_an_idle_tab_follows_what_another_does(tab):
     tab.ask("one")
     tab.button("Edit").click()
-    tab.ask("uno")
+    tab.send("stall")
     other = tab.another()
-    other.shows("uno", "You said: uno")
+    other.shows("stall", "You said: ")
+    tab.button("Stop").click()
+    expect(other.notice).to_have_text("Stopped.")
+    other.shows_idle()
     tab.button("Previous version").click()
     other.shows("one", "You said: one")
+    expect(other.notice).to_have_text("")
 
 
 def test_a_title_changed_in_mid_reply_outlasts_the_save_and_the_commit(tab, site, script, request):

@@ -78,3 +78,13 @@ def test_a_failed_first_question_leaves_no_title(visitor):
     cid = visitor.begin()
     read(visitor, cid, start(visitor, cid, text="fail"))
     assert [item["title"] for item in visitor.get(visitor.index).json()] == [None]
+
+
+def test_a_stop_between_the_halves_of_an_emoji_keeps_the_text_before_it(visitor):
+    cid = visitor.begin()
+    start(visitor, cid, text="half-emoji")
+    with visitor.stream("GET", f"{cid}/events") as response:
+        for name, _ in events(response):
+            if name == "text":
+                visitor.post(f"{cid}/stop")
+    assert visitor.said(cid) == ["half-emoji", "Smile "]

@@ -76,7 +76,8 @@ async def window_start(request: Request, entries: list[TranscriptEntry]) -> int:
 
 
 def message_json(entry: TranscriptEntry) -> dict[str, Any]:
-    return entry.message.to_dict() | entry.message.metadata | {"at": entry.created_at.isoformat()}
+    marks = {name: value for name, value in entry.message.metadata.items() if name != "key"}
+    return entry.message.to_dict() | marks | {"at": entry.created_at.isoformat()}
 
 
 def summary(info: ConversationInfo) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from contextlib import aclosing
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from actors import InvalidMessage, Message, Turn
+from actors import InvalidMessage, Message, TranscriptEntry, Turn
 from actors.demo.assistant import Assistant, BadAnswer
 from actors.demo.model import ModelFailure
 from actors.demo.routes.conversations import activity, message_json, transcript, window_start
@@ -79,18 +79,20 @@ async def view(request: Request) -> Response:
             entries = entries[: ids.index(reply.parent_id)]
         else:
             reply = None  # it is on another branch
-    messages = [
-        message_json(entry) | {"id": entry.message.id, "alternatives": entry.alternatives}
-        for entry in entries
-    ]
     return JSONResponse(
         {
-            "messages": messages,
+            "messages": [message_json(entry) | handles(entry) for entry in entries],
             "window_start": await window_start(request, entries),
             "reply_id": reply and reply.id,
         }
         | activity(info)
     )
+
+
+def handles(entry: TranscriptEntry) -> dict[str, object]:
+    """What the page needs to edit a message, step through its versions, and know it for its own."""
+    key = entry.message.metadata.get("key")
+    return {"id": entry.message.id, "alternatives": entry.alternatives, "key": key}
 
 
 async def events(request: Request) -> Response:

@@ -39,8 +39,11 @@ export async function follow(path, replyId, signal, onEvent) {
 async function withConnection(read) {
   if (!navigator.locks) return read({ briefly: true }); // they need HTTPS, or loopback
   for (let slot = 0; slot < LASTING_STREAMS; slot++) {
-    const readIfFree = (lock) => lock && read({ briefly: false });
-    const outcome = await navigator.locks.request(`stream ${slot}`, { ifAvailable: true }, readIfFree);
+    const outcome = await navigator.locks.request(
+      `stream ${slot}`,
+      { ifAvailable: true },
+      (lock) => lock && read({ briefly: false }),
+    );
     if (outcome) return outcome;
   }
   return navigator.locks.request("shared stream", () => read({ briefly: true }));

@@ -18,6 +18,8 @@ const REASONS = {
 
 // The failures that are over once the server answers again.
 export const OUTAGES = ["Offline", "StoreError", "SupervisorClosed"];
+// Those that tell how a reply ended, and are out of date once the conversation has moved on.
+export const ENDINGS = ["TurnAborted", "ReplyFailed", "InvalidMessage"];
 
 export function explain({ error, detail, reason, cause }) {
   if (cause) return `The model failed: ${cause}.`;

@@ -9,7 +9,7 @@ import { Composer } from "./composer.js";
 import { download, fromTemplate } from "./dom.js";
 import { follow } from "./follow.js";
 import { Log } from "./log.js";
-import { Notice, OUTAGES } from "./notice.js";
+import { ENDINGS, Notice, OUTAGES } from "./notice.js";
 import { Outbox } from "./outbox.js";
 import { Title } from "./title.js";
 
@@ -76,8 +76,10 @@ export class Pane {
   hear(row) {
     if (row) this.#title.text = row.title;
     this.#notice.clearIf(...OUTAGES);
-    const hasChanged = !row || row.busy || this.#view.busy || row.updated_at !== this.#view.updated_at;
-    if ((hasChanged || this.#isStale) && !this.#syncing && !this.#outbox.isPosting) this.#sync();
+    if (this.#syncing || this.#outbox.isPosting) return;
+    const hasMovedOn = row?.updated_at !== this.#view.updated_at;
+    if (hasMovedOn && !this.#isStale) this.#notice.clearIf(...ENDINGS);
+    if (!row || hasMovedOn || row.busy || this.#view.busy || this.#isStale) this.#sync();
   }
 
   async #sync() {
@@ -125,7 +127,7 @@ export class Pane {
   async #stream(signal) {
     const replyId = this.#view.reply_id;
     let cause;
-    this.#notice.clearIf("TurnAborted", "ReplyFailed", "InvalidMessage"); // those of the last reply
+    this.#notice.clearIf(...ENDINGS);
     await follow(`${this.#path}/events`, replyId, signal, ({ name, data }) => {
       if (name === "text") this.#log.appendText(data);
       if (name === "data" && data.question) this.#log.showQuestion(data.question);
