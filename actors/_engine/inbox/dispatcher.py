@@ -25,7 +25,7 @@ class Dispatcher:
     def __init__(self, shared: Shared, roster: Roster, replies: Replies, handler: Handler) -> None:
         self._roster = roster
         self._shared, self._replies, self._handler = shared, replies, handler
-        self._handling: set[str] = set()
+        self._latest: dict[str, TurnState] = {}  # each conversation's, until its handler has ended
 
     async def run(self) -> None:
         """Until the shutdown begins. Handlers that are running then get its grace."""
@@ -40,13 +40,14 @@ class Dispatcher:
                         self._shared.settings.log.error("store_failed", error)
                     is_failing = True
                 for id, owner in found:
-                    if id not in self._handling:
-                        self._handling.add(id)
-                        tasks.start_soon(self._handle, owner.decode(), id)
+                    # One that is past waiting has let go, though its reply may still be publishing.
+                    if id not in self._latest or self._latest[id].phase != "waiting":
+                        self._latest[id] = self._new_turn()
+                        tasks.start_soon(self._handle, owner.decode(), id, self._latest[id])
                 await anyio.sleep(0 if len(found) == _TAKEN_AT_ONCE else _POLL_SECONDS)
 
     async def _take(self) -> list[tuple[str, bytes]]:
-        room, settings = _MOST_HANDLERS - len(self._handling), self._shared.settings
+        room, settings = _MOST_HANDLERS - len(self._latest), self._shared.settings
         if room <= 0:
             return []
         now, delay = settings.clock._wall(), settings.post_delay
@@ -54,11 +55,15 @@ class Dispatcher:
         due = Due(now, quiet, overdue, now + _RESERVED_FOR, min(room, _TAKEN_AT_ONCE))
         return list(await self._shared.store.take_due(due))
 
-    async def _handle(self, owner: str, id: str) -> None:
+    def _new_turn(self) -> TurnState:
         state = TurnState(keep_partial=True, timeout=self._shared.settings.turn_timeout)
         state.attempt = Attempt()
+        return state
+
+    async def _handle(self, owner: str, id: str, state: TurnState) -> None:
         try:
             with suppress(Exception):  # it has been logged, and what is still due is found again
                 await self._replies.handle(owner, id, state, self._handler)
         finally:
-            self._handling.remove(id)
+            if self._latest.get(id) is state:
+                del self._latest[id]
