@@ -131,6 +131,8 @@ class Actor:
                 await request.attempt.begin(
                     self.shared, self.owner, Ticket.parse(lease.ticket).id, draft
                 )
+                if self._shut_out:  # so its handler will not run
+                    await request.attempt.take_back(self.shared, self.id)
             if self.still_wants(request):
                 self._grant(request, draft)
         elif isinstance(request, Write):
@@ -201,7 +203,7 @@ class Actor:
         elif turn.attempt is not None and turn.keeps_draft and self.state is not None:
             await self._commit(Draft(self.state), None, partial=True)  # stopped, and so answered
         elif turn.attempt is not None and turn.may_still_commit():
-            if isinstance(turn.revocation, TurnAborted) and turn.revocation.reason == "shutdown":
+            if self._retiring:  # the shutdown revoked it, or may have refused one of its calls
                 await turn.attempt.take_back(self.shared, self.id)
             else:
                 await turn.attempt.put_off(self.shared, self.id)
