@@ -30,6 +30,7 @@ from actors._history.log.entries import (
     SAID,
     SYSTEM,
     TIME,
+    TOOL,
     Entry,
     entry_of,
     joined,
@@ -147,9 +148,9 @@ class Draft:
         messages = tuple(m for post in fresh if post.stamp > self.cleared_at for m in post.messages)
         self.add(messages)
         first = len(self.added) - len(messages)
-        has_question = any(
-            entry[KIND] == QUESTION for entry in self.own_entries()[: -len(messages) or None]
-        )
+        own = set(map(_kind_of, self.own_entries()[: -len(messages) or None]))
+        # A turn that has run tools and asked nothing is at work on a stored question.
+        has_question = QUESTION in own or (TOOL in own and QUESTION in self.kept.kinds)
         added = list(self.added)
         for index in range(first, len(added)):
             added[index] = joined(added[index]) if has_question else added[index]
