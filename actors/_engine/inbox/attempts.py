@@ -7,13 +7,11 @@ from actors._engine.inbox import posts
 from actors._engine.shared import Shared
 from actors._errors import ActorsError
 from actors._history.log.draft import Draft
+from actors._history.log.entries import ANSWER, POSITION, QUESTION
 from actors.stores._protocol import Schedule
 
-_BACKOFF = (
-    1 * SECOND,
-    5 * SECOND,
-    0,
-)  # after each attempt. After the last, it is given up at once.
+# The pause after each attempt. After the last, the posts are given up at once.
+_BACKOFF = (1 * SECOND, 5 * SECOND, 0)
 
 
 class NothingDue(ActorsError):
@@ -39,6 +37,8 @@ class Attempt:
         else:
             self.tried = waiting[-1].number if waiting else inbox.tried
             await self.put_off(shared, draft.base.id)
+        if inbox.tried and all(post.number > inbox.tried for post in waiting):  # they were saved
+            _carry_on(draft)
         draft.receive(waiting)
 
     async def put_off(self, shared: Shared, id: str) -> None:
@@ -53,3 +53,11 @@ class Attempt:
 
     async def _write(self, shared: Shared, id: str, attempts: int, not_before: int) -> None:
         await shared.store.schedule(Schedule(id, self._lease_id, attempts, self.tried, not_before))
+
+
+def _carry_on(draft: Draft) -> None:
+    """Make the question that an earlier attempt left unanswered this turn's, for posts to join."""
+    window = draft.kept
+    questions = window.indexes(QUESTION)
+    if questions and not window.kinds.endswith(ANSWER):
+        draft.first_position = window.entries[questions[-1]][POSITION]
