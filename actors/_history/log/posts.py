@@ -39,8 +39,12 @@ def has_unanswered_call(messages: Iterable[Message]) -> bool:
         calls, results = _calls_and_results(message)
         waiting += calls
         for result in results:
-            if waiting:  # some providers give an id to only one of the two
-                waiting.remove(result if result in waiting else waiting[0])
+            if result in waiting:
+                waiting.remove(result)
+            elif None in waiting:  # some providers give an id to only one of the two
+                waiting.remove(None)
+            elif waiting and result is None:
+                del waiting[0]
     return bool(waiting)
 
 
@@ -50,7 +54,9 @@ def _calls_and_results(message: Message) -> tuple[list[object], list[object]]:
     wire = message.to_dict()
     if message._format is OPAQUE:
         return _in_a_frameworks_form(wire)
-    if wire.get("type") in _RESPONSES_CALLS and wire.get("execution") != "server":
+    if wire.get("execution") == "server":
+        return [], []
+    if wire.get("type") in _RESPONSES_CALLS:
         return ([] if wire.get("async") else [wire.get("call_id")]), []
     parts = form_of(wire).read(wire)
     calls: list[object] = [p.id for p in parts if isinstance(p, Call) and not p.running]
@@ -69,6 +75,7 @@ def _in_a_frameworks_form(wire: dict[str, Any]) -> tuple[list[object], list[obje
         parts = [part for part in objects("parts") if part.get("tool_name")]
         return [part.get("tool_call_id") for part in parts if str(part.get("part_kind")) in kinds]
 
-    calls = [call.get("id") for call in objects("tool_calls")] + ids(_OPAQUE_CALLS)
+    listed = objects("tool_calls") + objects("invalid_tool_calls")  # both are sent to the model
+    calls = [call.get("id") for call in listed] + ids(_OPAQUE_CALLS)
     results = [wire["tool_call_id"]] if "tool_call_id" in wire else ids(_OPAQUE_RESULTS)
     return calls, results
