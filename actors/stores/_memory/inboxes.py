@@ -4,6 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from itertools import count
 
+from actors._durations import SECOND
 from actors.stores._protocol import (
     MOST_POSTED_BYTES,
     MOST_POSTS,
@@ -16,6 +17,8 @@ from actors.stores._protocol import (
     Schedule,
     Write,
 )
+
+_PURGE_EVERY = 30 * SECOND  # it visits every conversation, and each expiry asks for it
 
 
 @dataclass(slots=True)
@@ -33,6 +36,7 @@ class Inboxes:
         self._inboxes: dict[str, _Inbox] = {}
         self._keys: dict[str, OrderedDict[str, int]] = {}  # each key's stamp, oldest first
         self._numbers = count(1)
+        self._purged_at = 0
 
     def post(self, posting: Posting) -> Posted:
         id, key, stamp = posting.id, posting.key, posting.stamp
@@ -91,6 +95,9 @@ class Inboxes:
         self._keys.pop(id, None)
 
     def purge_keys(self, now: int) -> None:
+        if now < self._purged_at + _PURGE_EVERY:
+            return
+        self._purged_at = now
         for id in list(self._keys):
             self._forget_keys(id, before=now - POST_KEYS_LAST)
 
