@@ -1,3 +1,43 @@
+import pytest
+
+from actors._engine.inbox import dispatcher
 from tests.branches.conftest import anyio_backend, place, shared_database
+from tests.support import until
 
 __all__ = ["anyio_backend", "place", "shared_database"]
+
+
+class Polls:
+    """What the dispatchers have done, so that a test can tell "not due" from "not yet seen"."""
+
+    def __init__(self):
+        self.count = self.found = 0
+
+    async def find_nothing(self):
+        count, found = self.count, self.found
+        await until(lambda: self.count >= count + 4)
+        return self.found == found
+
+
+@pytest.fixture(autouse=True)
+def polls(monkeypatch):
+    async def counted(self):
+        found = await take(self)
+        polls.count, polls.found = polls.count + 1, polls.found + len(found)
+        return found
+
+    polls, take = Polls(), dispatcher.Dispatcher._take
+    monkeypatch.setattr(dispatcher.Dispatcher, "_take", counted)
+    monkeypatch.setattr(dispatcher, "_POLL_SECONDS", 0.005)
+    return polls
+
+
+def pytest_collection_modifyitems(items):
+    """A store cannot tell one kind of handler from the other, so each database gets just one."""
+
+    def is_spare(item):
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        return (params.get("place"), params.get("kind")) in spare
+
+    spare = [("sqlite", "generator"), ("postgres-sealed", "coroutine")]
+    items[:] = [item for item in items if not is_spare(item)]
