@@ -7,7 +7,7 @@ from functools import partial
 from multiprocessing import get_context
 from typing import NamedTuple
 
-from bench import branches, distance, growth, load, replay, replies
+from bench import branches, distance, growth, inbox, load, replay, replies
 from bench.contenders import Contender
 from bench.load import Figures
 
@@ -23,6 +23,7 @@ TITLES = {
     "workers": "Worker processes",
     "distance": "PostgreSQL 30 ms away",
     "replies": "Replies at 20 chunks a second, some followed from another process",
+    "inbox": "The inbox: each case compares two medians from one run",
     "replay": "Replayed transcripts",
 }
 
@@ -84,6 +85,11 @@ def jobs(
         for followed in 0, max(1, streams // 10):
             run = partial(replies.streaming, one, streams, followed, 3 * seconds)
             yield Job("replies", f"{followed} of {streams:,}", one, run)
+    for one in engines:
+        yield Job("inbox", "post: alone, beside a turn", one, partial(inbox.posting, one, seconds))
+    for one in engines:
+        run = partial(inbox.polling, one, largest, seconds)
+        yield Job("inbox", f"poll: {min(inbox.FEW, largest)}, {largest:,} conversations", one, run)
     for one in engines if recordings else ():
         for keep in 1.0, 0.5:
             yield Job("replay", f"keep={keep}", one, partial(replay.replay, one, recordings, keep))
