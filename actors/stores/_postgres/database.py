@@ -127,6 +127,10 @@ FROM unnest($1::uuid[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[])
 JOIN actors_conversations c ON c.id = s.id AND starts_with(holder, lease_id || '.')
 WHERE i.conversation = s.id
 """
+_SCHEDULE_UNLOCKED = f"""{_SCHEDULE} AND s.id = ANY (ARRAY(
+    SELECT conversation FROM actors_inboxes WHERE conversation = ANY ($1) FOR UPDATE SKIP LOCKED
+)) RETURNING s.id::text
+"""
 _TAKE_DUE = """
 UPDATE actors_inboxes SET not_before = $4 WHERE conversation = ANY (ARRAY(
     SELECT conversation FROM actors_inboxes
@@ -256,7 +260,13 @@ class Postgres:
         return found
 
     async def schedule(self, schedules: list[Schedule]) -> None:
-        await self._fetch(_SCHEDULE, *_columns(schedules), writes=True)
+        # A batch that waited for one inbox while it held another would deadlock with a batch of
+        # posts. So it passes over those that are locked, and each of them then waits alone.
+        rows = await self._fetch(_SCHEDULE_UNLOCKED, *_columns(schedules), writes=True)
+        done = {id for (id,) in rows}
+        for schedule in schedules:
+            if schedule.id not in done:
+                await self._fetch(_SCHEDULE, *_columns([schedule]), writes=True)
 
     async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
         return [(id, owner) for id, owner in await self._fetch(_TAKE_DUE, *due)]
