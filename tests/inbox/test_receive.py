@@ -15,6 +15,7 @@ from actors import (
     TurnAborted,
     TurnWindow,
 )
+from actors._engine.inbox import posts
 from actors.integrations import langchain, pydantic_ai
 from tests.history.providers import PROVIDERS, Chat, Responses
 from tests.inbox.support import history, leftovers, post, posted, waiting
@@ -64,6 +65,22 @@ async def test_tasks_that_receive_and_save_at_once_store_each_post_once(place):
                 for _ in range(4):
                     tasks.start_soon(keep, turn)
         assert (await history(chats, cid), await waiting(chats, cid)) == (" ".join(numbers), "")
+
+
+async def test_a_slow_receive_drops_what_another_task_has_saved_meanwhile(chats, cid, monkeypatch):
+    async def overtaken(*arguments):
+        monkeypatch.setattr(posts, "read", read)
+        found = await read(*arguments)
+        await turn.receive()
+        await turn.save()
+        return found
+
+    read = posts.read
+    monkeypatch.setattr(posts, "read", overtaken)
+    await post(chats, cid, "one")
+    async with chats.turn("ann", cid) as turn:
+        assert await turn.receive() == ()
+    assert await history(chats, cid) == "one"
 
 
 async def test_a_revoked_or_ended_turn_receives_nothing(chats, cid):
