@@ -8,15 +8,20 @@ To find how many turns fit, each is rendered and counted alone, newest first, so
 what is sent and not what is remembered. Those that fit are then rendered together, because a few
 things do reach across turns: a running call's late result, and ids that must not repeat. That can
 cost a little more than the sum, so the whole is counted again, mostly from the cache.
+
+Over budget, things give way in this order: old tool results if the budget allows it, then the older
+turns, and last the summary, which says the most for its length.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from actors._errors import ContextOverflow
 from actors._history.formats import ANTHROPIC, OPAQUE, PROVIDERS, form_of
 from actors._history.formats.base import Format, Outgoing, Wire
 from actors._history.message import Message
 from actors._history.request import Renderer
+from actors._history.shortening import Shortening, shortened, shortenings
 from actors._history.tokens import Budget, TokenCounts, cost_of_text
 
 Turns = list[list[Message]]
@@ -57,20 +62,18 @@ def build_prompt(
     renderer = Renderer(target, strict, keep_thinking)
 
     turns = _turns(history)
-    if summary is not None:
-        turns.insert(0, [summary])
     has_question = any(message._role == "user" for message in history)
     if context.strip() and turns and not has_question:
         turns[-1].append(Message.user(context))
         context = ""
 
     if budget is None:
-        request = renderer.render(turns)
+        request = renderer.render(_with_summary(turns, summary))
     else:
         count, counts = budget.count_tokens, TokenCounts() if counts is None else counts
         fixed = budget.reserve + sum(counts.cost(message, count) for message in pinned)
         fixed += sum(cost_of_text(text, count) for text in (system_text, context) if text)
-        request = _within(budget, fixed, turns, renderer, counts)
+        request = _Fitting(budget, fixed, summary, renderer, counts).request(turns)
 
     wires = _with_context(request, context) if context.strip() else [m.wire for m in request]
     if system_text and inline_system:
@@ -126,43 +129,104 @@ def _turns(history: Sequence[Message]) -> Turns:
     return turns
 
 
-def _within(
-    budget: Budget, fixed: int, turns: Turns, renderer: Renderer, counts: TokenCounts
-) -> list[Outgoing]:
-    """The request for as many of the newest turns as fit beside `fixed` other tokens."""
+def _with_summary(turns: Turns, summary: Message | None) -> Turns:
+    """Ahead of all the dialogue, but behind the system text, which many models take only first."""
+    if summary is None:
+        return turns
+    for number, turn in enumerate(turns):
+        for index, message in enumerate(turn):
+            if message._role != "system":
+                opening = [*turns[:number], turn[:index]]
+                return [*opening, [summary], turn[index:], *turns[number + 1 :]]
+    return [*turns, [summary]]
 
-    def cost(request: list[Outgoing]) -> int:
-        # Pinned messages are in `fixed`, since they are sent whichever turns are left out.
-        return sum(counts.cost_as_sent(m, budget.count_tokens) for m in request if not m.pinned)
 
-    # A history that looks short enough is tried whole, which saves rendering each turn twice.
-    length = sum(len(message._body) for turn in turns for message in turn)
-    if length <= _CHARACTERS_PER_TOKEN * budget.max_tokens:
-        request = renderer.render(turns)
-        if fixed + cost(request) <= budget.max_tokens:
-            return request
+@dataclass(frozen=True, repr=False)
+class _Fitting:
+    """Finds the fullest request that fits the budget beside `fixed` other tokens."""
 
-    spent, first = fixed, len(turns)
-    while first > 0:
-        spent += cost(renderer.render([turns[first - 1]], age=len(turns) - first))
-        if spent > budget.max_tokens and first < len(turns):
-            break
-        first -= 1
+    budget: Budget
+    fixed: int
+    summary: Message | None
+    renderer: Renderer
+    counts: TokenCounts
 
-    while True:
+    def request(self, turns: Turns) -> list[Outgoing]:
+        # A history that looks short enough is tried whole, which saves rendering each turn twice.
+        length = sum(len(message._body) for turn in turns for message in turn)
+        if length <= _CHARACTERS_PER_TOKEN * self.budget.max_tokens:
+            request = self._render(turns, 0, self.summary)
+            if self._fits(request):
+                return request
+        if self.budget.keep_tool_results is not None:
+            steps = shortenings(turns, self.budget.keep_tool_results, self._cost_as_stored)
+            if steps and (request := self._with_fewest_notes(turns, steps)):
+                return request
+            turns = shortened(turns, steps)
+        return self._newest_turns(turns)
+
+    def _with_fewest_notes(self, turns: Turns, steps: list[Shortening]) -> list[Outgoing]:
+        """Every turn, after as few of the steps as will do. Empty if not even all of them will."""
+
+        def after(count: int) -> list[Outgoing]:
+            return self._render(shortened(turns, steps[:count]), 0, self.summary)
+
+        count = len(steps)
+        room = self.budget.max_tokens - self.fixed - self._cost(after(count))
+        if room < 0:
+            return []
+        while count and steps[count - 1].saving <= room:
+            count -= 1
+            room -= steps[count].saving
+        # That was only a guess, since translation and repair change what a result costs.
+        while count and self._fits(after(count - 1)):
+            count -= 1
+        while not self._fits(request := after(count)):
+            count += 1
+        return request
+
+    def _newest_turns(self, turns: Turns) -> list[Outgoing]:
+        spent, first = self.fixed, len(turns)
+        if self.summary is not None:
+            spent += self._cost_as_stored(self.summary)
+        while first > 0:
+            spent += self._cost(self.renderer.render([turns[first - 1]], age=len(turns) - first))
+            if spent > self.budget.max_tokens and first < len(turns):
+                break
+            first -= 1
+
+        summary = self.summary
+        while True:
+            request = self._render(turns, first, summary)
+            needed = self.fixed + self._cost(request)
+            if needed <= self.budget.max_tokens:
+                return request
+            if first < len(turns) - 1:
+                first += 1
+            elif summary is not None:
+                summary = None
+            else:
+                raise ContextOverflow(
+                    f"the newest turn needs {needed} tokens with the system text, context and "
+                    f"reserve, and the budget is {self.budget.max_tokens}",
+                    needed=needed,
+                    budget=self.budget.max_tokens,
+                )
+
+    def _render(self, turns: Turns, first: int, summary: Message | None) -> list[Outgoing]:
         pinned = [message for turn in turns[:first] for message in turn if message._pinned]
-        request = renderer.render([pinned, *turns[first:]])
-        needed = fixed + cost(request)
-        if needed <= budget.max_tokens:
-            return request
-        if first >= len(turns) - 1:
-            raise ContextOverflow(
-                f"the newest turn needs {needed} tokens with the system text, context and "
-                f"reserve, and the budget is {budget.max_tokens}",
-                needed=needed,
-                budget=budget.max_tokens,
-            )
-        first += 1
+        return self.renderer.render(_with_summary([pinned, *turns[first:]], summary))
+
+    def _fits(self, request: list[Outgoing]) -> bool:
+        return self.fixed + self._cost(request) <= self.budget.max_tokens
+
+    def _cost(self, request: list[Outgoing]) -> int:
+        # Pinned messages are in `fixed`, since they are sent whichever turns are left out.
+        count = self.budget.count_tokens
+        return sum(self.counts.cost_as_sent(m, count) for m in request if not m.pinned)
+
+    def _cost_as_stored(self, message: Message) -> int:
+        return self.counts.cost(message, self.budget.count_tokens)
 
 
 def _with_context(request: list[Outgoing], context: str) -> list[Wire]:

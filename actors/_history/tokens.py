@@ -38,12 +38,16 @@ _COUNTERS_REMEMBERED = 2  # one for the window and one for the budget
 class Budget:
     """A limit on all that a prompt sends. `reserve` is kept free for the reply and for tools.
 
-    Raises `ValueError` unless `0 <= reserve < max_tokens`.
+    With `keep_tool_results`, a prompt that is over the limit first has a short note in the place of
+    its oldest tool results, though never of that many of the newest.
+
+    Raises `ValueError` unless `0 <= reserve < max_tokens`, or if `keep_tool_results` is negative.
     """
 
     max_tokens: int
     count_tokens: CountTokens = field(repr=False)
     reserve: int = 0
+    keep_tool_results: int | None = None
 
     def __post_init__(self) -> None:
         check_count("max_tokens", self.max_tokens)
@@ -51,6 +55,8 @@ class Budget:
         check_count("reserve", self.reserve, least=0)
         if self.reserve >= self.max_tokens:
             raise ValueError("reserve must be less than max_tokens")
+        if self.keep_tool_results is not None:
+            check_count("keep_tool_results", self.keep_tool_results, least=0)
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

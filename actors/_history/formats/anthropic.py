@@ -95,6 +95,9 @@ class Anthropic(Format):
                 found += _read_block(block)
         return found
 
+    def results(self, wire: Wire) -> list[Wire]:
+        return list(_blocks(wire, "tool_result"))
+
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         if role == "assistant":  # only a user's message may hold media
             parts = [NO_ATTACHMENT if isinstance(part, Media) else part for part in parts]

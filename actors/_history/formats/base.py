@@ -83,6 +83,14 @@ class Format:
         """Say `parts` in this format. Results come alone, as "tool"; calls come as "assistant"."""
         raise NotImplementedError
 
+    def results(self, wire: Wire) -> list[Wire]:
+        """The objects in a "tool" message that each hold one result that text can stand in for."""
+        return [wire]
+
+    def replace_result(self, result: Wire, text: str) -> None:
+        """Make one of `results` say only this. Its id, and any mark of failure, stay."""
+        result["content"] = text
+
     def tool_name(self, name: str) -> str:
         """Another provider's name for a tool, in the characters that this one allows."""
         return re.sub(r"[^A-Za-z0-9_-]", "_", name) or UNNAMED

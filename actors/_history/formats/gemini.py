@@ -117,6 +117,13 @@ class Gemini(Format):
                 found.append(_read_part(part))
         return found
 
+    def results(self, wire: Wire) -> list[Wire]:
+        return [found for part in _parts(wire) if (found := _object(part, "functionResponse"))]
+
+    def replace_result(self, result: Wire, text: str) -> None:
+        result["response"] = {"error" if _read_response(result).failed else "output": text}
+        result.pop("parts", None)
+
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         name = "model" if role == "assistant" else "user"
         wires = [{"role": name, "parts": [_write_part(part) for part in parts]}]

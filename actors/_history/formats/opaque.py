@@ -1,6 +1,6 @@
 """JSON in a framework's own form. It is never repaired, only read for its text and its cost."""
 
-from actors._history.formats.base import Format, Wire, text_of
+from actors._history.formats.base import Format, Wire, kind, parts, text_of
 from actors._history.formats.neutral import NO_CONTENT, Part, Text
 
 
@@ -25,6 +25,12 @@ class Opaque(Format):
 
     def is_summary(self, wire: Wire) -> bool:
         return any(piece.get("part_kind") == "compaction" for piece in _pieces(wire))
+
+    def results(self, wire: Wire) -> list[Wire]:
+        if isinstance(wire.get("parts"), list):
+            return [piece for piece in _pieces(wire) if piece.get("part_kind") == "tool-return"]
+        blocks = [block for block in parts(wire) if kind(block) == "tool_result"]
+        return blocks or ([wire] if "content" in wire else [])
 
     def read(self, wire: Wire) -> list[Part]:
         text = self.text(wire)

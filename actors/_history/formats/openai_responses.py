@@ -127,6 +127,17 @@ class OpenAIResponses(Format):
                 return []
         return [NO_TOOL, Note(_printed(wire))]
 
+    def results(self, wire: Wire) -> list[Wire]:
+        # Not a computer's screenshot, which the API takes only as an image.
+        return [wire] if isinstance(wire.get("output"), str | list) else []
+
+    def replace_result(self, result: Wire, text: str) -> None:
+        if kind(result) == "shell_call_output" and isinstance(result["output"], list):
+            last = result["output"][-1:]  # for its exit code
+            result["output"] = [mapping(chunk) | {"stdout": text, "stderr": ""} for chunk in last]
+        else:
+            result["output"] = text
+
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         wires: list[Wire] = []
         said = [part for part in parts if isinstance(part, Text | Media)]
