@@ -1,10 +1,14 @@
 """Folds what a window would evict into a running summary, in the background.
 
-The summarizer holds no lease, and may take as long as it likes. Its result then queues in the
-mailbox as a brief write, and `Draft.fold` refuses it if the conversation has moved on meanwhile.
+The summarizer holds no lease, so no turn waits for it. Its result then queues in the mailbox as a
+brief write, and `Draft.fold` refuses it if the conversation has moved on meanwhile.
+
+That refusal is all that keeps workers apart: two may summarise the same messages, and the second
+result is dropped. To prevent the second call would take another lease, and a worker that died
+holding that one would leave the messages to overflow unsummarised.
 """
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass, field
 
 import anyio
@@ -16,9 +20,9 @@ from actors._engine.conversations.roster import Roster
 from actors._engine.settings import Summarizer
 from actors._engine.shared import Shared
 from actors._errors import ConversationUnavailable, SupervisorClosed
-from actors._history.log.entries import POSITION, Entry, messages_of
+from actors._history.log.entries import POSITION, messages_of
 from actors._history.log.state import Change, State
-from actors._history.log.summary import Folding, text_on_branch
+from actors._history.log.summary import Folding, last_covered, text_on_branch
 from actors._history.message import Message
 
 _AT_ONCE = 100
@@ -51,7 +55,7 @@ class Summaries:
             log.warning("messages_unsummarised", conversation_id=state.id, count=change.evicted)
         if state.id in self._again:
             self._again[state.id] = True
-        elif len(self._again) < _MOST_WAITING and self._due(state):
+        elif len(self._again) < _MOST_WAITING and self._settings.window._overflow(state.window):
             self._again[state.id] = True
             self._tasks.start_soon(self._catch_up, owner, state.id)
 
@@ -77,20 +81,34 @@ class Summaries:
             self._settings.log.error("summary_failed", error, conversation_id=id)
 
     async def _summarize(self, owner: str, state: State) -> Folding | None:
-        entries = self._due(state)
-        if not entries:
+        window, outline = state.window, state.outline
+        indexes = self._settings.window._overflow(window)
+        if not indexes:
             return None
-        earlier = text_on_branch(state.summary, state.outline)
-        due = SummaryDue(owner, state.id, earlier, messages_of(entries, state.id))
-        with anyio.fail_after(min(_LONGEST_SECONDS, self._settings.turn_timeout / SECOND)):
-            text = await self._summarizer(due)
-        if not Message.user(text).text.strip():  # which refuses what could not be stored
-            raise ValueError("the summary is blank")
-        positions = tuple(entry[POSITION] for entry in entries)
-        return Folding(
-            Message.user(text).text, positions, state.summary, state.rewrites, state.generation
+        entries = [window.entries[index] for index in indexes]
+        earlier = text_on_branch(state.summary, outline)
+        text = await self._call(
+            SummaryDue(owner, state.id, earlier, messages_of(entries, state.id))
         )
+        if text is None:
+            return None
+        positions = tuple(entry[POSITION] for entry in entries)
+        through = last_covered(window, indexes, outline, state.next_position, state.summary)
+        return Folding(text, positions, through, state.summary, state.rewrites, state.generation)
 
-    def _due(self, state: State) -> Sequence[Entry]:
-        window = state.window
-        return [window.entries[index] for index in self._settings.window._overflow(window)]
+    async def _call(self, due: SummaryDue) -> str | None:
+        """The summarizer's text, or None if it has failed."""
+        try:
+            with anyio.fail_after(min(_LONGEST_SECONDS, self._settings.turn_timeout / SECOND)):
+                result = await self._summarizer(due)
+            text = Message.user(result).text  # which refuses what could not be stored
+            if not text.strip():
+                raise ValueError("the summary is blank")
+            return text
+        except (Exception, anyio.get_cancelled_exc_class()) as error:
+            # Awaiting a cancelled future raises a cancellation that is not ours. Let through, it
+            # would cancel the whole engine's task group.
+            if not isinstance(error, Exception) and anyio.current_effective_deadline() == -math.inf:
+                raise
+            self._settings.log.error("summary_failed", error, conversation_id=due.conversation_id)
+            return None

@@ -39,12 +39,12 @@ from actors._history.log.entries import (
     with_metadata,
 )
 from actors._history.log.matching import match
-from actors._history.log.outline import GROWING, ROOT, UNBRANCHED, Outline
+from actors._history.log.outline import GROWING, UNBRANCHED, Outline
 from actors._history.log.posts import Post
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, sparing
 from actors._history.log.state import Change, State
-from actors._history.log.summary import Folding, text_on_branch
+from actors._history.log.summary import Folding, text_on_branch, without_covered
 from actors._history.message import Message
 
 _INTERRUPTED = "interrupted"
@@ -70,7 +70,7 @@ class Draft:
         self.rewritten = False
         self.cleared_at = 0
         self.received = 0  # the number of the last post that it has taken in
-        self.reshaped = False  # it has erased from the transcript, or moved to another branch
+        self.reshaped = False  # it has taken messages back, or moved to another branch
         self.only_forked = False  # nothing has followed `instead_of`, so there is nothing to store
         self.metadata_snapshot = base.metadata
         self._metadata: dict[str, Any] | None = None
@@ -174,14 +174,11 @@ class Draft:
         has_last = bool(gone) and gone[-1][POSITION] == folding.positions[-1]
         if (base.summary, base.rewrites) != (folding.earlier, folding.rewrites):
             return False
-        if base.generation != folding.generation and not has_last:
+        summary = folding.through, folding.text
+        is_in_place = has_last and text_on_branch(summary, self.outline) is not None
+        if base.generation != folding.generation and not is_in_place:
             return False
-        made_up = {entry[POSITION] for entry in gone if not entry[SAID]}
-        said = [p for p in covered - made_up if self.outline.is_current(p)]
-        earlier = (
-            base.summary[0] if base.summary and text_on_branch(base.summary, self.outline) else ROOT
-        )
-        self.summary, self.displaced = (max([earlier, *said]), folding.text), gone
+        self.summary, self.displaced = summary, gone
         self.cut = self.cut or bool(gone)
         self._set_window(self.kept.without(indexes))
         return True
@@ -237,6 +234,7 @@ class Draft:
         window, intact_from = self.window(), self.intact_from()
         gone = tuple(window.entries[index] for index in indexes)
         self.displaced += gone
+        self.reshaped = True  # even if the transcript is spared, since `fold` must hear of it
         self._set_window(window.without(indexes))
         erasable = [e[POSITION] for e in gone if e[SAID] and e[POSITION] >= intact_from]
         if erasable:
@@ -257,15 +255,11 @@ class Draft:
         self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))
         if self.summary is not None and covers(spans, self.summary[0]):
             self.summary = None
-        self.reshaped = True
 
     def move(self, outline: Outline, window: Remembered, cut: bool, intact_from: int) -> None:
         """Begin on another branch. It must be the draft's first edit."""
-        if self.summary is not None and text_on_branch(self.summary, outline):
-            through = self.summary[0]  # a refill may have brought back what it covers
-            window = window.without(
-                [i for i, e in enumerate(window.entries) if _is_covered(e, through)]
-            )
+        refilled, window = window, without_covered(window, self.summary, outline)
+        cut = cut or window is not refilled
         staying = {entry[POSITION] for entry in window.entries}
         leaving = [entry for entry in self.kept.entries if entry[POSITION] not in staying]
         self.displaced = tuple(entry for entry in leaving if not entry[SAID])
@@ -323,10 +317,6 @@ class Draft:
         if change.metadata_edit is not None:
             _, draft.metadata_snapshot = change.metadata_edit
         return draft
-
-
-def _is_covered(entry: Entry, through: int) -> bool:
-    return entry[SAID] and entry[POSITION] <= through and entry[KIND] not in (SYSTEM, PINNED)
 
 
 def _opening(entries: Iterable[Entry]) -> int | None:
