@@ -17,8 +17,10 @@ from actors._history.log.entries import (
     message_id,
     messages_of,
 )
+from actors._history.log.posts import Post
 from actors._history.log.state import State
-from actors._history.log.work import Work, work_of
+from actors._history.log.work import PER_MESSAGE, Work, work_of
+from actors._history.message import Message
 
 VERSION = 1
 
@@ -26,17 +28,22 @@ VERSION = 1
 class Export:
     """Exhaust `write_messages`, which lets the caller pause, and then call `data`."""
 
-    def __init__(self, state: State, said: Sequence[Entry]) -> None:
+    def __init__(self, state: State, said: Sequence[Entry], posts: Sequence[Post]) -> None:
+        self._posts = posts
         self._state = state
         self._said = {entry[POSITION]: entry for entry in said}
         self._positions = sorted(self._said)
         self._items: list[dict[str, Any]] = []
+        self._waiting: list[dict[str, Any]] = []
 
     def write_messages(self) -> Work:
         made_up = [entry for entry in self._state.window.entries if not entry[SAID]]
         for entry in sorted([*self._said.values(), *made_up]):
             self._items.append(self._item(entry))
             yield work_of(entry)
+        for post in self._posts:
+            self._waiting.append({"messages": [_content(message) for message in post.messages]})
+            yield sum(PER_MESSAGE + len(message._body) for message in post.messages)
 
     def data(self, name: str | None, created: int, updated: int) -> dict[str, Any]:
         state = self._state
@@ -51,7 +58,16 @@ class Export:
             "current": leaf and self._id(leaf),
             "remembered": [self._id(entry) for entry in state.window.entries],
             "evicted": state.cut,
+            "summary": self._summary(),
+            "posts": self._waiting,
         }
+
+    def _summary(self) -> dict[str, Any] | None:
+        if self._state.summary is None:
+            return None
+        through, text = self._state.summary
+        last = self._at_or_above(through)  # without a transcript, all that it covers has gone
+        return {"text": text, "last_id": last and self._id(last)}
 
     def _item(self, entry: Entry) -> dict[str, Any]:
         [message] = messages_of([entry], self._state.id)
@@ -65,10 +81,9 @@ class Export:
         else:
             item["in_transcript"] = False
         item["created_at"] = _iso(entry[TIME] or 0)
-        item["message"], item["metadata"] = message.to_dict(), message.metadata
-        if message._format is OPAQUE:
-            item["opaque_role"] = message.role
-        return item
+        if message._joined:
+            item["joined"] = True
+        return item | _content(message)
 
     def _system_ids(self, entry: Entry | None) -> list[str] | None:
         """Of the system messages in force at this entry, or None if format 1 did not note them."""
@@ -90,6 +105,13 @@ class Export:
                 return self._said[self._positions[index]]
             position = run.parent
         return None
+
+
+def _content(message: Message) -> dict[str, Any]:
+    content: dict[str, Any] = {"message": message.to_dict(), "metadata": message.metadata}
+    if message._format is OPAQUE:
+        content["opaque_role"] = message.role
+    return content
 
 
 def _iso(time: int) -> str:

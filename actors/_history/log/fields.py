@@ -14,9 +14,10 @@ from actors._history.log.entries import is_message_id
 from actors._history.message import Message
 
 CONVERSATION_FIELDS = {"version", "name", "metadata", "created_at", "updated_at", "messages"}
-CONVERSATION_FIELDS |= {"current", "remembered", "evicted"}
+CONVERSATION_FIELDS |= {"current", "remembered", "evicted", "summary", "posts"}
 _MESSAGE_FIELDS = {"id", "parent_id", "created_at", "message", "metadata"}
-_MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role"}
+_MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role", "joined"}
+_POSTED_FIELDS = {"message", "metadata", "opaque_role"}
 
 # Old tables have columns that nobody will miss, so an unknown field is ignored unless it seems to
 # hold content, or to be one of ours by another name. These are in lower case, with no underscores.
@@ -39,6 +40,7 @@ class Item(NamedTuple):
     system_ids: object
     time: int | None
     said: bool
+    joined: bool
 
 
 def refuse(place: str, cause: str) -> NoReturn:
@@ -46,26 +48,56 @@ def refuse(place: str, cause: str) -> NoReturn:
 
 
 def item_of(value: object, place: str) -> Item:
-    if not isinstance(value, Mapping):
-        refuse(place, f"must be a dict, not {type(value).__name__}")
-    if value.get("message") is None:
-        refuse(f"{place}.message", 'is missing: each element is {"message": {...}}')
+    value = dict_at(value, place)
+    message = _message_in(value, place)
     id, said = as_id(value.get("id")), value.get("in_transcript", True)
     if id is None and value.get("id") is not None:
         refuse(f"{place}.id", "must be a string of 1 to 200 printable characters")
     if not isinstance(said, bool):
         refuse(f"{place}.in_transcript", "must be true or false")
+    if not isinstance(joined := value.get("joined", False), bool):
+        refuse(f"{place}.joined", "must be true or false")
+    if joined and message.role != "user":
+        refuse(f"{place}.joined", "is only for a user's message")
+    check_unknown_fields(value, _MESSAGE_FIELDS, f"{place}.", message)
+    time = time_at(value.get("created_at"), f"{place}.created_at")
+    parent_id, system_ids = value.get("parent_id"), value.get("system_ids")
+    return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said, joined)
+
+
+def posted_message(value: object, place: str) -> Message:
+    """One element of a post's `messages`."""
+    value = dict_at(value, place)
+    message = _message_in(value, place)
+    check_unknown_fields(value, _POSTED_FIELDS, f"{place}.", message)
+    return message
+
+
+def _message_in(value: Mapping[str, Any], place: str) -> Message:
+    if value.get("message") is None:
+        refuse(f"{place}.message", 'is missing: each element is {"message": {...}}')
     metadata_at(value.get("metadata"), f"{place}.metadata")
     try:
-        message = Message.of(
+        return Message.of(
             value["message"], role=value.get("opaque_role"), metadata=value.get("metadata")
         )
     except InvalidMessage as error:
         refuse(f"{place}.message:", str(error))
-    check_unknown_fields(value, _MESSAGE_FIELDS, f"{place}.", message)
-    time = time_at(value.get("created_at"), f"{place}.created_at")
-    parent_id, system_ids = value.get("parent_id"), value.get("system_ids")
-    return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said)
+
+
+def dict_at(value: object, place: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        refuse(place, f"must be a dict, not {type(value).__name__}")
+    return value
+
+
+def text_at(value: object, place: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        refuse(place, "must be a string that is not blank")
+    try:
+        return Message.user(value).text
+    except InvalidMessage as error:
+        refuse(f"{place}:", str(error))
 
 
 def as_id(value: object) -> str | None:

@@ -8,20 +8,29 @@ unless the list has a child ahead of its parent.
 import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from actors._errors import InvalidMessage
 from actors._history.log import fields
 from actors._history.log.commit import Retention
-from actors._history.log.entries import KIND, POSITION, QUESTION, SAID, Entry, committed, entry_of
+from actors._history.log.entries import (
+    KIND,
+    POSITION,
+    QUESTION,
+    SAID,
+    Entry,
+    committed,
+    entry_of,
+    joined,
+)
 from actors._history.log.export import VERSION
 from actors._history.log.fields import Item, metadata_at, refuse, time_at
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
 from actors._history.log.remembered import Remembered
-from actors._history.log.summary import Summary
+from actors._history.log.summary import Summary, without_covered
 from actors._history.log.work import BETWEEN_PAUSES, PER_MESSAGE, Work
-from actors._history.message import Message
+from actors._history.message import Message, encode
 
 # A restore is one statement on PostgreSQL, which must end within that store's ten seconds.
 MOST_MESSAGES = 50_000
@@ -46,15 +55,21 @@ class Contents:
     posts: Sequence[Sequence[Message]] = ()
 
 
+class InboxLimits(NamedTuple):
+    posts: int
+    size: int  # in bytes, as they are stored
+
+
 class Restoration:
     """Exhaust `read`, which lets the caller pause, and then take `contents`."""
 
     contents: Contents
 
-    def __init__(self, data: object, retention: Retention, now: int) -> None:
+    def __init__(self, data: object, retention: Retention, inbox: InboxLimits, now: int) -> None:
         self._data = _checked_envelope(data)
         self.name = self._data.get("name")
-        self._retention, self._now = retention, now
+        self._retention, self._inbox, self._now = retention, inbox, now
+        self._posts: list[list[Message]] = []
         self._items: list[Item] = []
         self._indexes: dict[str, int] = {}  # by id
         self._positions: list[int] = []  # by index
@@ -72,13 +87,15 @@ class Restoration:
         yield from self._read_items()
         yield from self._put_in_order()
         yield from self._make_entries()
+        yield from self._read_posts()
 
-        head = self._head()
+        head, summary = self._head(), self._summary()
         outline = Outline.of(self._entries, self._parents, head)
         yield BETWEEN_PAUSES
         path = [e for low, high in outline.path_to(head) for e in self._entries[low : high + 1]]
         is_given = data.get("remembered") is not None
-        window = self._remembered(outline) if is_given else self._end_of(path)
+        found = self._remembered(outline) if is_given else self._end_of(path)
+        window = found if is_given else without_covered(found, summary, outline)
         overflow = self._retention.window._overflow(window)
         window = window.without(overflow)
         yield BETWEEN_PAUSES
@@ -93,7 +110,9 @@ class Restoration:
             outline,
             window,
             _intact_from(path, window),
-            bool(overflow) or data.get("evicted") is True,
+            len(window.entries) < len(found.entries) or data.get("evicted") is True,
+            summary,
+            self._posts,
         )
 
     def _read_items(self) -> Work:
@@ -109,6 +128,38 @@ class Restoration:
                 refuse(f"{place}.id", f"repeats that of messages[{self._indexes[item.id]}]")
             self._items.append(item)
             yield PER_MESSAGE + size
+
+    def _read_posts(self) -> Work:
+        posts, total = self._data.get("posts"), 0
+        if not isinstance(posts, list | tuple | None):
+            refuse("posts", "must be a list")
+        if len(posts or ()) > self._inbox.posts:
+            refuse("posts", f"has more than {self._inbox.posts:,}")
+        for index, value in enumerate(tuple(posts or ())):
+            place = f"posts[{index}]"
+            post = fields.dict_at(value, place)
+            if not (isinstance(post.get("messages"), list | tuple) and post["messages"]):
+                refuse(f"{place}.messages", "must be a list of at least one message")
+            fields.check_unknown_fields(post, {"messages"}, f"{place}.")
+            self._posts.append([])
+            total += len("[")
+            for number, item in enumerate(tuple(post["messages"])):
+                message = fields.posted_message(item, f"{place}.messages[{number}]")
+                size = len(encode(message)) + len(",")
+                total += size
+                if total > self._inbox.size:
+                    refuse(place, f"takes the inbox past {self._inbox.size // 2**20} MiB")
+                self._posts[-1].append(message)
+                yield PER_MESSAGE + size
+
+    def _summary(self) -> Summary | None:
+        if self._data.get("summary") is None:
+            return None
+        summary = fields.dict_at(self._data["summary"], "summary")
+        text = fields.text_at(summary.get("text"), "summary.text")
+        fields.check_unknown_fields(summary, {"text", "last_id"}, "summary.")
+        index = self._said_index(summary.get("last_id"), "summary.last_id")
+        return ROOT if index is None else self._positions[index], text
 
     def _put_in_order(self) -> Work:
         """Keep the list's own order, except that no message comes before its parent."""
@@ -141,7 +192,8 @@ class Restoration:
         for position, index in enumerate(self._order):
             item = self._items[index]
             time = self._now if item.time is None else item.time
-            self._entries.append(entry_of(item.message, position, item.said, time, item.id))
+            entry = entry_of(item.message, position, item.said, time, item.id)
+            self._entries.append(joined(entry) if item.joined else entry)
             instructions = self._instructions_at(position, item, f"messages[{index}]")
             self._instructions.append(instructions)
             if instructions.in_force is not in_force:
