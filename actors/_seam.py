@@ -18,8 +18,19 @@ from actors._errors import described
 from actors._extras import needs_extra
 from actors._history.formats import base
 from actors._history.log.draft import Draft
-from actors._history.log.entries import POSITION, SAID, TIME, Entry, entry_of, message_id
+from actors._history.log.entries import (
+    JOINED,
+    KIND,
+    POSITION,
+    SAID,
+    TIME,
+    Entry,
+    entry_of,
+    joined,
+    message_id,
+)
 from actors._history.log.remembered import Remembered
+from actors._history.log.summary import Summary, as_message
 from actors._history.message import Message
 from actors._history.prompt import without_cut_turn
 from actors._runtime import Interrupt, current_runtime
@@ -32,6 +43,37 @@ T = TypeVar("T")
 def history(turn: Turn) -> list[Message]:
     """`turn.messages`, less what a window left of a cut turn, for a framework's own prompt."""
     return without_cut_turn(turn.messages, cut=turn._state.draft.cut)
+
+
+def summary_text(turn: Turn) -> str | None:
+    """`turn.summary` as a prompt words it, to be sent as a user's message."""
+    return as_message(summary).text if (summary := turn.summary) else None
+
+
+class KeptSummary(NamedTuple):
+    summary: Summary | None
+    rewritten: bool
+    erasures: tuple[int, int]
+
+
+def keep_summary(turn: Turn) -> KeptSummary:
+    """Call it before a `replace` that may turn out to leave the dialogue as it was."""
+    draft = turn._state.draft
+    return KeptSummary(draft.summary, draft.rewritten, _erasures(draft))
+
+
+def put_summary_back(turn: Turn, kept: KeptSummary) -> None:
+    """Undo what `replace` did to the summary, and to any that is being made."""
+    turn._state.edit(_put_summary_back, kept)
+
+
+def _put_summary_back(draft: Draft, kept: KeptSummary) -> None:
+    if _erasures(draft) == kept.erasures:  # a clear, or a replace that was saved, is final
+        draft.summary, draft.rewritten = kept.summary, kept.rewritten
+
+
+def _erasures(draft: Draft) -> tuple[int, int]:
+    return draft.base.rewrites, draft.cleared_at
 
 
 def pop(turn: Turn) -> Message | None:
@@ -121,11 +163,13 @@ def amend(turn: Turn, position: int, message: Message) -> None:
 
 
 def _amend(draft: Draft, position: int, message: Message) -> None:
+    def in_place_of(entry: Entry) -> Entry:
+        new = entry_of(message, position, entry[SAID])
+        return joined(new) if entry[KIND] == JOINED else new
+
     def amended(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
         return tuple(
-            entry_of(message, position, entry[SAID])
-            if entry[POSITION] == position and entry[TIME] is None
-            else entry
+            in_place_of(entry) if entry[POSITION] == position and entry[TIME] is None else entry
             for entry in entries
         )
 

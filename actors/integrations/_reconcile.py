@@ -17,6 +17,9 @@ and a1 were dropped, and leave the window but not the transcript.
 
 Dropping is the dangerous step, since a list of only the new messages lacks the old ones too. It
 needs evidence that the list is whole: see `_is_whole`.
+
+The running summary, `turn.summary`, is no message of the history. Each adapter puts it in front as
+it loads, and takes it out again before the list gets here.
 """
 
 import json
@@ -66,6 +69,7 @@ class Ledger:
     gists: dict[int, str] = field(default_factory=dict)  # as loaded, so a repair is not an edit
     sources: dict[int, list[object]] = field(default_factory=dict)  # the framework's objects
     times: dict[int, datetime] = field(default_factory=dict)  # given to messages that had none
+    summary: str | None = None  # the running summary, as it was last loaded
 
     def note_load(self, turn: Turn, positions: Iterable[int]) -> None:
         self.seen = set(positions)
@@ -330,10 +334,14 @@ def _apply(
         ledger.saved.add(position)
 
     if edited or not _is_remembered(ledger, current, window, in_order=replace):
+        is_rewrite = _rewrites_dialogue(ledger, current, window, edited, in_order=replace)
+        summary = _seam.keep_summary(turn)
         turn.replace(
             edited.get(item) or (item.message if item.position is None else current[item.position])
             for item in window
         )
+        if not is_rewrite:  # system text that has the date in it would erase every summary
+            _seam.put_summary_back(turn, summary)
         for item, position in zip(window, _seam.numbered(turn), strict=True):
             item.position = position
 
@@ -376,6 +384,19 @@ def _is_remembered(
         return set(wanted) == set(present)
     pinned = {position for position in present if _seam.is_pinned(current[position])}
     return [p for p in wanted if p not in pinned] == [p for p in present if p not in pinned]
+
+
+def _rewrites_dialogue(
+    ledger: Ledger,
+    current: dict[int, Message],
+    window: list[Item],
+    edited: dict[Item, Message],
+    in_order: bool,
+) -> bool:
+    """Whether any stored message but the system text is dropped, edited or moved."""
+    dialogue = {position: m for position, m in current.items() if not _seam.is_pinned(m)}
+    staying = [item for item in window if item.position in dialogue]
+    return bool(_dialogue(edited)) or not _is_remembered(ledger, dialogue, staying, in_order)
 
 
 def after_last_known(given: list[Item]) -> list[Item]:

@@ -26,6 +26,7 @@ _TYPES = {"system": "system", "user": "human", "assistant": "ai"}
 _DEFAULT_ID = re.compile(r"lc_[0-9a-f-]{36}")  # what a constructor gives, and equality ignores
 # Values of `additional_kwargs["lc_source"]`, LangChain's mark on what a program wrote.
 _SUMMARY, _STAND_IN = "summarization", "actors_interrupted"
+_RUNNING_SUMMARY = "actors_summary"
 # Content blocks, in LangChain's own spelling and in those that it passes on from providers.
 _CALL_IDS = {"tool_call": "id", "tool_use": "id", "function_call": "call_id"}
 _SERVER_CALLS = {"server_tool_call", "server_tool_call_chunk", "server_tool_use", "mcp_tool_use"}
@@ -35,6 +36,7 @@ _THINKING = {"reasoning", "thinking", "redacted_thinking"}
 def load_messages(turn: Turn) -> list[lc.BaseMessage]:
     """The turn's history as LangChain messages, repaired so that a provider accepts it.
 
+    `turn.summary` comes ahead of the dialogue, as a `HumanMessage` that is never stored.
     An unanswered call gets a result that says so, if its turn was interrupted or a later question
     is stored. Otherwise it may await approval, and stays open: so save a question before loading.
     Plain text messages are converted. Raises `InvalidMessage` for one in a provider's form.
@@ -54,6 +56,10 @@ def load_messages(turn: Turn) -> list[lc.BaseMessage]:
         message.id = message.id or _lent_id(turn, position)
         ledger.gists[position] = _gist(_dump(message))
         ledger.note_source(position, message)
+    if summary := _seam.summary_text(turn):
+        ledger.summary, mark = summary, {"lc_source": _RUNNING_SUMMARY}
+        message = lc.HumanMessage(summary, id=_lent_id(turn, "summary"), additional_kwargs=mark)
+        repaired.insert(_start_of_dialogue(repaired), message)
     return repaired
 
 
@@ -68,12 +74,35 @@ def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bo
     for message in messages:
         if not isinstance(message, lc.BaseMessage) or isinstance(message, lc.RemoveMessage):
             raise InvalidMessage(f"a {type(message).__name__} is not a LangChain message to store")
+    messages = _without_running_summary(turn, ledger, messages)
     given = [_given(m) for m in messages if m.additional_kwargs.get("lc_source") != _STAND_IN]
     stored = _identify(turn, ledger, given)
     _reconcile.save(turn, ledger, stored, given, replace)
 
 
 # Identity.
+
+
+def _without_running_summary(
+    turn: Turn, ledger: Ledger, messages: list[lc.BaseMessage]
+) -> list[lc.BaseMessage]:
+    """It is known by its mark or its id. A copy that has lost both still precedes a question."""
+    id = _lent_id(turn, "summary")
+    rest = [
+        m
+        for m in messages
+        if m.id != id and m.additional_kwargs.get("lc_source") != _RUNNING_SUMMARY
+    ]
+    if ledger.summary and len(rest) == len(messages):
+        start = _start_of_dialogue(rest)
+        roles = [_role(message) for message in rest[start : start + 2]]
+        if roles == ["user", "user"] and rest[start].text == ledger.summary:
+            del rest[start]
+    return rest
+
+
+def _start_of_dialogue(messages: list[lc.BaseMessage]) -> int:
+    return next((i for i, m in enumerate(messages) if _role(m) != "system"), len(messages))
 
 
 def _given(message: lc.BaseMessage) -> Item:
@@ -123,7 +152,7 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
     return stored
 
 
-def _lent_id(turn: Turn, position: int) -> str:
+def _lent_id(turn: Turn, position: int | str) -> str:
     """The same in every turn, and of the default kind, so that no provider is ever sent it."""
     return f"lc_{uuid5(NAMESPACE_OID, f'{turn.conversation_id} {position}')}"
 

@@ -37,7 +37,10 @@ class TurnSession:
         self._traffic = _traffic.setdefault(turn, _Traffic())
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The items as they were saved, or the last `limit`, less any that the API would refuse."""
+        """The items as they were saved, or the last `limit`, less any that the API would refuse.
+
+        `turn.summary` comes ahead of the dialogue, as a user's message that is never stored.
+        """
         # Not `prompt()`: the SDK resumes a call that awaits approval, so it must stay unanswered.
         history = _reconcile.history(self._turn)
         wires = {position: message.to_dict() for position, message in history.items()}
@@ -47,6 +50,10 @@ class TurnSession:
             self._traffic.handed_out = [(wire, position) for position, wire in wires.items()]
         self._traffic.read_since_clear = True
         items: list[Any] = list(wires.values())
+        if summary := _seam.summary_text(self._turn):
+            self._traffic.summary = summary
+            dialogue = (i for i, position in enumerate(wires) if history[position].role != "system")
+            items.insert(next(dialogue, len(items)), {"role": "user", "content": summary})
         return items if limit is None else items[max(0, len(items) - limit) :]
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
@@ -54,19 +61,29 @@ class TurnSession:
 
         Raises `InvalidMessage`, and adds none, if any item is bad.
         """
-        messages = [Message.of(item) for item in items]
-        if not self._traffic.cleared and not any(map(_is_compaction, messages)):
+        messages, traffic = [Message.of(item) for item in items], self._traffic
+        if not traffic.cleared and not any(map(_is_compaction, messages)):
+            # A lone message that reads like the summary is a question, however unlikely.
+            if len(messages) > 1 and messages[1].role == "user" and traffic.is_summary(messages[0]):
+                del messages[0]
             self._turn.add(*messages)
             return
+        rest = [index for index, message in enumerate(messages) if not traffic.is_summary(message)]
+        has_summary = len(rest) < len(items)
+        items, messages = [items[index] for index in rest], [messages[index] for index in rest]
         given = [_describe(message) for message in messages]
-        self._traffic.identify(items, given)
+        traffic.identify(items, given)
         following = _reconcile.after_last_known(given)
         said = [item for item in following if item.position is None and not item.is_unsaid]
         if len(said) < len(given):
             # Only `add` reaches the transcript, so what is new goes in first.
             before = self._turn.messages
             self._turn.add(*(item.message for item in said))
-            self._turn.replace([*before, *map(self._traffic.put_back, given)])
+            self._turn.replace([*before, *map(traffic.put_back, given)])
+            # A compaction that failed, and was undone, has rewritten nothing.
+            is_undone = not traffic.cleared and all(item.position is not None for item in given)
+            if is_undone and has_summary and traffic.before_clear is not None:
+                _seam.put_summary_back(self._turn, traffic.before_clear)
         else:
             self._turn.add(*messages)
 
@@ -78,6 +95,9 @@ class TurnSession:
     async def clear_session(self) -> None:
         """Forget the items. The transcript and the keys stay; `turn.clear()` erases those too."""
         remembered = _seam.numbered(self._turn)
+        if remembered or self._turn.summary:
+            self._traffic.before_clear = _seam.keep_summary(self._turn)
+            self._traffic.summary = _seam.summary_text(self._turn) or self._traffic.summary
         self._turn.replace([])
         # After a compaction that failed, the SDK clears again and puts the old items back.
         self._traffic.cleared |= remembered
@@ -91,6 +111,11 @@ class _Traffic:
     handed_out: list[tuple[Wire, int]] = field(default_factory=list)  # with their positions
     cleared: dict[int, Message] = field(default_factory=dict)  # by position, until put back
     read_since_clear: bool = True
+    summary: str | None = None  # the running summary, as it was handed out
+    before_clear: _seam.KeptSummary | None = None
+
+    def is_summary(self, message: Message) -> bool:
+        return self.summary is not None and (message.role, message.text) == ("user", self.summary)
 
     def identify(self, items: list[TResponseInputItem], given: list[Item]) -> None:
         """Give each of `given` the position of the cleared message that it is."""

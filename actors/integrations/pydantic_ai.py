@@ -30,11 +30,14 @@ Wire = dict[str, Any]
 _PART = "pydantic_ai"  # the metadata key for the rest of a system prompt's part
 _QUESTIONS = {"user-prompt", "speech"}
 _DIALOGUE = _QUESTIONS | {"tool-return", "retry-prompt", "retry-feedback"}
+# The time of the running summary's part. No run makes one so old, so it is known in any later turn.
+_SUMMARY_TIME = "1970-01-01T00:00:00.000001Z"
 
 
 def load_messages(turn: Turn) -> list[ModelMessage]:
     """The turn's history, to pass as `message_history`.
 
+    `turn.summary` comes ahead of the dialogue, as a user's prompt that is never stored.
     If it ends with calls that an earlier turn left unanswered, the run may bring their results or
     a new question. Plain text messages are converted. Raises `InvalidMessage` for one in a
     provider's form.
@@ -49,6 +52,10 @@ def load_messages(turn: Turn) -> list[ModelMessage]:
 
     system = [wires[p]["parts"][0] for p, m in history.items() if _seam.is_pinned(m)]
     dialogue = [wires[p] for p, m in history.items() if not _seam.is_pinned(m)]
+    if summary := _seam.summary_text(turn):
+        ledger.summary = summary
+        part = {"part_kind": "user-prompt", "content": summary, "timestamp": _SUMMARY_TIME}
+        dialogue.insert(0, {"kind": "request", "parts": [part]})
     if system and dialogue and dialogue[0]["kind"] == "request":
         dialogue[0]["parts"][:0] = system
     elif system:
@@ -66,6 +73,7 @@ def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool
     """
     ledger, messages = _reconcile.ledger_of(turn, _PART), list(messages)
     wires = _dump(messages)
+    _take_out_running_summary(ledger, wires)
     stored = _Stored(ledger, _seam.numbered(turn))
     pieces = [piece for wire in wires for piece in stored.take_apart(wire)]
     if pieces and wires[-1]["timestamp"] is None:
@@ -94,6 +102,19 @@ def _let_a_question_follow(last: int, history: dict[int, Message], wires: dict[i
 
 
 # Identity.
+
+
+def _take_out_running_summary(ledger: Ledger, wires: list[Wire]) -> None:
+    """It is known by its time. A copy that has lost that still precedes a question."""
+    parts = [(wire, part) for wire in wires for part in wire["parts"]]
+    dialogue = [(wire, part) for wire, part in parts if part["part_kind"] != "system-prompt"]
+    found = [(wire, part) for wire, part in dialogue if part.get("timestamp") == _SUMMARY_TIME]
+    if not found and [part["part_kind"] for _, part in dialogue[:2]] == ["user-prompt"] * 2:
+        found = [(wire, part) for wire, part in dialogue[:1] if part["content"] == ledger.summary]
+    for wire, part in found:
+        wire["parts"].remove(part)
+        if not wire["parts"]:
+            wire["timestamp"] = None  # so that it is passed over, as a run's placeholder is
 
 
 @dataclass(eq=False, repr=False)
