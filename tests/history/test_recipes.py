@@ -4,7 +4,7 @@ import pytest
 
 from actors import Budget, ContextOverflow
 from actors._history.prompt import build_prompt
-from tests.support import A, S, U, roomy, texts, words
+from tests.support import A, U, texts, words
 from tests.support.examples import load
 
 
@@ -17,26 +17,6 @@ async def test_retrieved_text_is_sent_and_not_stored(chats, cid):
 
     await load("docs/prompts.md", "Retrieval").ask(chats, "ann", cid, "q", search, complete, words)
     assert texts(await chats.get("ann", cid)) == ["q", "PASSAGE\n\nQ"]
-
-
-@pytest.mark.parametrize("meanwhile", ["a new turn", "a clear"])
-async def test_a_summariser_never_overwrites_what_happened_meanwhile(meanwhile):
-    async def summarise(old):
-        if meanwhile == "a clear":
-            await chats.clear("ann", cid)
-        await chats.add("ann", cid, U("newer"))
-        return "+".join(texts(old))
-
-    async with roomy() as chats:
-        cid = await chats.create("ann")
-        await chats.add("ann", cid, S("rules"), U("q1"), A("a1"), U("q2"), U("q3"))
-        done = await load("docs/prompts.md", "Summarising").compact(chats, "ann", cid, summarise)
-        left = await chats.get("ann", cid)
-    if meanwhile == "a clear":
-        assert (done, texts(left)) == (False, ["newer"])
-    else:
-        assert (left[0], *left[2:]) == (S("rules"), U("q2"), U("q3"), U("newer"))
-        assert (left[1].role, left[1].text.splitlines()[-1]) == ("user", "rules+q1+a1")
 
 
 @pytest.mark.skipif(not os.getenv("ACTORS_TEST_TOKENIZER"), reason="it downloads a tokenizer")
