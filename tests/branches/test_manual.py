@@ -7,7 +7,7 @@ import pytest
 
 from actors import MessageUnavailable, NameTaken
 from tests.branches.support import said
-from tests.support import S, roomy, texts
+from tests.support import S, U, roomy, texts
 from tests.support.examples import ROOT, load
 
 
@@ -68,6 +68,13 @@ async def test_the_guide_names_a_thread_copies_it_and_shares_a_part(guide, chats
     assert (shared[1].created_at, shared[1].metadata) == (answer.created_at, {})
     with pytest.raises(MessageUnavailable):
         await guide.share(chats, "ann", cid, "unknown", "bob")
+
+
+async def test_a_copy_leaves_waiting_posts_to_the_original(chats):
+    cid = await chats.create("ann")
+    await chats.post("ann", cid, U("answer me once"))
+    copied = await load("docs/chat-product.md").copy(chats, "ann", cid)
+    assert [len((await chats.export("ann", id))["posts"]) for id in (cid, copied)] == [1, 0]
 
 
 async def test_an_old_table_is_brought_once(chats):

@@ -114,6 +114,8 @@ async def test_a_clear_erases_earlier_replies_but_not_the_one_that_made_it(pair)
 
 async def test_nothing_is_written_for_a_chunk_until_another_worker_asks(store, monkeypatch):
     async def answer(turn):
+        turn.add(U("q"))
+        await turn.save()
         while not enough.is_set():
             yield "x"
             await anyio.sleep(0.001)
@@ -128,9 +130,9 @@ async def test_nothing_is_written_for_a_chunk_until_another_worker_asks(store, m
         async for event in (await one.follow("ann", cid)).events():
             if event.id.endswith(".400"):
                 break
-        assert len(written) == 1
+        assert len(written) == 2  # its beginning, and the save
         readers = [Call(tasks, data_of, await two.follow("ann", cid)) for _ in range(20)]
-        await until(lambda: len(written) > 3)
+        await until(lambda: len(written) > 4)
         enough.set()
     assert [reader.result for reader in readers] == [await data_of(reply)] * 20
     assert len(written) < len(readers[0].result) / 10
