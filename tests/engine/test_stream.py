@@ -64,6 +64,44 @@ async def test_text_that_passes_through_two_streams_is_stored_once(chats, cid):
     assert texts(await chats.get("ann", cid)) == ["ab"]
 
 
+async def test_streams_that_run_side_by_side_each_keep_their_text(chats, cid):
+    async def slow():
+        await other_has_ended.wait()
+        yield "slow"
+
+    async def read(items):
+        return [item async for item in turn.stream(items)]
+
+    other_has_ended = anyio.Event()
+    async with chats.turn("ann", cid) as turn, anyio.create_task_group() as tasks:
+        tasks.start_soon(read, slow())
+        await anyio.wait_all_tasks_blocked()
+        await read(Model("quick"))
+        other_has_ended.set()
+    assert texts(await chats.get("ann", cid)) == ["quick", "slow"]
+
+
+async def test_text_that_a_source_reads_in_a_task_of_its_own_is_stored_once(chats, cid):
+    async def read(found):
+        found += [item async for item in turn.stream(Model("once"))]
+
+    async def relay():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(read, found := [])
+        yield found[0]
+
+    async with chats.turn("ann", cid) as turn:
+        assert [item async for item in turn.stream(relay())] == ["once"]
+    assert texts(await chats.get("ann", cid)) == ["once"]
+
+
+async def test_text_that_passes_through_two_turns_is_stored_in_both(chats, cid):
+    other = await chats.create("ann")
+    async with chats.turn("ann", cid) as outer, chats.turn("ann", other) as inner:
+        assert [item async for item in outer.stream(inner.stream(Model("both")))] == ["both"]
+    assert [texts(await chats.get("ann", id)) for id in (cid, other)] == [["both"]] * 2
+
+
 async def test_streamed_text_that_cannot_be_stored_fails_the_turn(chats, cid):
     with pytest.raises(InvalidMessage, match="surrogate"):
         await converse(chats, cid, Model("\ud83d"))

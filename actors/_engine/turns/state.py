@@ -77,7 +77,6 @@ class TurnState(Request):
     _edits_while_saving: list[Edit] | None = None
 
     streams: tuple[Stream[Any], ...] = ()
-    chunks_collected: int = 0
     stream_failure: InvalidMessage | None = None
     snapshot: Snapshot | None = None
     snapshot_failure: BaseException | None = None

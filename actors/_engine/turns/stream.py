@@ -4,7 +4,8 @@ import inspect
 import math
 from collections.abc import AsyncIterable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Generic, Protocol, Self, TypeVar
+from contextvars import ContextVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import anyio
 
@@ -17,10 +18,12 @@ T = TypeVar("T")
 
 _CLOSE_SECONDS = 5
 
+# The streams whose sources the current code is working for, so that text that passes through two
+# of a turn's streams counts once. A task that a source starts inherits them.
+_enclosing: ContextVar[tuple["Stream[Any]", ...]] = ContextVar("enclosing", default=())
+
 
 class Streaming(Revocable, Protocol):
-    chunks_collected: int  # by all its streams, so that text that passes through two counts once
-
     def between_streams(self) -> None: ...
 
 
@@ -43,6 +46,7 @@ class Stream(Generic[T]):
         self._chunks: list[str] = []
         self._length = 0
         self._failed = self._exhausted = False
+        self._collected_within = False  # the coming item, by a stream that its source reads
 
     def __aiter__(self) -> Self:
         return self
@@ -52,16 +56,13 @@ class Stream(Generic[T]):
         turn.check_not_revoked()
         if self.closed:
             raise StopAsyncIteration
-        before = turn.chunks_collected
+        enclosing, self._collected_within = _enclosing.get(), False
+        _enclosing.set((*enclosing, self))
         try:
             with self._step:
                 item = await anext(self._iterator)
-            if self._collect and isinstance(item, str) and turn.chunks_collected == before:
-                if self._length + len(item) > MAX_BYTES:
-                    raise InvalidMessage("the streamed text is larger than 32 MiB")
-                turn.chunks_collected += 1
-                self._length += len(item)
-                self._chunks.append(item)
+            if self._collect and isinstance(item, str) and not self._collected_within:
+                self._keep(item, enclosing)
         except StopAsyncIteration:
             self._exhausted = True
             await self.aclose()
@@ -72,7 +73,17 @@ class Stream(Generic[T]):
             if not isinstance(error, GeneratorExit):  # which forbids awaiting
                 await self.aclose()
             raise
+        finally:
+            _enclosing.set(enclosing)
         return item
+
+    def _keep(self, text: str, enclosing: tuple["Stream[Any]", ...]) -> None:
+        if self._length + len(text) > MAX_BYTES:
+            raise InvalidMessage("the streamed text is larger than 32 MiB")
+        self._length += len(text)
+        self._chunks.append(text)
+        for stream in enclosing:
+            stream._collected_within |= stream._turn is self._turn
 
     async def aclose(self) -> None:
         if self.closed:
