@@ -20,17 +20,9 @@ from actors._history.formats import base, neutral
 from actors._history.formats.neutral import Call, Media, Part, Result, Text, arguments_from
 from actors._history.log.draft import Draft
 from actors._history.log.entries import (
-    JOINED,
-    KIND,
     POSITION,
-    SAID,
-    TIME,
-    Entry,
-    entry_of,
-    joined,
     message_id,
 )
-from actors._history.log.remembered import Remembered
 from actors._history.log.summary import Summary, as_message
 from actors._history.message import Message
 from actors._history.prompt import without_cut_turn
@@ -187,23 +179,7 @@ def numbered(turn: Turn) -> dict[int, Message]:
 
 def amend(turn: Turn, position: int, message: Message) -> None:
     """Put `message` in the place of one that is not committed yet, in the transcript too."""
-    turn._state.edit(_amend, position, message)
-
-
-def _amend(draft: Draft, position: int, message: Message) -> None:
-    def in_place_of(entry: Entry) -> Entry:
-        new = entry_of(message, position, entry[SAID])
-        return joined(new) if entry[KIND] == JOINED else new
-
-    def amended(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
-        return tuple(
-            in_place_of(entry) if entry[POSITION] == position and entry[TIME] is None else entry
-            for entry in entries
-        )
-
-    draft.added = amended(draft.added)
-    if (kept := amended(draft.kept.entries)) != draft.kept.entries:
-        draft.kept = Remembered.of(kept, draft.kept.counts)
+    turn._state.edit(Draft.amend, position, message)
 
 
 # What a repair says, so that a framework's prompt reads like `turn.prompt`.

@@ -14,6 +14,7 @@ from actors import (
     TokenWindow,
     TurnAborted,
     TurnWindow,
+    _seam,
 )
 from actors._engine.inbox import posts
 from actors.integrations import langchain, pydantic_ai
@@ -317,3 +318,14 @@ async def test_a_framework_that_saves_its_whole_history_keeps_posts_joined(frame
             await turn.receive()
             framework.save_messages(turn, framework.load_messages(turn))
             assert texts(turn.rewind()) == ["one", "two"]
+
+
+async def test_a_received_post_that_an_adapter_amends_stays_with_its_question(store):
+    async with roomy(store, window=TurnWindow(1)) as chats:
+        cid = await chats.create("ann")
+        await chats.post("ann", cid, U("my card is 1234"))
+        async with chats.turn("ann", cid) as turn:
+            turn.add(U("book it"))
+            await turn.receive()
+            _seam.amend(turn, max(_seam.numbered(turn)), U("my card is ****"))
+        assert texts(await chats.get("ann", cid)) == ["book it", "my card is ****"]

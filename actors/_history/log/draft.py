@@ -21,6 +21,7 @@ from actors._history.log.entries import (
     ANSWER,
     BODY,
     FORMAT,
+    JOINED,
     KIND,
     METADATA,
     PINNED,
@@ -157,6 +158,19 @@ class Draft:
             has_question = has_question or added[index][KIND] == QUESTION
         self.added, self.received = tuple(added), fresh[-1].number if fresh else self.received
         return messages
+
+    def amend(self, position: int, message: Message) -> None:
+        """Put `message` in the place of an entry that is not committed yet."""
+
+        def amended(entry: Entry) -> Entry:
+            if entry[POSITION] != position or entry[TIME] is not None:
+                return entry
+            new = entry_of(message, position, entry[SAID])
+            return joined(new) if entry[KIND] == JOINED else new
+
+        self.added = tuple(map(amended, self.added))
+        if (kept := tuple(map(amended, self.kept.entries))) != self.kept.entries:
+            self.kept = Remembered.of(kept, self.kept.counts)
 
     def own_entries(self) -> tuple[Entry, ...]:
         """What this turn has added and still has, saved or not."""
