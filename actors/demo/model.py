@@ -6,9 +6,12 @@ from typing import Any
 
 import anyio
 
+from actors import SummaryDue
 from actors.demo.options import Options
 
 Model = Callable[[list[Any]], AsyncGenerator[str, None]]
+
+SUMMARY_HEADING = "Earlier, you asked:\n"  # by which the stand-in knows its own summary
 
 
 class ModelFailure(Exception):
@@ -34,12 +37,21 @@ async def open_model(options: Options) -> AsyncIterator[Model]:
 
 
 async def stand_in(prompt: list[Any]) -> AsyncGenerator[str, None]:
-    questions = [message["content"] for message in prompt if message["role"] == "user"]
+    said = [message["content"] for message in prompt if message["role"] == "user"]
+    questions = [text for text in said if SUMMARY_HEADING not in text]
+    extras = "the system text" if questions == said else "the system text and a summary"
     text = (
         "I am a stand-in, not a model; start the demo with --model for real answers. "
-        f"I received {len(prompt)} messages, counting the system text. The questions were: "
+        f"I received {len(prompt)} messages, counting {extras}. The questions were: "
         + "; ".join(f"“{question[:40]}”" for question in questions[-10:])
     )
     for number, word in enumerate(text.split(" ")):
         await anyio.sleep(0.03)  # slow enough to watch, and to stop
         yield f" {word}" if number else word
+
+
+async def stand_in_summary(due: SummaryDue) -> str:
+    """The start of each of the last ten questions that have left the window."""
+    lines = (due.summary or "").splitlines()[1:]
+    lines += [f"“{' '.join(m.text.split())[:40]}”" for m in due.messages if m.role == "user"]
+    return SUMMARY_HEADING + "\n".join(lines[-10:])

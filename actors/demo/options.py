@@ -20,6 +20,7 @@ class Options:
     max_answer: int
     max_tokens: int
     turns: int
+    summarize: bool
     lifetime: float
     max_conversations: int
     secret_file: str
@@ -44,6 +45,7 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
     add("--max-answer", type=positive, default=4000, help="characters in an answer")
     add("--max-tokens", type=positive, default=600, help="tokens to ask the model for")
     add("--turns", type=positive, default=3, help="turns that the model remembers")
+    add("--summarize", action="store_true", help="have the model summarise older turns")
     add("--lifetime", type=seconds, default=1800, help="seconds that a conversation lasts")
     add("--max-conversations", type=positive, default=1000, help="conversations at one time")
     add("--secret-file", default="actors-demo.secret", help="holds the key that signs cookies")

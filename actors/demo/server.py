@@ -22,6 +22,7 @@ from actors.demo.assistant import Assistant
 from actors.demo.model import open_model
 from actors.demo.options import Options, cookie_secret
 from actors.demo.routes import conversations, replies, turns
+from actors.demo.summarizer import Summarizer, summarizer_for
 from actors.demo.visitors import Visitors
 from actors.integrations.starlette import error_handler
 from actors.stores import MemoryStore, PostgresStore, SQLiteStore
@@ -30,7 +31,7 @@ OPTIONS_VARIABLE = "ACTORS_DEMO_OPTIONS"  # how the command line reaches each wo
 STATIC = Path(__file__).with_name("static")
 
 
-def supervisor(options: Options) -> Supervisor:
+def supervisor(options: Options, summarizer: Summarizer | None = None) -> Supervisor:
     durable = PostgresStore if "://" in options.store else SQLiteStore
     return Supervisor(
         store=MemoryStore() if options.store == "memory" else durable(options.store),
@@ -38,6 +39,7 @@ def supervisor(options: Options) -> Supervisor:
         max_per_owner=20,
         lifetime=options.lifetime,
         window=TurnWindow(options.turns),
+        summarizer=summarizer,
         keep_transcript=True,
         logger=structlog.get_logger() if options.log else None,
     )
@@ -62,7 +64,10 @@ def create_app() -> Starlette:
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Any]]:
-        async with open_model(options) as model, supervisor(options) as chats:
+        async with (
+            open_model(options) as model,
+            supervisor(options, summarizer_for(model, options)) as chats,
+        ):
             yield {"chats": chats, "assistant": Assistant(model, options), "options": options}
 
     one = "/api/conversations/{id}"

@@ -36,6 +36,11 @@ class Script(Handler):
                 self.server.may_go_on.wait(PATIENCE)
                 self.say(question)
                 self.finish_with("stop")
+            case '{"notes":':  # a request for a summary, which is held too
+                first = json.loads(question)["messages"][0][1]
+                self.server.may_go_on.wait(PATIENCE)
+                self.say(f"Notes on {first}" * (1000 if first.startswith("ramble") else 1))
+                self.finish_with("stop")
             case "lines":
                 self.say("line\n" * 80)
                 self.server.may_go_on.wait(PATIENCE)

@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 
 from actors import ConversationInfo, TranscriptEntry
 from actors.demo import titles
+from actors.demo.options import Options
 from actors.demo.routes.inputs import body_of, chats, names, string
 from actors.demo.visitors import owner
 
@@ -38,8 +39,7 @@ async def stats(request: Request) -> Response:
 async def read(request: Request) -> Response:
     entries = await transcript(request)
     messages = [message_json(entry) for entry in entries]
-    start = await window_start(request, entries)
-    return JSONResponse({"messages": messages, "window_start": start})
+    return JSONResponse({"messages": messages} | await memory(request, entries))
 
 
 async def rename(request: Request) -> Response:
@@ -69,10 +69,24 @@ async def transcript(request: Request) -> list[TranscriptEntry]:
     return entries
 
 
-async def window_start(request: Request, entries: list[TranscriptEntry]) -> int:
-    """The index of the first entry that the model still remembers."""
-    remembered = {message.id for message in await chats(request).peek(*names(request))}
-    return next((i for i, entry in enumerate(entries) if entry.message.id in remembered), 0)
+async def memory(request: Request, entries: list[TranscriptEntry]) -> dict[str, Any]:
+    """The first entry that the model still remembers, and its summary of those before.
+
+    Outside a turn only an export has the summary, and it has the window of the same moment.
+    """
+    options: Options = request.state.options
+    data = await chats(request).export(*names(request))
+    ids, remembered = [entry.message.id for entry in entries], set(data["remembered"])
+    text, covered = None, 0
+    if data["summary"] and data["summary"]["last_id"] in ids:  # it may be another branch's
+        text, covered = data["summary"]["text"], ids.index(data["summary"]["last_id"]) + 1
+    window = [i for i, id in enumerate(ids) if id in remembered]
+    turns = sum(entries[i].message.role == "user" for i in window)
+    return {
+        "window_start": window[0] if window else covered,
+        "summary": text,
+        "summary_due": options.summarize and turns > options.turns,
+    }
 
 
 def message_json(entry: TranscriptEntry) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response
 from actors import InvalidMessage, Message, TranscriptEntry, Turn
 from actors.demo.assistant import Assistant, BadAnswer
 from actors.demo.model import ModelFailure
-from actors.demo.routes.conversations import activity, message_json, transcript, window_start
+from actors.demo.routes.conversations import activity, memory, message_json, transcript
 from actors.demo.routes.inputs import body_of, chats, names, question_of, string
 from actors.demo.titles import suggest_title, withdraw_title
 from actors.integrations.starlette import ReplyResponse
@@ -82,9 +82,9 @@ async def view(request: Request) -> Response:
     return JSONResponse(
         {
             "messages": [message_json(entry) | handles(entry) for entry in entries],
-            "window_start": await window_start(request, entries),
             "reply_id": reply and reply.id,
         }
+        | await memory(request, entries)
         | activity(info)
     )
 

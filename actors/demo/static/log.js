@@ -17,6 +17,7 @@ export class Log {
   #actions;
   #stored = new Map(); // bubbles, by the JSON of their messages
   #marker = fromTemplate("window");
+  #summary = fromTemplate("summary");
   #question = null;
   #answer = null;
   #sticksToEnd = true;
@@ -30,7 +31,7 @@ export class Log {
     new ResizeObserver(() => this.#keepingPlace(() => {})).observe(node);
   }
 
-  show({ messages, window_start, reply_id }) {
+  show({ messages, window_start, summary, reply_id }) {
     const before = this.#stored;
     this.#stored = new Map();
     for (const message of messages) {
@@ -39,6 +40,7 @@ export class Log {
     }
     const nodes = [...this.#stored.values()];
     if (window_start > 0) nodes.splice(window_start, 0, this.#marker);
+    if (summary) nodes.splice(window_start, 0, this.#summaryOf(summary));
     this.#question = null;
     this.#answer = reply_id && bubble({ role: "assistant" });
     if (this.#answer) {
@@ -66,6 +68,12 @@ export class Log {
     this.#sticksToEnd = true;
     this.#lastTop = 0;
     this.#keepingPlace(() => {});
+  }
+
+  #summaryOf(text) {
+    const body = this.#summary.querySelector("p");
+    if (body.textContent !== text) body.textContent = text; // which would drop a selection
+    return this.#summary;
   }
 
   #storedBubble(message) {

@@ -13,6 +13,8 @@ import { ENDINGS, Notice, OUTAGES } from "./notice.js";
 import { Outbox } from "./outbox.js";
 import { Title } from "./title.js";
 
+const SUMMARY_POLLS = 120; // a summary that has failed stays due, so the wait must end
+
 export class Pane {
   node = fromTemplate("pane");
   #id;
@@ -27,6 +29,7 @@ export class Pane {
   #syncing = null; // an AbortController, while `#sync` runs
   #posted = null; // resolves once the server has answered this tab's last request for a reply
   #endedReplyId = null;
+  #summaryPollsLeft = 0;
   #isAwake = false;
   #isStale = true;
   #isGone = false;
@@ -80,6 +83,8 @@ export class Pane {
     const hasMovedOn = row?.updated_at !== this.#view.updated_at;
     if (hasMovedOn && !this.#isStale) this.#notice.clearIf(...ENDINGS);
     if (!row || hasMovedOn || row.busy || this.#view.busy || this.#isStale) this.#sync();
+    // Storing a summary does not change the row.
+    else if (this.#view.summary_due && this.#summaryPollsLeft-- > 0) this.#sync();
   }
 
   async #sync() {
@@ -115,6 +120,7 @@ export class Pane {
     const query = awaited && awaited !== this.#endedReplyId ? `?reply=${awaited}` : "";
     const view = await call("GET", `${this.#path}/view${query}`);
     if (signal.aborted) return;
+    if (view.updated_at !== this.#view.updated_at) this.#summaryPollsLeft = SUMMARY_POLLS;
     this.#view = view;
     this.#log.show(view);
     const { request } = this.#outbox;
