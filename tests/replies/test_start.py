@@ -72,16 +72,18 @@ async def test_a_refusal_is_raised_by_start_and_runs_nothing(pair):
 
 async def test_a_start_that_is_cancelled_at_any_moment_runs_all_or_nothing(store):
     async with roomy(store) as chats:
-        for spins in range(40):
+        for spins in range(300):  # later and later, until a start has got through
             cid, answer, reply = await chats.create("ann"), at_once("a"), None
             async with anyio.create_task_group() as tasks:
                 call = Call(tasks, chats.start, "ann", cid, answer)
-                for _ in range(spins):
-                    await anyio.sleep(0.0002 if spins > 20 else 0)
+                for spin in range(spins):
+                    await anyio.sleep(0.001 if spin > 20 else 0)  # uvloop sleeps no less
                 call.scope.cancel()
             reply = call.result
             assert texts(await chats.get("ann", cid)) == ["q", "a"] * answer.calls
             assert answer.calls == (reply is not None)
+            if answer.calls and spins > 25:
+                break
         assert answer.calls
 
 

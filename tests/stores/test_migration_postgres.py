@@ -113,7 +113,7 @@ async def test_a_migrated_database_has_the_schema_of_a_new_one(old, postgres):
         WHERE relname ~ '^actors' AND relkind <> 'i';
         SELECT indexdef FROM pg_indexes WHERE tablename ~ '^actors';
         SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE conname ~ '^actors';
-        SELECT pg_get_triggerdef(oid) FROM pg_trigger;
+        SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal;
         SELECT proname, md5(regexp_replace(pg_get_functiondef(oid), 'SET search_path[^\n]*', ''))
         FROM pg_proc WHERE proname ~ '^actors';
     """
