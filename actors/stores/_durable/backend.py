@@ -77,7 +77,7 @@ class _Durable:
         self._codec = codec
         # Separate lanes, so that a turn never queues behind a backlog of purges or listings.
         runtime = current_runtime()
-        self._steps = Batcher(runtime, database.exchange)
+        self._steps = Batcher(runtime, database.exchange, in_halves=database.has_server)
         self._looks = Batcher(runtime, database.look)
         self._creates = Batcher(runtime, database.create)
         self._queries = Batcher(runtime, _one_by_one, most=1)

@@ -25,10 +25,12 @@ class Batcher(Generic[T]):
         runtime: Runtime,
         execute: Callable[[list[T]], Awaitable[Sequence[object]]],
         most: int = 500,
+        in_halves: bool = False,
     ) -> None:
         self._runtime = runtime
         self._execute = execute
         self._most = most
+        self._in_halves = in_halves
         self._queue: deque[tuple[T, int, Waiter]] = deque()
         self._idle: Waiter | None = None
         self._closing = False
@@ -71,10 +73,11 @@ class Batcher(Generic[T]):
 
     def _next_batch(self) -> tuple[list[T], list[Waiter]]:
         items: list[T] = []
-        waiters, total = [], 0
-        # Half of a long queue, so that the loop deals with one half's results while the database
-        # works on the other. Otherwise everyone falls into step, and the two take turns to idle.
-        most = min(self._most, max(_LEAST_TO_SPLIT, (len(self._queue) + 1) // 2))
+        waiters, total, most = [], 0, self._most
+        if self._in_halves:
+            # So that the loop deals with one half's results while the server works on the other.
+            # Otherwise everyone falls into step, and the two take turns to idle.
+            most = min(most, max(_LEAST_TO_SPLIT, (len(self._queue) + 1) // 2))
         while self._queue and len(items) < most:
             item, size, waiter = self._queue[0]
             if items and total + size > _MOST_BYTES:

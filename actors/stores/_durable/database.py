@@ -60,6 +60,8 @@ class AnnotationRow(NamedTuple):
 class Database(Protocol):
     """Each call is atomic. It raises only `StoreError`, which never quotes the driver's text."""
 
+    has_server: bool  # so it works while the event loop does, without sharing the GIL
+
     async def open(self) -> None:
         """Connect, and create or migrate the tables if need be."""
 

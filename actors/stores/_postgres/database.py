@@ -143,6 +143,8 @@ UPDATE actors_inboxes SET not_before = $4 WHERE conversation = ANY (ARRAY(
 
 
 class Postgres:
+    has_server = True
+
     def __init__(self, address: Address) -> None:
         try:
             asyncio.get_running_loop()

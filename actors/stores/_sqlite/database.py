@@ -45,6 +45,8 @@ _MIGRATION_SECONDS = 600  # how long to wait for another worker's
 
 
 class SQLite:
+    has_server = False
+
     def __init__(self, path: Path) -> None:
         # Two, so that reading never waits for a flush or for another process's write lock.
         self._writer, self._reader = Connection(path), Connection(path)
