@@ -19,10 +19,7 @@ from actors._extras import needs_extra
 from actors._history.formats import base, neutral
 from actors._history.formats.neutral import Call, Media, Part, Result, Text, arguments_from
 from actors._history.log.draft import Draft
-from actors._history.log.entries import (
-    POSITION,
-    message_id,
-)
+from actors._history.log.entries import POSITION, message_id
 from actors._history.log.summary import Summary, as_message
 from actors._history.message import Message
 from actors._history.prompt import without_cut_turn

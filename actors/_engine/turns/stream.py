@@ -96,17 +96,14 @@ class Stream(Generic[T]):
             if self._items is not self._iterator:
                 await _close(self._items)
 
-    def message(self, *, even_failed: bool = False) -> tuple[Message, ...]:
+    def message(self) -> tuple[Message, ...]:
         """The text that is not yet in the draft, as no message or one."""
-        text, _ = self._split() if even_failed or not self._failed else ("", "")
-        return (Message.assistant(text),) if text.strip() else ()
+        return () if self._failed else _as_message(self._split()[0])
 
     def take(self, *, even_failed: bool) -> tuple[Message, ...]:
-        _, rest = self._split()
-        try:
-            return self.message(even_failed=even_failed)
-        finally:
-            self._chunks, self._length = [rest], len(rest)
+        text, rest = self._split()
+        self._chunks, self._length = [rest], len(rest)
+        return _as_message(text) if even_failed or not self._failed else ()
 
     def drop(self) -> None:
         self._chunks, self._length = [], 0
@@ -121,6 +118,10 @@ class Stream(Generic[T]):
         if not self._exhausted and "\ud800" <= text[-1:] <= "\udbff":
             return text[:-1], text[-1]
         return text, ""
+
+
+def _as_message(text: str) -> tuple[Message, ...]:
+    return (Message.assistant(text),) if text.strip() else ()
 
 
 async def _close(source: object) -> None:
