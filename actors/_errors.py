@@ -1,5 +1,6 @@
 """Every error the library raises on purpose. None of them quotes message text."""
 
+import math
 from typing import Any, ClassVar, Literal
 
 AbortReason = Literal["stopped", "timeout", "shutdown", "lease_lost"]
@@ -125,6 +126,23 @@ class StoreError(ActorsError):
 
 class CommitUnknown(StoreError):
     """The store's reply was lost, and the write may have happened. Retry with the same key."""
+
+
+class Overloaded(ActorsError):
+    """The store is further behind than `max_backlog` allows, so the request was not begun.
+
+    `backlog` is how far, in seconds. `retry_after` is that in whole seconds, for an HTTP header.
+    """
+
+    http_status = 503
+
+    def __init__(self, backlog: float = 0) -> None:
+        super().__init__(backlog)
+        self.backlog = backlog
+        self.retry_after = max(1, math.ceil(backlog))
+
+    def __str__(self) -> str:
+        return f"The store is {self.backlog:.2f} seconds behind"
 
 
 class SupervisorClosed(ActorsError):

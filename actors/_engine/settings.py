@@ -42,6 +42,7 @@ class Settings:
     on_post: Handler | None
     post_delay: int
     summarizer: Summarizer | None
+    max_backlog: int
 
     def __post_init__(self) -> None:
         if not isinstance(self.store, Store):

@@ -23,12 +23,13 @@ class Stats:
 
     `turns` counts "committed", "rolled_back" (the body raised or was cancelled), "stopped",
     "timeout", "shutdown", "lease_lost", "unavailable" (deleted or expired) and "failed"
-    (the commit raised).
+    (the commit raised). `backlog` is how many seconds the store is behind.
     """
 
     live_actors: int
     waiting: int
     turns: Mapping[str, int]
+    backlog: float = 0.0
 
 
 def outcome_of(error: BaseException) -> str:

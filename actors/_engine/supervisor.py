@@ -79,6 +79,7 @@ class Supervisor:
         on_post: Callable[[Turn], Awaitable[object] | AsyncIterable[object]] | None = None,
         post_delay: Duration = 1,
         summarizer: Callable[[SummaryDue], Awaitable[str]] | None = None,
+        max_backlog: Duration | None = None,
     ) -> None:
         max_conversations, lifetime, rule = with_defaults(
             store, max_conversations, lifetime, window
@@ -103,6 +104,7 @@ class Supervisor:
             on_post,
             nanoseconds("post_delay", post_delay, zero=True),
             summarizer,
+            span("max_backlog", max_backlog),
         )
         self._outcomes = dict.fromkeys(OUTCOMES, 0)
         self._lifespan = Lifespan(self._settings, self._outcomes)

@@ -6,7 +6,16 @@ from uuid import UUID
 
 from anyio.lowlevel import checkpoint
 
-from actors import ActorsError, Reply, Supervisor, SupervisorClosed, Turn, TurnAborted, _seam
+from actors import (
+    ActorsError,
+    Overloaded,
+    Reply,
+    Supervisor,
+    SupervisorClosed,
+    Turn,
+    TurnAborted,
+    _seam,
+)
 from actors._seam import DEFAULT, Duration, Frame, Frames, as_json, described, needs_extra
 from actors.integrations._event_stream import EventStream, event
 
@@ -176,4 +185,5 @@ class TurnResponse(EventStream):
 
 def _refusal(error: Exception) -> Response:
     status = error.http_status if isinstance(error, ActorsError) else 500
-    return JSONResponse(described(error), status)
+    headers = {"retry-after": str(error.retry_after)} if isinstance(error, Overloaded) else None
+    return JSONResponse(described(error), status, headers)

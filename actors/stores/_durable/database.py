@@ -40,6 +40,15 @@ def check_format(found: int) -> None:
         )
 
 
+def needs_migration(found: int) -> StoreError:
+    """For a store that was told not to. `found` is 0 if there are no tables."""
+    has = f"has format {found}" if found else "has no conversation-actors tables"
+    return StoreError(
+        f"the database {has}, and the store was given migrate=False; "
+        "run `python -m actors migrate` on it first"
+    )
+
+
 class MessageRow(NamedTuple):
     position: int
     time: int

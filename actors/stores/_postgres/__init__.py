@@ -14,7 +14,7 @@ from actors.stores._protocol import Backend, Store
 class PostgresStore(Store):
     """Keeps conversations in a PostgreSQL database, which any number of machines may share.
 
-    `dsn` is a `postgresql://` URL. `lease` and `encryption_keys` are as for `SQLiteStore`.
+    `dsn` is a `postgresql://` URL. The other arguments are as for `SQLiteStore`.
     It needs asyncio or uvloop, and opens at most five connections.
 
     Raises `ValueError` for a bad argument and `ImportError` without the `postgres` extra. It
@@ -24,7 +24,12 @@ class PostgresStore(Store):
     _durable = True
 
     def __init__(
-        self, dsn: str, *, lease: Duration = 15, encryption_keys: Keys | None = None
+        self,
+        dsn: str,
+        *,
+        lease: Duration = 15,
+        encryption_keys: Keys | None = None,
+        migrate: bool = True,
     ) -> None:
         with needs_extra("postgres"):
             from actors.stores._postgres.database import Postgres
@@ -32,8 +37,9 @@ class PostgresStore(Store):
         self._address = address_of(dsn)
         self._lease = nanoseconds("lease", lease)
         self._cipher = Cipher(encryption_keys)
+        self._migrate = migrate
 
     def _open(
         self, worker: str, on_news: Callable[[], None]
     ) -> AbstractAsyncContextManager[Backend]:
-        return open_backend(self._database(self._address), self._cipher)
+        return open_backend(self._database(self._address, self._migrate), self._cipher)

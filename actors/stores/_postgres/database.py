@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import anyio
@@ -145,7 +146,7 @@ UPDATE actors_inboxes SET not_before = $4 WHERE conversation = ANY (ARRAY(
 class Postgres:
     has_server = True
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, migrate: bool) -> None:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -154,9 +155,11 @@ class Postgres:
         self._steps, self._beats = Connections(address, 1), Connections(address, 1)
         self._others = Connections(address, 3)
         self._fetch = self._others.fetch
+        self._migrate = migrate
 
     async def open(self) -> None:
-        await self._steps.run(schema.prepare, writes=False, seconds=_MIGRATION_SECONDS)
+        prepare = partial(schema.prepare, migrate=self._migrate)
+        await self._steps.run(prepare, writes=False, seconds=_MIGRATION_SECONDS)
         await self.exchange([])  # so that the first turn does not pay for learning the types
 
     def stop_waiting(self) -> None:

@@ -9,7 +9,7 @@ from importlib.resources import files
 import asyncpg
 
 from actors._errors import StoreError
-from actors.stores._durable.database import FORMAT, check_format
+from actors.stores._durable.database import FORMAT, check_format, needs_migration
 from actors.stores._postgres.connections import Connection
 
 _LOCK = int.from_bytes(b"CvActors")
@@ -25,10 +25,12 @@ _MAY_NOT_MIGRATE = (
 )
 
 
-async def prepare(connection: Connection) -> None:
+async def prepare(connection: Connection, migrate: bool) -> None:
     db = connection.db
     found = await _format(connection) if await db.fetch(_EXISTS) else 0
     if found < FORMAT:
+        if not migrate:
+            raise needs_migration(found)
         try:
             await db.execute(_upgrade())
         except asyncpg.InsufficientPrivilegeError:

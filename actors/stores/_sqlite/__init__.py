@@ -18,7 +18,7 @@ class SQLiteStore(Store):
     (32 bytes each, raw or in base64), the first encrypts and any may decrypt.
 
     Raises `ValueError` for a bad argument. The file is opened, and created or migrated if need
-    be, when a supervisor is entered.
+    be, when a supervisor is entered. With `migrate=False`, that need raises `StoreError` instead.
     """
 
     _durable = True
@@ -29,16 +29,18 @@ class SQLiteStore(Store):
         *,
         lease: Duration = 15,
         encryption_keys: Keys | None = None,
+        migrate: bool = True,
     ) -> None:
         if os.fspath(path) in ("", ":memory:") or "://" in os.fspath(path):
             raise ValueError("path must name a file; for no file, use MemoryStore")
         self._path = Path(path).expanduser().absolute()
         self._lease = nanoseconds("lease", lease)
         self._cipher = Cipher(encryption_keys)
+        self._migrate = migrate
 
     def _open(
         self, worker: str, on_news: Callable[[], None]
     ) -> AbstractAsyncContextManager[Backend]:
         from actors.stores._sqlite.database import SQLite  # some Pythons are built without sqlite3
 
-        return open_backend(SQLite(self._path), self._cipher)
+        return open_backend(SQLite(self._path, self._migrate), self._cipher)

@@ -10,7 +10,7 @@ from typing import Any
 
 from actors._durations import NEVER, SECOND
 from actors._errors import StoreError
-from actors.stores._durable.database import AnnotationRow
+from actors.stores._durable.database import FORMAT, AnnotationRow, needs_migration
 from actors.stores._protocol import (
     PURGE_CHUNK,
     Due,
@@ -47,7 +47,8 @@ _MIGRATION_SECONDS = 600  # how long to wait for another worker's
 class SQLite:
     has_server = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, migrate: bool) -> None:
+        self._migrate = migrate
         # Two, so that reading never waits for a flush or for another process's write lock.
         self._writer, self._reader = Connection(path), Connection(path)
         self._path = os.path.realpath(path)
@@ -55,7 +56,11 @@ class SQLite:
 
     async def open(self) -> None:
         writer, patience = self._writer, self._writer.patience
+        if not self._migrate and not os.path.exists(self._path):  # connecting would create it
+            raise StoreError(f"SQLite at {self._path}: there is no such file")
         found = await writer.run("bare", schema.format_of)  # before it touches a stranger's file
+        if not self._migrate and found < FORMAT:
+            raise needs_migration(found)
         await writer.run("bare", lambda db: db.execute("PRAGMA journal_mode = WAL").fetchall())
         writer.patience = _MIGRATION_SECONDS if found == 1 else patience
         await writer.run("write", schema.prepare)
