@@ -41,6 +41,7 @@ def supervisor(options: Options, summarizer: Summarizer | None = None) -> Superv
         window=TurnWindow(options.turns),
         summarizer=summarizer,
         keep_transcript=True,
+        max_backlog=1,
         logger=structlog.get_logger() if options.log else None,
     )
 

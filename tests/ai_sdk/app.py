@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 from fastapi import Header
 
-from tests.support.examples import blocks, load
+from tests.support.examples import load
 
-PAGE = "docs/ai-sdk.md"
+PAGE = "docs/guides/ai-sdk.md"
 
 
 async def current_user(user: str = Header()):
@@ -17,6 +17,6 @@ async def current_user(user: str = Header()):
 
 sys.modules["myapp.auth"] = SimpleNamespace(current_user=current_user)
 example = load(PAGE, "A back end")
-for block in blocks(PAGE, os.environ["SECTION"]) if os.environ["SECTION"] else ():
-    exec(compile(block, PAGE, "exec"), vars(example))
+if os.environ["SECTION"]:
+    load(PAGE, os.environ["SECTION"], into=example)
 app = example.app

@@ -1,24 +1,25 @@
-"""The code in docs/chat-product.md and docs/moving-data.md."""
+"""The code in docs/guides/chat-product.md and docs/guides/moving-data.md."""
 
 import json
 import re
 
 import pytest
 
-from actors import MessageUnavailable, NameTaken
+from actors import MessageUnavailable, NameTaken, TurnWindow
 from tests.branches.support import said
-from tests.support import S, U, roomy, texts
+from tests.support import S, U, roomy, store_at, texts
 from tests.support.examples import ROOT, load
 
 
 @pytest.fixture
 def guide():
-    return load("docs/chat-product.md")
+    return load("docs/guides/chat-product.md")
 
 
 @pytest.fixture
-async def chats(guide, tmp_path):
-    async with guide.open_chats(tmp_path / "chats.db") as supervisor:
+async def chats(tmp_path):
+    store = store_at(tmp_path / "chats.db")
+    async with roomy(store, window=TurnWindow(20), keep_transcript=True) as supervisor:
         yield supervisor
 
 
@@ -56,11 +57,11 @@ async def test_the_guides_sidebar_has_pins_first_and_no_archive(guide, chats):
         ]
 
 
-async def test_the_guide_names_a_thread_copies_it_and_shares_a_part(guide, chats):
+async def test_the_guide_copies_a_named_conversation_and_shares_a_part(guide, chats):
     cid = await chats.get_or_create("ann", "C1/17.5")
     await chats.add("ann", cid, S("private rules"))
-    _, answer = await guide.on_slack_message(chats, "ann", "C1", "17.5", "q1")
-    await guide.on_slack_message(chats, "ann", "C1", "17.5", "q2")
+    _, answer = await guide.ask(chats, "ann", cid, "q1")
+    await guide.ask(chats, "ann", cid, "q2")
     await guide.rate(chats, "ann", cid, answer.id, 1)
     assert await said(chats, await guide.copy(chats, "ann", cid)) == await said(chats, cid)
     shared = await chats.get("bob", await guide.share(chats, "ann", cid, answer.id, "bob"))
@@ -73,12 +74,12 @@ async def test_the_guide_names_a_thread_copies_it_and_shares_a_part(guide, chats
 async def test_a_copy_leaves_waiting_posts_to_the_original(chats):
     cid = await chats.create("ann")
     await chats.post("ann", cid, U("answer me once"))
-    copied = await load("docs/chat-product.md").copy(chats, "ann", cid)
+    copied = await load("docs/guides/chat-product.md").copy(chats, "ann", cid)
     assert [len((await chats.export("ann", id))["posts"]) for id in (cid, copied)] == [1, 0]
 
 
 async def test_an_old_table_is_brought_once(chats):
-    bring, rows = load("docs/moving-data.md").bring, [("user", "q", "2019-03-01 08:00:00Z")]
+    bring, rows = load("docs/guides/moving-data.md").bring, [("user", "q", "2019-03-01 08:00:00Z")]
     info = await chats.info("ann", await bring(chats, "ann", 7, "Old", rows))
     assert (info.created_at.year, info.metadata) == (2019, {"title": "Old"})
     with pytest.raises(NameTaken):
@@ -86,7 +87,7 @@ async def test_an_old_table_is_brought_once(chats):
 
 
 async def test_the_documented_form_is_what_export_writes():
-    page = (ROOT / "docs/moving-data.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/export.md").read_text(encoding="utf-8")
     data = json.loads(re.search(r"```json\n(.*?)```", page, flags=re.S)[1])
     async with roomy(keep_transcript=True) as chats:
         assert await chats.export("ann", await chats.restore("ann", data)) == data

@@ -135,7 +135,7 @@ async def test_a_tool_using_conversation_changes_provider_every_turn(chats, cid,
 async def test_the_manuals_fallback(chats, cid, server, clients):
     _, claude, google = clients
     failing = claude.with_options(base_url=f"http://127.0.0.1:{server.server_port}/down")
-    ask = load("docs/prompts.md", "Changing provider").ask
+    ask = load("docs/guides/providers.md", "Fall back to another provider").ask
     assert await ask(chats, "ann", cid, "result", claude, google, "mm") == "answer1"
     assert await ask(chats, "ann", cid, "result", failing, google, "mm") == "answer2"
     asked = Gemini.say("user", "result")

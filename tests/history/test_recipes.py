@@ -15,7 +15,9 @@ async def test_retrieved_text_is_sent_and_not_stored(chats, cid):
     async def complete(prompt):
         return prompt[-1]["content"].upper()
 
-    await load("docs/prompts.md", "Retrieval").ask(chats, "ann", cid, "q", search, complete, words)
+    await load("docs/guides/context.md", "Set a budget, and add retrieved text").ask(
+        chats, "ann", cid, "q", search, complete, words
+    )
     assert texts(await chats.get("ann", cid)) == ["q", "PASSAGE\n\nQ"]
 
 

@@ -91,7 +91,7 @@ async def test_the_manuals_anthropic_tool_loop(chats, cid):
     async def run_tool(name, arguments):
         return "done"
 
-    ask = load("docs/prompts.md", "Anthropic tools").ask
+    ask = load("docs/guides/providers.md", "Run a tool loop").ask
     for question in "q", "again":
         assert await ask(chats, "ann", cid, question, sdk, "m", [], run_tool) == "Cold"
     assert bodies[1]["messages"] == [*Chat.say("user", "q"), call, *Anthropic.result("1")]

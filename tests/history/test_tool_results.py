@@ -149,5 +149,7 @@ async def test_the_manuals_long_run_fits_and_stores_every_result_whole(anyio_bac
 
     async with roomy() as chats, chats.turn("ann", await chats.create("ann")) as turn:
         turn.add(U("q"))
-        await load("docs/prompts.md", "Long tool runs").work(turn, complete, run_tool, words)
+        await load("docs/guides/context.md", "Keep a long run of tools within the budget").work(
+            turn, complete, run_tool, words
+        )
     assert [words(m.text) for m in turn.saved if m.role == "tool"] == [2000] * 20

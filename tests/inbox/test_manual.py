@@ -1,4 +1,4 @@
-"""The code in docs/inbox.md."""
+"""The code in docs/guides/inbox.md."""
 
 import subprocess
 import sys
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 
 @pytest.fixture
 def guide():
-    return load("docs/inbox.md")
+    return load("docs/guides/inbox.md")
 
 
 def event(text):
@@ -96,7 +96,7 @@ async def run_tool(call):
 
 async def main():
     store = store_at(sys.argv[1], lease=0.5)
-    async with load("docs/inbox.md").open_agent(store, model, run_tool, post_delay=0):
+    async with load("docs/guides/inbox.md").open_agent(store, model, run_tool, post_delay=0):
         await anyio.sleep(30)
 
 anyio.run(main)
@@ -129,7 +129,7 @@ async def model(prompt):
 async def send(thread, text, idempotency_key):
     print(text)
 
-guide, store, asked = load("docs/inbox.md"), store_at(sys.argv[1]), threading.Event()
+guide, store, asked = load("docs/guides/inbox.md"), store_at(sys.argv[1]), threading.Event()
 bot = guide.BlockingChats(lambda: guide.open_bot(store, model, send, post_delay=0))
 event = {"team": "ann", "thread": "T1", "id": "e", "text": "q"}
 with ThreadPoolExecutor(4) as pool:

@@ -1,18 +1,12 @@
-"""The manual's FastAPI example, with a login that trusts a header and no garbage collector."""
+"""The manual's server with `TurnResponse`, and with no garbage collector to close what it leaks."""
 
 import gc
-import sys
-from types import SimpleNamespace
-
-from fastapi import Header
 
 from tests.support.examples import load
 
-
-async def current_user(user: str = Header()):
-    return user
-
-
-sys.modules["myapp.auth"] = SimpleNamespace(current_user=current_user)
-app = load("docs/integrations.md", "FastAPI and Starlette").app
+server = load("docs/start/server.md", "Open the supervisor")
+load("docs/start/server.md", "Resume and stop", into=server)
+load("docs/start/durable-store.md", into=server)
+load("docs/guides/replies.md", "Cancel the answer when the client leaves", into=server)
+app = server.app
 gc.disable()

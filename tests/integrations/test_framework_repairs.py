@@ -113,7 +113,7 @@ async def test_the_langchain_recipe_closes_a_call_that_was_never_approved(chats,
     async with chats.turn("ann", cid) as turn:
         for_langchain.save_messages(turn, [Q, calling("1")])
     async with chats.turn("ann", cid) as turn:
-        example = load("docs/integrations.md", "LangChain and LangGraph")
+        example = load("docs/guides/frameworks.md", "LangChain and LangGraph")
         state = await example.answer(turn, graph, "never mind")
     assert outline(state["messages"]) == "human ai 1! human ai"
     assert texts(await chats.get("ann", cid)) == ["q", "", "never mind", "a"]

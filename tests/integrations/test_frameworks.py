@@ -109,7 +109,7 @@ every_framework = pytest.mark.parametrize("framework", [OpenAIAgents, PydanticAI
 
 
 def example(framework):
-    return load("docs/integrations.md", framework.section).ask
+    return load("docs/guides/frameworks.md", framework.section).ask
 
 
 @every_framework

@@ -95,7 +95,7 @@ class LangChain:
         self.graph = create_agent(
             Model(), script.tools(), middleware=middleware, checkpointer=InMemorySaver()
         )
-        self.answer = load("docs/integrations.md", "LangChain and LangGraph").answer
+        self.answer = load("docs/guides/frameworks.md", "LangChain and LangGraph").answer
         self.script = script
 
     def config(self):
@@ -145,7 +145,7 @@ class PydanticCompaction:
             output_type=[str, pydantic_ai.DeferredToolRequests],
             capabilities=[self.summariser()],
         )
-        self.answer = load("docs/integrations.md", "Pydantic AI").answer
+        self.answer = load("docs/guides/frameworks.md", "Pydantic AI").answer
 
     def summariser(self):
         return self.Summariser()

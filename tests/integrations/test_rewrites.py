@@ -45,7 +45,7 @@ class Chat:
         return texts(e.message for e in (await self.chats.transcript("ann", self.id)).items)
 
     async def ask(self, section, agent, question):
-        example = load("docs/integrations.md", section)
+        example = load("docs/guides/frameworks.md", section)
         return await example.ask(self.chats, "ann", self.id, agent, question)
 
 

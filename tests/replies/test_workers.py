@@ -140,6 +140,8 @@ async def test_the_manuals_example_of_a_reply(chats, cid):
     async def model(prompt):
         yield f"You said {prompt[-1]['content']}"
 
-    shown, ending = await load("docs/replies.md").converse(chats, "ann", cid, "hi", model)
+    shown, ending = await load("docs/guides/replies.md", "Send more than text").converse(
+        chats, "ann", cid, "hi", model
+    )
     assert shown == [{"question": "hi"}, "You said hi"]
     assert texts(ending.messages) == ["hi", "You said hi"]

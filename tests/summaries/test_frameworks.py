@@ -58,7 +58,7 @@ async def with_pydantic_ai(turn, n, how):
 
     sent, agent = [], pydantic_ai.Agent(FunctionModel(respond), instructions="Be brief.")
     if how == "steps":
-        await load("docs/integrations.md", "Pydantic AI").answer(turn, agent, f"q{n}")
+        await load("docs/guides/frameworks.md", "Pydantic AI").answer(turn, agent, f"q{n}")
         return sent
     result = await agent.run(f"q{n}", message_history=for_pydantic_ai.load_messages(turn))
     messages = result.new_messages() if how == "new" else result.all_messages()
@@ -69,7 +69,7 @@ async def with_pydantic_ai(turn, n, how):
 async def with_langchain(turn, n, how):
     graph = create_agent(FakeListChatModel(responses=[f"a{n}"]))
     if how == "steps":
-        state = await load("docs/integrations.md", "LangChain and LangGraph").answer(
+        state = await load("docs/guides/frameworks.md", "LangChain and LangGraph").answer(
             turn, graph, f"q{n}"
         )
         messages = state["messages"]

@@ -71,7 +71,9 @@ async def test_the_manuals_summarizer_is_given_the_last_summary_and_what_is_evic
 
     requests, completions = [], SimpleNamespace(create=create)
     client = SimpleNamespace(chat=SimpleNamespace(completions=completions))
-    async with load("docs/prompts.md", "Summarising").open_chats(client, "m") as chats:
+    async with load("docs/guides/context.md", "Summarise what the window evicts").open_chats(
+        client, "m"
+    ) as chats:
         cid = await chats.create("ann")
         for n in range(1, 33):
             await talk(chats, cid, n)

@@ -18,9 +18,9 @@ def blocks(page, section=None):
     return found
 
 
-def load(page, section=None):
-    """Run the blocks in order as one module, and return it."""
-    module = sys.modules["example"] = ModuleType("example")
+def load(page, section=None, into=None):
+    """Run the blocks in order as one module, and return it. They may go on from an earlier one."""
+    module = sys.modules["example"] = into or ModuleType("example")
     for block in blocks(page, section):
         exec(compile(block, page, "exec"), vars(module))
     return module

@@ -1,4 +1,4 @@
-"""A conversation as one JSON-ready dict. docs/moving-data.md describes the form."""
+"""A conversation as one JSON-ready dict. docs/reference/export.md describes the form."""
 
 from bisect import bisect_right
 from collections.abc import Sequence

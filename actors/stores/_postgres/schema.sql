@@ -1,4 +1,4 @@
--- Format 2. docs/format.md describes the columns.
+-- Format 2. docs/reference/storage-format.md describes the columns.
 --
 -- Every table has a primary key, or it could not be updated under a publication.
 

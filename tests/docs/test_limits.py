@@ -1,0 +1,51 @@
+"""The page of limits states the figures that the source enforces."""
+
+import pytest
+
+from actors._durations import SECOND
+from actors._engine import summaries
+from actors._engine.conversations import roster
+from actors._engine.inbox import dispatcher
+from actors._engine.replies import events, mirror
+from actors._engine.timing import sweeper
+from actors._history import jsontext
+from actors._history.log import restore, state
+from actors._leases import worker
+from actors.integrations.ai_sdk import _request
+from actors.stores import _protocol
+from actors.stores._postgres import connections
+from tests.support.examples import ROOT
+
+
+def mib(size):
+    return f"{size / 2**20:g} MiB"
+
+
+FIGURES = {
+    "A message,": f"{mib(jsontext.MAX_BYTES)}, and {jsontext.MAX_DEPTH} levels",
+    "The text of one": mib(jsontext.MAX_BYTES),
+    "A reply's events": f"{mib(events.MOST_BYTES)}, counting {events.BYTES_AN_EVENT} bytes",
+    "An inbox": f"{_protocol.MOST_POSTS:,} posts, and {mib(_protocol.MOST_POSTED_BYTES)}",
+    "A restore |": f"{restore.MOST_MESSAGES:,} messages, and {mib(restore.MOST_BYTES)}",
+    "A restore's system": f"{restore._MOST_IN_FORCE:,} in force",
+    "A request from": mib(_request._MOST_BYTES),
+    "A message's id": f"{_request._LONGEST_ID} characters",
+    "Turns' keys": f"The newest {state._KEYS_KEPT} |",
+    "Inbox handlers": f"{dispatcher._MOST_HANDLERS:,} |",
+    "Summaries": f"{summaries._AT_ONCE} |",
+    "An ended reply": f"{_protocol.KEPT_FOR / SECOND / 60:g} minutes",
+    "A post's key": f"{_protocol.POST_KEYS_LAST / SECOND / 3600:g} hours",
+    "`stop`": f"{roster._STOP_SECONDS} seconds",
+    "A summarizer": f"{summaries._LONGEST_SECONDS / 60:g} minutes",
+    "A PostgreSQL statement": f"{connections._TIMEOUT_SECONDS} seconds",
+    "A commit that cannot": f"{worker._COMMIT_PATIENCE_SECONDS} seconds",
+    "A follower": f"{mirror._OUTAGE_SECONDS} seconds",
+    "An expired": f"{sweeper._AT_LEAST_EVERY / SECOND:g} seconds",
+}
+
+
+@pytest.mark.parametrize("subject", FIGURES)
+def test_a_limit_is_the_sources(subject):
+    lines = (ROOT / "docs/reference/limits.md").read_text(encoding="utf-8").splitlines()
+    [row] = [line for line in lines if line.startswith(f"| {subject}")]
+    assert f"| {FIGURES[subject]}" in row

@@ -1,0 +1,93 @@
+"""The manual leads only to what exists, and leaves out nothing that is public."""
+
+import ast
+import inspect
+import re
+
+import pytest
+
+import actors
+from tests.support.examples import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def read(*paths):
+    return "\n".join(path.read_text(encoding="utf-8") for path in paths)
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", read(page), flags=re.M | re.S)
+
+
+def links(page):
+    """Each local link's file, and its anchor or an empty string."""
+    for name, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", prose(page)):
+        yield (page.parent / name).resolve() if name else page, anchor
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), flags=re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@each_page
+def test_links_and_file_names_lead_somewhere(page):
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+    for name in re.findall(r"`(\w+/[\w/]+\.(?:py|sql))`", prose(page)):
+        assert (ROOT / name).exists() or (ROOT / "actors" / name).exists(), name
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) - {target for target, _ in links(PAGES[0])} == set()
+
+
+def test_every_page_that_the_source_names_exists():
+    paths = [*ROOT.glob("actors/**/*.py"), *ROOT.glob("actors/**/*.sql"), *ROOT.glob("bench/*.py")]
+    named = re.findall(r"docs/[\w/-]+\.md", read(*paths))
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_every_test_that_the_guarantees_name_exists():
+    source = read(*ROOT.glob("tests/**/test_*.py"))
+    named = re.findall(r"`(test_\w+)`", read(ROOT / "docs/guarantees.md"))
+    assert named
+    assert [name for name in named if f"def {name}(" not in source] == []
+
+
+def test_every_page_with_python_is_loaded_by_a_test():
+    source = read(*ROOT.glob("tests/**/*.py"))
+    names = [page.relative_to(ROOT).as_posix() for page in PAGES if "```python" in read(page)]
+    assert [name for name in names if f'"{name}"' not in source] == []
+
+
+def test_every_server_sets_max_backlog():
+    """A server is an example with a store or a web application, or the demo."""
+    examples = re.findall(r"^```python\n(.*?)^```", read(*PAGES), flags=re.M | re.S)
+    settings = [
+        [keyword.arg for keyword in call.keywords]
+        for code in [*examples, read(ROOT / "actors/demo/server.py")]
+        if "store=" in code or "FastAPI(" in code
+        for call in ast.walk(ast.parse(code))
+        if isinstance(call, ast.Call) and ast.unparse(call.func) == "Supervisor"
+    ]
+    assert settings
+    assert [names for names in settings if "max_backlog" not in names] == []
+
+
+def test_the_reference_has_every_export_setting_call_and_log_event():
+    members = [*vars(actors.Supervisor), *vars(actors.Turn)]
+    logged = r"""\.(?:debug|info|warning|error)\(\s*"(\w+)\""""
+    names = [
+        *actors.__all__,
+        *inspect.signature(actors.Supervisor).parameters,
+        *(name for name in members if not name.startswith("_")),
+        *re.findall(logged, read(*ROOT.glob("actors/_engine/**/*.py"))),
+    ]
+    code = " ".join(re.findall(r"`([^`\n]+)`", read(*ROOT.glob("docs/reference/*.md"))))
+    assert sorted(set(names) - set(re.findall(r"\w+", code))) == []
