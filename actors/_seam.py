@@ -9,10 +9,17 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, TypeVar
 
 from actors._durations import SECOND, Duration
+from actors._engine.conversations.claim import OriginalIsRunning
+from actors._engine.inbox.attempts import NothingDue
+from actors._engine.names import checked_id
+from actors._engine.observer import Observer, TurnKind
 from actors._engine.replies.events import as_json, json_of
+from actors._engine.replies.launch import CallerLeft
 from actors._engine.replies.reply import Reply
 from actors._engine.settings import DEFAULT
+from actors._engine.stats import outcome_of
 from actors._engine.supervisor import Supervisor
+from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn
 from actors._errors import described
 from actors._extras import needs_extra
@@ -23,7 +30,7 @@ from actors._history.log.entries import POSITION, message_id
 from actors._history.log.summary import Summary, as_message
 from actors._history.message import Message
 from actors._history.prompt import without_cut_turn
-from actors._runtime import Interrupt, current_runtime
+from actors._runtime import Interrupt, Waiter, current_runtime
 
 __all__ = [
     "DEFAULT",
@@ -34,8 +41,12 @@ __all__ = [
     "Part",
     "Result",
     "Text",
+    "TurnKind",
+    "TurnState",
+    "Waiter",
     "arguments_from",
     "as_json",
+    "checked_id",
     "described",
     "needs_extra",
 ]
@@ -129,6 +140,42 @@ def shutdown_grace(chats: Supervisor) -> float:
 
 def log_reply_failure(chats: Supervisor, error: BaseException, conversation_id: str) -> None:
     chats._settings.log.reply_failed(error, conversation_id)
+
+
+def observe(chats: Supervisor, observer: Observer) -> None:
+    chats._lifespan.observe(observer)
+
+
+def log_telemetry_failure(chats: Supervisor, error: Exception) -> None:
+    chats._settings.log.error("telemetry_failed", error)
+
+
+def open_turns(chats: Supervisor) -> int:
+    """Like `stats`, it may be called from an exporter's thread."""
+    engine = chats._lifespan.running
+    actors = list(engine.roster.actors.values()) if engine else []
+    return sum(actor.turn is not None for actor in actors)
+
+
+def turn_ending(
+    state: TurnState, body_error: BaseException | None, error: BaseException | None
+) -> tuple[str, BaseException | None]:
+    """The outcome and its cause, from the arguments of `TurnObserver.ended`.
+
+    Beyond the outcomes of `Stats` there are "refused", "skipped" (another turn does its work) and
+    "cancelled" (its caller stopped waiting to enter, or for a commit that may still succeed).
+    """
+    if state.revocation is not None:
+        return outcome_of(state.revocation), state.error or state.revocation
+    if body_error is not None:
+        return "rolled_back", None if isinstance(body_error, CallerLeft) else body_error
+    if error is None:
+        return "committed" if state.error is None else outcome_of(state.error), state.error
+    if not isinstance(error, Exception):
+        return "cancelled", error
+    if isinstance(error, NothingDue | OriginalIsRunning):
+        return "skipped", None
+    return "refused" if state.phase == "waiting" else "rolled_back", error
 
 
 class Frame(NamedTuple):

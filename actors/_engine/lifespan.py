@@ -11,6 +11,7 @@ import anyio
 
 from actors._engine.conversations.roster import Roster
 from actors._engine.engine import Engine, open_engine
+from actors._engine.observer import Observer
 from actors._engine.settings import Settings
 from actors._errors import SupervisorClosed
 from actors._runtime import Runtime, current_runtime
@@ -24,6 +25,7 @@ class Lifespan:
         self._settings = settings
         self._outcomes = outcomes
         self._runtime: Runtime | None = None
+        self._observer: Observer | None = None
 
     def engine(self, *, in_grace: bool = False) -> Engine:
         """Raises unless the caller may begin a request now. Some may during the shutdown."""
@@ -37,6 +39,12 @@ class Lifespan:
 
     def roster(self) -> Roster:
         return self.engine().roster
+
+    def observe(self, observer: Observer | None) -> None:
+        """From now on, and after every later start."""
+        self._observer = observer
+        if self.running is not None:
+            self.running.shared.observer = observer
 
     async def start(self) -> None:
         if self._runtime is not None:
@@ -76,6 +84,7 @@ class Lifespan:
         assert self._runtime is not None
         try:
             async with open_engine(self._settings, self._runtime, self._outcomes) as self.running:
+                self.observe(self._observer)
                 self._opened.set()
                 await self._closing.wait()
         except Exception as error:

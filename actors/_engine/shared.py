@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from actors._engine.observer import Observer
 from actors._engine.settings import Settings
 from actors._engine.timing.deadlines import Deadlines
 from actors._history.log.state import Change
@@ -20,3 +21,4 @@ class Shared:
     deadlines: Deadlines
     outcomes: dict[str, int]
     after_commit: Callable[[str, Change], None] | None = None  # told the owner too
+    observer: Observer | None = None

@@ -40,6 +40,12 @@ class Attempt:
         if inbox.tried and all(post.number > inbox.tried for post in waiting):  # they were saved
             _carry_on(draft)
         draft.receive(waiting)
+        if shared.observer is not None:
+            now = shared.settings.clock._wall()
+            fresh = [post for post in waiting if post.number > inbox.tried]
+            shared.observer.posts_taken([max(0, now - post.stamp) / SECOND for post in fresh])
+            if self.gives_up:
+                shared.observer.posts_given_up(len(waiting))
 
     async def put_off(self, shared: Shared, id: str) -> None:
         if not self.gives_up:

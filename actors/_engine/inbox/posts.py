@@ -23,6 +23,8 @@ async def post(
     outcome = await despite_locks(partial(shared.store.post, posting))
     if outcome is None:
         raise ConversationUnavailable
+    if shared.observer is not None:
+        shared.observer.posted(outcome)
     if outcome == "too many":
         raise ConversationBusy(setting="the inbox's limit on posts", limit=MOST_POSTS)
     if outcome == "too large":

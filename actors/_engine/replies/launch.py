@@ -8,6 +8,7 @@ from anyio.abc import TaskGroup
 
 from actors._engine.catalog.reader import Reader, Shape
 from actors._engine.conversations.roster import Roster
+from actors._engine.observer import TurnKind
 from actors._engine.replies.feed import Outcome
 from actors._engine.replies.running import Running
 from actors._engine.shared import Shared
@@ -30,7 +31,7 @@ class Host(Protocol):
     def done(self, launch: "Launch") -> None: ...
 
 
-class _CallerLeft(Exception):
+class CallerLeft(Exception):
     pass
 
 
@@ -95,7 +96,8 @@ class Launch:
         if self._entered.cancelled():
             return
         self._is_queueing = True
-        scope = TurnScope(self._host.roster.if_accepting, self._owner, self._id, self.state)
+        kind: TurnKind = "reply" if self.state.attempt is None else "inbox"
+        scope = TurnScope(self._host.roster.if_accepting, self._owner, self._id, self.state, kind)
         async with scope as turn:
             self._is_queueing = False
             if self.state.attempt is None:
@@ -120,7 +122,7 @@ class Launch:
             raise StoreError(*error.args) from None
         wake(self._entered, feed)
         if not await self._caller_stayed:
-            raise _CallerLeft
+            raise CallerLeft
         self._has_begun, self.state.on_end = True, self._turn_ended
         await feed.pour(answer, self._add_reply)
 

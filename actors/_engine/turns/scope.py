@@ -3,25 +3,32 @@
 It is a class rather than a generator, and holds no cancel scope, so any task may exit it.
 """
 
+import inspect
 from collections.abc import Callable
 from types import TracebackType
 
 from actors._engine.conversations.roster import Roster
+from actors._engine.observer import TurnKind
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn
 from actors._engine.turns.waits import caused_by
 
 
 class TurnScope:
-    __slots__ = ("_id", "_owner", "_roster", "_state", "_turn", "_used")
+    __slots__ = ("_id", "_kind", "_owner", "_roster", "_state", "_turn", "_used")
     _turn: Turn
 
     def __init__(
-        self, roster: Callable[[], Roster], owner: object, id: object, state: TurnState
+        self,
+        roster: Callable[[], Roster],
+        owner: object,
+        id: object,
+        state: TurnState,
+        kind: TurnKind = "turn",
     ) -> None:
         self._roster = roster  # raises if no request may begin
         self._owner, self._id = owner, id
-        self._state = state
+        self._state, self._kind = state, kind
         self._used = False
 
     async def __aenter__(self) -> Turn:
@@ -29,14 +36,24 @@ class TurnScope:
             raise RuntimeError("a turn can be entered only once; call turn() again")
         roster, state = self._roster(), self._state
         self._used, state.task = True, roster.shared.runtime.current_task()
-        self._turn = Turn(await roster.ask(self._owner, self._id, state), state)
-        state.check_not_revoked()
+        observer = None
+        if roster.shared.observer is not None:
+            observer = roster.shared.observer.turn(self._kind, self._id, inspect.currentframe())
+        try:
+            self._turn = Turn(await roster.ask(self._owner, self._id, state), state, observer)
+            state.check_not_revoked()
+        except BaseException as failure:
+            if observer is not None:
+                observer.ended(state, None, failure)
+            raise
+        if observer is not None:
+            observer.entered()
         return self._turn
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        state, actor = self._state, self._turn._actor
+        state, actor, observer = self._state, self._turn._actor, self._turn._observer
         try:
             if error is not None:
                 actor.abandon(state)
@@ -48,11 +65,17 @@ class TurnScope:
             if not state.answered and (
                 error is None or (may_commit and isinstance(error, Exception))
             ):
+                if observer is not None:
+                    observer.committing()
                 state.waiter = actor.shared.runtime.waiter()
                 await state.waiter
-        except BaseException:
+        except BaseException as failure:
             actor.abandon(state)
+            if observer is not None:
+                observer.ended(state, error, failure)
             raise
+        if observer is not None:
+            observer.ended(state, error, None)
 
         if error is not None and not caused_by(state.revocation, error):
             return  # the body's own exception is never replaced

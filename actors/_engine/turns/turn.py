@@ -8,6 +8,7 @@ from anyio.lowlevel import checkpoint
 
 from actors._engine.conversations.actor import Actor
 from actors._engine.inbox import posts
+from actors._engine.observer import TurnObserver
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Interruptible, Waits
@@ -33,9 +34,10 @@ class Turn:
     raises `RuntimeError`.
     """
 
-    def __init__(self, actor: Actor, state: TurnState) -> None:
+    def __init__(self, actor: Actor, state: TurnState, observer: TurnObserver | None) -> None:
         self._actor = actor
         self._state = state
+        self._observer = observer
 
     @property
     def conversation_id(self) -> str:
@@ -133,7 +135,7 @@ class Turn:
         waiter = runtime.waiter()
         self._state.ask_to_save(waiter)
         wake(self._actor.mailbox.reader)
-        if error := await waiter:
+        if error := await (waiter if self._observer is None else self._observer.saving(waiter)):
             raise error
 
     async def receive(self) -> tuple[Message, ...]:
