@@ -1,0 +1,80 @@
+"""The instruments. Their attributes take few values, so none of them is a conversation's id."""
+
+import threading
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+from opentelemetry.metrics import (
+    CallbackOptions,
+    Histogram,
+    MeterProvider,
+    Observation,
+    get_meter,
+    get_meter_provider,
+)
+
+from actors import Supervisor, _seam
+
+SCOPE = "actors"
+
+# OpenTelemetry's default buckets suit milliseconds. These reach from a commit to an agent's run.
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 600)
+
+# A meter keeps only the first callback for a gauge's name, and keeps it for ever. So a callback
+# holds no supervisor, and looks here for all that report to its provider. None is the global one.
+_providers: WeakKeyDictionary[Supervisor, MeterProvider | None] = WeakKeyDictionary()
+_providers_lock = threading.Lock()  # callbacks run in the exporter's thread
+
+
+class Metrics:
+    def __init__(self, chats: Supervisor, provider: MeterProvider | None) -> None:
+        self._provider = provider
+        self._meter = meter = get_meter(SCOPE, meter_provider=provider)
+        with _providers_lock:
+            _providers[chats] = provider
+
+        self.turns = meter.create_counter("actors.turns", "{turn}", "Turns, by how they ended")
+        self.duration = self._seconds("actors.turn.duration", "From asking for a turn to its end")
+        self.wait = self._seconds("actors.turn.wait.duration", "The wait to enter a turn")
+        self.commit = self._seconds("actors.turn.commit.duration", "The wait for a commit or save")
+        self.posts = meter.create_counter("actors.inbox.posts", "{post}", "Posts, by outcome")
+        self.delay = self._seconds("actors.inbox.delay", "From a post to its first handler")
+        self.unanswered = meter.create_counter(
+            "actors.inbox.unanswered", "{post}", "Posts that the handler failed to answer"
+        )
+        self._gauge("actors.turns.open", "{turn}", "Turns that are running", _open)
+        self._gauge("actors.requests.waiting", "{request}", "Requests behind another", _waiting)
+        self._gauge("actors.store.backlog", "s", "How far the store is behind", _backlog)
+
+    def _seconds(self, name: str, description: str) -> Histogram:
+        return self._meter.create_histogram(
+            name, "s", description, explicit_bucket_boundaries_advisory=_SECONDS
+        )
+
+    def _gauge(
+        self, name: str, unit: str, description: str, read: Callable[[list[Supervisor]], float]
+    ) -> None:
+        def observe(_: CallbackOptions) -> list[Observation]:
+            return [Observation(read(_reporting_to(self._provider)))]
+
+        self._meter.create_observable_gauge(name, [observe], unit, description)
+
+
+def _reporting_to(provider: MeterProvider | None) -> list[Supervisor]:
+    default = get_meter_provider()
+    with _providers_lock:
+        return [
+            chats for chats, its in _providers.items() if (its or default) is (provider or default)
+        ]
+
+
+def _open(supervisors: list[Supervisor]) -> int:
+    return sum(_seam.open_turns(chats) for chats in supervisors)
+
+
+def _waiting(supervisors: list[Supervisor]) -> int:
+    return sum(chats.stats().waiting for chats in supervisors)
+
+
+def _backlog(supervisors: list[Supervisor]) -> float:
+    return max((chats.stats().backlog for chats in supervisors), default=0.0)

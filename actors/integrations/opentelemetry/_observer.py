@@ -1,0 +1,44 @@
+"""Hears from one supervisor's engine of each turn and each post."""
+
+from collections.abc import Sequence
+from types import FrameType
+
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.trace import TracerProvider, get_tracer
+
+from actors import Supervisor, _seam
+from actors.integrations.opentelemetry._guard import Guard
+from actors.integrations.opentelemetry._metrics import SCOPE, Metrics
+from actors.integrations.opentelemetry._nesting import is_plain_async_with
+from actors.integrations.opentelemetry._turn import ObservedTurn
+
+
+class Observer:
+    def __init__(
+        self, chats: Supervisor, tracers: TracerProvider | None, meters: MeterProvider | None
+    ) -> None:
+        self._tracer = get_tracer(SCOPE, tracer_provider=tracers)
+        self._metrics = Metrics(chats, meters)
+        self._guard = Guard(chats)
+
+    def turn(
+        self, kind: _seam.TurnKind, unchecked_id: object, frame: FrameType | None
+    ) -> ObservedTurn:
+        nests = False
+        with self._guard:
+            nests = is_plain_async_with(frame)
+        return ObservedTurn(self._tracer, self._metrics, self._guard, kind, unchecked_id, nests)
+
+    def posted(self, outcome: str) -> None:
+        outcome = outcome if outcome in ("posted", "repeated") else "full"
+        with self._guard:
+            self._metrics.posts.add(1, {"actors.post.outcome": outcome})
+
+    def posts_taken(self, seconds_waited: Sequence[float]) -> None:
+        for seconds in seconds_waited:
+            with self._guard:
+                self._metrics.delay.record(seconds)
+
+    def posts_given_up(self, count: int) -> None:
+        with self._guard:
+            self._metrics.unanswered.add(count)

@@ -1,0 +1,134 @@
+"""The spans and measurements of one turn.
+
+Spans are started and ended by hand. OpenTelemetry's own `with` blocks would record an exception's
+message, which may quote a prompt.
+"""
+
+from contextlib import suppress
+from contextvars import Token
+from time import perf_counter
+from typing import NamedTuple
+
+from opentelemetry import context, trace
+from opentelemetry.context import Context
+from opentelemetry.metrics import Histogram
+from opentelemetry.trace import INVALID_SPAN, Link, Span, StatusCode, Tracer
+
+from actors import AlreadyCommitted, ConversationUnavailable, TurnAborted, _seam
+from actors.integrations.opentelemetry._guard import Guard
+from actors.integrations.opentelemetry._metrics import Metrics
+
+
+class _Step(NamedTuple):
+    """A wait, a save or a commit that is under way."""
+
+    span: Span
+    histogram: Histogram
+    began: float
+
+
+class ObservedTurn:
+    def __init__(
+        self,
+        tracer: Tracer,
+        metrics: Metrics,
+        guard: Guard,
+        kind: _seam.TurnKind,
+        unchecked_id: object,
+        nests: bool,
+    ) -> None:
+        self._tracer, self._metrics, self._guard = tracer, metrics, guard
+        self._nests = nests  # whether the body's spans may go under the turn's
+        self._token: Token[Context] | None = None
+        self._began = perf_counter()
+        self._labels: dict[str, str] = {"actors.turn.kind": kind}
+        self._attributes = dict(self._labels)
+        with suppress(ConversationUnavailable):  # what is no id could be anything a client sent
+            self._attributes["gen_ai.conversation.id"] = _seam.checked_id(unchecked_id)
+        self._span = self._start_turn(kind)
+        self._step: _Step | None = self._start_step("actors.wait", metrics.wait)
+
+    def entered(self) -> None:
+        if self._step is not None:
+            self._end_step(self._step, None)
+            self._step = None
+        if self._nests and self._span is not INVALID_SPAN:
+            with self._guard:
+                self._token = context.attach(trace.set_span_in_context(self._span))
+
+    async def saving(self, waiter: _seam.Waiter) -> Exception | None:
+        step = self._start_step("actors.save", self._metrics.commit)
+        try:
+            failure: Exception | None = await waiter
+        except BaseException as cancellation:
+            self._end_step(step, cancellation)
+            raise
+        self._end_step(step, failure)
+        return failure
+
+    def committing(self) -> None:
+        self._step = self._start_step("actors.commit", self._metrics.commit)
+
+    def ended(
+        self, state: _seam.TurnState, body_error: BaseException | None, error: BaseException | None
+    ) -> None:
+        outcome, cause = _seam.turn_ending(state, body_error, error)
+        if self._step is not None:
+            self._end_step(self._step, None if outcome == "skipped" else error or state.error)
+        if self._token is not None:
+            with self._guard:
+                context.detach(self._token)
+
+        labels = self._labels | {"actors.turn.outcome": outcome}
+        if outcome in ("refused", "failed"):  # a body's errors could be of too many types
+            labels["error.type"] = type(cause).__name__
+        self._measure(self._metrics.duration, self._began, labels)
+        with self._guard:
+            self._metrics.turns.add(1, labels)
+        with self._guard:
+            self._span.set_attribute("actors.turn.outcome", outcome)
+        self._end_span(self._span, cause)
+
+    def _start_turn(self, kind: _seam.TurnKind) -> Span:
+        if kind == "turn":
+            return self._start_span("actors.turn", trace.get_current_span())
+        # These outlive whatever began them, so each has a trace of its own. A reply's task has its
+        # request's context. A handler's has only that in which the supervisor was entered.
+        request = trace.get_current_span().get_span_context()
+        links = (Link(request),) if kind == "reply" and request.is_valid else ()
+        return self._start_span("actors.turn", INVALID_SPAN, links)
+
+    def _start_step(self, name: str, histogram: Histogram) -> _Step:
+        has_parent = self._span is not INVALID_SPAN
+        span = self._start_span(name, self._span) if has_parent else INVALID_SPAN
+        return _Step(span, histogram, perf_counter())
+
+    def _end_step(self, step: _Step, error: BaseException | None) -> None:
+        self._measure(step.histogram, step.began, self._labels)
+        self._end_span(step.span, error)
+
+    def _start_span(self, name: str, parent: Span, links: tuple[Link, ...] = ()) -> Span:
+        with self._guard:
+            under = trace.set_span_in_context(parent)
+            return self._tracer.start_span(name, under, attributes=self._attributes, links=links)
+        return INVALID_SPAN
+
+    def _end_span(self, span: Span, error: BaseException | None) -> None:
+        if span.is_recording():
+            with self._guard:
+                if _is_fault(error):
+                    span.set_attribute("error.type", type(error).__name__)
+                    span.set_status(StatusCode.ERROR)
+                span.end()
+
+    def _measure(self, histogram: Histogram, began: float, labels: dict[str, str]) -> None:
+        with self._guard:
+            # The context lets an exemplar lead from a slow bucket to this turn's trace.
+            histogram.record(perf_counter() - began, labels, trace.set_span_in_context(self._span))
+
+
+def _is_fault(error: BaseException | None) -> bool:
+    """A cancellation, a stop and a retry of finished work are all what someone asked for."""
+    if isinstance(error, TurnAborted):
+        return error.reason != "stopped"
+    return isinstance(error, Exception) and not isinstance(error, AlreadyCommitted)
