@@ -425,5 +425,6 @@ def test_the_library_alone_does_not_import_opentelemetry():
 
 
 def test_the_manuals_example():
-    printed = run_python("from tests.support.examples import load; load('docs/telemetry.md')")
+    page = "docs/guides/telemetry.md"
+    printed = run_python(f"from tests.support.examples import load; load({page!r})")
     assert printed == ["actors.wait", "model", "actors.commit", "actors.turn", "request"]
