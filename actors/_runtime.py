@@ -61,6 +61,7 @@ class Runtime(NamedTuple):
     # The caller must hold on to the result, and must see the task out. `main` must not raise.
     spawn: Callable[[Main, contextvars.Context], Cancellable]
     call_from_thread: Callable[..., object]
+    now: Callable[[], float]  # as `anyio.current_time`
     is_current: Callable[[], bool]  # whether the calling code is running on this loop
 
     def check_current(self) -> None:
@@ -92,6 +93,7 @@ def _asyncio_runtime() -> Runtime:
         partial(asyncio.current_task, loop),
         spawn,
         loop.call_soon_threadsafe,
+        loop.time,
         lambda: asyncio._get_running_loop() is loop,
     )
 
@@ -117,6 +119,7 @@ def _trio_runtime() -> Runtime:
         trio.lowlevel.current_task,
         spawn,
         token.run_sync_soon,
+        trio.lowlevel.current_clock().current_time,
         lambda: trio.lowlevel.in_trio_task() and trio.lowlevel.current_trio_token() is token,
     )
 

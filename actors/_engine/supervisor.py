@@ -11,7 +11,7 @@ from uuid import UUID
 from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER, Duration, nanoseconds
-from actors._engine.catalog import transfer
+from actors._engine.catalog import deletion, transfer
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.catalog.transcripts import PageRequest, remembered_page
 from actors._engine.conversations.mailbox import IfBusy, Read, Switch, Write
@@ -28,7 +28,6 @@ from actors._engine.timing.clock import Clock
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn, checked_messages
-from actors._errors import ConversationUnavailable
 from actors._history.jsontext import checked_metadata
 from actors._history.log.commit import Retention
 from actors._history.log.draft import Draft
@@ -51,6 +50,9 @@ class Supervisor:
     first three settings default to 20, 30 minutes and `MessageWindow(6)`; a durable store needs
     them given. A bad setting raises `ValueError`. Entering raises `StoreError` if the store will
     not open.
+
+    While the store is more than `max_backlog` behind, a new request raises `Overloaded` at once.
+    `stop`, `follow`, `ping` and whatever a running turn does with its own conversation never do.
 
     Leaving, in any task and even by cancellation, refuses new and waiting requests, gives running
     turns `shutdown_grace`, and then revokes them.
@@ -125,7 +127,7 @@ class Supervisor:
         Raises `CapacityReached` if a cap is full, and `InvalidMessage` for bad metadata.
         """
         owner, contents = checked_owner(owner), Contents(checked_metadata(metadata))
-        return await (await self._engine()).catalog.create(owner, None, contents)
+        return await (await self._admit(owner)).catalog.create(owner, None, contents)
 
     async def get_or_create(
         self, owner: str, name: str, metadata: Mapping[str, Any] | None = None
@@ -135,21 +137,21 @@ class Supervisor:
         `metadata` is used only then. Raises as `create` does, and `InvalidArgument` for a bad name.
         """
         names, contents = (checked_owner(owner), checked_name(name)), checked_metadata(metadata)
-        return await (await self._engine()).catalog.get_or_create(*names, Contents(contents))
+        return await (await self._admit(owner)).catalog.get_or_create(*names, Contents(contents))
 
     async def delete(self, owner: str, conversation_id: Id) -> None:
         """Remove the conversation now. Its running turn and its waiting requests fail."""
-        engine, (owner, id) = await self._engine(), _checked(owner, conversation_id)
-        if not await engine.catalog.delete(owner, id):
-            raise ConversationUnavailable
-        engine.roster.forget(owner, [id])
+        engine, names = await self._admit_to(owner, conversation_id)
+        await deletion.delete(engine.shared, engine.roster, *names)
 
     async def delete_all(self, owner: str) -> int:
-        """Delete every conversation of `owner`, and return how many there were."""
-        engine, owner = await self._engine(), checked_owner(owner)
-        ids = await engine.catalog.delete(owner, None)
-        engine.roster.forget(owner, ids)
-        return len(ids)
+        """Delete every conversation of `owner`, and return how many there were.
+
+        Access to them all ends at once, and it returns when they have been erased. If it is
+        cancelled in between, the erasure goes on in the background.
+        """
+        engine, owner = await self._admit(owner), checked_owner(owner)
+        return await deletion.delete_all(engine.shared, engine.roster, engine.sweeper, owner)
 
     async def purge_expired(self) -> int:
         """Remove what has expired and return the count. The timer does the same by itself."""
@@ -270,7 +272,8 @@ class Supervisor:
 
     async def peek(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
         """The last committed messages."""
-        state = await (await self._engine()).roster.peek(*_checked(owner, conversation_id))
+        engine, names = await self._admit_to(owner, conversation_id)
+        state = await engine.roster.peek(*names)
         return messages_of(state.window.entries, state.id)
 
     async def post(
@@ -282,12 +285,12 @@ class Supervisor:
         `ConversationBusy` if the inbox is full, and `InvalidMessage` if any message is bad.
         """
         stamp, checked = self._settings.clock._stamp(), checked_messages(messages)
-        engine, names = await self._engine(), _checked(owner, conversation_id)
+        engine, names = await self._admit_to(owner, conversation_id)
         return await posts.post(engine.shared, *names, checked, key_digest(key), stamp)
 
     async def inbox(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
         """The messages that have been posted, and that no turn has committed yet."""
-        engine, names = await self._engine(), _checked(owner, conversation_id)
+        engine, names = await self._admit_to(owner, conversation_id)
         _, waiting = await posts.read(engine.shared, *names)
         return tuple(message for post in waiting for message in post.messages)
 
@@ -311,9 +314,8 @@ class Supervisor:
 
     async def info(self, owner: str, conversation_id: Id) -> ConversationInfo:
         """The conversation's name, times and metadata, and whether a turn is running."""
-        return await (await self._engine(in_grace=True)).catalog.info(
-            *_checked(owner, conversation_id)
-        )
+        engine, names = await self._admit_to(owner, conversation_id, in_grace=True)
+        return await engine.catalog.info(*names)
 
     async def update_metadata(
         self,
@@ -328,7 +330,7 @@ class Supervisor:
         It neither reorders the listing nor puts off expiry. Raises `InvalidMessage` for what is not
         JSON, and `MessageUnavailable` for an unknown message.
         """
-        engine, names = await self._engine(in_grace=True), _checked(owner, conversation_id)
+        engine, names = await self._admit_to(owner, conversation_id, in_grace=True)
         await engine.annotations.update(*names, parsed(checked_metadata(changes)), message_id)
 
     async def conversations(
@@ -345,7 +347,7 @@ class Supervisor:
         `where` keeps those whose metadata has these top-level values; None matches a missing key.
         Raises `InvalidArgument` for a bad `limit`, `cursor` or `name`.
         """
-        engine, owner = await self._engine(), checked_owner(owner)
+        engine, owner = await self._admit(owner), checked_owner(owner)
         name = None if name is None else checked_name(name)
         return await engine.catalog.page(
             owner, limit, cursor, name, parsed(checked_metadata(where))
@@ -363,14 +365,14 @@ class Supervisor:
         """A page of all that was said on the current branch; without `keep_transcript`, of what is
         remembered. A cursor stays on its own branch. Raises as `conversations` does."""
         request = PageRequest(limit, cursor, newest_first)
-        engine, names = await self._engine(), _checked(owner, conversation_id)
+        engine, names = await self._admit_to(owner, conversation_id)
         if self._settings.retention.keep_transcript:
             return await engine.transcripts.page(*names, request)
         return remembered_page(await engine.roster.peek(*names), request)
 
     async def export(self, owner: str, conversation_id: Id) -> dict[str, Any]:
         """The whole conversation as it was at one moment, in a dict that is ready for JSON."""
-        engine, names = await self._engine(), _checked(owner, conversation_id)
+        engine, names = await self._admit_to(owner, conversation_id)
         return await transfer.export(engine.shared, engine.catalog, *names)
 
     async def restore(self, owner: str, data: Mapping[str, Any], *, name: str | None = None) -> str:
@@ -379,15 +381,20 @@ class Supervisor:
         `name` overrides the data's. Raises as `create` does, `NameTaken`, and `InvalidMessage` if
         the data is bad or these settings could not keep all of it. Then nothing is created.
         """
-        engine, owner = await self._engine(), checked_owner(owner)
+        engine, owner = await self._admit(owner), checked_owner(owner)
         return await transfer.restore(engine.shared, engine.catalog, owner, data, name)
+
+    async def ping(self) -> None:
+        """Raise `StoreError` unless the store could be written to now. For a readiness probe."""
+        await (await self._engine()).shared.store.ping()
 
     def stats(self) -> Stats:
         """This process's counts at this moment. Never raises."""
         engine = self._lifespan.running
         actors = list(engine.roster.actors.values()) if engine else []
         waiting = sum(max(0, len(actor.mailbox) - 1) for actor in actors)
-        return Stats(len(actors), waiting, MappingProxyType(dict(self._outcomes)))
+        backlog = engine.shared.store.backlog(None) if engine else 0.0
+        return Stats(len(actors), waiting, MappingProxyType(dict(self._outcomes)), backlog)
 
     def _turn_state(
         self,
@@ -405,6 +412,19 @@ class Supervisor:
     async def _engine(self, *, in_grace: bool = False) -> Engine:
         await checkpoint()  # the memory store never suspends, and a loop of calls must
         return self._lifespan.engine(in_grace=in_grace)
+
+    async def _admit(self, owner: object) -> Engine:
+        """As `_engine`, for a new request, which an overloaded worker refuses."""
+        engine = await self._engine()
+        engine.roster.check_backlog(checked_owner(owner))
+        return engine
+
+    async def _admit_to(
+        self, owner: object, conversation_id: object, *, in_grace: bool = False
+    ) -> tuple[Engine, tuple[str, str]]:
+        engine, names = await self._engine(in_grace=in_grace), _checked(owner, conversation_id)
+        engine.roster.check_backlog(*names)
+        return engine, names
 
 
 def _checked(owner: object, conversation_id: object) -> tuple[str, str]:

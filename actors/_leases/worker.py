@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 _LOCK_PATIENCE_SECONDS = 10
 _COMMIT_PATIENCE_SECONDS = 5  # a reply that cost money is worth waiting out a restart for
+_LONGEST_COMMIT_SECONDS = 11.5  # but not a second timeout, if the store is silent
+_LEAST_RETRY_SECONDS = 1.5
 _MERGE_ATTEMPTS = 100
 _STOP_ATTEMPTS = 3
 _MOST_DOUBTS = 100_000  # past that, a ticket stays until someone who waits behind it says so
@@ -82,7 +84,7 @@ class Worker:
             lease.on_row = was_on_row
             raise
         except CommitUnknown as error:  # it was only the claim, and no message was at stake
-            raise StoreError(*error.args) from None
+            raise Unreachable(*error.args) from None
         return lease.granted
 
     async def commit(
@@ -117,29 +119,43 @@ class Worker:
 
     async def _send_commit(self, lease: Lease, step: Step, began: int) -> Found | None:
         """Send it until there is an answer. A repeat does no harm, as it fits only one version."""
-        give_up_at = None
-        while True:
-            try:
-                return await self._exchange(_later(step, began) if give_up_at else step)
-            except StoreError as error:
-                lease.in_doubt |= isinstance(error, CommitUnknown)
-                give_up_at = give_up_at or anyio.current_time() + _COMMIT_PATIENCE_SECONDS
-                may_pass = isinstance(error, Unreachable | CommitUnknown)
-                if not may_pass or anyio.current_time() >= give_up_at:
-                    raise (CommitUnknown if lease.in_doubt else StoreError)(*error.args) from None
-            await anyio.sleep(0.1)
+        try:
+            return await self._exchange(step)
+        except StoreError as error:
+            return await self._resend_commit(lease, step, began, error)
 
-    async def release(self, lease: Lease) -> None:
-        """Give up the lease or the place in line. If the store fails, the heartbeat will do it."""
+    async def _resend_commit(
+        self, lease: Lease, step: Step, began: int, failure: StoreError
+    ) -> Found | None:
+        lease.in_doubt |= isinstance(failure, CommitUnknown)
+        time_left = _LONGEST_COMMIT_SECONDS - _seconds_since(began)
+        if time_left < _LEAST_RETRY_SECONDS:  # though a new connection may settle a doubt at once
+            time_left = _LEAST_RETRY_SECONDS if lease.in_doubt else 0
+        last_try_at = anyio.current_time() + min(time_left, _COMMIT_PATIENCE_SECONDS)
+        with anyio.move_on_after(time_left) as waiting:
+            while _may_pass(failure) and anyio.current_time() < last_try_at:
+                await anyio.sleep(0.1)
+                try:
+                    return await self._exchange(_later(step, began))
+                except StoreError as error:
+                    failure = error
+                    lease.in_doubt |= isinstance(error, CommitUnknown)
+        lease.in_doubt |= waiting.cancelled_caught
+        raise (CommitUnknown(*failure.args) if lease.in_doubt else failure) from None
+
+    async def release(self, lease: Lease) -> ActorsError | None:
+        """Give up the lease or the place in line. If the store fails, this returns the failure,
+        and the heartbeat will do it."""
         try:
             while lease.on_row:
                 found = await self._exchange(lease.release())
                 lease.on_row = found is not None and found.holder == stopped(lease.ticket)
                 lease.is_stopped = True
-        except ActorsError:
-            pass
+        except ActorsError as error:
+            return error
         finally:
             self.abandon(lease)
+        return None
 
     def abandon(self, lease: Lease) -> None:
         """Forget the lease without a word to the store."""
@@ -211,6 +227,10 @@ async def despite_locks(attempt: Callable[[], Awaitable[T]]) -> T:
             if _seconds_since(began) >= _LOCK_PATIENCE_SECONDS:
                 raise
         await anyio.sleep(min(0.05, 0.001 + _seconds_since(began) / 8))
+
+
+def _may_pass(failure: StoreError) -> bool:
+    return isinstance(failure, Unreachable | CommitUnknown)
 
 
 def _seconds_since(began: int) -> float:

@@ -1,8 +1,8 @@
 """Between the engine's states and what a store sends and takes: only ever the difference."""
 
 import json
+from contextlib import suppress
 
-from actors._errors import StoreError
 from actors._history.jsontext import dumps
 from actors._history.log.entries import POSITION, TIME
 from actors._history.log.outline import Outline
@@ -11,9 +11,7 @@ from actors._history.log.restore import Contents
 from actors._history.log.spans import Spans
 from actors._history.log.state import Change, State
 from actors._history.log.summary import Summary
-from actors.stores._protocol import NOTHING, Head, Known, Stored, Write
-
-DAMAGED = "the stored conversation is damaged"
+from actors.stores._protocol import NOTHING, Damaged, Head, Known, Stored, Write
 
 
 def known(state: State | None) -> Known:
@@ -31,6 +29,12 @@ def caught_up(id: str, cached: State | None, stored: Stored | None) -> State:
     if stored is None:
         assert cached is not None
         return cached
+    with suppress(ValueError, LookupError, TypeError):  # not chained: they may hold the text
+        return _state(id, cached, stored)
+    raise Damaged
+
+
+def _state(id: str, cached: State | None, stored: Stored) -> State:
     entries = {entry[POSITION]: entry for entry in stored.messages}
     if stored.outline is None:
         assert cached is not None
@@ -39,12 +43,10 @@ def caught_up(id: str, cached: State | None, stored: Stored | None) -> State:
     else:
         outline = Outline.parse(stored.outline)
     head = stored.head
-    positions = [p for low, high in json.loads(head.remembered) for p in range(low, high + 1)]
-    if not entries.keys() >= set(positions):
-        raise StoreError(DAMAGED)
+    window = [entries[p] for low, high in json.loads(head.remembered) for p in range(low, high + 1)]
     return State(
         id,
-        Remembered.of([entries[p] for p in positions], cached.window.counts if cached else None),
+        Remembered.of(window, cached.window.counts if cached else None),
         outline,
         head.next_position,
         head.intact_from,

@@ -6,7 +6,7 @@ or of branches: it carries out `Step`s, and fetches and erases spans of position
 Times are nanoseconds on the supervisor's clock. Owners and names are UTF-8, so that NUL survives.
 A conversation is *available* to its owner while `now < expiry`. A holder whose worker is alive
 extends that to `now < deadline`, so that `idle_timeout` spares a running turn. For a conversation
-that is not available, each call returns None.
+that is not available, or has been deleted and awaits erasure, each call returns None.
 """
 
 from abc import ABC, abstractmethod
@@ -21,7 +21,9 @@ from actors._history.log.spans import Span
 KEPT_FOR = 120 * SECOND  # a reply, after its end
 POST_KEYS_LAST = 86_400 * SECOND
 MOST_POSTS, MOST_POSTED_BYTES = 1000, 64 * 2**20  # in one inbox
-PURGE_CHUNK = 500  # small enough that a mass expiry never holds the loop or a lock for long
+# Erasure goes in slices, small enough that none holds the loop or a lock for long. A slice is
+# at least one conversation, however many messages that has.
+SLICE_CONVERSATIONS, SLICE_MESSAGES = 200, 2000
 
 # A message, whose first two fields are its position and its time. It is an `Entry` in memory,
 # and a `MessageRow` on its way to or from a database.
@@ -30,6 +32,17 @@ Record = tuple[Any, ...]
 
 class Unreachable(StoreError):
     """Nothing was written, the cause is no one conversation's, and it may pass."""
+
+
+class Withdrawn(Unreachable):
+    """It was never sent, because its caller had left."""
+
+
+class Damaged(StoreError):
+    """One conversation's rows are not as they were written. A wrong key is not this."""
+
+    def __str__(self) -> str:
+        return "the stored conversation is damaged, or was altered"
 
 
 class Locked(StoreError):
@@ -92,6 +105,7 @@ class Stored(NamedTuple):
     summary: bytes
     outline: str | None  # None if the reader has it, and the messages up to `Known.position`
     messages: Sequence[Record]  # of the window, in any order
+    is_bulky: bool = False  # so a database has left them out. The engine never sees this.
 
 
 class Step(NamedTuple):
@@ -157,7 +171,7 @@ class Listed(NamedTuple):
     expiry: int
     recency: int  # rises with every create and commit in the store
     holder: str  # "" unless its worker is alive
-    metadata: bytes
+    metadata: bytes | None  # None if it is damaged
 
 
 class Stretch(NamedTuple):
@@ -182,6 +196,7 @@ class Excerpt(NamedTuple):
     next_position: int
     outline: str | None  # None if the reader's generation is still true
     messages: Sequence[Record]  # in any order
+    is_bulky: bool = False  # as for `Stored`
 
 
 class Subject(NamedTuple):
@@ -292,15 +307,36 @@ class Notice(NamedTuple):
     reply_id: str | None  # which someone follows. None says to look at the conversation's row.
 
 
+class Deletion(NamedTuple):
+    owner: bytes
+    id: str | None  # None for all of the owner's
+    now: int
+
+
+class Erased(NamedTuple):
+    ids: list[str]
+    more: bool
+
+
 class Purged(NamedTuple):
     ids: list[str]
     next_expiry: int  # `now` if more is due at once
+    awaits_erasure: bool  # whether anything does
 
 
 class Backend(Protocol):
     """An open store. Each call is atomic, and raises only `StoreError` or `SupervisorClosed`."""
 
+    def backlog(self, owner: bytes | None) -> float:
+        """About how many seconds that owner's next call would wait. For None, the unluckiest's."""
+
+    async def ping(self) -> None:
+        """Raise unless it could be written to."""
+
     async def exchange(self, step: Step) -> Found | None: ...
+
+    def withdraw(self, ticket: str) -> None:
+        """If the claim with this ticket has yet to be sent, it raises `Withdrawn` instead."""
 
     def rest(self, id: str) -> None:
         """A hint that the conversation has gone idle."""
@@ -314,21 +350,24 @@ class Backend(Protocol):
 
     async def create(self, new: New) -> Refusal | None: ...
 
-    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
-        """Erase one available conversation, or all of the owner's, and return the ids of those that
-        were available. Like `purge`, it notifies their holders."""
+    async def delete(self, deletion: Deletion) -> int:
+        """Return how many were available. One conversation is erased at once. All of an owner's
+        may be too many for that, so they only cease to be available, and await `erase`."""
+
+    async def erase(self, owner: bytes | None) -> Erased:
+        """Erase a slice of what awaits it, of that owner or of any. Whatever erases a conversation
+        notifies its holder."""
 
     async def purge(self, now: int) -> Purged:
-        """Erase at most `PURGE_CHUNK` conversations that are no longer available, and the
-        replies and posts' keys whose time is up.
-        For a dead worker's, that time starts now."""
+        """Erase a slice of the conversations that have expired, and of the replies and posts' keys
+        whose time is up. For a dead worker's reply, that time starts now."""
 
     async def conversations(self, listing: Listing) -> Sequence[Listed]: ...
 
     async def read_log(self, read: LogRead) -> Excerpt | None: ...
 
-    async def locate(self, id: str, alias: str) -> int | None:
-        """The position of the message with this alias."""
+    async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
+        """The position of the message with this alias. It does not check the owner."""
 
     async def read_metadata(self, subject: Subject) -> Annotation | None: ...
 

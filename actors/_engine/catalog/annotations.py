@@ -3,6 +3,7 @@
 The merge cannot be left to the database, which may hold only ciphertext.
 """
 
+import math
 import random
 from collections.abc import Mapping
 from functools import partial
@@ -34,31 +35,40 @@ class Annotations:
         try:
             with anyio.move_on_after(_PATIENCE_SECONDS) as waiting:
                 async with lock:
-                    waiting.deadline = float("inf")  # a write that has begun must be heard out
-                    return await self._update(owner, id, changes, message_id)
-            raise StoreError("too many updates of the conversation's metadata are waiting")
+                    while not await self._try_update(owner, id, changes, message_id, waiting):
+                        await anyio.sleep(random.uniform(0, 0.005))  # or workers collide in step
+                    return
+            raise StoreError(
+                f"the metadata could not be updated within {_PATIENCE_SECONDS} seconds: "
+                "the store is away, or the metadata keeps changing"
+            )
         finally:
             if not lock.locked():
                 self._locks.pop((owner, id), None)
 
-    async def _update(
-        self, owner: str, id: str, changes: Mapping[str, Any], message_id: str | None
-    ) -> None:
+    async def _try_update(
+        self,
+        owner: str,
+        id: str,
+        changes: Mapping[str, Any],
+        message_id: str | None,
+        waiting: anyio.CancelScope,
+    ) -> bool:
         store, clock = self._shared.store, self._shared.settings.clock
-        position = None if message_id is None else await position_of(store, id, message_id)
-        give_up_at = anyio.current_time() + _PATIENCE_SECONDS
-        while anyio.current_time() < give_up_at:
-            subject = Subject(id, owner.encode(), clock._wall(), position)
-            found = await store.read_metadata(subject)
-            if found is None:
-                raise ConversationUnavailable
-            if found.metadata is None:
-                raise MessageUnavailable
-            if position is not None and id_at(id, position, found.alias) != message_id:
-                raise MessageUnavailable
-            merged = (metadata.updated(found.metadata.decode(), changes) or "").encode()
-            write = partial(store.write_metadata, subject, found.version, merged)
-            if merged == found.metadata or await despite_locks(write):
-                return
-            await anyio.sleep(random.uniform(0, 0.005))  # or two workers could collide in step
-        raise StoreError("the conversation's metadata keeps changing")
+        position = None if message_id is None else await position_of(store, owner, id, message_id)
+        subject = Subject(id, owner.encode(), clock._wall(), position)
+        found = await store.read_metadata(subject)
+        if found is None:
+            raise ConversationUnavailable
+        if found.metadata is None:
+            raise MessageUnavailable
+        if position is not None and id_at(id, position, found.alias) != message_id:
+            raise MessageUnavailable
+        merged = (metadata.updated(found.metadata.decode(), changes) or "").encode()
+        if merged == found.metadata:
+            return True
+        deadline, waiting.deadline = waiting.deadline, math.inf  # a write must be heard out
+        if await despite_locks(partial(store.write_metadata, subject, found.version, merged)):
+            return True
+        waiting.deadline = deadline
+        return False

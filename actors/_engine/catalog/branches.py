@@ -44,7 +44,7 @@ class Branches:
 
     def __init__(self, shared: Shared, owner: str, state: State) -> None:
         self._state = state
-        self._store = shared.store
+        self._store, self._owner = shared.store, owner
         self._rule = shared.settings.retention.window
         self._has_transcript = shared.settings.retention.keep_transcript
         shape = Shape(state.outline, state.generation, state.next_position)
@@ -57,7 +57,7 @@ class Branches:
         if index is not None:
             return state.window.entries[index], index
         if self._has_transcript:
-            position = await position_of(self._store, state.id, id)
+            position = await position_of(self._store, self._owner, state.id, id)
             for entry in await self._reader.at([position]):
                 if message_id(state.id, position, entry[ALIAS]) == id:
                     return entry, None

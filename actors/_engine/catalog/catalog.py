@@ -1,4 +1,4 @@
-"""Creates, lists and deletes conversations."""
+"""Creates and lists conversations."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from actors._history.log.posts import packed
 from actors._history.log.restore import Contents
 from actors._leases.tickets import is_turn
 from actors.stores._deltas import first_write
-from actors.stores._protocol import Listed, Listing, New
+from actors.stores._protocol import Damaged, Listed, Listing, New
 
 _SCAN_ROWS = 500  # read at a time for a filter, which the store cannot apply under encryption
 _NAME_ATTEMPTS = 10
@@ -54,7 +54,7 @@ class Catalog:
                 settings.log.info("capacity_reached")
                 raise CapacityReached(setting=refusal, limit=getattr(settings, refusal))
             # Expired conversations hold no place or name, even if the sweep has yet to reach them.
-            _, more = await self._sweeper.purge_some()
+            more = await self._sweeper.make_room()
             swept = not more
             if more:
                 await checkpoint()
@@ -72,19 +72,16 @@ class Catalog:
                 continue
         raise StoreError("another transaction keeps an expired conversation of that name locked")
 
-    async def delete(self, owner: str, id: str | None) -> Sequence[str]:
-        ids = await self._store.delete(owner.encode(), id, self._settings.clock._wall())
-        for each in ids:
-            self._settings.log.info("conversation_deleted", conversation_id=each)
-        return ids
-
     async def listed(self, owner: str, id: str) -> Listed:
         for found in await self._list(owner, NEVER, 1, id=id):
             return found
         raise ConversationUnavailable
 
     async def info(self, owner: str, id: str) -> ConversationInfo:
-        return _info(await self.listed(owner, id))
+        row = await self.listed(owner, id)
+        if row.metadata is None:
+            raise Damaged
+        return _info(row)
 
     async def page(
         self, owner: str, limit: int, cursor: str | None, name: str | None, where: Mapping[str, Any]
@@ -95,6 +92,11 @@ class Catalog:
         while True:
             rows = await self._list(owner, before, size, name=name)
             found += [row for row in rows if _matches(row, where)]
+            for row in rows:
+                if row.metadata is None:  # it is listed all the same, so that it can be deleted
+                    self._settings.log.error(
+                        "conversation_damaged", Damaged(), conversation_id=row.id
+                    )
             if len(found) >= count or len(rows) < size:
                 break
             before = rows[-1].recency
@@ -114,8 +116,12 @@ class Catalog:
         )
 
 
+def _metadata(row: Listed) -> dict[str, Any]:
+    return metadata.parsed((row.metadata or b"").decode())
+
+
 def _matches(row: Listed, where: Mapping[str, Any]) -> bool:
-    found = metadata.parsed(row.metadata.decode()) if where else {}
+    found = _metadata(row) if where else {}
     return all(metadata.same_json(found.get(key), value) for key, value in where.items())
 
 
@@ -125,7 +131,7 @@ def _info(row: Listed) -> ConversationInfo:
         as_datetime(row.created),
         as_datetime(row.updated),
         None if row.expiry == NEVER else as_datetime(row.expiry),
-        metadata.parsed(row.metadata.decode()),
+        _metadata(row),
         None if row.name is None else row.name.decode(),
         is_turn(row.holder),
     )

@@ -106,11 +106,11 @@ def _stretches(path: Spans, start: int, count: int, backwards: bool, end: int) -
     return stretches
 
 
-async def position_of(store: Backend, id: str, message_id: str) -> int:
+async def position_of(store: Backend, owner: str, id: str, message_id: str) -> int:
     """Where a message of that id would be. The caller must check the owner, and then the id."""
     if not is_message_id(message_id):
         return NOWHERE
     position = position_in(id, message_id)
     if position is None:
-        position = await store.locate(id, message_id)
+        position = await store.locate(owner.encode(), id, message_id)
     return NOWHERE if position is None else position

@@ -29,8 +29,10 @@ from actors._history.log.state import Change, State
 from actors._leases.lease import Lease
 from actors._leases.tickets import Purpose, Ticket
 from actors._runtime import Cancellable, Waiter, wake
+from actors.stores._protocol import Locked, Unreachable
 
 RETIRE_AFTER = 5 * SECOND
+_SLOW_FAILURE = SECOND
 
 
 class Actor:
@@ -93,7 +95,7 @@ class Actor:
         return False
 
     async def _handle(self, request: Request) -> None:
-        self._active = self._clock._monotonic()
+        began = self._active = self._clock._monotonic()
         try:
             if self.turn is None:
                 await self._serve(request)
@@ -105,10 +107,22 @@ class Actor:
             self._fail(request, error)
             if not isinstance(error, Exception):
                 raise
+            self._give_up_if_slow(error, began)
         if self.turn is None:
             self.mailbox.answer(request)
             if self._lease is not None:
-                await self.shared.worker.release(self._lease)
+                began = self._clock._monotonic()
+                self._give_up_if_slow(await self.shared.worker.release(self._lease), began)
+                self._let_go()
+
+    def _give_up_if_slow(self, error: Exception | None, began: int) -> None:
+        """If the store is silent, those in the mailbox must not each wait out a timeout in turn."""
+        is_away = isinstance(error, Unreachable | CommitUnknown | Locked)
+        if error and is_away and self._clock._monotonic() - began >= _SLOW_FAILURE:
+            for request in list(self.mailbox):
+                self.mailbox.answer(request, Unreachable(*error.args))
+            if self._lease is not None:
+                self.shared.worker.abandon(self._lease)
                 self._let_go()
 
     async def _serve(self, request: Request) -> None:
@@ -298,6 +312,8 @@ class Actor:
         """The caller raised or was cancelled, at whatever stage."""
         if self.turn is request and self.turn.phase == "open":
             self._interrupt(self.turn, None)
+        elif self._lease is not None and self.mailbox and self.mailbox[0] is request:
+            self.shared.store.withdraw(self._lease.ticket)
         self.mailbox.withdraw(request)
 
     def revoke(self, error: ActorsError) -> bool:

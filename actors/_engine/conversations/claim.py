@@ -11,6 +11,7 @@ from actors._errors import AlreadyCommitted, ConversationBusy
 from actors._history.log.state import State
 from actors._leases.lease import Lease
 from actors._leases.tickets import Ticket
+from actors.stores._protocol import Withdrawn
 
 _HANDOVER_SECONDS = 2  # even a caller that will not queue waits out a write, or a stopped turn
 _SHORTEST_PAUSE, _LONGEST_PAUSE_IF_NEXT, _LONGEST_PAUSE = 0.002, 0.025, 0.1
@@ -33,7 +34,10 @@ async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
     """Wait for the lease, and keep `actor.state` current. False if the caller left first."""
     worker, began = actor.shared.worker, None
     while actor.still_wants(request):
-        granted = await worker.claim(lease)
+        try:
+            granted = await worker.claim(lease)
+        except Withdrawn:
+            break
         state = actor.state = lease.state
         assert state is not None
         if granted:

@@ -26,6 +26,10 @@ class Request:
     answered: bool = field(init=False, default=False)
     error: BaseException | None = field(init=False, default=None)
 
+    def may_be_refused(self) -> bool:
+        """Whether it is new work, which an overloaded worker turns away."""
+        return True
+
     def caller_has_left(self) -> bool:
         return not self.queued or (self.waiter is not None and self.waiter.cancelled())
 
@@ -60,6 +64,9 @@ class Fold(Request):
         super().__init__()
         self.folding = folding
         self.was_current = False
+
+    def may_be_refused(self) -> bool:
+        return False  # a model has been paid for it
 
 
 class Mailbox(list[Request]):

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import anyio
 
-from actors._durations import SECOND
+from actors._durations import NEVER, SECOND
 from actors._engine.conversations.actor import Actor
 from actors._engine.conversations.cache import StateCache
 from actors._engine.conversations.claim import OriginalIsRunning, check_before_if_busy
@@ -19,6 +19,7 @@ from actors._engine.names import checked_id, checked_owner
 from actors._engine.shared import Shared
 from actors._engine.turns.state import TurnState
 from actors._errors import (
+    ActorsError,
     ConversationBusy,
     ConversationUnavailable,
     StoreError,
@@ -50,6 +51,8 @@ class Roster:
 
     async def ask(self, owner: object, conversation_id: object, request: Request) -> Actor:
         """Queue the request, and wait until it is answered or, for a turn, granted."""
+        if self.shared.settings.max_backlog != NEVER and request.may_be_refused():
+            self.check_backlog(checked_owner(owner))
         actor = self._actor_for(owner, conversation_id)
         if actor.mailbox:
             actor = await self._admit(actor, request)
@@ -84,6 +87,13 @@ class Roster:
         if not isinstance(request, Fold):  # there is only ever one, and it is not a caller's
             await self._check_room(actor)
         return actor
+
+    def check_backlog(self, owner: str, id: str | None = None) -> None:
+        """Raises `Overloaded`, unless the call is about a conversation whose turn is open here:
+        then it may be that turn's own, and what has begun should finish."""
+        refusal = self.shared.overload(owner)
+        if refusal is not None and not (id and self.lease_of_open_turn(owner, id)):
+            raise refusal
 
     def check_not_holding(self, owner: str, id: str) -> None:
         actor = self.actors.get((owner, id))
@@ -162,6 +172,22 @@ class Roster:
             if actor := self.actors.get((owner, id)):
                 actor.revoke(ConversationUnavailable())
                 actor.retire()
+
+    async def forget_unavailable(self, owner: str) -> None:
+        """Ask the store about each of this owner's conversations that has a turn open here."""
+
+        async def check(id: str) -> None:
+            try:
+                await self.peek(owner, id)
+            except ConversationUnavailable:
+                self.forget(owner, [id])
+            except ActorsError:
+                pass  # its commit will find out
+
+        async with anyio.create_task_group() as checks:
+            for actor in list(self.actors.values()):
+                if actor.owner == owner and actor.turn is not None:
+                    checks.start_soon(check, actor.id)
 
     async def shut_down(self) -> None:
         for actor in self.actors.values():

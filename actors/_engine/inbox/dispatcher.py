@@ -48,7 +48,7 @@ class Dispatcher:
 
     async def _take(self) -> list[tuple[str, bytes]]:
         room, settings = _MOST_HANDLERS - len(self._latest), self._shared.settings
-        if room <= 0:
+        if room <= 0 or self._shared.overload(None):  # posts can wait, or go to another worker
             return []
         now, delay = settings.clock._wall(), settings.post_delay
         quiet, overdue = max(0, now + _SLACK - delay), max(0, now + _SLACK - 5 * delay)

@@ -49,6 +49,7 @@ class Replies:
         add_reply: bool,
         new_state: Callable[[], TurnState],
     ) -> Reply:
+        self.roster.check_backlog(owner)
         began = anyio.current_time()
         while True:
             state = new_state()

@@ -1,6 +1,7 @@
-"""Removes expired conversations, with or without traffic."""
+"""Removes expired conversations, with or without traffic, and finishes interrupted erasures."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from logging import INFO
 
 from anyio.abc import TaskGroup
@@ -8,6 +9,9 @@ from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER, SECOND
 from actors._engine.shared import Shared
+from actors._leases.worker import despite_locks
+
+OnRemoved = Callable[[Sequence[str]], None]
 
 _AT_LEAST_EVERY = 30 * SECOND  # other processes create conversations, and wall clocks jump
 _DATABASE_REST = SECOND  # or a steady flow of expiries would be a steady flow of queries
@@ -16,14 +20,12 @@ _DATABASE_REST = SECOND  # or a steady flow of expiries would be a steady flow o
 class Sweeper:
     alarm_at = NEVER
 
-    def __init__(
-        self, shared: Shared, tasks: TaskGroup, on_purged: Callable[[Sequence[str]], None]
-    ) -> None:
+    def __init__(self, shared: Shared, tasks: TaskGroup, on_purged: OnRemoved) -> None:
         self._shared = shared
         self._clock = shared.settings.clock
         self._tasks = tasks
         self._on_purged = on_purged
-        self._running = self._due = False
+        self._running = self._due = self._awaits_erasure = False
         self._not_before = 0
         self.expect(self._clock._wall())  # for what expired while no process ran
 
@@ -32,25 +34,44 @@ class Sweeper:
         when = max(self._clock._monotonic() + delay, self._not_before)
         self._shared.deadlines.ring_by(self, when)
 
-    async def purge_some(self) -> tuple[int, bool]:
-        """Remove one chunk. Return its size, and whether more is due."""
-        now, log = self._clock._wall(), self._shared.settings.log
-        ids, next_expiry = await self._shared.store.purge(now)
+    async def purge(self) -> int:
+        total, more = 0, True
+        while more:
+            count, more = await self._purge_slice()
+            total += count
+            await checkpoint()
+        return total
+
+    async def erase(self, owner: bytes | None, on_erased: OnRemoved) -> None:
+        """Erase what `delete_all` has left, of that owner or of any."""
+        while await self._erase_slice(owner, on_erased):
+            await checkpoint()
+
+    async def make_room(self) -> bool:
+        """Remove a slice of what no longer counts against a cap. Return whether there is more."""
+        _, more = await self._purge_slice()
+        return more or (self._awaits_erasure and await self._erase_slice(None, self._on_purged))
+
+    async def _purge_slice(self) -> tuple[int, bool]:
+        """Return its size, and whether more is due."""
+        now = self._clock._wall()
+        ids, next_expiry, self._awaits_erasure = await self._shared.store.purge(now)
         self._on_purged(ids)
-        if log.wants(INFO):
-            for id in ids:
-                log.info("conversation_expired", conversation_id=id)
+        self._log("conversation_expired", ids)
         if next_expiry > now:
             self.expect(next_expiry)
         return len(ids), next_expiry <= now
 
-    async def purge(self) -> int:
-        total, more = 0, True
-        while more:
-            count, more = await self.purge_some()
-            total += count
-            await checkpoint()
-        return total
+    async def _erase_slice(self, owner: bytes | None, on_erased: OnRemoved) -> bool:
+        ids, more = await despite_locks(partial(self._shared.store.erase, owner))
+        on_erased(ids)
+        self._log("conversation_deleted", ids)
+        return more
+
+    def _log(self, event: str, ids: Sequence[str]) -> None:
+        log = self._shared.settings.log
+        for id in ids if log.wants(INFO) else ():
+            log.info(event, conversation_id=id)
 
     def ring(self) -> None:
         self._due = True
@@ -65,6 +86,8 @@ class Sweeper:
                 if self._shared.settings.store._durable:
                     self._not_before = self._clock._monotonic() + _DATABASE_REST
                 await self.purge()
+                if self._awaits_erasure:
+                    await self.erase(None, self._on_purged)
         except Exception as error:
             self._shared.settings.log.error("sweep_failed", error)
         finally:

@@ -116,6 +116,9 @@ class TurnState(Request):
 
     # For the actor.
 
+    def may_be_refused(self) -> bool:
+        return self.attempt is None  # the dispatcher has already asked
+
     def needs_actor(self) -> bool:
         return self.phase != "open" or bool(self.savers)
 

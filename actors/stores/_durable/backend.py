@@ -1,21 +1,32 @@
-"""The store protocol on top of a `Database`: each call is encoded, and joins a lane."""
+"""The store protocol on top of a `Database`: each call is encoded, and joins a lane.
+
+A call that carries or fetches much would hold up its whole batch, so it goes by the `bulky` lane,
+one at a time. What it writes is encoded only when its turn comes, so that many large commits are
+not all in memory twice. What it reads turns out to be bulky only once the database has looked:
+the answer then lacks its messages, and the call asks again.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
+from anyio.lowlevel import checkpoint
 
-from actors._runtime import current_runtime
-from actors.stores._durable.batcher import Batcher
+from actors._errors import InvalidMessage
+from actors._history.log.entries import BODY, METADATA
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.codec import Codec
-from actors.stores._durable.database import Database, MessageRow
+from actors.stores._durable.database import BULKY_BYTES, BYTES_A_ROW, Database, MetadataWrite
+from actors.stores._durable.lane import Lane
+from actors.stores._durable.lanes import Lanes
 from actors.stores._protocol import (
     Annotation,
     Backend,
+    Deletion,
     Due,
+    Erased,
     Excerpt,
     Found,
     Inbox,
@@ -29,6 +40,7 @@ from actors.stores._protocol import (
     Posting,
     Publication,
     Purged,
+    Record,
     Refusal,
     ReplyRead,
     ReplyRecord,
@@ -38,23 +50,26 @@ from actors.stores._protocol import (
     Write,
 )
 
+T = TypeVar("T")
+
+MOST_BYTES = 10**9  # in one commit. PostgreSQL takes no larger statement.
+_BYTES_A_COST = 16_384  # this much takes about as long as a whole ordinary call
 _DRAIN_SECONDS = 2
-_BODY = MessageRow._fields.index("body")
 
 
 @asynccontextmanager
 async def open_backend(database: Database, cipher: Cipher) -> AsyncIterator[Backend]:
-    backend = _Durable(database, Codec(cipher))
+    lanes = Lanes(database)
     try:
         await database.open()
         async with anyio.create_task_group() as tasks:
-            for lane in backend.lanes:
+            for lane in lanes.all():
                 tasks.start_soon(lane.run)
             try:
-                yield backend
+                yield _Durable(database, Codec(cipher), lanes)
             finally:
                 database.stop_waiting()
-                for lane in backend.lanes:
+                for lane in lanes.all():
                     lane.close()
                 tasks.cancel_scope.deadline = anyio.current_time() + _DRAIN_SECONDS
     finally:
@@ -62,127 +77,217 @@ async def open_backend(database: Database, cipher: Cipher) -> AsyncIterator[Back
             await database.close()
 
 
-async def _one_by_one(calls: list[Callable[[], Awaitable[Any]]]) -> list[object]:
-    return [await call() for call in calls]
-
-
-async def _all_at_once(call: Callable[[Any], Awaitable[None]], items: list[Any]) -> list[None]:
-    await call(items)
-    return [None] * len(items)
-
-
 class _Durable:
-    def __init__(self, database: Database, codec: Codec) -> None:
-        self._database = database
-        self._codec = codec
-        # Separate lanes, so that a turn never queues behind a backlog of purges or listings.
-        runtime = current_runtime()
-        self._steps = Batcher(runtime, database.exchange, in_halves=database.has_server)
-        self._looks = Batcher(runtime, database.look)
-        self._creates = Batcher(runtime, database.create)
-        self._queries = Batcher(runtime, _one_by_one, most=1)
-        self._annotations = Batcher(runtime, _one_by_one, most=1)
-        self._removals = Batcher(runtime, _one_by_one, most=1)
-        self._heartbeats = Batcher(runtime, _one_by_one, most=1)
-        self._publications = Batcher(runtime, partial(_all_at_once, database.publish))
-        self._reply_reads = Batcher(runtime, database.read_replies)
-        self._asks = Batcher(runtime, partial(_all_at_once, database.ask_for))
-        self._posts = Batcher(runtime, database.post)
-        self._inbox_reads = Batcher(runtime, database.read_inboxes)
-        self._schedules = Batcher(runtime, partial(_all_at_once, database.schedule))
-        self._polls = Batcher(runtime, _one_by_one, most=1)
-        self.lanes: list[Batcher[Any]] = [
-            *(self._steps, self._looks, self._creates, self._queries),
-            *(self._annotations, self._removals, self._heartbeats),
-            *(self._publications, self._reply_reads, self._asks),
-            *(self._posts, self._inbox_reads, self._schedules, self._polls),
-        ]
+    def __init__(self, database: Database, codec: Codec, lanes: Lanes) -> None:
+        self._database, self._codec, self._lanes = database, codec, lanes
+
+    def backlog(self, owner: bytes | None) -> float:
+        return self._lanes.backlog(owner)
+
+    async def ping(self) -> None:
+        await self._lanes.pings.submit(None)
+
+    # Turns.
 
     async def exchange(self, step: Step) -> Found | None:
-        lane, size = self._steps, 0
-        if step.write is not None:
-            write = self._codec.seal_write(step.id, step.write)
-            step, size = step._replace(write=write), _size(write)
-        elif step.expect is None and step.leave is None and not step.notify:
-            lane = self._looks
-        found: Found | None = await lane.submit(step, size)
+        lanes = self._lanes
+        found: Found | None
+        if step.write is None:
+            changes = step.expect is not None or step.leave is not None or step.notify
+            lane = lanes.steps if changes else lanes.looks
+            found = await lane.submit(step, step.owner, 1, step.join)
+        elif (size := _size(step.write)) <= BULKY_BYTES:
+            sealed = step._replace(write=self._codec.seal_write(step.id, step.write))
+            found = await lanes.steps.submit(sealed, step.owner, _cost(size))
+        else:
+            found = await lanes.bulky.submit(partial(self._commit_bulky, step), step.owner)
         if found is None or found.stored is None:
             return found
+        if found.stored.is_bulky:
+            return await self._with_bulky_state(step, found)
         return found._replace(stored=self._codec.open_stored(step.id, found.stored))
+
+    async def _commit_bulky(self, step: Step) -> object:
+        assert step.write is not None
+        sealed = step._replace(write=await self._seal_in_slices(step.id, step.write))
+        return await _alone(partial(self._database.exchange, bulky=True), sealed)
+
+    async def _with_bulky_state(self, step: Step, found: Found) -> Found | None:
+        look = Step(step.id, step.owner, step.now, known=step.known)
+        whole: Found | None = await self._read_bulky(self._database.look, look, step.owner)
+        if whole is None or whole.stored is None:
+            return whole and found._replace(stored=None)
+        rows = whole.stored.messages
+        stored = self._codec.open_stored(step.id, whole.stored._replace(messages=()))
+        messages = await _in_slices(partial(self._codec.entries, step.id), rows)
+        return found._replace(stored=stored._replace(messages=messages))
+
+    def withdraw(self, ticket: str) -> None:
+        self._lanes.steps.withdraw(ticket)
 
     def rest(self, id: str) -> None:
         """Nothing is kept here for an idle conversation."""
 
     async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
-        return list(await self._heartbeats.submit(partial(self._database.heartbeat, worker, lease)))
+        beat = partial(self._database.heartbeat, worker, lease)
+        return list(await self._lanes.heartbeats.submit(beat))
 
     async def depart(self, worker: str) -> None:
-        await self._heartbeats.submit(partial(self._database.depart, worker))
+        await self._lanes.heartbeats.submit(partial(self._database.depart, worker))
+
+    # The catalog.
 
     async def create(self, new: New) -> Refusal | None:
-        write = self._codec.seal_write(new.id, new.write)
-        posts = [(stamp, self._codec.seal_post(new.id, body)) for stamp, body in new.posts]
-        refusal: Refusal | None = await self._creates.submit(
-            new._replace(write=write, posts=posts), _size(write)
-        )
+        async def sealed() -> New:
+            posts = [(stamp, self._codec.seal_post(new.id, body)) for stamp, body in new.posts]
+            return new._replace(write=await self._seal_in_slices(new.id, new.write), posts=posts)
+
+        size = _size(new.write) + sum(len(body) for _, body in new.posts)
+        lane, create = self._lanes.creates, self._database.create
+        refusal: Refusal | None = await self._write(lane, create, sealed, new.owner, size)
         return refusal
 
-    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
-        return list(await self._removals.submit(partial(self._database.delete, owner, id, now)))
+    async def delete(self, deletion: Deletion) -> int:
+        return int(await self._lanes.deletes.submit(deletion, deletion.owner))
+
+    async def erase(self, owner: bytes | None) -> Erased:
+        return Erased(
+            *await self._lanes.erasures.submit(partial(self._database.erase, owner), owner)
+        )
 
     async def purge(self, now: int) -> Purged:
-        return Purged(*await self._removals.submit(partial(self._database.purge, now)))
+        return Purged(*await self._lanes.purges.submit(now))
 
     async def conversations(self, listing: Listing) -> Sequence[Listed]:
-        found = await self._queries.submit(partial(self._database.conversations, listing))
-        return [
-            listed._replace(metadata=self._codec.open_metadata(listed.id, None, listed.metadata))
-            for listed in found
-        ]
+        size = listing.limit * BYTES_A_ROW
+        if size <= BULKY_BYTES:
+            found = await self._lanes.listings.submit(listing, listing.owner, _cost(size))
+        else:
+            read = partial(_alone, self._database.conversations, listing)
+            found = await self._lanes.bulky.submit(read, listing.owner)
+        return await _in_slices(self._codec.open_listed, found)
 
     async def read_log(self, read: LogRead) -> Excerpt | None:
-        found: Excerpt | None = await self._queries.submit(partial(self._database.read_log, read))
-        return found and found._replace(messages=self._codec.entries(read.id, found.messages))
+        rows = sum(min(most, high - low + 1) for low, high, most in read.stretches)
+        found: Excerpt | None = None
+        if is_small := rows * BYTES_A_ROW <= BULKY_BYTES:
+            found = await self._lanes.log_reads.submit(read, read.owner, _cost(rows * BYTES_A_ROW))
+        if not is_small or (found is not None and found.is_bulky):
+            found = await self._read_bulky(self._database.read_logs, read, read.owner)
+        if found is None:
+            return None
+        entries = await _in_slices(partial(self._codec.entries, read.id), found.messages)
+        return found._replace(messages=entries)
 
-    async def locate(self, id: str, alias: str) -> int | None:
-        position: int | None = await self._queries.submit(partial(self._database.locate, id, alias))
+    async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
+        position: int | None = await self._lanes.aliases.submit((id, alias), owner)
         return position
 
     async def read_metadata(self, subject: Subject) -> Annotation | None:
-        row = await self._annotations.submit(partial(self._database.read_metadata, subject))
+        row = await self._lanes.metadata_reads.submit(subject, subject.owner)
         return None if row is None else self._codec.open_annotation(subject, row)
 
     async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
-        sealed = self._codec.seal_metadata(subject.id, subject.position, metadata)
-        write = partial(self._database.write_metadata, subject, version, sealed)
-        return bool(await self._annotations.submit(write))
+        async def sealed() -> MetadataWrite:
+            value = self._codec.seal_metadata(subject.id, subject.position, metadata)
+            return MetadataWrite(*subject, version, value)
+
+        lane, write = self._lanes.metadata_writes, self._database.write_metadata
+        return bool(await self._write(lane, write, sealed, subject.owner, len(metadata)))
+
+    # Replies.
 
     async def publish(self, publication: Publication) -> None:
-        sealed = self._codec.seal_publication(publication)
-        await self._publications.submit(sealed, len(sealed.events))
+        sealed, size = self._codec.seal_publication(publication), len(publication.events)
+        if size <= BULKY_BYTES:
+            await self._lanes.publications.submit(sealed, sealed.conversation_id, _cost(size))
+        else:
+            await self._lanes.bulky.submit(partial(self._database.publish, [sealed]))
 
     async def read_reply(self, read: ReplyRead) -> ReplyRecord | None:
-        found = await self._reply_reads.submit(read)
+        found = await self._lanes.reply_reads.submit(read, read.owner)
         return None if found is None else self._codec.open_reply(read.conversation_id, found)
 
     async def ask_for(self, conversation_id: str, reply_id: str) -> None:
-        await self._asks.submit(Notice(conversation_id, reply_id))
+        await self._lanes.asks.submit(Notice(conversation_id, reply_id))
+
+    # Inboxes.
 
     async def post(self, posting: Posting) -> Posted | None:
-        body = self._codec.seal_post(posting.id, posting.body)
-        outcome: Posted | None = await self._posts.submit(posting._replace(body=body), len(body))
+        async def sealed() -> Posting:
+            return posting._replace(body=self._codec.seal_post(posting.id, posting.body))
+
+        lane, post, size = self._lanes.posts, self._database.post, len(posting.body)
+        outcome: Posted | None = await self._write(lane, post, sealed, posting.owner, size)
         return outcome
 
     async def read_inbox(self, read: InboxRead) -> Inbox | None:
-        found = await self._inbox_reads.submit(read)
+        found = await self._lanes.inbox_reads.submit(read, read.owner)
         return None if found is None else self._codec.open_inbox(read.id, found)
 
     async def schedule(self, schedule: Schedule) -> None:
-        await self._schedules.submit(schedule)
+        await self._lanes.schedules.submit(schedule)
 
     async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
-        return list(await self._polls.submit(partial(self._database.take_due, due)))
+        return list(await self._lanes.polls.submit(partial(self._database.take_due, due)))
+
+    # What is bulky.
+
+    async def _write(
+        self,
+        lane: Lane[Any],
+        execute: Callable[[list[T]], Awaitable[Sequence[object]]],
+        seal: Callable[[], Awaitable[T]],
+        owner: bytes,
+        size: int,
+    ) -> Any:
+        """By its own lane if it is small. `execute` is what that lane would call."""
+
+        async def in_its_turn() -> object:
+            return await _alone(execute, await seal())
+
+        if size <= BULKY_BYTES:
+            return await lane.submit(await seal(), owner, _cost(size))
+        return await self._lanes.bulky.submit(in_its_turn, owner)
+
+    async def _read_bulky(
+        self, read: Callable[..., Awaitable[Sequence[object]]], item: object, owner: bytes | None
+    ) -> Any:
+        return await self._lanes.bulky.submit(
+            partial(_alone, partial(read, bulky=True), item), owner
+        )
+
+    async def _seal_in_slices(self, id: str, write: Write) -> Write:
+        rows = await _in_slices(partial(self._codec.rows, id), write.inserted)
+        return self._codec.seal_write(id, write._replace(inserted=()))._replace(inserted=rows)
+
+
+async def _alone(execute: Callable[[list[T]], Awaitable[Sequence[object]]], item: T) -> object:
+    [result] = await execute([item])
+    return result
+
+
+async def _in_slices(convert: Callable[[Any], list[T]], records: Sequence[Record]) -> list[T]:
+    """Encode or decode many records, and let other tasks run now and then."""
+    converted: list[T] = []
+    start = size = 0
+    for end, record in enumerate(records):
+        if size > BULKY_BYTES // 4:
+            converted += convert(records[start:end])
+            start, size = end, 0
+            await checkpoint()
+        size += BYTES_A_ROW + sum([len(v) for v in record if isinstance(v, str | bytes)])
+    return converted + convert(records[start:])
 
 
 def _size(write: Write) -> int:
-    return sum([len(row[_BODY]) for row in write.inserted], len(write.metadata or b""))
+    size = len(write.metadata or b"") + len(write.summary or b"")
+    for entry in write.inserted:
+        size += BYTES_A_ROW + len(entry[BODY]) + len(entry[METADATA] or "")
+    if size - BYTES_A_ROW * len(write.inserted) > MOST_BYTES:
+        raise InvalidMessage("one commit is larger than 1 GB; save it in parts")
+    return size
+
+
+def _cost(size: int) -> int:
+    return 1 + size // _BYTES_A_COST

@@ -4,16 +4,16 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
-from actors._errors import StoreError
 from actors._history.jsontext import dumps
 from actors._history.log.entries import JOINED, METADATA, PINNED, ROLES, Entry, entry_of, joined
 from actors._history.message import decode
-from actors.stores._deltas import DAMAGED
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.database import AnnotationRow, MessageRow
 from actors.stores._protocol import (
     Annotation,
+    Damaged,
     Inbox,
+    Listed,
     Publication,
     Record,
     ReplyRecord,
@@ -31,7 +31,7 @@ class Codec:
         self._cipher = cipher
 
     def seal_write(self, id: str, write: Write) -> Write:
-        rows = [self._row(id, entry) for entry in write.inserted]
+        rows = self.rows(id, write.inserted)
         metadata = write.metadata and self.seal_metadata(id, None, write.metadata)
         summary = write.summary and self._cipher.seal(write.summary, id, "summary")
         head, updated, expiry, erased, _, reshaped, cleared_at, outline, _, version, _, *inbox = (
@@ -72,16 +72,33 @@ class Codec:
             metadata = (entry[METADATA] or "").encode()
         return Annotation(row.version, metadata, row.alias)
 
+    def open_listed(self, rows: Iterable[Listed]) -> list[Listed]:
+        """One damaged conversation must not hide the others."""
+        found = []
+        for row in rows:
+            try:
+                metadata = self.open_metadata(row.id, None, row.metadata or b"")
+            except Damaged:
+                metadata = None
+            found.append(row if metadata is row.metadata else row._replace(metadata=metadata))
+        return found
+
+    def rows(self, id: str, entries: Iterable[Record]) -> list[Record]:
+        return [self._row(id, entry) for entry in entries]
+
     def entries(self, id: str, rows: Iterable[Record]) -> list[Entry]:
         with suppress(ValueError, LookupError, TypeError):  # not chained: they hold the text
             return [self._entry(id, row) for row in rows]
-        raise StoreError(DAMAGED)
+        raise Damaged
 
     def seal_metadata(self, id: str, position: int | None, text: bytes) -> bytes:
         return text and self._cipher.seal(text, id, _place_of_metadata(position))
 
     def open_metadata(self, id: str, position: int | None, value: bytes) -> bytes:
-        return self._json(id, _place_of_metadata(position), value)
+        text = self._json(id, _place_of_metadata(position), value)
+        if text[:1] not in (b"", b"{"):
+            raise Damaged
+        return text
 
     def _json(self, id: str, place: str, value: bytes) -> bytes:
         if not value:
@@ -90,7 +107,7 @@ class Codec:
             text = self._cipher.open(value, id, place)
             json.loads(text.decode())  # here, where the error that would quote it can be dropped
             return text
-        raise StoreError(DAMAGED)
+        raise Damaged
 
     def _row(self, id: str, entry: Entry) -> Record:
         """A `MessageRow`, as a plain tuple for the reason that an entry is one."""

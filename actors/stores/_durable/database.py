@@ -5,7 +5,9 @@ from typing import NamedTuple, Protocol
 
 from actors._errors import StoreError
 from actors.stores._protocol import (
+    Deletion,
     Due,
+    Erased,
     Excerpt,
     Found,
     Inbox,
@@ -29,6 +31,9 @@ from actors.stores._protocol import (
 )
 
 FORMAT = 2
+BULKY_BYTES = 2**20  # in one call, written or read
+BATCH_BYTES = 16 * 2**20  # that one batch reads
+BYTES_A_ROW = 512  # a row takes about as long as this much text
 LOCKED = Locked("another transaction keeps the conversation's row locked")
 
 
@@ -66,10 +71,24 @@ class AnnotationRow(NamedTuple):
     body: bytes | None  # only of a message whose `metadata` is None
 
 
-class Database(Protocol):
-    """Each call is atomic. It raises only `StoreError`, which never quotes the driver's text."""
+class MetadataWrite(NamedTuple):
+    id: str
+    owner: bytes
+    now: int
+    position: int | None
+    version: int
+    metadata: bytes
 
-    has_server: bool  # so it works while the event loop does, without sharing the GIL
+
+class Database(Protocol):
+    """Each call is atomic. It raises only `StoreError`, which never quotes the driver's text.
+
+    A call that gets no answer, or no lock, raises within about ten seconds. One that reads more
+    than `BULKY_BYTES` of a conversation's messages, or would take its batch past `BATCH_BYTES`,
+    leaves them out, unless told that it is `bulky`.
+    """
+
+    has_one_lock: bool  # for all writers
 
     async def open(self) -> None:
         """Connect, and create or migrate the tables if need be."""
@@ -79,10 +98,15 @@ class Database(Protocol):
 
     async def close(self) -> None: ...
 
-    async def exchange(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
+    async def ping(self) -> None:
+        """Raise unless it could be written to, and write nothing."""
+
+    async def exchange(
+        self, steps: list[Step], bulky: bool = False
+    ) -> Sequence[Found | Locked | None]:
         """Take the steps in order."""
 
-    async def look(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
+    async def look(self, steps: list[Step], bulky: bool = False) -> Sequence[Found | Locked | None]:
         """As `exchange`, for steps that change nothing."""
 
     async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]: ...
@@ -91,21 +115,25 @@ class Database(Protocol):
 
     async def create(self, news: list[New]) -> Sequence[Refusal | None]: ...
 
-    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]: ...
+    async def delete(self, deletions: list[Deletion]) -> Sequence[int | Locked]: ...
+
+    async def erase(self, owner: bytes | None) -> Erased:
+        """Raises `Locked` if there is more, and all that it tried is locked."""
 
     async def purge(self, now: int) -> Purged:
         """It also removes the rows of workers that have died."""
 
-    async def conversations(self, listing: Listing) -> Sequence[Listed]: ...
+    async def conversations(self, listings: list[Listing]) -> Sequence[Sequence[Listed]]: ...
 
-    async def read_log(self, read: LogRead) -> Excerpt | None: ...
+    async def read_logs(
+        self, reads: list[LogRead], bulky: bool = False
+    ) -> Sequence[Excerpt | None]: ...
 
-    async def locate(self, id: str, alias: str) -> int | None: ...
+    async def locate(self, ids_and_aliases: list[tuple[str, str]]) -> Sequence[int | None]: ...
 
-    async def read_metadata(self, subject: Subject) -> AnnotationRow | None: ...
+    async def read_metadata(self, subjects: list[Subject]) -> Sequence[AnnotationRow | None]: ...
 
-    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
-        """Raises `Locked` rather than wait for the row."""
+    async def write_metadata(self, writes: list[MetadataWrite]) -> Sequence[bool | Locked]: ...
 
     async def publish(self, publications: list[Publication]) -> None:
         """In order."""

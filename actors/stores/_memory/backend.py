@@ -2,17 +2,20 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from itertools import count, islice
 
 from actors._durations import NEVER, SECOND
 from actors._history.log.entries import ALIAS, METADATA, with_metadata
 from actors.stores._memory.conversation import Conversation, packed, unpacked
 from actors.stores._memory.inboxes import Inboxes
+from actors.stores._memory.owners import Owners
 from actors.stores._memory.replies import ReplyShelf
 from actors.stores._protocol import (
-    PURGE_CHUNK,
+    SLICE_CONVERSATIONS,
     Annotation,
+    Deletion,
     Due,
+    Erased,
     Excerpt,
     Found,
     Inbox,
@@ -39,7 +42,7 @@ from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, take, 
 class Memory:
     def __init__(self) -> None:
         self._conversations: dict[str, Conversation | bytes] = {}
-        self._owned: dict[bytes, str | set[str]] = {}  # a set for one id costs 200 bytes
+        self._owners = Owners()
         self._named: dict[tuple[bytes, bytes], str] = {}
         self._expiries: list[tuple[int, str]] = []  # a heap, corrected as entries come due
         self._spared: list[tuple[int, str]] = []  # due, but with a turn running
@@ -47,6 +50,15 @@ class Memory:
         self._workers: dict[str, Callable[[], None]] = {}  # the live ones, and how to wake each
         self._notices: dict[str, list[Notice]] = {}
         self._replies, self._inboxes = ReplyShelf(), Inboxes()
+
+    def backlog(self, owner: bytes | None) -> float:
+        return 0.0
+
+    async def ping(self) -> None:
+        """It is always there."""
+
+    def withdraw(self, ticket: str) -> None:
+        """No claim ever waits."""
 
     async def exchange(self, step: Step) -> Found | None:
         row = self._find(step.owner, step.id, step.now)
@@ -62,6 +74,8 @@ class Memory:
             if step.write.expiry < row.expiry:
                 heapq.heappush(self._expiries, (step.write.expiry, step.id))
             row.apply(step.write, next(self._recency))
+            if step.write.updated is not None:
+                self._owners.move_to_end(row.owner, step.id, row.recency)
             if step.write.received or step.write.cleared_at or step.write.answers_inbox:
                 self._inboxes.apply(step.id, step.write)
             if step.write.cleared_at:
@@ -87,10 +101,11 @@ class Memory:
         self._notices.pop(worker, None)
 
     async def create(self, new: New) -> Refusal | None:
-        owned = self._owned_by(new.owner)
-        if new.name is not None and (new.owner, new.name) in self._named:
-            return "name"
-        if new.max_per_owner is not None and len(owned) >= new.max_per_owner:
+        if new.name is not None and (namesake := self._named.get((new.owner, new.name))):
+            if not self._owners.awaits_erasure(new.owner, namesake):
+                return "name"
+            self._remove(namesake)
+        if new.max_per_owner is not None and self._owners.count(new.owner) >= new.max_per_owner:
             return "max_per_owner"
         if new.max_conversations is not None and len(self._conversations) >= new.max_conversations:
             return "max_conversations"
@@ -100,26 +115,32 @@ class Memory:
         self._conversations[new.id] = packed(row)
         for stamp, body in new.posts:
             self._inboxes.post(Posting(new.id, new.owner, 0, stamp, 0, None, body))
-        if isinstance(owned, set):
-            owned.add(new.id)
-        else:
-            self._owned[new.owner] = {*owned, new.id} if owned else new.id
+        self._owners.add(new.owner, new.id, row.recency)
         if new.name is not None:
             self._named[new.owner, new.name] = new.id
         if row.expiry != NEVER:
             heapq.heappush(self._expiries, (row.expiry, new.id))
         return None
 
-    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
-        wanted = list(self._owned_by(owner)) if id is None else [id]
-        available = [each for each in wanted if self._find(owner, each, now)]
-        for each in wanted if id is None else available:
-            self._remove(each)
-        # Deleted conversations would otherwise stay in the heap for their whole lifetime.
-        if len(self._expiries) > 2 * len(self._conversations):
-            self._expiries = [entry for entry in self._expiries if entry[1] in self._conversations]
-            heapq.heapify(self._expiries)
-        return available
+    async def delete(self, deletion: Deletion) -> int:
+        owner, id, now = deletion
+        if id is None:
+            available = self._owners.count(owner) - self._expired(owner, now)
+            self._owners.delete_all(owner)
+            return available
+        if self._find(owner, id, now) is None:
+            return 0
+        self._remove(id)
+        self._tidy_expiries()
+        return 1
+
+    async def erase(self, owner: bytes | None) -> Erased:
+        deleted = self._owners.deleted
+        ids = self._owners.next_to_erase(owner or next(iter(deleted), b""), SLICE_CONVERSATIONS)
+        for id in ids:
+            self._remove(id)
+        self._tidy_expiries()
+        return Erased(ids, more=owner in deleted if owner else bool(deleted))
 
     async def purge(self, now: int) -> Purged:
         self._replies.purge(now, self._alive)
@@ -128,7 +149,7 @@ class Memory:
         while self._spared:
             heapq.heappush(heap, self._spared.pop())
         looked_at = 0
-        while heap and heap[0][0] <= now and looked_at - len(self._spared) < PURGE_CHUNK:
+        while heap and heap[0][0] <= now and looked_at - len(self._spared) < SLICE_CONVERSATIONS:
             looked_at += 1
             _, id = heapq.heappop(heap)
             if (row := self._find(None, id, now)) is None:
@@ -141,10 +162,11 @@ class Memory:
                 self._remove(id)
                 ids.append(id)
         soonest = max(now, heap[0][0]) if heap else NEVER
-        return Purged(ids, min(soonest, now + SECOND) if self._spared else soonest)
+        soonest = min(soonest, now + SECOND) if self._spared else soonest
+        return Purged(ids, soonest, bool(self._owners.deleted))
 
     async def conversations(self, listing: Listing) -> Sequence[Listed]:
-        ids: Iterable[str] = self._owned_by(listing.owner)
+        ids: Iterable[str] = self._owners.latest_first(listing.owner, listing.before)
         if listing.id is not None:
             ids = [listing.id]
         elif listing.name is not None:
@@ -154,7 +176,7 @@ class Memory:
             for id in ids
             if (row := self._find(listing.owner, id, listing.now)) and row.recency < listing.before
         )
-        return heapq.nlargest(listing.limit, found, key=lambda listed: listed.recency)
+        return list(islice(found, listing.limit))
 
     def _listed(self, id: str, row: Conversation) -> Listed:
         holder = row.holder if self._alive(row.holder) else ""
@@ -169,7 +191,7 @@ class Memory:
         outline = None if read.generation == row.generation else row.outline
         return Excerpt(row.generation, row.head.next_position, outline, messages)
 
-    async def locate(self, id: str, alias: str) -> int | None:
+    async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
         row = self._find(None, id, 0)
         return row.locate(alias) if row else None
 
@@ -234,7 +256,8 @@ class Memory:
         found: list[tuple[str, bytes]] = []
         for id in self._inboxes.due(due):
             row = unpacked(self._conversations[id])
-            if len(found) < due.limit and due.now < row.expiry and not self._alive(row.holder):
+            is_over = due.now >= row.expiry or self._owners.awaits_erasure(row.owner, id)
+            if len(found) < due.limit and not is_over and not self._alive(row.holder):
                 self._inboxes.put_off(id, due.reserve)
                 found.append((id, row.owner))
         return found
@@ -249,6 +272,8 @@ class Memory:
             row = unpacked(row)
         if row is None or owner is None:
             return row
+        if self._owners.deleted and self._owners.awaits_erasure(owner, id):
+            return None
         return row if row.owner == owner and self._available(row, now) else None
 
     def _available(self, row: Conversation, now: int) -> bool:
@@ -262,16 +287,27 @@ class Memory:
             self._notices.setdefault(worker_of(holder), []).append(Notice(id, reply_id))
             wake()
 
-    def _owned_by(self, owner: bytes) -> set[str] | tuple[str, ...]:
-        owned = self._owned.get(owner, ())
-        return (owned,) if isinstance(owned, str) else owned
+    def _expired(self, owner: bytes, now: int) -> int:
+        """How many of the owner's have expired, and have yet to be purged."""
+        due, places = {id for _, id in self._spared}, [0]
+        for place in places:  # what is due is all at the top of the heap
+            if place < len(self._expiries) and self._expiries[place][0] <= now:
+                due.add(self._expiries[place][1])
+                places += 2 * place + 1, 2 * place + 2
+        rows = (
+            self._find(None, id, now) for id in due if not self._owners.awaits_erasure(owner, id)
+        )
+        return sum(row.owner == owner and not self._available(row, now) for row in rows if row)
+
+    def _tidy_expiries(self) -> None:
+        """Deleted conversations would otherwise stay in the heap for their whole lifetime."""
+        if len(self._expiries) > 2 * len(self._conversations):
+            self._expiries = [entry for entry in self._expiries if entry[1] in self._conversations]
+            heapq.heapify(self._expiries)
 
     def _remove(self, id: str) -> None:
         row = unpacked(self._conversations.pop(id))
-        if isinstance(owned := self._owned[row.owner], set) and len(owned) > 1:
-            owned.remove(id)
-        else:
-            del self._owned[row.owner]
+        self._owners.remove(row.owner, id)
         if row.name is not None:
             del self._named[row.owner, row.name]
         self._notify(row.holder, id)

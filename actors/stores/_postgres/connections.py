@@ -62,12 +62,16 @@ class Connection:
 
 
 class Connections:
-    """A pool that makes its callers wait once `size` connections are in use."""
+    """A pool that makes its callers wait once `size` connections are in use.
 
-    def __init__(self, address: Address, size: int) -> None:
-        self._address = address
+    `family` is every pool to the same server. Once one connection is lost, none is trusted.
+    """
+
+    def __init__(self, address: Address, size: int, family: list["Connections"]) -> None:
+        self._address, self._family = address, family
         self._idle: list[Connection] = []
         self._room = anyio.Semaphore(size, fast_acquire=True)
+        family.append(self)
 
     async def fetch(self, sql: str, *values: object, writes: bool = False) -> list[Any]:
         return await self.run(lambda connection: connection.fetch(sql, values), writes=writes)
@@ -79,25 +83,31 @@ class Connections:
         writes: bool,
         seconds: float = _TIMEOUT_SECONDS,
     ) -> T:
-        async with self._room:
-            for _ in range(_ATTEMPTS):
-                connection = await self._take()
-                try:
-                    async with asyncio.timeout(seconds):
+        """`seconds` is for it all: the wait for a connection, connecting, and the work."""
+        connection = None
+        try:
+            async with asyncio.timeout(seconds), self._room:
+                for _ in range(_ATTEMPTS):
+                    connection = await self._take()
+                    try:
                         result = await work(connection)
-                except BaseException as error:
-                    if isinstance(error, StoreError) or not isinstance(error, Exception):
-                        connection.db.terminate()
-                        raise
-                    self._idle.append(connection)
-                    failure = _explain(error, writes)
-                    if _state(error) not in _COLLISIONS:
-                        break
-                else:
-                    self._idle.append(connection)
-                    return result
+                    except BaseException as error:
+                        if isinstance(error, StoreError) or not isinstance(error, Exception):
+                            connection.db.terminate()
+                            raise
+                        self._idle.append(connection)
+                        failure = _explain(error, writes)
+                        if _state(error) not in _COLLISIONS:
+                            break
+                    else:
+                        self._idle.append(connection)
+                        return result
+        except TimeoutError:
+            kind = CommitUnknown if writes and connection else Unreachable
+            failure = kind(f"PostgreSQL: the server did not answer within {seconds} seconds")
         if isinstance(failure, Unreachable | CommitUnknown):
-            await self.close(politely=False)  # this one, and the others to the same server
+            for pool in self._family:
+                await pool.close(politely=False)
         raise failure  # out here it has no context, and the server's text can quote a row
 
     async def close(self, *, politely: bool = True) -> None:

@@ -9,7 +9,14 @@ import anyio
 
 from actors._durations import NEVER, SECOND
 from actors._errors import StoreError
-from actors.stores._durable.database import LOCKED, AnnotationRow
+from actors.stores._durable.database import (
+    BATCH_BYTES,
+    BULKY_BYTES,
+    LOCKED,
+    AnnotationRow,
+    MetadataWrite,
+    check_format,
+)
 from actors.stores._postgres import schema
 from actors.stores._postgres.address import Address
 from actors.stores._postgres.connections import Connections
@@ -18,8 +25,11 @@ from actors.stores._protocol import (
     MOST_POSTED_BYTES,
     MOST_POSTS,
     POST_KEYS_LAST,
-    PURGE_CHUNK,
+    SLICE_CONVERSATIONS,
+    SLICE_MESSAGES,
+    Deletion,
     Due,
+    Erased,
     Excerpt,
     Found,
     Head,
@@ -47,9 +57,13 @@ from actors.stores._protocol import (
 _MIGRATION_SECONDS = 600
 _PURGED_AT_ONCE = 5000  # replies or keys
 
-_EXCHANGE = "SELECT * FROM actors_exchange($1)"
-_IN_TIME = "actors_in_time($1, expiry, deadline, holder)"
-_AVAILABLE = f"owner = $2 AND id = $3 AND {_IN_TIME}"
+_SLICE = SLICE_CONVERSATIONS, SLICE_MESSAGES
+
+_EXCHANGE = "SELECT * FROM actors_exchange($1, $2, $3)"
+_PING = """
+WITH nothing AS (UPDATE actors_conversations SET holder = holder WHERE false)
+SELECT format FROM actors_store
+"""
 _HEARTBEAT = f"""
 WITH beat AS (
     INSERT INTO actors_workers VALUES ($1, actors_clock() + least($2, {NEVER // 2}))
@@ -58,58 +72,25 @@ WITH beat AS (
 DELETE FROM actors_notices WHERE worker = $1 RETURNING conversation::text, reply
 """
 _PURGE = f"""
-WITH dead AS (
-    DELETE FROM actors_workers WHERE id = ANY (ARRAY(
-        SELECT id FROM actors_workers WHERE until <= actors_clock() FOR UPDATE SKIP LOCKED
-    ))
-), unread AS (
-    DELETE FROM actors_notices WHERE worker NOT IN (SELECT id FROM actors_workers)
-), orphaned AS (
-    UPDATE actors_replies SET until = $1::bigint + {KEPT_FOR} WHERE (conversation, id) IN (
-        SELECT conversation, id FROM actors_replies WHERE until IS NULL AND NOT actors_alive(id)
-        FOR UPDATE SKIP LOCKED
-    )
-), over AS (
-    DELETE FROM actors_replies WHERE (conversation, id) IN (
-        SELECT conversation, id FROM actors_replies WHERE until <= $1
-        ORDER BY until LIMIT {_PURGED_AT_ONCE} FOR UPDATE SKIP LOCKED
-    ) RETURNING id
-), old_keys AS (
-    DELETE FROM actors_post_keys WHERE (conversation, key) IN (
-        SELECT conversation, key FROM actors_post_keys WHERE stamp <= $1::bigint - {POST_KEYS_LAST}
-        ORDER BY stamp LIMIT {_PURGED_AT_ONCE} FOR UPDATE SKIP LOCKED
-    ) RETURNING key
-), purged AS (
-    DELETE FROM actors_conversations WHERE id = ANY (ARRAY(
-        SELECT id FROM actors_conversations WHERE expiry <= $1 AND NOT {_IN_TIME}
-        ORDER BY expiry LIMIT $2 FOR UPDATE SKIP LOCKED
-    )) RETURNING id
-)
-SELECT ARRAY(SELECT id::text FROM purged), (
-    SELECT expiry FROM actors_conversations
-    WHERE id NOT IN (SELECT id FROM purged) AND (expiry > $1 OR NOT {_IN_TIME})
-    ORDER BY expiry LIMIT 1
-), EXISTS (SELECT FROM actors_conversations WHERE expiry <= $1 AND {_IN_TIME}),
-{_PURGED_AT_ONCE} IN ((SELECT count(*) FROM over), (SELECT count(*) FROM old_keys))
+SELECT ids::text[], soonest, spared, more, awaits_erasure
+FROM actors_purge($1, $2, $3, {_PURGED_AT_ONCE}, {KEPT_FOR}, {POST_KEYS_LAST})
 """
-_LIST = f"""
-SELECT id::text, name, created, updated, expiry, recency,
-    CASE WHEN actors_alive(holder) THEN holder ELSE '' END, metadata
-FROM actors_conversations WHERE owner = $2 AND recency < $3 AND {_IN_TIME} {{also}}
-ORDER BY recency DESC LIMIT $4
+_LOCATE = """
+SELECT (
+    SELECT position FROM actors_messages m WHERE conversation = w.id AND m.alias = w.alias LIMIT 1
+) FROM unnest($1::uuid[], $2::text[]) WITH ORDINALITY w (id, alias, place) ORDER BY place
 """
-_READ_LOG = f"""
-SELECT generation, next_position, CASE WHEN generation <> $4 THEN
-    coalesce((SELECT outline FROM actors_outlines WHERE conversation = id), '')
-END, actors_said(id, $5, $6) FROM actors_conversations WHERE {_AVAILABLE}
-"""
-_CONVERSATION_METADATA = f"""
-SELECT metadata_version, NULL, metadata, NULL FROM actors_conversations WHERE {_AVAILABLE}
-"""
-_MESSAGE_METADATA = f"""
-SELECT generation, alias, m.metadata, CASE WHEN m.metadata IS NULL THEN body END
-FROM actors_conversations LEFT JOIN actors_messages m ON conversation = id AND position = $4
-WHERE {_AVAILABLE}
+_READ_METADATA = """
+SELECT w.place, found.*
+FROM unnest($1::uuid[], $2::bytea[], $3::bigint[], $4::bigint[])
+    WITH ORDINALITY w (id, owner, now, position, place), LATERAL (
+    SELECT CASE WHEN w.position IS NULL THEN metadata_version ELSE generation END, alias,
+        CASE WHEN w.position IS NULL THEN c.metadata ELSE m.metadata END,
+        CASE WHEN m.metadata IS NULL THEN body END
+    FROM actors_conversations c
+    LEFT JOIN actors_messages m ON conversation = c.id AND m.position = w.position
+    WHERE c.id = w.id AND actors_available(c, w.owner, w.now) LIMIT 1
+) found
 """
 _READ_INBOXES = """
 SELECT w.place, coalesce(attempts, 0), coalesce(tried, 0), ARRAY(
@@ -117,8 +98,7 @@ SELECT w.place, coalesce(attempts, 0), coalesce(tried, 0), ARRAY(
     WHERE p.conversation = c.id AND number > w.after
 ) FROM unnest($1::uuid[], $2::bytea[], $3::bigint[], $4::bigint[])
     WITH ORDINALITY w (id, owner, now, after, place)
-JOIN actors_conversations c ON c.id = w.id AND c.owner = w.owner
-    AND actors_in_time(w.now, expiry, deadline, holder)
+JOIN actors_conversations c ON c.id = w.id AND actors_available(c, w.owner, w.now)
 LEFT JOIN actors_inboxes i ON i.conversation = c.id
 """
 _SCHEDULE = """
@@ -136,15 +116,15 @@ _TAKE_DUE = """
 UPDATE actors_inboxes SET not_before = $4 WHERE conversation = ANY (ARRAY(
     SELECT conversation FROM actors_inboxes
     WHERE not_before <= $1 AND (tried > 0 OR newest <= $2 OR oldest <= $3) AND (
-        SELECT $1 < expiry AND NOT actors_alive(holder) FROM actors_conversations
-        WHERE id = conversation
+        SELECT $1 < expiry AND NOT actors_alive(holder) AND NOT actors_awaits_erasure(owner, serial)
+        FROM actors_conversations WHERE id = conversation
     ) ORDER BY oldest LIMIT $5 FOR UPDATE SKIP LOCKED
 )) RETURNING conversation::text, (SELECT owner FROM actors_conversations WHERE id = conversation)
 """
 
 
 class Postgres:
-    has_server = True
+    has_one_lock = False
 
     def __init__(self, address: Address, migrate: bool) -> None:
         try:
@@ -152,9 +132,10 @@ class Postgres:
         except RuntimeError:
             raise StoreError("PostgresStore needs asyncio or uvloop") from None
         # Turns and the heartbeat each have a connection of their own, and never wait for one.
-        self._steps, self._beats = Connections(address, 1), Connections(address, 1)
-        self._others = Connections(address, 3)
-        self._fetch = self._others.fetch
+        self._pools: list[Connections] = []
+        self._steps = Connections(address, 1, self._pools)
+        self._beats = Connections(address, 1, self._pools)
+        self._fetch = Connections(address, 3, self._pools).fetch
         self._migrate = migrate
 
     async def open(self) -> None:
@@ -166,14 +147,22 @@ class Postgres:
         """Cancellation is enough."""
 
     async def close(self) -> None:
-        for connections in self._steps, self._beats, self._others:
+        for connections in self._pools:
             await connections.close()
 
-    async def exchange(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
-        return [_found(*row) for row in await self._steps.fetch(_EXCHANGE, steps, writes=True)]
+    async def ping(self) -> None:
+        [(format,)] = await self._fetch(_PING)
+        check_format(format)
 
-    async def look(self, steps: list[Step]) -> Sequence[Found | Locked | None]:
-        return [_found(*row) for row in await self._fetch(_EXCHANGE, steps)]
+    async def exchange(
+        self, steps: list[Step], bulky: bool = False
+    ) -> Sequence[Found | Locked | None]:
+        fetch = self._fetch if bulky else self._steps.fetch
+        rows = await fetch(_EXCHANGE, steps, *_allowance(bulky), writes=True)
+        return [_found(*row) for row in rows]
+
+    async def look(self, steps: list[Step], bulky: bool = False) -> Sequence[Found | Locked | None]:
+        return [_found(*row) for row in await self._fetch(_EXCHANGE, steps, *_allowance(bulky))]
 
     async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
         return [Notice(*row) for row in await self._beats.fetch(_HEARTBEAT, worker, lease)]
@@ -185,55 +174,54 @@ class Postgres:
         rows = await self._fetch("SELECT * FROM actors_create($1)", news, writes=True)
         return [refusal for (refusal,) in rows]
 
-    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
-        which, values = ("owner = $2", [owner]) if id is None else (_AVAILABLE, [owner, id])
-        sql = f"DELETE FROM actors_conversations WHERE {which} RETURNING id::text, {_IN_TIME}"
-        rows = await self._fetch(sql, now, *values, writes=True)
-        return [id for id, available in rows if available]
+    async def delete(self, deletions: list[Deletion]) -> Sequence[int | Locked]:
+        rows = await self._fetch("SELECT * FROM actors_delete($1)", deletions, writes=True)
+        return [LOCKED if available is None else available for (available,) in rows]
+
+    async def erase(self, owner: bytes | None) -> Erased:
+        sql = "SELECT ids::text[], more FROM actors_erase($1, $2, $3)"
+        [(ids, more)] = await self._fetch(sql, owner, *_SLICE, writes=True)
+        if more and not ids:
+            raise Locked(*LOCKED.args)
+        return Erased(ids, more)
 
     async def purge(self, now: int) -> Purged:
         for _ in range(10):
-            [(ids, soonest, spared, more)] = await self._fetch(
-                _PURGE, now, PURGE_CHUNK, writes=True
-            )
+            [row] = await self._fetch(_PURGE, now, *_SLICE, writes=True)
+            ids, soonest, spared, more, awaits_erasure = row
             soonest = min(NEVER if soonest is None else soonest, now + SECOND if spared else NEVER)
             if ids or more or soonest > now:
-                return Purged(ids, now if more else max(soonest, now))
-            await anyio.sleep(0.02)  # what is due is locked, most likely by another worker's purge
-        return Purged([], now + 1)
+                return Purged(ids, now if more else max(soonest, now), awaits_erasure)
+            await anyio.sleep(0.02)  # what is due is locked, most likely for a moment
+        return Purged([], now + 1, awaits_erasure)
 
-    async def conversations(self, listing: Listing) -> Sequence[Listed]:
-        values: list[object] = [listing.now, listing.owner, listing.before, listing.limit]
-        also = ""
-        if only := listing.id or listing.name:
-            also = "AND id = $5" if listing.id else "AND name = $5"
-            values.append(only)
-        return [Listed(*row) for row in await self._fetch(_LIST.format(also=also), *values)]
+    async def conversations(self, listings: list[Listing]) -> Sequence[Sequence[Listed]]:
+        found: list[list[Listed]] = [[] for _ in listings]
+        for place, *fields in await self._fetch("SELECT * FROM actors_list($1)", listings):
+            found[place - 1].append(Listed(*fields))
+        return found
 
-    async def read_log(self, read: LogRead) -> Excerpt | None:
-        values = read.now, read.owner, read.id, read.generation, list(read.stretches)
-        found = await self._fetch(_READ_LOG, *values, read.backwards)
-        return Excerpt(*found[0]) if found else None
+    async def read_logs(
+        self, reads: list[LogRead], bulky: bool = False
+    ) -> Sequence[Excerpt | None]:
+        found: list[Excerpt | None] = [None] * len(reads)
+        sql = "SELECT * FROM actors_read_logs($1, $2, $3)"
+        for place, *fields in await self._fetch(sql, reads, *_allowance(bulky)):
+            found[place - 1] = Excerpt(*fields)
+        return found
 
-    async def locate(self, id: str, alias: str) -> int | None:
-        sql = "SELECT position FROM actors_messages WHERE conversation = $1 AND alias = $2"
-        found = await self._fetch(sql, id, alias)
-        return found[0][0] if found else None
+    async def locate(self, ids_and_aliases: list[tuple[str, str]]) -> Sequence[int | None]:
+        return [position for (position,) in await self._fetch(_LOCATE, *_columns(ids_and_aliases))]
 
-    async def read_metadata(self, subject: Subject) -> AnnotationRow | None:
-        values = subject.now, subject.owner, subject.id
-        if subject.position is None:
-            found = await self._fetch(_CONVERSATION_METADATA, *values)
-        else:
-            found = await self._fetch(_MESSAGE_METADATA, *values, subject.position)
-        return AnnotationRow(*found[0]) if found else None
+    async def read_metadata(self, subjects: list[Subject]) -> Sequence[AnnotationRow | None]:
+        found: list[AnnotationRow | None] = [None] * len(subjects)
+        for place, *fields in await self._fetch(_READ_METADATA, *_columns(subjects)):
+            found[place - 1] = AnnotationRow(*fields)
+        return found
 
-    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
-        sql = "SELECT actors_annotate($1, $2, $3, $4, $5, $6)"
-        [(written,)] = await self._fetch(sql, *subject, version, metadata, writes=True)
-        if written is None:
-            raise Locked(*LOCKED.args)
-        return bool(written)
+    async def write_metadata(self, writes: list[MetadataWrite]) -> Sequence[bool | Locked]:
+        rows = await self._fetch("SELECT * FROM actors_annotate($1)", writes, writes=True)
+        return [LOCKED if written is None else written for (written,) in rows]
 
     async def publish(self, publications: list[Publication]) -> None:
         await self._fetch("SELECT actors_publish($1)", publications, writes=True)
@@ -275,6 +263,11 @@ class Postgres:
 
     async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
         return [(id, owner) for id, owner in await self._fetch(_TAKE_DUE, *due)]
+
+
+def _allowance(bulky: bool) -> tuple[int, int]:
+    """How many bytes of messages one call may read, and how many the batch."""
+    return (NEVER, NEVER) if bulky else (BULKY_BYTES, BATCH_BYTES)
 
 
 def _columns(records: Sequence[tuple[object, ...]]) -> list[list[object]]:

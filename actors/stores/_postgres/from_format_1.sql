@@ -19,8 +19,10 @@ UPDATE actors_store SET format = 2;
 
 ALTER TABLE actors_conversations RENAME expires TO expiry;
 ALTER INDEX IF EXISTS actors_conversations_expires_idx RENAME TO actors_conversations_expiry_idx;
+DROP INDEX IF EXISTS actors_conversations_owner_idx;
 ALTER TABLE actors_conversations
     DROP revision, DROP fence, DROP until, DROP committed, DROP holder, DROP hold, DROP line,
+    ADD serial bigint NOT NULL DEFAULT 0,
     ADD generation bigint NOT NULL DEFAULT 0,
     ADD metadata_version bigint NOT NULL DEFAULT 0,
     ADD intact_from bigint NOT NULL DEFAULT 0,
@@ -31,7 +33,8 @@ ALTER TABLE actors_conversations
     ADD holder text NOT NULL DEFAULT '',
     ADD waiting text[] NOT NULL DEFAULT '{}',
     ADD receipts text NOT NULL DEFAULT '';
-ALTER TABLE actors_conversations ALTER cut SET DEFAULT false;
+ALTER TABLE actors_conversations
+    ALTER cut SET DEFAULT false, ALTER serial SET DEFAULT nextval('actors_recency');
 UPDATE actors_conversations SET cut = false
 WHERE remembered IN ('[]', '[[0,' || next_position - 1 || ']]');
 
@@ -78,6 +81,7 @@ DROP TABLE actors_copies;
 ALTER TABLE actors_messages DROP origin;
 
 {additions};
+INSERT INTO actors_owners SELECT owner, count(*) FROM actors_conversations GROUP BY owner;
 
 -- Whoever could use the old tables can use the new.
 DO $$
@@ -92,7 +96,8 @@ BEGIN
     LOOP
         EXECUTE format(
             'GRANT %s ON actors_outlines, actors_workers, actors_notices, actors_replies,
-                actors_events, actors_inboxes, actors_posts, actors_post_keys TO %s',
+                actors_events, actors_inboxes, actors_posts, actors_post_keys, actors_owners,
+                actors_erasures TO %s',
             given.privilege_type, given.role
         );
         -- A role that only reads must gain nothing more.

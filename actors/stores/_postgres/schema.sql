@@ -13,6 +13,7 @@ CREATE TABLE actors_conversations (
     deadline bigint NOT NULL,
     expiry bigint NOT NULL,
     recency bigint NOT NULL DEFAULT nextval('actors_recency'),
+    serial bigint NOT NULL DEFAULT nextval('actors_recency'),
     version bigint NOT NULL DEFAULT 0,
     next_position bigint NOT NULL DEFAULT 0,
     generation bigint NOT NULL DEFAULT 0,
@@ -30,7 +31,6 @@ CREATE TABLE actors_conversations (
     summary bytea NOT NULL DEFAULT '',
     metadata bytea NOT NULL
 ) WITH (fillfactor = 45);  -- a batch rewrites neighbouring rows, and each needs room on its page
-CREATE INDEX ON actors_conversations (owner);
 CREATE INDEX ON actors_conversations (expiry);
 
 CREATE TABLE actors_messages (
@@ -47,8 +47,12 @@ CREATE TABLE actors_messages (
 
 -- New in format 2.
 
+CREATE INDEX ON actors_conversations (owner, recency);
 CREATE UNIQUE INDEX ON actors_conversations (owner, name) WHERE name IS NOT NULL;
 CREATE INDEX ON actors_messages (conversation, alias) WHERE alias IS NOT NULL;
+
+CREATE TABLE actors_owners (owner bytea PRIMARY KEY, conversations bigint NOT NULL);
+CREATE TABLE actors_erasures (owner bytea PRIMARY KEY, through bigint NOT NULL);
 
 CREATE TABLE actors_outlines (conversation uuid PRIMARY KEY, outline text NOT NULL);
 

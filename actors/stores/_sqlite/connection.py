@@ -41,17 +41,18 @@ class Connection:
         self._path = path
         self._log = f"{os.path.realpath(path)}-wal"
         self._runtime = current_runtime()
-        self._jobs: SimpleQueue[tuple[Access, Work[Any] | None, Waiter]] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Access, Work[Any] | None, Waiter, float]] = SimpleQueue()
         self._db: sqlite3.Connection | None = None
         self._checkpointer: sqlite3.Connection | None = None
         self._flushing: bool | None = None
         self._committing = False
+        self._locked_since: float | None = None  # when another process began to keep it out
         threading.Thread(target=self._serve, name="actors SQLite", daemon=True).start()
 
     async def run(self, access: Access, work: Work[T]) -> T:
         """Do `work` in one transaction, or in none if `access` is "bare"."""
         waiter = self._runtime.waiter()
-        self._jobs.put((access, work, waiter))
+        self._jobs.put((access, work, waiter, time.monotonic()))
         result: T = await waiter
         if isinstance(result, Exception):
             raise result
@@ -59,15 +60,15 @@ class Connection:
 
     async def close(self) -> None:
         waiter = self._runtime.waiter()
-        self._jobs.put(("bare", None, waiter))
+        self._jobs.put(("bare", None, waiter, 0))
         await waiter
 
     def _serve(self) -> None:
         while True:
-            access, work, waiter = self._jobs.get()
+            access, work, waiter, asked_at = self._jobs.get()
             if work is None:
                 break
-            self._answer(waiter, self._persist(access, work))
+            self._answer(waiter, self._persist(access, work, asked_at))
             del work  # or an idle thread would pin the last messages that it wrote
             if access in ("lease", "write"):
                 with suppress(sqlite3.Error, OSError):  # the next write will try again
@@ -81,19 +82,26 @@ class Connection:
         with suppress(RuntimeError):  # the loop has been closed
             self._runtime.call_from_thread(wake, waiter, result)
 
-    def _persist(self, access: Access, work: Work[T]) -> T | Exception:
-        began = time.monotonic()
+    def _persist(self, access: Access, work: Work[T], asked_at: float) -> T | Exception:
+        """Jobs that queue behind one lock wait for it together, and not one after another."""
         while True:
-            try:
-                return self._transact(access, work)
-            except sqlite3.Error as error:
-                failure = self._explain(error)  # not chained, since SQLite's text can quote a row
-            except Exception as error:
-                return error
-            if not isinstance(failure, Unreachable) or time.monotonic() - began >= self.patience:
-                return failure
+            result = self._attempt(access, work)
+            if not isinstance(result, Unreachable):
+                self._locked_since = None
+                return result
+            self._locked_since = self._locked_since or time.monotonic()
+            if time.monotonic() - max(asked_at, self._locked_since) >= self.patience:
+                return result
             # SQLite's own wait backs off to 100 ms, which lets a busy process starve the rest.
             time.sleep(random.uniform(0.0002, 0.002))
+
+    def _attempt(self, access: Access, work: Work[T]) -> T | Exception:
+        try:
+            return self._transact(access, work)
+        except StoreError as error:
+            return error
+        except Exception as error:  # SQLite's, or Python's on a damaged row. Either may quote it.
+            return self._explain(error)
 
     def _transact(self, access: Access, work: Work[T]) -> T:
         self._committing = False
@@ -137,7 +145,7 @@ class Connection:
         finally:
             self._db.rollback()
 
-    def _explain(self, error: sqlite3.Error) -> StoreError:
+    def _explain(self, error: Exception) -> StoreError:
         extended = getattr(error, "sqlite_errorcode", 0)
         code = extended & 0xFF
         if code == sqlite3.SQLITE_BUSY:

@@ -6,14 +6,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from actors._durations import NEVER, SECOND
+from actors._durations import NEVER
 from actors._errors import StoreError
-from actors.stores._durable.database import FORMAT, AnnotationRow, needs_migration
+from actors.stores._durable.database import FORMAT, AnnotationRow, MetadataWrite, needs_migration
 from actors.stores._protocol import (
-    PURGE_CHUNK,
+    Deletion,
     Due,
+    Erased,
     Excerpt,
     Found,
     Inbox,
@@ -33,19 +33,18 @@ from actors.stores._protocol import (
     Schedule,
     Step,
     Subject,
-    Write,
 )
-from actors.stores._sqlite import bulk, guard, inboxes, reading, replies, schema
+from actors.stores._sqlite import bulk, catalog, erasure, guard, inboxes, reading, replies, schema
 from actors.stores._sqlite.connection import Connection
-from actors.stores._sqlite.exchange import exchange, save
-from actors.stores._sqlite.sql import ALIVE, AVAILABLE, IN_TIME, id_of, rows
+from actors.stores._sqlite.exchange import exchange
+from actors.stores._sqlite.sql import id_of, rows
 from actors.stores._steps import worker_of
 
 _MIGRATION_SECONDS = 600  # how long to wait for another worker's
 
 
 class SQLite:
-    has_server = False
+    has_one_lock = True
 
     def __init__(self, path: Path, migrate: bool) -> None:
         self._migrate = migrate
@@ -81,12 +80,17 @@ class SQLite:
         await self._writer.close()
         guard.close_unused()
 
-    async def exchange(self, steps: list[Step]) -> Sequence[Found | None]:
-        flush = any(step.write is not None for step in steps)
-        return await self._writer.run("write" if flush else "lease", lambda db: exchange(db, steps))
+    async def ping(self) -> None:
+        await self._writer.run("lease", schema.check_usable)
 
-    async def look(self, steps: list[Step]) -> Sequence[Found | None]:
-        return await self._reader.run("read", lambda db: exchange(db, steps))
+    async def exchange(self, steps: list[Step], bulky: bool = False) -> Sequence[Found | None]:
+        flush = any(step.write is not None for step in steps)
+        return await self._writer.run(
+            "write" if flush else "lease", lambda db: exchange(db, steps, bulky)
+        )
+
+    async def look(self, steps: list[Step], bulky: bool = False) -> Sequence[Found | None]:
+        return await self._reader.run("read", lambda db: exchange(db, steps, bulky))
 
     async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
         def work(db: sqlite3.Connection) -> list[Notice]:
@@ -102,69 +106,41 @@ class SQLite:
         await self._writer.run("lease", lambda db: rows(db, sql, worker=worker))
 
     async def create(self, news: list[New]) -> Sequence[Refusal | None]:
-        return await self._writer.run("write", lambda db: _create(db, news))
+        return await self._writer.run("write", lambda db: catalog.create(db, news))
 
-    async def delete(self, owner: bytes, id: str | None, now: int) -> Sequence[str]:
-        def work(db: sqlite3.Connection) -> list[str]:
-            which = "owner = :owner" if id is None else AVAILABLE
-            values: dict[str, Any] = {"id": id, "owner": owner, "now": now}
-            sql = f"SELECT id FROM conversations WHERE {which} AND {IN_TIME}"
-            available = rows(db, sql, **values)
-            rows(db, f"DELETE FROM conversations WHERE {which}", **values)
-            return [id_of(key) for (key,) in available]
+    async def delete(self, deletions: list[Deletion]) -> Sequence[int]:
+        return await self._writer.run(
+            "write", lambda db: [erasure.delete(db, d) for d in deletions]
+        )
 
-        return await self._writer.run("write", work)
+    async def erase(self, owner: bytes | None) -> Erased:
+        return await self._writer.run("write", lambda db: erasure.erase(db, owner))
 
     async def purge(self, now: int) -> Purged:
-        return await self._writer.run("write", lambda db: _purge(db, now))
+        return await self._writer.run("write", lambda db: erasure.purge(db, now))
 
-    async def conversations(self, listing: Listing) -> Sequence[Listed]:
-        which = "id = :id AND" if listing.id else "name = :name AND" if listing.name else ""
-        sql = f"""
-            SELECT id, name, created, updated, expiry, recency, iif({ALIVE}, holder, ''), metadata
-            FROM conversations WHERE rowid IN (
-                SELECT rowid FROM conversations
-                WHERE {which} owner = :owner AND recency < :before AND {IN_TIME}
-                ORDER BY recency DESC LIMIT :limit
-            ) ORDER BY recency DESC
-        """
-        found = await self._reader.run("read", lambda db: rows(db, sql, **listing._asdict()))
-        return [Listed(id_of(id), *rest) for id, *rest in found]
+    async def conversations(self, listings: list[Listing]) -> Sequence[Sequence[Listed]]:
+        return await self._reader.run("read", lambda db: [catalog.listed(db, x) for x in listings])
 
-    async def read_log(self, read: LogRead) -> Excerpt | None:
-        sql = f"""
-            SELECT generation, next_position, CASE WHEN generation <> :generation THEN
-                coalesce((SELECT outline FROM outlines WHERE conversation = id), '')
-            END FROM conversations WHERE {AVAILABLE}
-        """
+    async def read_logs(
+        self, reads: list[LogRead], bulky: bool = False
+    ) -> Sequence[Excerpt | None]:
+        return await self._reader.run("read", lambda db: reading.excerpts(db, reads, bulky))
 
-        def work(db: sqlite3.Connection) -> Excerpt | None:
-            for generation, next_position, outline in rows(db, sql, **read._asdict()):
-                messages = reading.said_in(db, read.id, read.stretches, read.backwards)
-                return Excerpt(generation, next_position, outline, messages)
-            return None
+    async def locate(self, ids_and_aliases: list[tuple[str, str]]) -> Sequence[int | None]:
+        return await self._reader.run(
+            "read", lambda db: [catalog.locate(db, *x) for x in ids_and_aliases]
+        )
 
-        return await self._reader.run("read", work)
+    async def read_metadata(self, subjects: list[Subject]) -> Sequence[AnnotationRow | None]:
+        return await self._reader.run(
+            "read", lambda db: [catalog.read_metadata(db, s) for s in subjects]
+        )
 
-    async def locate(self, id: str, alias: str) -> int | None:
-        sql = "SELECT position FROM messages WHERE conversation = :id AND alias = :alias"
-        found = await self._reader.run("read", lambda db: rows(db, sql, id=id, alias=alias))
-        return found[0][0] if found else None
-
-    async def read_metadata(self, subject: Subject) -> AnnotationRow | None:
-        sql = f"SELECT metadata_version, NULL, metadata, NULL FROM conversations WHERE {AVAILABLE}"
-        if subject.position is not None:
-            sql = f"""
-                SELECT generation, alias, m.metadata, iif(m.metadata IS NULL, body, NULL)
-                FROM conversations LEFT JOIN messages m
-                ON conversation = id AND position = :position WHERE {AVAILABLE}
-            """
-        found = await self._reader.run("read", lambda db: rows(db, sql, **subject._asdict()))
-        return AnnotationRow(*found[0]) if found else None
-
-    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
-        values = subject._asdict() | {"version": version, "metadata": metadata}
-        return await self._writer.run("write", lambda db: _write_metadata(db, values))
+    async def write_metadata(self, writes: list[MetadataWrite]) -> Sequence[bool]:
+        return await self._writer.run(
+            "write", lambda db: [catalog.write_metadata(db, w) for w in writes]
+        )
 
     async def publish(self, publications: list[Publication]) -> None:
         # Not flushed, since a power cut ends the readers too.
@@ -197,70 +173,3 @@ def _truncate_log(db: sqlite3.Connection) -> None:
     """Deleted text lingers there until then."""
     db.execute("PRAGMA busy_timeout = 1000")
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-
-
-def _create(db: sqlite3.Connection, news: list[New]) -> list[Refusal | None]:
-    [(total,)] = rows(db, "SELECT conversations FROM counters")
-    refusals: list[Refusal | None] = []
-    created: list[tuple[tuple[bytes, str, str], Write]] = []
-    for new in news:
-        refusals.append(_refusal(db, new, total + len(created)))
-        if refusals[-1] is None:
-            key = bulk.key(new.id)
-            db.execute(
-                "INSERT INTO conversations (id, owner, name, created, deadline) VALUES (?,?,?,?,?)",
-                (key, new.owner, new.name, new.created, new.deadline),
-            )
-            for stamp, body in new.posts:
-                inboxes.add(db, key, stamp, body)
-            created.append(((key, "", ""), new.write))
-    db.execute("UPDATE counters SET conversations = ?", [total + len(created)])
-    save(db, created)
-    return refusals
-
-
-def _refusal(db: sqlite3.Connection, new: New, total: int) -> Refusal | None:
-    owned = "SELECT count(*) FROM conversations WHERE owner = ?"
-    if new.name and db.execute(f"{owned} AND name = ?", (new.owner, new.name)).fetchone()[0]:
-        return "name"
-    if new.max_per_owner and db.execute(owned, [new.owner]).fetchone()[0] >= new.max_per_owner:
-        return "max_per_owner"
-    if new.max_conversations and total >= new.max_conversations:
-        return "max_conversations"
-    return None
-
-
-def _purge(db: sqlite3.Connection, now: int) -> Purged:
-    rows(db, "DELETE FROM workers WHERE until <= :clock")
-    rows(db, "DELETE FROM notices WHERE worker NOT IN (SELECT id FROM workers)")
-    sql = f"""
-        DELETE FROM conversations WHERE rowid IN (
-            SELECT rowid FROM conversations WHERE expiry <= :now AND NOT {IN_TIME} LIMIT :most
-        ) RETURNING id
-    """
-    ids = [id_of(id) for (id,) in rows(db, sql, now=now, most=PURGE_CHUNK)]
-    if replies.purge(db, now) | inboxes.purge_keys(db, now) or len(ids) == PURGE_CHUNK:
-        return Purged(ids, now)
-    [(soonest,)] = rows(db, "SELECT min(expiry) FROM conversations")
-    soonest = NEVER if soonest is None else soonest
-    return Purged(ids, soonest if soonest > now else now + SECOND)  # a running turn spared one
-
-
-def _write_metadata(db: sqlite3.Connection, values: dict[str, Any]) -> bool:
-    if values["position"] is None:
-        sql = f"""
-            UPDATE conversations SET metadata = :metadata, metadata_version = :version + 1
-            WHERE {AVAILABLE} AND metadata_version = :version RETURNING 1
-        """
-        return bool(rows(db, sql, **values))
-    sql = f"""
-        UPDATE conversations SET generation = :version + 1
-        WHERE {AVAILABLE} AND generation = :version RETURNING 1
-    """
-    if not rows(db, sql, **values):
-        return False
-    sql = """
-        UPDATE messages SET metadata = :metadata
-        WHERE conversation = :id AND position = :position RETURNING 1
-    """
-    return bool(rows(db, sql, **values))

@@ -7,13 +7,14 @@ from sqlite3 import Connection
 
 from actors.stores._protocol import Found, Known, Step, Write
 from actors.stores._sqlite import bulk, inboxes, reading
+from actors.stores._sqlite.sql import AWAITS_ERASURE
 from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, take, worker_of
 
-_LOAD = """
+_LOAD = f"""
 SELECT json_group_array(json_array(
     column1, hex(owner), waiting, holder, deadline, expiry,
     version, metadata_version, generation, receipts
-)) FROM {rows} CROSS JOIN conversations ON id = column2
+)) FROM {{rows}} CROSS JOIN conversations ON id = column2 AND NOT {AWAITS_ERASURE}
 """
 _SAVE_LEASES = """
 UPDATE conversations SET holder = column2, waiting = column3 FROM {rows} WHERE id = column1
@@ -34,10 +35,11 @@ DELETE FROM messages WHERE rowid IN (
     ON conversation = column1 AND position BETWEEN column2 AND column3
 )
 """
-_INSERT = """
-INSERT INTO messages (conversation, position, time, said, alias, systems, body, metadata)
-SELECT column1, column2, column3, nullif(column4, 0), column5, column6, column7, column8 FROM {rows}
+_INTO = "INSERT INTO messages (conversation, position, time, said, alias, systems, body, metadata)"
+_INSERT = f"""{_INTO} SELECT
+column1, column2, column3, nullif(column4, 0), column5, column6, column7, column8 FROM {{rows}}
 """
+_INSERT_ONE = f"{_INTO} VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?)"
 
 
 @dataclass(slots=True)
@@ -70,7 +72,7 @@ class _Workers:
         return worker_of(holder) in (self._alive or ())
 
 
-def exchange(db: Connection, steps: list[Step]) -> list[Found | None]:
+def exchange(db: Connection, steps: list[Step], bulky: bool) -> list[Found | None]:
     rows, workers = _load(db, steps), _Workers(db)
     results: list[Found | None] = []
     notices: list[tuple[str, bytes]] = []
@@ -100,14 +102,17 @@ def exchange(db: Connection, steps: list[Step]) -> list[Found | None]:
 
     leases = [_lease(row) for row in rows.values() if row.moved and row.write is None]
     bulk.execute(db, _SAVE_LEASES, leases)
-    save(db, [(_lease(row), row.write) for row in rows.values() if row.write is not None])
+    save(db, [(_lease(row), row.write) for row in rows.values() if row.write is not None], bulky)
     bulk.execute(db, "INSERT INTO notices SELECT *, NULL FROM {rows}", notices)
-    for index, stored in zip(reads, reading.states(db, list(reads.values())), strict=True):
+    states = reading.states(db, list(reads.values()), bulky) if reads else ()
+    for index, stored in zip(reads, states, strict=True):
         results[index] = (found := results[index]) and found._replace(stored=stored)
     return results
 
 
-def save(db: Connection, commits: Sequence[tuple[tuple[bytes, str, str], Write]]) -> None:
+def save(
+    db: Connection, commits: Sequence[tuple[tuple[bytes, str, str], Write]], bulky: bool
+) -> None:
     """Each commit is a conversation's key, holder and line, and what to write."""
     if not commits:
         return
@@ -126,7 +131,10 @@ def save(db: Connection, commits: Sequence[tuple[tuple[bytes, str, str], Write]]
             outlines.append((key, write.outline))
     bulk.execute(db, _SAVE_COMMITS, heads)
     bulk.execute(db, _ERASE, erased)
-    bulk.execute(db, _INSERT, inserted)
+    if bulky:  # a VALUES list would make several copies of every value, all at once
+        db.executemany(_INSERT_ONE, inserted)
+    else:
+        bulk.execute(db, _INSERT, inserted)
     bulk.execute(db, "REPLACE INTO outlines SELECT * FROM {rows}", outlines)
 
 

@@ -16,7 +16,7 @@ from actors.stores._protocol import (
     Write,
 )
 from actors.stores._sqlite import bulk
-from actors.stores._sqlite.sql import ALIVE, AVAILABLE, id_of, rows
+from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, id_of, rows
 
 _KEYS_PURGED_AT_ONCE = 5000
 
@@ -37,7 +37,7 @@ SELECT coalesce(attempts, 0), coalesce(tried, 0), (
 _DUE = f"""
 SELECT id, owner FROM inboxes CROSS JOIN conversations ON id = conversation
 WHERE not_before <= :now AND (tried OR newest <= :quiet OR oldest <= :overdue)
-AND :now < expiry AND NOT {ALIVE} ORDER BY oldest LIMIT :limit
+AND :now < expiry AND NOT {ALIVE} AND NOT {AWAITS_ERASURE} ORDER BY oldest LIMIT :limit
 """
 
 

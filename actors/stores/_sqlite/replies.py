@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from actors._durations import NEVER
 from actors.stores._protocol import KEPT_FOR, Publication, ReplyRead, ReplyRecord
 from actors.stores._sqlite import bulk
+from actors.stores._sqlite.sql import AWAITS_ERASURE
 
 _PURGED_AT_ONCE = 5000
 
@@ -36,14 +37,15 @@ SELECT json_group_array(json_array(
     {_ALIVE.format("r.id", "column8")}, {_HOLDS},
     json((
         SELECT json_group_array(json_array(total, {bulk.blob_as_json("events", "body")}))
-        FROM events WHERE conversation = c.id AND reply = r.id AND total > column7
+        FROM events WHERE conversation = conversations.id AND reply = r.id AND total > column7
     ))
 ))
-FROM {{rows}} CROSS JOIN conversations c ON c.id = column2 AND owner = column3
+FROM {{rows}} CROSS JOIN conversations ON conversations.id = column2 AND +owner = column3
+    AND NOT {AWAITS_ERASURE}
     AND (column4 < expiry OR (column4 < deadline AND {_ALIVE.format("holder", "column8")}))
-LEFT JOIN replies r ON r.conversation = c.id AND r.id = coalesce(column5, (
+LEFT JOIN replies r ON r.conversation = conversations.id AND r.id = coalesce(column5, (
     SELECT r.id FROM replies r
-    WHERE r.conversation = c.id AND iif(column6 NOTNULL, key = column6, {_HOLDS})
+    WHERE r.conversation = conversations.id AND iif(column6 NOTNULL, key = column6, {_HOLDS})
 )) AND (r.until ISNULL OR column4 < r.until)
 """
 

@@ -37,6 +37,11 @@ def prepare(db: sqlite3.Connection) -> None:
     db.execute("UPDATE counters SET recency = recency")  # a read-only file fails now, not later
 
 
+def check_usable(db: sqlite3.Connection) -> None:
+    format_of(db)
+    db.execute("UPDATE counters SET recency = recency WHERE 0")
+
+
 def _script(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
 

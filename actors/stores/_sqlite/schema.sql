@@ -11,6 +11,7 @@ CREATE TABLE conversations (
     updated INTEGER NOT NULL DEFAULT 0,
     deadline INTEGER NOT NULL,
     expiry INTEGER NOT NULL DEFAULT 0,
+    serial INTEGER NOT NULL DEFAULT 0,
     recency INTEGER NOT NULL DEFAULT 0,
     holder TEXT NOT NULL DEFAULT '',
     waiting TEXT NOT NULL DEFAULT '',
@@ -27,9 +28,12 @@ CREATE TABLE conversations (
     summary BLOB NOT NULL DEFAULT x'',
     metadata BLOB NOT NULL DEFAULT x''
 ) STRICT;
-CREATE INDEX conversations_by_owner ON conversations (owner);
+CREATE INDEX conversations_by_owner ON conversations (owner, recency);
 CREATE UNIQUE INDEX conversations_by_name ON conversations (owner, name) WHERE name IS NOT NULL;
 CREATE INDEX conversations_by_expiry ON conversations (expiry);
+
+CREATE TABLE owners (owner BLOB PRIMARY KEY, conversations INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE erasures (owner BLOB PRIMARY KEY, through INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 CREATE TABLE IF NOT EXISTS messages (
     conversation BLOB NOT NULL,
@@ -99,6 +103,11 @@ CREATE TRIGGER reply_deleted AFTER DELETE ON replies BEGIN
     DELETE FROM events WHERE conversation = old.conversation AND reply = old.id;
 END;
 
+CREATE TRIGGER conversation_created AFTER INSERT ON conversations BEGIN
+    INSERT INTO owners VALUES (new.owner, 1)
+        ON CONFLICT DO UPDATE SET conversations = conversations + 1;
+END;
+
 CREATE TRIGGER conversation_deleted AFTER DELETE ON conversations BEGIN
     DELETE FROM messages WHERE conversation = old.id;
     DELETE FROM outlines WHERE conversation = old.id;
@@ -109,4 +118,7 @@ CREATE TRIGGER conversation_deleted AFTER DELETE ON conversations BEGIN
     INSERT INTO notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id, NULL
         WHERE old.holder <> '';
     UPDATE counters SET conversations = conversations - 1;
+    UPDATE owners SET conversations = conversations - 1 WHERE owner = old.owner
+        AND NOT EXISTS (SELECT 1 FROM erasures WHERE owner = old.owner AND through >= old.serial);
+    DELETE FROM owners WHERE owner = old.owner AND conversations = 0;
 END;

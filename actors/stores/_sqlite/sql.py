@@ -12,7 +12,10 @@ ALIVE = """EXISTS (
     AND until > :clock
 )"""
 IN_TIME = f"(:now < +expiry OR (:now < deadline AND {ALIVE}))"
-AVAILABLE = f"id = :id AND owner = :owner AND {IN_TIME}"
+AWAITS_ERASURE = """EXISTS (
+    SELECT 1 FROM erasures WHERE erasures.owner = conversations.owner AND through >= serial
+)"""
+AVAILABLE = f"id = :id AND +owner = :owner AND {IN_TIME} AND NOT {AWAITS_ERASURE}"
 
 
 def rows(db: sqlite3.Connection, sql: str, id: str | None = None, **values: Any) -> list[Any]:

@@ -1,0 +1,183 @@
+"""One kind of call's way to the database: a queue, and a task that sends it on in batches.
+
+A lane sends whatever has queued up while the last batch was away, and so never waits to fill one.
+The database is only ever used from a lane's own task. A caller's cancellation therefore cannot
+interrupt a query, or leave a connection in an unknown state.
+
+A long queue is no error, so long as it moves. But once a batch has failed to reach the database,
+the lane sends only a harmless probe until that is answered. Meanwhile each call fails when it has
+waited its time, however many are ahead of it, and its caller knows that nothing was written.
+"""
+
+import copy
+import math
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Any, Generic, TypeVar
+
+import anyio
+
+from actors._errors import CommitUnknown, StoreError, SupervisorClosed
+from actors._runtime import Runtime, Waiter, wake
+from actors.stores._durable.queue import Call, Queue
+from actors.stores._protocol import Unreachable, Withdrawn
+
+T = TypeVar("T")
+
+# A batch's results are dealt with all at once, so a large one holds up the whole event loop. But
+# a small one wastes a slow round trip. So the budget grows with the time that the last one took.
+_LEAST_COST, _COST_A_SECOND, _MOST_COST = 32, 4000, 512
+
+PATIENCE_SECONDS = 11  # a little more than a database's own, so that the first probe has a chance
+_EXPIRY_SECONDS = 0.25
+_LONGEST_REST_SECONDS = 1
+
+
+class Lane(Generic[T]):
+    """With `singly`, each batch is one call. With `rests`, it leaves the database to the others
+    for as long as it has just had it."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        execute: Callable[[list[T]], Awaitable[Sequence[object]]],
+        probe: Callable[[], Awaitable[None]],
+        *,
+        singly: bool = False,
+        rests: bool = False,
+    ) -> None:
+        self._runtime, self._execute, self._probe = runtime, execute, probe
+        self._singly, self._rests = singly, rests
+        self.is_busy = False
+        self._queue = Queue()
+        self._named: dict[str, Call] = {}
+        self._idle: Waiter | None = None
+        self._closing = False
+        self._last_took = 0.0
+        self._away_since: float | None = None  # of the batch or the probe that is under way
+        self._outage: StoreError | None = None
+
+    async def submit(
+        self, item: T, owner: Hashable = b"", cost: int = 1, starts: str | None = None
+    ) -> Any:
+        """Return the item's result, or raise it. If cancelled, it may still be carried out.
+
+        `starts` marks a call that starts work, and gives it a name by which to `withdraw` it.
+        """
+        if self._closing:
+            raise SupervisorClosed("the store is closed")
+        call = Call(item, cost, self._runtime.waiter(), self._runtime.now())
+        if starts is None:
+            self._queue.finishing.add(owner, call)
+        else:
+            self._queue.starting.add(owner, call)
+            self._named[starts] = call
+        if not self.is_busy:
+            self.is_busy = True
+            wake(self._idle)
+        try:
+            result = await call.waiter
+        except BaseException:
+            call.withdraw()
+            raise
+        finally:
+            if starts is not None:
+                del self._named[starts]
+        if isinstance(result, Exception):
+            raise copy.copy(result)  # a copy has no context, where a driver's text could hide
+        return result
+
+    def withdraw(self, name: str) -> None:
+        """If that call has yet to be sent, it never will be, and raises `Withdrawn`."""
+        call = self._named.get(name)
+        if call is not None and call.withdraw():
+            wake(call.waiter, Withdrawn("its caller has left"))
+
+    def backlog(self, owner: Hashable | None, now: float) -> float:
+        """About how many seconds a new call of that owner's would wait."""
+        batches = self._queue.cost_ahead_of(owner) / self._budget()
+        away = 0 if self._away_since is None else now - self._away_since
+        return max(away, batches * self._last_took)
+
+    def close(self) -> None:
+        """Let `run` return once the queue is empty."""
+        self._closing = True
+        wake(self._idle)
+
+    async def run(self) -> None:
+        try:
+            while self._queue or not self._closing:
+                if not self._queue:
+                    self._queue.take_older(math.inf)  # the places of calls that were withdrawn
+                    self.is_busy, self._idle = False, self._runtime.waiter()
+                    await self._idle
+                elif self._outage is not None:
+                    await self._wait_out_outage()
+                elif await self._send_batch() and self._rests:
+                    await anyio.sleep(min(self._last_took, _LONGEST_REST_SECONDS))
+        finally:
+            self._closing = True
+            self._fail_older(math.inf, SupervisorClosed("the store is closed"))
+
+    def _budget(self) -> int:
+        if self._singly:
+            return 1
+        return min(_MOST_COST, _LEAST_COST + int(self._last_took * _COST_A_SECOND))
+
+    async def _send_batch(self) -> bool:
+        batch = self._queue.take(self._budget())
+        if not batch:
+            return False
+        began = self._away_since = self._runtime.now()
+        try:
+            results = await self._attempt([call.item for call in batch])
+        except BaseException:
+            for call in batch:
+                wake(call.waiter, CommitUnknown("the store closed during the call"))
+            raise
+        self._away_since = None
+        self._last_took = 0 if self._outage else self._runtime.now() - began
+        for call, result in zip(batch, results, strict=True):
+            wake(call.waiter, result)
+        return True
+
+    async def _attempt(self, items: list[T]) -> Sequence[object]:
+        if self._outage is not None:  # it began while a batch was being halved
+            return [Unreachable(*self._outage.args)] * len(items)
+        try:
+            return await self._execute(items)
+        except (Unreachable, CommitUnknown) as error:
+            self._outage = copy.copy(error)  # without the frames, which hold the items
+            return [self._outage] * len(items)
+        except StoreError as error:
+            if len(items) == 1:
+                return [error]
+        except Exception as error:  # a bug must not leave every later caller waiting
+            return [CommitUnknown(f"the store failed with {type(error).__name__}")] * len(items)
+        # Nothing was written, and the fault may be one conversation's: find it by halving.
+        half = len(items) // 2
+        return [*await self._attempt(items[:half]), *await self._attempt(items[half:])]
+
+    async def _wait_out_outage(self) -> None:
+        """Probe once. A database that refuses is down for all, and a silent one may yet answer."""
+        began = self._away_since = self._runtime.now()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._fail_the_overdue)
+            try:
+                await self._probe()
+                self._outage = None
+            except StoreError as error:
+                self._outage = Unreachable(*error.args)
+                if self._runtime.now() - began < PATIENCE_SECONDS / 2:
+                    self._fail_older(math.inf, self._outage)
+            tasks.cancel_scope.cancel()
+        self._away_since = None
+
+    async def _fail_the_overdue(self) -> None:
+        while self._outage is not None:
+            overdue = self._runtime.now() - PATIENCE_SECONDS
+            self._fail_older(overdue, Unreachable(*self._outage.args))
+            await anyio.sleep(_EXPIRY_SECONDS)
+
+    def _fail_older(self, than: float, error: Exception) -> None:
+        for call in self._queue.take_older(than):
+            wake(call.waiter, error)

@@ -1,0 +1,69 @@
+"""A durable store's lanes. Each kind of call has its own, so that no kind queues behind another."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+
+from actors._runtime import current_runtime
+from actors.stores._durable.database import Database
+from actors.stores._durable.lane import Lane
+from actors.stores._protocol import Purged
+
+Job = Callable[[], Awaitable[Any]]
+
+
+class Lanes:
+    def __init__(self, database: Database) -> None:
+        self._runtime = current_runtime()
+        lane = partial(Lane[Any], self._runtime, probe=database.ping)
+
+        # Those that a new request waits in.
+        self.steps = lane(database.exchange)
+        self.looks = lane(database.look)
+        self.creates = lane(database.create)
+        self.deletes = lane(database.delete)
+        self.listings = lane(database.conversations)
+        self.log_reads = lane(database.read_logs)
+        self.aliases = lane(database.locate)
+        self.metadata_reads = lane(database.read_metadata)
+        self.metadata_writes = lane(database.write_metadata)
+        self.publications = lane(partial(_no_results, database.publish))
+        self.reply_reads = lane(database.read_replies)
+        self.posts = lane(database.post)
+        self.inbox_reads = lane(database.read_inboxes)
+        self._in_front = self.all()
+
+        # The worker's own business.
+        self.heartbeats = lane(_jobs, singly=True)
+        self.polls = lane(_jobs, singly=True)
+        self.asks = lane(partial(_no_results, database.ask_for))
+        self.schedules = lane(partial(_no_results, database.schedule))
+        self.pings = lane(partial(_no_results, lambda _: database.ping()))
+
+        # Long work. Where there is one write lock, the rests let every other writer through.
+        rests = database.has_one_lock
+        self.bulky = lane(_jobs, singly=True, rests=rests)
+        self.erasures = lane(_jobs, singly=True, rests=rests)
+        self.purges = lane(partial(_one_purge, database), rests=rests)
+
+    def all(self) -> list[Lane[Any]]:
+        return [value for value in vars(self).values() if isinstance(value, Lane)]
+
+    def backlog(self, owner: bytes | None) -> float:
+        now = self._runtime.now()
+        return max([lane.backlog(owner, now) for lane in self._in_front if lane.is_busy], default=0)
+
+
+async def _jobs(jobs: list[Job]) -> list[object]:
+    return [await job() for job in jobs]
+
+
+async def _no_results(call: Callable[[Any], Awaitable[None]], items: list[Any]) -> list[None]:
+    await call(items)
+    return [None] * len(items)
+
+
+async def _one_purge(database: Database, times: list[int]) -> Sequence[Purged]:
+    """Every `create` that meets a cap asks for a purge, and one serves them all."""
+    purged = await database.purge(max(times))
+    return [purged, *[purged._replace(ids=[])] * (len(times) - 1)]

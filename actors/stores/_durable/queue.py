@@ -1,0 +1,104 @@
+"""The order in which waiting calls go to the database. No I/O, and no clock.
+
+Owners take turns, and each owner's calls keep their order. So however many calls one owner has
+waiting, another's first is in the next batch.
+
+Calls that finish work go ahead of those that start it. A commit frees a conversation and answers a
+caller who has already paid for a model, while a claim only makes more work.
+"""
+
+from collections import OrderedDict, deque
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from actors._runtime import Waiter
+
+_LEAST_SHARE_OF_STARTS = 0.25  # or agents that save in a loop could keep every new turn out
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call:
+    item: Any
+    cost: int  # 1 for an ordinary call, and more for one that carries much
+    waiter: Waiter
+    since: float
+    rota: "Rota | None" = None  # where it waits. None once it has been taken or withdrawn.
+
+    def withdraw(self) -> bool:
+        """Return whether it was still waiting. Its place is cleared away when that comes up."""
+        if self.rota is None:
+            return False
+        self.rota.cost -= self.cost
+        self.rota = self.item = None
+        return True
+
+
+class Rota:
+    """A line of calls for each owner. Whoever has just been served goes to the back."""
+
+    def __init__(self) -> None:
+        self.cost = 0
+        self._lines: OrderedDict[Hashable, deque[Call]] = OrderedDict()
+
+    def add(self, owner: Hashable, call: Call) -> None:
+        line = self._lines.get(owner)
+        if line is None:
+            line = self._lines[owner] = deque()
+        line.append(call)
+        call.rota = self
+        self.cost += call.cost
+
+    def take(self, batch: list[Call], budget: int) -> int:
+        """Move calls to `batch` until the budget is spent, and return what is left of it."""
+        lines = self._lines
+        while lines and budget > 0:
+            owner, line = lines.popitem(last=False)
+            call = line.popleft()
+            if line:
+                lines[owner] = line
+            if call.rota is not None:
+                call.rota = None
+                self.cost -= call.cost
+                if not call.waiter.cancelled():
+                    batch.append(call)
+                    budget -= call.cost
+        return budget
+
+    def cost_ahead_of(self, owner: Hashable | None) -> int:
+        """About how much would go before a new call of that owner's. For None, everything."""
+        if owner is None:
+            return self.cost
+        rounds = len(self._lines.get(owner, ())) + 1
+        return min(self.cost, rounds * len(self._lines))
+
+    def take_older(self, than: float) -> Iterator[Call]:
+        for owner, line in list(self._lines.items()):
+            while line and line[0].since <= than:
+                if (call := line.popleft()).withdraw():
+                    yield call
+            if not line:
+                del self._lines[owner]
+
+
+class Queue:
+    def __init__(self) -> None:
+        self.finishing, self.starting = Rota(), Rota()
+
+    def __bool__(self) -> bool:
+        return bool(self.finishing.cost or self.starting.cost)
+
+    def take(self, budget: int) -> list[Call]:
+        """The next batch. Only its last call from each rota can overstep the budget."""
+        batch: list[Call] = []
+        reserved = min(self.starting.cost, int(budget * _LEAST_SHARE_OF_STARTS))
+        left = self.finishing.take(batch, budget - reserved)
+        self.starting.take(batch, reserved + max(0, left))
+        return batch
+
+    def cost_ahead_of(self, owner: Hashable | None) -> int:
+        # Twice, since whatever starts must also finish.
+        return self.finishing.cost_ahead_of(owner) + 2 * self.starting.cost_ahead_of(owner)
+
+    def take_older(self, than: float) -> list[Call]:
+        return [*self.finishing.take_older(than), *self.starting.take_older(than)]

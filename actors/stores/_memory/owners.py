@@ -1,0 +1,55 @@
+"""Each owner's conversations, in the order of their commits, and those that await erasure."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class Owners:
+    def __init__(self) -> None:
+        # Ids and their recency, oldest first. A dict for one id would cost 200 bytes.
+        self._owned: dict[bytes, str | dict[str, int]] = {}
+        self.deleted: dict[bytes, dict[str, int]] = {}  # those that await erasure
+
+    def count(self, owner: bytes) -> int:
+        return len(self._of(owner))
+
+    def add(self, owner: bytes, id: str, recency: int) -> None:
+        if owned := self._of(owner):
+            owned[id] = recency
+        self._owned[owner] = owned or id
+
+    def move_to_end(self, owner: bytes, id: str, recency: int) -> None:
+        if isinstance(owned := self._owned[owner], dict):
+            del owned[id]
+            owned[id] = recency
+
+    def latest_first(self, owner: bytes, before: int) -> Iterable[str]:
+        """It may begin with one that is too recent."""
+        return (id for id, recency in reversed(self._of(owner).items()) if recency < before)
+
+    def delete_all(self, owner: bytes) -> None:
+        if owned := self._of(owner):
+            del self._owned[owner]
+            earlier = self.deleted.setdefault(owner, owned)
+            if earlier is not owned:
+                earlier.update(owned)
+
+    def awaits_erasure(self, owner: bytes, id: str) -> bool:
+        return id in self.deleted.get(owner, ())
+
+    def next_to_erase(self, owner: bytes, most: int) -> list[str]:
+        return list(islice(reversed(self.deleted.get(owner, {})), most))
+
+    def remove(self, owner: bytes, id: str) -> None:
+        if self.awaits_erasure(owner, id):
+            del self.deleted[owner][id]
+            if not self.deleted[owner]:
+                del self.deleted[owner]
+        elif self.count(owner) > 1:
+            del self._of(owner)[id]
+        else:
+            del self._owned[owner]
+
+    def _of(self, owner: bytes) -> dict[str, int]:
+        owned = self._owned.get(owner, {})
+        return {owned: 0} if isinstance(owned, str) else owned

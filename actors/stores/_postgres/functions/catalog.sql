@@ -1,0 +1,118 @@
+-- Creates and lists conversations, and writes metadata.
+
+CREATE TYPE actors_old_post AS (stamp bigint, body bytea);
+CREATE TYPE actors_new AS (
+    id uuid, owner bytea, name bytea, created bigint, deadline bigint, max_conversations bigint,
+    max_per_owner bigint, write actors_write, posts actors_old_post[]
+);
+CREATE TYPE actors_listing AS (
+    owner bytea, now bigint, before bigint, most bigint, id uuid, name bytea
+);
+CREATE TYPE actors_metadata_write AS (
+    id uuid, owner bytea, now bigint, position bigint, version bigint, metadata bytea
+);
+
+CREATE FUNCTION actors_created() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    INSERT INTO actors_owners AS o SELECT owner, count(*) FROM new_rows GROUP BY owner
+        ON CONFLICT (owner) DO UPDATE SET conversations = o.conversations + excluded.conversations;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER created AFTER INSERT ON actors_conversations REFERENCING NEW TABLE AS new_rows
+    FOR EACH STATEMENT EXECUTE FUNCTION actors_created();
+
+-- For each, NULL if it was created, or else the reason that it was not.
+CREATE FUNCTION actors_create(news actors_new[]) RETURNS TABLE (refusal text) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    n actors_new;
+    total bigint;
+    namesake uuid;
+    is_deleted boolean;
+BEGIN
+    PERFORM actors_flush();
+    SELECT conversations INTO total FROM actors_store FOR UPDATE;  -- one creator at a time
+    FOREACH n IN ARRAY news LOOP
+        SELECT id, actors_awaits_erasure(owner, serial) INTO namesake, is_deleted
+        FROM actors_conversations WHERE n.name IS NOT NULL AND owner = n.owner AND name = n.name;
+        IF is_deleted AND actors_remove_unlocked(ARRAY[namesake]) <> '{}' THEN
+            namesake := NULL;
+            total := total - 1;
+        END IF;
+        refusal := CASE
+            WHEN namesake IS NOT NULL THEN 'name'
+            WHEN n.max_per_owner <= (SELECT conversations FROM actors_owners WHERE owner = n.owner)
+                THEN 'max_per_owner'
+            WHEN n.max_conversations <= total THEN 'max_conversations'
+        END;
+        RETURN NEXT;
+        CONTINUE WHEN refusal IS NOT NULL;
+        INSERT INTO actors_conversations (id, owner, name, created, updated, deadline, expiry, metadata)
+            VALUES (n.id, n.owner, n.name, n.created, 0, n.deadline, (n.write).expiry, '');
+        PERFORM actors_commit(n.id, '', n.write);
+        PERFORM actors_add_post(n.id, p.stamp, p.body) FROM unnest(n.posts) p;
+        total := total + 1;
+    END LOOP;
+    UPDATE actors_store SET conversations = total WHERE conversations <> total;
+END $$;
+
+-- The conversations of each listing, in order, with its place among the listings.
+CREATE FUNCTION actors_list(listings actors_listing[]) RETURNS TABLE (
+    place bigint, id text, name bytea, created bigint, updated bigint, expiry bigint,
+    recency bigint, holder text, metadata bytea
+) LANGUAGE plpgsql STABLE SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY SELECT l.ordinality, c.id::text, c.name, c.created, c.updated, c.expiry, c.recency,
+        CASE WHEN actors_alive(c.holder) THEN c.holder ELSE '' END, c.metadata
+    FROM unnest(listings) WITH ORDINALITY l, LATERAL ((
+        SELECT * FROM actors_conversations c WHERE c.id = coalesce(l.id, (
+            SELECT n.id FROM actors_conversations n WHERE n.owner = l.owner AND n.name = l.name
+        )) AND (c.recency < l.before) IS TRUE AND actors_available(c, l.owner, l.now) LIMIT 1
+    ) UNION ALL (
+        SELECT * FROM actors_conversations c
+        WHERE l.id IS NULL AND l.name IS NULL AND c.owner = l.owner AND c.recency < l.before
+        -- The lower bound saves stepping over all that awaits erasure.
+        AND c.recency > coalesce((SELECT through FROM actors_erasures WHERE owner = l.owner), -1)
+        AND actors_available(c, l.owner, l.now) ORDER BY c.recency DESC LIMIT l.most
+    )) c;
+END $$;
+
+-- For each, whether its version was still true, or NULL if another transaction has it locked.
+CREATE FUNCTION actors_annotate(writes actors_metadata_write[]) RETURNS TABLE (written boolean)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    w actors_metadata_write;
+BEGIN
+    PERFORM actors_flush();
+    FOREACH w IN ARRAY writes LOOP
+        PERFORM FROM actors_conversations c WHERE id = w.id AND actors_available(c, w.owner, w.now)
+            FOR NO KEY UPDATE SKIP LOCKED;
+        IF NOT FOUND THEN
+            PERFORM FROM actors_conversations c
+            WHERE id = w.id AND actors_available(c, w.owner, w.now);
+            written := nullif(FOUND, true);
+        ELSIF w.position IS NULL THEN
+            UPDATE actors_conversations SET metadata = w.metadata, metadata_version = w.version + 1
+            WHERE id = w.id AND metadata_version = w.version;
+            written := FOUND;
+        ELSE
+            written := actors_annotate_message(w);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION actors_annotate_message(w actors_metadata_write) RETURNS boolean LANGUAGE plpgsql
+SET lock_timeout = '5ms' AS $$
+BEGIN
+    UPDATE actors_conversations SET generation = w.version + 1
+    WHERE id = w.id AND generation = w.version;
+    IF FOUND THEN
+        UPDATE actors_messages m SET metadata = w.metadata
+        WHERE conversation = w.id AND m.position = w.position;
+    END IF;
+    RETURN FOUND;
+EXCEPTION WHEN lock_not_available THEN
+    RETURN NULL;
+END $$;

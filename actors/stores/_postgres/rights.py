@@ -1,0 +1,51 @@
+"""Checks a role's rights when the store opens, or a missing one would fail some call days later."""
+
+from typing import Any
+
+from actors._errors import StoreError
+
+_NEVER_NEEDED = """
+('actors_store', 'INSERT'), ('actors_store', 'DELETE'),
+('actors_events', 'UPDATE'), ('actors_events', 'DELETE'), ('actors_posts', 'UPDATE')
+"""
+_TABLES = """
+store conversations owners erasures messages outlines workers notices replies events inboxes posts
+post_keys
+"""
+_MISSING = f"""
+SELECT wanted || ' on ' || string_agg(relname, ', ' ORDER BY relname)
+FROM pg_class, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) wanted
+WHERE oid IN (SELECT to_regclass('actors_' || name) FROM unnest($1::text[]) name)
+AND (relname::text, wanted) NOT IN ({_NEVER_NEEDED}) AND NOT CASE
+    WHEN wanted = 'DELETE' THEN has_table_privilege(oid, wanted)
+    ELSE has_any_column_privilege(oid, wanted)
+END GROUP BY wanted
+UNION ALL
+SELECT 'USAGE on the sequence actors_recency'
+WHERE NOT has_sequence_privilege(to_regclass('actors_recency'), 'USAGE, UPDATE')
+UNION ALL
+SELECT 'EXECUTE on the functions named actors_...' WHERE EXISTS (
+    SELECT FROM pg_proc WHERE starts_with(proname, 'actors_') AND pg_function_is_visible(oid)
+    AND prorettype <> 'trigger'::regtype AND NOT has_function_privilege(oid, 'EXECUTE')
+)
+"""
+_CLOSED_SCHEMAS = """
+SELECT 'USAGE on the schema ' || relnamespace::regnamespace FROM pg_class
+WHERE relname = 'actors_store' AND NOT has_schema_privilege(relnamespace, 'USAGE')
+"""
+
+
+async def check(db: Any) -> None:
+    async with db.transaction():  # for PgBouncer: see `Connection.fetch`
+        _refuse(await db.fetch(_MISSING, _TABLES.split()))
+
+
+async def check_schema(db: Any) -> None:
+    """To a role that may not use their schema, the tables seem not to exist."""
+    _refuse(await db.fetch(_CLOSED_SCHEMAS))
+
+
+def _refuse(missing: list[tuple[str]]) -> None:
+    if missing:
+        named = "; ".join(sorted(right for (right,) in missing))
+        raise StoreError(f"PostgreSQL: permission was denied, since the role lacks {named}")

@@ -1,0 +1,77 @@
+"""Deletion and expiry. A trigger erases whatever belongs to a conversation along with its row.
+
+An owner may have too many conversations to erase while every other writer waits. So deleting them
+all only adds a row to `erasures`, which makes them unavailable, and `erase` follows in slices.
+"""
+
+from sqlite3 import Connection
+
+from actors._durations import NEVER, SECOND
+from actors.stores._protocol import (
+    SLICE_CONVERSATIONS,
+    SLICE_MESSAGES,
+    Deletion,
+    Erased,
+    Purged,
+)
+from actors.stores._sqlite import bulk, inboxes, replies
+from actors.stores._sqlite.sql import AVAILABLE, AWAITS_ERASURE, IN_TIME, id_of, rows
+
+_EXPIRED = f"expiry <= :now AND NOT {IN_TIME}"
+_MARK = "REPLACE INTO erasures SELECT :owner, recency FROM counters"
+_ANY_MARK = "SELECT 1 FROM erasures LIMIT 1"
+
+
+def delete(db: Connection, deletion: Deletion) -> int:
+    values = deletion._asdict()
+    if deletion.id is not None:
+        return len(rows(db, f"DELETE FROM conversations WHERE {AVAILABLE} RETURNING 1", **values))
+    sql = "DELETE FROM owners WHERE owner = :owner RETURNING conversations"
+    for (owned,) in rows(db, sql, **values):
+        sql = f"""
+            SELECT count(*) FROM conversations
+            WHERE {_EXPIRED} AND +owner = :owner AND NOT {AWAITS_ERASURE}
+        """
+        [(expired,)] = rows(db, sql, **values)
+        rows(db, _MARK, **values)
+        return int(owned - expired)
+    return 0
+
+
+def erase(db: Connection, owner: bytes | None) -> Erased:
+    sql = "SELECT * FROM erasures WHERE :owner ISNULL OR owner = :owner ORDER BY through LIMIT 1"
+    for marked, through in rows(db, sql, owner=owner):
+        # Newest first, since those are the likeliest to have a turn running.
+        which = "owner = :owner AND serial <= :through ORDER BY recency DESC"
+        ids, more = _erase_slice(db, which, owner=marked, through=through)
+        if not more:
+            rows(db, "DELETE FROM erasures WHERE owner = :owner", owner=marked)
+        return Erased(ids, more or (owner is None and bool(rows(db, _ANY_MARK))))
+    return Erased([], more=False)
+
+
+def purge(db: Connection, now: int) -> Purged:
+    rows(db, "DELETE FROM workers WHERE until <= :clock")
+    rows(db, "DELETE FROM notices WHERE worker NOT IN (SELECT id FROM workers)")
+    ids, more = _erase_slice(db, _EXPIRED, now=now)
+    awaits_erasure = bool(rows(db, _ANY_MARK))
+    if replies.purge(db, now) | inboxes.purge_keys(db, now) or more:
+        return Purged(ids, now, awaits_erasure)
+    [(soonest,)] = rows(db, "SELECT coalesce(min(expiry), :never) FROM conversations", never=NEVER)
+    was_spared = soonest <= now  # by a running turn
+    return Purged(ids, now + SECOND if was_spared else soonest, awaits_erasure)
+
+
+def _erase_slice(db: Connection, which: str, **values: object) -> tuple[list[str], bool]:
+    """Return the ids, and whether that left any."""
+    sql = f"SELECT id, next_position FROM conversations WHERE {which} LIMIT :most"
+    candidates = rows(db, sql, None, most=SLICE_CONVERSATIONS + 1, **values)
+    keys, messages = [], 0
+    for key, most_messages in candidates[:SLICE_CONVERSATIONS]:
+        if messages >= SLICE_MESSAGES:
+            break
+        keys.append(key)
+        messages += most_messages
+    sql = "DELETE FROM conversations WHERE id IN (SELECT * FROM {rows})"
+    bulk.execute(db, sql, [(key,) for key in keys])
+    return [id_of(key) for key in keys], len(keys) < len(candidates)
