@@ -121,7 +121,7 @@ async def test_a_claim_whose_reply_was_lost_does_not_block_the_conversation(post
         proxy.cut_at, proxy.stay_down = b".turn.", True
         with pytest.raises(StoreError) as caught:
             await unlucky.run("ann", cid, None)
-        assert type(caught.value) is StoreError  # no message was at stake
+        assert not isinstance(caught.value, CommitUnknown)  # no message was at stake
         await anyio.sleep(0.1)  # until it has failed to release the lease, too
         with pytest.raises(ConversationBusy):
             await other.run("ann", cid, None, if_busy="reject")

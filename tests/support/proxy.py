@@ -12,7 +12,7 @@ class FaultyProxy(Proxy):
 
     def trips(self):
         """The requests but for heartbeats and sweeps, which come when they please."""
-        return [request for request in self.requests if b"actors_workers" not in request]
+        return [r for r in self.requests if b"actors_workers" not in r and b"actors_purge" not in r]
 
     async def on_request(self, link, data):
         if self.down:

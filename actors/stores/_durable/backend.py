@@ -91,11 +91,10 @@ class _Durable:
 
     async def exchange(self, step: Step) -> Found | None:
         lanes = self._lanes
-        found: Found | None
         if step.write is None:
             changes = step.expect is not None or step.leave is not None or step.notify
             lane = lanes.steps if changes else lanes.looks
-            found = await lane.submit(step, step.owner, 1, step.join)
+            found: Found | None = await lane.submit(step, step.owner, 1, step.join)
         elif (size := _size(step.write)) <= BULKY_BYTES:
             sealed = step._replace(write=self._codec.seal_write(step.id, step.write))
             found = await lanes.steps.submit(sealed, step.owner, _cost(size))

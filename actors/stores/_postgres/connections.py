@@ -81,10 +81,10 @@ class Connections:
         work: Callable[[Connection], Awaitable[T]],
         *,
         writes: bool,
-        seconds: float = _TIMEOUT_SECONDS,
+        seconds: float | None = None,
     ) -> T:
         """`seconds` is for it all: the wait for a connection, connecting, and the work."""
-        connection = None
+        connection, seconds = None, seconds or _TIMEOUT_SECONDS
         try:
             async with asyncio.timeout(seconds), self._room:
                 for _ in range(_ATTEMPTS):

@@ -81,7 +81,7 @@ DROP TABLE actors_copies;
 ALTER TABLE actors_messages DROP origin;
 
 {additions};
-INSERT INTO actors_owners SELECT owner, count(*) FROM actors_conversations GROUP BY owner;
+INSERT INTO actors_owner_counts SELECT owner, count(*) FROM actors_conversations GROUP BY owner;
 
 -- Whoever could use the old tables can use the new.
 DO $$
@@ -96,7 +96,7 @@ BEGIN
     LOOP
         EXECUTE format(
             'GRANT %s ON actors_outlines, actors_workers, actors_notices, actors_replies,
-                actors_events, actors_inboxes, actors_posts, actors_post_keys, actors_owners,
+                actors_events, actors_inboxes, actors_posts, actors_post_keys, actors_owner_counts,
                 actors_erasures TO %s',
             given.privilege_type, given.role
         );

@@ -51,7 +51,7 @@ CREATE INDEX ON actors_conversations (owner, recency);
 CREATE UNIQUE INDEX ON actors_conversations (owner, name) WHERE name IS NOT NULL;
 CREATE INDEX ON actors_messages (conversation, alias) WHERE alias IS NOT NULL;
 
-CREATE TABLE actors_owners (owner bytea PRIMARY KEY, conversations bigint NOT NULL);
+CREATE TABLE actors_owner_counts (owner bytea PRIMARY KEY, conversations bigint NOT NULL);
 CREATE TABLE actors_erasures (owner bytea PRIMARY KEY, through bigint NOT NULL);
 
 CREATE TABLE actors_outlines (conversation uuid PRIMARY KEY, outline text NOT NULL);

@@ -57,7 +57,7 @@ def create(db: Connection, news: list[New]) -> list[Refusal | None]:
 def _refusal(db: Connection, new: New, total: int) -> Refusal | None:
     if new.name and rows(db, f"SELECT 1 FROM {_NAMED}", owner=new.owner, name=new.name):
         return "name"
-    sql = "SELECT 1 FROM owners WHERE owner = :owner AND conversations >= :most"
+    sql = "SELECT 1 FROM owner_counts WHERE owner = :owner AND conversations >= :most"
     if new.max_per_owner and rows(db, sql, owner=new.owner, most=new.max_per_owner):
         return "max_per_owner"
     if new.max_conversations and total >= new.max_conversations:

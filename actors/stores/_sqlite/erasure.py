@@ -26,7 +26,7 @@ def delete(db: Connection, deletion: Deletion) -> int:
     values = deletion._asdict()
     if deletion.id is not None:
         return len(rows(db, f"DELETE FROM conversations WHERE {AVAILABLE} RETURNING 1", **values))
-    sql = "DELETE FROM owners WHERE owner = :owner RETURNING conversations"
+    sql = "DELETE FROM owner_counts WHERE owner = :owner RETURNING conversations"
     for (owned,) in rows(db, sql, **values):
         sql = f"""
             SELECT count(*) FROM conversations

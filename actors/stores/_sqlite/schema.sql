@@ -32,7 +32,10 @@ CREATE INDEX conversations_by_owner ON conversations (owner, recency);
 CREATE UNIQUE INDEX conversations_by_name ON conversations (owner, name) WHERE name IS NOT NULL;
 CREATE INDEX conversations_by_expiry ON conversations (expiry);
 
-CREATE TABLE owners (owner BLOB PRIMARY KEY, conversations INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE owner_counts (
+    owner BLOB PRIMARY KEY,
+    conversations INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
 CREATE TABLE erasures (owner BLOB PRIMARY KEY, through INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 CREATE TABLE IF NOT EXISTS messages (
@@ -104,7 +107,7 @@ CREATE TRIGGER reply_deleted AFTER DELETE ON replies BEGIN
 END;
 
 CREATE TRIGGER conversation_created AFTER INSERT ON conversations BEGIN
-    INSERT INTO owners VALUES (new.owner, 1)
+    INSERT INTO owner_counts VALUES (new.owner, 1)
         ON CONFLICT DO UPDATE SET conversations = conversations + 1;
 END;
 
@@ -118,7 +121,7 @@ CREATE TRIGGER conversation_deleted AFTER DELETE ON conversations BEGIN
     INSERT INTO notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id, NULL
         WHERE old.holder <> '';
     UPDATE counters SET conversations = conversations - 1;
-    UPDATE owners SET conversations = conversations - 1 WHERE owner = old.owner
+    UPDATE owner_counts SET conversations = conversations - 1 WHERE owner = old.owner
         AND NOT EXISTS (SELECT 1 FROM erasures WHERE owner = old.owner AND through >= old.serial);
-    DELETE FROM owners WHERE owner = old.owner AND conversations = 0;
+    DELETE FROM owner_counts WHERE owner = old.owner AND conversations = 0;
 END;

@@ -14,7 +14,7 @@ CREATE TYPE actors_metadata_write AS (
 
 CREATE FUNCTION actors_created() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    INSERT INTO actors_owners AS o SELECT owner, count(*) FROM new_rows GROUP BY owner
+    INSERT INTO actors_owner_counts AS o SELECT owner, count(*) FROM new_rows GROUP BY owner
         ON CONFLICT (owner) DO UPDATE SET conversations = o.conversations + excluded.conversations;
     RETURN NULL;
 END $$;
@@ -41,7 +41,7 @@ BEGIN
         END IF;
         refusal := CASE
             WHEN namesake IS NOT NULL THEN 'name'
-            WHEN n.max_per_owner <= (SELECT conversations FROM actors_owners WHERE owner = n.owner)
+            WHEN n.max_per_owner <= (SELECT conversations FROM actors_owner_counts WHERE owner = n.owner)
                 THEN 'max_per_owner'
             WHEN n.max_conversations <= total THEN 'max_conversations'
         END;

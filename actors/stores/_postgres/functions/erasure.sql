@@ -24,11 +24,11 @@ BEGIN
         INSERT INTO actors_notices (worker, conversation)
             SELECT split_part(holder, '.', 1), id FROM deleted WHERE holder <> '';
         UPDATE actors_store SET conversations = conversations - cardinality(ids);
-        UPDATE actors_owners o SET conversations = conversations - gone.count FROM (
+        UPDATE actors_owner_counts o SET conversations = conversations - gone.count FROM (
             SELECT owner, count(*) FROM deleted
             WHERE NOT actors_awaits_erasure(owner, serial) GROUP BY owner
         ) gone WHERE o.owner = gone.owner;
-        DELETE FROM actors_owners
+        DELETE FROM actors_owner_counts
         WHERE owner = ANY (ARRAY(SELECT owner FROM deleted)) AND conversations = 0;
     END IF;
     RETURN NULL;
@@ -80,9 +80,9 @@ DECLARE
 BEGIN
     FOREACH d IN ARRAY deletions LOOP
         available := 0;
-        IF d.id IS NULL AND EXISTS (SELECT FROM actors_owners WHERE owner = d.owner) THEN
+        IF d.id IS NULL AND EXISTS (SELECT FROM actors_owner_counts WHERE owner = d.owner) THEN
             PERFORM actors_lock_counts();
-            DELETE FROM actors_owners WHERE owner = d.owner RETURNING conversations INTO available;
+            DELETE FROM actors_owner_counts WHERE owner = d.owner RETURNING conversations INTO available;
             SELECT coalesce(available, 0) - count(*) INTO available FROM actors_conversations
             WHERE expiry <= d.now AND NOT actors_in_time(d.now, expiry, deadline, holder)
                 AND (owner = d.owner) IS TRUE AND NOT actors_awaits_erasure(owner, serial);

@@ -135,7 +135,7 @@ BEGIN
             IF (step.known).receipts <> r.receipts OR (step.known).generation <> r.generation
                 OR (step.known).metadata_version <> r.metadata_version THEN
                 stored := actors_load(step.id, step.known, least(most_bytes, room));
-                room := room - pg_column_size(stored);
+                room := room - (SELECT coalesce(sum(octet_length(body)), 0) FROM unnest(stored.messages));
             END IF;
         END IF;
         alive := swapped OR actors_alive(coalesce(nullif(holder, ''), waiting[1], ''));

@@ -1,0 +1,94 @@
+"""What is large goes alone, and comes back whole."""
+
+import anyio
+import asyncpg
+import pytest
+
+from actors import InvalidMessage, MessageWindow
+from actors.stores import PostgresStore
+from actors.stores._durable import backend
+from actors.stores._postgres import database
+from actors.stores._sqlite import reading
+from tests.support import Call, U, roomy, store_at, texts
+
+LARGE = "large " * 300_000
+
+
+async def test_a_large_commit_shares_no_batch(location, batches):
+    async with roomy(store_at(location)) as chats:
+        ids = [await chats.create("ann") for _ in range(20)]
+        async with anyio.create_task_group() as tasks:
+            for number, cid in enumerate(ids):
+                tasks.start_soon(chats.add, "ann", cid, U(LARGE if number % 4 == 0 else "tiny"))
+    with_large = [
+        steps
+        for name, steps, _ in batches
+        if name == "exchange" and any(s.write and s.id in ids[::4] for s in steps)
+    ]
+    assert [len(steps) for steps in with_large] == [1] * 5
+
+
+async def test_a_large_window_or_page_is_fetched_apart_from_its_batch(location, batches):
+    async with roomy(store_at(location), keep_transcript=True) as chats:
+        large, small = await chats.create("ann"), await chats.create("ann")
+        await chats.add("ann", large, U("before"), U(LARGE))
+        await chats.add("ann", small, U("tiny"))
+    batches.clear()
+    async with roomy(store_at(location), keep_transcript=True) as chats:
+        for cid, said in (large, ["before", LARGE]), (small, ["tiny"]):
+            async with chats.turn("ann", cid) as turn:
+                assert texts(turn.messages) == said
+            page = await chats.transcript("ann", cid)
+            assert [entry.message.text for entry in page.items] == said
+    apart = [(name, item.id) for name, items, bulky in batches if bulky for item in items]
+    assert apart == [("look", large), ("read_logs", large)]
+
+
+async def test_one_batch_reads_only_so_much(location, batches, monkeypatch):
+    for module in reading, database:
+        monkeypatch.setattr(module, "BATCH_BYTES", 250_000)
+    async with roomy(store_at(location)) as chats:
+        ids = [await chats.create("ann") for _ in range(10)]
+        for cid in ids:
+            await chats.add("ann", cid, U("x" * 100_000))
+    async with roomy(store_at(location)) as chats, anyio.create_task_group() as tasks:
+        calls = [Call(tasks, chats.peek, "ann", cid) for cid in ids]
+        assert [texts(await call.outcome()) for call in calls] == [["x" * 100_000]] * 10
+    assert sum(bulky for _, _, bulky in batches) >= 6
+
+
+async def test_a_commit_past_the_limit_is_refused_and_stores_nothing(location, monkeypatch):
+    monkeypatch.setattr(backend, "MOST_BYTES", 3_000_000)
+    async with roomy(store_at(location)) as chats:
+        cid = await chats.create("ann")
+        with pytest.raises(InvalidMessage, match="one commit is larger than"):
+            await chats.add("ann", cid, U(LARGE), U(LARGE))
+        await chats.add("ann", cid, U(LARGE))
+        assert len(await chats.get("ann", cid)) == 1
+
+
+@pytest.mark.parametrize("action", ["evict", "delete", "annotate"])
+async def test_locked_message_rows_hold_up_only_their_own_conversation(postgres, action):
+    url = postgres.new_database()
+    async with roomy(PostgresStore(url), window=MessageWindow(1)) as chats:
+        locked, free = await chats.create("ann"), await chats.create("ann")
+        ids = {cid: (await chats.add("ann", cid, U("old")))[0].id for cid in (locked, free)}
+        act = {
+            "evict": lambda cid: chats.add("ann", cid, U("new")),
+            "delete": lambda cid: chats.delete("ann", cid),
+            "annotate": lambda cid: chats.update_metadata(
+                "ann", cid, {"a": 1}, message_id=ids[cid]
+            ),
+        }[action]
+        admin = await asyncpg.connect(url)
+        await admin.execute(
+            f"BEGIN; SELECT FROM actors_messages WHERE conversation = '{locked}' FOR UPDATE"
+        )
+        async with anyio.create_task_group() as tasks:
+            waiting = Call(tasks, act, locked)
+            await anyio.sleep(0.1)
+            await act(free)
+            await chats.create("bob")
+            assert not waiting.done
+            await admin.close()
+            assert not isinstance(await waiting.outcome(), Exception)

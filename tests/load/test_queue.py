@@ -1,0 +1,71 @@
+"""The order in which waiting calls go to the database."""
+
+from concurrent.futures import Future
+
+from actors.stores._durable.queue import Call, Queue
+
+
+def add(rota, owner, item, cost=1, since=0):
+    call = Call(item, cost, Future(), since)
+    rota.add(owner, call)
+    return call
+
+
+def items(calls):
+    return [call.item for call in calls]
+
+
+def test_owners_take_turns_and_each_keeps_its_own_order():
+    queue = Queue()
+    for number in range(1000):
+        add(queue.finishing, "flood", number)
+    add(queue.finishing, "ann", "first")
+    add(queue.finishing, "ann", "second")
+    assert items(queue.take(5)) == [0, "first", 1, "second", 2]
+
+
+def test_finishing_goes_first_but_leaves_starting_a_quarter():
+    queue = Queue()
+    for _ in range(100):
+        add(queue.starting, "ann", "claim")
+        add(queue.finishing, "ann", "commit")
+    assert items(queue.take(8)) == ["commit"] * 6 + ["claim"] * 2
+
+
+def test_either_kind_may_have_what_the_other_does_not_need():
+    queue = Queue()
+    add(queue.finishing, "ann", "commit")
+    for _ in range(100):
+        add(queue.starting, "ann", "claim")
+    assert items(queue.take(8)) == ["commit"] + ["claim"] * 7
+
+
+def test_a_batch_is_bounded_by_what_its_calls_carry():
+    queue = Queue()
+    for number in range(10):
+        add(queue.finishing, number, number, cost=20)
+    assert items(queue.take(32)) == [0, 1]
+
+
+def test_a_call_that_was_withdrawn_or_cancelled_is_not_taken_and_costs_nothing():
+    queue = Queue()
+    withdrawn, cancelled, kept = (add(queue.starting, "ann", n) for n in range(3))
+    assert withdrawn.withdraw()
+    cancelled.waiter.cancel()
+    assert queue.take(1) == [kept]
+    assert not queue and not kept.withdraw()
+
+
+def test_a_flood_is_ahead_of_its_own_owner_and_hardly_of_another():
+    queue = Queue()
+    for number in range(1000):
+        add(queue.finishing, "flood", number)
+    assert [queue.cost_ahead_of(owner) for owner in ("flood", "ann", None)] == [1000, 1, 1000]
+
+
+def test_only_calls_that_have_waited_their_time_are_given_up():
+    queue = Queue()
+    for since in range(4):
+        add(queue.starting, since % 2, since, since=since)
+    assert sorted(call.since for call in queue.take_older(1)) == [0, 1]
+    assert sorted(items(queue.take(10))) == [2, 3]

@@ -1,0 +1,77 @@
+"""A database that stops answering. Its waits are scaled down, and counted rather than timed."""
+
+from functools import partial
+
+import anyio
+import pytest
+
+from actors import CommitUnknown, StoreError
+from actors._engine.conversations import actor
+from actors._leases import worker
+from actors.stores import PostgresStore
+from actors.stores._durable import lane
+from actors.stores._postgres import connections
+from bench.proxy import Proxy
+from tests.support import Call, U, roomy, stalled, texts
+
+
+class Muffler(Proxy):
+    is_silent = False
+
+    async def on_request(self, link, data):
+        if self.is_silent:
+            await anyio.sleep_forever()
+
+
+@pytest.fixture
+def submitted(monkeypatch):
+    """Every item that has joined a lane."""
+    monkeypatch.setattr(connections, "_TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(lane, "PATIENCE_SECONDS", 0.55)
+    monkeypatch.setattr(worker, "_LONGEST_COMMIT_SECONDS", 0.6)
+    monkeypatch.setattr(worker, "_LEAST_RETRY_SECONDS", 0.3)
+    monkeypatch.setattr(actor, "_SLOW_FAILURE", 300_000_000)
+    submitted, submit = [], lane.Lane.submit
+
+    async def noting(self, item, *arguments):
+        submitted.append(item)
+        return await submit(self, item, *arguments)
+
+    monkeypatch.setattr(lane.Lane, "submit", noting)
+    return submitted
+
+
+async def test_no_call_waits_out_the_timeouts_of_those_ahead_of_it(postgres, submitted):
+    proxy = Muffler()
+    async with proxy.before(postgres.new_database()) as url, roomy(PostgresStore(url)) as chats:
+        busy, running, *ids = [await chats.create("ann") for _ in range(3 + 50)]
+        async with anyio.create_task_group() as tasks:
+            turn = await stalled(tasks, chats, running)
+            proxy.is_silent = True
+            submitted.clear()
+            turn.resume()
+            await anyio.wait_all_tasks_blocked()
+            # One after another, the timeouts of these would outlast the test's patience.
+            calls = [Call(tasks, chats.add, "ann", busy, U("lost")) for _ in range(60)]
+            calls += [Call(tasks, chats.add, "ann", cid, U("lost")) for cid in ids]
+            calls += [
+                Call(tasks, partial(chats.conversations, "ann", limit=500)) for _ in range(600)
+            ]
+            calls.append(Call(tasks, chats.ping))
+            errors = [await call.outcome() for call in calls]
+            assert all(isinstance(error, StoreError) for error in errors)
+            assert not any(isinstance(error, CommitUnknown) for error in errors)
+            assert isinstance(await turn.outcome(), CommitUnknown)
+        assert sum(getattr(item, "id", None) == busy for item in submitted) == 1
+
+        proxy.is_silent = False
+        while isinstance(await _outcome(chats.add("ann", busy, U("kept"))), StoreError):
+            pass
+        assert texts(await chats.get("ann", busy)) == ["kept"]
+
+
+async def _outcome(call):
+    try:
+        return await call
+    except StoreError as error:
+        return error
