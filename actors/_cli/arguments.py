@@ -1,0 +1,129 @@
+"""The commands' arguments, and their help."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import NoReturn
+
+from actors._cli.keys import VARIABLE
+from actors._cli.location import may_hold_a_password
+from actors._durations import NEVER, SECOND
+
+_OVERVIEW = f"""\
+Looks after a conversation-actors store. Each command is safe beside running
+workers, and can be interrupted and run again.
+
+A store is a SQLite file's path, or a URL such as postgresql://user@host/database.
+PGPASSWORD or ~/.pgpass keeps a password out of the URL. Encryption keys come from
+{VARIABLE}, in base64, newest first and separated by commas.
+"""
+_STATUS = """\
+Shows the format, the size, counts, live workers and running turns.
+It changes nothing, and needs no key.
+"""
+_MIGRATE = """\
+Creates the tables, or upgrades them from an earlier format, in one transaction.
+It needs no key. On PostgreSQL, run it as the role that is to own the tables.
+
+Back up first: workers of an earlier release cannot use an upgraded store.
+"""
+_EXPORT = f"""\
+Writes JSON Lines: one conversation a line, as Supervisor.export gives it, with
+its "owner". The result is plain text. An encrypted store needs its keys in
+{VARIABLE}.
+
+A damaged conversation is named and left out, and the status is then 1.
+Ids and deadlines are not exported; to keep them, use copy.
+"""
+_IMPORT = f"""\
+Reads JSON Lines in UTF-8, as export writes them. The least that a line needs is
+
+  {{"owner": "ann", "messages": [{{"message": {{"role": "user", "content": "Hi"}}}}]}}
+
+Every line is checked before any is stored. One that was imported before is
+skipped. The store is created if it does not exist, and the first key in
+{VARIABLE} encrypts. Your workers' settings are not known here, so
+give the options that match them. No cap applies.
+"""
+_COPY = """\
+Copies every conversation with its id, name, times, keys and place in the listing.
+The target is created if it does not exist. Encrypted values go as they are, so
+this needs no key, and the target's workers need the source's keys.
+
+A later run brings over only what has changed, and never overwrites what has
+changed in the target. So to move: copy while the workers run, stop them, copy
+again with --prune, and start them on the target.
+"""
+_REKEY = f"""\
+Encrypts everything under the first key in {VARIABLE}, plain values
+too. The other keys there are used to read.
+
+First give every worker the new key, and then put it first on every worker.
+Once rekey has ended with status 0, the store needs no other key.
+"""
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """In one line, and without the argument, which may be a key or hold a password."""
+        quoting = r"(unrecognized arguments|invalid choice|ambiguous option|explicit argument).*"
+        message = re.sub(quoting, r"\1", message, flags=re.DOTALL)
+        self.exit(2, f"error: {message}; see {self.prog} --help\n")
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    as_written = argparse.RawDescriptionHelpFormatter
+    parser = _Parser("python -m actors", description=_OVERVIEW, formatter_class=as_written)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, text: str, *stores: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            name, help=summary, description=text, formatter_class=as_written
+        )
+        for store in stores or ["store"]:
+            added.add_argument(
+                store, metavar=store.upper(), help="a SQLite path or a PostgreSQL URL"
+            )
+        return added
+
+    command("status", "show what a store holds, and who is using it", _STATUS)
+    command("migrate", "create or upgrade the tables", _MIGRATE)
+
+    add = command("export", "write conversations as JSON Lines", _EXPORT).add_argument
+    add("--owner", help="only this owner's (default: everyone's)")
+    add("-o", "--output", type=_file, metavar="FILE", help="(default: standard output)")
+
+    add = command("import", "read conversations from JSON Lines", _IMPORT).add_argument
+    add("file", nargs="?", type=_file, metavar="FILE", help="(default: standard input)")
+    add("--owner", help="only this owner's lines, and those with no owner (default: everyone's)")
+    for option, meaning in ("--lifetime", "from now"), ("--idle-timeout", "without a turn"):
+        text = f"expire them after this long {meaning}, such as 30d or 12h (default: never)"
+        add(option, type=_duration, default=NEVER, metavar="TIME", help=text)
+    text = "remember at most N messages, and keep the rest in the transcript (default: no limit)"
+    add("--window", type=_count, metavar="N", help=text)
+
+    add = command("copy", "copy one store into another", _COPY, "source", "target").add_argument
+    text = "delete earlier copies that SOURCE does not have, even those from another source"
+    add("--prune", action="store_true", help=text)
+
+    command("rekey", "encrypt everything under the newest key", _REKEY)
+    return parser.parse_args(arguments)
+
+
+def _file(text: str) -> Path | None:
+    if may_hold_a_password(text):  # an error about the file would quote it
+        raise argparse.ArgumentTypeError("it must be a file's path, not a URL")
+    return None if text == "-" else Path(text)
+
+
+def _duration(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,17}[smhd]", text):
+        raise argparse.ArgumentTypeError("it must be a whole number and s, m, h or d, such as 30d")
+    return int(text[:-1]) * _UNITS[text[-1]] * SECOND
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,17}", text):
+        raise argparse.ArgumentTypeError("it must be a whole number, from 1")
+    return int(text)

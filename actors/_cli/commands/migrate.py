@@ -1,0 +1,18 @@
+"""`migrate`: creates or upgrades the tables."""
+
+import sys
+
+from actors._cli.location import Location
+from actors.stores._durable.database import FORMAT
+
+
+async def migrate(store: Location) -> None:
+    async with store.connect() as admin:
+        found = await admin.format()
+    if found == FORMAT:
+        print(f"the store already has format {FORMAT}")
+        return
+    if found:  # it is one transaction, with no count to show
+        print(f"upgrading from format {found}; a large store takes minutes", file=sys.stderr)
+    await store.migrate()
+    print(f"{'upgraded the store to' if found else 'created the tables in'} format {FORMAT}")

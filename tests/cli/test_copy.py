@@ -1,0 +1,119 @@
+import base64
+
+import anyio
+import pytest
+
+from actors import AlreadyCommitted
+from tests.cli.support import OLD, everything, fill, line, process, worker
+from tests.stores import format_1
+from tests.support import U, eventually, texts, until
+
+
+async def test_everything_arrives_as_it_was_without_a_key(cli, location, other):
+    branched, _, posted = await fill(location, OLD, lifetime=7200, idle_timeout=3600)
+    result = await cli("copy", location, other)
+    assert (result.status, result.out[:23]) == (0, "copied 4 conversations;")
+    assert await everything(other, OLD) == await everything(location, OLD)
+    async with worker(other, OLD) as chats:
+        assert not await chats.post("ann", posted, U("again"), key="post")
+        with pytest.raises(AlreadyCommitted):
+            await chats.add("ann", branched, U("again"), key="turn")
+        await chats.add("ann", branched, U("new"))
+        assert texts(await chats.get("ann", branched))[-1] == "new"
+
+
+async def test_what_format_1_wrote_can_be_copied_and_rekeyed(cli, old_store, postgres):
+    old, target = old_store("sqlite"), postgres.new_database()
+    await cli("migrate", old.location)
+    assert (await cli("copy", old.location, target)).status == 0
+    for owner in format_1.OWNERS:
+        async with format_1.supervisor(target, owner) as chats:
+            assert await format_1.contents(chats, owner) == old.contents[owner]
+    key = base64.b64encode(format_1.KEY).decode()
+    before = await cli("export", old.location, keys=[key])
+    assert (await cli("rekey", target, keys=[OLD, key])).status == before.status == 0
+    assert await cli("export", target, keys=[OLD]) == before
+
+
+async def test_a_later_run_brings_over_each_kind_of_change(cli, location, other):
+    branched, summarised, posted = await fill(location)
+    await cli("copy", location, other)
+    async with worker(location) as chats:
+        [message] = await chats.peek("ann", summarised)
+        for change in [
+            lambda: chats.update_metadata("ann", summarised, {"new": 1}),  # it stays the lowest
+            lambda: chats.update_metadata("ann", summarised, {"new": 1}, message_id=message.id),
+            lambda: chats.post("ann", posted, U("more")),
+            lambda: chats.add("ann", summarised, U("more")),
+            lambda: chats.clear("ann", branched),
+            lambda: chats.create("ann"),
+        ]:
+            await change()
+            assert "copied 1 conversation;" in (await cli("copy", location, other)).out
+            assert await everything(other) == await everything(location)
+
+
+async def test_it_never_overwrites_what_changed_in_the_target(cli, location, other):
+    ahead, diverged, _ = await fill(location)
+    await cli("copy", location, other)
+    async with worker(location) as source, worker(other) as target:
+        await source.add("ann", diverged, U("in the source"))
+        for id in ahead, diverged:
+            await target.add("ann", id, U("in the target"))
+    before = await everything(other)
+    result = await cli("copy", location, other, "--prune")
+    assert (result.status, result.err.splitlines()[0]) == (
+        1,
+        f"conversation {diverged} was left out: it has changed in both stores",
+    )
+    assert "1 newer in the target" in result.out
+    assert await everything(other) == before
+
+
+async def test_prune_deletes_only_copies_whose_originals_have_gone(cli, location, other):
+    named, *_ = await fill(location)
+    await cli("copy", location, other)
+    async with worker(location) as source, worker(other) as target:
+        await source.delete("ann", named)
+        await source.get_or_create("ann", "trip")
+        await target.create("zed")
+    result = await cli("copy", location, other)
+    assert "kept 1 conversation that the source does not have" in result.out
+    assert (result.status, "its name is in use" in result.err) == (1, True)
+    assert (await cli("copy", location, other, "--prune")).status == 0
+    assert await everything(other) == await everything(location)
+    assert len(await everything(other, owners=["zed"])) == 1
+
+
+async def test_a_handler_that_saved_and_failed_is_still_due(cli, location, other):
+    async def fail(turn):
+        await turn.save()
+        seen.append("first")
+        await anyio.sleep_forever()
+
+    async def handle(turn):
+        seen.append(texts(turn.messages))
+
+    seen = []
+    async with worker(location, on_post=fail, post_delay=0) as chats:
+        await chats.post("ann", await chats.create("ann"), U("hello"))
+        await until(lambda: seen)
+    await cli("copy", location, other)
+    async with worker(other, on_post=handle, post_delay=0):
+        await until(lambda: len(seen) == 2)
+    assert seen[1] == ["hello"]
+
+
+async def test_it_is_killed_midway_and_run_again(cli, location, other, sql, file):
+    await cli("import", other, file("".join(line(str(n), f"o{n % 3}") for n in range(4000))))
+    await cli("migrate", location)
+
+    def copied():
+        return int(sql("SELECT count(*) FROM {}conversations"))
+
+    with process("copy", other, location) as running:
+        eventually(copied)
+        running.kill()
+    assert copied() < 4000
+    assert (await cli("copy", other, location)).status == 0
+    assert (await cli("export", location)).out == (await cli("export", other)).out

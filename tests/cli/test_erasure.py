@@ -1,0 +1,49 @@
+"""What was deleted or has expired is out of every command's reach, though its rows remain."""
+
+import pytest
+
+from tests.cli.support import exports, line
+
+
+def mark_as_deleted(sql):
+    """As `delete_all` leaves an owner, if its worker dies before erasing anything."""
+    sql("INSERT INTO {}erasures (owner, through) " + ANNS_NEWEST)
+
+
+def expire(sql):
+    sql("UPDATE {}conversations SET expiry = 1 WHERE length(owner) = 3")
+
+
+ANNS_NEWEST = (
+    "SELECT owner, max(serial) FROM {}conversations WHERE length(owner) = 3 GROUP BY owner"
+)
+LINES = line("gone", name="n") + line("gone too") + line("kept", "robert")
+pytestmark = pytest.mark.parametrize("end", [mark_as_deleted, expire])
+
+
+async def test_it_is_not_exported_or_copied(cli, location, other, sql, file, end):
+    await cli("import", location, file(LINES))
+    end(sql)
+    assert (await cli("copy", location, other)).status == 0
+    for store in location, other:
+        assert [data["owner"] for data in (await cli("export", store)).lines()] == ["robert"]
+    assert (await cli("export", location, "--owner", "ann")).out == ""
+    assert "awaiting erasure: 2\n" in (await cli("status", location)).out
+    assert "awaiting erasure: 0\n" in (await cli("status", other)).out
+
+
+async def test_its_copies_are_pruned(cli, location, other, sql, file, end):
+    await cli("import", location, file(LINES))
+    await cli("copy", location, other)
+    end(sql)
+    assert "deleted 2 conversations" in (await cli("copy", location, other, "--prune")).out
+    assert await exports(other) == []
+
+
+async def test_it_keeps_neither_its_id_nor_its_name_from_an_import(cli, location, sql, file, end):
+    await cli("import", location, file(LINES))
+    end(sql)
+    result = await cli("import", location, file(line("new", name="n") + line("gone too")))
+    assert result == (0, "imported 2 conversations; 0 had been imported before\n", "")
+    found = [data["messages"][0]["message"]["content"] for data in await exports(location)]
+    assert found == ["new", "gone too"]
