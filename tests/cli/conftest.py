@@ -3,6 +3,7 @@ import pytest
 
 from actors._cli.main import main
 from tests.cli.support import VARIABLE, Result
+from tests.stores.conftest import old_store, released_worker  # noqa: F401
 
 
 @pytest.fixture

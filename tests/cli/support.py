@@ -62,6 +62,7 @@ async def fill(location, *keys, **settings):
             _, last = await chats.add("ann", branched, U("SECRET?"), A("SECRET!"))
         async with chats.turn("ann", branched, instead_of=last.id, key="turn") as turn:
             turn.add(PROVIDERS_MESSAGE)
+        [last] = turn.saved
         await chats.update_metadata("ann", branched, {"note": "SECRET"}, message_id=last.id)
         await chats.update_metadata("ann", branched, {"pinned": True})
         replied = await chats.create(OWNERS[1])

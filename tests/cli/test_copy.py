@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from actors import AlreadyCommitted
+from bench import copying
 from tests.cli.support import OLD, everything, fill, line, process, worker
 from tests.stores import format_1
 from tests.support import U, eventually, texts, until
@@ -117,3 +118,12 @@ async def test_it_is_killed_midway_and_run_again(cli, location, other, sql, file
     assert copied() < 4000
     assert (await cli("copy", other, location)).status == 0
     assert (await cli("export", location)).out == (await cli("export", other)).out
+
+
+async def test_the_benchmarks_comparison_can_fail(cli, postgres, tmp_path):
+    source, target = str(tmp_path / "chats.db"), postgres.new_database()
+    await fill(source)
+    await cli("copy", source, target)
+    assert await copying.are_equal(source, target)
+    postgres.sql(target, "UPDATE actors_messages SET time = 1 WHERE position = 9")
+    assert not await copying.are_equal(source, target)

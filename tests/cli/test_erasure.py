@@ -4,20 +4,21 @@ import pytest
 
 from tests.cli.support import exports, line
 
+LINES = line("gone", name="n") + line("gone too") + line("kept", "robert")
+IS_ANNS = "length(owner) = 3"  # the two databases spell bytes differently
+
 
 def mark_as_deleted(sql):
     """As `delete_all` leaves an owner, if its worker dies before erasing anything."""
-    sql("INSERT INTO {}erasures (owner, through) " + ANNS_NEWEST)
+    anns = f"FROM {{}}conversations WHERE {IS_ANNS} GROUP BY owner"
+    sql(f"INSERT INTO {{}}erasures SELECT owner, max(serial) {anns}")
+    sql(f"DELETE FROM {{}}owner_counts WHERE {IS_ANNS}")
 
 
 def expire(sql):
-    sql("UPDATE {}conversations SET expiry = 1 WHERE length(owner) = 3")
+    sql(f"UPDATE {{}}conversations SET expiry = 1 WHERE {IS_ANNS}")
 
 
-ANNS_NEWEST = (
-    "SELECT owner, max(serial) FROM {}conversations WHERE length(owner) = 3 GROUP BY owner"
-)
-LINES = line("gone", name="n") + line("gone too") + line("kept", "robert")
 pytestmark = pytest.mark.parametrize("end", [mark_as_deleted, expire])
 
 

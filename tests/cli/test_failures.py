@@ -90,7 +90,7 @@ async def test_no_command_prints_a_key_a_password_or_text(
         failing.append(await cli(*arguments))
 
     assert [result.status for result in working] == [0] * len(COMMANDS)
-    assert [result for result in failing if not result.failed_with("error: ")] == []
+    assert [result for result in failing if "error: " not in result.err] == []
     printed = "".join(result.out + result.err for result in working + mixed + failing)
     assert "unexpected" not in printed
     for secret in "SECRET", "PASSWORD", OLD[:20], NEW[:20], WRONG[:20]:

@@ -59,7 +59,7 @@ _KEY_TYPES = {
 
 class PostgresAdmin:
     def __init__(self, address: Address) -> None:
-        self._connections = Connections(address, 1)
+        self._connections = Connections(address, 1, family=[])
 
     async def close(self) -> None:
         await self._connections.close()

@@ -17,7 +17,10 @@ from actors.stores._postgres.connections import Connection
 from actors.stores._protocol import Head
 
 # For a row of actors_conversations called `c`. The subquery reads the clock once, not for each row.
-VISIBLE = "actors_in_time((SELECT actors_clock()), c.expiry, c.deadline, c.holder)"
+VISIBLE = """(
+    actors_in_time((SELECT actors_clock()), c.expiry, c.deadline, c.holder)
+    AND NOT actors_awaits_erasure(c.owner, c.serial)
+)"""
 
 _GLANCE = f"""
 SELECT id::text, owner, recency, receipts, {VISIBLE}, actors_alive(holder),
@@ -31,7 +34,9 @@ _SIZE = f"""
 {ROW_BYTES} + length(c.metadata) + length(summary) + (
     SELECT coalesce(sum({ROW_BYTES} + length(body) + coalesce(length(m.metadata), 0)), 0)
     FROM actors_messages m WHERE conversation = c.id
-) + (SELECT coalesce(sum({ROW_BYTES} + length(body)), 0) FROM actors_posts WHERE conversation = c.id)
+) + (
+    SELECT coalesce(sum({ROW_BYTES} + length(body)), 0) FROM actors_posts WHERE conversation = c.id
+)
 """
 _HOW_MANY_FIT = f"""
 WITH RECURSIVE taken (count, size) AS (
@@ -68,8 +73,12 @@ FROM actors_inboxes i WHERE conversation = ANY ($1) AND tried <> 0
 # A row that is locked is being changed, so it is passed over as one that has been.
 _LOCK = "SELECT id::text FROM actors_conversations WHERE id = ANY ($1) FOR UPDATE SKIP LOCKED"
 _FREE_NAMES = f"""
-DELETE FROM actors_conversations c USING unnest($1::bytea[], $2::bytea[]) wanted (owner, name)
-WHERE (c.owner, c.name) = (wanted.owner, wanted.name) AND NOT {VISIBLE}
+SELECT actors_remove_unlocked(ARRAY(
+    SELECT id FROM unnest($1::bytea[], $2::bytea[]) wanted (owner, name), LATERAL (
+        SELECT id FROM actors_conversations c
+        WHERE c.owner = wanted.owner AND c.name = wanted.name AND NOT {VISIBLE} LIMIT 1
+    ) namesake
+))
 """
 _SET_GENERATIONS = """
 UPDATE actors_conversations SET generation = ($2::bigint[])[array_position($1, id)]
@@ -122,13 +131,15 @@ async def _by_conversation(
 
 
 async def remove(connection: Connection, glances: Sequence[Glance]) -> int:
+    """It locks the counts first, as functions/erasure.sql requires of whatever changes them."""
+    await connection.fetch("SELECT actors_lock_counts()", ())
     if not glances:
         return 0
     locked = await connection.fetch(_LOCK, ([seen.id for seen in glances],))
     current = await glance(connection, [id for (id,) in locked])
     unchanged = [seen.id for seen in glances if current.get(seen.id) == seen]
-    await connection.fetch("DELETE FROM actors_conversations WHERE id = ANY ($1)", (unchanged,))
-    return len(unchanged)
+    [(removed,)] = await connection.fetch("SELECT actors_remove_unlocked($1)", (unchanged,))
+    return len(removed)
 
 
 async def put(

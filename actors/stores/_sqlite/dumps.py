@@ -6,11 +6,10 @@ from sqlite3 import Connection
 
 from actors.stores._durable.admin import BATCH_BYTES, Attempts, Dump, Glance, Outcome, Revision
 from actors.stores._protocol import Head
-from actors.stores._sqlite import bulk
-from actors.stores._sqlite.database import _create
-from actors.stores._sqlite.sql import ALIVE, IN_TIME, rows
+from actors.stores._sqlite import bulk, catalog
+from actors.stores._sqlite.sql import ALIVE, AWAITS_ERASURE, IN_TIME, rows
 
-VISIBLE = IN_TIME
+VISIBLE = f"({IN_TIME} AND NOT {AWAITS_ERASURE})"
 
 _GLANCE = f"""
 SELECT owner, recency, receipts, {VISIBLE}, {ALIVE},
@@ -95,7 +94,8 @@ def put(db: Connection, dumps: Sequence[Dump], replacing: Sequence[Glance]) -> d
             rows(db, _FREE_NAME, owner=dump.owner, name=dump.name, now=time.time_ns())
         if dump.attempts is not None:
             _use_up_a_post_number(db)
-    for dump, refusal in zip(fresh, _create(db, [dump.as_new() for dump in fresh]), strict=True):
+    refusals = catalog.create(db, [dump.as_new() for dump in fresh])
+    for dump, refusal in zip(fresh, refusals, strict=True):
         outcomes[dump.id] = "name taken" if refusal else "stored"
         if not refusal:
             _complete(db, dump)
