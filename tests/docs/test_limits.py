@@ -13,6 +13,7 @@ from actors._history.log import restore, state
 from actors._leases import worker
 from actors.integrations.ai_sdk import _request
 from actors.stores import _protocol
+from actors.stores._durable import backend
 from actors.stores._postgres import connections
 from tests.support.examples import ROOT
 
@@ -23,6 +24,7 @@ def mib(size):
 
 FIGURES = {
     "A message,": f"{mib(jsontext.MAX_BYTES)}, and {jsontext.MAX_DEPTH} levels",
+    "A commit,": f"{backend.MOST_BYTES / 10**9:g} GB",
     "The text of one": mib(jsontext.MAX_BYTES),
     "A reply's events": f"{mib(events.MOST_BYTES)}, counting {events.BYTES_AN_EVENT} bytes",
     "An inbox": f"{_protocol.MOST_POSTS:,} posts, and {mib(_protocol.MOST_POSTED_BYTES)}",

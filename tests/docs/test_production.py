@@ -1,52 +1,53 @@
 """The page on production, followed step by step with real uvicorn and PostgreSQL."""
 
 import re
+import subprocess
+import sys
 
-import anyio
 import httpx
 import pytest
 
+from actors import StoreError
 from tests.support import PATIENCE, eventually, roomy, store_at
 from tests.support.examples import ROOT
 from tests.support.server import events, serving
 
 PAGE = (ROOT / "docs/start/production.md").read_text(encoding="utf-8")
+GRANTS = re.findall(r"^GRANT .*", PAGE, flags=re.M)
 UVICORN = ["uvicorn", "tests.docs.production:app", "--host", "127.0.0.1"]
 http = httpx.Client(headers={"user": "ann", "connection": "close"}, timeout=PATIENCE)
 
 
-def migrate(url):
-    async def run():
-        async with roomy(store_at(url)):
-            pass
-
-    anyio.run(run)
-
-
-@pytest.fixture
-def worker_url(postgres):
-    """A migrated database, for a role that has the page's rights and no others."""
+@pytest.fixture(scope="module")
+def url(postgres):
+    """A migrated database, in which a new role has no rights at all."""
     url = postgres.new_database()
+    subprocess.run([sys.executable, "-m", "actors", "migrate", url], cwd=ROOT, check=True)
+    for what in "SCHEMA public", "ALL FUNCTIONS IN SCHEMA public":
+        postgres.sql(url, f"REVOKE ALL ON {what} FROM PUBLIC")
+    return url
+
+
+def as_new_role(postgres, url, grants):
     role = f"worker_{next(postgres.names)}"
-    migrate(url)
-    [grants] = re.findall(r"```sql\n(.*?)```", PAGE, flags=re.S)
-    postgres.sql(
-        url,
-        f"""
-        CREATE ROLE {role} LOGIN;
-        REVOKE ALL ON SCHEMA public FROM PUBLIC;
-        REVOKE ALL ON ALL FUNCTIONS IN SCHEMA public FROM PUBLIC;
-        {grants.replace("chat_worker", role)}
-        """,
-    )
+    postgres.sql(url, f"CREATE ROLE {role} LOGIN;" + "".join(grants).replace("chat_worker", role))
     return url.replace("tester", role)
 
 
-def test_a_worker_serves_and_is_ready_only_while_the_database_answers(
-    postgres, worker_url, model, tmp_path
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("withheld", GRANTS)
+async def test_each_right_is_needed_and_a_worker_names_the_one_it_lacks(postgres, url, withheld):
+    url = as_new_role(postgres, url, [grant for grant in GRANTS if grant != withheld])
+    with pytest.raises(StoreError, match="lacks .*" + re.findall(r"\w+", withheld)[1]):
+        async with roomy(store_at(url, migrate=False)):
+            pass
+
+
+def test_a_worker_is_ready_only_while_the_database_answers_and_then_serves(
+    postgres, url, model, tmp_path
 ):
     def admit(allowed):
-        name = worker_url.rsplit("/", 1)[1]
+        name = url.rsplit("/", 1)[1]
         postgres.sql(postgres.url(), f"ALTER DATABASE {name} ALLOW_CONNECTIONS {allowed}")
         ending = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
         postgres.sql(postgres.url(), ending)
@@ -54,15 +55,16 @@ def test_a_worker_serves_and_is_ready_only_while_the_database_answers(
     def ready():
         return http.get(f"{worker.url}/ready").status_code
 
-    with serving(UVICORN, tmp_path, model.environment | {"DATABASE_URL": worker_url}) as worker:
+    environment = model.environment | {"DATABASE_URL": as_new_role(postgres, url, GRANTS)}
+    with serving(UVICORN, tmp_path, environment) as worker:
         assert ready() == 200
         admit(False)
         eventually(lambda: ready() == 503)
         admit(True)
         eventually(lambda: ready() == 200)
 
-        url = f"{worker.url}/chats/holiday"
-        with http.stream("POST", url, json={"text": "stall", "key": "1"}) as response:
+        question = {"text": "stall", "key": "1"}
+        with http.stream("POST", f"{worker.url}/chats/holiday", json=question) as response:
             stream = events(response)
             (_, start), said = next(stream), next(stream)
             assert http.post(f"{worker.url}/chats/{start['conversation_id']}/stop").json() is True

@@ -1,4 +1,5 @@
--- Format 2. docs/reference/storage-format.md describes the columns. A migration keeps the tables that say IF NOT EXISTS.
+-- Format 2. docs/reference/storage-format.md describes the columns.
+-- A migration keeps the tables that say IF NOT EXISTS.
 
 CREATE TABLE IF NOT EXISTS counters (conversations INTEGER NOT NULL, recency INTEGER NOT NULL) STRICT;
 INSERT INTO counters SELECT 0, 0 WHERE NOT EXISTS (SELECT 1 FROM counters);
