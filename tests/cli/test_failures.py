@@ -117,7 +117,10 @@ async def test_an_interrupted_import_says_so_and_can_be_run_again(cli, location,
     def stored():
         return int(sql("SELECT count(*) FROM {}conversations"))
 
+    # A test run in the background ignores SIGINT, and its children would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with process("import", location, path) as running:
+        signal.signal(signal.SIGINT, before)
         eventually(stored)
         running.send_signal(signal.SIGINT)
         assert running.stderr.read() == b"error: interrupted; it is safe to run the command again\n"

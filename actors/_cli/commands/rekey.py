@@ -62,7 +62,7 @@ class _Pass:
             swapped = await self._admin.swap(column, swaps) if swaps else 0
             self._count += swapped
             if swapped == len(swaps):
-                self._progress.advance(len(cells))
+                self._progress.advance(sum(1 for cell in cells if cell.value))
                 return cells[-1].key if cells else None
             await anyio.sleep(_PAUSE_SECONDS)
         raise Failure("another transaction keeps a row locked; run rekey again once it has ended")
