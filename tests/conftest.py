@@ -52,12 +52,18 @@ def postgres():
         yield server
 
 
+@pytest.fixture
+def postgres_url(postgres):
+    with postgres.scratch_database() as url:
+        yield url
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def location(request, tmp_path):
     """A new database on each durable store: a path, or a URL."""
     if request.param == "sqlite":
         return str(tmp_path / "chats.db")
-    return request.getfixturevalue("postgres").new_database()
+    return request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture
@@ -85,7 +91,7 @@ def store(request, tmp_path):
         return MemoryStore()
     if request.param == "sqlite":
         return store_at(tmp_path / "chats.db")
-    return store_at(request.getfixturevalue("postgres").new_database())
+    return store_at(request.getfixturevalue("postgres_url"))
 
 
 def pytest_collection_modifyitems(items):

@@ -15,12 +15,19 @@ AS_USER = {"user": "postgres"} if os.name == "posix" and os.geteuid() == 0 else 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
+def programs():
+    """The folder that holds `initdb`. Set ACTORS_TEST_POSTGRES_BIN to try another version."""
+    if chosen := os.environ.get("ACTORS_TEST_POSTGRES_BIN"):
+        return Path(chosen).resolve()
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+    if found[-1] is None:
+        missing("PostgreSQL")
+    return Path(found[-1]).resolve().parent
+
+
 class PostgresServer:
     def __enter__(self):
-        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
-        if found[-1] is None:
-            missing("PostgreSQL")
-        self.bin, self.port, self.names = Path(found[-1]).resolve().parent, free_port(), count()
+        self.bin, self.port, self.names = programs(), free_port(), count()
         self.folder = Path(tempfile.mkdtemp(prefix="actors-postgres-"))
         if AS_USER:
             shutil.chown(self.folder, "postgres")
@@ -35,7 +42,10 @@ class PostgresServer:
 
     def start(self):
         server = [self.bin / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port)]
-        self.process = subprocess.Popen([*server, "-k", ""], cwd=self.folder, **AS_USER, **QUIET)
+        # Tests crash the server but never the machine, so what reached the kernel survives. With
+        # fsync, a shutdown would spend minutes flushing the files of every test's database.
+        server += ["-k", "", "-c", "fsync=off"]
+        self.process = subprocess.Popen(server, cwd=self.folder, **AS_USER, **QUIET)
         self._await(self.port)
 
     def stop(self, how=signal.SIGINT):
@@ -56,6 +66,13 @@ class PostgresServer:
         name = f"test_{next(self.names)}"
         self.sql(self.url(), f"CREATE DATABASE {name}")
         return self.url(name)
+
+    @contextmanager
+    def scratch_database(self):
+        """A new database, dropped afterwards: hundreds of them would take gigabytes."""
+        url = self.new_database()
+        yield url
+        self.sql(self.url(), f"DROP DATABASE {url.rsplit('/', 1)[1]} WITH (FORCE)")
 
     @contextmanager
     def behind_pgbouncer(self, url):
