@@ -3,6 +3,7 @@
 import argparse
 import gc
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 
@@ -12,6 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from bench import contenders, plan, replay, report
+from bench.job import Job
 from bench.load import Figures
 
 
@@ -27,6 +29,8 @@ def parser() -> argparse.ArgumentParser:
     add("--postgres", metavar="URL", help="a server on which it may create and drop databases")
     add("--replay", type=Path, metavar="FILE", help='JSON lines, each {"messages": [...]}')
     add("--only", nargs="+", choices=plan.TITLES, help="run just these scenarios")
+    add("--match", nargs="+", default=[], metavar="TEXT", help="just the rows that hold all these")
+    add("--list", action="store_true", help="name the rows that would be run, and run nothing")
     add("--repeat", type=positive, default=1, help="report the median of this many runs")
     add("--milliseconds", type=positive, default=1000, help="the length of a typical run")
     add("--largest", type=positive, default=10_000, help="the most conversations, or turns")
@@ -37,27 +41,30 @@ def parser() -> argparse.ArgumentParser:
     return parser
 
 
-async def measure(jobs: list[plan.Job], repeat: int) -> list[report.Result]:
-    runs: list[list[Figures]] = [[] for _ in jobs]
+async def measure(jobs: list[Job], repeat: int) -> list[report.Result]:
+    runs: list[list[Mapping[object, Figures]]] = [[] for _ in jobs]
     with Progress(console=Console(stderr=True), auto_refresh=False) as progress:
         bar = progress.add_task("", total=repeat * len(jobs))
         for _ in range(repeat):  # in rounds, so that a slow minute falls on every contender
             for job, found in zip(jobs, runs, strict=True):
-                name = f"{job.scenario} {job.case} {job.contender.name}"
+                name = job.name(job.cases[0] if len(job.cases) == 1 else f"{len(job.cases)} cases")
                 progress.update(bar, description=name, refresh=True)
                 if not progress.console.is_terminal:
                     progress.console.print(name)
                 gc.collect()
-                found.append(await job.run())
+                found.append(await job.run(job.cases))
                 progress.advance(bar)
-    return [
-        report.Result(job.scenario, job.case, job.contender.name, _summary(found))
-        for job, found in zip(jobs, runs, strict=True)
-    ]
+    results = []
+    for job, found in zip(jobs, runs, strict=True):
+        for case in job.cases:
+            figures = _summary([run[case] for run in found])
+            results.append(report.Result(job.scenario, str(case), job.contender.name, figures))
+    return results
 
 
 def _summary(runs: list[Figures]) -> Figures:
-    figures = {name: median(run[name] for run in runs) for name in runs[0]}
+    names = dict.fromkeys(name for run in runs for name in run)  # no refusals, no time for them
+    figures = {name: median(run[name] for run in runs if name in run) for name in names}
     return figures | {"faults": figures["faults"] or max(run["faults"] for run in runs)}
 
 
@@ -83,18 +90,25 @@ def main() -> None:
     every_job = plan.jobs(
         everyone, options.milliseconds / 1000, options.largest, options.idle, recordings
     )
-    jobs = [job for job in every_job if job.scenario in (options.only or plan.TITLES)]
+    chosen = (job for job in every_job if job.scenario in (options.only or plan.TITLES))
+    jobs = [job for job in (job.matching(options.match) for job in chosen) if job.cases]
+    if not jobs:
+        sys.exit("\n".join(["error: nothing matches. --list names the rows.", *notes]))
+    if options.list:
+        print(*(job.name(case) for job in jobs for case in job.cases), sep="\n")
+        return
     results = anyio.run(measure, jobs, options.repeat)
 
-    report.print_tables(results, Console(width=None if sys.stdout.isatty() else 140))
+    report.print_tables(results, Console(width=None if sys.stdout.isatty() else 400))
     print(*notes, sep="\n")
     if options.json:
         report.write_json(results, options.json)
     if options.plot:
         report.write_plot(results, options.plot)
-    for job, result in zip(jobs, results, strict=True):
-        if result.figures["faults"] and not job.contender.is_peer:
-            sys.exit(f"error: {result.contender} lost or misordered turns in '{job.scenario}'")
+    ours = {contender.name for contender in everyone if not contender.is_peer}
+    for result in results:
+        if result.figures["faults"] and result.contender in ours:
+            sys.exit(f"error: {result.contender} has faults in '{result.scenario}'")
 
 
 if __name__ == "__main__":

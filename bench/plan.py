@@ -1,15 +1,18 @@
 """Which scenario runs on which contender, and at what size."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
-from typing import NamedTuple
 
 from bench import branches, distance, growth, inbox, load, replay, replies
 from bench.contenders import Contender
+from bench.job import Job, single
 from bench.load import Figures
+from bench.strain import greedy, neighbours, overload
+from bench.strain.network import FAR, NEAR
 
 TITLES = {
     "scale": "A 500 ms model, staggered starts",
@@ -25,14 +28,9 @@ TITLES = {
     "replies": "Replies at 20 chunks a second, some followed from another process",
     "inbox": "The inbox: each case compares two medians from one run",
     "replay": "Replayed transcripts",
+    "overload": "A multiple of the store's capacity, a 500 ms model, callers who give up after 3 s",
+    "neighbours": "A bystander's p99 beside a greedy owner; allowed is 4x the usual, or 100 ms",
 }
-
-
-class Job(NamedTuple):
-    scenario: str
-    case: str
-    contender: Contender
-    run: Callable[[], Awaitable[Figures]]
 
 
 def jobs(
@@ -49,50 +47,70 @@ def jobs(
         calls = max(1, round(seconds * {1000: 4, 10_000: 10}.get(count, 1)))
         for one in ours:
             run = partial(load.throughput, one, count, calls * 0.5, 0.5)
-            yield Job("scale", f"{count:,}", one, run)
+            yield single("scale", f"{count:,}", one, run)
     for one in ours:
-        yield Job("stall", "", one, partial(load.stalled_neighbour, one, seconds))
+        yield single("stall", "", one, partial(load.stalled_neighbour, one, seconds))
     for count in 1, min(200, largest):
         for one in everyone:
-            yield Job(
+            yield single(
                 "overhead", f"{count}", one, partial(load.throughput, one, count, seconds / 2)
             )
     for one in everyone:
-        yield Job("hot", "", one, partial(load.throughput, one, 1, seconds / 4, callers=50))
+        yield single("hot", "", one, partial(load.throughput, one, 1, seconds / 4, callers=50))
     ages = [age for age in (1000, 10_000) if age <= largest] or [largest]
     for one in engines:
-        yield Job("age", "", one, partial(growth.ageing, one, ages))
+        yield single("age", "", one, partial(growth.ageing, one, ages))
     for one in (one for one in everyone if one.is_peer and one.storage == "SQLite"):
-        yield Job("age", "", one, partial(growth.ageing, one, ages[:1]))
+        yield single("age", "", one, partial(growth.ageing, one, ages[:1]))
     for one in engines:
-        yield Job("branches", f"{largest:,}", one, partial(branches.branching, one, largest))
-    yield Job("idle", f"{idle:,}", engines[0], partial(_in_a_new_process, idle))
+        yield single("branches", f"{largest:,}", one, partial(branches.branching, one, largest))
+    yield single("idle", f"{idle:,}", engines[0], partial(_in_a_new_process, idle))
     for one in engines:
-        yield Job("expiry", "", one, partial(load.expiry_under_load, one, seconds / 2))
+        yield single("expiry", "", one, partial(load.expiry_under_load, one, seconds / 2))
     for one in (one for one in engines if one.storage == "PostgreSQL"):
         for count in 1, 2:
-            yield Job("workers", f"{count}", one, partial(load.workers, one, count, seconds))
+            yield single("workers", f"{count}", one, partial(load.workers, one, count, seconds))
         handovers = max(3, round(30 * seconds))
-        yield Job("distance", "after another's", one, partial(distance.handover, one, handovers))
+        yield single("distance", "after another's", one, partial(distance.handover, one, handovers))
         for case, near, far, latency, length in (
             ("3 near, 1 far", 3, 1, 0.02, 5 * seconds),
             ("12 far, 0.5 s turns", 0, min(12, largest), 0.5, 20 * seconds),
         ):
             run = partial(distance.contention, one, near, far, latency, length)
-            yield Job("distance", case, one, run)
+            yield single("distance", case, one, run)
     streams = min(1000, largest)
     for one in (one for one in engines if one.storage != "memory"):
         for followed in 0, max(1, streams // 10):
             run = partial(replies.streaming, one, streams, followed, 3 * seconds)
-            yield Job("replies", f"{followed} of {streams:,}", one, run)
+            yield single("replies", f"{followed} of {streams:,}", one, run)
     for one in engines:
-        yield Job("inbox", "post: alone, beside a turn", one, partial(inbox.posting, one, seconds))
+        yield single(
+            "inbox", "post: alone, beside a turn", one, partial(inbox.posting, one, seconds)
+        )
     for one in engines:
         run = partial(inbox.polling, one, largest, seconds)
-        yield Job("inbox", f"poll: {min(inbox.FEW, largest)}, {largest:,} conversations", one, run)
+        yield single(
+            "inbox", f"poll: {min(inbox.FEW, largest)}, {largest:,} conversations", one, run
+        )
     for one in engines if recordings else ():
         for keep in 1.0, 0.5:
-            yield Job("replay", f"keep={keep}", one, partial(replay.replay, one, recordings, keep))
+            yield single(
+                "replay", f"keep={keep}", one, partial(replay.replay, one, recordings, keep)
+            )
+    yield from _strains(engines, seconds, largest)
+
+
+def _strains(engines: list[Contender], seconds: float, largest: int) -> Iterator[Job]:
+    durable = [one for one in engines if one.storage != "memory"]
+    distances = {"SQLite": [NEAR], "PostgreSQL": [NEAR, FAR]}
+    for one in durable:
+        loads = product(distances[one.storage], (0.5, None), overload.MULTIPLES)
+        offer = partial(overload.overload, one, 2 * largest, seconds)
+        yield Job("overload", [overload.Case(*case) for case in loads], one, offer)
+    for one in durable:
+        nuisances = product(distances[one.storage], greedy.NUISANCES)
+        annoy = partial(neighbours.neighbours, one, largest, seconds)
+        yield Job("neighbours", [neighbours.Case(*case) for case in nuisances], one, annoy)
 
 
 async def _in_a_new_process(idle: int) -> Figures:

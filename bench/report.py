@@ -28,6 +28,7 @@ def print_tables(results: list[Result], console: Console) -> None:
     for scenario, title in TITLES.items():
         rows = [result for result in results if result.scenario == scenario]
         columns = list(dict.fromkeys(name for row in rows for name in row.figures))
+        columns.sort(key=lambda name: name == "faults")
         table = Table("", "", *columns, title=title, title_justify="left", box=box.MARKDOWN)
         for row in rows:
             cells = [_number(row.figures[name]) if name in row.figures else "" for name in columns]
@@ -37,7 +38,7 @@ def print_tables(results: list[Result], console: Console) -> None:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
 
 
 def write_json(results: list[Result], path: Path) -> None:

@@ -4,6 +4,8 @@ Each answer carries a number, one more than the last answer in its prompt. So a 
 stale history, or was lost, leaves the final number short of the count of turns.
 """
 
+import base64
+import random
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
@@ -45,6 +47,11 @@ def answer(number: int) -> str:
 
 def number_in(text: str) -> int:
     return int(text[:9])
+
+
+def incompressible(size: int) -> str:
+    """Text like an attached file's. A database would shrink one repeated letter to nothing."""
+    return base64.b64encode(random.randbytes(size * 3 // 4)).decode()
 
 
 def full_window() -> Prompt:
