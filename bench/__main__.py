@@ -3,18 +3,18 @@
 import argparse
 import gc
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from statistics import median
 
 import anyio
 import asyncpg
 from rich.console import Console
 from rich.progress import Progress
 
-from bench import contenders, plan, replay, report
+from bench import contenders, plan
 from bench.job import Job
-from bench.load import Figures
+from bench.report import tables
+from bench.report.results import Result, medians, with_ratios
+from bench.scenarios import replay
 
 
 def positive(text: str) -> int:
@@ -37,35 +37,26 @@ def parser() -> argparse.ArgumentParser:
     add("--idle", type=positive, default=20_000, help="how many idle conversations")
     add("--gc-threshold", type=positive, metavar="N", help="call gc.set_threshold(N) first")
     add("--json", type=Path, metavar="FILE", help="write the results here too")
-    add("--plot", type=Path, metavar="FILE", help="draw them in this PNG or SVG")
+    add("--plot", type=Path, metavar="FILE", help="a PNG or SVG; overload.* goes beside it")
     return parser
 
 
-async def measure(jobs: list[Job], repeat: int) -> list[report.Result]:
-    runs: list[list[Mapping[object, Figures]]] = [[] for _ in jobs]
+async def measure(jobs: list[Job], repeat: int) -> list[Result]:
+    rounds: list[list[Result]] = [[] for _ in range(repeat)]
     with Progress(console=Console(stderr=True), auto_refresh=False) as progress:
         bar = progress.add_task("", total=repeat * len(jobs))
-        for _ in range(repeat):  # in rounds, so that a slow minute falls on every contender
-            for job, found in zip(jobs, runs, strict=True):
+        for rows in rounds:  # so that a slow minute falls on every contender
+            for job in jobs:
                 name = job.name(job.cases[0] if len(job.cases) == 1 else f"{len(job.cases)} cases")
                 progress.update(bar, description=name, refresh=True)
                 if not progress.console.is_terminal:
                     progress.console.print(name)
                 gc.collect()
-                found.append(await job.run(job.cases))
+                found = await job.run(job.cases)
+                for case in job.cases:
+                    rows.append(Result(job.scenario, case, job.contender, found[case]))
                 progress.advance(bar)
-    results = []
-    for job, found in zip(jobs, runs, strict=True):
-        for case in job.cases:
-            figures = _summary([run[case] for run in found])
-            results.append(report.Result(job.scenario, str(case), job.contender.name, figures))
-    return results
-
-
-def _summary(runs: list[Figures]) -> Figures:
-    names = dict.fromkeys(name for run in runs for name in run)  # no refusals, no time for them
-    figures = {name: median(run[name] for run in runs if name in run) for name in names}
-    return figures | {"faults": figures["faults"] or max(run["faults"] for run in runs)}
+    return medians([with_ratios(rows) for rows in rounds])
 
 
 async def _reach(url: str) -> None:
@@ -99,16 +90,18 @@ def main() -> None:
         return
     results = anyio.run(measure, jobs, options.repeat)
 
-    report.print_tables(results, Console(width=None if sys.stdout.isatty() else 400))
+    tables.print_tables(results, Console(width=None if sys.stdout.isatty() else 400))
     print(*notes, sep="\n")
     if options.json:
-        report.write_json(results, options.json)
+        tables.write_json(results, options.json)
     if options.plot:
-        report.write_plot(results, options.plot)
-    ours = {contender.name for contender in everyone if not contender.is_peer}
+        from bench.report import plots  # slow to load, and seldom wanted
+
+        plots.write_rates(results, options.plot)
+        plots.write_overload(results, options.plot.with_stem("overload"))
     for result in results:
-        if result.figures["faults"] and result.contender in ours:
-            sys.exit(f"error: {result.contender} has faults in '{result.scenario}'")
+        if result.figures["faults"] and not result.contender.is_peer:
+            sys.exit(f"error: {result.contender.name} has faults in '{result.scenario}'")
 
 
 if __name__ == "__main__":

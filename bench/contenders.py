@@ -16,6 +16,7 @@ from bench.locks import GlobalLock, LockEach
 from bench.work import Chats
 
 Storage = Literal["memory", "SQLite", "PostgreSQL"]
+LOCK_EACH = "lock per conversation"
 
 
 @dataclass(frozen=True)
@@ -73,16 +74,21 @@ def available(postgres: str | None) -> tuple[list[Contender], list[str]]:
     notes = [] if postgres else ["PostgreSQL is left out: give --postgres URL."]
     found = [
         Contender("global lock", "memory", lambda _: nullcontext(GlobalLock())),
-        Contender("lock per conversation", "memory", lambda _: nullcontext(LockEach())),
+        Contender(LOCK_EACH, "memory", lambda _: nullcontext(LockEach())),
         *(Contender("actors", storage, open_engine, postgres) for storage in every),
     ]
     try:
-        from bench import peers
+        from bench.peers.langchain import LangChain, open_langgraph
+        from bench.peers.openai_agents import open_agents
     except ModuleNotFoundError:
         return found, [*notes, "The peers are left out: pip install -e . --group peers"]
-    found.append(Contender("LangChain", "memory", lambda _: nullcontext(peers.LangChain())))
-    found += [Contender("LangGraph", storage, peers.open_langgraph, postgres) for storage in every]
-    found += [
-        Contender("OpenAI Agents", storage, peers.open_agents, postgres) for storage in durable
-    ]
+    found.append(Contender("LangChain", "memory", lambda _: nullcontext(LangChain())))
+    found += [Contender("LangGraph", storage, open_langgraph, postgres) for storage in every]
+    found += [Contender("OpenAI Agents", storage, open_agents, postgres) for storage in durable]
+    try:
+        from bench.peers.pydantic_ai import open_pydantic_ai
+    except ModuleNotFoundError:
+        # It pins one release of pydantic-ai-slim, which may be older than the one that we need.
+        return found, [*notes, "Pydantic AI is left out: pip install --no-deps pydantic-ai-harness"]
+    found += [Contender("Pydantic AI", storage, open_pydantic_ai, postgres) for storage in durable]
     return found, notes

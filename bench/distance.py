@@ -7,9 +7,8 @@ from statistics import median
 import anyio
 
 from bench.contenders import Contender
-from bench.load import Figures
 from bench.proxy import Proxy
-from bench.work import Chats, FakeModel, create_many, faults, question
+from bench.work import Chats, FakeModel, Figures, create_many, faults, question
 
 ROUND_TRIP = 0.03
 

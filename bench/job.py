@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from bench.contenders import Contender
-from bench.load import Figures
+from bench.work import Figures
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,22 @@ from functools import partial
 from itertools import product
 from multiprocessing import get_context
 
-from bench import branches, distance, growth, inbox, load, replay, replies
+from bench import distance
 from bench.contenders import Contender
 from bench.job import Job, single
-from bench.load import Figures
-from bench.strain import greedy, neighbours, overload
+from bench.scenarios import branches, chunks, growth, inbox, load, pauses, replay, replies
+from bench.strain import greedy, large, neighbours, overload, owner, silence
 from bench.strain.network import FAR, NEAR
+from bench.work import Figures
 
 TITLES = {
     "scale": "A 500 ms model, staggered starts",
+    "open": "A 5 s model, staggered starts",
     "stall": "Short turns beside a stalled conversation",
     "overhead": "No model latency",
     "hot": "One conversation, 50 callers",
+    "pause": "A turn after a minute's pause, against a warm one",
+    "chunks": "Answers of 400 chunks, streamed as server-sent events",
     "age": "An old conversation, transcript kept",
     "branches": "A long conversation with a branch every ten turns",
     "idle": "Idle conversations, which then all expire",
@@ -30,6 +34,9 @@ TITLES = {
     "replay": "Replayed transcripts",
     "overload": "A multiple of the store's capacity, a 500 ms model, callers who give up after 3 s",
     "neighbours": "A bystander's p99 beside a greedy owner; allowed is 4x the usual, or 100 ms",
+    "silence": "A database that goes silent, under 100 turns and 20 other calls a second",
+    "large": "Large messages committed at once, under a 4 GB cap",
+    "owner": "An owner with few conversations, and with many",
 }
 
 
@@ -42,12 +49,19 @@ def jobs(
 ) -> Iterator[Job]:
     ours = [contender for contender in everyone if not contender.is_peer]
     engines = [contender for contender in everyone if contender.family == "actors"]
-    for count in (count for count in (1, 100, 1000, 10_000) if count <= largest):
+    counts = [count for count in (1, 100, 1000, 10_000) if count <= largest]
+    for count in counts:
         # Long enough for queues to settle, and a whole number of model calls.
         calls = max(1, round(seconds * {1000: 4, 10_000: 10}.get(count, 1)))
         for one in ours:
-            run = partial(load.throughput, one, count, calls * 0.5, 0.5)
+            is_crowded = count == counts[-1] and one in engines
+            measure = load.against_own_peak if is_crowded else load.throughput
+            run = partial(measure, one, count, calls * 0.5, 0.5)
             yield single("scale", f"{count:,}", one, run)
+    slow = 5 * min(1, seconds)
+    for one in engines:
+        run = partial(load.throughput, one, largest, slow * max(2, round(2 * seconds)), slow)
+        yield single("open", f"{largest:,}", one, run)
     for one in ours:
         yield single("stall", "", one, partial(load.stalled_neighbour, one, seconds))
     for count in 1, min(200, largest):
@@ -56,7 +70,10 @@ def jobs(
                 "overhead", f"{count}", one, partial(load.throughput, one, count, seconds / 2)
             )
     for one in everyone:
-        yield single("hot", "", one, partial(load.throughput, one, 1, seconds / 4, callers=50))
+        yield single(
+            "hot", "", one, partial(load.throughput, one, 1, seconds / 4, callers=min(50, largest))
+        )
+    yield from _real_traffic(engines, seconds, largest)
     ages = [age for age in (1000, 10_000) if age <= largest] or [largest]
     for one in engines:
         yield single("age", "", one, partial(growth.ageing, one, ages))
@@ -100,6 +117,14 @@ def jobs(
     yield from _strains(engines, seconds, largest)
 
 
+def _real_traffic(engines: list[Contender], seconds: float, largest: int) -> Iterator[Job]:
+    for count, one in product((1, min(200, largest)), engines):
+        yield single("pause", f"{count}", one, partial(pauses.pausing, one, count, seconds))
+    for suspends, one in product((False, True), engines):
+        run = partial(chunks.chunking, one, min(50, largest), suspends, seconds)
+        yield single("chunks", "the model suspends" if suspends else "back to back", one, run)
+
+
 def _strains(engines: list[Contender], seconds: float, largest: int) -> Iterator[Job]:
     durable = [one for one in engines if one.storage != "memory"]
     distances = {"SQLite": [NEAR], "PostgreSQL": [NEAR, FAR]}
@@ -111,6 +136,18 @@ def _strains(engines: list[Contender], seconds: float, largest: int) -> Iterator
         nuisances = product(distances[one.storage], greedy.NUISANCES)
         annoy = partial(neighbours.neighbours, one, largest, seconds)
         yield Job("neighbours", [neighbours.Case(*case) for case in nuisances], one, annoy)
+    for one in (one for one in durable if one.storage == "PostgreSQL"):
+        run = partial(silence.silence, one, min(1000, largest), seconds)
+        yield single("silence", f"{60 * seconds:g} s", one, run)
+    size = 3000 * min(largest, 10_000)  # a message may not be much larger
+    for commits, bystanders in (min(40, largest), min(100, largest)), (1, 0):
+        for one in durable:
+            run = partial(large.large, one, commits, size, bystanders)
+            yield single("large", f"{commits} of {size / 1e6:g} MB", one, run)
+    few, many = max(1, largest // 2), 5 * largest
+    for one in engines:
+        run = partial(owner.owning, one, few, many, max(3, round(100 * seconds)))
+        yield single("owner", f"{few:,} and {many:,}", one, run)
 
 
 async def _in_a_new_process(idle: int) -> Figures:

@@ -15,6 +15,7 @@ from anyio.lowlevel import checkpoint
 WINDOW = 20
 QUESTION, ANSWER = 200, 800
 
+Figures = dict[str, float]  # what a scenario returns. Each has "faults".
 Prompt = list[Any]
 Model = Callable[[Prompt], Awaitable[str]]
 

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from bench import plan, replay, work
+from bench import plan, work
 from bench.locks import LockEach
+from bench.scenarios import replay
 from tests.history.providers import Chat
 from tests.support.examples import ROOT
 

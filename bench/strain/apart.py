@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 
 import anyio
 
-from bench.load import Figures
+from bench.work import Figures
 
 # A copy of a process that has only loaded the modules starts at once, where a new one takes time.
 if sys.platform == "win32":

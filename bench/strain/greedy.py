@@ -8,8 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 from actors import ActorsError, ConversationUnavailable, Message, Supervisor
-from bench.load import Figures
-from bench.work import incompressible
+from bench.work import Figures, incompressible
 
 # Erasure is last, since a store may carry on with it after the call has returned.
 NUISANCES = (
@@ -63,7 +62,8 @@ class Greedy:
             case "unknown deletes":
                 return self._flood(hundred, partial(self._miss, chats.delete))
             case "large messages":
-                return self._flood(4, partial(self._commit, incompressible(1000 * self._largest)))
+                size = 1000 * min(self._largest, 10_000)
+                return self._flood(4, partial(self._commit, incompressible(size)))
             case "erasure":
                 return [self._erase]
         return []

@@ -13,12 +13,11 @@ from typing import NamedTuple
 from actors import ActorsError, Supervisor
 from bench.contenders import Contender
 from bench.engine import open_engine
-from bench.load import Figures
 from bench.strain.arrivals import Arrivals, percentile
 from bench.strain.crowd import Chat, Ledger, populate
 from bench.strain.greedy import GREEDY, HOARDER, PAGE, Greedy
 from bench.strain.network import reached_from
-from bench.work import full_window
+from bench.work import Figures, full_window
 
 _BYSTANDER = "bystander"
 _TURNS_A_SECOND, _LISTINGS_A_SECOND = 100, 10

@@ -21,12 +21,11 @@ import psutil
 from actors import ActorsError, Message, Overloaded, Supervisor
 from bench.contenders import Contender
 from bench.engine import open_engine
-from bench.load import Figures
 from bench.strain.apart import apart
 from bench.strain.arrivals import Arrivals, percentile
 from bench.strain.crowd import Chat, Ledger, populate
 from bench.strain.network import reached_from
-from bench.work import answer, full_window
+from bench.work import Figures, answer, full_window
 
 MULTIPLES = 0.5, 1, 2, 4
 _CHATS_AN_OWNER = 4

@@ -7,8 +7,7 @@ from statistics import median
 from actors import Message
 from bench.contenders import Contender
 from bench.engine import OWNER, Engine, open_engine
-from bench.load import Figures
-from bench.work import FakeModel, answer, create_many, faults, question
+from bench.work import FakeModel, Figures, answer, create_many, faults, question
 
 _TURNS_A_BRANCH = 10
 _PAGE = 16  # ten turns have twenty messages, so every page is full and has a cursor

@@ -1,14 +1,12 @@
-"""Other libraries, each at its default durability: a flush before the turn returns."""
+"""LangGraph's checkpointers, and LangChain's message history."""
 
 import os
 import warnings
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 from uuid import uuid4
 
-from agents import Session, SQLiteSession, set_tracing_disabled
-from agents.extensions.memory import SQLAlchemySession
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.messages import (
     AIMessage,
@@ -23,48 +21,10 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from psycopg_pool import AsyncConnectionPool
-from sqlalchemy.ext.asyncio import create_async_engine
 
 from bench.work import WINDOW, Chats, Model, Prompt
 
-set_tracing_disabled(True)
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
-
-
-class AgentsSessions:
-    """The read and the write that `Runner.run` needs, without the runner's own overhead."""
-
-    def __init__(self, new_session: Callable[[str], Session]) -> None:
-        self._new_session = new_session
-        self.sessions: dict[str, Any] = {}
-
-    async def create(self, history: Prompt) -> str:
-        id = str(uuid4())
-        self.sessions[id] = self._new_session(id)
-        await self.sessions[id].add_items(history)
-        return id
-
-    async def turn(self, id: str, question: str, model: Model) -> None:
-        session, asked = self.sessions[id], {"role": "user", "content": question}
-        reply = await model([*await session.get_items(WINDOW), asked])
-        await session.add_items([asked, {"role": "assistant", "content": reply}])
-
-    async def history(self, id: str) -> list[str]:
-        return [item["content"] for item in await self.sessions[id].get_items(WINDOW)]
-
-
-@asynccontextmanager
-async def open_agents(place: str) -> AsyncIterator[Chats]:
-    if "://" in place:
-        engine = create_async_engine("postgresql+asyncpg://" + place.split("://", 1)[1])
-        await SQLAlchemySession("first", engine=engine, create_tables=True).get_items()
-        yield AgentsSessions(lambda id: SQLAlchemySession(id, engine=engine))
-        await engine.dispose()
-    else:
-        chats = AgentsSessions(lambda id: SQLiteSession(id, place))
-        yield chats
-        for session in chats.sessions.values():
-            session.close()
 
 
 class LangGraph:

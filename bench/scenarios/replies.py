@@ -13,8 +13,7 @@ import anyio
 from actors import Message, Supervisor, Turn
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine
-from bench.load import Figures
-from bench.work import create_many, question
+from bench.work import Figures, create_many, question
 
 CHUNKS_A_SECOND = 20
 _WARM_SECONDS = 1

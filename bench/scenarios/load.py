@@ -8,9 +8,7 @@ from anyio import to_process
 
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine
-from bench.work import Chats, FakeModel, Model, create_many, faults, question
-
-Figures = dict[str, float]
+from bench.work import Chats, FakeModel, Figures, Model, create_many, faults, question
 
 
 async def drive(
@@ -48,6 +46,21 @@ async def throughput(
         if latency:
             figures["% of ideal"] = 100 * figures["turns/s"] / (conversations / latency)
         return figures | {"turns": sum(turns.values()), "faults": await faults(chats, turns)}
+
+
+async def against_own_peak(
+    contender: Contender, conversations: int, seconds: float, latency: float
+) -> Figures:
+    """`throughput`, as a share too of the best that the contender does with no model latency.
+
+    Each trial has a new store, so that the peak does not pay for the open turns' memory.
+    """
+    counts = {min(count, conversations) for count in (1, 200, 1000)}
+    trials = [await throughput(contender, count, seconds / 5) for count in counts]
+    peak = max(trial["turns/s"] for trial in trials)
+    figures = await throughput(contender, conversations, seconds, latency)
+    figures["faults"] += sum(trial["faults"] for trial in trials)
+    return figures | {"own peak": peak, "% of own peak": 100 * figures["turns/s"] / peak}
 
 
 async def stalled_neighbour(contender: Contender, seconds: float) -> Figures:

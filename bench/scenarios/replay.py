@@ -10,7 +10,7 @@ import anyio
 from actors import Message, TurnWindow
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine
-from bench.load import Figures
+from bench.work import Figures
 
 Recording = list[Message]
 

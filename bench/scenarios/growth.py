@@ -14,8 +14,17 @@ from actors import Message
 from actors.testing import ManualClock
 from bench.contenders import Contender, bytes_stored
 from bench.engine import open_engine
-from bench.load import Figures
-from bench.work import ANSWER, QUESTION, Chats, FakeModel, answer, create_many, faults, question
+from bench.work import (
+    ANSWER,
+    QUESTION,
+    Chats,
+    FakeModel,
+    Figures,
+    answer,
+    create_many,
+    faults,
+    question,
+)
 
 _SAMPLES = 60
 

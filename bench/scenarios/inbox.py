@@ -10,8 +10,7 @@ from actors._engine.inbox.dispatcher import Dispatcher
 from actors.stores._protocol import MOST_POSTS
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine
-from bench.load import Figures
-from bench.work import question
+from bench.work import Figures, question
 
 FEW = 10
 _POLLS_IN_A_ROUND = 10

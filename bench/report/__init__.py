@@ -1,0 +1,1 @@
+"""From the figures of each round to ratios, medians, tables, JSON and plots."""
