@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -19,30 +20,35 @@ LINE = json.dumps(
 
 
 def test_every_scenario_runs(tmp_path, postgres):
+    """One contender or case of each, in processes that run together: they mostly wait."""
+
+    def run(name):
+        small = ["--milliseconds", "20", "--largest", "3", "--idle", "600"]
+        files = ["--replay", "in.jsonl", "--json", f"{name}.json", "--plot", f"{name}.png"]
+        done = subprocess.run(
+            [sys.executable, "-m", "bench", *small, *files, "--postgres", url, *choices[name]],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": str(ROOT)},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return json.loads((tmp_path / f"{name}.json").read_text())["results"]
+
+    url = postgres.url()
     (tmp_path / "in.jsonl").write_text(LINE, encoding="utf-8")
-    small = [
-        "--milliseconds",
-        "20",
-        "--largest",
-        "3",
-        "--idle",
-        "600",
-        "--postgres",
-        postgres.url(),
-    ]
-    files = ["--replay", "in.jsonl", "--json", "out.json", "--plot", "out.png"]
-    done = subprocess.run(
-        [sys.executable, "-m", "bench", *small, *files],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    results = json.loads((tmp_path / "out.json").read_text())["results"]
-    assert {result["scenario"] for result in results} == set(plan.TITLES)
-    assert "LangGraph, PostgreSQL" in done.stdout
-    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+    choices = {
+        "sqlite": ["--match", "actors, SQLite"],
+        "rest": ["--only", "overhead", "idle", "workers", "distance", "silence"],
+    }
+    with ThreadPoolExecutor() as pool:
+        sqlite, rest = pool.map(run, choices)
+    assert {row["scenario"] for row in sqlite + rest} == set(plan.TITLES)
+    assert {row["contender"] for row in sqlite} == {"actors, SQLite"}
+    assert "LangGraph, PostgreSQL" in {row["contender"] for row in rest}
+    assert any("x fastest peer" in row["figures"] for row in rest)
+    for plot in "rest.png", "overload.png":
+        assert (tmp_path / plot).read_bytes().startswith(b"\x89PNG")
 
 
 async def test_the_check_notices_lost_turns():

@@ -77,7 +77,7 @@ def _count_publications(supervisor: Any) -> list[int]:
         sizes.append(len(batch))
         return await execute(batch)
 
-    lane, sizes = supervisor._lifespan.running.shared.store._publications, list[int]()
+    lane, sizes = supervisor._lifespan.running.shared.store._lanes.publications, list[int]()
     execute, lane._execute = lane._execute, counted
     return sizes
 
