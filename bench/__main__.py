@@ -4,15 +4,17 @@ import argparse
 import gc
 import sys
 from pathlib import Path
-from statistics import median
 
 import anyio
 import asyncpg
 from rich.console import Console
 from rich.progress import Progress
 
-from bench import contenders, plan, replay, report
-from bench.load import Figures
+from bench import contenders, plan
+from bench.job import Job
+from bench.report import tables
+from bench.report.results import Result, medians, with_ratios
+from bench.scenarios import replay
 
 
 def positive(text: str) -> int:
@@ -27,38 +29,34 @@ def parser() -> argparse.ArgumentParser:
     add("--postgres", metavar="URL", help="a server on which it may create and drop databases")
     add("--replay", type=Path, metavar="FILE", help='JSON lines, each {"messages": [...]}')
     add("--only", nargs="+", choices=plan.TITLES, help="run just these scenarios")
+    add("--match", nargs="+", default=[], metavar="TEXT", help="just the rows that hold all these")
+    add("--list", action="store_true", help="name the rows that would be run, and run nothing")
     add("--repeat", type=positive, default=1, help="report the median of this many runs")
     add("--milliseconds", type=positive, default=1000, help="the length of a typical run")
     add("--largest", type=positive, default=10_000, help="the most conversations, or turns")
     add("--idle", type=positive, default=20_000, help="how many idle conversations")
     add("--gc-threshold", type=positive, metavar="N", help="call gc.set_threshold(N) first")
     add("--json", type=Path, metavar="FILE", help="write the results here too")
-    add("--plot", type=Path, metavar="FILE", help="draw them in this PNG or SVG")
+    add("--plot", type=Path, metavar="FILE", help="a PNG or SVG; overload.* goes beside it")
     return parser
 
 
-async def measure(jobs: list[plan.Job], repeat: int) -> list[report.Result]:
-    runs: list[list[Figures]] = [[] for _ in jobs]
+async def measure(jobs: list[Job], repeat: int) -> list[Result]:
+    rounds: list[list[Result]] = [[] for _ in range(repeat)]
     with Progress(console=Console(stderr=True), auto_refresh=False) as progress:
         bar = progress.add_task("", total=repeat * len(jobs))
-        for _ in range(repeat):  # in rounds, so that a slow minute falls on every contender
-            for job, found in zip(jobs, runs, strict=True):
-                name = f"{job.scenario} {job.case} {job.contender.name}"
+        for rows in rounds:  # so that a slow minute falls on every contender
+            for job in jobs:
+                name = job.name(job.cases[0] if len(job.cases) == 1 else f"{len(job.cases)} cases")
                 progress.update(bar, description=name, refresh=True)
                 if not progress.console.is_terminal:
                     progress.console.print(name)
                 gc.collect()
-                found.append(await job.run())
+                found = await job.run(job.cases)
+                for case in job.cases:
+                    rows.append(Result(job.scenario, case, job.contender, found[case]))
                 progress.advance(bar)
-    return [
-        report.Result(job.scenario, job.case, job.contender.name, _summary(found))
-        for job, found in zip(jobs, runs, strict=True)
-    ]
-
-
-def _summary(runs: list[Figures]) -> Figures:
-    figures = {name: median(run[name] for run in runs) for name in runs[0]}
-    return figures | {"faults": figures["faults"] or max(run["faults"] for run in runs)}
+    return medians([with_ratios(rows) for rows in rounds])
 
 
 async def _reach(url: str) -> None:
@@ -83,18 +81,27 @@ def main() -> None:
     every_job = plan.jobs(
         everyone, options.milliseconds / 1000, options.largest, options.idle, recordings
     )
-    jobs = [job for job in every_job if job.scenario in (options.only or plan.TITLES)]
+    chosen = (job for job in every_job if job.scenario in (options.only or plan.TITLES))
+    jobs = [job for job in (job.matching(options.match) for job in chosen) if job.cases]
+    if not jobs:
+        sys.exit("\n".join(["error: nothing matches. --list names the rows.", *notes]))
+    if options.list:
+        print(*(job.name(case) for job in jobs for case in job.cases), sep="\n")
+        return
     results = anyio.run(measure, jobs, options.repeat)
 
-    report.print_tables(results, Console(width=None if sys.stdout.isatty() else 140))
+    tables.print_tables(results, Console(width=None if sys.stdout.isatty() else 400))
     print(*notes, sep="\n")
     if options.json:
-        report.write_json(results, options.json)
+        tables.write_json(results, options.json)
     if options.plot:
-        report.write_plot(results, options.plot)
-    for job, result in zip(jobs, results, strict=True):
-        if result.figures["faults"] and not job.contender.is_peer:
-            sys.exit(f"error: {result.contender} lost or misordered turns in '{job.scenario}'")
+        from bench.report import plots  # slow to load, and seldom wanted
+
+        plots.write_rates(results, options.plot)
+        plots.write_overload(results, options.plot.with_stem("overload"))
+    for result in results:
+        if result.figures["faults"] and not result.contender.is_peer:
+            sys.exit(f"error: {result.contender.name} has faults in '{result.scenario}'")
 
 
 if __name__ == "__main__":

@@ -13,8 +13,7 @@ import anyio
 from actors import Message, Supervisor, Turn
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine
-from bench.load import Figures
-from bench.work import create_many, question
+from bench.work import Figures, create_many, question
 
 CHUNKS_A_SECOND = 20
 _WARM_SECONDS = 1
@@ -78,7 +77,7 @@ def _count_publications(supervisor: Any) -> list[int]:
         sizes.append(len(batch))
         return await execute(batch)
 
-    lane, sizes = supervisor._lifespan.running.shared.store._publications, list[int]()
+    lane, sizes = supervisor._lifespan.running.shared.store._lanes.publications, list[int]()
     execute, lane._execute = lane._execute, counted
     return sizes
 
