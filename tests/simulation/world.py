@@ -1,233 +1,254 @@
-"""One seeded run: three supervisors on one faulty store, and eight callers doing anything.
+"""One run: workers start, calls and troubles arrive at random, and then all must come to rest."""
 
-It runs on trio with a seeded scheduler and virtual time, so a seed replays exactly.
-"""
-
-import random
+import asyncio
+import traceback
 from collections import Counter
+from contextlib import closing
+from functools import partial
 from itertools import count
-from unittest.mock import patch
-from uuid import UUID
+from random import Random
+from typing import NamedTuple
 
-import trio
-import trio.testing
+from actors import Supervisor
+from tests.simulation.machine.determinism import VirtualClock, deterministic, without_collections
+from tests.simulation.machine.loop import Loop
+from tests.simulation.machine.memory import SimulatedMemory
+from tests.simulation.machine.process import Process
+from tests.simulation.machine.sqlite import SimulatedSQLite
+from tests.simulation.model.oracle import Oracle
+from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, Scenario
+from tests.simulation.workload import background, catalog, reads, replies, turns, writes
+from tests.simulation.workload.call import Call
 
-import actors
-from actors import ActorsError, CommitUnknown, MessageWindow, Supervisor
-from actors.stores._protocol import Locked, Unreachable
-from actors.testing import ManualClock
-from tests.simulation.faults import FaultyStore
-from tests.simulation.oracle import CAP, CAP_PER_OWNER, LIFETIME, WINDOW, Oracle
-from tests.support import A, U, texts
+CALLS = {
+    turns.turn: 12,
+    turns.stop: 3,
+    replies.start: 6,
+    replies.follow: 5,
+    writes.add: 3,
+    writes.post: 4,
+    writes.update_metadata: 3,
+    writes.switch_branch: 2,
+    writes.clear: 0.5,
+    reads.get: 1.5,
+    reads.peek: 2,
+    reads.transcript: 2,
+    reads.export: 1,
+    reads.inbox: 0.5,
+    reads.info: 0.5,
+    catalog.create: 0.7,
+    catalog.get_or_create: 1.3,
+    catalog.conversations: 0.5,
+    catalog.delete: 0.3,
+    catalog.delete_all: 0.1,
+}
+_NEED_NO_ID = catalog.create, catalog.get_or_create, catalog.conversations, catalog.delete_all
+_TROUBLES = "freeze", "freeze", "kill", "restart", "silence", "full disk"
+_PATIENCE = 300  # simulated seconds
+_MARKER = "text#"
 
-MIX = {"create": 3, "turn": 12, "add": 3, "read": 4, "clear": 1, "stop": 2, "delete": 0.5}
-MIX |= {"advance": 1.5, "restart": 0.4}
+
+class Result(NamedTuple):
+    violations: list  # the first, and then its evidence
+    counts: Counter
+    trace: list
 
 
-class ModelFailed(Exception):
-    pass
-
-
-def _is_private(error):
-    return isinstance(error, Unreachable | Locked)
-
-
-def simulate(seed):
-    """Return the count of each outcome, and everything that happened, in order."""
-    world, ids = World(seed), count(1)
-    with (
-        patch("trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING", True),
-        patch("trio._core._run._r", random.Random(seed)),
-        patch("actors._engine.catalog.catalog.uuid4", lambda: UUID(int=next(ids))),
-    ):
-        trio.run(world.run, clock=trio.testing.MockClock(autojump_threshold=0))
-    assert not world.oracle.violations, f"seed {seed}: {world.oracle.violations}"
-    return Counter(outcome for _, outcome in world.trace), world.trace
+def simulate(seed, traced=False):
+    with without_collections():
+        return World(seed, traced).result()
 
 
 class World:
-    def __init__(self, seed):
-        self.random, self.oracle, self.clock = random.Random(seed), Oracle(), ManualClock()
-        self.store = FaultyStore(self.random, self.oracle, self.clock)
-        self.require, self.trace, self.numbers = self.oracle.require, [], count()
-        self.workers = {self.supervisor(): trio.Event() for _ in range(3)}
-        self.finished = False
+    def __init__(self, seed, traced):
+        self.chance, self.loop = Random(seed), Loop()
+        self.scenario = Scenario.drawn(self.chance)
+        self._violations, self._counts, self._trace, self._traced = [], Counter(), [], traced
+        self.oracle = Oracle(self)
+        is_memory = self.scenario.store == "memory"
+        self.database = SimulatedMemory(self) if is_memory else SimulatedSQLite(self)
+        self.fault_rate = self.disk_full_until = 0
+        self.has_had_trouble = self.is_over = False
+        self._processes, self._serving = [], []
+        self._last_checks = []
+        self._numbers = count()
+        self.loop.set_exception_handler(lambda _, report: self.crashed(report.get("exception")))
 
-    def supervisor(self):
-        return Supervisor(
-            store=self.store,
-            clock=self.clock,
-            max_conversations=CAP,
-            max_per_owner=CAP_PER_OWNER,
-            lifetime=LIFETIME,
-            window=MessageWindow(WINDOW),
-            mailbox_size=2,
-            turn_timeout=20,
-            shutdown_grace=self.random.choice([0, 0.01]),
+    def result(self):
+        with deterministic(self.loop, self.chance), self.database.installed(), closing(self.loop):
+            self.loop.run_until_complete(self._run())
+        return Result(self._violations, self._counts, self._trace)
+
+    def text(self):
+        return f"{_MARKER}{next(self._numbers)} "
+
+    def note(self, name, *details):
+        if not (self.is_over or self._violations):
+            self._counts[name] += 1
+            if self._traced:
+                self._trace.append(f"{self.loop.time():.9f} {name} {details}")
+
+    def require(self, condition, what, *evidence):
+        """Noted rather than raised, since the engine contains whatever is raised inside it."""
+        if not condition and not (self.is_over or self._violations):  # the rest follow from it
+            self.note("violation", what)
+            self._violations += [what, *map(str, evidence)]
+        return condition
+
+    def crashed(self, error):
+        self.require(False, f"unexpected {error!r}", "".join(traceback.format_exception(error)))
+
+    def at_the_end(self, condition, what):
+        self._last_checks.append((condition, what))
+
+    async def _run(self):
+        self.note(f"store: {self.scenario.store}", self.scenario)
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                self._serving = [self._boot() for _ in range(self.scenario.workers)]
+                await self._until(lambda: all(process.chats for process in self._serving))
+                await self._make_calls()
+                await self._recover()
+                await self._check_the_end()
+        except TimeoutError:
+            self.require(False, "it never came to rest")
+        await self._clear_away()
+
+    def _boot(self):
+        scenario, process = self.scenario, Process(self, len(self._processes))
+        chats = Supervisor(
+            store=self.database.store(),
+            clock=VirtualClock(self.loop),
+            logger=_Log(self),
+            max_conversations=MAX_CONVERSATIONS,
+            max_per_owner=MAX_PER_OWNER,
+            mailbox_size=4,
+            lifetime=scenario.lifetime,
+            idle_timeout=scenario.idle_timeout,
+            window=scenario.window,
+            keep_transcript=scenario.keep_transcript,
+            shutdown_grace=scenario.shutdown_grace,
+            summarizer=partial(background.summarize, self) if scenario.summarizes else None,
+            on_post=partial(background.handle_posts, self) if scenario.answers_posts else None,
+            post_delay=0.05,
         )
+        self._processes.append(process)
+        process.spawn(process.serve(chats))
+        return process
 
-    async def run(self):
-        with trio.move_on_after(1000) as patience:
-            async with trio.open_nursery() as hosts:
-                for chats in self.workers:
-                    await hosts.start(self.host, chats)
-                async with trio.open_nursery() as callers:
-                    for number in range(8):
-                        callers.start_soon(self.caller, number)
-                await self.check_the_end()
-                self.finished = True
-                for restart in self.workers.values():
-                    restart.set()
-        self.require(not patience.cancelled_caught, "a caller never got an answer")
-        self.require(trio.lowlevel.current_statistics().tasks_living <= 3, "a task was left")
+    async def _make_calls(self):
+        chance, self.fault_rate = self.chance, self.scenario.fault_rate
+        self.has_had_trouble = self.fault_rate > 0 and self.scenario.store != "memory"
+        trouble_rate = chance.choice([0, 0.03, 0.08])
+        for _ in range(self.scenario.calls):
+            if chance.random() < 0.8:  # or else two arrive together
+                await asyncio.sleep(chance.random() * 2 * self.scenario.pace)
+            process = chance.choice(self._serving)
+            if chance.random() < trouble_rate:
+                self._cause_trouble(process)
+            elif process.chats:
+                task = process.spawn(self._random_call(process))
+                if chance.random() < 0.1:
+                    process.after(chance.random() * chance.choice([0.005, 0.2]), task.cancel)
 
-    async def host(self, chats, task_status):
-        while not self.finished:
-            async with chats:
-                task_status.started()
-                task_status = trio.TASK_STATUS_IGNORED
-                await self.workers[chats].wait()
-                self.workers[chats] = trio.Event()
-            self.require(chats.stats().live_actors == 0, "an actor was left")
+    async def _random_call(self, process):
+        chance, known = self.chance, list(self.oracle.conversations.values())
+        [operation] = chance.choices(list(CALLS), CALLS.values())
+        owner, present = chance.choice(["ann", "ann", "bob"]), list(self.oracle.present.values())
+        if not present and chance.random() < (0.5 if known else 1):
+            operation = chance.choice([catalog.create, catalog.get_or_create])
+        conversation = None
+        if operation not in _NEED_NO_ID:  # mostly the same one, so that calls collide
+            conversation = chance.choice(present[:1] * 8 + present * 2 + known[-1:])
+            owner = conversation.owner if chance.random() < 0.96 else "eve"
+        await self._call(process, operation, owner, conversation)
 
-    async def caller(self, number):
-        for _ in range(12):
-            [kind] = self.random.choices(list(MIX), MIX.values())
-            recent = list(self.oracle.conversations)[-4:]
-            id = self.random.choice(recent) if recent else None
-            owner = self.random.choice(["ann", "bob"])
-            if id and kind != "create" and self.random.random() < 0.9:
-                owner = self.oracle.conversations[id].owner
-            kind, outcome = kind if id else "create", "cancelled"
-            async with trio.open_nursery() as nursery:
-                if self.random.random() < 0.2:
-                    nursery.start_soon(self.cancel_soon, nursery.cancel_scope)
-                outcome = await self.attempt(
-                    kind, self.random.choice(list(self.workers)), owner, id
+    async def _call(self, process, operation, owner, conversation):
+        self.note("call", operation.__name__, process, owner, conversation)
+        try:
+            await Call(self, process, owner, conversation).make(operation)
+        except Exception as error:
+            self.crashed(error)
+
+    def _cause_trouble(self, process):
+        trouble = self.chance.choice(_TROUBLES)
+        if self.scenario.store == "memory":  # which shares its one process with its workers
+            trouble = "restart"
+        seconds = self.chance.random() * self.scenario.lease * self.chance.choice([1, 2, 2, 8])
+        self.note(f"trouble: {trouble}", process, seconds)
+        self.has_had_trouble = True
+        if trouble == "freeze":
+            process.freeze(seconds)
+        elif trouble == "silence":
+            process.silent_until = self.loop.time() + seconds
+        elif trouble == "full disk":
+            self.disk_full_until = self.loop.time() + seconds / 4
+        else:
+            process.kill() if trouble == "kill" else process.shut_down()
+            self._serving[self._serving.index(process)] = self._boot()
+
+    async def _recover(self):
+        """Every caller must get an answer, and with a handler every post must be seen to."""
+        await self._until(lambda: all(p.is_dead or p.is_idle() for p in self._processes))
+        self.fault_rate = 0
+        await self._until(lambda: all(process.chats for process in self._serving))
+        await self._until(lambda: all(map(self._is_at_rest, self.oracle.present.values())))
+
+    def _is_at_rest(self, conversation):
+        is_due = self.scenario.answers_posts and conversation.state.inbox
+        return not is_due or conversation.row.expiry <= self.loop.time_ns()
+
+    async def _check_the_end(self):
+        """No lease is stuck, and what each worker has cached leads it to the truth."""
+        for conversation in list(self.oracle.present.values()):
+            calls = [(process, reads.peek) for process in self._serving]
+            calls += [(self._serving[0], writes.add), (self._serving[-1], reads.export)]
+            for process, operation in calls:
+                await process.spawn(
+                    self._call(process, operation, conversation.owner, conversation)
                 )
-                nursery.cancel_scope.cancel()
-            self.trace.append((number, f"{kind} {outcome}"))
-            await self.pause()
+        for process in self._serving:
+            process.shut_down()
+        await self._until(lambda: all(p.is_dead or p.has_ended() for p in self._processes))
+        for condition, what in self._last_checks:
+            self.require(condition(), what)
+        leftovers = self.database.leftovers(_MARKER)
+        self.require(not leftovers, "the store has what it should not", leftovers)
+        if not any(process.is_dead for process in self._processes):
+            self.require(len(asyncio.all_tasks(self.loop)) == 1, "a task was left")
 
-    async def attempt(self, kind, chats, owner, id):
-        aimed, began = kind not in ("create", "advance", "restart"), self.clock._wall()
-        conversation = self.oracle.conversations.get(id)
-        possible = aimed and conversation.owner == owner and conversation in self.oracle.live(began)
-        try:
-            result = await getattr(self, kind)(chats, owner, id)
-        except actors.ConversationUnavailable:
-            still = conversation in self.oracle.live(self.clock._wall())
-            self.require(not (possible and still), "its owner was refused a live conversation")
-            return "unavailable"
-        except (ActorsError, ModelFailed) as error:
-            neutral = isinstance(error, actors.StoreError | actors.SupervisorClosed)
-            stranger = aimed and conversation.owner != owner
-            self.require(neutral or not stranger, "a stranger learned that it exists")
-            self.require(type(error) is not ActorsError, "an actor crashed")
-            return getattr(
-                error, "reason", "StoreError" if _is_private(error) else type(error).__name__
-            )
-        # A turn can be stopped in its own worker until news of a deletion elsewhere gets there.
-        possible |= (
-            kind == "stop" and result and conversation.owner == owner and conversation.deleted
-        )
-        self.require(possible or not aimed, f"{kind} of a stranger's or a dead conversation worked")
-        return "ok"
+    async def _clear_away(self):
+        self.is_over = True
+        for process in self._processes:
+            process.silent_until = 0
+            process.shut_down()
+            self.loop.thaw(process)
+        for _ in range(10):
+            if tasks := asyncio.all_tasks(self.loop) - {asyncio.current_task()}:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks, timeout=5)
 
-    async def pause(self):
-        for _ in range(self.random.randrange(4)):
-            await trio.lowlevel.checkpoint()
-        if self.random.random() < 0.3:
-            await trio.sleep(self.random.choice([0.001, 0.02]))
+    async def _until(self, condition):
+        while not (condition() or self._violations):
+            await asyncio.sleep(0.05)
 
-    async def cancel_soon(self, scope):
-        for _ in range(self.random.randrange(4)):
-            await self.pause()
-        scope.cancel()
 
-    async def settle(self, operation, attempt):
-        """What a caller is told must be what happened."""
-        try:
-            await attempt
-        except (ActorsError, ModelFailed) as error:
-            known = not (operation.partial_allowed or isinstance(error, CommitUnknown))
-            self.require(not (known and operation.applied), "a turn that failed was stored")
-            operation.complete &= not known  # nor may it be stored later
-            raise
-        self.require(operation.applied, "an acknowledged turn was not stored")
+class _Log:
+    """The engine contains its own faults, and only its log tells of them."""
 
-    async def create(self, chats, owner, _):
-        await chats.create(owner)
+    def __init__(self, world):
+        self._world = world
 
-    async def turn(self, chats, owner, id):
-        async def body(turn):
-            versions = self.oracle.conversations[id].versions
-            self.require(texts(turn.messages) == versions[-1], "a turn began with stale history")
-            operation.version_seen = len(versions) - 1
-            for message in U, A:
-                text = f"{owner} {next(self.numbers)}"
-                turn.add(message(text))
-                operation.texts.append(text)
-                await self.pause()
-                if self.random.random() < 0.07:
-                    raise ModelFailed
-            operation.complete = True
+    def debug(self, event, **fields):
+        pass
 
-        async def in_a_block():
-            async with chats.turn(owner, id, **options) as turn:
-                await body(turn)
+    info = debug
 
-        key, partial = self.random.choice([None, None, "a", "b", "c"]), self.random.random() < 0.3
-        if_busy = self.random.choice(["wait"] * 5 + ["reject"])
-        options = {"key": key, "keep_partial": partial, "if_busy": if_busy}
-        operation = self.oracle.declare(id, [], complete=False, partial_allowed=partial, key=key)
-        run = self.random.random() < 0.5
-        await self.settle(operation, chats.run(owner, id, body, **options) if run else in_a_block())
+    def warning(self, event, **fields):
+        self._world.note(f"log: {event}")
 
-    async def add(self, chats, owner, id):
-        operation = self.oracle.declare(id, [f"{owner} {next(self.numbers)}" for _ in range(2)])
-        await self.settle(operation, chats.add(owner, id, *map(U, operation.texts)))
-
-    async def clear(self, chats, owner, id):
-        self.oracle.declare(id, [])
-        versions = self.oracle.conversations[id].versions
-        start = len(versions)
-        await chats.clear(owner, id)
-        self.require([] in versions[start:], "an acknowledged clear did not happen")
-
-    async def read(self, chats, owner, id):
-        versions = self.oracle.conversations[id].versions
-        start = len(versions) - 1
-        seen = texts(await self.random.choice([chats.get, chats.peek])(owner, id))
-        self.require(seen in versions[start:], "a read was stale, or of something uncommitted")
-        self.require(all(text.startswith(owner) for text in seen), "another owner's text was seen")
-
-    async def stop(self, chats, owner, id):
-        return await chats.stop(owner, id)
-
-    async def delete(self, chats, owner, id):
-        await chats.delete(owner, id)
-
-    async def advance(self, *_):
-        self.clock.advance(self.random.choice([1, 5, 5, 20, 50]))
-
-    async def restart(self, chats, *_):
-        self.workers[chats].set()
-
-    async def check_the_end(self):
-        self.store.rate = 0
-        await trio.sleep(1)  # for partial commits that no caller waits for
-        async with self.supervisor() as chats:
-            live = self.oracle.live(self.clock._wall())
-            for id, conversation in self.oracle.conversations.items():
-                listed = [item.id for item in (await chats.conversations(conversation.owner)).items]
-                self.require((id in listed) == (conversation in live), "the listing is wrong")
-                if conversation in live:
-                    stored = texts(await chats.get(conversation.owner, id))
-                    self.require(stored == conversation.versions[-1], "the last state is wrong")
-                    await chats.run(conversation.owner, id, self.free, if_busy="reject")
-
-    async def free(self, turn):
-        turn.add(
-            U(self.oracle.declare(turn.conversation_id, [f"end {next(self.numbers)}"]).texts[0])
-        )
+    def error(self, event, **fields):
+        self._world.note(f"log: {event}", fields.get("error"))
+        is_bug = event == "actor_crashed" or fields.get("error") in ("KeyError", "AssertionError")
+        self._world.require(not is_bug, f"the engine logged {event}", fields)

@@ -1,0 +1,2 @@
+def never_reached(c):
+    return []

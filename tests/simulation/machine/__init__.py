@@ -1,0 +1,1 @@
+"""The clock, the processes and the database, and all that goes wrong with them."""

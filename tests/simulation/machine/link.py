@@ -1,0 +1,89 @@
+"""The way from one process to the store, and what can go wrong on it.
+
+Calls go one at a time and in order, as on a real connection. Like a real one, it carries on with
+a call whose caller has been cancelled, frozen or killed.
+"""
+
+import contextvars
+from collections import deque
+
+from actors import CommitUnknown, StoreError
+from actors._runtime import wake
+from actors.stores._protocol import Unreachable
+
+_READ_FAULTS = ("unreachable", "slow request", "slow reply")
+_WRITE_FAULTS = (*_READ_FAULTS, "lost request", "lost reply", "lost reply", "late request")
+
+
+class Link:
+    def __init__(self, world, process):
+        self.patience = 10.0  # how long a call waits out a silence
+        self._world, self._process = world, process
+        self._loop, self._chance = world.loop, world.chance
+        self._outside = contextvars.Context()  # of no process, so never frozen
+        self._calls = deque()
+
+    async def call(self, writes, transaction):
+        waiter = self._loop.create_future()
+        self._calls.append((writes, transaction, waiter))
+        if len(self._calls) == 1:
+            self._send()
+        result = await waiter
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def _send(self):
+        writes, _, _ = self._calls[0]
+        fault, delay = None, self._chance.random() * self._world.scenario.latency
+        silence = self._process.silent_until - self._loop.time()
+        if silence > 0:
+            fault = "silence" if silence < self.patience else "unreachable"
+            delay += min(silence, self.patience)
+        elif writes and self._loop.time() < self._world.disk_full_until:
+            fault = "full disk"
+        elif self._chance.random() < self._world.fault_rate:
+            fault = self._chance.choice(_WRITE_FAULTS if writes else _READ_FAULTS)
+        if fault:
+            self._world.note(f"fault: {fault}", self._process)
+        self._after(delay + (self._long() if fault == "slow request" else 0), self._arrive, fault)
+
+    def _arrive(self, fault):
+        writes, transaction, _ = self._calls[0]
+        if fault == "full disk" or self._world.is_over:
+            result = StoreError("the disk is full")
+        elif fault == "unreachable":
+            result = Unreachable("the store is out of reach")
+        elif fault in ("lost request", "late request", "lost reply"):
+            result = CommitUnknown("the connection broke")
+            if fault == "lost reply":
+                self._execute(writes, transaction)
+            elif fault == "late request":  # it lands after the retry, or after much else
+                self._after(self._long(), self._execute, writes, transaction)
+        else:
+            result = self._execute(writes, transaction)
+        if fault == "slow reply":
+            self._after(self._long(), self._answer, result)
+        else:
+            self._answer(result)
+
+    def _execute(self, writes, transaction):
+        if self._world.is_over:
+            return None
+        result = transaction()
+        if writes:
+            self._world.note("transaction", self._process)
+            self._world.oracle.observe(self._process)
+        return result
+
+    def _answer(self, result):
+        _, _, waiter = self._calls.popleft()
+        wake(waiter, result)
+        if self._calls:
+            self._send()
+
+    def _long(self):
+        return self._chance.random() * self._chance.choice([0.05, 0.3, 2])
+
+    def _after(self, seconds, callback, *arguments):
+        self._loop.call_later(seconds, callback, *arguments, context=self._outside)

@@ -1,0 +1,37 @@
+"""What a simulated store tells the oracle, which looks behind the supervisors' backs."""
+
+import json
+from typing import NamedTuple
+
+from actors._history.log.entries import BODY, KIND, METADATA, POSITION, message_id
+from actors._history.log.posts import unpacked
+from tests.simulation.model.state import Contents
+
+
+class Row(NamedTuple):
+    """Cheap to read. Whenever a conversation's contents change, so do its `counters`."""
+
+    owner: bytes
+    name: bytes | None
+    holder: str
+    deadline: int
+    expiry: int
+    attempts: int  # of its inbox
+    version: int
+    counters: tuple
+
+
+def contents_of(id, entries, remembered, metadata, summary, keys, posts, post_keys):
+    """Returns the `Contents`, and each message's id by its text."""
+    texts = {entry[POSITION]: entry[BODY] for entry in entries}
+    spans = json.loads(remembered)
+    contents = Contents(
+        window=tuple(texts.get(p) for low, high in spans for p in range(low, high + 1)),
+        messages=[(e[BODY], e[KIND], json.loads(e[METADATA] or "{}")) for e in entries],
+        metadata=json.loads(metadata or "{}"),
+        summary=json.loads(summary)[1] if summary else None,
+        keys=set(keys.split()),
+        inbox=[tuple(message.text for message in unpacked(body)) for body in posts],
+        post_keys=set(post_keys),
+    )
+    return contents, {text: message_id(id, position) for position, text in texts.items()}

@@ -1,0 +1,1 @@
+"""What a conversation should hold. It shares no logic with the engine."""

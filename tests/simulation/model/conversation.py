@@ -1,0 +1,62 @@
+"""Every state that one conversation has been in, and the writes that callers have asked for."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Intent:
+    """A write that is not a turn. `result(state)` is what it would make of a state, or None."""
+
+    name: str
+    process: object
+    result: object
+    # For each change that it would explain, all the intents that would. Two clears look alike.
+    explains: list = field(default_factory=list)
+
+
+class Conversation:
+    def __init__(self, id, row, state):
+        self.id, self.row = id, row
+        self.owner, self.name = row.owner.decode(), row.name and row.name.decode()
+        self.states = [state]
+        self.rows = [row]
+        self.is_removed = False
+        self.intents = []
+        self.posts = {}  # those that have been asked for and have not arrived, by their texts
+        self.replies = []  # their ids
+        self.leases = {}  # by id, oldest first
+        self.ids = {}  # of its messages, by their texts
+        self.stops = 0  # calls that might have stopped a turn
+
+    def __repr__(self):
+        return self.id[:8]
+
+    @property
+    def state(self):
+        return self.states[-1]
+
+    def was_cleared_since(self, index):
+        return self.state.clears > self.states[index].clears
+
+
+class Span:
+    """A conversation from the start of a call until now. The call may take effect at any point."""
+
+    def __init__(self, conversation, now):
+        self.conversation, self.began = conversation, now
+        self._was_removed = conversation.is_removed
+        self._state, self._row = len(conversation.states) - 1, len(conversation.rows) - 1
+
+    def states(self):
+        return self.conversation.states[self._state :]
+
+    def rows(self):
+        return self.conversation.rows[self._row :]
+
+    def may_have_been_there(self):
+        if self._was_removed or self.began >= self.conversation.row.deadline:
+            return False
+        return any(self.began < row.expiry or row.holder for row in self.rows())
+
+    def may_have_gone(self, now):
+        return self.conversation.is_removed or any(row.expiry <= now for row in self.rows())

@@ -1,0 +1,93 @@
+"""A turn's edits since it began or last saved, and what each way of ending would store."""
+
+from dataclasses import dataclass, field, replace
+
+from tests.simulation.model.history import ANSWER, JOINED, QUESTION, History
+
+
+@dataclass(frozen=True)
+class Draft:
+    history: History
+    unsaved: tuple = ()
+    streamed: str = ""
+    received: tuple = ()
+    cleared_at: int = 0
+    only_forked: bool = False  # nothing has followed `instead_of`, so there is nothing to store
+    before_rewind: "Draft | None" = None  # what an interruption keeps, until an answer begins
+    changes: dict = field(default_factory=dict)  # to the metadata
+
+    def texts(self):
+        return self.flushed().history.window
+
+    def flushed(self):
+        """With the text that has been streamed as a message, as every edit leaves it."""
+        return replace(self, streamed="").added(self.streamed, ANSWER) if self.streamed else self
+
+    def added(self, text, kind):
+        draft = self.flushed()
+        return replace(
+            draft,
+            history=draft.history.added(text, kind),
+            unsaved=(*draft.unsaved, text),
+            only_forked=False,
+            before_rewind=None if kind == ANSWER else draft.before_rewind,
+        )
+
+    def with_posts(self, posts, has_question):
+        draft = self
+        for post in posts:
+            for text in post.texts:
+                draft, has_question = draft.added(text, JOINED if has_question else QUESTION), True
+        return replace(draft, received=(*draft.received, *posts))
+
+    def forked_before(self, text):
+        erases = not self.history.scenario.keep_transcript
+        history = self.history.forked_before(text)
+        return Draft(history, only_forked=True, before_rewind=self if erases else None)
+
+    def rewound(self, turns):
+        draft = self.flushed()
+        questions = draft.history.questions(draft.history.window)[-turns:]
+        if not questions:
+            return draft
+        history, before = draft.history.erased_from(questions[0]), draft.before_rewind or draft
+        return replace(draft, history=history, only_forked=False, before_rewind=before)
+
+    def replaced(self, window):
+        draft = self.flushed()
+        made_up = tuple(text for text in window if text not in draft.history.nodes)
+        return replace(
+            draft,
+            history=draft.history.replaced(window),
+            unsaved=draft.unsaved + made_up,
+            only_forked=draft.only_forked and not made_up,
+        )
+
+    def cleared(self, now):
+        history = self.history.cleared()
+        return Draft(history, received=self.received, cleared_at=now, changes=self.changes)
+
+    def saved(self):
+        if self.only_forked:
+            return replace(self, changes={})
+        return Draft(self.flushed().history, received=self.received)
+
+    def interrupted(self):
+        draft = self.flushed()
+        return replace(draft.before_rewind or draft, changes=self.changes)
+
+    def new_messages(self):
+        draft = self.flushed()
+        return draft.history.said(text for text in draft.unsaved if text in draft.history.nodes)
+
+    def stored_on(self, state, evict=True, marked=False):
+        """Posts and metadata may have arrived since the turn began, and `state` has those."""
+        draft = self.flushed()
+        if draft.cleared_at:
+            state = state.cleared(draft.cleared_at)
+        history = state.history if draft.only_forked else draft.history
+        remembered = [text for text in history.window if text in draft.unsaved]
+        if marked and remembered and draft.new_messages():
+            state = state.updated({"interrupted": True}, remembered[-1])
+        state = state.without_posts(draft.received).updated(draft.changes)
+        return state.with_history(history.evicted() if evict else history)

@@ -1,0 +1,142 @@
+"""Looks at the store after every transaction, and demands a reason for whatever has changed.
+
+Callers say what they mean to do before they try it. The store decides only the order. Each change
+must be one of those intents, from the process that made it, applied whole to the model's latest
+state. So the model has the one true sequence of states, and `workload/` checks against it what
+each caller is told.
+"""
+
+from actors._leases.tickets import Ticket
+from tests.simulation.model.conversation import Conversation
+from tests.simulation.model.history import History
+from tests.simulation.model.lease import Lease
+from tests.simulation.model.state import State
+from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER
+
+SECOND = 10**9
+
+
+class Oracle:
+    def __init__(self, world):
+        self.conversations = {}  # removed ones too
+        self.present = {}
+        self.creations = []  # the owner, name and metadata of each that has been asked for
+        self.deletions = []  # the process, owner and id, or None for all, of each
+        self._world, self._require = world, world.require
+
+    def observe(self, process):
+        rows = self._world.database.rows()
+        for id in [id for id in self.present if id not in rows]:
+            self._removed(self.present.pop(id), process)
+        for id, row in rows.items():
+            if id not in self.present:
+                self._created(id, row)
+            elif row != self.present[id].row:
+                self._changed(self.present[id], row, process)
+
+    def _created(self, id, row):
+        contents, _ = self._world.database.contents(id)
+        state = State(History(self._world.scenario), contents.metadata)
+        new = Conversation(id, row, state)
+        self._world.note("change: create", new)
+        asked = new.owner, new.name, contents.metadata
+        if self._require(asked in self.creations, "nobody asked for it, or it was made twice"):
+            self.creations.remove(asked)
+        self._require(id not in self.conversations, "a removed conversation came back")
+        owned = [other for other in self.present.values() if other.owner == new.owner]
+        self._require(len(self.present) < MAX_CONVERSATIONS, "the cap was passed")
+        self._require(len(owned) < MAX_PER_OWNER, "an owner's cap was passed")
+        self._require(new.name not in [c.name for c in owned if c.name], "a name is used twice")
+        self.conversations[id] = self.present[id] = new
+
+    def _removed(self, conversation, process):
+        conversation.is_removed, row, owner = True, conversation.row, conversation.owner
+        if any((process, owner, id) in self.deletions for id in (conversation.id, None)):
+            self._world.note("change: delete", conversation)
+            return
+        self._world.note("change: purge", conversation)
+        is_spared = self._world.database.is_alive(Ticket.parse(row.holder).worker)
+        due = row.deadline if is_spared else row.expiry
+        self._require(due <= self._world.loop.time_ns(), "it was removed before its time")
+
+    def _changed(self, conversation, row, process):
+        before, name = conversation.row, None
+        if (row.version, row.counters) != (before.version, before.counters):
+            contents, ids = self._world.database.contents(conversation.id)
+            if row.version != before.version:
+                name = self._committed(conversation, row, contents, process)
+            elif len(contents.inbox) > len(conversation.state.inbox):
+                name = self._posted(conversation, contents)
+            elif contents != conversation.state.contents():
+                name = self._explain(conversation, contents, process, ("metadata",))
+            if name:
+                self._world.note(f"change: {name}", conversation, contents.window)
+            self._check_ids(conversation, ids)
+        self._check_expiry(before, row, name)
+        conversation.row = row
+        conversation.rows.append(row)
+        if row.holder != before.holder and row.holder:
+            ticket = Ticket.parse(row.holder)
+            if ticket.id != Ticket.parse(before.holder).id:
+                self._require(ticket.id not in conversation.leases, "a ticket was used twice")
+                conversation.leases[ticket.id] = Lease(conversation, process, False)
+                self._world.note("lease: granted", conversation, process, ticket.id)
+            conversation.leases[ticket.id].is_turn = ticket.purpose != "write"
+            conversation.leases[ticket.id].is_stopped = ticket.purpose == "stopped"
+
+    def _committed(self, conversation, row, contents, process):
+        holder = Ticket.parse(conversation.row.holder).id
+        lease = conversation.leases.get(holder)
+        if not self._require(lease and lease.process is process, "a commit without the lease"):
+            return None
+        if not lease.is_turn:
+            kinds = "add", "clear", "switch", "summary"
+            return self._explain(conversation, contents, process, kinds)
+        possible = list(lease.commits(conversation.state, Ticket.parse(row.holder).id == holder))
+        for name, draft, state in possible:
+            if state.contents() == contents:
+                conversation.states.append(state)
+                lease.committed(name, draft)
+                return name
+        expected = [(name, state.contents()) for name, _, state in possible]
+        self._require(False, "a turn stored what it should not", contents, *expected)
+        return None
+
+    def _explain(self, conversation, contents, process, kinds):
+        matches, expected = [], []
+        for intent in conversation.intents:
+            if intent.process is process and intent.name in kinds:
+                state = intent.result(conversation.state)
+                expected.append((intent.name, state and state.contents()))
+                if state and state.contents() == contents:
+                    matches.append(intent)
+                    intent.explains.append(matches)
+        if not self._require(matches, "no call explains a change", contents, *expected):
+            return None
+        conversation.states.append(matches[-1].result(conversation.state))
+        if len(matches) == 1:
+            conversation.intents.remove(matches[0])  # it must not happen again
+        return matches[-1].name
+
+    def _posted(self, conversation, contents):
+        for texts in contents.inbox[len(conversation.state.inbox) :]:
+            post = conversation.posts.pop(texts, None)
+            if self._require(post, "a post arrived twice, or after it was refused"):
+                self._require(post.key not in conversation.state.post_keys, "a post's key repeats")
+                conversation.states.append(conversation.state.posted(post))
+        self._require(contents == conversation.state.contents(), "a post changed something else")
+        return "post"
+
+    def _check_ids(self, conversation, ids):
+        for text, id in ids.items():
+            if text not in conversation.ids:
+                self._require(id not in conversation.ids.values(), "a message's id was reused")
+            self._require(conversation.ids.setdefault(text, id) == id, "a message's id changed")
+
+    def _check_expiry(self, before, row, change):
+        self._require(row.expiry <= row.deadline == before.deadline, "its lifetime was extended")
+        if change in (None, "metadata", "summary"):
+            self._require(row.expiry == before.expiry, "its expiry moved with no activity")
+        elif idle := self._world.scenario.idle_timeout:
+            latest = self._world.loop.time_ns() + round(idle * SECOND)
+            self._require(row.expiry <= latest, "its expiry was put off too far")

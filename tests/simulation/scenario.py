@@ -1,0 +1,46 @@
+"""What a seed chooses before its run begins: the settings, and how much goes wrong."""
+
+from dataclasses import dataclass
+
+from actors import MessageWindow, TurnWindow
+
+MAX_CONVERSATIONS, MAX_PER_OWNER = 4, 3
+
+
+@dataclass(frozen=True)
+class Scenario:
+    store: str
+    workers: int
+    lease: float
+    latency: float  # the longest that a call to the store ordinarily takes
+    fault_rate: float  # for each such call
+    calls: int
+    pace: float  # the mean time between calls
+    window: MessageWindow | TurnWindow | None
+    keep_transcript: bool
+    summarizes: bool
+    answers_posts: bool
+    lifetime: float | None
+    idle_timeout: float | None
+    shutdown_grace: float
+
+    @staticmethod
+    def drawn(chance):
+        return Scenario(
+            store=chance.choice(["sqlite", "sqlite", "sqlite", "encrypted", "memory"]),
+            workers=chance.choice([2, 2, 3]),
+            lease=chance.choice([0.5, 1, 2]),
+            latency=chance.choice([0.0001, 0.002, 0.01]),
+            fault_rate=chance.choice([0, 0.01, 0.03, 0.1]),
+            calls=chance.choice([30, 50, 70]),
+            pace=chance.choice([0.01, 0.03, 0.08]),
+            window=chance.choice(
+                [MessageWindow(2), MessageWindow(5), TurnWindow(1), TurnWindow(2), None]
+            ),
+            keep_transcript=chance.random() < 0.6,
+            summarizes=chance.random() < 0.5,
+            answers_posts=chance.random() < 0.4,
+            lifetime=chance.choice([None, None, None, 2]),
+            idle_timeout=chance.choice([None, None, None, 0.7]),
+            shutdown_grace=chance.choice([0, 0.1]),
+        )

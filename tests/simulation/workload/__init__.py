@@ -1,0 +1,1 @@
+"""What the callers do, and what each may then be told."""

@@ -1,0 +1,47 @@
+"""What the engine calls by itself: the inbox's handler, and the summarizer."""
+
+from functools import partial
+
+from tests.simulation.machine.loop import PROCESS
+from tests.simulation.model.conversation import Intent
+from tests.simulation.workload.body import Body
+from tests.simulation.workload.call import ModelFailed, pause
+
+
+def handle_posts(world, turn):
+    conversation = world.oracle.conversations[turn.conversation_id]
+    body, kind = Body(world, conversation), world.chance.choice(["coroutine", "generator"])
+    world.note(f"handler: {kind}", conversation, PROCESS.get())
+    if kind == "coroutine":
+        return body.run(turn)
+    conversation.replies.append(turn._state.lease_id)
+    return body.reply(turn)
+
+
+async def summarize(world, due):
+    conversation, text = world.oracle.conversations[due.conversation_id], world.text()
+    asked = tuple(message.text for message in due.messages), due.summary
+    histories = [state.history for state in conversation.states]
+    bases = [h for h in histories if (h.overflow(h.window), h.summary_on_branch()) == asked]
+    world.require(bases, "the summarizer was given what was never due", asked)
+    world.note("summarizer: called", conversation, PROCESS.get(), asked)
+    for _ in range(2):
+        await pause(world.chance)
+    luck = world.chance.random()
+    if luck < 0.1:
+        world.note("summarizer: failed")
+        if luck < 0.05:
+            raise ModelFailed
+        return " "
+    result = partial(_summarized, text, bases)
+    if result(conversation.state) is None:
+        world.note("summarizer: outdated")
+    conversation.intents.append(Intent("summary", PROCESS.get(), result))
+    return text
+
+
+def _summarized(text, bases, state):
+    for basis in reversed(bases):
+        if history := state.history.summarized(text, basis):
+            return state.with_history(history)
+    return None

@@ -1,0 +1,109 @@
+"""One caller's call, and the checks that hold for any kind."""
+
+import asyncio
+from contextlib import contextmanager
+
+from actors import ActorsError, CommitUnknown, ConversationUnavailable, StoreError, SupervisorClosed
+from actors._engine.names import key_digest
+from tests.simulation.model.conversation import Intent, Span
+
+
+class ModelFailed(Exception):
+    """What an application's own code raises."""
+
+
+class Call:
+    def __init__(self, world, process, owner, conversation):
+        self.world, self.process, self.chats = world, process, process.chats
+        self.chance, self.require = world.chance, world.require
+        self.owner, self.conversation = owner, conversation
+        self.names = conversation and (owner, conversation.id)
+        self.span = conversation and Span(conversation, world.loop.time_ns())
+
+    async def make(self, operation):
+        """An operation returns a word for its outcome, or None for plain success."""
+        outcome = "cancelled"
+        try:
+            outcome = await operation(self) or "ok"
+            self._check_success(outcome)
+        except (ActorsError, ModelFailed) as error:
+            outcome = name_of(error)
+            self._check_failure(error)
+        finally:
+            self.world.note(f"{operation.__name__}: {outcome}", self.process, self.conversation)
+
+    def _check_success(self, outcome):
+        if self.conversation:
+            self.require(self.owner == self.conversation.owner, "a stranger's call worked")
+            # A worker knows its own running turn, and hears of a deletion only a little later.
+            is_local = outcome in ("stopped here", "followed here")
+            self.require(is_local or self.span.may_have_been_there(), "a dead conversation worked")
+
+    def _check_failure(self, error):
+        self.require(type(error) is not ActorsError, "an actor crashed", error)
+        is_stranger = self.conversation and self.owner != self.conversation.owner
+        if isinstance(error, ConversationUnavailable):
+            has_gone = self.span.may_have_gone(self.world.loop.time_ns())
+            self.require(is_stranger or has_gone, "its owner was refused a live conversation")
+        elif isinstance(error, StoreError):
+            self.require(self.world.has_had_trouble, "a healthy store failed", error)
+            self.require("damaged" not in str(error), "the conversation seemed damaged")
+        elif not isinstance(error, SupervisorClosed):
+            self.require(not is_stranger, "a stranger learned that it exists")
+
+    def saw(self, seen, view, what):
+        """What was read must have been true at some moment of the call."""
+        possible = [view(state) for state in self.span.states()]
+        self.require(seen in possible, f"{what} was never so during the call", seen, *possible)
+
+    @contextmanager
+    def intending(self, name, result):
+        """What the caller is told about a write must be what happened."""
+        intent, intents = Intent(name, self.process, result), self.conversation.intents
+        if self.owner == self.conversation.owner:
+            intents.append(intent)
+        try:
+            yield
+        except CommitUnknown:
+            raise  # as after a cancellation, it may yet happen
+        except ActorsError:
+            for explanations in intent.explains:
+                explanations.remove(intent)
+                self.require(explanations, f"{name} failed, but was stored")
+            intents[:] = [other for other in intents if other is not intent]
+            raise
+        intents[:] = [other for other in intents if other is not intent]
+        if not intent.explains:
+            results = [(state, result(state)) for state in self.span.states()]
+            needless = any(new and new.contents() == old.contents() for old, new in results)
+            self.require(needless, f"{name} was acknowledged, but not stored")
+
+    def some_key(self):
+        """A key as a caller gives it, and as it is stored. There are few, so that they repeat."""
+        key = self.chance.choice("abcd") if self.chance.random() < 0.3 else None
+        return key, key_digest(key)
+
+    def some_message(self):
+        """The text and id of a message that is stored, or now and then of one that was."""
+        ids, stored = self.conversation.ids, self.conversation.state.history.stored()
+        texts = stored if self.chance.random() < 0.9 else list(ids)
+        text = self.chance.choice(texts) if texts else "no such message"
+        return text, ids.get(text, "no such id")
+
+    def check_was_missing(self, text):
+        self.saw(False, lambda state: text in state.history.stored(), "a message's absence")
+
+    def check_key_was_used(self, digest):
+        self.saw(True, lambda state: digest in state.keys, "a key's use")
+
+
+def name_of(error):
+    """The name that a user would know it by."""
+    public = (kind for kind in type(error).__mro__ if not kind.__module__.startswith("actors.st"))
+    return getattr(error, "reason", next(public).__name__)
+
+
+async def pause(chance):
+    """Mostly short, so that races are close. Sometimes as long as a lease."""
+    longest = chance.choice([0, 0, 0, 0.003, 0.003, 0.03, 0.03, 0.1, 0.1, 0.5])
+    await asyncio.sleep(chance.random() * longest)

@@ -1,0 +1,77 @@
+"""Reads. Each must show a state that the conversation was in at some moment of the call."""
+
+from actors._leases.tickets import is_turn
+
+
+async def get(call):
+    _check_window(call, await call.chats.get(*call.names))
+
+
+async def peek(call):
+    _check_window(call, await call.chats.peek(*call.names))
+
+
+async def transcript(call):
+    newest_first, ids = call.chance.random() < 0.5, call.conversation.ids
+    page = await call.chats.transcript(*call.names, limit=1000, newest_first=newest_first)
+    items = page.items[::-1] if newest_first else page.items
+
+    def view(state):
+        texts = state.history.transcript()
+        siblings = [tuple(map(ids.get, state.history.alternatives(text))) for text in texts]
+        return state.shown(texts), siblings
+
+    seen = _shown(item.message for item in items), [item.alternatives for item in items]
+    call.saw(seen, view, "the transcript")
+
+
+async def inbox(call):
+    seen = [message.text for message in await call.chats.inbox(*call.names)]
+    call.saw(seen, _posted, "the inbox")
+
+
+async def info(call):
+    found = await call.chats.info(*call.names)
+    call.require(found.name == call.conversation.name, "info gave the wrong name")
+    call.saw(found.metadata, lambda state: state.metadata, "the metadata")
+    had_turn = any(is_turn(row.holder) for row in call.span.rows())
+    call.require(had_turn or not found.busy, "it seemed busy with no turn")
+
+
+async def export(call):
+    data = await call.chats.export(*call.names)
+    texts = {item["id"]: item["message"]["content"] for item in data["messages"]}
+    seen = (
+        [(texts[m["id"]], m["metadata"], texts.get(m.get("parent_id"))) for m in data["messages"]],
+        tuple(texts[id] for id in data["remembered"]),
+        data["metadata"],
+        data["summary"] and data["summary"]["text"],
+    )
+
+    def view(state):
+        history, stored = state.history, state.history.stored()
+        parents = {text: history.nodes[text].parent for text in stored}
+        messages = [
+            (text, notes, parents[text] if parents[text] in stored else None)
+            for text, notes in state.shown(stored)
+        ]
+        return messages, history.window, state.metadata, history.summary and history.summary.text
+
+    call.saw(seen, view, "the export")
+    # A post that arrives during the call may be there too, but none may be lost or doubled.
+    posts = [m["message"]["content"] for post in data["posts"] for m in post["messages"]]
+    call.saw((seen[1], posts), lambda state: (state.history.window, _posted(state)), "its inbox")
+
+
+def _check_window(call, messages):
+    call.saw(_shown(messages), lambda state: state.shown(state.history.window), "the window")
+    ids = call.conversation.ids
+    call.require(all(m.id == ids.get(m.text) for m in messages), "a message has the wrong id")
+
+
+def _shown(messages):
+    return [(message.text, dict(message.metadata)) for message in messages]
+
+
+def _posted(state):
+    return [text for post in state.inbox for text in post.texts]

@@ -1,0 +1,76 @@
+"""Starting a reply, and following one from any worker."""
+
+from actors import ActorsError
+from actors._leases.tickets import Ticket
+from tests.simulation.workload.turns import check_failed, planned
+
+
+async def start(call):
+    with planned(call) as (body, options):
+        reply = await call.chats.start(*call.names, body.reply, **options)
+    call.conversation.replies.append(reply.id)
+    return await _read(call, reply, 0)
+
+
+async def follow(call):
+    conversation, after, seen = call.conversation, None, 0
+    if conversation.replies and call.chance.random() < 0.5:
+        wanted = call.chance.choice(conversation.replies[-2:])
+        seen = call.chance.randint(0, len(conversation.leases[wanted].events))
+        after = f"{wanted}.{seen}"
+    reply = await call.chats.follow(*call.names, after=after)
+    if reply is None:
+        return "nothing to follow"
+    is_local = conversation.leases[reply.id].process is call.process
+    if not (after and reply.id == wanted):
+        held = [Ticket.parse(row.holder).id for row in call.span.rows()]
+        call.require(is_local or reply.id in held, "follow found a reply that was not running")
+        seen = 0
+    outcome = await _read(call, reply, seen)
+    if is_local:
+        return "followed here"
+    return f"elsewhere, {outcome}"
+
+
+async def _read(call, reply, seen):
+    lease, events = call.conversation.leases[reply.id], []
+    try:
+        async for event in reply.events():
+            events.append(event.data)
+            call.require(event.id == f"{reply.id}.{seen + len(events)}", "an event's id is wrong")
+        ending = await reply.wait()
+    except ActorsError as error:
+        if type(error) is not ActorsError:
+            raise
+        was_cleared = call.conversation.was_cleared_since(lease.since)
+        call.require(was_cleared, "a reply was erased too soon", error)
+        return "erased"
+    finally:
+        expected = lease.events[seen : seen + len(events)]
+        call.require(events == expected, "events were lost or repeated", events, expected)
+    if ending.outcome not in ("lease_lost", "unavailable"):
+        call.require(events == lease.events[seen:], "a reply's last events are missing")
+    if lease.draft:
+        parent_id = call.conversation.ids.get(lease.parent)
+        call.require(reply.parent_id == parent_id, "a reply has the wrong parent")
+    _check_ending(call, lease, ending)
+    return ending.outcome
+
+
+def _check_ending(call, lease, ending):
+    texts, now = [message.text for message in ending.messages], call.world.loop.time_ns()
+    call.require(set(texts) <= set(lease.saved), "a reply lists what it never stored")
+    if ending.outcome == "completed":
+        call.require(lease.ending == "turn", "a reply completed, but was not stored")
+        kept = [] if call.span.may_have_gone(now) else call.conversation.state.history.stored()
+        missing = [text for text in lease.saved if text in kept and text not in texts]
+        call.require(not missing, "a reply does not list what it stored", missing)
+    elif ending.outcome == "lease_lost":
+        call.require(call.world.has_had_trouble, "a healthy worker's reply was lost")
+        lease.is_closed = True
+    elif ending.outcome == "unavailable":
+        call.require(call.span.may_have_gone(now), "a live conversation seemed gone")
+    elif ending.outcome != "failed":
+        call.require(lease.ending != "turn", "a reply was cut short, but stored whole")
+    if ending.error is not None and lease.draft:
+        check_failed(call, lease, ending.error)
