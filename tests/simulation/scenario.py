@@ -14,6 +14,7 @@ class Scenario:
     lease: float
     latency: float  # the longest that a call to the store ordinarily takes
     fault_rate: float  # for each such call
+    trouble_rate: float  # how often a trouble takes the place of a call
     calls: int
     pace: float  # the mean time between calls
     window: MessageWindow | TurnWindow | None
@@ -29,11 +30,12 @@ class Scenario:
         return Scenario(
             store=chance.choice(["sqlite", "sqlite", "sqlite", "encrypted", "memory"]),
             workers=chance.choice([2, 2, 3]),
-            lease=chance.choice([0.5, 1, 2]),
+            lease=chance.choice([0.3, 0.6, 1.5]),
             latency=chance.choice([0.0001, 0.002, 0.01]),
             fault_rate=chance.choice([0, 0.01, 0.03, 0.1]),
+            trouble_rate=chance.choice([0, 0.03, 0.08]),
             calls=chance.choice([30, 50, 70]),
-            pace=chance.choice([0.01, 0.03, 0.08]),
+            pace=chance.choice([0.01, 0.03, 0.06]),
             window=chance.choice(
                 [MessageWindow(2), MessageWindow(5), TurnWindow(1), TurnWindow(2), None]
             ),

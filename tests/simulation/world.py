@@ -10,40 +10,20 @@ from random import Random
 from typing import NamedTuple
 
 from actors import Supervisor
+from tests.simulation import known
 from tests.simulation.machine.determinism import VirtualClock, deterministic, without_collections
-from tests.simulation.machine.loop import Loop
+from tests.simulation.machine.log import Log
+from tests.simulation.machine.loop import SECOND, Loop
 from tests.simulation.machine.memory import SimulatedMemory
 from tests.simulation.machine.process import Process
 from tests.simulation.machine.sqlite import SimulatedSQLite
+from tests.simulation.machine.troubles import cause_trouble
 from tests.simulation.model.oracle import Oracle
 from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, Scenario
-from tests.simulation.workload import background, catalog, reads, replies, turns, writes
+from tests.simulation.workload import background, reads, writes
 from tests.simulation.workload.call import Call
+from tests.simulation.workload.traffic import Traffic
 
-CALLS = {
-    turns.turn: 12,
-    turns.stop: 3,
-    replies.start: 6,
-    replies.follow: 5,
-    writes.add: 3,
-    writes.post: 4,
-    writes.update_metadata: 3,
-    writes.switch_branch: 2,
-    writes.clear: 0.5,
-    reads.get: 1.5,
-    reads.peek: 2,
-    reads.transcript: 2,
-    reads.export: 1,
-    reads.inbox: 0.5,
-    reads.info: 0.5,
-    catalog.create: 0.7,
-    catalog.get_or_create: 1.3,
-    catalog.conversations: 0.5,
-    catalog.delete: 0.3,
-    catalog.delete_all: 0.1,
-}
-_NEED_NO_ID = catalog.create, catalog.get_or_create, catalog.conversations, catalog.delete_all
-_TROUBLES = "freeze", "freeze", "kill", "restart", "silence", "full disk"
 _PATIENCE = 300  # simulated seconds
 _MARKER = "text#"
 
@@ -64,12 +44,12 @@ class World:
         self.chance, self.loop = Random(seed), Loop()
         self.scenario = Scenario.drawn(self.chance)
         self._violations, self._counts, self._trace, self._traced = [], Counter(), [], traced
-        self.oracle = Oracle(self)
+        self.oracle, self.traffic = Oracle(self), Traffic(self)
         is_memory = self.scenario.store == "memory"
         self.database = SimulatedMemory(self) if is_memory else SimulatedSQLite(self)
         self.fault_rate = self.disk_full_until = 0
         self.has_had_trouble = self.is_over = False
-        self._processes, self._serving = [], []
+        self._processes, self.serving = [], []
         self._last_checks = []
         self._numbers = count()
         self.loop.set_exception_handler(lambda _, report: self.crashed(report.get("exception")))
@@ -90,7 +70,11 @@ class World:
 
     def require(self, condition, what, *evidence):
         """Noted rather than raised, since the engine contains whatever is raised inside it."""
-        if not condition and not (self.is_over or self._violations):  # the rest follow from it
+        if condition or self.is_over or self._violations:  # the rest would follow from the first
+            return condition
+        if what in known.EXCUSED:
+            self.note(f"known fault: {what}")
+        else:
             self.note("violation", what)
             self._violations += [what, *map(str, evidence)]
         return condition
@@ -101,12 +85,15 @@ class World:
     def at_the_end(self, condition, what):
         self._last_checks.append((condition, what))
 
+    def replace(self, process):
+        self.serving[self.serving.index(process)] = self._boot()
+
     async def _run(self):
         self.note(f"store: {self.scenario.store}", self.scenario)
         try:
             async with asyncio.timeout(_PATIENCE):
-                self._serving = [self._boot() for _ in range(self.scenario.workers)]
-                await self._until(lambda: all(process.chats for process in self._serving))
+                self.serving = [self._boot() for _ in range(self.scenario.workers)]
+                await self._until(lambda: all(process.chats for process in self.serving))
                 await self._make_calls()
                 await self._recover()
                 await self._check_the_end()
@@ -119,7 +106,7 @@ class World:
         chats = Supervisor(
             store=self.database.store(),
             clock=VirtualClock(self.loop),
-            logger=_Log(self),
+            logger=Log(self),
             max_conversations=MAX_CONVERSATIONS,
             max_per_owner=MAX_PER_OWNER,
             mailbox_size=4,
@@ -139,75 +126,44 @@ class World:
     async def _make_calls(self):
         chance, self.fault_rate = self.chance, self.scenario.fault_rate
         self.has_had_trouble = self.fault_rate > 0 and self.scenario.store != "memory"
-        trouble_rate = chance.choice([0, 0.03, 0.08])
         for _ in range(self.scenario.calls):
             if chance.random() < 0.8:  # or else two arrive together
                 await asyncio.sleep(chance.random() * 2 * self.scenario.pace)
-            process = chance.choice(self._serving)
-            if chance.random() < trouble_rate:
-                self._cause_trouble(process)
+            process = chance.choice(self.serving)
+            if chance.random() < self.scenario.trouble_rate:
+                cause_trouble(self)
             elif process.chats:
-                task = process.spawn(self._random_call(process))
+                task = process.spawn(self.traffic.random_call(process))
                 if chance.random() < 0.1:
                     process.after(chance.random() * chance.choice([0.005, 0.2]), task.cancel)
 
-    async def _random_call(self, process):
-        chance, known = self.chance, list(self.oracle.conversations.values())
-        [operation] = chance.choices(list(CALLS), CALLS.values())
-        owner, present = chance.choice(["ann", "ann", "bob"]), list(self.oracle.present.values())
-        if not present and chance.random() < (0.5 if known else 1):
-            operation = chance.choice([catalog.create, catalog.get_or_create])
-        conversation = None
-        if operation not in _NEED_NO_ID:  # mostly the same one, so that calls collide
-            conversation = chance.choice(present[:1] * 8 + present * 2 + known[-1:])
-            owner = conversation.owner if chance.random() < 0.96 else "eve"
-        await self._call(process, operation, owner, conversation)
-
-    async def _call(self, process, operation, owner, conversation):
-        self.note("call", operation.__name__, process, owner, conversation)
-        try:
-            await Call(self, process, owner, conversation).make(operation)
-        except Exception as error:
-            self.crashed(error)
-
-    def _cause_trouble(self, process):
-        trouble = self.chance.choice(_TROUBLES)
-        if self.scenario.store == "memory":  # which shares its one process with its workers
-            trouble = "restart"
-        seconds = self.chance.random() * self.scenario.lease * self.chance.choice([1, 2, 2, 8])
-        self.note(f"trouble: {trouble}", process, seconds)
-        self.has_had_trouble = True
-        if trouble == "freeze":
-            process.freeze(seconds)
-        elif trouble == "silence":
-            process.silent_until = self.loop.time() + seconds
-        elif trouble == "full disk":
-            self.disk_full_until = self.loop.time() + seconds / 4
-        else:
-            process.kill() if trouble == "kill" else process.shut_down()
-            self._serving[self._serving.index(process)] = self._boot()
-
     async def _recover(self):
-        """Every caller must get an answer, and with a handler every post must be seen to."""
+        """Every caller must get an answer, every lease be freed, and every post be seen to."""
         await self._until(lambda: all(p.is_dead or p.is_idle() for p in self._processes))
         self.fault_rate = 0
-        await self._until(lambda: all(process.chats for process in self._serving))
+        await self._until(lambda: all(process.chats for process in self.serving))
         await self._until(lambda: all(map(self._is_at_rest, self.oracle.present.values())))
 
     def _is_at_rest(self, conversation):
-        is_due = self.scenario.answers_posts and conversation.state.inbox
-        return not is_due or conversation.row.expiry <= self.loop.time_ns()
+        lease, row, now = conversation.lease, conversation.row, self.loop.time_ns()
+        if lease and lease.process in self.serving:
+            if lease.landed_late and now > lease.granted_at + 2 * SECOND:
+                self.require(False, known.LATE_CLAIM)
+                return True
+            return False
+        is_due = self.scenario.answers_posts and (conversation.state.inbox or row.attempts)
+        return not is_due or row.expiry <= now
 
     async def _check_the_end(self):
         """No lease is stuck, and what each worker has cached leads it to the truth."""
         for conversation in list(self.oracle.present.values()):
-            calls = [(process, reads.peek) for process in self._serving]
-            calls += [(self._serving[0], writes.add), (self._serving[-1], reads.export)]
+            calls = [(process, reads.peek) for process in self.serving]
+            calls += [(self.serving[0], writes.add), (self.serving[-1], reads.export)]
             for process, operation in calls:
                 await process.spawn(
-                    self._call(process, operation, conversation.owner, conversation)
+                    Call(self, process, conversation.owner, conversation).make(operation)
                 )
-        for process in self._serving:
+        for process in self.serving:
             process.shut_down()
         await self._until(lambda: all(p.is_dead or p.has_ended() for p in self._processes))
         for condition, what in self._last_checks:
@@ -232,23 +188,3 @@ class World:
     async def _until(self, condition):
         while not (condition() or self._violations):
             await asyncio.sleep(0.05)
-
-
-class _Log:
-    """The engine contains its own faults, and only its log tells of them."""
-
-    def __init__(self, world):
-        self._world = world
-
-    def debug(self, event, **fields):
-        pass
-
-    info = debug
-
-    def warning(self, event, **fields):
-        self._world.note(f"log: {event}")
-
-    def error(self, event, **fields):
-        self._world.note(f"log: {event}", fields.get("error"))
-        is_bug = event == "actor_crashed" or fields.get("error") in ("KeyError", "AssertionError")
-        self._world.require(not is_bug, f"the engine logged {event}", fields)

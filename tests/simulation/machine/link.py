@@ -59,7 +59,7 @@ class Link:
             if fault == "lost reply":
                 self._execute(writes, transaction)
             elif fault == "late request":  # it lands after the retry, or after much else
-                self._after(self._long(), self._execute, writes, transaction)
+                self._after(self._long(), self._execute, writes, transaction, True)
         else:
             result = self._execute(writes, transaction)
         if fault == "slow reply":
@@ -67,13 +67,13 @@ class Link:
         else:
             self._answer(result)
 
-    def _execute(self, writes, transaction):
+    def _execute(self, writes, transaction, is_late=False):
         if self._world.is_over:
             return None
         result = transaction()
         if writes:
             self._world.note("transaction", self._process)
-            self._world.oracle.observe(self._process)
+            self._world.oracle.observe(self._process, is_late)
         return result
 
     def _answer(self, result):

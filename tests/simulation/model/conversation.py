@@ -25,8 +25,9 @@ class Conversation:
         self.posts = {}  # those that have been asked for and have not arrived, by their texts
         self.replies = []  # their ids
         self.leases = {}  # by id, oldest first
+        self.lease = None  # the one that holds it
         self.ids = {}  # of its messages, by their texts
-        self.stops = 0  # calls that might have stopped a turn
+        self.stops = []  # the key, or None, of each call that might have stopped a turn
 
     def __repr__(self):
         return self.id[:8]

@@ -24,7 +24,7 @@ class Oracle:
         self.deletions = []  # the process, owner and id, or None for all, of each
         self._world, self._require = world, world.require
 
-    def observe(self, process):
+    def observe(self, process, is_late=False):
         rows = self._world.database.rows()
         for id in [id for id in self.present if id not in rows]:
             self._removed(self.present.pop(id), process)
@@ -33,6 +33,7 @@ class Oracle:
                 self._created(id, row)
             elif row != self.present[id].row:
                 self._changed(self.present[id], row, process)
+                self._follow_lease(self.present[id], process, is_late)
 
     def _created(self, id, row):
         contents, _ = self._world.database.contents(id)
@@ -72,21 +73,25 @@ class Oracle:
             if name:
                 self._world.note(f"change: {name}", conversation, contents.window)
             self._check_ids(conversation, ids)
-        self._check_expiry(before, row, name)
+        self._check_expiry(conversation, row, name)
         conversation.row = row
         conversation.rows.append(row)
-        if row.holder != before.holder and row.holder:
-            ticket = Ticket.parse(row.holder)
-            if ticket.id != Ticket.parse(before.holder).id:
-                self._require(ticket.id not in conversation.leases, "a ticket was used twice")
-                conversation.leases[ticket.id] = Lease(conversation, process, False)
-                self._world.note("lease: granted", conversation, process, ticket.id)
-            conversation.leases[ticket.id].is_turn = ticket.purpose != "write"
-            conversation.leases[ticket.id].is_stopped = ticket.purpose == "stopped"
+
+    def _follow_lease(self, conversation, process, is_late):
+        ticket, leases = Ticket.parse(conversation.row.holder), conversation.leases
+        if not ticket.worker:
+            conversation.lease = None
+            return
+        if ticket.id not in leases or leases[ticket.id] is not conversation.lease:
+            self._require(ticket.id not in leases, "a ticket was used twice")
+            now = self._world.loop.time_ns()
+            conversation.lease = leases[ticket.id] = Lease(conversation, process, now, is_late)
+            self._world.note("lease: granted", conversation, process, ticket.id)
+        conversation.lease.is_turn = ticket.purpose != "write"
+        conversation.lease.is_stopped = ticket.purpose == "stopped"
 
     def _committed(self, conversation, row, contents, process):
-        holder = Ticket.parse(conversation.row.holder).id
-        lease = conversation.leases.get(holder)
+        holder, lease = Ticket.parse(conversation.row.holder).id, conversation.lease
         if not self._require(lease and lease.process is process, "a commit without the lease"):
             return None
         if not lease.is_turn:
@@ -133,10 +138,15 @@ class Oracle:
                 self._require(id not in conversation.ids.values(), "a message's id was reused")
             self._require(conversation.ids.setdefault(text, id) == id, "a message's id changed")
 
-    def _check_expiry(self, before, row, change):
+    def _check_expiry(self, conversation, row, change):
+        before = conversation.row
         self._require(row.expiry <= row.deadline == before.deadline, "its lifetime was extended")
         if change in (None, "metadata", "summary"):
             self._require(row.expiry == before.expiry, "its expiry moved with no activity")
-        elif idle := self._world.scenario.idle_timeout:
-            latest = self._world.loop.time_ns() + round(idle * SECOND)
+        elif idle := round((self._world.scenario.idle_timeout or 0) * SECOND):
+            is_post, latest = change == "post", self._world.loop.time_ns() + idle
+            began = (
+                conversation.state.inbox[-1].called_at if is_post else conversation.lease.granted_at
+            )
+            self._require(row.expiry >= min(row.deadline, began + idle), "it was not kept alive")
             self._require(row.expiry <= latest, "its expiry was put off too far")

@@ -1,11 +1,12 @@
 """What the engine calls by itself: the inbox's handler, and the summarizer."""
 
+import asyncio
 from functools import partial
 
 from tests.simulation.machine.loop import PROCESS
 from tests.simulation.model.conversation import Intent
 from tests.simulation.workload.body import Body
-from tests.simulation.workload.call import ModelFailed, pause
+from tests.simulation.workload.call import ModelFailed
 
 
 def handle_posts(world, turn):
@@ -25,8 +26,7 @@ async def summarize(world, due):
     bases = [h for h in histories if (h.overflow(h.window), h.summary_on_branch()) == asked]
     world.require(bases, "the summarizer was given what was never due", asked)
     world.note("summarizer: called", conversation, PROCESS.get(), asked)
-    for _ in range(2):
-        await pause(world.chance)
+    await asyncio.sleep(world.chance.random() * world.chance.choice([0, 0.1, 0.5]))
     luck = world.chance.random()
     if luck < 0.1:
         world.note("summarizer: failed")

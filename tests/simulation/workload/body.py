@@ -13,8 +13,8 @@ from tests.simulation.model.draft import Draft
 from tests.simulation.model.history import ANSWER, QUESTION
 from tests.simulation.workload.call import ModelFailed, pause
 
-_EDITS = {"ask": 4, "answer": 3, "stream": 3, "save": 3, "receive": 2, "set_metadata": 1.5}
-_EDITS |= {"rewind": 1, "replace": 0.7, "clear": 0.15, "fail": 0.5}
+EDITS = {"ask": 3, "answer": 3, "stream": 3, "save": 3, "receive": 2, "set_metadata": 1.5}
+EDITS |= {"rewind": 1.5, "replace": 0.7, "clear": 0.15, "fail": 0.5}
 
 
 class Body:
@@ -40,11 +40,12 @@ class Body:
                     yield event
 
     def _script(self):
-        edits = self._chance.choices(list(_EDITS), _EDITS.values(), k=self._chance.randrange(4))
+        edits = self._world.traffic.edits(self._chance.randrange(5))
         if self._chance.random() < 0.7:
             edits.insert(self._chance.choice([0, 0, len(edits)]), "ask")
             edits.append(self._chance.choice(["answer", "stream"]))
-        return edits
+        failure_rate = self._world.traffic.handler_failure_rate if self.lease.is_handler else 0
+        return [*edits, "fail"] if self._chance.random() < failure_rate else edits
 
     @contextmanager
     def _running(self, turn):

@@ -22,6 +22,7 @@ class Call:
 
     async def make(self, operation):
         """An operation returns a word for its outcome, or None for plain success."""
+        self.world.note("call", operation.__name__, self.process, self.owner, self.conversation)
         outcome = "cancelled"
         try:
             outcome = await operation(self) or "ok"
@@ -29,6 +30,8 @@ class Call:
         except (ActorsError, ModelFailed) as error:
             outcome = name_of(error)
             self._check_failure(error)
+        except Exception as error:
+            self.world.crashed(error)
         finally:
             self.world.note(f"{operation.__name__}: {outcome}", self.process, self.conversation)
 

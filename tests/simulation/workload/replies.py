@@ -1,6 +1,7 @@
 """Starting a reply, and following one from any worker."""
 
 from actors import ActorsError
+from actors._engine.names import key_digest
 from actors._leases.tickets import Ticket
 from tests.simulation.workload.turns import check_failed, planned
 
@@ -8,6 +9,11 @@ from tests.simulation.workload.turns import check_failed, planned
 async def start(call):
     with planned(call) as (body, options):
         reply = await call.chats.start(*call.names, body.reply, **options)
+    lease = call.conversation.leases[reply.id]
+    if reply.id in call.conversation.replies and lease is not body.lease:
+        call.world.note("reply: found again by its key")
+        is_same = lease.draft is None or lease.key == key_digest(options["key"])
+        call.require(options["key"] and is_same, "start returned another's reply")
     call.conversation.replies.append(reply.id)
     return await _read(call, reply, 0)
 
@@ -26,6 +32,8 @@ async def follow(call):
         held = [Ticket.parse(row.holder).id for row in call.span.rows()]
         call.require(is_local or reply.id in held, "follow found a reply that was not running")
         seen = 0
+    elif seen:
+        call.world.note("reply: resumed")
     outcome = await _read(call, reply, seen)
     if is_local:
         return "followed here"

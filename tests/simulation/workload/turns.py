@@ -6,6 +6,7 @@ from actors import (
     ActorsError,
     AlreadyCommitted,
     CommitUnknown,
+    ConversationUnavailable,
     MessageUnavailable,
     TurnAborted,
 )
@@ -18,7 +19,8 @@ from tests.simulation.workload.call import ModelFailed
 def planned(call):
     """Yields a body and the options for its turn, and checks the reason for a refusal."""
     chance, (key, digest) = call.chance, call.some_key()
-    text, message_id = call.some_message() if chance.random() < 0.25 else (None, None)
+    forks = call.conversation.ids and chance.random() < call.world.traffic.fork_rate
+    text, message_id = call.some_message() if forks else (None, None)
     options = {
         "key": key,
         "keep_partial": chance.random() < 0.5,
@@ -26,7 +28,8 @@ def planned(call):
         "timeout": chance.choice([None] * 9 + [0.1]),
         "instead_of": message_id,
     }
-    call.conversation.stops += options["if_busy"] == "stop"
+    if options["if_busy"] == "stop":
+        call.conversation.stops.append(digest)
     try:
         yield Body(call.world, call.conversation, digest, options["keep_partial"], text), options
     except AlreadyCommitted:
@@ -58,6 +61,12 @@ def check_failed(call, lease, error):
         return
     call.require(lease.ending != "turn", "a turn failed, but was stored", error)
     lease.is_finished = False  # nor may it be later
+    if isinstance(error, ConversationUnavailable) and not call.world.has_had_trouble:
+        is_late = call.world.loop.time_ns() >= call.conversation.row.deadline
+        call.require(call.conversation.is_removed or is_late, "a running turn was not spared")
+    if isinstance(error, TurnAborted) and error.reason == "stopped":
+        others = [key for key in call.conversation.stops if key is None or key != lease.key]
+        call.require(others, "a turn was stopped by nobody, or by its own retry")
     if isinstance(error, TurnAborted) and error.reason == "lease_lost":
         call.require(call.world.has_had_trouble, "a healthy worker lost its lease")
         lease.is_closed = True
@@ -70,7 +79,7 @@ async def stop(call):
     conversation, reply_id = call.conversation, None
     if conversation.leases and call.chance.random() < 0.3:
         reply_id = call.chance.choice(list(conversation.leases)[-2:])
-    conversation.stops += 1
+    conversation.stops.append(None)
     stopped = await call.chats.stop(*call.names, reply_id=reply_id)
     holders = [row.holder for row in call.span.rows()]
     if not stopped:

@@ -1,0 +1,13 @@
+"""Faults in the engine that the simulation has found, and that are not mended yet.
+
+`test_found.py` reduces each to a plain test. A run that meets one counts it and carries on, so that
+it cannot hide others. Delete a fault's line from `EXCUSED`, and it fails the run like any other.
+"""
+
+LATE_CLAIM = "a claim that landed late holds the conversation for ever"
+CRASH_AT_SHUTDOWN = "a shutdown that outwaits the store logs actor_crashed"
+
+EXCUSED = [
+    LATE_CLAIM,
+    CRASH_AT_SHUTDOWN,
+]
