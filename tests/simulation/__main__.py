@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from tests.simulation.coverage import never_reached
-from tests.simulation.world import simulate
+from tests.simulation.world import Result, simulate
 
 
 def main():
@@ -14,10 +14,10 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
     parser.add_argument("--seeds", type=int, default=200_000, help="stop after so many")
     parser.add_argument("--minutes", type=float, default=40, help="or after so long")
-    parser.add_argument("--replay", type=int, metavar="SEED", help="print this seed's trace")
+    parser.add_argument("--replay", type=int, nargs="+", metavar="SEED", help="print its trace")
     options = parser.parse_args()
-    if options.replay is not None:
-        return replay(options.replay)
+    if options.replay:
+        return max(replay(seed) for seed in options.replay)
     return search(range(options.first, options.first + options.seeds), options.minutes * 60)
 
 
@@ -30,7 +30,10 @@ def replay(seed):
 def search(seeds, seconds):
     began, counts, failed, done = time.monotonic(), Counter(), [], 0
     for seed in seeds:
-        result = simulate(seed)
+        try:
+            result = simulate(seed)
+        except Exception as error:  # in the simulation itself; the other seeds are still of use
+            result = Result([f"the simulation raised {error!r}"], Counter(), [])
         counts.update(result.counts)
         done += 1
         if result.violations:
@@ -40,8 +43,8 @@ def search(seeds, seconds):
             break
     for name, count in sorted(counts.items()):
         print(f"{count:>12,}  {name}")
-    missing, took = never_reached(counts), time.monotonic() - began
-    print(f"{done:,} seeds from {seeds.start} in {took:.0f} s, or {done / took:.0f} a second")
+    missing, took = never_reached(counts, done), time.monotonic() - began
+    print(f"{done:,} seeds from {seeds.start} in {took:.0f} s, or {done / took:.1f} a second")
     print("never reached:", ", ".join(missing) or "nothing")
     print("failing seeds:", ", ".join(map(str, failed)) or "none")
     return bool(failed or missing)

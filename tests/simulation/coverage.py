@@ -1,2 +1,58 @@
-def never_reached(c):
-    return []
+"""What a set of runs must have met, by the names under which `World.note` counts it.
+
+A workload that never gets as far as some path would pass whatever that path did.
+"""
+
+from tests.simulation.machine.link import FAULTS
+from tests.simulation.machine.troubles import TROUBLES
+from tests.simulation.scenario import STORES
+from tests.simulation.workload.body import EDITS
+from tests.simulation.workload.traffic import CALLS
+
+# Each comes often enough that any few hundred seeds meet it, however the engine's timing changes.
+_COMMON = {
+    "store": STORES,
+    "fault": FAULTS,
+    "trouble": TROUBLES,
+    "worked": [operation.__name__ for operation in CALLS],
+    "edit": [*EDITS, "received a post"],
+    "change": [
+        *("create", "delete", "purge", "turn", "save", "partial", "add", "clear"),
+        *("switch", "metadata", "post", "summary"),
+    ],
+    "turn": [
+        *("cancelled", "stopped", "timeout", "shutdown", "ModelFailed", "StoreError"),
+        *("AlreadyCommitted", "ConversationBusy", "ConversationUnavailable", "MessageUnavailable"),
+    ],
+    "branch": ["forked"],
+    "start": ["completed", "failed", "stopped", "timeout"],
+    "follow": ["followed here", "elsewhere, completed", "elsewhere, lease_lost"],
+    "reply": ["resumed", "found again by its key"],
+    "stop": ["stopped here", "stopped elsewhere"],
+    "create": ["CapacityReached"],
+    "get_or_create": ["created", "found"],
+    "post": ["repeated", "CommitUnknown"],
+    "handler": ["coroutine", "generator"],
+    "summarizer": ["failed", "outdated"],
+    "lease": ["taken over"],
+}
+_RARE = {
+    "change": ["eviction", "unanswered posts"],
+    "turn": ["lease_lost", "CommitUnknown"],
+    "save": ["StoreError"],
+    "start": ["lease_lost", "unavailable", "shutdown"],
+    "follow": ["elsewhere, erased", "elsewhere, shutdown", "elsewhere, unavailable"],
+}
+QUICK_SEEDS = 250
+_SEEDS_FOR_THE_RARE = 5000
+
+
+def never_reached(counts, seeds):
+    """What so many seeds should have met, and did not."""
+    tables = []
+    if seeds >= QUICK_SEEDS:
+        tables.append(_COMMON)
+    if seeds >= _SEEDS_FOR_THE_RARE:
+        tables.append(_RARE)
+    wanted = {f"{kind}: {name}" for table in tables for kind in table for name in table[kind]}
+    return sorted(name for name in wanted if not counts[name])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from actors import MessageWindow, TurnWindow
 
 MAX_CONVERSATIONS, MAX_PER_OWNER = 4, 3
+STORES = "sqlite", "sqlite", "sqlite", "encrypted", "memory"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Scenario:
     @staticmethod
     def drawn(chance):
         return Scenario(
-            store=chance.choice(["sqlite", "sqlite", "sqlite", "encrypted", "memory"]),
+            store=chance.choice(STORES),
             workers=chance.choice([2, 2, 3]),
             lease=chance.choice([0.3, 0.6, 1.5]),
             latency=chance.choice([0.0001, 0.002, 0.01]),

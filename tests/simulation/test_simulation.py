@@ -1,33 +1,31 @@
-"""Set ACTORS_TEST_SEEDS to `first:last` for a longer run, or to replay one seed."""
+"""The quick share. `python -m tests.simulation` is the long run, and replays a seed."""
 
-import logging
 import os
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
+from tests.simulation.coverage import QUICK_SEEDS, never_reached
 from tests.simulation.world import simulate
 
 
-def test_random_histories_agree_with_the_sequential_model(caplog):
-    caplog.set_level(logging.CRITICAL, "actors")  # every injected fault would be kept
-    seeds = range(*map(int, os.getenv("ACTORS_TEST_SEEDS", "0:200").split(":")))
-    outcomes = Counter()
-    for seed in seeds:
-        try:
-            outcomes += simulate(seed)[0]
-        except BaseException as error:
-            error.add_note(f"replay it with ACTORS_TEST_SEEDS={seed}:{seed + 1}")
-            raise
-    print(len(seeds), "seeds:", outcomes.total(), "operations:", dict(sorted(outcomes.items())))
-    if len(seeds) >= 200:  # enough succeeded, and every way to fail was met
-        assert outcomes["turn ok"] >= 5 * len(seeds)
-        assert {name.split()[1] for name in outcomes if name.startswith("turn")} == {
-            *("ok", "cancelled", "unavailable", "stopped", "timeout", "shutdown", "lease_lost"),
-            *("AlreadyCommitted", "CommitUnknown", "ConversationBusy", "ModelFailed"),
-            *("StoreError", "SupervisorClosed"),
-        }
-        assert outcomes["create CapacityReached"]
+def test_random_runs_agree_with_the_model_and_meet_every_kind_of_call_and_fault():
+    counts = Counter()
+    for seed in range(QUICK_SEEDS):
+        result = simulate(seed)
+        replay = f"python -m tests.simulation --replay {seed}"
+        assert not result.violations, "\n".join([replay, *result.violations])
+        counts.update(result.counts)
+    assert never_reached(counts, QUICK_SEEDS) == []
 
 
-def test_a_seed_replays_its_run():
-    for seed in range(10):
-        assert simulate(seed) == simulate(seed) != simulate(seed + 1)
+def test_a_seed_replays_exactly_in_another_process_and_after_other_seeds():
+    seeds = range(12)
+    here = {seed: simulate(seed, traced=True).trace for seed in reversed(seeds)}
+    command = [sys.executable, "-m", "tests.simulation", "--replay", *map(str, seeds)]
+    environment = os.environ | {"PYTHONHASHSEED": "random"}
+    root = Path(__file__).parents[2]
+    there = subprocess.check_output(command, cwd=root, env=environment, text=True, timeout=120)
+    assert there.splitlines() == [line for seed in seeds for line in here[seed]]
+    assert len({tuple(trace) for trace in here.values()}) == len(seeds)

@@ -13,6 +13,7 @@ from actors.stores._protocol import Unreachable
 
 _READ_FAULTS = ("unreachable", "slow request", "slow reply")
 _WRITE_FAULTS = (*_READ_FAULTS, "lost request", "lost reply", "lost reply", "late request")
+FAULTS = {*_WRITE_FAULTS, "silence", "full disk"}  # the last two come of `troubles.py`
 
 
 class Link:

@@ -79,6 +79,10 @@ class Oracle:
 
     def _follow_lease(self, conversation, process, is_late):
         ticket, leases = Ticket.parse(conversation.row.holder), conversation.leases
+        before = conversation.lease
+        if before and before is not leases.get(ticket.id) and before.process is not process:
+            self._world.note("lease: taken over", conversation, process)
+            self._require(self._world.has_had_trouble, "a healthy worker's lease was taken")
         if not ticket.worker:
             conversation.lease = None
             return

@@ -69,6 +69,7 @@ class Body:
         require(self._key not in base.keys, "a turn began with a key that had been used")
         require(turn.metadata == base.metadata, "a turn began with stale metadata")
         if self._instead_of:
+            self._world.note("branch: forked", self._conversation, self._instead_of)
             draft = draft.forked_before(self._instead_of)
         lease.parent = (None, *draft.history.transcript())[-1]
         lease.is_handler = turn._state.attempt is not None

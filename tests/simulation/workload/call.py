@@ -27,6 +27,7 @@ class Call:
         try:
             outcome = await operation(self) or "ok"
             self._check_success(outcome)
+            self.world.note(f"worked: {operation.__name__}")
         except (ActorsError, ModelFailed) as error:
             outcome = name_of(error)
             self._check_failure(error)
