@@ -58,6 +58,7 @@ class Heartbeat:
         if self._missed_news:
             self._missed_news = False
             worker.doubts.update(worker.held)
+        worker.doubt_lost_claims()
         if worker.doubts:
             wake(self._next_review)
 

@@ -5,6 +5,7 @@ It adds what needs a clock: trying again when a row is locked or a reply is lost
 
 import secrets
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import TypeVar
@@ -33,6 +34,7 @@ _LOCK_PATIENCE_SECONDS = 10
 _COMMIT_PATIENCE_SECONDS = 5  # a reply that cost money is worth waiting out a restart for
 _MERGE_ATTEMPTS = 100
 _STOP_ATTEMPTS = 3
+_LATEST_LANDING = 15 * SECOND  # of a request whose connection has broken
 _MOST_DOUBTS = 100_000  # past that, a ticket stays until someone who waits behind it says so
 
 
@@ -48,6 +50,7 @@ class Worker:
         self.held: dict[str, Lease] = {}  # by conversation
         self.doubts: set[str] = set()  # conversations whose rows the heartbeat should look at
         self.heartbeat: Waiter | None = None  # what that is sleeping on
+        self._lost_claims: deque[tuple[int, str]] = deque(maxlen=_MOST_DOUBTS)
         self._now = now
         self._serials = count()
 
@@ -82,6 +85,7 @@ class Worker:
             lease.on_row = was_on_row
             raise
         except CommitUnknown as error:  # it was only the claim, and no message was at stake
+            self._lost_claims.append((self._now() + _LATEST_LANDING, lease.id))
             raise StoreError(*error.args) from None
         return lease.granted
 
@@ -149,6 +153,12 @@ class Worker:
         if lease.on_row and len(self.doubts) < _MOST_DOUBTS:
             self.doubts.add(lease.id)
             wake(self.heartbeat)
+
+    def doubt_lost_claims(self) -> None:
+        """Look again where a claim got no answer, as it may have landed after the first look."""
+        while self._lost_claims and self._lost_claims[0][0] <= self._now():
+            _, id = self._lost_claims.popleft()
+            self.doubts.add(id)
 
     async def read(self, owner: str, id: str, cached: State | None) -> State:
         found = await self._look(Step(id, owner.encode(), self._now(), known=known(cached)))
