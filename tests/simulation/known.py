@@ -4,10 +4,8 @@
 it cannot hide others. Delete a fault's line from `EXCUSED`, and it fails the run like any other.
 """
 
-LATE_CLAIM = "a claim that landed late holds the conversation for ever"
 CRASH_AT_SHUTDOWN = "a shutdown that outwaits the store logs actor_crashed"
 
 EXCUSED = [
-    LATE_CLAIM,
     CRASH_AT_SHUTDOWN,
 ]

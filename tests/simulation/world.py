@@ -13,7 +13,7 @@ from actors import Supervisor
 from tests.simulation import known
 from tests.simulation.machine.determinism import VirtualClock, deterministic, without_collections
 from tests.simulation.machine.log import Log
-from tests.simulation.machine.loop import SECOND, Loop
+from tests.simulation.machine.loop import Loop
 from tests.simulation.machine.memory import SimulatedMemory
 from tests.simulation.machine.process import Process
 from tests.simulation.machine.sqlite import SimulatedSQLite
@@ -147,9 +147,6 @@ class World:
     def _is_at_rest(self, conversation):
         lease, row, now = conversation.lease, conversation.row, self.loop.time_ns()
         if lease and lease.process in self.serving:
-            if lease.landed_late and now > lease.granted_at + 2 * SECOND:
-                self.require(False, known.LATE_CLAIM)
-                return True
             return False
         is_due = self.scenario.answers_posts and (conversation.state.inbox or row.attempts)
         return not is_due or row.expiry <= now

@@ -60,7 +60,7 @@ class Link:
             if fault == "lost reply":
                 self._execute(writes, transaction)
             elif fault == "late request":  # it lands after the retry, or after much else
-                self._after(self._long(), self._execute, writes, transaction, True)
+                self._after(self._long(), self._execute, writes, transaction)
         else:
             result = self._execute(writes, transaction)
         if fault == "slow reply":
@@ -68,13 +68,13 @@ class Link:
         else:
             self._answer(result)
 
-    def _execute(self, writes, transaction, is_late=False):
+    def _execute(self, writes, transaction):
         if self._world.is_over:
             return None
         result = transaction()
         if writes:
             self._world.note("transaction", self._process)
-            self._world.oracle.observe(self._process, is_late)
+            self._world.oracle.observe(self._process)
         return result
 
     def _answer(self, result):

@@ -4,9 +4,8 @@ from tests.simulation.model.draft import Draft
 
 
 class Lease:
-    def __init__(self, conversation, process, granted_at, landed_late):
+    def __init__(self, conversation, process, granted_at):
         self.conversation, self.process, self.granted_at = conversation, process, granted_at
-        self.landed_late = landed_late  # after its worker had been told that the claim failed
         self.is_turn = False
         self.since = len(conversation.states) - 1  # the state that it was granted on
         self.is_stopped = False  # by the store's account

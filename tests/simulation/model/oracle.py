@@ -24,7 +24,7 @@ class Oracle:
         self.deletions = []  # the process, owner and id, or None for all, of each
         self._world, self._require = world, world.require
 
-    def observe(self, process, is_late=False):
+    def observe(self, process):
         rows = self._world.database.rows()
         for id in [id for id in self.present if id not in rows]:
             self._removed(self.present.pop(id), process)
@@ -33,7 +33,7 @@ class Oracle:
                 self._created(id, row)
             elif row != self.present[id].row:
                 self._changed(self.present[id], row, process)
-                self._follow_lease(self.present[id], process, is_late)
+                self._follow_lease(self.present[id], process)
 
     def _created(self, id, row):
         contents, _ = self._world.database.contents(id)
@@ -77,7 +77,7 @@ class Oracle:
         conversation.row = row
         conversation.rows.append(row)
 
-    def _follow_lease(self, conversation, process, is_late):
+    def _follow_lease(self, conversation, process):
         ticket, leases = Ticket.parse(conversation.row.holder), conversation.leases
         before = conversation.lease
         if before and before is not leases.get(ticket.id) and before.process is not process:
@@ -89,7 +89,7 @@ class Oracle:
         if ticket.id not in leases or leases[ticket.id] is not conversation.lease:
             self._require(ticket.id not in leases, "a ticket was used twice")
             now = self._world.loop.time_ns()
-            conversation.lease = leases[ticket.id] = Lease(conversation, process, now, is_late)
+            conversation.lease = leases[ticket.id] = Lease(conversation, process, now)
             self._world.note("lease: granted", conversation, process, ticket.id)
         conversation.lease.is_turn = ticket.purpose != "write"
         conversation.lease.is_stopped = ticket.purpose == "stopped"
