@@ -24,6 +24,7 @@ _COMMON = {
         *("cancelled", "stopped", "timeout", "shutdown", "ModelFailed", "StoreError"),
         *("AlreadyCommitted", "ConversationBusy", "ConversationUnavailable", "MessageUnavailable"),
     ],
+    "refused": ["Overloaded"],
     "branch": ["forked"],
     "start": ["completed", "failed", "stopped", "timeout"],
     "follow": ["followed here", "elsewhere, completed", "elsewhere, lease_lost"],
@@ -39,6 +40,7 @@ _COMMON = {
 _RARE = {
     "change": ["eviction", "unanswered posts"],
     "turn": ["lease_lost", "CommitUnknown"],
+    "delete_all": ["several"],
     "save": ["StoreError"],
     "start": ["lease_lost", "unavailable", "shutdown"],
     "follow": ["elsewhere, erased", "elsewhere, shutdown", "elsewhere, unavailable"],

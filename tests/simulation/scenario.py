@@ -25,6 +25,8 @@ class Scenario:
     lifetime: float | None
     idle_timeout: float | None
     shutdown_grace: float
+    max_backlog: float | None
+    limits: dict  # for `machine/limits.py`
 
     @staticmethod
     def drawn(chance):
@@ -46,4 +48,8 @@ class Scenario:
             lifetime=chance.choice([None, None, None, 2]),
             idle_timeout=chance.choice([None, None, None, 0.7]),
             shutdown_grace=chance.choice([0, 0.1]),
+            max_backlog=chance.choice([None, None, 0.005, 0.2]),
+            limits=chance.choice(
+                [{}, {}, {"BULKY_BYTES": chance.choice([50, 1500]), "SLICE_CONVERSATIONS": 1}]
+            ),
         )

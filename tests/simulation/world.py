@@ -12,6 +12,7 @@ from typing import NamedTuple
 from actors import Supervisor
 from tests.simulation import known
 from tests.simulation.machine.determinism import VirtualClock, deterministic, without_collections
+from tests.simulation.machine.limits import shrunk
 from tests.simulation.machine.log import Log
 from tests.simulation.machine.loop import Loop
 from tests.simulation.machine.memory import SimulatedMemory
@@ -55,7 +56,12 @@ class World:
         self.loop.set_exception_handler(lambda _, report: self.crashed(report.get("exception")))
 
     def result(self):
-        with deterministic(self.loop, self.chance), self.database.installed(), closing(self.loop):
+        with (
+            deterministic(self.loop, self.chance),
+            shrunk(self.scenario.limits),
+            self.database.installed(),
+            closing(self.loop),
+        ):
             self.loop.run_until_complete(self._run())
         return Result(self._violations, self._counts, self._trace)
 
@@ -115,6 +121,7 @@ class World:
             window=scenario.window,
             keep_transcript=scenario.keep_transcript,
             shutdown_grace=scenario.shutdown_grace,
+            max_backlog=scenario.max_backlog,
             summarizer=partial(background.summarize, self) if scenario.summarizes else None,
             on_post=partial(background.handle_posts, self) if scenario.answers_posts else None,
             post_delay=0.05,
@@ -138,11 +145,13 @@ class World:
                     process.after(chance.random() * chance.choice([0.005, 0.2]), task.cancel)
 
     async def _recover(self):
-        """Every caller must get an answer, every lease be freed, and every post be seen to."""
+        """Every caller must get an answer, every lease be freed, every post be seen to,
+        and every deletion be finished."""
         await self._until(lambda: all(p.is_dead or p.is_idle() for p in self._processes))
         self.fault_rate = 0
         await self._until(lambda: all(process.chats for process in self.serving))
         await self._until(lambda: all(map(self._is_at_rest, self.oracle.present.values())))
+        await self._until(lambda: not self.database.awaiting_erasure())
 
     def _is_at_rest(self, conversation):
         lease, row, now = conversation.lease, conversation.row, self.loop.time_ns()

@@ -6,6 +6,7 @@ a call whose caller has been cancelled, frozen or killed.
 
 import contextvars
 from collections import deque
+from typing import NamedTuple
 
 from actors import CommitUnknown, StoreError
 from actors._runtime import wake
@@ -14,6 +15,13 @@ from actors.stores._protocol import Unreachable
 _READ_FAULTS = ("unreachable", "slow request", "slow reply")
 _WRITE_FAULTS = (*_READ_FAULTS, "lost request", "lost reply", "lost reply", "late request")
 FAULTS = {*_WRITE_FAULTS, "silence", "full disk"}  # the last two come of `troubles.py`
+
+
+class _Call(NamedTuple):
+    writes: bool
+    transaction: object
+    waiter: object
+    asked_at: float
 
 
 class Link:
@@ -26,7 +34,7 @@ class Link:
 
     async def call(self, writes, transaction):
         waiter = self._loop.create_future()
-        self._calls.append((writes, transaction, waiter))
+        self._calls.append(_Call(writes, transaction, waiter, self._loop.time()))
         if len(self._calls) == 1:
             self._send()
         result = await waiter
@@ -35,22 +43,23 @@ class Link:
         return result
 
     def _send(self):
-        writes, _, _ = self._calls[0]
+        call = self._calls[0]
         fault, delay = None, self._chance.random() * self._world.scenario.latency
         silence = self._process.silent_until - self._loop.time()
         if silence > 0:
-            fault = "silence" if silence < self.patience else "unreachable"
-            delay += min(silence, self.patience)
-        elif writes and self._loop.time() < self._world.disk_full_until:
+            patience = max(0, call.asked_at + self.patience - self._loop.time())
+            fault = "silence" if silence < patience else "unreachable"
+            delay += min(silence, patience)
+        elif call.writes and self._loop.time() < self._world.disk_full_until:
             fault = "full disk"
         elif self._chance.random() < self._world.fault_rate:
-            fault = self._chance.choice(_WRITE_FAULTS if writes else _READ_FAULTS)
+            fault = self._chance.choice(_WRITE_FAULTS if call.writes else _READ_FAULTS)
         if fault:
             self._world.note(f"fault: {fault}", self._process)
         self._after(delay + (self._long() if fault == "slow request" else 0), self._arrive, fault)
 
     def _arrive(self, fault):
-        writes, transaction, _ = self._calls[0]
+        call = self._calls[0]
         if fault == "full disk" or self._world.is_over:
             result = StoreError("the disk is full")
         elif fault == "unreachable":
@@ -58,28 +67,27 @@ class Link:
         elif fault in ("lost request", "late request", "lost reply"):
             result = CommitUnknown("the connection broke")
             if fault == "lost reply":
-                self._execute(writes, transaction)
+                self._execute(call)
             elif fault == "late request":  # it lands after the retry, or after much else
-                self._after(self._long(), self._execute, writes, transaction)
+                self._after(self._long(), self._execute, call)
         else:
-            result = self._execute(writes, transaction)
+            result = self._execute(call)
         if fault == "slow reply":
             self._after(self._long(), self._answer, result)
         else:
             self._answer(result)
 
-    def _execute(self, writes, transaction):
+    def _execute(self, call):
         if self._world.is_over:
             return None
-        result = transaction()
-        if writes:
+        result = call.transaction()
+        if call.writes:
             self._world.note("transaction", self._process)
             self._world.oracle.observe(self._process)
         return result
 
     def _answer(self, result):
-        _, _, waiter = self._calls.popleft()
-        wake(waiter, result)
+        wake(self._calls.popleft().waiter, result)
         if self._calls:
             self._send()
 

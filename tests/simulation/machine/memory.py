@@ -15,8 +15,6 @@ class SimulatedMemory:
         self._world, self._store = world, MemoryStore()
         memory = self._memory = self._store._backend
         self._inboxes = memory._inboxes
-        # `delete_all` goes through an owner's ids in a set's order, which follows PYTHONHASHSEED.
-        memory._owned = _OwnedInOrder()
         for name in _WRITES:
             setattr(memory, name, self._observed(getattr(memory, name)))
 
@@ -36,8 +34,10 @@ class SimulatedMemory:
         return self._store
 
     def rows(self):
-        found = {}
+        found, deleted = {}, self.awaiting_erasure()
         for id, stored in self._memory._conversations.items():
+            if id in deleted:
+                continue
             row, inbox = unpacked(stored), self._inboxes._inboxes.get(id)
             attempts, posts = (inbox.attempts, inbox.posts) if inbox else (0, ())
             counters = row.generation, row.metadata_version, len(posts)
@@ -46,6 +46,9 @@ class SimulatedMemory:
                 row.owner, row.name, row.holder, *times, attempts, row.version, counters
             )
         return found
+
+    def awaiting_erasure(self):
+        return [id for ids in self._memory._owners.deleted.values() for id in ids]
 
     def contents(self, id):
         row, inbox = unpacked(self._memory._conversations[id]), self._inboxes._inboxes.get(id)
@@ -66,13 +69,3 @@ class SimulatedMemory:
     def leftovers(self, marker):
         ids = self._inboxes._inboxes.keys() | self._inboxes._keys.keys()
         return ["orphans in the inboxes"] if ids - self._memory._conversations.keys() else []
-
-
-class _SortedSet(set):
-    def __iter__(self):
-        return iter(sorted(super().__iter__()))
-
-
-class _OwnedInOrder(dict):
-    def __setitem__(self, owner, ids):
-        super().__setitem__(owner, _SortedSet(ids) if isinstance(ids, set) else ids)

@@ -1,6 +1,7 @@
 """The real SQLite store, with its connections swapped for links to one database in memory."""
 
 import sqlite3
+from collections import Counter
 from contextlib import contextmanager
 from functools import cache, partial
 from unittest.mock import patch
@@ -13,11 +14,14 @@ from tests.simulation.machine.link import Link
 from tests.simulation.machine.loop import PROCESS
 from tests.simulation.machine.rows import Row, contents_of
 
-_ROWS = """
+_IS_DELETED = """
+serial <= coalesce((SELECT through FROM erasures WHERE erasures.owner = conversations.owner), -1)
+"""
+_ROWS = f"""
 SELECT id, owner, name, holder, deadline, expiry,
     coalesce((SELECT attempts FROM inboxes WHERE conversation = id), 0), version,
     generation, metadata_version, (SELECT group_concat(number) FROM posts WHERE conversation = id)
-FROM conversations ORDER BY rowid
+FROM conversations WHERE NOT {_IS_DELETED} ORDER BY rowid
 """
 _HEAD = "SELECT remembered, metadata, summary, keys FROM conversations WHERE id = ?"
 _MESSAGES = """
@@ -70,6 +74,10 @@ class SimulatedSQLite:
     def rows(self):
         return {_id_of(row[0]): Row(*row[1:8], row[8:]) for row in self._db.execute(_ROWS)}
 
+    def awaiting_erasure(self):
+        sql = f"SELECT id FROM conversations WHERE {_IS_DELETED}"
+        return [_id_of(key) for (key,) in self._db.execute(sql)]
+
     def contents(self, id):
         db, key, codec = self._db, [bulk.key(id)], self._codec
         [(remembered, metadata, summary, keys)] = db.execute(_HEAD, key)
@@ -89,7 +97,7 @@ class SimulatedSQLite:
         return bool(self._db.execute(sql, (worker, self._world.loop.time_ns())).fetchall())
 
     def leftovers(self, marker):
-        """The tables with rows of a removed conversation, or with `marker` despite encryption."""
+        """Rows and counts of removed conversations, and `marker` despite encryption."""
         found = []
         for table in self._tables():
             rows = self._db.execute(f"SELECT * FROM {table}")
@@ -100,6 +108,9 @@ class SimulatedSQLite:
                 ids = {_id_of(row[columns.index("conversation")]) for row in values}
                 if ids - self.rows().keys():
                     found.append(f"orphans in {table}")
+        owners = Counter(row.owner for row in self.rows().values())
+        if dict(self._db.execute("SELECT * FROM owners")) != owners:
+            found.append("a wrong count in owners")
         return found
 
     def _tables(self):

@@ -12,6 +12,8 @@ def cause_trouble(world):
     if holders and holders[0] in world.serving and chance.random() < 0.7:  # where it hurts most
         process = holders[0]
     seconds = chance.random() * world.scenario.lease * chance.choice([1, 2, 2, 3, 8])
+    if trouble == "silence" and chance.random() < 0.2:
+        seconds += 12  # longer than any call waits
     world.note(f"trouble: {trouble}", process, seconds)
     world.has_had_trouble |= world.scenario.store != "memory"
 

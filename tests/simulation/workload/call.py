@@ -3,9 +3,19 @@
 import asyncio
 from contextlib import contextmanager
 
-from actors import ActorsError, CommitUnknown, ConversationUnavailable, StoreError, SupervisorClosed
+from actors import (
+    ActorsError,
+    CommitUnknown,
+    ConversationUnavailable,
+    Overloaded,
+    StoreError,
+    SupervisorClosed,
+)
 from actors._engine.names import key_digest
 from tests.simulation.model.conversation import Intent, Span
+
+_NEVER_REFUSED = "stop", "follow", "ping"
+_SLOWEST_WHEN_WELL = 0.2  # seconds
 
 
 class ModelFailed(Exception):
@@ -30,7 +40,7 @@ class Call:
             self.world.note(f"worked: {operation.__name__}")
         except (ActorsError, ModelFailed) as error:
             outcome = name_of(error)
-            self._check_failure(error)
+            self._check_failure(operation, error)
         except Exception as error:
             self.world.crashed(error)
         finally:
@@ -43,7 +53,7 @@ class Call:
             is_local = outcome in ("stopped here", "followed here")
             self.require(is_local or self.span.may_have_been_there(), "a dead conversation worked")
 
-    def _check_failure(self, error):
+    def _check_failure(self, operation, error):
         self.require(type(error) is not ActorsError, "an actor crashed", error)
         is_stranger = self.conversation and self.owner != self.conversation.owner
         if isinstance(error, ConversationUnavailable):
@@ -52,6 +62,13 @@ class Call:
         elif isinstance(error, StoreError):
             self.require(self.world.has_had_trouble, "a healthy store failed", error)
             self.require("damaged" not in str(error), "the conversation seemed damaged")
+        elif isinstance(error, Overloaded):
+            most = self.world.scenario.max_backlog
+            self.require(most and error.backlog > most, "it was refused within max_backlog")
+            self.require(operation.__name__ not in _NEVER_REFUSED, "the wrong call was refused")
+            if not self.world.has_had_trouble:
+                self.require(error.backlog < _SLOWEST_WHEN_WELL, "a healthy store seemed behind")
+            self.world.note("refused: Overloaded")
         elif not isinstance(error, SupervisorClosed):
             self.require(not is_stranger, "a stranger learned that it exists")
 

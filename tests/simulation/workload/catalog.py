@@ -1,4 +1,4 @@
-"""Creating, naming, listing and deleting conversations."""
+"""Creating, naming, listing and deleting conversations, and asking after the store."""
 
 from contextlib import contextmanager
 
@@ -43,10 +43,22 @@ async def delete(call):
 
 
 async def delete_all(call):
-    owned = [c for c in call.world.oracle.present.values() if c.owner == call.owner]
+    oracle = call.world.oracle
+    removed = {id for id in oracle.conversations if id not in oracle.present}
+    owned = {id for id, c in oracle.present.items() if c.owner == call.owner}
     with _deleting(call, None):
-        await call.chats.delete_all(call.owner)
-    call.require(all(c.is_removed for c in owned), "delete_all left one")
+        count = await call.chats.delete_all(call.owner)
+    call.require(not owned & oracle.present.keys(), "delete_all left one")
+    gone = [c for id, c in oracle.conversations.items() if id not in removed and c.is_removed]
+    gone = [c for c in gone if c.owner == call.owner]
+    call.require(count <= len(gone), "delete_all counted too many")
+    unerased = owned.intersection(call.world.database.awaiting_erasure())
+    call.require(not unerased, "delete_all returned before it had erased them")
+    call.world.note(f"delete_all: {'several' if count > 1 else 'one or none'}")
+
+
+async def ping(call):
+    await call.chats.ping()
 
 
 def _spans(call):

@@ -24,10 +24,11 @@ CALLS = {
     catalog.get_or_create: 1.3,
     catalog.conversations: 0.5,
     catalog.delete: 0.3,
-    catalog.delete_all: 0.1,
+    catalog.delete_all: 0.3,
+    catalog.ping: 0.3,
 }
 _CREATIONS = catalog.create, catalog.get_or_create
-_NEED_NO_ID = *_CREATIONS, catalog.conversations, catalog.delete_all
+_NEED_NO_ID = *_CREATIONS, catalog.conversations, catalog.delete_all, catalog.ping
 
 
 class Traffic:

@@ -1,0 +1,22 @@
+"""Shrinks the library's size limits, so that a small run takes the paths meant for large data."""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+_WHERE_USED = {
+    "BULKY_BYTES": ("stores._durable.backend", "stores._sqlite.catalog", "stores._sqlite.reading"),
+    "SLICE_CONVERSATIONS": (
+        "_engine.catalog.deletion",
+        "stores._memory.backend",
+        "stores._sqlite.erasure",
+    ),
+}
+
+
+@contextmanager
+def shrunk(limits):
+    with ExitStack() as stack:
+        for name, value in limits.items():
+            for module in _WHERE_USED[name]:
+                stack.enter_context(patch(f"actors.{module}.{name}", value))
+        yield
