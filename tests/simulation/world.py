@@ -51,7 +51,7 @@ class World:
         self.fault_rate = self.disk_full_until = 0
         self.has_had_trouble = self.is_over = False
         self._processes, self.serving = [], []
-        self._last_checks = []
+        self._last_checks, self._awaited = [], None
         self._numbers = count()
         self.loop.set_exception_handler(lambda _, report: self.crashed(report.get("exception")))
 
@@ -99,12 +99,12 @@ class World:
         try:
             async with asyncio.timeout(_PATIENCE):
                 self.serving = [self._boot() for _ in range(self.scenario.workers)]
-                await self._until(lambda: all(process.chats for process in self.serving))
+                await self._until_serving()
                 await self._make_calls()
                 await self._recover()
                 await self._check_the_end()
         except TimeoutError:
-            self.require(False, "it never came to rest")
+            self.require(False, f"it waited in vain for {self._awaited}")
         await self._clear_away()
 
     def _boot(self):
@@ -145,13 +145,12 @@ class World:
                     process.after(chance.random() * chance.choice([0.005, 0.2]), task.cancel)
 
     async def _recover(self):
-        """Every caller must get an answer, every lease be freed, every post be seen to,
-        and every deletion be finished."""
-        await self._until(lambda: all(p.is_dead or p.is_idle() for p in self._processes))
+        processes, present = self._processes, self.oracle.present.values()
+        await self._until("every answer", lambda: all(p.is_dead or p.is_idle() for p in processes))
         self.fault_rate = 0
-        await self._until(lambda: all(process.chats for process in self.serving))
-        await self._until(lambda: all(map(self._is_at_rest, self.oracle.present.values())))
-        await self._until(lambda: not self.database.awaiting_erasure())
+        await self._until_serving()
+        await self._until("leases and posts to go", lambda: all(map(self._is_at_rest, present)))
+        await self._until("the erasures", lambda: not self.database.awaiting_erasure())
 
     def _is_at_rest(self, conversation):
         lease, row, now = conversation.lease, conversation.row, self.loop.time_ns()
@@ -171,12 +170,13 @@ class World:
                 )
         for process in self.serving:
             process.shut_down()
-        await self._until(lambda: all(p.is_dead or p.has_ended() for p in self._processes))
+        living = [process for process in self._processes if not process.is_dead]
+        await self._until("the shutdowns", lambda: all(p.has_ended() for p in living))
         for condition, what in self._last_checks:
             self.require(condition(), what)
         leftovers = self.database.leftovers(_MARKER)
         self.require(not leftovers, "the store has what it should not", leftovers)
-        if not any(process.is_dead for process in self._processes):
+        if living == self._processes:
             self.require(len(asyncio.all_tasks(self.loop)) == 1, "a task was left")
 
     async def _clear_away(self):
@@ -191,6 +191,10 @@ class World:
                     task.cancel()
                 await asyncio.wait(tasks, timeout=5)
 
-    async def _until(self, condition):
+    async def _until_serving(self):
+        await self._until("the workers to start", lambda: all(p.chats for p in self.serving))
+
+    async def _until(self, what, condition):
+        self._awaited = what
         while not (condition() or self._violations):
             await asyncio.sleep(0.05)
