@@ -48,7 +48,7 @@ class World:
         self.oracle, self.traffic = Oracle(self), Traffic(self)
         is_memory = self.scenario.store == "memory"
         self.database = SimulatedMemory(self) if is_memory else SimulatedSQLite(self)
-        self.fault_rate = self.disk_full_until = 0
+        self.fault_rate = self.disk_full_until = self.late_requests = 0
         self.has_had_trouble = self.is_over = False
         self._processes, self.serving = [], []
         self._last_checks, self._awaited = [], None
@@ -148,6 +148,7 @@ class World:
         processes, present = self._processes, self.oracle.present.values()
         await self._until("every answer", lambda: all(p.is_dead or p.is_idle() for p in processes))
         self.fault_rate = 0
+        await self._until("the late requests", lambda: not self.late_requests)
         await self._until_serving()
         await self._until("leases and posts to go", lambda: all(map(self._is_at_rest, present)))
         await self._until("the erasures", lambda: not self.database.awaiting_erasure())

@@ -69,13 +69,18 @@ class Link:
             if fault == "lost reply":
                 self._execute(call)
             elif fault == "late request":  # it lands after the retry, or after much else
-                self._after(self._long(), self._execute, call)
+                self._world.late_requests += 1
+                self._after(self._long(), self._land_late, call)
         else:
             result = self._execute(call)
         if fault == "slow reply":
             self._after(self._long(), self._answer, result)
         else:
             self._answer(result)
+
+    def _land_late(self, call):
+        self._world.late_requests -= 1
+        self._execute(call)
 
     def _execute(self, call):
         if self._world.is_over:

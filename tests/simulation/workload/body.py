@@ -67,7 +67,8 @@ class Body:
         lease.key, lease.keep_partial = self._key, self._keep_partial
         base, draft = states[0], Draft(states[0].history)
         require(self._key not in base.keys, "a turn began with a key that had been used")
-        require(turn.metadata == base.metadata, "a turn began with stale metadata")
+        is_fresh = any(turn.metadata == state.metadata for state in states)
+        require(is_fresh, "a turn began with stale metadata")
         if self._instead_of:
             self._world.note("branch: forked", self._conversation, self._instead_of)
             draft = draft.forked_before(self._instead_of)
