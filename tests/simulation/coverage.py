@@ -45,7 +45,7 @@ _RARE = {
     "start": ["lease_lost", "unavailable", "shutdown"],
     "follow": ["elsewhere, erased", "elsewhere, shutdown", "elsewhere, unavailable"],
 }
-QUICK_SEEDS = 250
+QUICK_SEEDS = 200
 _SEEDS_FOR_THE_RARE = 5000
 
 

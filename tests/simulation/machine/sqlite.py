@@ -109,8 +109,8 @@ class SimulatedSQLite:
                 if ids - self.rows().keys():
                     found.append(f"orphans in {table}")
         owners = Counter(row.owner for row in self.rows().values())
-        if dict(self._db.execute("SELECT * FROM owners")) != owners:
-            found.append("a wrong count in owners")
+        if dict(self._db.execute("SELECT * FROM owner_counts")) != owners:
+            found.append("a wrong count of an owner's")
         return found
 
     def _tables(self):
