@@ -49,7 +49,7 @@ class World:
         is_memory = self.scenario.store == "memory"
         self.database = SimulatedMemory(self) if is_memory else SimulatedSQLite(self)
         self.fault_rate = self.disk_full_until = self.late_requests = 0
-        self.has_had_trouble = self.is_over = False
+        self.has_had_trouble = self.is_taking_calls = self.is_over = False
         self._processes, self.serving = [], []
         self._last_checks, self._awaited = [], None
         self._numbers = count()
@@ -133,6 +133,7 @@ class World:
     async def _make_calls(self):
         chance, self.fault_rate = self.chance, self.scenario.fault_rate
         self.has_had_trouble = self.fault_rate > 0 and self.scenario.store != "memory"
+        self.is_taking_calls = True
         for _ in range(self.scenario.calls):
             if chance.random() < 0.8:  # or else two arrive together
                 await asyncio.sleep(chance.random() * 2 * self.scenario.pace)
@@ -143,6 +144,7 @@ class World:
                 task = process.spawn(self.traffic.random_call(process))
                 if chance.random() < 0.1:
                     process.after(chance.random() * chance.choice([0.005, 0.2]), task.cancel)
+        self.is_taking_calls = False
 
     async def _recover(self):
         processes, present = self._processes, self.oracle.present.values()

@@ -51,7 +51,7 @@ class Process:
 
     def freeze(self, seconds):
         self._world.loop.freeze(self)
-        self._world.loop.call_later(seconds, self.thaw)
+        self._world.loop.call_later(seconds, self.thaw, context=contextvars.Context())
 
     def thaw(self):
         if not self.is_dead:

@@ -5,12 +5,18 @@ TROUBLES = "freeze", "freeze", "freeze", "kill", "restart", "silence", "full dis
 
 def cause_trouble(world):
     chance, process = world.chance, world.chance.choice(world.serving)
-    trouble = chance.choice(TROUBLES)
-    if world.scenario.store == "memory":  # it lives and dies with its workers
-        trouble = "restart"
     holders = [c.lease.process for c in world.oracle.present.values() if c.lease]
     if holders and holders[0] in world.serving and chance.random() < 0.7:  # where it hurts most
         process = holders[0]
+    befall(world, process, chance.choice(TROUBLES))
+
+
+def befall(world, process, trouble):
+    if process not in world.serving:
+        return
+    if world.scenario.store == "memory":  # it lives and dies with its workers
+        trouble = "restart"
+    chance = world.chance
     seconds = chance.random() * world.scenario.lease * chance.choice([1, 2, 2, 3, 8])
     if trouble == "silence" and chance.random() < 0.2:
         seconds += 12  # longer than any call waits

@@ -186,7 +186,7 @@ class Body:
         self.lease.draft = self.lease.draft.flushed()
 
     async def _events(self):
-        for _ in range(self._chance.randint(1, 4)):
+        for _ in range(self._chance.choice([1, 2, 3, 4, 10])):
             await pause(self._chance)
             self._check()
             if self._chance.random() < 0.03:

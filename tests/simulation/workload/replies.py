@@ -3,6 +3,8 @@
 from actors import ActorsError
 from actors._engine.names import key_digest
 from actors._leases.tickets import Ticket
+from tests.simulation.machine.troubles import befall
+from tests.simulation.workload.call import Call
 from tests.simulation.workload.turns import check_failed, planned
 
 
@@ -15,7 +17,18 @@ async def start(call):
         is_same = lease.draft is None or lease.key == key_digest(options["key"])
         call.require(options["key"] and is_same, "start returned another's reply")
     call.conversation.replies.append(reply.id)
+    if call.chance.random() < 0.4:
+        _follow_at_once(call)
     return await _read(call, reply, 0)
+
+
+def _follow_at_once(call):
+    """As after a reload. Left to chance, a follower would seldom see a reply's worker freeze."""
+    world, process = call.world, call.chance.choice(call.world.serving)
+    if process.chats and world.is_taking_calls:
+        process.spawn(Call(world, process, call.owner, call.conversation).make(follow))
+        if call.chance.random() < 3 * world.scenario.trouble_rate:
+            befall(world, call.process, "freeze")
 
 
 async def follow(call):
