@@ -9,8 +9,8 @@ _NEVER_NEEDED = """
 ('actors_events', 'UPDATE'), ('actors_events', 'DELETE'), ('actors_posts', 'UPDATE')
 """
 _TABLES = """
-store conversations owners erasures messages outlines workers notices replies events inboxes posts
-post_keys
+store conversations owner_counts erasures messages outlines workers notices replies events inboxes
+posts post_keys
 """
 _MISSING = f"""
 SELECT wanted || ' on ' || string_agg(relname, ', ' ORDER BY relname)
