@@ -4,8 +4,7 @@ They import nothing else that is private, and `lint-imports` holds them to it. S
 the engine reaches them through this file or not at all.
 """
 
-from collections.abc import AsyncIterable, AsyncIterator
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterable
 from typing import Any, NamedTuple, TypeVar
 
 from actors._durations import SECOND, Duration
@@ -13,13 +12,14 @@ from actors._engine.conversations.claim import OriginalIsRunning
 from actors._engine.inbox.attempts import NothingDue
 from actors._engine.names import checked_id
 from actors._engine.observer import Observer, TurnKind
-from actors._engine.replies.events import as_json, json_of
+from actors._engine.replies.events import Item, as_json
 from actors._engine.replies.launch import CallerLeft
 from actors._engine.replies.reply import Reply
 from actors._engine.settings import DEFAULT
 from actors._engine.stats import outcome_of
 from actors._engine.supervisor import Supervisor
 from actors._engine.turns.state import TurnState
+from actors._engine.turns.stream import Sink
 from actors._engine.turns.turn import Turn
 from actors._errors import described
 from actors._extras import needs_extra
@@ -37,6 +37,7 @@ __all__ = [
     "Call",
     "Duration",
     "Interrupt",
+    "Item",
     "Media",
     "Part",
     "Result",
@@ -121,12 +122,10 @@ def reply_id(turn: Turn) -> str:
     return turn._state.lease_id
 
 
-def pouring(
-    turn: Turn, items: AsyncIterable[T], *, collect: bool
-) -> AbstractAsyncContextManager[AsyncIterator[T]]:
-    """`turn.stream`, in a block all of which a revocation cuts short. Without `collect`, it adds
-    no message."""
-    return turn._pouring(items, collect)
+async def pour(turn: Turn, items: AsyncIterable[T], sink: Sink[T], *, collect: bool) -> None:
+    """`turn.stream`, read into `sink`, whose own waits a revocation cuts short too. Without
+    `collect`, it adds no message."""
+    await turn._stream(items, collect).pour(sink)
 
 
 def new_interrupt() -> Interrupt:
@@ -178,31 +177,19 @@ def turn_ending(
     return "refused" if state.phase == "waiting" else "rolled_back", error
 
 
-class Frame(NamedTuple):
-    """An event of a reply, ready to send."""
-
-    id: str
-    is_text: bool
-    json: str
-
-
-class Frames:
+class ReplyReader:
     """Reads a reply for a response: many events at a time, and what comes before and after them."""
 
     def __init__(self, reply: Reply) -> None:
-        self._reply, self._seen = reply, reply._place.seen
+        self._reply, place = reply, reply._place
         self.start_id, self.end_id = f"{reply.id}.0", f"{reply.id}.end"
-        self.client_has_start, self.client_has_end = reply._place.has_start, reply._place.has_end
+        self.client_has_start, self.client_has_end = place.has_start, place.has_end
+        self.client_has_seen = place.seen
+        # Waits for some events. There are none once the reply has ended. Raises as `events` does.
+        self.items_after = reply._items_after
 
-    async def next(self) -> list[Frame]:
-        """Wait for some. There are none once the reply has ended. Raises as `events` does."""
-        items = await self._reply._items_after(self._seen)
-        id, first = self._reply.id, self._seen + 1
-        self._seen += len(items)
-        return [
-            Frame(f"{id}.{number}", isinstance(item, str), json_of(item))
-            for number, item in enumerate(items, first)
-        ]
+    def check_loop(self) -> None:
+        self._reply._feed.runtime.check_current()
 
     def saved_ids(self) -> list[str]:
         feed = self._reply._feed

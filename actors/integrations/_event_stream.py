@@ -6,7 +6,6 @@ Starlette's own sends its headers too early, and sse-starlette's logs every chun
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 
 import anyio
 
@@ -76,8 +75,10 @@ class EventStream(Response, ABC):
 
     async def _send(self, send: Send, events: str | bytes, more: bool = True) -> None:
         body = events.encode() if isinstance(events, str) else events
-        with suppress(OSError):  # some servers' word for a disconnect: see `_watch_client`
+        try:
             await send({"type": "http.response.body", "body": body, "more_body": more})
+        except OSError:  # some servers' word for a disconnect: see `_watch_client`
+            return
 
     async def _watch_client(self, receive: Receive, *blocks: Interrupt) -> None:
         while (await receive())["type"] != "http.disconnect":

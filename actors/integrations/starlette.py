@@ -1,6 +1,8 @@
 """For Starlette and FastAPI: replies and turns as server-sent events, and errors as statuses."""
 
-from collections.abc import AsyncIterable, Callable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from functools import partial
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Literal
 from uuid import UUID
 
@@ -16,7 +18,7 @@ from actors import (
     TurnAborted,
     _seam,
 )
-from actors._seam import DEFAULT, Duration, Frame, Frames, as_json, described, needs_extra
+from actors._seam import DEFAULT, Duration, Item, ReplyReader, as_json, described, needs_extra
 from actors.integrations._event_stream import EventStream, event
 
 with needs_extra("starlette"):
@@ -27,7 +29,7 @@ with needs_extra("starlette"):
 
 __all__ = ["ReplyResponse", "TurnResponse", "error_handler"]
 
-_EVENTS_BETWEEN_CHECKPOINTS = 16
+_EVENTS_BETWEEN_CHECKPOINTS = 64
 _PING_SECONDS = 15  # proxies drop a stream that is silent while a model thinks
 
 
@@ -51,8 +53,8 @@ class ReplyResponse(EventStream):
     def __init__(self, reply: Reply | None, *, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(headers, _PING_SECONDS)
         self._reply = reply
-        self._frames = None if reply is None else Frames(reply)
-        if self._frames is None or self._frames.client_has_end:
+        self._reader = None if reply is None else ReplyReader(reply)
+        if self._reader is None or self._reader.client_has_end:
             self.status_code, self.body = 204, b""
             del self.headers["content-type"]
 
@@ -65,34 +67,42 @@ class ReplyResponse(EventStream):
             raise failure
 
     async def _stream(self, send: Send) -> None:
-        assert self._reply is not None and self._frames is not None
+        assert self._reply is not None and self._reader is not None
+        reader, reply_id, seen = self._reader, self._reply.id, self._reader.client_has_seen
+        reader.check_loop()
         await self._start(send)
-        if not self._frames.client_has_start:
-            await self._send(send, self._opening(self._reply, self._frames))
-        while frames := await self._frames.next():
-            await self._send(send, self._body(frames))
+        if not reader.client_has_start:
+            await self._send(send, self._opening(self._reply, reader))
+        while items := await reader.items_after(seen):
+            await self._send(send, self._body(items, reply_id, seen))
+            seen += len(items)
 
     def _last_event(self, failure: Exception | None) -> str:
-        assert self._frames is not None
-        return self._closing(self._frames) if failure is None else ""
+        assert self._reader is not None
+        return self._closing(self._reader) if failure is None else ""
 
-    def _opening(self, reply: Reply, frames: Frames) -> str:
+    def _opening(self, reply: Reply, reader: ReplyReader) -> str:
         ids = {
             "conversation_id": reply.conversation_id,
             "reply_id": reply.id,
             "parent_id": reply.parent_id,
         }
-        return event("start", as_json(ids), frames.start_id)
+        return event("start", as_json(ids), reader.start_id)
 
-    def _body(self, frames: list[Frame]) -> str:
-        return "".join(
-            [event("text" if is_text else "data", json, id) for id, is_text, json in frames]
-        )
+    def _body(self, items: list[Item], reply_id: str, seen: int) -> str:
+        body = ""
+        for item in items:
+            seen += 1
+            if isinstance(item, str):  # as `event` would write it, two calls sooner
+                body += f"id: {reply_id}.{seen}\nevent: text\ndata: {quoted(item)}\n\n"
+            else:
+                body += event("data", item.decode(), f"{reply_id}.{seen}")
+        return body
 
-    def _closing(self, frames: Frames) -> str:
-        failure = frames.failure()
-        data = (failure or {}) | {"message_ids": frames.saved_ids()}
-        return event("done" if failure is None else "error", as_json(data), frames.end_id)
+    def _closing(self, reader: ReplyReader) -> str:
+        failure = reader.failure()
+        data = (failure or {}) | {"message_ids": reader.saved_ids()}
+        return event("done" if failure is None else "error", as_json(data), reader.end_id)
 
 
 class TurnResponse(EventStream):
@@ -138,6 +148,7 @@ class TurnResponse(EventStream):
         self._reply = reply
         self._add_reply = add_reply
         self._conversation_id = ""
+        self._count = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         failure = await self._serve(receive, send, _seam.shutdown_grace(self._chats))
@@ -154,25 +165,30 @@ class TurnResponse(EventStream):
                 self._conversation_id = turn.conversation_id
                 await self._start(send)
                 # Also around `send`, where a client that has stopped reading would hold the model.
-                async with _seam.pouring(turn, self._reply(turn), collect=self._add_reply) as items:
-                    await self._pour(items, send)
+                sink = partial(self._send_item, send)
+                await _seam.pour(turn, self._reply(turn), sink, collect=self._add_reply)
         except Exception as error:
             if not isinstance(error, ActorsError):
                 _seam.log_reply_failure(self._chats, error, self._conversation_id)
             raise
 
-    async def _pour(self, items: AsyncIterable[object], send: Send) -> None:
-        count = 0
-        async for item in items:
-            if isinstance(item, ServerSentEvent):
-                await self._send(send, item.encode())
-            elif item != "":
-                await self._send(
-                    send, event("text" if isinstance(item, str) else "data", as_json(item))
-                )
-            count += 1
-            if count % _EVENTS_BETWEEN_CHECKPOINTS == 0:
-                await checkpoint()  # `send` need not suspend, and the watchers must run
+    def _send_item(self, send: Send, item: object) -> Awaitable[None]:
+        events: str | bytes
+        if isinstance(item, str):  # as `event` would write it, two calls sooner
+            events = item and f"event: text\ndata: {quoted(item)}\n\n"
+        elif isinstance(item, ServerSentEvent):
+            events = item.encode()
+        else:
+            events = event("data", as_json(item))
+        self._count += 1
+        if not events or self._count % _EVENTS_BETWEEN_CHECKPOINTS == 0:
+            return self._send_and_yield(send, events)
+        return self._send(send, events)
+
+    async def _send_and_yield(self, send: Send, events: str | bytes) -> None:
+        if events:
+            await self._send(send, events)
+        await checkpoint()  # `send` need not suspend, and the watchers must run
 
     def _cut_short(self) -> Exception:
         return TurnAborted("shutdown") if self._started else SupervisorClosed()

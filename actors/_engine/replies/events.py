@@ -67,10 +67,6 @@ def item_of(value: object) -> Item:
     return str.__str__(value) if isinstance(value, str) else as_json(value).encode()
 
 
-def json_of(item: Item) -> str:
-    return _dumps(item) if isinstance(item, str) else item.decode()
-
-
 def packed(items: Sequence[Item]) -> bytes:
     """A JSON array, in which what is not text is wrapped in an array of its own."""
     return _dumps([item if isinstance(item, str) else [item.decode()] for item in items]).encode()

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -56,7 +57,7 @@ class Feed(ABC):
         self._sleepers: set[Waiter] = set()
 
     @abstractmethod
-    async def wait_for_events(self) -> None:
+    def wait_for_events(self) -> Awaitable[None]:
         """Return when there may be more. It is called only while the feed is incomplete."""
 
     @abstractmethod
@@ -71,8 +72,8 @@ class Feed(ABC):
             raise SupervisorClosed("the supervisor is shutting down; follow on another worker")
 
     def wake_readers(self) -> None:
-        for sleeper in self._sleepers:
-            wake(sleeper)
+        while self._sleepers:
+            wake(self._sleepers.pop())
 
     async def until_woken(self) -> None:
         sleeper = self.runtime.waiter()
@@ -80,7 +81,7 @@ class Feed(ABC):
         try:
             await sleeper
         finally:
-            self._sleepers.remove(sleeper)
+            self._sleepers.discard(sleeper)
 
 
 def next_tick() -> float:

@@ -63,7 +63,6 @@ class Reply:
     async def _items_after(self, seen: int) -> list[Item]:
         """Wait for some. There are none once the reply has ended."""
         feed = self._feed
-        feed.runtime.check_current()
         if feed.is_complete or len(feed.items) > seen:
             await checkpoint()
         while not (self._place.has_end or feed.is_complete):
@@ -91,6 +90,7 @@ class _Events:
     async def __anext__(self) -> Event:
         reply = self._reply
         if self._available == 0:
+            reply._feed.runtime.check_current()
             self._available = len(await reply._items_after(self._seen))
         if self._available <= 0:
             raise StopAsyncIteration

@@ -1,6 +1,6 @@
 """A reply in the worker that runs it: it drives the answer, and publishes what others need."""
 
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 
 import anyio
 from anyio.abc import TaskGroup
@@ -18,7 +18,7 @@ from actors.stores._protocol import KEPT_FOR, Publication
 Answer = Callable[[Turn], AsyncIterable[object]]
 
 _FOLLOWED_SECONDS = 5  # after a follower last asked, which it does every two
-_EVENTS_BETWEEN_CHECKPOINTS = 32
+_EVENTS_BETWEEN_CHECKPOINTS = 64
 
 
 class Running(Feed):
@@ -29,6 +29,7 @@ class Running(Feed):
         self._shared, self._tasks = shared, tasks
         self._turn = turn
         self._ending: Ending | None = None
+        self._size = 0  # of its events
         self._published = 0  # how many events the store is known to have
         self._published_saves = 0
         self._followed_until = 0.0
@@ -41,18 +42,20 @@ class Running(Feed):
     async def pour(self, answer: Answer, add_reply: bool) -> None:
         """Run the answer to its end, and hand each thing that it yields to the readers."""
         self._turn._state.on_save = self._publish_soon
-        async with self._turn._pouring(answer(self._turn), add_reply) as values:
-            size = 0
-            async for value in values:
-                item = events.item_of(value)
-                size += len(item) + events.BYTES_AN_EVENT
-                if size > events.MOST_BYTES:
-                    raise InvalidMessage("the reply's events are larger than 32 MiB")
-                if item:
-                    self.items.append(item)
-                    self.wake_readers()
-                if not item or len(self.items) % _EVENTS_BETWEEN_CHECKPOINTS == 0:
-                    await checkpoint()  # an answer need not suspend
+        await self._turn._stream(answer(self._turn), add_reply).pour(self._emit)
+
+    def _emit(self, value: object) -> Awaitable[None] | None:
+        item = value if type(value) is str else events.item_of(value)
+        self._size += len(item) + events.BYTES_AN_EVENT
+        if self._size > events.MOST_BYTES:
+            raise InvalidMessage("the reply's events are larger than 32 MiB")
+        if item:
+            self.items.append(item)
+            if self._sleepers:
+                self.wake_readers()
+        if not item or len(self.items) % _EVENTS_BETWEEN_CHECKPOINTS == 0:
+            return checkpoint()  # an answer need not suspend
+        return None
 
     async def end(self, outcome: Outcome, error: Exception | None) -> None:
         """Tell the store before the readers, so that any worker they turn to says the same."""
@@ -81,8 +84,8 @@ class Running(Feed):
         self._followed_until = anyio.current_time() + _FOLLOWED_SECONDS
         self._publish_soon()
 
-    async def wait_for_events(self) -> None:
-        await self.until_woken()
+    def wait_for_events(self) -> Awaitable[None]:
+        return self.until_woken()
 
     async def ending(self) -> Ending:
         while self._ending is None:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -15,6 +15,7 @@ from actors._history.jsontext import MAX_BYTES
 from actors._history.message import Message
 
 T = TypeVar("T")
+Sink = Callable[[T], Awaitable[None] | None]
 
 _CLOSE_SECONDS = 5
 
@@ -41,7 +42,7 @@ class Stream(Generic[T]):
         self._items = items
         self._iterator = aiter(items)
         self._turn = turn
-        self._step = step  # around each wait for an item
+        self._step = step  # around each wait for an item, or the whole of `pour`
         self._collect = collect
         self._chunks: list[str] = []
         self._length = 0
@@ -64,18 +65,52 @@ class Stream(Generic[T]):
             if self._collect and isinstance(item, str) and not self._collected_within:
                 self._keep(item, enclosing)
         except StopAsyncIteration:
-            self._exhausted = True
-            await self.aclose()
-            turn.between_streams()
+            await self._finish()
             raise
         except BaseException as error:
-            self._failed = True
-            if not isinstance(error, GeneratorExit):  # which forbids awaiting
-                await self.aclose()
+            await self._fail(error)
             raise
         finally:
             _enclosing.set(enclosing)
         return item
+
+    async def pour(self, sink: Sink[T]) -> None:
+        """Hand every item to `sink`, and await whatever that returns.
+
+        This is for loops of the library's own. Since nobody else's code runs between two items,
+        what `__anext__` does for each can be done once, which halves the cost of a chunk. It
+        also lets the source hold a cancel scope across a `yield` on trio.
+        """
+        turn, enclosing = self._turn, _enclosing.get()
+        with self._step:
+            _enclosing.set((*enclosing, self))
+            try:
+                async for item in self._iterator:
+                    if self._collected_within:
+                        self._collected_within = False
+                    elif self._collect and isinstance(item, str):
+                        self._keep(item, enclosing)
+                    if (sending := sink(item)) is not None:
+                        await sending
+                    if turn.revocation is not None:  # the source and the sink need not suspend
+                        turn.check_not_revoked()
+            except BaseException as error:
+                await self._fail(error)
+                raise
+            else:
+                await self._finish()
+            finally:
+                _enclosing.set(enclosing)
+
+    async def _finish(self) -> None:
+        self._exhausted = True
+        await self.aclose()
+        self._turn.between_streams()
+
+    async def _fail(self, error: BaseException) -> None:
+        self._failed = True
+        if not isinstance(error, GeneratorExit):  # which forbids awaiting
+            await self.aclose()
 
     def _keep(self, text: str, enclosing: tuple["Stream[Any]", ...]) -> None:
         if self._length + len(text) > MAX_BYTES:

@@ -1,7 +1,6 @@
 """What a turn's body sees."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from typing import Any, Literal, TypeVar
 
 from anyio.lowlevel import checkpoint
@@ -215,26 +214,10 @@ class Turn:
         stream drops it, so that a retry starts clean. On trio, `items` must not hold a cancel
         scope across a `yield`.
         """
-        return self._stream(items, self._interruptible(), collect=True)
+        return self._stream(items, collect=True)
 
-    @asynccontextmanager
-    async def _pouring(self, items: AsyncIterable[T], collect: bool) -> AsyncIterator[Stream[T]]:
-        """A stream for a loop of the library's own, all of which a revocation cuts short.
-
-        One interrupt around the whole loop is cheaper than one for each step, and lets `items`
-        hold a cancel scope across a `yield` on trio too.
-        """
-        stream = self._stream(items, nullcontext(), collect)
-        with self._interruptible():
-            try:
-                yield stream
-            finally:
-                await stream.aclose()
-
-    def _stream(
-        self, items: AsyncIterable[T], step: AbstractContextManager[None, None], collect: bool
-    ) -> Stream[T]:
-        stream = Stream(items, self._state, step, collect)
+    def _stream(self, items: AsyncIterable[T], collect: bool) -> Stream[T]:
+        stream = Stream(items, self._state, self._interruptible(), collect)
         self._state.streams += (stream,)  # first, so that the exit closes it even if this raises
         self._state.between_streams()
         return stream

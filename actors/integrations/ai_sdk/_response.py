@@ -4,7 +4,7 @@ import json
 from itertools import groupby
 
 from actors import Reply
-from actors._seam import Frame, Frames, as_json, described
+from actors._seam import Item, ReplyReader, as_json, described
 from actors.integrations._event_stream import event
 from actors.integrations.ai_sdk._chunks import Chunk
 from actors.integrations.starlette import ReplyResponse
@@ -19,21 +19,20 @@ class UIMessageStream(ReplyResponse):
         super().__init__(reply, headers={"x-vercel-ai-ui-message-stream": "v1"})
         self._writer = _Writer()
 
-    def _opening(self, reply: Reply, frames: Frames) -> str:
+    def _opening(self, reply: Reply, reader: ReplyReader) -> str:
         return ""
 
-    def _body(self, frames: list[Frame]) -> str:
-        for is_text, run in groupby(frames, lambda frame: frame.is_text):
-            values = [json.loads(frame.json) for frame in run]
-            if is_text:
-                self._writer.text("".join(values))  # the page renders once for each chunk
+    def _body(self, items: list[Item], reply_id: str, seen: int) -> str:
+        for kind, run in groupby(items, type):
+            if kind is str:
+                self._writer.text("".join(map(str, run)))  # the page renders once for each chunk
             else:
-                for chunk in values:
-                    self._writer.chunk(chunk)
+                for chunk in run:
+                    self._writer.chunk(json.loads(chunk))
         return self._writer.take()
 
-    def _closing(self, frames: Frames) -> str:
-        return self._writer.end(frames.failure())
+    def _closing(self, reader: ReplyReader) -> str:
+        return self._writer.end(reader.failure())
 
     def _last_event(self, failure: Exception | None) -> str:
         # The client would take a stream that merely closes for a whole answer.
