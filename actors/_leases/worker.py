@@ -110,7 +110,11 @@ class Worker:
             began = time.monotonic_ns()
             for _ in range(_MERGE_ATTEMPTS):
                 step = lease.commit(write_of(change, before, now), now, keep)
-                if lease.took_effect(await self._send_commit(lease, step, began), change, partial):
+                try:
+                    found = await self._exchange(step)
+                except StoreError as error:
+                    found = await self._resend_commit(lease, step, began, error)
+                if lease.took_effect(found, change, partial):
                     break
             else:
                 raise StoreError("the conversation's metadata keeps changing")
@@ -121,16 +125,10 @@ class Worker:
             lease.on_row = False
             self.abandon(lease)
 
-    async def _send_commit(self, lease: Lease, step: Step, began: int) -> Found | None:
-        """Send it until there is an answer. A repeat does no harm, as it fits only one version."""
-        try:
-            return await self._exchange(step)
-        except StoreError as error:
-            return await self._resend_commit(lease, step, began, error)
-
     async def _resend_commit(
         self, lease: Lease, step: Step, began: int, failure: StoreError
     ) -> Found | None:
+        """Send it until there is an answer. A repeat does no harm, as it fits only one version."""
         lease.in_doubt |= isinstance(failure, CommitUnknown)
         time_left = _LONGEST_COMMIT_SECONDS - _seconds_since(began)
         if time_left < _LEAST_RETRY_SECONDS:  # though a new connection may settle a doubt at once

@@ -15,6 +15,7 @@ from actors._leases import worker
 from actors.stores import PostgresStore
 from tests.stores.test_processes import call
 from tests.support import PATIENCE, A, U, eventually, roomy, stalled, store_at, texts
+from tests.support.postgres import PostgresServer
 from tests.support.proxy import FaultyProxy
 
 FOR_EVER = 100_000  # a lease that no test could wait out
@@ -38,7 +39,15 @@ def value(location, request):
     return select
 
 
-async def test_a_turn_outlives_an_outage_longer_than_its_lease(postgres):
+@pytest.fixture
+def own_postgres():
+    """For a test that stops it, and so would take every later test with it if it failed."""
+    with PostgresServer() as server:
+        yield server
+
+
+async def test_a_turn_outlives_an_outage_longer_than_its_lease(own_postgres):
+    postgres = own_postgres
     url = postgres.new_database()
     async with roomy(PostgresStore(url, lease=0.2)) as chats, anyio.create_task_group() as tasks:
         cid = await chats.create("ann")

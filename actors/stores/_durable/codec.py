@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from json.encoder import encode_basestring
 
-from actors._history.jsontext import dumps
 from actors._history.log.entries import JOINED, METADATA, PINNED, ROLES, Entry, entry_of, joined
 from actors._history.message import decode
 from actors.stores._durable.cipher import Cipher
@@ -31,14 +31,21 @@ class Codec:
         self._cipher = cipher
 
     def seal_write(self, id: str, write: Write) -> Write:
-        rows = self.rows(id, write.inserted)
-        metadata = write.metadata and self.seal_metadata(id, None, write.metadata)
-        summary = write.summary and self._cipher.seal(write.summary, id, "summary")
-        head, updated, expiry, erased, _, reshaped, cleared_at, outline, _, version, _, *inbox = (
-            write
+        return Write(  # spelt out, since `_replace` is slow and every commit comes this way
+            write.head,
+            write.updated,
+            write.expiry,
+            [*write.erased],
+            self.rows(id, write.inserted),
+            write.reshaped,
+            write.cleared_at,
+            write.outline,
+            write.metadata and self.seal_metadata(id, None, write.metadata),
+            write.metadata_version,
+            write.summary and self._cipher.seal(write.summary, id, "summary"),
+            write.received,
+            write.answers_inbox,
         )
-        front = head, updated, expiry, [*erased], rows, reshaped, cleared_at, outline
-        return Write._make((*front, metadata, version, summary, *inbox))
 
     def seal_post(self, id: str, body: bytes) -> bytes:
         return self._cipher.seal(body, id, "post")
@@ -113,7 +120,7 @@ class Codec:
         """A `MessageRow`, as a plain tuple for the reason that an entry is one."""
         position, time, said, alias, systems, kind, body, form, metadata = entry
         if form is None:
-            text = f'["{_STORED_ROLES[kind]}",{dumps(body)}]'
+            text = f'["{_STORED_ROLES[kind]}",{encode_basestring(body)}]'
         else:
             text = f'["{_STORED_ROLES[kind]}",{body},"{form}",null]'
         sealed = self._cipher.seal(text.encode(), id, position)
