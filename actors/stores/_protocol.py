@@ -248,6 +248,7 @@ class ReplyRecord(NamedTuple):
     alive: bool = False  # its worker
     holds: bool = False  # the lease
     events: Sequence[tuple[int, bytes]] = ()  # as published, each with its total, in any order
+    is_bulky: bool = False  # as for `Stored`
 
 
 class Posting(NamedTuple):
@@ -276,6 +277,7 @@ class Inbox(NamedTuple):
     attempts: int
     tried: int  # the last post that was given to a handler that has yet to finish
     posts: Sequence[tuple[int, int, bytes]]  # each one's number, stamp and body, in any order
+    is_bulky: bool = False  # as for `Stored`
 
 
 class Schedule(NamedTuple):

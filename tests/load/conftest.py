@@ -48,6 +48,7 @@ def batches(location, monkeypatch):
 
         monkeypatch.setattr(database, name, noting)
 
-    for name in "exchange", "look", "read_logs", "conversations", "delete":
+    reads = "look", "read_logs", "read_inboxes", "read_replies", "conversations"
+    for name in "exchange", "delete", *reads:
         spy_on(name)
     return seen

@@ -44,6 +44,25 @@ async def test_a_large_window_or_page_is_fetched_apart_from_its_batch(location, 
     assert apart == [("look", large), ("read_logs", large)]
 
 
+async def test_a_large_inbox_or_reply_is_fetched_apart_from_its_batch(location, batches):
+    async with roomy(store_at(location)) as one, roomy(store_at(location)) as other:
+        for text, expected in ("tiny", set()), (LARGE, {"read_inboxes", "read_replies"}):
+
+            async def answer(turn, text=text):
+                yield text
+
+            cid = await one.create("ann")
+            await one.post("ann", cid, U(text))
+            reply = await one.start("ann", cid, answer, add_reply=False)
+            await reply.wait()
+            batches.clear()
+
+            assert texts(await other.inbox("ann", cid)) == [text]
+            followed = await other.follow("ann", cid, after=reply.id)
+            assert [event.data async for event in followed.events()] == [text]
+            assert {name for name, _, bulky in batches if bulky} == expected
+
+
 async def test_one_batch_reads_only_so_much(location, batches, monkeypatch):
     for module in reading, database:
         monkeypatch.setattr(module, "BATCH_BYTES", 250_000)

@@ -205,6 +205,8 @@ class _Durable:
 
     async def read_reply(self, read: ReplyRead) -> ReplyRecord | None:
         found = await self._lanes.reply_reads.submit(read, read.owner)
+        if found is not None and found.is_bulky:
+            found = await self._read_bulky(self._database.read_replies, read, read.owner)
         return None if found is None else self._codec.open_reply(read.conversation_id, found)
 
     async def ask_for(self, conversation_id: str, reply_id: str) -> None:
@@ -222,6 +224,8 @@ class _Durable:
 
     async def read_inbox(self, read: InboxRead) -> Inbox | None:
         found = await self._lanes.inbox_reads.submit(read, read.owner)
+        if found is not None and found.is_bulky:
+            found = await self._read_bulky(self._database.read_inboxes, read, read.owner)
         return None if found is None else self._codec.open_inbox(read.id, found)
 
     async def schedule(self, schedule: Schedule) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from actors._durations import NEVER
 from actors._errors import StoreError
 from actors.stores._protocol import (
     Deletion,
@@ -35,6 +36,11 @@ BULKY_BYTES = 2**20  # in one call, written or read
 BATCH_BYTES = 16 * 2**20  # that one batch reads
 BYTES_A_ROW = 512  # a row takes about as long as this much text
 LOCKED = Locked("another transaction keeps the conversation's row locked")
+
+
+def bytes_for_each(reads: int, bulky: bool) -> int:
+    """How much each read of a batch may fetch, if they share the batch's allowance evenly."""
+    return NEVER if bulky else min(BULKY_BYTES, BATCH_BYTES // reads)
 
 
 def check_format(found: int) -> None:
@@ -84,8 +90,8 @@ class Database(Protocol):
     """Each call is atomic. It raises only `StoreError`, which never quotes the driver's text.
 
     A call that gets no answer, or no lock, raises within about ten seconds. One that reads more
-    than `BULKY_BYTES` of a conversation's messages, or would take its batch past `BATCH_BYTES`,
-    leaves them out, unless told that it is `bulky`.
+    than `BULKY_BYTES` of a conversation's messages, posts or events, or would take its batch past
+    `BATCH_BYTES`, leaves them out, unless told that it is `bulky`.
     """
 
     has_one_lock: bool  # for all writers
@@ -138,14 +144,18 @@ class Database(Protocol):
     async def publish(self, publications: list[Publication]) -> None:
         """In order."""
 
-    async def read_replies(self, reads: list[ReplyRead]) -> Sequence[ReplyRecord | None]: ...
+    async def read_replies(
+        self, reads: list[ReplyRead], bulky: bool = False
+    ) -> Sequence[ReplyRecord | None]: ...
 
     async def ask_for(self, notices: list[Notice]) -> None: ...
 
     async def post(self, postings: list[Posting]) -> Sequence[Posted | Locked | None]:
         """In order."""
 
-    async def read_inboxes(self, reads: list[InboxRead]) -> Sequence[Inbox | None]: ...
+    async def read_inboxes(
+        self, reads: list[InboxRead], bulky: bool = False
+    ) -> Sequence[Inbox | None]: ...
 
     async def schedule(self, schedules: list[Schedule]) -> None: ...
 

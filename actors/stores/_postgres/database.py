@@ -15,6 +15,7 @@ from actors.stores._durable.database import (
     LOCKED,
     AnnotationRow,
     MetadataWrite,
+    bytes_for_each,
     check_format,
 )
 from actors.stores._postgres import schema
@@ -93,10 +94,13 @@ FROM unnest($1::uuid[], $2::bytea[], $3::bigint[], $4::bigint[])
 ) found
 """
 _READ_INBOXES = """
-SELECT w.place, coalesce(attempts, 0), coalesce(tried, 0), ARRAY(
+SELECT w.place, coalesce(attempts, 0), coalesce(tried, 0), CASE WHEN (
+    SELECT coalesce(sum(octet_length(body)), 0) FROM actors_posts p
+    WHERE p.conversation = c.id AND number > w.after
+) <= $5::bigint THEN ARRAY(
     SELECT (number, stamp, body)::actors_post FROM actors_posts p
     WHERE p.conversation = c.id AND number > w.after
-) FROM unnest($1::uuid[], $2::bytea[], $3::bigint[], $4::bigint[])
+) END FROM unnest($1::uuid[], $2::bytea[], $3::bigint[], $4::bigint[])
     WITH ORDINALITY w (id, owner, now, after, place)
 JOIN actors_conversations c ON c.id = w.id AND actors_available(c, w.owner, w.now)
 LEFT JOIN actors_inboxes i ON i.conversation = c.id
@@ -226,11 +230,14 @@ class Postgres:
     async def publish(self, publications: list[Publication]) -> None:
         await self._fetch("SELECT actors_publish($1)", publications, writes=True)
 
-    async def read_replies(self, reads: list[ReplyRead]) -> Sequence[ReplyRecord | None]:
+    async def read_replies(
+        self, reads: list[ReplyRead], bulky: bool = False
+    ) -> Sequence[ReplyRecord | None]:
         found: list[ReplyRecord | None] = [None] * len(reads)
-        rows = await self._fetch("SELECT * FROM actors_read_replies($1)", reads)
-        for place, id, *rest in rows:
-            found[place - 1] = ReplyRecord("") if id is None else ReplyRecord(id, *rest)
+        sql, most = "SELECT * FROM actors_read_replies($1, $2)", bytes_for_each(len(reads), bulky)
+        for place, id, *rest, events in await self._fetch(sql, reads, most):
+            record = ReplyRecord("") if id is None else ReplyRecord(id, *rest)
+            found[place - 1] = record._replace(events=events or (), is_bulky=events is None)
         return found
 
     async def ask_for(self, notices: list[Notice]) -> None:
@@ -246,10 +253,13 @@ class Postgres:
         rows = await self._fetch(sql, postings, *limits, writes=True)
         return [LOCKED if outcome == "locked" else outcome for (outcome,) in rows]
 
-    async def read_inboxes(self, reads: list[InboxRead]) -> Sequence[Inbox | None]:
+    async def read_inboxes(
+        self, reads: list[InboxRead], bulky: bool = False
+    ) -> Sequence[Inbox | None]:
         found: list[Inbox | None] = [None] * len(reads)
-        for place, *fields in await self._fetch(_READ_INBOXES, *_columns(reads)):
-            found[place - 1] = Inbox(*fields)
+        rows = await self._fetch(_READ_INBOXES, *_columns(reads), bytes_for_each(len(reads), bulky))
+        for place, attempts, tried, posts in rows:
+            found[place - 1] = Inbox(attempts, tried, posts or (), is_bulky=posts is None)
         return found
 
     async def schedule(self, schedules: list[Schedule]) -> None:

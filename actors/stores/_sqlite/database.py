@@ -9,7 +9,13 @@ from pathlib import Path
 
 from actors._durations import NEVER
 from actors._errors import StoreError
-from actors.stores._durable.database import FORMAT, AnnotationRow, MetadataWrite, needs_migration
+from actors.stores._durable.database import (
+    FORMAT,
+    AnnotationRow,
+    MetadataWrite,
+    bytes_for_each,
+    needs_migration,
+)
 from actors.stores._protocol import (
     Deletion,
     Due,
@@ -146,8 +152,11 @@ class SQLite:
         # Not flushed, since a power cut ends the readers too.
         await self._writer.run("lease", lambda db: replies.publish(db, publications))
 
-    async def read_replies(self, reads: list[ReplyRead]) -> Sequence[ReplyRecord | None]:
-        return await self._reader.run("read", lambda db: replies.read(db, reads))
+    async def read_replies(
+        self, reads: list[ReplyRead], bulky: bool = False
+    ) -> Sequence[ReplyRecord | None]:
+        most = bytes_for_each(len(reads), bulky)
+        return await self._reader.run("read", lambda db: replies.read(db, reads, most))
 
     async def ask_for(self, notices: list[Notice]) -> None:
         values = [(worker_of(reply or ""), bulk.key(id), reply) for id, reply in notices]
@@ -157,8 +166,11 @@ class SQLite:
     async def post(self, postings: list[Posting]) -> Sequence[Posted | None]:
         return await self._writer.run("write", lambda db: [inboxes.post(db, p) for p in postings])
 
-    async def read_inboxes(self, reads: list[InboxRead]) -> Sequence[Inbox | None]:
-        return await self._reader.run("read", lambda db: [inboxes.read(db, r) for r in reads])
+    async def read_inboxes(
+        self, reads: list[InboxRead], bulky: bool = False
+    ) -> Sequence[Inbox | None]:
+        most = bytes_for_each(len(reads), bulky)
+        return await self._reader.run("read", lambda db: [inboxes.read(db, r, most) for r in reads])
 
     async def schedule(self, schedules: list[Schedule]) -> None:
         await self._writer.run("lease", lambda db: inboxes.schedule(db, schedules))

@@ -28,11 +28,13 @@ SELECT EXISTS (
 (SELECT total(length(body)) FROM posts WHERE conversation = id), expiry < min(deadline, :expiry)
 FROM conversations WHERE {AVAILABLE}
 """
+_UNREAD = "FROM posts WHERE posts.conversation = id AND number > :after"
 _READ = f"""
-SELECT coalesce(attempts, 0), coalesce(tried, 0), (
+SELECT coalesce(attempts, 0), coalesce(tried, 0),
+CASE WHEN (SELECT total(length(body)) {_UNREAD}) <= :most_bytes THEN (
     SELECT json_group_array(json_array(number, stamp, {bulk.blob_as_json("posts", "body")}))
-    FROM posts WHERE posts.conversation = id AND number > :after
-) FROM conversations LEFT JOIN inboxes ON inboxes.conversation = id WHERE {AVAILABLE}
+    {_UNREAD}
+) END FROM conversations LEFT JOIN inboxes ON inboxes.conversation = id WHERE {AVAILABLE}
 """
 _DUE = f"""
 SELECT id, owner FROM inboxes CROSS JOIN conversations ON id = conversation
@@ -69,8 +71,10 @@ def add(db: Connection, key: bytes, stamp: int, body: bytes) -> None:
     )
 
 
-def read(db: Connection, read: InboxRead) -> Inbox | None:
-    for attempts, tried, array in rows(db, _READ, **read._asdict()):
+def read(db: Connection, read: InboxRead, most_bytes: int) -> Inbox | None:
+    for attempts, tried, array in rows(db, _READ, most_bytes=most_bytes, **read._asdict()):
+        if array is None:
+            return Inbox(attempts, tried, (), is_bulky=True)
         posts = [(number, stamp, bulk.blob(db, body)) for number, stamp, body in json.loads(array)]
         return Inbox(attempts, tried, posts)
     return None

@@ -31,14 +31,15 @@ UPDATE replies SET progress = column3, until = column4, ended = column4 NOTNULL,
 FROM {rows} WHERE conversation = column1 AND id = column2 AND NOT ended
 """
 _HOLDS = "substr(holder, 1, length(r.id) + 1) = r.id || '.'"
+_UNSEEN = "FROM events WHERE conversation = conversations.id AND reply = r.id AND total > column7"
 _READ = f"""
 SELECT json_group_array(json_array(
     column1, r.id, parent_id, hex(progress), ended, total,
     {_ALIVE.format("r.id", "column8")}, {_HOLDS},
-    json((
+    json(CASE WHEN (SELECT total(length(body)) {_UNSEEN}) <= column9 THEN (
         SELECT json_group_array(json_array(total, {bulk.blob_as_json("events", "body")}))
-        FROM events WHERE conversation = conversations.id AND reply = r.id AND total > column7
-    ))
+        {_UNSEEN}
+    ) END)
 ))
 FROM {{rows}} CROSS JOIN conversations ON conversations.id = column2 AND +owner = column3
     AND NOT {AWAITS_ERASURE}
@@ -75,10 +76,20 @@ def publish(db: Connection, publications: list[Publication]) -> None:
     bulk.execute(db, _PROGRESS, list(latest.values()))
 
 
-def read(db: Connection, reads: list[ReplyRead]) -> list[ReplyRecord | None]:
+def read(db: Connection, reads: list[ReplyRead], most_bytes: int) -> list[ReplyRecord | None]:
     clock = time.time_ns()
     asked = [
-        (n, bulk.key(id), owner, now, reply, key, NEVER if seen is None else seen, clock)
+        (
+            n,
+            bulk.key(id),
+            owner,
+            now,
+            reply,
+            key,
+            NEVER if seen is None else seen,
+            clock,
+            most_bytes,
+        )
         for n, (id, owner, now, reply, key, seen) in enumerate(reads)
     ]
     found: list[ReplyRecord | None] = [None] * len(reads)
@@ -93,7 +104,8 @@ def read(db: Connection, reads: list[ReplyRead]) -> list[ReplyRecord | None]:
             total or 0,
             bool(alive),
             bool(holds),
-            [(total, bulk.blob(db, body)) for total, body in events],
+            [(total, bulk.blob(db, body)) for total, body in events or ()],
+            is_bulky=events is None,
         )
     return found
 

@@ -34,18 +34,22 @@ BEGIN
     END LOOP;
 END $$;
 
--- A row for each read whose conversation is available, with its place among the reads.
-CREATE FUNCTION actors_read_replies(reads actors_reply_read[]) RETURNS TABLE (
+-- A row for each read whose conversation is available, with its place among the reads. Its
+-- events are NULL if they come to more than `most_bytes`.
+CREATE FUNCTION actors_read_replies(reads actors_reply_read[], most_bytes bigint) RETURNS TABLE (
     place bigint, id text, parent_id text, progress bytea, ended boolean, total bigint,
     alive boolean, holds boolean, events actors_published[]
 ) LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_mergejoin = off SET enable_hashjoin = off SET jit = off AS $$
 BEGIN
     RETURN QUERY SELECT w.ordinality, r.id, r.parent_id, r.progress, r.ended, r.total,
-        actors_alive(r.id), starts_with(c.holder, r.id || '.'), ARRAY(
+        actors_alive(r.id), starts_with(c.holder, r.id || '.'), CASE WHEN (
+            SELECT coalesce(sum(octet_length(e.body)), 0) FROM actors_events e
+            WHERE e.conversation = c.id AND e.reply = r.id AND e.total > w.seen
+        ) <= most_bytes THEN ARRAY(
             SELECT (e.total, e.body)::actors_published FROM actors_events e
             WHERE e.conversation = c.id AND e.reply = r.id AND e.total > w.seen
-        )
+        ) END
     FROM unnest(reads) WITH ORDINALITY w
     JOIN actors_conversations c ON c.id = w.conversation AND actors_available(c, w.owner, w.now)
     LEFT JOIN actors_replies r ON r.conversation = c.id AND r.id = CASE
