@@ -1,10 +1,12 @@
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import anyio
 import pytest
 
 from actors import Supervisor, SupervisorClosed
-from actors.stores import MemoryStore
+from actors.stores import MemoryStore, SQLiteStore
 from tests.support import Call, U, roomy, stalled, texts, until
 
 
@@ -81,3 +83,24 @@ def test_cancelling_the_hosting_task_natively_still_keeps_a_partial_turn():
         assert await stored(store, state["cid"]) == ["stalled"]
 
     asyncio.run(main())
+
+
+async def test_a_shutdown_that_outwaits_the_store_blames_the_store(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("actors._engine.conversations.roster._LAST_COMMITS_SECONDS", 0.01)
+    path = tmp_path / "chats.db"
+    async with anyio.create_task_group() as tasks:
+        with closing(sqlite3.connect(path)) as other:
+            async with roomy(SQLiteStore(path), shutdown_grace=0) as chats:
+                cid = await chats.create("ann")
+                other.execute("BEGIN IMMEDIATE")
+                waiting = Call(tasks, chats.add, "ann", cid, U("never"))
+                await until(lambda: chats.stats().live_actors)
+
+                async def unlock_once_it_has_given_up():
+                    await waiting.outcome()
+                    other.rollback()
+
+                tasks.start_soon(unlock_once_it_has_given_up)
+    assert isinstance(waiting.error, SupervisorClosed)
+    assert "store_failed" in caplog.text
+    assert "actor_crashed" not in caplog.text

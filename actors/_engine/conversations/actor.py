@@ -295,10 +295,12 @@ class Actor:
         self.mailbox.answer(request, error)
 
     def _log_failure(self, error: BaseException) -> None:
-        if not isinstance(error, ActorsError):
-            self.shared.settings.log.error("actor_crashed", error, conversation_id=self.id)
-        elif isinstance(error, StoreError):
+        # A shutdown cancels only an actor that the store has kept waiting.
+        was_outwaited = self._shut_out and not isinstance(error, Exception)
+        if was_outwaited or isinstance(error, StoreError):
             self.shared.settings.log.error("store_failed", error, conversation_id=self.id)
+        elif not isinstance(error, ActorsError):
+            self.shared.settings.log.error("actor_crashed", error, conversation_id=self.id)
 
     # The rest is called from other tasks, and never suspends.
 
