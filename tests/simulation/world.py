@@ -10,7 +10,6 @@ from random import Random
 from typing import NamedTuple
 
 from actors import Supervisor
-from tests.simulation import known
 from tests.simulation.machine.determinism import VirtualClock, deterministic, without_collections
 from tests.simulation.machine.limits import shrunk
 from tests.simulation.machine.log import Log
@@ -78,11 +77,8 @@ class World:
         """Noted rather than raised, since the engine contains whatever is raised inside it."""
         if condition or self.is_over or self._violations:  # the rest would follow from the first
             return condition
-        if what in known.EXCUSED:
-            self.note(f"known fault: {what}")
-        else:
-            self.note("violation", what)
-            self._violations += [what, *map(str, evidence)]
+        self.note("violation", what)
+        self._violations += [what, *map(str, evidence)]
         return condition
 
     def crashed(self, error):

@@ -1,7 +1,5 @@
 """The supervisors' logger. The engine contains its own faults, and only its log tells of them."""
 
-from tests.simulation import known
-
 _BUGS = "AssertionError", "AttributeError", "IndexError", "KeyError", "RuntimeError", "TypeError"
 
 
@@ -19,7 +17,5 @@ class Log:
 
     def error(self, event, error=None, **fields):
         self._world.note(f"log: {event}", error)
-        if (event, error) == ("actor_crashed", "CancelledError"):
-            self._world.require(False, known.CRASH_AT_SHUTDOWN)
-        elif event == "actor_crashed" or error in _BUGS:
+        if event == "actor_crashed" or error in _BUGS:
             self._world.require(False, f"the engine logged {event} with {error}")
