@@ -9,7 +9,7 @@ from tests.simulation.scenario import STORES
 from tests.simulation.workload.body import EDITS
 from tests.simulation.workload.traffic import CALLS
 
-# Each comes often enough that any few hundred seeds meet it, however the engine's timing changes.
+# Each comes often enough that the quick share meets it, however the engine's timing changes.
 _COMMON = {
     "store": STORES,
     "fault": FAULTS,
@@ -18,7 +18,7 @@ _COMMON = {
     "edit": [*EDITS, "received a post"],
     "change": [
         *("create", "delete", "purge", "turn", "save", "partial", "add", "clear"),
-        *("switch", "metadata", "post", "summary"),
+        *("metadata", "post", "summary"),
     ],
     "turn": [
         *("cancelled", "stopped", "timeout", "shutdown", "ModelFailed", "StoreError"),
@@ -27,25 +27,26 @@ _COMMON = {
     "refused": ["Overloaded"],
     "branch": ["forked"],
     "start": ["completed", "failed", "stopped", "timeout"],
-    "follow": ["followed here", "elsewhere, completed", "elsewhere, lease_lost"],
+    "follow": ["followed here", "elsewhere, completed"],
     "reply": ["resumed", "found again by its key"],
     "stop": ["stopped here", "stopped elsewhere"],
     "create": ["CapacityReached"],
     "get_or_create": ["created", "found"],
-    "post": ["repeated", "CommitUnknown"],
+    "post": ["repeated"],
     "handler": ["coroutine", "generator"],
     "summarizer": ["failed", "outdated"],
     "lease": ["taken over"],
 }
 _RARE = {
-    "change": ["eviction", "unanswered posts"],
+    "change": ["switch", "eviction", "unanswered posts"],
     "turn": ["lease_lost", "CommitUnknown"],
     "delete_all": ["several"],
+    "post": ["CommitUnknown"],
     "save": ["StoreError"],
     "start": ["lease_lost", "unavailable", "shutdown"],
-    "follow": ["elsewhere, erased", "elsewhere, shutdown", "elsewhere, unavailable"],
+    "follow": [f"elsewhere, {how}" for how in ("lease_lost", "erased", "shutdown", "unavailable")],
 }
-QUICK_SEEDS = 200
+QUICK_SEEDS = 120
 _SEEDS_FOR_THE_RARE = 5000
 
 

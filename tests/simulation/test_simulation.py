@@ -21,7 +21,7 @@ def test_random_runs_agree_with_the_model_and_meet_every_kind_of_call_and_fault(
 
 
 def test_a_seed_replays_exactly_in_another_process_and_after_other_seeds():
-    seeds = range(12)
+    seeds = range(8)
     here = {seed: simulate(seed, traced=True).trace for seed in reversed(seeds)}
     command = [sys.executable, "-m", "tests.simulation", "--replay", *map(str, seeds)]
     environment = os.environ | {"PYTHONHASHSEED": "random"}

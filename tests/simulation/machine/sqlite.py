@@ -3,7 +3,7 @@
 import sqlite3
 from collections import Counter
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from unittest.mock import patch
 
 from actors.stores import SQLiteStore
@@ -118,6 +118,7 @@ class SimulatedSQLite:
         return [name for (name,) in self._db.execute(sql).fetchall()]
 
 
+@lru_cache(64)
 def _id_of(key):
     text = key.hex()
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"

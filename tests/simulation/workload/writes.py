@@ -30,6 +30,11 @@ async def clear(call):
 
 async def switch_branch(call):
     text, id = call.some_message()
+    history = call.conversation.state.history
+    elsewhere = [other for other in history.stored() if other not in history.transcript()]
+    if elsewhere and call.chance.random() < 0.7:  # or it would seldom change anything
+        text = call.chance.choice(elsewhere)
+        id = call.conversation.ids[text]
 
     def result(state):
         if text not in state.history.stored():
