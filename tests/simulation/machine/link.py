@@ -11,6 +11,7 @@ from typing import NamedTuple
 from actors import CommitUnknown, StoreError
 from actors._runtime import wake
 from actors.stores._protocol import Unreachable
+from tests.simulation.machine.troubles import befall
 
 _READ_FAULTS = ("unreachable", "slow request", "slow reply")
 _WRITE_FAULTS = (*_READ_FAULTS, "lost request", "lost reply", "lost reply", "late request")
@@ -18,10 +19,14 @@ FAULTS = {*_WRITE_FAULTS, "silence", "full disk"}  # the last two come of `troub
 
 
 class _Call(NamedTuple):
-    writes: bool
+    access: str
     transaction: object
     waiter: object
     asked_at: float
+
+    @property
+    def writes(self):
+        return self.access in ("lease", "write")
 
 
 class Link:
@@ -32,9 +37,9 @@ class Link:
         self._outside = contextvars.Context()  # of no process, so never frozen
         self._calls = deque()
 
-    async def call(self, writes, transaction):
+    async def call(self, access, transaction):
         waiter = self._loop.create_future()
-        self._calls.append(_Call(writes, transaction, waiter, self._loop.time()))
+        self._calls.append(_Call(access, transaction, waiter, self._loop.time()))
         if len(self._calls) == 1:
             self._send()
         result = await waiter
@@ -52,7 +57,8 @@ class Link:
             delay += min(silence, patience)
         elif call.writes and self._loop.time() < self._world.disk_full_until:
             fault = "full disk"
-        elif self._chance.random() < self._world.fault_rate:
+        # Commits are few beside heartbeats and polls, and have the most to lose.
+        elif self._chance.random() < self._world.fault_rate * (3 if call.access == "write" else 1):
             fault = self._chance.choice(_WRITE_FAULTS if call.writes else _READ_FAULTS)
         if fault:
             self._world.note(f"fault: {fault}", self._process)
@@ -71,12 +77,19 @@ class Link:
             elif fault == "late request":  # it lands after the retry, or after much else
                 self._world.late_requests += 1
                 self._after(self._long(), self._land_late, call)
+            if call.access == "write" and self._world.is_taking_calls:
+                self._maybe_stay_away()
         else:
             result = self._execute(call)
         if fault == "slow reply":
             self._after(self._long(), self._answer, result)
         else:
             self._answer(result)
+
+    def _maybe_stay_away(self):
+        """So that others take over, and commit, before it can ask what became of its own."""
+        if self._chance.random() < 0.4:
+            befall(self._world, self._process, self._chance.choice(["silence", "freeze"]))
 
     def _land_late(self, call):
         self._world.late_requests -= 1

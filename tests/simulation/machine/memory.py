@@ -63,6 +63,9 @@ class SimulatedMemory:
             self._inboxes._keys.get(id, ()),
         )
 
+    def replies(self, id):
+        return set(self._memory._replies._replies.get(id, ()))
+
     def is_alive(self, worker):
         return worker in self._memory._workers
 

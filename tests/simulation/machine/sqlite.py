@@ -38,7 +38,7 @@ class Connection(Link):
         self._db = db
 
     async def run(self, access, work):
-        return await self.call(access in ("lease", "write"), partial(self._transact, access, work))
+        return await self.call(access, partial(self._transact, access, work))
 
     async def close(self):
         pass
@@ -91,6 +91,10 @@ class SimulatedSQLite:
             [self._cipher.open(body, id, "post") for (body,) in db.execute(_POSTS, key)],
             [post_key for (post_key,) in db.execute(_POST_KEYS, key)],
         )
+
+    def replies(self, id):
+        sql = "SELECT id FROM replies WHERE conversation = ?"
+        return {reply_id for (reply_id,) in self._db.execute(sql, [bulk.key(id)])}
 
     def is_alive(self, worker):
         sql = "SELECT 1 FROM workers WHERE id = ? AND until > ?"

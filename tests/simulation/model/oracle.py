@@ -65,7 +65,11 @@ class Oracle:
         if (row.version, row.counters) != (before.version, before.counters):
             contents, ids = self._world.database.contents(conversation.id)
             if row.version != before.version:
+                since = len(conversation.states) - 1
                 name = self._committed(conversation, row, contents, process)
+                if conversation.was_cleared_since(since):
+                    kept = self._world.database.replies(conversation.id)
+                    self._require(kept <= {Ticket.parse(before.holder).id}, "a clear left a reply")
             elif len(contents.inbox) > len(conversation.state.inbox):
                 name = self._posted(conversation, contents)
             elif contents != conversation.state.contents():

@@ -16,6 +16,7 @@ from tests.simulation.model.conversation import Intent, Span
 
 _NEVER_REFUSED = "stop", "follow", "ping"
 _SLOWEST_WHEN_WELL = 0.2  # seconds
+_LEAST_RESENDING = 1_400_000_000  # nanoseconds
 
 
 class ModelFailed(Exception):
@@ -62,6 +63,8 @@ class Call:
         elif isinstance(error, StoreError):
             self.require(self.world.has_had_trouble, "a healthy store failed", error)
             self.require("damaged" not in str(error), "the conversation seemed damaged")
+            if isinstance(error, CommitUnknown) and operation.__name__ in ("turn", "add"):
+                self._check_it_tried_to_find_out()
         elif isinstance(error, Overloaded):
             most = self.world.scenario.max_backlog
             self.require(most and error.backlog > most, "it was refused within max_backlog")
@@ -71,6 +74,20 @@ class Call:
             self.world.note("refused: Overloaded")
         elif not isinstance(error, SupervisorClosed):
             self.require(not is_stranger, "a stranger learned that it exists")
+
+    def _check_it_tried_to_find_out(self):
+        world, now = self.world, self.world.loop.time_ns()
+        could_not = world.disk_full_until or self.process not in world.serving
+        has_tried = now - self.span.began >= _LEAST_RESENDING
+        self.require(
+            has_tried or could_not or self.span.may_have_gone(now), "a commit was not sent again"
+        )
+
+    def bring_about(self, operation):
+        """Another call on the same conversation, at once and on any worker."""
+        world, process = self.world, self.chance.choice(self.world.serving)
+        if process.chats and world.is_taking_calls:
+            process.spawn(Call(world, process, self.owner, self.conversation).make(operation))
 
     def saw(self, seen, view, what):
         """What was read must have been true at some moment of the call."""

@@ -4,7 +4,6 @@ from actors import ActorsError
 from actors._engine.names import key_digest
 from actors._leases.tickets import Ticket
 from tests.simulation.machine.troubles import befall
-from tests.simulation.workload.call import Call
 from tests.simulation.workload.turns import check_failed, planned
 
 
@@ -24,11 +23,10 @@ async def start(call):
 
 def _follow_at_once(call):
     """As after a reload. Left to chance, a follower would seldom see a reply's worker freeze."""
-    world, process = call.world, call.chance.choice(call.world.serving)
-    if process.chats and world.is_taking_calls:
-        process.spawn(Call(world, process, call.owner, call.conversation).make(follow))
-        if call.chance.random() < 3 * world.scenario.trouble_rate:
-            befall(world, call.process, "freeze")
+    world = call.world
+    call.bring_about(follow)
+    if world.is_taking_calls and call.chance.random() < 3 * world.scenario.trouble_rate:
+        befall(world, call.process, "freeze")
 
 
 async def follow(call):

@@ -13,6 +13,7 @@ from actors import (
 from actors._leases.tickets import Ticket, is_turn
 from tests.simulation.workload.body import Body
 from tests.simulation.workload.call import ModelFailed
+from tests.simulation.workload.writes import switch_branch
 
 
 @contextmanager
@@ -54,6 +55,8 @@ async def turn(call):
             raise
     call.require(body.lease.ending == "turn", "a turn was acknowledged, but not stored")
     call.require(body.finished_at < call.conversation.row.deadline, "a late turn was stored")
+    if options["instead_of"] and call.chance.random() < 0.6:  # now there is a branch to go back to
+        call.bring_about(switch_branch)
 
 
 def check_failed(call, lease, error):
