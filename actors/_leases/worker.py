@@ -202,6 +202,13 @@ class Worker:
         ending = found.alive and Ticket.parse(found.holder).purpose == "stopped"
         return False, found.holder if ending else ""
 
+    async def make_way(self, owner: str, id: str, key: str | None) -> None:
+        """Stop the running turn for a request that has that key, and has yet to begin."""
+        try:
+            await self.stop(owner, id, spare_key=key)
+        except CommitUnknown as error:  # none of the request's messages was at stake
+            raise Unreachable(*error.args) from None
+
     async def fence(self, id: str, lease_id: str) -> None:
         """See to it that this lease can never commit again."""
         found = await self._exchange(Step(id, None, 0))

@@ -7,11 +7,14 @@ import pytest
 
 from actors import (
     AlreadyCommitted,
+    CommitUnknown,
     ConversationBusy,
     ConversationUnavailable,
     MessageUnavailable,
+    StoreError,
     TurnAborted,
 )
+from actors.stores import MemoryStore
 from tests.support import PATIENCE, Call, U, roomy, stalled, texts, until
 
 
@@ -171,3 +174,29 @@ async def test_the_idle_timeout_spares_a_running_turn_in_every_worker(store, clo
                 await two.peek("ann", cid)
             await until(lambda: running.done)
             assert await two.get_or_create("ann", "name") != cid
+
+
+@pytest.mark.parametrize("is_behind_another", [False, True])
+async def test_a_turn_whose_stop_gets_no_reply_is_known_not_to_be_stored(
+    is_behind_another, monkeypatch
+):
+    store = MemoryStore()
+    exchange = store._backend.exchange
+
+    async def losing_the_stops_reply(step):
+        found = await exchange(step)
+        if ".stopped." in step.become:
+            raise CommitUnknown("the connection broke")
+        return found
+
+    monkeypatch.setattr(store._backend, "exchange", losing_the_stops_reply)
+    async with roomy(store) as one, roomy(store) as two, anyio.create_task_group() as tasks:
+        cid = await one.create("ann")
+        running = await stalled(tasks, one, cid)
+        if is_behind_another:
+            await waiting_for_another_worker(tasks, two, cid)
+        with pytest.raises(StoreError) as raised:
+            async with two.turn("ann", cid, if_busy="stop"):
+                pytest.fail("it began")
+        running.resume()
+    assert not isinstance(raised.value, CommitUnknown)

@@ -53,7 +53,7 @@ async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
             await check_before_if_busy(actor.shared, actor.owner, request, state)
             if request.if_busy == "reject":
                 raise ConversationBusy("a turn is running")
-            await worker.stop(actor.owner, lease.id, spare_key=request.key)
+            await worker.make_way(actor.owner, lease.id, request.key)
         if request.if_busy == "stop":
             request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
 

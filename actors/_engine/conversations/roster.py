@@ -80,7 +80,7 @@ class Roster:
                 raise self._busy(actor, ConversationBusy("a turn is running"))
             await self._check_room(actor, leaving=bool(actor.open_turn()) and not is_retry)
             if not is_retry and not self._stop_here(*names):
-                await self.shared.worker.stop(*names, spare_key=request.key)
+                await self.shared.worker.make_way(*names, request.key)
             request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
             actor = self.if_accepting()._actor_for(*names)  # the first may have retired meanwhile
             _check_for_original(actor, request)
