@@ -41,10 +41,8 @@ class SimulatedMemory:
             row, inbox = unpacked(stored), self._inboxes._inboxes.get(id)
             attempts, posts = (inbox.attempts, inbox.posts) if inbox else (0, ())
             counters = row.generation, row.metadata_version, len(posts)
-            times = row.deadline, row.expiry
-            found[id] = Row(
-                row.owner, row.name, row.holder, *times, attempts, row.version, counters
-            )
+            lease, times = (row.holder, " ".join(row.waiting)), (row.deadline, row.expiry)
+            found[id] = Row(row.owner, row.name, *lease, *times, attempts, row.version, counters)
         return found
 
     def awaiting_erasure(self):

@@ -14,6 +14,7 @@ class Row(NamedTuple):
     owner: bytes
     name: bytes | None
     holder: str
+    waiting: str  # the tickets in line, with spaces between
     deadline: int
     expiry: int
     attempts: int  # of its inbox

@@ -18,7 +18,7 @@ _IS_DELETED = """
 serial <= coalesce((SELECT through FROM erasures WHERE erasures.owner = conversations.owner), -1)
 """
 _ROWS = f"""
-SELECT id, owner, name, holder, deadline, expiry,
+SELECT id, owner, name, holder, waiting, deadline, expiry,
     coalesce((SELECT attempts FROM inboxes WHERE conversation = id), 0), version,
     generation, metadata_version, (SELECT group_concat(number) FROM posts WHERE conversation = id)
 FROM conversations WHERE NOT {_IS_DELETED} ORDER BY rowid
@@ -72,7 +72,7 @@ class SimulatedSQLite:
         return SQLiteStore("/simulated.db", lease=lease, encryption_keys=self._keys)
 
     def rows(self):
-        return {_id_of(row[0]): Row(*row[1:8], row[8:]) for row in self._db.execute(_ROWS)}
+        return {_id_of(row[0]): Row(*row[1:9], row[9:]) for row in self._db.execute(_ROWS)}
 
     def awaiting_erasure(self):
         sql = f"SELECT id FROM conversations WHERE {_IS_DELETED}"

@@ -26,6 +26,7 @@ class Conversation:
         self.replies = []  # their ids
         self.leases = {}  # by id, oldest first
         self.lease = None  # the one that holds it
+        self.line = {}  # the processes that wait for it, by their tickets, first come first
         self.ids = {}  # of its messages, by their texts
         self.stops = []  # the key, or None, of each call that might have stopped a turn
 

@@ -6,6 +6,8 @@ state. So the model has the one true sequence of states, and `workload/` checks 
 each caller is told.
 """
 
+from itertools import takewhile
+
 from actors._leases.tickets import Ticket
 from tests.simulation.model.conversation import Conversation
 from tests.simulation.model.history import History
@@ -34,6 +36,7 @@ class Oracle:
             elif row != self.present[id].row:
                 self._changed(self.present[id], row, process)
                 self._follow_lease(self.present[id], process)
+                self._follow_line(self.present[id], process)
 
     def _created(self, id, row):
         contents, _ = self._world.database.contents(id)
@@ -97,6 +100,17 @@ class Oracle:
             self._world.note("lease: granted", conversation, process, ticket.id)
         conversation.lease.is_turn = ticket.purpose != "write"
         conversation.lease.is_stopped = ticket.purpose == "stopped"
+
+    def _follow_line(self, conversation, process):
+        before, row, world = conversation.line, conversation.row, self._world
+        line = conversation.line = {t: before.get(t, process) for t in row.waiting.split()}
+        if row.holder and row.holder != conversation.rows[-2].holder:
+            ahead = takewhile(lambda ticket: ticket != row.holder, before)
+            is_fair = conversation.lease.is_stopped or line.keys().isdisjoint(ahead)
+            self._require(is_fair, "a claim jumped the line")
+        for ticket, waiter in before.items():
+            if ticket not in line and waiter is not process and waiter in world.serving:
+                self._require(world.has_had_trouble, "a healthy worker was put out of the line")
 
     def _committed(self, conversation, row, contents, process):
         holder, lease = Ticket.parse(conversation.row.holder).id, conversation.lease

@@ -63,7 +63,7 @@ class Call:
         elif isinstance(error, StoreError):
             self.require(self.world.has_had_trouble, "a healthy store failed", error)
             self.require("damaged" not in str(error), "the conversation seemed damaged")
-            if isinstance(error, CommitUnknown) and operation.__name__ in ("turn", "add"):
+            if isinstance(error, CommitUnknown) and operation.__name__ in ("turn", "start", "add"):
                 self._check_it_tried_to_find_out()
         elif isinstance(error, Overloaded):
             most = self.world.scenario.max_backlog

@@ -86,6 +86,8 @@ def _check_ending(call, lease, ending):
         call.require(not missing, "a reply does not list what it stored", missing)
     elif ending.outcome == "lease_lost":
         call.require(call.world.has_had_trouble, "a healthy worker's reply was lost")
+        is_fenced = call.conversation.lease is not lease or call.conversation.is_removed
+        call.require(is_fenced, "a reply was reported lost while it could still commit")
         lease.is_closed = True
     elif ending.outcome == "unavailable":
         call.require(call.span.may_have_gone(now), "a live conversation seemed gone")
