@@ -16,17 +16,18 @@ from tests.simulation.machine.troubles import befall
 _READ_FAULTS = ("unreachable", "slow request", "slow reply")
 _WRITE_FAULTS = (*_READ_FAULTS, "lost request", "lost reply", "lost reply", "late request")
 FAULTS = {*_WRITE_FAULTS, "silence", "full disk"}  # the last two come of `troubles.py`
+_PRONENESS = {"write": 3, "publish": 5}  # few beside heartbeats and polls, with the most to lose
 
 
 class _Call(NamedTuple):
-    access: str
+    access: str  # the store's word for the transaction, or "publish"
     transaction: object
     waiter: object
     asked_at: float
 
     @property
     def writes(self):
-        return self.access in ("lease", "write")
+        return self.access in ("lease", "write", "publish")
 
 
 class Link:
@@ -57,8 +58,7 @@ class Link:
             delay += min(silence, patience)
         elif call.writes and self._loop.time() < self._world.disk_full_until:
             fault = "full disk"
-        # Commits are few beside heartbeats and polls, and have the most to lose.
-        elif self._chance.random() < self._world.fault_rate * (3 if call.access == "write" else 1):
+        elif self._chance.random() < self._world.fault_rate * _PRONENESS.get(call.access, 1):
             fault = self._chance.choice(_WRITE_FAULTS if call.writes else _READ_FAULTS)
         if fault:
             self._world.note(f"fault: {fault}", self._process)

@@ -38,6 +38,8 @@ class Connection(Link):
         self._db = db
 
     async def run(self, access, work):
+        if work.__qualname__.startswith("SQLite.publish."):
+            access = "publish"
         return await self.call(access, partial(self._transact, access, work))
 
     async def close(self):

@@ -35,7 +35,8 @@ class Body:
                 if edit != "stream":
                     await self._make(edit)
                     continue
-                async for event in self._events():
+                # Some last long enough for a follower elsewhere to get them piece by piece.
+                async for event in self._events(self._chance.choice([1, 2, 4, 15, 30])):
                     self.lease.events.append(event)
                     yield event
 
@@ -181,15 +182,15 @@ class Body:
 
     async def _stream(self):
         self._turn.add()
-        async for _ in self._turn.stream(self._events()):
+        async for _ in self._turn.stream(self._events(self._chance.choice([1, 2, 3, 4, 10]))):
             pass
         self.lease.draft = self.lease.draft.flushed()
 
-    async def _events(self):
-        for _ in range(self._chance.choice([1, 2, 3, 4, 10])):
+    async def _events(self, count):
+        for _ in range(count):
             await pause(self._chance)
             self._check()
-            if self._chance.random() < 0.03:
+            if self._chance.random() < 0.1 / count:
                 raise ModelFailed
             text, draft = self._world.text(), self.lease.draft
             if self._chance.random() < 0.2:

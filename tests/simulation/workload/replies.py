@@ -16,7 +16,7 @@ async def start(call):
         is_same = lease.draft is None or lease.key == key_digest(options["key"])
         call.require(options["key"] and is_same, "start returned another's reply")
     call.conversation.replies.append(reply.id)
-    if call.chance.random() < 0.4:
+    if call.chance.random() < 0.6:
         _follow_at_once(call)
     return await _read(call, reply, 0)
 
