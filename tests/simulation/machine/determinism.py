@@ -30,7 +30,10 @@ class OrderedSet(dict):
     update, add, remove = __init__, dict.setdefault, dict.__delitem__
 
     def discard(self, item):
-        self.pop(item, None)
+        super().pop(item, None)
+
+    def pop(self):
+        return self.popitem()[0]
 
     def __and__(self, other):
         return OrderedSet(item for item in self if item in other)
