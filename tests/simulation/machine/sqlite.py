@@ -3,7 +3,7 @@
 import sqlite3
 from collections import Counter
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from unittest.mock import patch
 
 from actors.stores import SQLiteStore
@@ -18,7 +18,7 @@ _IS_DELETED = """
 serial <= coalesce((SELECT through FROM erasures WHERE erasures.owner = conversations.owner), -1)
 """
 _ROWS = f"""
-SELECT id, owner, name, holder, deadline, expiry,
+SELECT id, owner, name, holder, waiting, deadline, expiry,
     coalesce((SELECT attempts FROM inboxes WHERE conversation = id), 0), version,
     generation, metadata_version, (SELECT group_concat(number) FROM posts WHERE conversation = id)
 FROM conversations WHERE NOT {_IS_DELETED} ORDER BY rowid
@@ -38,7 +38,9 @@ class Connection(Link):
         self._db = db
 
     async def run(self, access, work):
-        return await self.call(access in ("lease", "write"), partial(self._transact, access, work))
+        if work.__qualname__.startswith("SQLite.publish."):
+            access = "publish"
+        return await self.call(access, partial(self._transact, access, work))
 
     async def close(self):
         pass
@@ -72,7 +74,7 @@ class SimulatedSQLite:
         return SQLiteStore("/simulated.db", lease=lease, encryption_keys=self._keys)
 
     def rows(self):
-        return {_id_of(row[0]): Row(*row[1:8], row[8:]) for row in self._db.execute(_ROWS)}
+        return {_id_of(row[0]): Row(*row[1:9], row[9:]) for row in self._db.execute(_ROWS)}
 
     def awaiting_erasure(self):
         sql = f"SELECT id FROM conversations WHERE {_IS_DELETED}"
@@ -91,6 +93,10 @@ class SimulatedSQLite:
             [self._cipher.open(body, id, "post") for (body,) in db.execute(_POSTS, key)],
             [post_key for (post_key,) in db.execute(_POST_KEYS, key)],
         )
+
+    def replies(self, id):
+        sql = "SELECT id FROM replies WHERE conversation = ?"
+        return {reply_id for (reply_id,) in self._db.execute(sql, [bulk.key(id)])}
 
     def is_alive(self, worker):
         sql = "SELECT 1 FROM workers WHERE id = ? AND until > ?"
@@ -118,6 +124,7 @@ class SimulatedSQLite:
         return [name for (name,) in self._db.execute(sql).fetchall()]
 
 
+@lru_cache(64)
 def _id_of(key):
     text = key.hex()
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"

@@ -4,7 +4,6 @@ from actors import ActorsError
 from actors._engine.names import key_digest
 from actors._leases.tickets import Ticket
 from tests.simulation.machine.troubles import befall
-from tests.simulation.workload.call import Call
 from tests.simulation.workload.turns import check_failed, planned
 
 
@@ -17,18 +16,17 @@ async def start(call):
         is_same = lease.draft is None or lease.key == key_digest(options["key"])
         call.require(options["key"] and is_same, "start returned another's reply")
     call.conversation.replies.append(reply.id)
-    if call.chance.random() < 0.4:
+    if call.chance.random() < 0.6:
         _follow_at_once(call)
     return await _read(call, reply, 0)
 
 
 def _follow_at_once(call):
     """As after a reload. Left to chance, a follower would seldom see a reply's worker freeze."""
-    world, process = call.world, call.chance.choice(call.world.serving)
-    if process.chats and world.is_taking_calls:
-        process.spawn(Call(world, process, call.owner, call.conversation).make(follow))
-        if call.chance.random() < 3 * world.scenario.trouble_rate:
-            befall(world, call.process, "freeze")
+    world = call.world
+    call.bring_about(follow)
+    if world.is_taking_calls and call.chance.random() < 3 * world.scenario.trouble_rate:
+        befall(world, call.process, "freeze")
 
 
 async def follow(call):
@@ -88,6 +86,8 @@ def _check_ending(call, lease, ending):
         call.require(not missing, "a reply does not list what it stored", missing)
     elif ending.outcome == "lease_lost":
         call.require(call.world.has_had_trouble, "a healthy worker's reply was lost")
+        is_fenced = call.conversation.lease is not lease or call.conversation.is_removed
+        call.require(is_fenced, "a reply was reported lost while it could still commit")
         lease.is_closed = True
     elif ending.outcome == "unavailable":
         call.require(call.span.may_have_gone(now), "a live conversation seemed gone")
