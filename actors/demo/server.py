@@ -97,5 +97,4 @@ def create_app() -> Starlette:
             Middleware(Visitors, secret=cookie_secret(options)),
         ],
         exception_handlers={ActorsError: error_handler},
-        max_body_size=2**20 + 12 * options.max_question,  # JSON may spend 12 bytes on a character
     )

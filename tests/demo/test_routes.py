@@ -27,6 +27,7 @@ def read(visitor, cid, reply_id):
         ("POST", "/replies", [], 422),
         ("POST", "/replies", {"text": None}, 422),
         ("POST", "/replies", {"text": "x" * 2001}, 422),
+        ("POST", "/replies", {"text": "q", "padding": "x" * 1_100_000}, 413),
         ("POST", "/replies", {"text": "q", "key": 1}, 422),
         ("POST", "/replies", {"text": "q", "key": ""}, 400),
         ("POST", "/replies", {"instead_of": []}, 422),

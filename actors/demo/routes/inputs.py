@@ -1,8 +1,10 @@
 """Reads and checks what a request carries."""
 
+import json
 from contextlib import suppress
 from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from actors import InvalidMessage, Message, Supervisor
@@ -20,8 +22,15 @@ def names(request: Request) -> tuple[str, str]:
 
 
 async def body_of(request: Request) -> dict[str, Any]:
+    """It can be read only once."""
+    most = 2**20 + 12 * request.state.options.max_question  # JSON may spend 12 bytes on a character
+    received = bytearray()
+    async for chunk in request.stream():
+        received += chunk
+        if len(received) > most:
+            raise HTTPException(413)
     with suppress(ValueError, RecursionError):
-        if isinstance(body := await request.json(), dict):
+        if isinstance(body := json.loads(received), dict):
             return body
     raise InvalidMessage("send a JSON object")
 
@@ -34,9 +43,14 @@ def string(body: dict[str, Any], field: str, longest: int = 200) -> str:
 
 
 async def question_of(request: Request) -> Message:
-    text, most = None, request.state.options.max_question
+    body = {}
     with suppress(InvalidMessage):
-        text = (await body_of(request)).get("text")
+        body = await body_of(request)
+    return question_in(body, request)
+
+
+def question_in(body: dict[str, Any], request: Request) -> Message:
+    text, most = body.get("text"), request.state.options.max_question
     if not isinstance(text, str) or not text.strip():
         raise InvalidMessage('send a question, as JSON: {"text": "..."}')
     if len(text) > most:

@@ -16,7 +16,7 @@ from actors import InvalidMessage, Message, TranscriptEntry, Turn
 from actors.demo.assistant import Assistant, BadAnswer
 from actors.demo.model import ModelFailure
 from actors.demo.routes.conversations import activity, memory, message_json, transcript
-from actors.demo.routes.inputs import body_of, chats, names, question_of, string
+from actors.demo.routes.inputs import body_of, chats, names, question_in, string
 from actors.demo.titles import suggest_title, withdraw_title
 from actors.integrations.starlette import ReplyResponse
 
@@ -27,7 +27,7 @@ async def start(request: Request) -> Response:
     With neither, it answers a last question that has no answer.
     """
     body = await body_of(request)
-    question = await question_of(request) if "text" in body else None
+    question = question_in(body, request) if "text" in body else None
     instead_of = string(body, "instead_of") if "instead_of" in body else None
     key = string(body, "key") if "key" in body else None
     assistant: Assistant = request.state.assistant
