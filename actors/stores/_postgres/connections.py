@@ -20,7 +20,7 @@ _ATTEMPTS = 50
 _COLLISIONS = {"40001", "40P01"}  # where the default isolation is stricter, or deletes deadlock
 _GONE = ("08", "57P")
 _CAUSES = {
-    "28000": "the server refused the user, or requires TLS (see its pg_hba.conf, and sslmode)",
+    "28000": "the server refused the user or password, or requires TLS (see pg_hba.conf, sslmode)",
     "28P01": "the server refused the user or password",
     "2BP01": "a view or another object of yours depends on a column that must change",
     "3D000": "the database does not exist",
