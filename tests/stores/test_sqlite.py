@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import anyio
 import apsw
@@ -169,6 +170,22 @@ async def test_every_checkpoint_is_made_under_the_write_lock(tmp_path, monkeypat
         for _ in range(10):
             await chats.add("ann", await chats.create("ann"), U("x" * 2**20))
     assert set(checkpoints) == {"locked"}
+
+
+async def test_every_connection_flushes_past_the_drives_cache(tmp_path, monkeypatch):
+    """Only macOS acts on `fullfsync`, but every build of SQLite keeps the setting."""
+
+    class Watched(sqlite3.Connection):
+        def close(self):
+            settings.append(self.execute("PRAGMA fullfsync").fetchone())
+            super().close()
+
+    settings = []
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Watched))
+    async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
+        for _ in range(5):  # enough for a checkpoint, which has a connection of its own
+            await chats.add("ann", await chats.create("ann"), U("x" * 2**20))
+    assert set(settings) == {(1,)}
 
 
 async def test_a_foreign_write_lock_blocks_neither_the_loop_nor_reads(tmp_path):
