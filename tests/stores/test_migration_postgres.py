@@ -105,6 +105,7 @@ async def test_it_migrates_through_transaction_pooling(old, postgres):
 
 async def test_a_migrated_database_has_the_schema_of_a_new_one(old, postgres):
     # Columns lie in another order, and a function notes the search_path that it was made under.
+    # From PostgreSQL 18 a NOT NULL has a name, which stays when its column is renamed.
     describe = r"""
         SELECT relname, relkind, relpersistence, reloptions, attname, atttypid::regtype,
             attnotnull, pg_get_expr(adbin, adrelid)
@@ -112,7 +113,8 @@ async def test_a_migrated_database_has_the_schema_of_a_new_one(old, postgres):
         LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
         WHERE relname ~ '^actors' AND relkind <> 'i';
         SELECT indexdef FROM pg_indexes WHERE tablename ~ '^actors';
-        SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE conname ~ '^actors';
+        SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint
+        WHERE conname ~ '^actors' AND contype <> 'n';
         SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal;
         SELECT proname, md5(regexp_replace(pg_get_functiondef(oid), 'SET search_path[^\n]*', ''))
         FROM pg_proc WHERE proname ~ '^actors';
