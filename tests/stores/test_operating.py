@@ -1,5 +1,7 @@
 """What an operator relies on: `ping`, `migrate=False`, a role's rights, and damage."""
 
+import re
+
 import pytest
 
 from actors import StoreError, SupervisorClosed
@@ -89,6 +91,7 @@ async def limited(postgres):
         postgres.sql(url, f"CREATE ROLE {role} LOGIN; {ROWS_ONLY} {revoke}".format(role=role))
         return PostgresStore(url.replace("tester@", f"{role}@"), migrate=False)
 
+    store.url = url
     return store
 
 
@@ -134,6 +137,16 @@ async def test_a_role_that_can_only_read_and_write_rows_can_do_everything(limite
 async def test_a_missing_right_is_named_when_the_store_opens(limited, revoke, named):
     with pytest.raises(StoreError, match=f"the role lacks {named}"):
         await roomy(limited(f"REVOKE {revoke}")).__aenter__()
+
+
+async def test_every_table_of_the_schema_has_its_rights_checked(limited, postgres):
+    store = limited("REVOKE SELECT ON ALL TABLES IN SCHEMA public FROM {role}")
+    with pytest.raises(StoreError, match="the role lacks SELECT on ") as refusal:
+        await roomy(store).__aenter__()
+    tables = postgres.sql(
+        limited.url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    )
+    assert sorted(re.findall(r"actors_\w+", str(refusal.value))) == sorted(tables.split())
 
 
 @pytest.mark.parametrize("keys", [None, [KEY]], ids=["plain", "encrypted"])
