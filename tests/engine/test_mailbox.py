@@ -4,15 +4,16 @@ import anyio
 import pytest
 
 from actors import ConversationBusy, ConversationUnavailable
-from tests.support import A, Call, U, roomy, stalled, texts, until
+from tests.support import PATIENCE, A, Call, U, roomy, stalled, texts, until
 
 
 async def test_a_stalled_turn_delays_no_other_conversation(chats, cid):
     async with anyio.create_task_group() as tasks:
         slow = await stalled(tasks, chats, cid)
         other = await chats.create("ann")
-        async with chats.turn("ann", other) as turn:
-            turn.add(U("quick"))
+        with anyio.fail_after(PATIENCE):
+            async with chats.turn("ann", other) as turn:
+                turn.add(U("quick"))
         assert texts(await chats.get("ann", other)) == ["quick"]
         assert not slow.done
         slow.resume()

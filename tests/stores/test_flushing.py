@@ -12,18 +12,10 @@ import sys
 import asyncpg
 import pytest
 
-from tests.stores.writes import NEED_NO_FLUSH, each_write
+from tests.stores.writes import NEED_NO_FLUSH, RELUCTANT_TO_FLUSH, each_write
 from tests.support import missing
 from tests.support.examples import ROOT
 from tests.support.postgres import PostgresServer
-
-# The server's background flush would otherwise come five times a second, and hide a missing one.
-RELUCTANT_TO_FLUSH = """
-    ALTER SYSTEM SET synchronous_commit = off;
-    ALTER SYSTEM SET wal_writer_delay = '10s';
-    ALTER SYSTEM SET wal_writer_flush_after = '1GB';
-    SELECT pg_reload_conf();
-"""
 
 
 def test_sqlite_syncs_its_log_before_each_write_returns(tmp_path):

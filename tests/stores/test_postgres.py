@@ -8,6 +8,7 @@ import pytest
 from actors import ActorsError, AlreadyCommitted, CommitUnknown, ConversationUnavailable, StoreError
 from actors._leases import worker
 from actors.stores import PostgresStore
+from tests.stores.writes import RELUCTANT_TO_FLUSH
 from tests.support import A, Call, U, everything_in, free_port, roomy, stalled, texts, until
 from tests.support.postgres import PostgresServer
 from tests.support.proxy import FaultyProxy
@@ -78,7 +79,7 @@ async def test_a_restart_under_load_loses_nothing_that_was_acknowledged(how):
 
     with PostgresServer() as server:
         url = server.new_database()
-        server.sql(url, "ALTER ROLE tester SET synchronous_commit = off")  # the store overrides it
+        server.sql(url, RELUCTANT_TO_FLUSH)  # the store overrides it
         async with roomy(PostgresStore(url)) as chats:
             acknowledged = {await chats.create("ann"): [] for _ in range(20)}
             async with anyio.create_task_group() as tasks:

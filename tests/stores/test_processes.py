@@ -2,11 +2,11 @@
 
 import signal
 import time
-from collections import Counter
+from itertools import pairwise
 
 import anyio
 
-from tests.support import roomy, store_at, texts
+from tests.support import eventually, roomy, store_at, texts
 
 
 def call(location, name, *arguments):
@@ -25,15 +25,21 @@ def authors(location, cid):
     return [int(text.split()[1]) for text in stored[1::2]]
 
 
-def test_four_workers_make_one_unbroken_sequence_and_none_starves(location, workers):
+def test_four_workers_make_one_unbroken_sequence_and_none_starves(location, workers, sql):
     cid = call(location, "create")
-    four = workers(location, 4, "count", cid, "300")
+    [gate] = workers(location, 1, "bar", cid)
+    assert gate.heard() == "holding"
+    four = workers(location, 4, "count", cid, "200")
+    eventually(lambda: sql("SELECT waiting FROM {}conversations").count(".turn.") == 4)
+    gate.tell()
     acknowledged = [int(line) for worker in four for line in worker.stdout]
-    assert sorted(acknowledged) == list(range(300))
+    assert sorted(acknowledged) == list(range(200))
+
+    # Even shares prove little, since luck gives them too. What the line prevents is that a worker
+    # goes again ahead of those who waited: it may only if all three are slow to ask once more.
     written = authors(location, cid)
-    all_arrived = max(written.index(worker.pid) for worker in four)
-    shares = Counter(written[all_arrived:])
-    assert min(shares.values()) >= (300 - all_arrived) // 8
+    assert sum(author == before for before, author in pairwise(written)) <= 10
+    assert min(written.count(worker.pid) for worker in four) >= 200 // 8
 
 
 def test_after_sigkill_every_acknowledged_turn_is_there_and_none_is_half_there(location, workers):

@@ -47,6 +47,13 @@ async def hold(chats, cid, text):
         say(error)
 
 
+async def bar(chats, cid):
+    """Keep the others waiting, and store nothing."""
+    async with chats.turn("ann", cid):
+        say("holding")
+        await hear()
+
+
 async def create(chats):
     async def one():
         try:

@@ -10,6 +10,14 @@ from tests.support import A, U, roomy, store_at
 
 NEED_NO_FLUSH = {"open", "claim"}
 
+# PostgreSQL's background flush would otherwise come five times a second, and hide a missing one.
+RELUCTANT_TO_FLUSH = """
+    ALTER SYSTEM SET synchronous_commit = off;
+    ALTER SYSTEM SET wal_writer_delay = '10s';
+    ALTER SYSTEM SET wal_writer_flush_after = '1GB';
+    SELECT pg_reload_conf();
+"""
+
 
 async def each_write(location):
     """Yields the name of each call as soon as it has returned."""

@@ -9,9 +9,8 @@ import pytest
 import structlog
 
 from actors import ActorsError, Budget, Message, MessageWindow, TokenWindow
+from tests.privacy.witness import MARKER
 from tests.support import A, Call, U, everything_in, roomy, until, words
-
-MARKER = "MARKER-7f3a"
 
 
 def count(text):
