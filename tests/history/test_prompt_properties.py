@@ -88,9 +88,9 @@ MIXED = st.lists(
 ).map(flat)
 
 
-def check_prompt(p, wires, tokens, cut, **options):
+def check_prompt(p, wires, tokens, cut, reserve=0, **options):
     history, before = [Message.of(wire) for wire in wires], copy.deepcopy(wires)
-    options |= {"budget": tokens and Budget(tokens, count), "cut": cut}
+    options |= {"budget": tokens and Budget(tokens, count, reserve=reserve), "cut": cut}
     try:
         sent = build_prompt(history, **options)
     except ContextOverflow as error:
@@ -100,7 +100,7 @@ def check_prompt(p, wires, tokens, cut, **options):
             assert error.needed > error.budget == tokens
         return
     p.check(sent)
-    assert not tokens or spent(sent) <= tokens
+    assert not tokens or spent(sent) + reserve <= tokens
     assert build_prompt(history, **options) == sent
     for wire in sent:
         wire.clear()
@@ -108,14 +108,17 @@ def check_prompt(p, wires, tokens, cut, **options):
 
 
 @settings(max_examples=1000, derandomize=True, deadline=None, database=None)
-@given(histories(damaged=True), BUDGET, st.none() | TEXT, st.booleans(), st.booleans())
+@given(
+    histories(damaged=True), BUDGET, st.none() | TEXT, st.booleans(), st.booleans(), st.booleans()
+)
 def test_any_history_gives_a_valid_prompt_that_fits_or_else_overflows(
-    case, tokens, context, system, cut
+    case, tokens, context, system, cut, reserves
 ):
     p, wires = case
     if p is Gemini and all(Message.of(wire).role != "user" for wire in wires):
         context = None  # it would be a plain message, which only `format` makes into a content
     options = {"context": context, "system": "w w w" if system else None}
+    options["reserve"] = tokens // 4 if tokens and reserves else 0
     check_prompt(p, wires, tokens, cut, inline_system=p not in (Anthropic, Gemini), **options)
 
 

@@ -7,9 +7,9 @@ import pytest
 from actors import InvalidMessage, MessageWindow
 from actors.stores import PostgresStore
 from actors.stores._durable import backend
-from actors.stores._postgres import database
+from actors.stores._postgres import connections, database
 from actors.stores._sqlite import reading
-from tests.support import Call, U, roomy, store_at, texts
+from tests.support import PATIENCE, Call, U, roomy, store_at, texts
 
 LARGE = "large " * 300_000
 
@@ -68,7 +68,11 @@ async def test_a_commit_past_the_limit_is_refused_and_stores_nothing(location, m
 
 
 @pytest.mark.parametrize("action", ["evict", "delete", "annotate"])
-async def test_locked_message_rows_hold_up_only_their_own_conversation(postgres, action):
+async def test_locked_message_rows_hold_up_only_their_own_conversation(
+    postgres, monkeypatch, action
+):
+    # Or a batch that waited for the lock would time out, and let the others through after all.
+    monkeypatch.setattr(connections, "_TIMEOUT_SECONDS", 10 * PATIENCE)
     url = postgres.new_database()
     async with roomy(PostgresStore(url), window=MessageWindow(1)) as chats:
         locked, free = await chats.create("ann"), await chats.create("ann")
@@ -87,8 +91,9 @@ async def test_locked_message_rows_hold_up_only_their_own_conversation(postgres,
         async with anyio.create_task_group() as tasks:
             waiting = Call(tasks, act, locked)
             await anyio.sleep(0.1)
-            await act(free)
-            await chats.create("bob")
+            with anyio.fail_after(PATIENCE):
+                await act(free)
+                await chats.create("bob")
             assert not waiting.done
             await admin.close()
             assert not isinstance(await waiting.outcome(), Exception)

@@ -41,9 +41,10 @@ def submitted(monkeypatch):
     return submitted
 
 
-async def test_no_call_waits_out_the_timeouts_of_those_ahead_of_it(postgres, submitted):
+@pytest.mark.parametrize("location", ["postgres"], indirect=True)
+async def test_no_call_waits_out_the_timeouts_of_those_ahead_of_it(location, submitted, batches):
     proxy = Muffler()
-    async with proxy.before(postgres.new_database()) as url, roomy(PostgresStore(url)) as chats:
+    async with proxy.before(location) as url, roomy(PostgresStore(url)) as chats:
         busy, running, *ids = [await chats.create("ann") for _ in range(3 + 50)]
         async with anyio.create_task_group() as tasks:
             turn = await stalled(tasks, chats, running)
@@ -63,6 +64,8 @@ async def test_no_call_waits_out_the_timeouts_of_those_ahead_of_it(postgres, sub
             assert not any(isinstance(error, CommitUnknown) for error in errors)
             assert isinstance(await turn.outcome(), CommitUnknown)
         assert sum(getattr(item, "id", None) == busy for item in submitted) == 1
+        # After one batch has timed out, the rest of its queue fails without being sent.
+        assert [name for name, _, _ in batches].count("conversations") == 1
 
         proxy.is_silent = False
         while isinstance(await _outcome(chats.add("ann", busy, U("kept"))), StoreError):

@@ -105,6 +105,7 @@ async def test_retries_at_once_or_later_all_get_the_one_reply(pair, clock, if_bu
     starts = [partial(c.start, key="k", if_busy=if_busy) for c in (pair.runner, pair.follower)]
     async with anyio.create_task_group() as tasks:
         calls = [Call(tasks, start, "ann", pair.cid, answer) for start in starts * 5]
+        await until(lambda: all(call.done for call in calls))
     answer.resume()
     replies = [call.error or call.result for call in calls]
     await replies[0].wait()

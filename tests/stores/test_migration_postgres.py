@@ -74,6 +74,17 @@ async def test_a_migration_that_is_killed_is_all_or_nothing(old, sql, workers, v
     await assert_unchanged(old)
 
 
+async def test_workers_that_all_find_format_1_migrate_it_once_without_a_deadlock(old, sql, workers):
+    reader = await asyncpg.connect(old.location)
+    await reader.execute("BEGIN; SELECT FROM actors_conversations")  # which holds a migration up
+    three = workers(old.location, 3, "look", "window", stages=["loaded"])
+    eventually(lambda: len(sql(WAITING).split()) >= 3)
+    await reader.close()
+    assert [worker.heard() for worker in three] == ["open"] * 3
+    assert sql("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()") == "0"
+    await assert_unchanged(old)
+
+
 async def test_workers_wait_for_a_migration_whatever_the_roles_timeouts(old, sql):
     sql(PAUSE)
     pauser = await asyncpg.connect(old.location)

@@ -5,11 +5,29 @@ import anyio
 import asyncpg
 import pytest
 
-from actors import ActorsError, AlreadyCommitted, CommitUnknown, ConversationUnavailable, StoreError
+from actors import (
+    ActorsError,
+    AlreadyCommitted,
+    CapacityReached,
+    CommitUnknown,
+    ConversationUnavailable,
+    StoreError,
+)
 from actors._leases import worker
 from actors.stores import PostgresStore
 from tests.stores.writes import RELUCTANT_TO_FLUSH
-from tests.support import A, Call, U, everything_in, free_port, roomy, stalled, texts, until
+from tests.support import (
+    PATIENCE,
+    A,
+    Call,
+    U,
+    everything_in,
+    free_port,
+    roomy,
+    stalled,
+    texts,
+    until,
+)
 from tests.support.postgres import PostgresServer
 from tests.support.proxy import FaultyProxy
 
@@ -77,6 +95,10 @@ async def test_a_restart_under_load_loses_nothing_that_was_acknowledged(how):
         targets = {cid: len(turns) + 10 for cid, turns in acknowledged.items()}
         await until(lambda: all(len(acknowledged[cid]) >= n for cid, n in targets.items()))
 
+    async def restart():
+        await anyio.to_thread.run_sync(server.stop, how)
+        await anyio.to_thread.run_sync(server.start)
+
     with PostgresServer() as server:
         url = server.new_database()
         server.sql(url, RELUCTANT_TO_FLUSH)  # the store overrides it
@@ -86,10 +108,14 @@ async def test_a_restart_under_load_loses_nothing_that_was_acknowledged(how):
                 for cid in acknowledged:
                     tasks.start_soon(load, chats, cid)
                 await progress()
-                await anyio.to_thread.run_sync(server.stop, how)
-                await anyio.to_thread.run_sync(server.start)
+                await restart()
                 await progress()
                 tasks.cancel_scope.cancel()
+            # Under load, later writes soon push a commit to the disk. None follows this one.
+            last = await chats.create("ann")
+            acknowledged[last] = texts(await chats.add("ann", last, U("0")))
+            await restart()
+        async with roomy(PostgresStore(url)) as chats:
             for cid, turns in acknowledged.items():
                 stored = texts(await chats.get("ann", cid))
                 assert stored == [str(n) for n in range(len(stored))]
@@ -135,6 +161,20 @@ async def test_a_row_that_someone_else_has_locked_holds_up_no_other(postgres):
         assert not waiting.done
         await admin.close()
         assert await waiting.outcome() == (U("waited"),)
+
+
+async def test_two_workers_that_both_see_the_last_place_do_not_both_take_it(postgres_url):
+    one, two = (roomy(PostgresStore(postgres_url), max_conversations=1) for _ in range(2))
+    async with one, two, anyio.create_task_group() as tasks:
+        admin = await asyncpg.connect(postgres_url)
+        await admin.execute("BEGIN; SELECT FROM actors_store FOR UPDATE")  # so that they overlap
+        calls = [Call(tasks, one.create, "ann"), Call(tasks, two.create, "bob")]
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        with anyio.fail_after(PATIENCE):
+            while await admin.fetchval(waiting) < 2:
+                await anyio.sleep(0.01)
+        await admin.close()
+        assert {type(await call.outcome()) for call in calls} == {str, CapacityReached}
 
 
 async def test_a_stricter_default_isolation_changes_nothing(postgres):
