@@ -20,6 +20,7 @@ pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
 # Their results are plain strings, lists or dicts of text, which is what the caller asked for.
 RETURN_TEXT = {"export", "metadata", "owner", "prompt", "stream", "summary", "system"}
+RETURN_TEXT |= {"keep_partial"}  # a flag, which gives back whatever it was set to
 
 BAD_VALUES = [
     MARKER,
