@@ -21,7 +21,7 @@ from actors._cli.report import Failure
 from actors._engine.names import checked_name, checked_owner
 from actors._errors import ActorsError, InvalidMessage
 from actors._history.log.commit import Retention
-from actors._history.log.restore import Contents, InboxLimits, Restoration
+from actors._history.transfer.restore import Contents, InboxLimits, Restoration
 from actors.stores._protocol import MOST_POSTED_BYTES, MOST_POSTS
 
 

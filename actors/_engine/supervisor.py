@@ -33,8 +33,8 @@ from actors._history.log.commit import Retention
 from actors._history.log.draft import Draft
 from actors._history.log.entries import messages_of
 from actors._history.log.metadata import parsed
-from actors._history.log.restore import Contents
 from actors._history.message import Message
+from actors._history.transfer.restore import Contents
 from actors._history.windows import Window
 from actors.stores._memory import MemoryStore
 from actors.stores._protocol import Store

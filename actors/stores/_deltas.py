@@ -7,10 +7,10 @@ from actors._history.jsontext import dumps
 from actors._history.log.entries import POSITION, TIME
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
-from actors._history.log.restore import Contents
 from actors._history.log.spans import Spans
 from actors._history.log.state import Change, State
 from actors._history.log.summary import Summary
+from actors._history.transfer.restore import Contents
 from actors.stores._protocol import NOTHING, Damaged, Head, Known, Stored, Write
 
 

@@ -20,8 +20,8 @@ from actors import (
     TurnWindow,
 )
 from actors._engine.catalog import reader
-from actors._history.log import restore
 from actors._history.log.entries import message_id
+from actors._history.transfer import restore
 from tests.branches.support import chat, edit, ids_of, instead, remembered, said
 from tests.support import A, S, U, everything_in, roomy, store_at
 

@@ -9,7 +9,8 @@ from actors._engine.inbox import dispatcher
 from actors._engine.replies import events, mirror
 from actors._engine.timing import sweeper
 from actors._history import jsontext
-from actors._history.log import restore, state
+from actors._history.log import state
+from actors._history.transfer import restore
 from actors._leases import worker
 from actors.integrations.ai_sdk import _request
 from actors.stores import _protocol

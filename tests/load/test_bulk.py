@@ -8,7 +8,7 @@ from actors import InvalidMessage, MessageWindow
 from actors.stores import PostgresStore
 from actors.stores._durable import backend
 from actors.stores._postgres import connections, database
-from actors.stores._sqlite import reading
+from actors.stores._sqlite.tables import reading
 from tests.support import PATIENCE, Call, U, roomy, store_at, texts
 
 LARGE = "large " * 300_000

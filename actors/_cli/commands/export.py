@@ -15,8 +15,8 @@ from actors._cli.report import Failure, Progress, counted
 from actors._engine.names import checked_owner
 from actors._errors import InvalidMessage, StoreError
 from actors._history.log.entries import SAID
-from actors._history.log.export import Export
 from actors._history.log.posts import Post, unpacked
+from actors._history.transfer.export import Export
 from actors.stores._deltas import caught_up
 from actors.stores._durable.admin import Dump
 from actors.stores._durable.codec import Codec

@@ -13,7 +13,7 @@ from actors._engine.timing.sweeper import Sweeper
 from actors._errors import CapacityReached, ConversationUnavailable, NameTaken, StoreError
 from actors._history.log import metadata
 from actors._history.log.posts import packed
-from actors._history.log.restore import Contents
+from actors._history.transfer.restore import Contents
 from actors._leases.tickets import is_turn
 from actors.stores._deltas import first_write
 from actors.stores._protocol import Damaged, Listed, Listing, New

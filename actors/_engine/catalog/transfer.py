@@ -12,12 +12,12 @@ from actors._engine.names import checked_name
 from actors._engine.shared import Shared
 from actors._errors import InvalidArgument, StoreError
 from actors._history.log.entries import SAID, Entry
-from actors._history.log.export import Export
-from actors._history.log.fields import refuse
 from actors._history.log.posts import Post
-from actors._history.log.restore import InboxLimits, Restoration
 from actors._history.log.state import State
-from actors._history.log.work import BETWEEN_PAUSES, Work
+from actors._history.transfer.export import Export
+from actors._history.transfer.fields import refuse
+from actors._history.transfer.restore import InboxLimits, Restoration
+from actors._history.transfer.work import BETWEEN_PAUSES, Work
 from actors.stores._protocol import MOST_POSTED_BYTES, MOST_POSTS, Listed
 
 _ATTEMPTS_AT_THE_TIME = 3

@@ -20,10 +20,11 @@ from actors.stores._durable.admin import (
     SealedColumn,
     Swap,
 )
-from actors.stores._sqlite import bulk, dumps, schema
+from actors.stores._sqlite import bulk, schema
 from actors.stores._sqlite.connection import Connection
-from actors.stores._sqlite.dumps import VISIBLE
 from actors.stores._sqlite.sql import ALIVE, id_of, rows
+from actors.stores._sqlite.tables import dumps
+from actors.stores._sqlite.tables.dumps import VISIBLE
 
 _MOST_CELLS = 1000
 

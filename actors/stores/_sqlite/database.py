@@ -40,10 +40,11 @@ from actors.stores._protocol import (
     Step,
     Subject,
 )
-from actors.stores._sqlite import bulk, catalog, erasure, guard, inboxes, reading, replies, schema
+from actors.stores._sqlite import bulk, guard, schema
 from actors.stores._sqlite.connection import Connection
-from actors.stores._sqlite.exchange import exchange
 from actors.stores._sqlite.sql import id_of, rows
+from actors.stores._sqlite.tables import catalog, erasure, inboxes, reading, replies
+from actors.stores._sqlite.tables.exchange import exchange
 from actors.stores._steps import worker_of
 
 _MIGRATION_SECONDS = 600  # how long to wait for another worker's

@@ -4,11 +4,15 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 _WHERE_USED = {
-    "BULKY_BYTES": ("stores._durable.backend", "stores._sqlite.catalog", "stores._sqlite.reading"),
+    "BULKY_BYTES": (
+        "stores._durable.backend",
+        "stores._sqlite.tables.catalog",
+        "stores._sqlite.tables.reading",
+    ),
     "SLICE_CONVERSATIONS": (
         "_engine.catalog.deletion",
         "stores._memory.backend",
-        "stores._sqlite.erasure",
+        "stores._sqlite.tables.erasure",
     ),
 }
 

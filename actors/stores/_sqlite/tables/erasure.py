@@ -14,8 +14,9 @@ from actors.stores._protocol import (
     Erased,
     Purged,
 )
-from actors.stores._sqlite import bulk, inboxes, replies
+from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import AVAILABLE, AWAITS_ERASURE, IN_TIME, id_of, rows
+from actors.stores._sqlite.tables import inboxes, replies
 
 _EXPIRED = f"expiry <= :now AND NOT {IN_TIME}"
 _MARK = "REPLACE INTO erasures SELECT :owner, recency FROM counters"

@@ -4,9 +4,10 @@ from sqlite3 import Connection
 
 from actors.stores._durable.database import BULKY_BYTES, AnnotationRow, MetadataWrite
 from actors.stores._protocol import Listed, Listing, New, Refusal, Subject, Write
-from actors.stores._sqlite import bulk, inboxes
-from actors.stores._sqlite.exchange import save
+from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, IN_TIME, id_of, rows
+from actors.stores._sqlite.tables import inboxes
+from actors.stores._sqlite.tables.exchange import save
 
 _INSERT = """
 INSERT INTO conversations (id, owner, name, created, deadline, serial) VALUES (?, ?, ?, ?, ?, ?)

@@ -6,8 +6,9 @@ from sqlite3 import Connection
 
 from actors.stores._durable.admin import BATCH_BYTES, Attempts, Dump, Glance, Outcome, Revision
 from actors.stores._protocol import Head
-from actors.stores._sqlite import bulk, catalog
+from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import ALIVE, AWAITS_ERASURE, IN_TIME, rows
+from actors.stores._sqlite.tables import catalog
 
 VISIBLE = f"({IN_TIME} AND NOT {AWAITS_ERASURE})"
 

@@ -19,8 +19,8 @@ from actors._history.log.entries import (
 )
 from actors._history.log.posts import Post
 from actors._history.log.state import State
-from actors._history.log.work import PER_MESSAGE, Work, work_of
 from actors._history.message import Message
+from actors._history.transfer.work import PER_MESSAGE, Work, work_of
 
 VERSION = 1
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from actors.stores._protocol import Found, Known, Step, Write
-from actors.stores._sqlite import bulk, inboxes, reading
+from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import AWAITS_ERASURE
+from actors.stores._sqlite.tables import inboxes, reading
 from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, take, worker_of
 
 _LOAD = f"""

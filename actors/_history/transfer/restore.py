@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from actors._errors import InvalidMessage
-from actors._history.log import fields
 from actors._history.log.commit import Retention
 from actors._history.log.entries import (
     KIND,
@@ -23,14 +22,15 @@ from actors._history.log.entries import (
     entry_of,
     joined,
 )
-from actors._history.log.export import VERSION
-from actors._history.log.fields import Item, metadata_at, refuse, time_at
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.summary import Summary, without_covered
-from actors._history.log.work import BETWEEN_PAUSES, PER_MESSAGE, Work
 from actors._history.message import Message, encode
+from actors._history.transfer import fields
+from actors._history.transfer.export import VERSION
+from actors._history.transfer.fields import Item, metadata_at, refuse, time_at
+from actors._history.transfer.work import BETWEEN_PAUSES, PER_MESSAGE, Work
 
 # A restore is one statement on PostgreSQL, which must end within that store's ten seconds.
 MOST_MESSAGES = 50_000
