@@ -88,7 +88,6 @@ def available(postgres: str | None) -> tuple[list[Contender], list[str]]:
     try:
         from bench.peers.pydantic_ai import open_pydantic_ai
     except ModuleNotFoundError:
-        # It pins one release of pydantic-ai-slim, which may be older than the one that we need.
-        return found, [*notes, "Pydantic AI is left out: pip install --no-deps pydantic-ai-harness"]
+        return found, [*notes, "Pydantic AI is left out: pip install -e . --group peers"]
     found += [Contender("Pydantic AI", storage, open_pydantic_ai, postgres) for storage in durable]
     return found, notes
