@@ -14,7 +14,7 @@ from actors._durations import NEVER, Duration, nanoseconds
 from actors._engine.catalog import deletion, transfer
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.catalog.transcripts import PageRequest, remembered_page
-from actors._engine.conversations.mailbox import IfBusy, Read, Switch, Write
+from actors._engine.conversations.mailbox import Edit, IfBusy, Read, Switch
 from actors._engine.engine import Engine
 from actors._engine.eventlog import EventLog
 from actors._engine.inbox import posts
@@ -241,7 +241,7 @@ class Supervisor:
         Raises `InvalidMessage` and stores none if any is bad, and otherwise as entering `turn`.
         """
         checked = checked_messages(messages)
-        request = Write(lambda draft: draft.add(checked), key_digest(key))
+        request = Edit(lambda draft: draft.add(checked), key_digest(key))
         actor = await self._roster().ask(owner, conversation_id, request)
         self._settings.log.debug("messages_added", conversation_id=actor.id, count=len(checked))
         return messages_of(request.stored, actor.id)
@@ -251,7 +251,7 @@ class Supervisor:
 
         It erases only the posts that were made before it was called.
         """
-        request = Write(partial(Draft.clear, stamp=self._settings.clock._stamp()))
+        request = Edit(partial(Draft.clear, stamp=self._settings.clock._stamp()))
         actor = await self._roster().ask(owner, conversation_id, request)
         self._settings.log.info("conversation_cleared", conversation_id=actor.id)
 

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from actors._durations import as_datetime
 from actors._errors import InvalidMessage
 from actors._history.formats import FORMATS, GEMINI, OPAQUE, recognise
-from actors._history.formats.base import Format, Role, Wire, kind, parts
+from actors._history.formats.base import Format, Role, Wire
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
 from actors._history.sdk import is_from_gemini
 
@@ -185,10 +185,4 @@ def _make(
 
 
 def _is_pinned(role: Role, form: Format, wire: Wire) -> bool:
-    if role != "system" or form is OPAQUE:
-        return False
-    if "clear_at" in wire or wire.get("output_config"):  # Anthropic ties these to their turn
-        return False
-    if isinstance(wire.get("content"), str):
-        return True
-    return bool(parts(wire)) and all(kind(part) == form.text_part for part in parts(wire))
+    return role == "system" and form is not OPAQUE and form.is_only_text(wire)

@@ -63,10 +63,8 @@ class Lease:
     _obstacle_since: float = 0
 
     def claim(self, now: int) -> Step:
-        ticket = self.ticket
-        return Step(
-            self.id, self.owner, now, "", ticket, None, ticket, None, False, known(self.state)
-        )
+        ticket, cached = self.ticket, known(self.state)
+        return Step(self.id, self.owner, now, expect="", become=ticket, join=ticket, known=cached)
 
     def refused(self, found: Found, seconds: float) -> Step | None:
         """Note why the claim failed, and return the step that clears the way, if one is due."""
@@ -92,7 +90,9 @@ class Lease:
     def commit(self, write: Write, now: int, keep: bool) -> Step:
         holder = self._as_holder()
         become = holder if keep else ""
-        return Step(self.id, self.owner, now, holder, become, write, None, None, False, NOTHING)
+        return Step(
+            self.id, self.owner, now, expect=holder, become=become, write=write, known=NOTHING
+        )
 
     def took_effect(self, found: Found | None, change: Change, partial: bool) -> bool:
         """Judge the answer to a commit. False means that `change` is ready for another attempt."""

@@ -17,12 +17,12 @@ class Row(Protocol):
     receipts: str
 
 
-def take(step: Step, row: Row) -> bool:
+def try_swap(step: Step, row: Row) -> bool:
     """Move the line and the holder, and return whether the swap was made."""
     if step.leave in row.waiting:
         row.waiting = tuple(ticket for ticket in row.waiting if ticket != step.leave)
 
-    swaps = row.holder == step.expect
+    swaps = row.holder == step.expect  # the fence: see `_leases/lease.py`
     if step.join is not None and row.waiting:
         swaps = swaps and row.waiting[0] == step.join
     if (write := step.write) is not None:

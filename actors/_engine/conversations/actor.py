@@ -11,7 +11,7 @@ from logging import DEBUG, INFO
 from actors._durations import NEVER, SECOND
 from actors._engine.catalog.branches import Branches
 from actors._engine.conversations.claim import claim
-from actors._engine.conversations.mailbox import Fold, Mailbox, Read, Request, Switch, Write
+from actors._engine.conversations.mailbox import Edit, Fold, Mailbox, Read, Request, Switch
 from actors._engine.shared import Shared
 from actors._engine.stats import outcome_of
 from actors._engine.turns.state import TurnState
@@ -149,7 +149,7 @@ class Actor:
                     await request.attempt.take_back(self.shared, self.id)
             if self.still_wants(request):
                 self._grant(request, draft)
-        elif isinstance(request, Write):
+        elif isinstance(request, Edit):
             request.edit(draft)
             request.stored = (await self._commit(draft, request.key)).said
         elif isinstance(request, Fold):

@@ -40,7 +40,7 @@ class Read(Request):
     state: State
 
 
-class Write(Request):
+class Edit(Request):
     """An `add` or a `clear`."""
 
     def __init__(self, edit: Callable[[Draft], None], key: str | None = None) -> None:

@@ -54,7 +54,7 @@ class Replies:
         while True:
             state = new_state()
             record = await self._read(owner, id, key=state.key) if state.key else None
-            if record is not None and _stands(record):
+            if record is not None and _serves_a_retry(record):
                 return Reply(self._feed(owner, id, record))
             waited = anyio.current_time() - began
             # A turn with this key may be about to show as a reply, so do not queue behind it.
@@ -165,7 +165,7 @@ def _is_running(record: ReplyRecord) -> bool:
     return record.holds and record.alive and not record.ended
 
 
-def _stands(record: ReplyRecord) -> bool:
+def _serves_a_retry(record: ReplyRecord) -> bool:
     """Whether a retry should get this reply, rather than try again."""
     return bool(Progress.unpacked(record.progress).saved) or _is_running(record)
 

@@ -48,7 +48,7 @@ Snapshot = Callable[[], Iterable[object]]
 
 
 Phase = Literal["waiting", "open", "finished", "interrupted", "ended"]
-Edit = tuple[Callable[..., object], tuple[object, ...]]
+NotedEdit = tuple[Callable[..., object], tuple[object, ...]]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -74,7 +74,7 @@ class TurnState(Request):
     attempt: Attempt | None = None  # if it is a turn of `on_post`
     on_save: Callable[[], None] | None = None
     on_end: Callable[[], None] | None = None
-    _edits_while_saving: list[Edit] | None = None
+    _edits_while_saving: list[NotedEdit] | None = None
 
     streams: tuple[Stream[Any], ...] = ()
     stream_failure: InvalidMessage | None = None

@@ -1,4 +1,14 @@
-"""The wire forms that a message may take. A new one is a new file and an entry below."""
+"""The wire forms that a message may take.
+
+To add one:
+
+1. Subclass `Format` in a file of its own. That class says which methods to override.
+2. Put it in `PROVIDERS`, ahead of Chat, which claims nearly anything that has a role.
+3. `turn.prompt(format=...)` then accepts its name, so add that to `PromptFormat`. A prompt's system
+   text is sent as OpenAI would have it, so a provider that wants it otherwise sets `system_apart`.
+4. Add its samples and its rules to `tests/history/providers.py`.
+5. Raise the storage format. An older worker would take its stored messages for damage.
+"""
 
 from actors._errors import InvalidMessage
 from actors._history.formats.anthropic import Anthropic

@@ -40,11 +40,16 @@ class Outgoing:
 
 
 class Format:
-    """One provider's wire form: how to know it, read it, write it and keep it acceptable."""
+    """One provider's wire form: how to know it, read it, write it and keep it acceptable.
+
+    Each needs a `name`, `claims`, `read` and `write`. The other defaults suit a message that has
+    OpenAI's `role` and `content`. One that lacks those also overrides `role_of`, `text`,
+    `is_only_text`, `replace_result` and `add_context`.
+    """
 
     name: ClassVar[str]  # stored with each message, so it can never change
     text_part: ClassVar[str] = "text"
-    media: ClassVar[frozenset[str]]  # parts that take a flat allowance of tokens
+    media: ClassVar[frozenset[str]] = frozenset()  # parts that take a flat allowance of tokens
     unsent: ClassVar[frozenset[str]] = frozenset()  # fields that no model reads
     thinking: ClassVar[frozenset[str]] = frozenset()  # parts that only the newest turn sends
     call_id: ClassVar[re.Pattern[str]] = re.compile(r".+")  # the ids that it accepts
@@ -66,6 +71,14 @@ class Format:
 
     def text(self, wire: Wire) -> str:
         return text_of(wire.get("content"))
+
+    def is_only_text(self, wire: Wire) -> bool:
+        """Whether a system message holds nothing else, and so can be pinned."""
+        if "clear_at" in wire or wire.get("output_config"):  # Anthropic ties these to their turn
+            return False
+        if isinstance(wire.get("content"), str):
+            return True
+        return bool(parts(wire)) and all(kind(part) == self.text_part for part in parts(wire))
 
     def is_summary(self, wire: Wire) -> bool:
         """Whether it stands for all before it, and so makes sense at the head of a cut turn."""

@@ -36,7 +36,7 @@ from actors.stores._protocol import (
     Step,
     Subject,
 )
-from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, take, worker_of
+from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, try_swap, worker_of
 
 
 class Memory:
@@ -68,7 +68,7 @@ class Memory:
             self._notify(row.holder, step.id)
         if step.expect is not None:
             self._conversations[step.id] = row  # it may have been packed
-        swapped = take(step, row)
+        swapped = try_swap(step, row)
         stored = None
         if swapped and step.write is not None:
             if step.write.expiry < row.expiry:

@@ -106,7 +106,7 @@ BEGIN
         holder := r.holder;
         waiting := array_remove(r.waiting, step.leaves);
         writes := (step.write).expiry IS NOT NULL;
-        swapped := coalesce(holder = step.expect, false)
+        swapped := coalesce(holder = step.expect, false)  -- the fence: see _leases/lease.py
             AND coalesce(waiting[1] = step.joins, true)
             AND (NOT writes OR (
                 ((step.write).head).version = r.version + 1

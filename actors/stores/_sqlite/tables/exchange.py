@@ -9,7 +9,7 @@ from actors.stores._protocol import Found, Known, Step, Write
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import AWAITS_ERASURE
 from actors.stores._sqlite.tables import inboxes, reading
-from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, take, worker_of
+from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, try_swap, worker_of
 
 _LOAD = f"""
 SELECT json_group_array(json_array(
@@ -86,7 +86,7 @@ def exchange(db: Connection, steps: list[Step], bulky: bool) -> list[Found | Non
         if step.notify and row.holder:
             notices.append((worker_of(row.holder), row.key))
         before = row.holder, row.waiting
-        swapped = take(step, row)
+        swapped = try_swap(step, row)
         row.moved |= before != (row.holder, row.waiting)
         if swapped and (write := step.write) is not None:
             if write.received or write.cleared_at or write.answers_inbox:
