@@ -1,6 +1,8 @@
 """One owner does something greedy, and another's turns and listings are timed meanwhile.
 
 Both use the same worker. Each case has a new one, so that it inherits no queue from the last.
+The first second is reported apart. In it the whole flood arrives at one instant, and a worker opens
+more connections, and each of those happens only once.
 """
 
 import asyncio
@@ -74,13 +76,15 @@ async def _beside(
         bystander = _Bystander(engine.supervisor, own)
         greedy = Greedy(engine.supervisor, largest)
         await bystander.warm_up()
-        closes = time.perf_counter() + 3 * seconds
+        closes = time.perf_counter() + 4 * seconds
         async with greedy.doing(nuisance):
+            first = await bystander.measure(seconds, until=lambda: False)
             figures = await bystander.measure(
                 3 * seconds + _LONGEST_ERASURE,
                 until=lambda: time.perf_counter() > closes and not greedy.is_erasing,
             )
     faults = bystander.wrong + greedy.wrong + await bystander.ledger.faults(place)
+    figures["p99 ms, first second"] = max(first["turn"], first["listing"])
     return figures | greedy.figures | {"faults": faults}
 
 

@@ -76,6 +76,15 @@ async def test_one_batch_reads_only_so_much(location, batches, monkeypatch):
     assert sum(bulky for _, _, bulky in batches) >= 6
 
 
+async def test_a_batch_holds_only_a_few_long_listings(location, batches):
+    async with roomy(store_at(location)) as chats, anyio.create_task_group() as tasks:
+        for call in [Call(tasks, chats.conversations, "ann") for _ in range(100)]:
+            await call.outcome()
+    sizes = [len(items) for name, items, _ in batches if name == "conversations"]
+    assert sum(sizes) == 100
+    assert sizes[0] <= 2 and max(sizes) <= 20
+
+
 async def test_a_commit_past_the_limit_is_refused_and_stores_nothing(location, monkeypatch):
     monkeypatch.setattr(backend, "MOST_BYTES", 3_000_000)
     async with roomy(store_at(location)) as chats:

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
 from actors import StoreError
@@ -55,11 +56,13 @@ def url_of(server, rest, password="SECRET%2B%2F%40", host="127.0.0.1"):
 
 
 async def assert_refused(url, cause):
-    store, tasks = PostgresStore(url), asyncio.all_tasks()
+    store, tasks, files = PostgresStore(url), asyncio.all_tasks(), psutil.Process().num_fds
+    open_before = files()
     with pytest.raises(StoreError, match=cause) as caught:
         await roomy(store).__aenter__()
     assert "SECRET" not in everything_in(caught.value) + repr(vars(store))
-    await until(lambda: asyncio.all_tasks() <= tasks)  # asyncpg closes some sockets in a task
+    # asyncpg closes some sockets in a task, and one with TLS takes a last round trip.
+    await until(lambda: asyncio.all_tasks() <= tasks and files() <= open_before)
 
 
 @pytest.mark.parametrize(

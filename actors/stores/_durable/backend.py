@@ -53,7 +53,11 @@ from actors.stores._protocol import (
 T = TypeVar("T")
 
 MOST_BYTES = 10**9  # in one commit. PostgreSQL takes no larger statement.
-_BYTES_A_COST = 16_384  # this much takes about as long as a whole ordinary call
+# Each of these takes about as long as a whole ordinary call. A lane's batches grow with the time
+# that they take, so if work counted for too little they would grow until they held up everyone.
+_BYTES_A_COST = 16_384
+_LISTED_A_COST = 4  # conversations
+_READ_A_COST = 8  # messages
 _DRAIN_SECONDS = 2
 
 
@@ -158,9 +162,9 @@ class _Durable:
         return Purged(*await self._lanes.purges.submit(now))
 
     async def conversations(self, listing: Listing) -> Sequence[Listed]:
-        size = listing.limit * BYTES_A_ROW
-        if size <= BULKY_BYTES:
-            found = await self._lanes.listings.submit(listing, listing.owner, _cost(size))
+        cost = 1 + listing.limit // _LISTED_A_COST
+        if listing.limit * BYTES_A_ROW <= BULKY_BYTES:
+            found = await self._lanes.listings.submit(listing, listing.owner, cost)
         else:
             read = partial(_alone, self._database.conversations, listing)
             found = await self._lanes.bulky.submit(read, listing.owner)
@@ -170,7 +174,7 @@ class _Durable:
         rows = sum(min(most, high - low + 1) for low, high, most in read.stretches)
         found: Excerpt | None = None
         if is_small := rows * BYTES_A_ROW <= BULKY_BYTES:
-            found = await self._lanes.log_reads.submit(read, read.owner, _cost(rows * BYTES_A_ROW))
+            found = await self._lanes.log_reads.submit(read, read.owner, 1 + rows // _READ_A_COST)
         if not is_small or (found is not None and found.is_bulky):
             found = await self._read_bulky(self._database.read_logs, read, read.owner)
         if found is None:
