@@ -74,7 +74,10 @@ class Roster:
         self.check_not_holding(*names)
         _check_for_original(actor, request)
         if request.if_busy != "wait" and actor.has_turn_ahead():
-            await check_before_if_busy(self.shared, actor.owner, request, await self._state(actor))
+            # An open turn's state can lag, if a save is on its way back or the lease is lost. That
+            # must not pass for a missing message.
+            state = await (self._state(actor) if request.instead_of is None else self.peek(*names))
+            await check_before_if_busy(self.shared, actor.owner, request, state)
             is_retry = _check_for_original(actor, request)  # again, since that may have suspended
             if request.if_busy == "reject":
                 raise self._busy(actor, ConversationBusy("a turn is running"))
@@ -116,7 +119,7 @@ class Roster:
             raise self._busy(actor, ConversationBusy(setting="mailbox_size", limit=size))
 
     async def _state(self, actor: Actor) -> State:
-        if actor.open_turn() and actor.state:  # then nobody else can have changed it
+        if actor.open_turn() and actor.state:  # then it is as good as current
             return actor.state
         return await self.shared.worker.read(actor.owner, actor.id, actor.state)
 

@@ -16,7 +16,13 @@ from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn
 from actors._engine.turns.waits import caused_by
-from actors._errors import ActorsError, ConversationUnavailable, StoreError, TurnAborted
+from actors._errors import (
+    ActorsError,
+    ConversationUnavailable,
+    StoreError,
+    SupervisorClosed,
+    TurnAborted,
+)
 from actors._history.log.entries import POSITION, SAID, messages_of
 from actors._runtime import Cancellable, wake
 
@@ -82,8 +88,7 @@ class Launch:
             self._host.done(self)
             raise
         except BaseException as raised:  # such as the shutdown's last resort
-            name = type(raised).__name__
-            error = self.state.revocation or ActorsError(f"the reply was ended by {name}")
+            error = self.state.revocation or self._explain(raised)
         try:
             wake(self._entered, error)
             if error is not None and self._has_begun and self._outcome(error) == "failed":
@@ -147,6 +152,11 @@ class Launch:
             await self._feed.end(self._outcome(error), error)
         finally:
             self._feed.close(self._outcome(error), error)
+
+    def _explain(self, interruption: BaseException) -> ActorsError:
+        if not self._host.roster.accepting:
+            return SupervisorClosed("the supervisor is shutting down")
+        return ActorsError(f"the reply was ended by {type(interruption).__name__}")
 
     def _outcome(self, error: Exception | None) -> Outcome:
         if error is None:

@@ -47,8 +47,10 @@ from actors.stores._protocol import (
     Schedule,
     Step,
     Subject,
+    Unreachable,
     Write,
 )
+from actors.stores._steps import lease_id_of
 
 T = TypeVar("T")
 
@@ -118,6 +120,10 @@ class _Durable:
     async def _with_bulky_state(self, step: Step, found: Found) -> Found | None:
         look = Step(step.id, step.owner, step.now, known=step.known)
         whole: Found | None = await self._read_bulky(self._database.look, look, step.owner)
+        is_claim = found.swapped and step.join is not None
+        if is_claim and whole and lease_id_of(whole.holder) != lease_id_of(found.holder):
+            # Its commit would be fenced, so do not let it pay for a model.
+            raise Unreachable("the lease lapsed while the conversation was being read")
         if whole is None or whole.stored is None:
             return whole and found._replace(stored=None)
         rows = whole.stored.messages

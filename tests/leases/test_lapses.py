@@ -1,0 +1,75 @@
+"""Requests that meet a lease that has been lost, or a shutdown, before their turn has begun."""
+
+import anyio
+import pytest
+
+from actors import ConversationBusy, StoreError, SupervisorClosed
+from actors._leases import heartbeat
+from actors._leases.tickets import Ticket
+from actors._leases.worker import Worker
+from actors.stores._durable.backend import _Durable
+from tests.support import Call, U, roomy, stalled, store_at, until
+
+pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+FOR_EVER = 100_000
+
+
+async def take_lease_from(loser, other, cid):
+    [ticket] = worker_of(loser).leases
+    await worker_of(other).fence(cid, Ticket.parse(ticket).id)
+
+
+def worker_of(chats):
+    return chats._lifespan.engine().shared.worker
+
+
+async def test_a_turn_that_has_lost_its_lease_hides_no_message_from_an_edit(location, monkeypatch):
+    monkeypatch.setattr(heartbeat, "_NEWS_SECONDS", FOR_EVER)
+    async with (
+        roomy(store_at(location, lease=FOR_EVER)) as one,
+        roomy(store_at(location)) as other,
+        anyio.create_task_group() as tasks,
+    ):
+        cid = await one.create("ann")
+        unaware = await stalled(tasks, one, cid)
+        await take_lease_from(one, other, cid)
+        [message] = await other.add("ann", cid, U("new"))
+        with pytest.raises(ConversationBusy):
+            await one.turn("ann", cid, instead_of=message.id, if_busy="reject").__aenter__()
+        unaware.resume()
+
+
+async def test_no_turn_begins_on_a_lease_that_lapsed_during_a_large_read(location, monkeypatch):
+    async def read_late(*arguments):
+        await take_lease_from(one, other, cid)
+        return await read(*arguments)
+
+    read = _Durable._read_bulky
+    async with roomy(store_at(location)) as one, roomy(store_at(location)) as other:
+        cid = await other.create("ann")
+        await other.add("ann", cid, U("large " * 300_000))
+        with monkeypatch.context() as patch, pytest.raises(StoreError, match="lease lapsed"):
+            patch.setattr(_Durable, "_read_bulky", read_late)
+            await one.turn("ann", cid).__aenter__()
+        await one.add("ann", cid, U("next"))
+
+
+async def test_a_start_that_the_shutdown_cuts_off_before_it_queues_is_told_so(monkeypatch):
+    async def silent(*_):
+        reads.append(True)
+        await anyio.sleep_forever()
+
+    async def start():
+        await chats.start("ann", cid, None, instead_of=message.id, if_busy="reject")
+
+    reads = []
+    async with anyio.create_task_group() as tasks:
+        async with roomy(None, shutdown_grace=0) as chats:
+            cid = await chats.create("ann")
+            [message] = await chats.add("ann", cid, U("old"))
+            running = await stalled(tasks, chats, cid)
+            monkeypatch.setattr(Worker, "read", silent)
+            starting = Call(tasks, start)
+            await until(lambda: reads)
+        running.resume()
+        assert isinstance(await starting.outcome(), SupervisorClosed)
