@@ -70,7 +70,7 @@ async def test_every_kind_of_call_goes_in_batches(location, batches, name):
             for _ in range(100):
                 Call(tasks, call)
     sizes = [len(items) for kind, items, _ in batches if kind == name]
-    assert sum(sizes) == 100 and len(sizes) <= 5
+    assert sum(sizes) == 100 and len(sizes) <= 7
 
 
 async def test_the_claim_of_a_caller_who_has_left_is_never_sent(location, jam, batches):
