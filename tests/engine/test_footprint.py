@@ -67,6 +67,19 @@ async def test_after_a_pause_only_what_another_worker_added_is_read(location, cl
         assert sorted(decoded) == [0, 1, 2, 2]
 
 
+async def test_the_cache_keeps_no_text_past_its_expiry_whoever_purges_it(location, clock):
+    async with roomy(store_at(location), clock=clock, lifetime=200) as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, U("hello"))
+        await pause(chats, clock)
+        states = chats._lifespan.running.roster._cache
+        assert states.get("ann", cid)
+        async with roomy(store_at(location)) as other:
+            await other.delete("ann", cid)  # so this worker's sweep will not come across it
+        clock.advance(140)
+        assert states.get("ann", cid) is None
+
+
 async def test_the_cache_is_bounded_in_bytes(location, clock, decoded, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 1_000_000)
     async with roomy(store_at(location), clock=clock) as chats:

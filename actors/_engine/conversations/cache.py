@@ -14,6 +14,7 @@ from actors._history.log.state import State
 MOST_BYTES = 128 * 2**20
 # Another worker may delete a conversation, and its text should not stay here for long.
 _LONGEST = 600 * SECOND
+_EARLY = 30 * SECOND  # a state may go this much before its time, so that one pass serves many
 _BYTES_A_STATE, _BYTES_AN_ENTRY, _BYTES_A_RUN = 1000, 250, 300
 
 
@@ -39,8 +40,9 @@ class StateCache:
 
     def put(self, owner: str, state: State) -> None:
         self.drop([state.id])
-        size, until = _size_of(state), self._clock._monotonic() + _LONGEST
-        if size <= MOST_BYTES // 4:
+        size, time_left = _size_of(state), min(_LONGEST, state.expiry - self._clock._wall())
+        if size <= MOST_BYTES // 4 and time_left > _EARLY:
+            until = self._clock._monotonic() + time_left
             self._states[state.id], self._labels[state.id] = state, (owner, size, until)
             self._bytes += size
             while self._bytes > MOST_BYTES:
@@ -54,13 +56,10 @@ class StateCache:
                 self._bytes -= size
 
     def ring(self) -> None:
-        while self._states:
-            oldest = next(iter(self._states))
-            _, _, until = self._labels[oldest]
-            if until > self._clock._monotonic():
-                self._deadlines.ring_by(self, until)
-                return
-            self.drop([oldest])
+        soon = self._clock._monotonic() + _EARLY
+        self.drop([id for id, (_, _, until) in self._labels.items() if until <= soon])
+        if self._labels:
+            self._deadlines.ring_by(self, min(until for _, _, until in self._labels.values()))
 
 
 def _size_of(state: State) -> int:
