@@ -1,5 +1,6 @@
 import time
 from datetime import timedelta
+from functools import partial
 
 import anyio
 import pytest
@@ -47,6 +48,30 @@ async def test_the_commit_checks_the_deadline_even_if_the_timer_is_late(clock, s
             async with chats.turn("ann", cid) as turn:
                 turn.add(U("q"))
                 clock._now += 60 * 10**9  # time passes, and no alarm has rung
+
+
+@pytest.mark.parametrize("call", ["follow", "stop", "reject"])
+async def test_a_running_reply_is_out_of_reach_at_the_deadline_if_the_timer_is_late(clock, call):
+    """The worker that runs a turn answers these calls itself, so the store cannot refuse them."""
+
+    async def answer(turn):
+        yield "private"
+        await anyio.sleep_forever()
+
+    async with roomy(clock=clock, lifetime=60) as chats:
+        cid = await chats.create("ann")
+        reply = await chats.start("ann", cid, answer, keep_partial=False)
+        await anext(reply.events())
+        reject = partial(chats.run, if_busy="reject")
+        calls = {
+            "follow": partial(chats.follow, "ann", cid),
+            "stop": partial(chats.stop, "ann", cid),
+            "reject": partial(reject, "ann", cid, lambda turn: anyio.sleep(0)),
+        }
+        clock._now += 60 * 10**9  # time passes, and no alarm has rung
+        with pytest.raises(ConversationUnavailable):
+            await calls[call]()
+        assert (await reply.wait()).outcome == "unavailable"
 
 
 async def test_expiry_revokes_a_stalled_turn_and_fails_those_behind_it(clock):
