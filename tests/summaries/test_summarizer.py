@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from functools import partial
+from itertools import cycle
 
 import anyio
 import pytest
@@ -285,17 +287,23 @@ async def test_a_rewind_of_later_turns_and_a_failed_clear_leave_the_summary():
 
 @pytest.mark.parametrize("place", ["memory", "sqlite-sealed", "postgres-sealed"], indirect=True)
 async def test_over_a_thousand_turns_on_two_workers_each_message_is_folded_in_once(place, caplog):
-    """Each summary is held back until two more turns have ended, so none can have waited for it."""
+    """Each summary is held back until more turns have ended, so none can have waited for it.
 
-    async def summarizer(due):
-        began = done
-        while done < min(began + 2, 1000):
+    Some are held for so long that they arrive after a newer one, which they must not replace.
+    """
+
+    async def summarizer(lags, due):
+        arrives = min(done + next(lags), 1000)
+        while done < arrives:
             await ended.wait()
         return " ".join(filter(None, [due.summary, *texts(due.messages)]))
 
     done, ended = 0, anyio.Event()
-    settings = {"window": TurnWindow(20, keep=0.5), "summarizer": summarizer}
-    async with place.worker(**settings) as one, place.worker(**settings) as other:
+    worker = partial(place.worker, window=TurnWindow(20, keep=0.5))
+    async with (
+        worker(summarizer=partial(summarizer, cycle([2]))) as one,
+        worker(summarizer=partial(summarizer, cycle([2, 25]))) as other,
+    ):
         cid = await one.create("ann")
         for n in range(1000):
             async with (one, other)[n % 2].turn("ann", cid) as turn:
