@@ -37,7 +37,7 @@ WHERE {AVAILABLE}
 def create(db: Connection, news: list[New]) -> list[Refusal | None]:
     [(total, recency)] = rows(db, "SELECT conversations, recency FROM counters")
     refusals: list[Refusal | None] = []
-    created: list[tuple[tuple[bytes, str, str], Write]] = []
+    created: list[tuple[tuple[bytearray, str, str], Write]] = []
     for new in news:
         if new.name:
             sql = f"DELETE FROM {_NAMED} AND {AWAITS_ERASURE} RETURNING 1"

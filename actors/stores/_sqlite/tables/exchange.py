@@ -45,7 +45,7 @@ _INSERT_ONE = f"{_INTO} VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?)"
 
 @dataclass(slots=True)
 class _Row:
-    key: bytes
+    key: bytearray
     owner: bytes
     waiting: tuple[str, ...]
     holder: str
@@ -76,7 +76,7 @@ class _Workers:
 def exchange(db: Connection, steps: list[Step], bulky: bool) -> list[Found | None]:
     rows, workers = _load(db, steps), _Workers(db)
     results: list[Found | None] = []
-    notices: list[tuple[str, bytes]] = []
+    notices: list[tuple[str, bytearray]] = []
     reads: dict[int, tuple[str, Known]] = {}
     for step in steps:
         row = rows.get(step.id)
@@ -112,7 +112,7 @@ def exchange(db: Connection, steps: list[Step], bulky: bool) -> list[Found | Non
 
 
 def save(
-    db: Connection, commits: Sequence[tuple[tuple[bytes, str, str], Write]], bulky: bool
+    db: Connection, commits: Sequence[tuple[tuple[bytearray, str, str], Write]], bulky: bool
 ) -> None:
     """Each commit is a conversation's key, holder and line, and what to write."""
     if not commits:
@@ -154,5 +154,5 @@ def _is_available(step: Step, row: _Row, workers: _Workers) -> bool:
     return in_time and row.owner == step.owner
 
 
-def _lease(row: _Row) -> tuple[bytes, str, str]:
+def _lease(row: _Row) -> tuple[bytearray, str, str]:
     return row.key, row.holder, " ".join(row.waiting)

@@ -62,7 +62,7 @@ def post(db: Connection, posting: Posting) -> Posted | None:
     return None
 
 
-def add(db: Connection, key: bytes, stamp: int, body: bytes) -> None:
+def add(db: Connection, key: bytearray, stamp: int, body: bytes) -> None:
     db.execute("INSERT INTO posts (conversation, stamp, body) VALUES (?, ?, ?)", (key, stamp, body))
     db.execute(
         "INSERT INTO inboxes (conversation, oldest, newest) VALUES (?, ?, ?)"
@@ -80,7 +80,7 @@ def read(db: Connection, read: InboxRead, most_bytes: int) -> Inbox | None:
     return None
 
 
-def apply(db: Connection, key: bytes, write: Write) -> None:
+def apply(db: Connection, key: bytearray, write: Write) -> None:
     """A commit's part."""
     sql = "DELETE FROM posts WHERE conversation = ? AND (number <= ? OR stamp < ?)"
     db.execute(sql, (key, write.received, write.cleared_at))

@@ -102,7 +102,7 @@ def _said(db: Connection, read: LogRead, what: str) -> list[Any]:
     """Selects `what` for each message that the read asks for."""
     # LIMIT cannot refer to a column, so the stretches too short to need one go together.
     key, found = bulk.key(read.id), []
-    by_limit: dict[int, list[tuple[bytes, int, int]]] = {}
+    by_limit: dict[int, list[tuple[bytearray, int, int]]] = {}
     for low, high, most in read.stretches:
         by_limit.setdefault(-1 if high - low < most else most, []).append((key, low, high))
     sql = _STRETCHES.format(what=what, order="DESC" if read.backwards else "ASC")
