@@ -7,7 +7,6 @@ from actors._durations import NEVER, SECOND
 from actors._engine.observer import Observer
 from actors._engine.settings import Settings
 from actors._engine.timing.deadlines import Deadlines
-from actors._errors import Overloaded
 from actors._history.log.state import Change
 from actors._leases.worker import Worker
 from actors._runtime import Runtime
@@ -25,12 +24,12 @@ class Shared:
     after_commit: Callable[[str, Change], None] | None = None  # told the owner too
     observer: Observer | None = None
 
-    def overload(self, owner: str | None) -> Overloaded | None:
-        """The refusal that a new request of this owner's has earned, if any.
+    def overload(self, owner: str | None) -> float:
+        """The backlog that a new request of this owner's would meet, or 0 if that is allowed.
 
         Owners take turns at the store, so one who floods it is refused long before the others.
         """
         if self.settings.max_backlog == NEVER:
-            return None
+            return 0
         backlog = self.store.backlog(None if owner is None else owner.encode())
-        return Overloaded(backlog) if backlog * SECOND > self.settings.max_backlog else None
+        return backlog if backlog * SECOND > self.settings.max_backlog else 0

@@ -1,5 +1,7 @@
 """A store that is behind: what goes first, what is dropped, and what is refused."""
 
+import gc
+from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
@@ -119,6 +121,21 @@ async def test_past_max_backlog_new_work_is_refused_and_begun_work_is_not(locati
         await until(lambda: chats.stats().backlog == 0)
         await chats.add("ann", cid, A("back to normal"))
         assert texts(await chats.get("ann", running)) == ["stalled", "late"]
+
+
+@pytest.mark.parametrize("error", [Overloaded, ConversationUnavailable])
+async def test_a_flood_that_is_turned_away_leaves_no_garbage(location, monkeypatch, error):
+    async with roomy(store_at(location), max_backlog=1) as chats:
+        if error is Overloaded:
+            monkeypatch.setattr(chats._lifespan.running.shared.store, "backlog", lambda *_: 2)
+        gc.collect(), gc.disable()
+        try:
+            for _ in range(300):
+                with suppress(error):
+                    await one_turn(chats, "eve", uuid4(), [])
+            assert gc.collect() < 300
+        finally:
+            gc.enable()
 
 
 async def test_over_http_a_refusal_says_when_to_try_again():

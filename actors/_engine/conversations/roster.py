@@ -22,6 +22,7 @@ from actors._errors import (
     ActorsError,
     ConversationBusy,
     ConversationUnavailable,
+    Overloaded,
     StoreError,
     SupervisorClosed,
     TurnAborted,
@@ -65,7 +66,10 @@ class Roster:
             raise
         request.waiter = None  # one object fewer for each open turn
         if request.error is not None:
-            raise request.error
+            try:
+                raise request.error
+            finally:
+                request.error = None  # or each refusal of a flood is a cycle for the collector
         return actor
 
     async def _admit(self, actor: Actor, request: Request) -> Actor:
@@ -94,9 +98,9 @@ class Roster:
     def check_backlog(self, owner: str, id: str | None = None) -> None:
         """Raises `Overloaded`, unless the call is about a conversation whose turn is open here:
         then it may be that turn's own, and what has begun should finish."""
-        refusal = self.shared.overload(owner)
-        if refusal is not None and not (id and self.lease_of_open_turn(owner, id)):
-            raise refusal
+        backlog = self.shared.overload(owner)
+        if backlog and not (id and self.lease_of_open_turn(owner, id)):
+            raise Overloaded(backlog)
 
     def check_not_holding(self, owner: str, id: str) -> None:
         actor = self.actors.get((owner, id))
