@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 import anyio
+from anyio.lowlevel import RunVar
 
 from actors import SupervisorClosed
 from actors._seam import Interrupt, needs_extra, new_interrupt
@@ -18,6 +19,7 @@ with needs_extra("starlette"):
 
 _EXIT_POLL_SECONDS = 0.25
 _LAST_SEND_SECONDS = 1  # once the server is exiting, for a client that has stopped reading
+_exit_watch = RunVar[anyio.Lock]("exit_watch")
 
 
 class EventStream(Response, ABC):
@@ -89,10 +91,7 @@ class EventStream(Response, ABC):
 
     async def _watch_server(self, grace: float, streaming: Interrupt, closing: Interrupt) -> None:
         """uvicorn ends the lifespan only after the last response, so the grace must start here."""
-        # Its signal handler is a method of its server, and ASGI offers no other way to hear of it.
-        server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-        while not getattr(server, "should_exit", False):
-            await anyio.sleep(_EXIT_POLL_SECONDS)
+        await _until_server_exits()
         await anyio.sleep(grace)
         streaming.cancel()
         while not self._streamed:  # its clean-up may take a while, and must not cost the last event
@@ -105,6 +104,16 @@ class EventStream(Response, ABC):
             await anyio.sleep(self._ping_seconds)
             if self._started and not self._streamed:
                 await self._send(send, ": ping\n\n")
+
+
+async def _until_server_exits() -> None:
+    # uvicorn's signal handler is a method of its server, and ASGI has no other way to hear of it.
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    if _exit_watch.get(None) is None:
+        _exit_watch.set(anyio.Lock(fast_acquire=True))
+    async with _exit_watch.get():  # so that one response polls, however many are open
+        while not getattr(server, "should_exit", False):
+            await anyio.sleep(_EXIT_POLL_SECONDS)
 
 
 def event(name: str | None, json: str, id: str | None = None) -> str:

@@ -1,11 +1,14 @@
 """For Starlette and FastAPI: replies and turns as server-sent events, and errors as statuses."""
 
+import math
+import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from functools import partial
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Literal
 from uuid import UUID
 
+import anyio
 from anyio.lowlevel import checkpoint
 
 from actors import (
@@ -30,6 +33,8 @@ with needs_extra("starlette"):
 __all__ = ["ReplyResponse", "TurnResponse", "error_handler"]
 
 _EVENTS_BETWEEN_CHECKPOINTS = 64
+# Events that come closer together than this are sent in groups, which halves their cost.
+_GROUPING_SECONDS, _FULL_GROUP = 0.005, 64
 _PING_SECONDS = 15  # proxies drop a stream that is silent while a model thinks
 
 
@@ -73,9 +78,14 @@ class ReplyResponse(EventStream):
         await self._start(send)
         if not reader.client_has_start:
             await self._send(send, self._opening(self._reply, reader))
+        asked_at = -math.inf  # so that the first events never wait
         while items := await reader.items_after(seen):
+            waited = time.monotonic() - asked_at
             await self._send(send, self._body(items, reply_id, seen))
             seen += len(items)
+            if waited < _GROUPING_SECONDS and len(items) < _FULL_GROUP:
+                await anyio.sleep(_GROUPING_SECONDS)
+            asked_at = time.monotonic()
 
     def _last_event(self, failure: Exception | None) -> str:
         assert self._reader is not None

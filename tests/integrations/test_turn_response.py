@@ -1,5 +1,6 @@
 """Orderings that a socket cannot force, driven through ASGI on every event loop."""
 
+import signal
 from datetime import UTC, datetime
 
 import anyio
@@ -8,7 +9,7 @@ from sse_starlette import ServerSentEvent
 from starlette.background import BackgroundTask
 
 from actors.integrations import starlette
-from actors.integrations.starlette import TurnResponse
+from actors.integrations.starlette import ReplyResponse, TurnResponse
 from tests.support import A, Call, U, stalled, texts, until
 
 
@@ -106,3 +107,55 @@ async def test_regenerating_after_a_rollback_replaces_only_the_answer_that_it_na
     await Client().fetch(TurnResponse(chats, "ann", cid, failing))
     await Client().fetch(TurnResponse(chats, "ann", cid, reply, instead_of=answer.id))
     assert texts(await chats.get("ann", cid)) == ["q1", "again"]
+
+
+async def test_open_responses_share_one_watch_for_the_servers_exit(chats, monkeypatch):
+    class Server:
+        watchers, is_exiting = set(), False
+
+        @property
+        def should_exit(self):
+            self.watchers.add(anyio.get_current_task().id)
+            return self.is_exiting
+
+        def handle_exit(self): ...
+
+    async def reply(turn):
+        yield "begun"
+        await anyio.sleep_forever()
+
+    async def fetch(client):
+        return await client.fetch(ReplyResponse(await start()))
+
+    async def start():
+        return await chats.start("ann", await chats.create("ann"), reply, timeout=None)
+
+    server, clients = Server(), [Client() for _ in range(10)]
+    monkeypatch.setattr(signal, "getsignal", lambda _: server.handle_exit)
+    async with anyio.create_task_group() as tasks:
+        calls = []
+        for client in clients:
+            calls.append(Call(tasks, fetch, client))
+            await until(lambda client=client: "begun" in client.body)
+        assert len(server.watchers) == 1
+        clients[0].gone.set()  # another must take the watch over
+        await calls[0].outcome()
+        server.is_exiting = True
+        assert all(["begun" in await call.outcome() for call in calls[1:]])
+    await chats.delete_all("ann")
+
+
+async def test_a_quick_answer_goes_to_its_reader_in_groups(chats, cid, monkeypatch):
+    async def reply(turn):
+        await until(lambda: "event: start" in client.body)
+        for _ in range(200):
+            await anyio.wait_all_tasks_blocked()
+            yield "x"
+        await anyio.wait_all_tasks_blocked()
+        sent_so_far.append(client.body.count('"x"'))
+        client.gone.set()
+
+    monkeypatch.setattr(starlette, "_GROUPING_SECONDS", 3600)
+    client, sent_so_far = Client(), []
+    await client.fetch(ReplyResponse(await chats.start("ann", cid, reply)))
+    assert sent_so_far == [2]  # the first at once, and the second, which shows that it is quick
