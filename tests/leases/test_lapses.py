@@ -3,11 +3,12 @@
 import anyio
 import pytest
 
-from actors import ConversationBusy, StoreError, SupervisorClosed
+from actors import CommitUnknown, ConversationBusy, StoreError, SupervisorClosed
 from actors._leases import heartbeat
 from actors._leases.tickets import Ticket
 from actors._leases.worker import Worker
 from actors.stores._durable.backend import _Durable
+from actors.stores._protocol import Locked, Unreachable
 from tests.support import Call, U, roomy, stalled, store_at, until
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
@@ -52,6 +53,23 @@ async def test_no_turn_begins_on_a_lease_that_lapsed_during_a_large_read(locatio
             patch.setattr(_Durable, "_read_bulky", read_late)
             await one.turn("ann", cid).__aenter__()
         await one.add("ann", cid, U("next"))
+
+
+@pytest.mark.parametrize("failure", [Unreachable, Locked])
+async def test_a_claim_whose_large_read_fails_gives_the_lease_back(location, monkeypatch, failure):
+    async def fail(*_):
+        raise failure("the database is away")
+
+    async with roomy(store_at(location)) as one, roomy(store_at(location)) as other:
+        cid = await other.create("ann")
+        await other.add("ann", cid, U("large " * 300_000))
+        with monkeypatch.context() as patch, pytest.raises(StoreError, match="away") as raised:
+            patch.setattr(_Durable, "_read_bulky", fail)
+            await one.turn("ann", cid).__aenter__()
+        assert not isinstance(raised.value, CommitUnknown)  # no message was at stake
+        await one.get("ann", cid)  # which queues behind the release
+        async with other.turn("ann", cid, if_busy="reject"):
+            pass
 
 
 async def test_a_start_that_the_shutdown_cuts_off_before_it_queues_is_told_so(monkeypatch):

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import anyio
 from anyio.lowlevel import checkpoint
 
-from actors._errors import InvalidMessage
+from actors._errors import CommitUnknown, InvalidMessage
 from actors._history.log.entries import BODY, METADATA
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.codec import Codec
@@ -33,6 +33,7 @@ from actors.stores._protocol import (
     InboxRead,
     Listed,
     Listing,
+    Locked,
     LogRead,
     New,
     Notice,
@@ -119,7 +120,13 @@ class _Durable:
 
     async def _with_bulky_state(self, step: Step, found: Found) -> Found | None:
         look = Step(step.id, step.owner, step.now, known=step.known)
-        whole: Found | None = await self._read_bulky(self._database.look, look, step.owner)
+        try:
+            whole: Found | None = await self._read_bulky(self._database.look, look, step.owner)
+        except (Unreachable, Locked) as error:
+            if step.join is None:
+                raise
+            # Those two say that nothing was written, but a claim has put its ticket on the row.
+            raise CommitUnknown(*error.args) from None
         is_claim = found.swapped and step.join is not None
         if is_claim and whole and lease_id_of(whole.holder) != lease_id_of(found.holder):
             # Its commit would be fenced, so do not let it pay for a model.
