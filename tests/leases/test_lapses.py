@@ -40,6 +40,23 @@ async def test_a_turn_that_has_lost_its_lease_hides_no_message_from_an_edit(loca
         unaware.resume()
 
 
+async def test_a_turn_that_has_lost_its_lease_revives_no_cleared_key(location, monkeypatch):
+    monkeypatch.setattr(heartbeat, "_NEWS_SECONDS", FOR_EVER)
+    async with (
+        roomy(store_at(location, lease=FOR_EVER)) as one,
+        roomy(store_at(location)) as other,
+        anyio.create_task_group() as tasks,
+    ):
+        cid = await one.create("ann")
+        await one.add("ann", cid, U("old"), key="first")
+        unaware = await stalled(tasks, one, cid)
+        await take_lease_from(one, other, cid)
+        await other.clear("ann", cid)
+        with pytest.raises(ConversationBusy):
+            await one.turn("ann", cid, key="first", if_busy="reject").__aenter__()
+        unaware.resume()
+
+
 async def test_no_turn_begins_on_a_lease_that_lapsed_during_a_large_read(location, monkeypatch):
     async def read_late(*arguments):
         await take_lease_from(one, other, cid)

@@ -68,8 +68,12 @@ async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
     return False
 
 
+def repeats_key(request: Request, state: State | None) -> bool:
+    return state is not None and request.key is not None and request.key in state.keys
+
+
 def check_key(request: Request, state: State) -> None:
-    if request.key is not None and request.key in state.keys:
+    if repeats_key(request, state):
         raise AlreadyCommitted
 
 

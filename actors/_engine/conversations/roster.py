@@ -13,7 +13,7 @@ import anyio
 from actors._durations import NEVER, SECOND
 from actors._engine.conversations.actor import Actor
 from actors._engine.conversations.cache import StateCache
-from actors._engine.conversations.claim import OriginalIsRunning, check_before_if_busy
+from actors._engine.conversations.claim import OriginalIsRunning, check_before_if_busy, repeats_key
 from actors._engine.conversations.mailbox import Fold, Request
 from actors._engine.names import checked_id, checked_owner
 from actors._engine.shared import Shared
@@ -79,8 +79,9 @@ class Roster:
         _check_for_original(actor, request)
         if request.if_busy != "wait" and actor.has_turn_ahead():
             # An open turn's state can lag, if a save is on its way back or the lease is lost. That
-            # must not pass for a missing message.
-            state = await (self._state(actor) if request.instead_of is None else self.peek(*names))
+            # must not pass for a missing message, or for a key that is still in use.
+            must_ask = request.instead_of is not None or repeats_key(request, actor.state)
+            state = await (self.peek(*names) if must_ask else self._state(actor))
             await check_before_if_busy(self.shared, actor.owner, request, state)
             is_retry = _check_for_original(actor, request)  # again, since that may have suspended
             if request.if_busy == "reject":
