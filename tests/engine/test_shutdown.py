@@ -44,6 +44,8 @@ async def test_after_the_grace_turns_are_revoked_and_no_task_is_left(keep_partia
                 async with roomy(store, shutdown_grace=0.01) as chats:
                     cid = await chats.create("ann")
                     running = await stalled(tasks, chats, cid, keep_partial=keep_partial)
+                    waiting = Call(tasks, chats.add, "ann", cid, U("never"))
+                    await until(lambda: chats.stats().waiting == 1)
                     if leave_by == "exception":
                         raise KeyError
                     if leave_by == "cancellation":
@@ -51,6 +53,7 @@ async def test_after_the_grace_turns_are_revoked_and_no_task_is_left(keep_partia
                         await anyio.sleep_forever()
             except KeyError as error:
                 assert error.__context__ is None  # the body's own, and in no group
+        assert isinstance(await waiting.outcome(), SupervisorClosed)
         running.resume()
     assert running.error.reason == "shutdown"
     assert await stored(store, cid) == ["stalled"] * keep_partial
