@@ -1,8 +1,10 @@
 """`post` and `inbox`, and what `clear` does to them."""
 
+from contextlib import asynccontextmanager
 from functools import partial
 
 import anyio
+import asyncpg
 import pytest
 
 from actors import (
@@ -15,7 +17,7 @@ from actors import (
 )
 from tests.history.providers import PROVIDERS
 from tests.inbox.support import DAY, history, leftovers, post, posted, waiting
-from tests.support import A, Call, S, U, stalled, texts, until
+from tests.support import PATIENCE, A, Call, S, U, stalled, texts, until
 
 
 async def test_a_post_waits_for_no_turn_and_outlives_its_worker(place):
@@ -90,10 +92,30 @@ async def test_posts_keys_are_apart_from_turns_and_from_other_conversations(plac
             await chats.add("ann", cid, U("added"), key="second")
 
 
+@asynccontextmanager
+async def overlapping(place):
+    """On PostgreSQL, hold the posts made within between checking their key and storing it."""
+    if "://" not in place.location:  # the other stores have one writer at a time
+        yield
+        return
+    admin = await asyncpg.connect(place.location)
+    try:
+        await admin.execute("BEGIN; LOCK actors_posts IN SHARE MODE")
+        yield
+        with anyio.fail_after(PATIENCE):
+            while not await admin.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"):
+                await anyio.sleep(0.01)
+        await anyio.sleep(0.3)  # for the other worker to get as far as it can
+    finally:
+        await admin.close()
+
+
 async def test_of_simultaneous_posts_with_one_key_only_one_is_taken(place):
     async with anyio.create_task_group() as tasks, place.worker() as one, place.worker() as two:
         cid = await one.create("ann")
-        calls = [Call(tasks, partial(w.post, "ann", cid, U("q"), key="k")) for w in [one, two] * 5]
+        posts = [partial(w.post, "ann", cid, U("q"), key="k") for w in [one, two] * 5]
+        async with overlapping(place):
+            calls = [Call(tasks, each) for each in posts]
         assert sorted([await call.outcome() for call in calls]) == [False] * 9 + [True]
         assert await waiting(one, cid) == "q"
 
