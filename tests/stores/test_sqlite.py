@@ -24,9 +24,11 @@ async def test_deleted_text_has_left_the_files_once_the_store_closes(tmp_path):
             for cid, owner in names.items():
                 await chats.add(owner, cid, U(owner * sizes.choice([1, 20, 150, 2000])))
         await chats.delete_all("SECRET")
-        bystander = apsw.Connection(str(tmp_path / "chats.db"))  # keeps the log from being removed
+        # It keeps the log from being removed. The store would not see apsw's locks in this process.
+        bystander = sqlite3.connect(tmp_path / "chats.db")
         bystander.execute("SELECT count(*) FROM messages").fetchall()
     with closing(bystander):
+        assert (tmp_path / "chats.db-wal").exists()
         left = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     assert b"public" in left
     assert b"SECRET" not in left
