@@ -15,6 +15,8 @@ from actors import (
     TurnAborted,
     TurnWindow,
 )
+from actors._engine.conversations import roster
+from actors._leases.heartbeat import Heartbeat
 from tests.support import A, Call, S, U, roomy, stalled, texts, until
 
 
@@ -251,7 +253,13 @@ async def test_another_worker_finds_it_busy_and_can_end_its_turn(store, call):
 
 
 @pytest.mark.parametrize("keep_partial", [False, True])
-async def test_a_stop_that_returned_true_beats_the_commit(store, keep_partial):
+@pytest.mark.parametrize("is_heard", [True, False], ids=["heard", "unheard"])
+async def test_a_stop_that_returned_true_beats_the_commit(
+    store, keep_partial, is_heard, monkeypatch
+):
+    if not is_heard:  # so that only the store's fence can refuse the commit
+        monkeypatch.setattr(Heartbeat, "_review", lambda *_: anyio.sleep(0))
+        monkeypatch.setattr(roster, "_STOP_SECONDS", 0)
     async with roomy(store) as one, roomy(store) as two:
         cid = await one.create("ann")
         with pytest.raises(TurnAborted, match="stopped"):
