@@ -204,6 +204,22 @@ async def test_a_regeneration_meanwhile_does_not_waste_the_summary():
         assert (await seen(chats, cid), len(summarizer.calls)) == (("q1 a1", "q2 a2 q3 b3"), 1)
 
 
+async def test_a_summary_is_outdated_when_a_switch_brings_back_older_messages():
+    summarizer = Summarizer(held=True)
+    async with roomy(window=TWO_TURNS, summarizer=summarizer, keep_transcript=True) as chats:
+        cid = await chats.create("ann")
+        five_turns = [message for n in "12345" for message in (U(f"q{n}"), A(f"a{n}"))]
+        first, *_ = await chats.add("ann", cid, *five_turns)
+        await summarizer.called()
+        assert texts(summarizer.calls[0].messages) == ["q2", "a2", "q3", "a3"]
+        await edit(chats, cid, "rewind", 1)
+        await instead(chats, cid, first.id, U("other"))
+        await chats.switch_branch("ann", cid, first.id)
+        summarizer.gate.set()
+        await settled(chats)
+        assert await seen(chats, cid) == ("q1 a1 q2 a2", "q3 a3 q4 a4")
+
+
 async def test_a_summary_that_races_a_delete_leaves_nothing(place, caplog):
     summarizer = Summarizer(held=True)
     async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:

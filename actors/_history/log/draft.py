@@ -46,7 +46,7 @@ from actors._history.log.posts import Post
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, sparing
 from actors._history.log.state import Change, State
-from actors._history.log.summary import Folding, text_on_branch, without_covered
+from actors._history.log.summary import Folding, skips_dialogue, text_on_branch, without_covered
 from actors._history.message import Message
 
 _INTERRUPTED = "interrupted"
@@ -190,7 +190,11 @@ class Draft:
         if (base.summary, base.rewrites) != (folding.earlier, folding.rewrites):
             return False
         summary = folding.through, folding.text
-        is_in_place = has_last and text_on_branch(summary, self.outline) is not None
+        is_in_place = (
+            has_last
+            and text_on_branch(summary, self.outline) is not None
+            and not skips_dialogue(self.kept, indexes)
+        )
         if base.generation != folding.generation and not is_in_place:
             return False
         self.summary, self.displaced = summary, gone

@@ -56,6 +56,12 @@ def without_covered(window: Remembered, summary: Summary | None, outline: Outlin
     return window.without([i for i, e in entries if _is_dialogue(e) and e[POSITION] <= summary[0]])
 
 
+def skips_dialogue(window: Remembered, covered: Sequence[int]) -> bool:
+    """Whether the window has older dialogue than the entries at those indexes. A switch of branch
+    can bring back what was evicted before the summarizer was called."""
+    return any(map(_is_dialogue, window.entries[: covered[0]]))
+
+
 def _is_dialogue(entry: Entry) -> bool:
     return entry[SAID] and entry[KIND] not in (SYSTEM, PINNED)
 

@@ -142,6 +142,8 @@ class History:
         if not self.nodes.keys() >= set(covered) or through not in (None, *self.path_to(self.head)):
             return None
         window = tuple(t for t in self.window if t not in covered)
+        if set(window) & set(self.path_to(through)):  # a switch has brought back older ones
+            return None
         return replace(self, window=window, summary=Summary(text, through)).evicted()
 
     def _refilled(self, head):
