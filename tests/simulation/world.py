@@ -12,6 +12,7 @@ from typing import NamedTuple
 from actors import Supervisor
 from tests.simulation.machine.determinism import VirtualClock, deterministic, without_collections
 from tests.simulation.machine.limits import shrunk
+from tests.simulation.machine.link import Link
 from tests.simulation.machine.log import Log
 from tests.simulation.machine.loop import Loop
 from tests.simulation.machine.memory import SimulatedMemory
@@ -146,6 +147,8 @@ class World:
         processes, present = self._processes, self.oracle.present.values()
         await self._until("every answer", lambda: all(p.is_dead or p.is_idle() for p in processes))
         self.fault_rate = 0
+        orphaned = [link for process in processes if process.is_dead for link in process.links]
+        await self._until("dead workers' requests", lambda: not any(map(Link.is_waiting, orphaned)))
         await self._until("the late requests", lambda: not self.late_requests)
         await self._until_serving()
         await self._until("leases and posts to go", lambda: all(map(self._is_at_rest, present)))

@@ -37,6 +37,10 @@ class Link:
         self._loop, self._chance = world.loop, world.chance
         self._outside = contextvars.Context()  # of no process, so never frozen
         self._calls = deque()
+        process.links.append(self)
+
+    def is_waiting(self):
+        return bool(self._calls)
 
     async def call(self, access, transaction):
         waiter = self._loop.create_future()

@@ -12,6 +12,7 @@ class Process:
         self.chats = None  # while its supervisor is running
         self.is_dead = False
         self.silent_until = 0  # the store does not answer it before then
+        self.links = []  # to the store, where its requests can outlive it
         self._tasks = []
         self._world, self._number = world, number
         self._closing = asyncio.Event()
