@@ -1,9 +1,12 @@
 """Requests that meet a lease that has been lost, or a shutdown, before their turn has begun."""
 
+import asyncio
+
 import anyio
 import pytest
 
 from actors import CommitUnknown, ConversationBusy, StoreError, SupervisorClosed
+from actors._engine.replies import replies
 from actors._leases import heartbeat
 from actors._leases.tickets import Ticket
 from actors._leases.worker import Worker
@@ -108,3 +111,20 @@ async def test_a_start_that_the_shutdown_cuts_off_before_it_queues_is_told_so(mo
             await until(lambda: reads)
         running.resume()
         assert isinstance(await starting.outcome(), SupervisorClosed)
+
+
+async def test_a_shutdown_leaves_no_reply_behind_to_publish_to_a_silent_store(
+    location, monkeypatch
+):
+    async def silent(*_):
+        publishers.append(asyncio.current_task())
+        await anyio.sleep_forever()
+
+    publishers = []
+    monkeypatch.setattr(_Durable, "publish", silent)
+    monkeypatch.setattr(replies, "_LAST_WORDS_SECONDS", 0)
+    async with anyio.create_task_group() as tasks:
+        async with roomy(store_at(location), shutdown_grace=0) as chats:
+            Call(tasks, chats.start, "ann", await chats.create("ann"), None)
+            await until(lambda: publishers)
+        assert all(task.done() for task in publishers)

@@ -179,7 +179,9 @@ class World:
         leftovers = self.database.leftovers(_MARKER)
         self.require(not leftovers, "the store has what it should not", leftovers)
         if living == self._processes:
-            self.require(len(asyncio.all_tasks(self.loop)) == 1, "a task was left")
+            left = asyncio.all_tasks(self.loop) - {asyncio.current_task()}
+            names = sorted(task.get_coro().__qualname__ for task in left)
+            self.require(not left, "a task was left", names)
 
     async def _clear_away(self):
         self.is_over = True

@@ -60,7 +60,7 @@ class Launch:
         self._entered = host.shared.runtime.waiter()  # the feed, or the refusal
         self._caller_stayed = host.shared.runtime.waiter()
         self._feed: Running | None = None
-        self._is_queueing = self._has_begun = self._has_ended = False
+        self._is_queueing = self._has_begun = self._has_ended = self._is_cut_off = False
 
     async def entered(self) -> Running:
         """The caller's part. A handler that is no generator has no feed, and this returns None
@@ -87,7 +87,7 @@ class Launch:
         except (KeyboardInterrupt, SystemExit, GeneratorExit):
             self._host.done(self)
             raise
-        except BaseException as raised:  # such as the shutdown's last resort
+        except BaseException as raised:  # such as `cut_off`
             error = self.state.revocation or self._explain(raised)
         try:
             wake(self._entered, error)
@@ -96,6 +96,11 @@ class Launch:
             await self._end(error)
         finally:
             self._host.done(self)
+
+    def cut_off(self) -> None:
+        """The shutdown's last resort. There is no time left to tell the store of the ending."""
+        self._is_cut_off = True
+        self.task.cancel()
 
     async def _take_turn(self) -> None:
         if self._entered.cancelled():
@@ -142,6 +147,9 @@ class Launch:
 
     async def _end(self, error: Exception | None) -> None:
         if self._feed is None:
+            return
+        if self._is_cut_off:
+            self._feed.close(self._outcome(error), error)
             return
         if self._has_ended:
             await self._feed.ending()  # so that a shutdown waits for it to be published

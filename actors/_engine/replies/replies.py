@@ -104,7 +104,7 @@ class Replies:
         with anyio.CancelScope(shield=True):
             await self._until_drained(_LAST_WORDS_SECONDS)
             for launch in self._launches:
-                launch.task.cancel()
+                launch.cut_off()
             await self._until_drained(1)
 
     def began(self, feed: Running) -> None:
