@@ -95,7 +95,6 @@ class Database(Protocol):
     """
 
     has_one_lock: bool  # for all writers
-    least_steps: int  # that a batch should carry, if so many are waiting
 
     async def open(self) -> None:
         """Connect, and create or migrate the tables if need be."""

@@ -34,7 +34,7 @@ _LONGEST_REST_SECONDS = 1
 
 class Lane(Generic[T]):
     """With `singly`, each batch is one call. With `rests`, it leaves the database to the others
-    for as long as it has just had it. `least` is the smallest budget for a batch."""
+    for as long as it has just had it."""
 
     def __init__(
         self,
@@ -44,10 +44,9 @@ class Lane(Generic[T]):
         *,
         singly: bool = False,
         rests: bool = False,
-        least: int = _LEAST_COST,
     ) -> None:
         self._runtime, self._execute, self._probe = runtime, execute, probe
-        self._singly, self._rests, self._least = singly, rests, least
+        self._singly, self._rests = singly, rests
         self.is_busy = False
         self._queue = Queue()
         self._named: dict[str, Call] = {}
@@ -122,7 +121,7 @@ class Lane(Generic[T]):
     def _budget(self) -> int:
         if self._singly:
             return 1
-        return min(_MOST_COST, self._least + int(self._last_took * _COST_A_SECOND))
+        return min(_MOST_COST, _LEAST_COST + int(self._last_took * _COST_A_SECOND))
 
     async def _send_batch(self) -> bool:
         batch = self._queue.take(self._budget())

@@ -129,7 +129,6 @@ UPDATE actors_inboxes SET not_before = $4 WHERE conversation = ANY (ARRAY(
 
 class Postgres:
     has_one_lock = False
-    least_steps = 32  # few, so that the server works on one batch while the loop reads the last
 
     def __init__(self, address: Address, migrate: bool) -> None:
         try:

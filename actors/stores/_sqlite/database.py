@@ -52,7 +52,6 @@ _MIGRATION_SECONDS = 600  # how long to wait for another worker's
 
 class SQLite:
     has_one_lock = True
-    least_steps = 128  # it shares the GIL with the loop, so a smaller batch would overlap nothing
 
     def __init__(self, path: Path, migrate: bool) -> None:
         self._migrate = migrate
