@@ -1,3 +1,4 @@
+import gc
 import os
 import sqlite3
 import sys
@@ -19,6 +20,8 @@ os.environ.update(
     LANGCHAIN_TRACING_V2="false",
     NO_PROXY="127.0.0.1,localhost," + os.environ.get("NO_PROXY", ""),
 )
+# Container images often set this, and hundreds of child processes would each compile the package.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 BACKENDS = [pytest.param("asyncio"), pytest.param("trio")]
 if sys.platform != "win32":
@@ -100,3 +103,7 @@ def pytest_collection_modifyitems(items):
         return params and "postgres" in params.values() and params.get("anyio_backend") == "trio"
 
     items[:] = [item for item in items if not postgres_on_trio(item)]  # asyncpg needs asyncio
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all the SDKs that the tests import
