@@ -25,7 +25,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 BACKENDS = [pytest.param("asyncio"), pytest.param("trio")]
 if sys.platform != "win32":
-    BACKENDS.append(pytest.param(("asyncio", {"use_uvloop": True}), id="uvloop"))
+    UVLOOP = "asyncio", {"use_uvloop": True}
+    BACKENDS.append(pytest.param(UVLOOP, id="uvloop", marks=pytest.mark.thorough))
 
 
 @pytest.fixture(params=BACKENDS)

@@ -19,6 +19,7 @@ LINE = json.dumps(
 )
 
 
+@pytest.mark.thorough
 def test_every_scenario_runs(tmp_path, postgres):
     """One contender or case of each, in processes that run together: they mostly wait."""
 

@@ -125,6 +125,7 @@ async def test_a_streamed_anthropic_message_is_stored_as_its_sdk_would_send_it()
     assert Message.of(final).to_dict() == Message.of(nested).to_dict() == bodies[1]["messages"][0]
 
 
+@pytest.mark.thorough  # mypy reads over 6,000 of the SDKs' modules
 async def test_passing_a_prompt_to_each_client_type_checks(tmp_path):
     (tmp_path / "use.py").write_text(
         """
