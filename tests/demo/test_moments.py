@@ -13,6 +13,8 @@ from tests.demo.test_server import Visitor
 from tests.support import eventually
 from tests.support.server import serving
 
+pytestmark = pytest.mark.thorough
+
 UNSTARTED, UNSAVED, SAVED, COMMITTED = range(4)
 MOMENTS = [
     (UNSTARTED, SAVED, SAVED),

@@ -34,7 +34,7 @@ from actors.integrations.openai_agents import TurnSession
 from tests.support import Call, roomy, store_at, until
 from tests.support.examples import load
 
-pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+pytestmark = [pytest.mark.thorough, pytest.mark.parametrize("anyio_backend", ["asyncio"])]
 agents.set_tracing_disabled(True)
 
 STOPPED, APPROVED = 7, 12
