@@ -31,10 +31,12 @@ async def talk(chats, cid, *numbers):
     return ids
 
 
+def is_summarising(chats):
+    return bool(chats._lifespan.engine().shared.after_commit.__self__._again)
+
+
 async def settled(chats):
-    """Wait until this worker has no summary under way."""
-    summaries = chats._lifespan.engine().shared.after_commit.__self__
-    await until(lambda: not summaries._again)
+    await until(lambda: not is_summarising(chats))
 
 
 async def summarised(chats, turns):

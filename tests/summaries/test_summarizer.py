@@ -10,8 +10,16 @@ import pytest
 
 from actors import ConversationUnavailable, MessageWindow, TokenWindow, TurnWindow
 from tests.branches.support import EVERY_PLACE, edit, instead, said
-from tests.summaries.support import TWO_TURNS, Summarizer, seen, settled, summarised, talk
-from tests.support import A, S, U, roomy, stalled, texts, words
+from tests.summaries.support import (
+    TWO_TURNS,
+    Summarizer,
+    is_summarising,
+    seen,
+    settled,
+    summarised,
+    talk,
+)
+from tests.support import A, S, U, roomy, stalled, texts, until, words
 
 SECRET = "MARKER-7f3a"
 
@@ -308,17 +316,17 @@ async def test_over_a_thousand_turns_on_two_workers_each_message_is_folded_in_on
     Some are held for so long that they arrive after a newer one, which they must not replace.
     """
 
-    async def summarizer(lags, due):
-        arrives = min(done + next(lags), 1000)
-        while done < arrives:
+    async def summarizer(name, lags, due):
+        arrives[name] = min(done + next(lags), 1000)
+        while done < arrives[name]:
             await ended.wait()
         return " ".join(filter(None, [due.summary, *texts(due.messages)]))
 
-    done, ended = 0, anyio.Event()
+    done, ended, arrives = 0, anyio.Event(), {"one": 0}
     worker = partial(place.worker, window=TurnWindow(20, keep=0.5))
     async with (
-        worker(summarizer=partial(summarizer, cycle([2]))) as one,
-        worker(summarizer=partial(summarizer, cycle([2, 25]))) as other,
+        worker(summarizer=partial(summarizer, "one", cycle([2]))) as one,
+        worker(summarizer=partial(summarizer, "other", cycle([2, 25]))) as other,
     ):
         cid = await one.create("ann")
         for n in range(1000):
@@ -329,6 +337,8 @@ async def test_over_a_thousand_turns_on_two_workers_each_message_is_folded_in_on
             done += 1
             ended.set()
             ended = anyio.Event()
+            if len(turn.messages) > 2 * 30:  # these turns are quick enough to outrun a slow read
+                await until(lambda: arrives["one"] > done or not is_summarising(one))  # noqa: B023
         await settled(one)
         await settled(other)
         assert " ".join(await seen(one, cid)) == " ".join(f"q{n} a{n}" for n in range(1000))
