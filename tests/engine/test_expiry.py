@@ -121,3 +121,14 @@ async def test_the_manual_clock_starts_now_and_moves_from_any_thread(chats, cid,
             assert chats.stats().turns["timeout"] == 1
     with pytest.raises(ValueError, match="duration"):
         clock.advance(-1)
+
+
+@pytest.mark.parametrize("if_busy", ["wait", "reject"])
+async def test_an_overdue_turn_keeps_nobody_out_even_if_the_timer_is_late(clock, if_busy):
+    async with roomy(clock=clock, mailbox_size=0) as chats, anyio.create_task_group() as tasks:
+        cid = await chats.create("ann")
+        overdue = await stalled(tasks, chats, cid, timeout=1)
+        clock._now += 10**9  # with no word to the timer
+        async with chats.turn("ann", cid, if_busy=if_busy):
+            overdue.resume()
+        assert (await overdue.outcome()).reason == "timeout"

@@ -105,7 +105,7 @@ class Roster:
 
     def check_not_holding(self, owner: str, id: str) -> None:
         actor = self.actors.get((owner, id))
-        turn = actor.open_turn() if actor else None
+        turn = actor.open_turn() if actor else None  # which revokes one that is overdue
         if turn is not None and turn.task is self.shared.runtime.current_task():
             raise RuntimeError(
                 "this task holds the conversation's turn, so the call would wait for ever; "
@@ -119,6 +119,8 @@ class Roster:
 
     async def _check_room(self, actor: Actor, leaving: bool = False) -> None:
         size = self.shared.settings.mailbox_size
+        if len(actor.mailbox) <= size:
+            return  # without the count below, which visits every request
         if sum(not isinstance(other, Fold) for other in actor.mailbox) - leaving > size:
             await self._state(actor)  # only the owner of a live conversation may hear "busy"
             raise self._busy(actor, ConversationBusy(setting="mailbox_size", limit=size))
