@@ -11,6 +11,7 @@ from actors import (
     CapacityReached,
     CommitUnknown,
     ConversationUnavailable,
+    MessageWindow,
     StoreError,
 )
 from actors._leases import worker
@@ -21,6 +22,7 @@ from tests.support import (
     A,
     Call,
     U,
+    eventually,
     everything_in,
     free_port,
     roomy,
@@ -32,6 +34,17 @@ from tests.support.postgres import PostgresServer
 from tests.support.proxy import FaultyProxy
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+
+OTHER_SESSIONS = """
+SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
+"""
+ROWS_READ = "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_user_tables"
+MANY_MORE = """
+WITH made AS (
+    INSERT INTO actors_conversations (id, owner, created, updated, deadline, expiry, metadata)
+    SELECT gen_random_uuid(), 'bob', 0, 0, 9e18, 9e18, '' FROM generate_series(1, 2000) RETURNING id
+) INSERT INTO actors_messages (conversation, position, time, body) SELECT id, 0, 0, '' FROM made
+"""
 
 
 async def count(turn):
@@ -161,6 +174,36 @@ async def test_a_row_that_someone_else_has_locked_holds_up_no_other(postgres):
         assert not waiting.done
         await admin.close()
         assert await waiting.outcome() == (U("waited"),)
+
+
+async def test_plans_made_on_small_tables_do_not_read_all_of_large_ones(postgres, postgres_url):
+    def rows_read():
+        eventually(lambda: postgres.sql(postgres_url, OTHER_SESSIONS) == "0")  # they report last
+        return int(postgres.sql(postgres_url, ROWS_READ))
+
+    async with roomy(PostgresStore(postgres_url), window=MessageWindow(1)) as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, U("first"))
+        postgres.sql(postgres_url, "VACUUM ANALYZE")
+        await chats.add("ann", cid, U("this makes the plans"))
+        postgres.sql(postgres_url, MANY_MORE)
+        for _ in range(20):
+            await chats.add("ann", cid, U("this uses them"))
+    assert rows_read() < 10_000
+
+
+async def test_it_can_be_read_when_it_cannot_be_written(postgres, postgres_url):
+    async with roomy(PostgresStore(postgres_url)) as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, U("hello"))
+        name = postgres_url.rsplit("/", 1)[1]
+        postgres.sql(
+            postgres.url(), f"ALTER DATABASE {name} SET default_transaction_read_only = on"
+        )
+        await chats._lifespan.engine().shared.store._database.close()  # so that it connects anew
+        assert texts(await chats.peek("ann", cid)) == ["hello"]
+        with pytest.raises(StoreError, match="read-only"):
+            await chats.add("ann", cid, U("refused"))
 
 
 async def test_two_workers_that_both_see_the_last_place_do_not_both_take_it(postgres_url):

@@ -13,7 +13,7 @@ from actors.stores._durable.database import FORMAT, check_format, needs_migratio
 from actors.stores._postgres import rights
 from actors.stores._postgres.connections import Connection
 
-_FUNCTIONS = "common", "reading", "exchange", "erasure", "catalog", "replies", "inboxes"
+_FUNCTIONS = "common", "reading", "commit", "exchange", "erasure", "catalog", "replies", "inboxes"
 _LOCK = int.from_bytes(b"CvActors")
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'actors_store' AND pg_table_is_visible(oid)"
 _PATIENTLY = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"  # whatever the role's

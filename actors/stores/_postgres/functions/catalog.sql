@@ -23,12 +23,14 @@ CREATE TRIGGER created AFTER INSERT ON actors_conversations REFERENCING NEW TABL
 
 -- For each, NULL if it was created, or else the reason that it was not.
 CREATE FUNCTION actors_create(news actors_new[]) RETURNS TABLE (refusal text) LANGUAGE plpgsql
+SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     n actors_new;
     total bigint;
     namesake uuid;
     is_deleted boolean;
+    commits actors_commit[] := '{}';
 BEGIN
     PERFORM actors_flush();
     SELECT conversations INTO total FROM actors_store FOR UPDATE;  -- one creator at a time
@@ -49,10 +51,11 @@ BEGIN
         CONTINUE WHEN refusal IS NOT NULL;
         INSERT INTO actors_conversations (id, owner, name, created, updated, deadline, expiry, metadata)
             VALUES (n.id, n.owner, n.name, n.created, 0, n.deadline, (n.write).expiry, '');
-        PERFORM actors_commit(n.id, '', n.write);
+        commits := commits || (n.id, '', '', n.write)::actors_commit;
         PERFORM actors_add_post(n.id, p.stamp, p.body) FROM unnest(n.posts) p;
         total := total + 1;
     END LOOP;
+    PERFORM actors_apply(commits);
     UPDATE actors_store SET conversations = total WHERE conversations <> total;
 END $$;
 

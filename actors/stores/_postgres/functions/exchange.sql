@@ -1,48 +1,10 @@
--- Claims and commits.
+-- Takes a batch of steps: locks their rows, judges each step, and then writes what follows.
 
--- Applies a write to a row that the caller has locked.
-CREATE FUNCTION actors_commit(target uuid, new_holder text, w actors_write) RETURNS boolean
-LANGUAGE plpgsql AS $$
-DECLARE
-    span actors_span;
-    earliest bigint;
-BEGIN
-    UPDATE actors_conversations SET
-        holder = new_holder, version = (w.head).version, next_position = (w.head).next_position,
-        remembered = (w.head).remembered, intact_from = (w.head).intact_from, cut = (w.head).cut,
-        keys = (w.head).keys, receipts = (w.head).receipts, rewrites = (w.head).rewrites,
-        updated = coalesce(w.updated, updated), summary = coalesce(w.summary, summary),
-        expiry = CASE WHEN w.updated IS NULL THEN expiry ELSE w.expiry END,
-        recency = CASE WHEN w.updated IS NULL THEN recency ELSE nextval('actors_recency') END,
-        generation = generation + w.reshaped::integer,
-        metadata = coalesce(w.metadata, metadata),
-        metadata_version = CASE WHEN w.metadata IS NULL THEN metadata_version
-            ELSE w.metadata_version END
-    WHERE id = target;
-    FOREACH span IN ARRAY w.erased LOOP
-        DELETE FROM actors_messages
-        WHERE conversation = target AND position BETWEEN span.low AND span.high;
-    END LOOP;
-    INSERT INTO actors_messages (conversation, position, time, said, alias, systems, body, metadata)
-        SELECT target, m.* FROM unnest(w.inserted) m;
-    IF w.outline IS NOT NULL THEN
-        INSERT INTO actors_outlines VALUES (target, w.outline)
-            ON CONFLICT (conversation) DO UPDATE SET outline = excluded.outline;
-    END IF;
-    IF w.received > 0 OR w.cleared_at > 0 OR w.answers_inbox THEN
-        DELETE FROM actors_posts
-        WHERE conversation = target AND (number <= w.received OR stamp < w.cleared_at);
-        DELETE FROM actors_post_keys
-        WHERE w.cleared_at > 0 AND conversation = target AND stamp < w.cleared_at;
-        earliest := (SELECT min(stamp) FROM actors_posts WHERE conversation = target);
-        DELETE FROM actors_inboxes
-        WHERE conversation = target AND earliest IS NULL AND (tried = 0 OR w.answers_inbox);
-        UPDATE actors_inboxes SET oldest = coalesce(earliest, oldest) WHERE conversation = target;
-        UPDATE actors_inboxes SET attempts = 0, tried = 0, not_before = 0
-        WHERE w.answers_inbox AND conversation = target;
-    END IF;
-    RETURN true;
-END $$;
+-- What a step comes to. The first five fields are its answer.
+CREATE TYPE actors_verdict AS (
+    outcome text, swapped boolean, holder text, alive boolean, waiting text[],
+    id uuid, commits boolean, moves_lease boolean, notifies text, lacks actors_known
+);
 
 -- Whether a step could change a row. One that cannot takes no lock, and so is in nobody's way.
 CREATE FUNCTION actors_moves(step actors_step, holder text, waiting text[]) RETURNS boolean
@@ -54,93 +16,120 @@ LANGUAGE sql IMMUTABLE AS $$
     )
 $$;
 
--- Takes each step in turn, as stores/_steps.py does. A row that another transaction has locked is
--- skipped, so that it holds up no other and no two batches can deadlock.
+CREATE FUNCTION actors_no_verdict(outcome text) RETURNS actors_verdict LANGUAGE sql IMMUTABLE AS $$
+    SELECT (outcome, false, '', false, '{}', NULL, false, false, NULL, NULL)::actors_verdict
+$$;
+
+-- The rules of stores/_steps.py. `locks` has, for each step, the id of the row that it has locked.
+-- Only the first step to lock a row may change it, and any other is told to wait.
+CREATE FUNCTION actors_judge(steps actors_step[], locks uuid[]) RETURNS actors_verdict[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    erasing boolean := EXISTS (SELECT FROM actors_erasures);
+BEGIN
+    RETURN ARRAY(
+        SELECT coalesce((
+            SELECT CASE WHEN must_wait THEN actors_no_verdict('locked') ELSE (
+                'found', swapped, new_holder,
+                swapped OR actors_alive(coalesce(nullif(holder, ''), new_waiting[1], '')),
+                new_waiting, id, swapped AND writes,
+                NOT (swapped AND writes) AND (new_holder, new_waiting) <> (holder, waiting),
+                CASE WHEN (step).notify AND holder <> '' THEN split_part(holder, '.', 1) END,
+                CASE WHEN is_stale AND NOT (swapped AND writes) THEN (step).known END
+            )::actors_verdict END
+            FROM actors_conversations c,
+            LATERAL (
+                SELECT array_remove(waiting, (step).leaves) line,
+                    (step).write.expiry IS NOT NULL writes,
+                    actors_moves(step, holder, waiting)
+                        AND array_position(locks, id) IS DISTINCT FROM place must_wait,
+                    (receipts, generation, metadata_version) <> (
+                        (step).known.receipts, (step).known.generation,
+                        (step).known.metadata_version
+                    ) is_stale
+            ) found,
+            LATERAL (
+                SELECT coalesce(holder = (step).expect, false)  -- the fence: see _leases/lease.py
+                    AND coalesce(line[1] = (step).joins, true)
+                    AND (NOT writes OR (step).write.head.version = version + 1)
+                    AND ((step).write.metadata IS NULL
+                        OR (step).write.metadata_version = metadata_version + 1) swapped
+                OFFSET 0  -- or it would be worked out again wherever it is used
+            ) swap,
+            LATERAL (
+                SELECT CASE WHEN swapped THEN (step).become ELSE holder END new_holder, CASE
+                    WHEN swapped THEN array_remove(line, (step).joins)
+                    WHEN (step).joins IS NULL OR (step).joins = ANY (line) THEN line
+                    ELSE line || (step).joins
+                END new_waiting
+            ) after
+            WHERE id = (step).id AND owner = coalesce((step).owner, owner)
+                AND ((step).owner IS NULL OR actors_in_time((step).now, expiry, deadline, holder))
+                AND NOT (erasing AND actors_awaits_erasure(owner, serial))
+        ), actors_no_verdict('unavailable'))
+        FROM (SELECT unnest(steps) step, generate_subscripts(steps, 1) place) batch
+    );
+END $$;
+
+-- A row that another transaction has locked is skipped, so that it holds up no other and no two
+-- batches can deadlock.
 CREATE FUNCTION actors_take_steps(steps actors_step[], most_bytes bigint, room bigint)
 RETURNS TABLE (
     outcome text, swapped boolean, holder text, alive boolean, waiting text[], stored actors_stored
-) LANGUAGE plpgsql SET lock_timeout = '5ms'
+) LANGUAGE plpgsql SET lock_timeout = '5ms' SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    step actors_step;
-    r record;
-    locked boolean;
-    writes boolean;
-    erasing boolean := EXISTS (SELECT FROM actors_erasures);
+    locks uuid[];
+    verdicts actors_verdict[];
+    verdict actors_verdict;
+    has_commits boolean := false;
+    has_leases boolean := false;
 BEGIN
-    FOREACH step IN ARRAY steps LOOP
-        outcome := 'found';
+    -- A batch that only looks must run no statement that a read-only server would refuse.
+    IF EXISTS (
+        SELECT FROM (SELECT unnest(steps) step) batch
+        WHERE (step).expect IS NOT NULL OR (step).leaves IS NOT NULL
+    ) THEN
+        locks := ARRAY(
+            SELECT (
+                SELECT id FROM actors_conversations c
+                WHERE id = (step).id AND owner = coalesce((step).owner, owner)
+                    AND actors_moves(step, c.holder, c.waiting)
+                FOR NO KEY UPDATE SKIP LOCKED
+            ) FROM (SELECT unnest(steps) step) batch
+        );
+    END IF;
+    verdicts := actors_judge(steps, locks);
+
+    FOREACH verdict IN ARRAY verdicts LOOP
+        has_commits := has_commits OR verdict.commits;
+        has_leases := has_leases OR verdict.moves_lease;
+        IF verdict.notifies IS NOT NULL THEN
+            INSERT INTO actors_notices (worker, conversation) VALUES (verdict.notifies, verdict.id);
+        END IF;
         stored := NULL;
-        locked := false;
-        IF step.expect IS NOT NULL OR step.leaves IS NOT NULL THEN
-            SELECT c.holder, c.waiting, owner, expiry, deadline, version, metadata_version,
-                generation, receipts, serial
-            INTO r FROM actors_conversations c
-            WHERE id = step.id AND owner = coalesce(step.owner, owner)
-                AND actors_moves(step, c.holder, c.waiting)
-            FOR NO KEY UPDATE SKIP LOCKED;
-            locked := FOUND;
+        IF (verdict.lacks).receipts IS NOT NULL THEN
+            stored := actors_load(verdict.id, verdict.lacks, least(most_bytes, room));
+            room := room - (SELECT coalesce(sum(octet_length(body)), 0) FROM unnest(stored.messages));
         END IF;
-        IF NOT locked THEN
-            SELECT c.holder, c.waiting, owner, expiry, deadline, version, metadata_version,
-                generation, receipts, serial
-            INTO r FROM actors_conversations c
-            WHERE id = step.id AND owner = coalesce(step.owner, owner);
-        END IF;
-        IF NOT FOUND OR (
-            step.owner IS NOT NULL AND NOT actors_in_time(step.now, r.expiry, r.deadline, r.holder)
-        ) OR (erasing AND actors_awaits_erasure(r.owner, r.serial)) THEN
-            outcome := 'unavailable';
-        ELSIF NOT locked AND actors_moves(step, r.holder, r.waiting) THEN
-            outcome := 'locked';
-        END IF;
-        IF outcome <> 'found' THEN
-            RETURN QUERY VALUES (outcome, false, '', false, '{}'::text[], stored);
-            CONTINUE;
-        END IF;
-
-        IF step.notify AND r.holder <> '' THEN
-            INSERT INTO actors_notices (worker, conversation)
-                VALUES (split_part(r.holder, '.', 1), step.id);
-        END IF;
-        holder := r.holder;
-        waiting := array_remove(r.waiting, step.leaves);
-        writes := (step.write).expiry IS NOT NULL;
-        swapped := coalesce(holder = step.expect, false)  -- the fence: see _leases/lease.py
-            AND coalesce(waiting[1] = step.joins, true)
-            AND (NOT writes OR (
-                ((step.write).head).version = r.version + 1
-                AND ((step.write).metadata IS NULL
-                    OR (step.write).metadata_version = r.metadata_version + 1)
-            ));
-        IF swapped THEN
-            holder := step.become;
-            waiting := array_remove(waiting, step.joins);
-        ELSIF step.joins IS NOT NULL AND step.joins <> ALL (waiting) THEN
-            waiting := waiting || step.joins;
-        END IF;
-
-        IF swapped AND writes THEN
-            swapped := actors_commit(step.id, holder, step.write);
-            IF (step.write).cleared_at > 0 THEN
-                DELETE FROM actors_replies
-                WHERE conversation = step.id AND NOT starts_with(step.expect, id || '.');
-            END IF;
-        ELSE
-            IF holder <> r.holder OR waiting <> r.waiting THEN
-                UPDATE actors_conversations
-                SET holder = actors_take_steps.holder, waiting = actors_take_steps.waiting
-                WHERE id = step.id;
-            END IF;
-            IF (step.known).receipts <> r.receipts OR (step.known).generation <> r.generation
-                OR (step.known).metadata_version <> r.metadata_version THEN
-                stored := actors_load(step.id, step.known, least(most_bytes, room));
-                room := room - (SELECT coalesce(sum(octet_length(body)), 0) FROM unnest(stored.messages));
-            END IF;
-        END IF;
-        alive := swapped OR actors_alive(coalesce(nullif(holder, ''), waiting[1], ''));
+        outcome := verdict.outcome;
+        swapped := verdict.swapped;
+        holder := verdict.holder;
+        alive := verdict.alive;
+        waiting := verdict.waiting;
         RETURN NEXT;
     END LOOP;
+
+    IF has_leases THEN
+        UPDATE actors_conversations c SET holder = v.holder, waiting = v.waiting
+        FROM unnest(verdicts) v WHERE v.moves_lease AND c.id = ANY (ARRAY[v.id]);
+    END IF;
+    IF has_commits THEN
+        PERFORM actors_apply(ARRAY(
+            SELECT ((v).id, (step).expect, (v).holder, (step).write)::actors_commit
+            FROM (SELECT unnest(steps) step, unnest(verdicts) v) batch WHERE (v).commits
+        ));
+    END IF;
 END $$;
 
 -- Only a conversation's own row can be skipped. If someone has locked its messages, say, the batch
