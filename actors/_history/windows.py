@@ -52,7 +52,9 @@ class MessageWindow(Window):
 
     def _overflow(self, history: Remembered) -> Sequence[int]:
         excess = len(history.kinds) - self.max_messages
-        oldest = history.kinds[: max(0, excess)]
+        if excess <= 0:
+            return ()
+        oldest = history.kinds[:excess]
         if SYSTEM not in oldest and PINNED not in oldest:
             return range(excess)
         found: list[int] = []

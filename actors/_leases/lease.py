@@ -25,11 +25,10 @@ from typing import Protocol
 
 from actors._errors import ActorsError, CommitUnknown, ConversationUnavailable, TurnAborted
 from actors._history.log import metadata
-from actors._history.log.state import Change, State
+from actors._history.log.state import NOTHING, Change, State
 from actors._leases import receipts
 from actors._leases.tickets import Ticket, is_turn, stopped
-from actors.stores._deltas import caught_up, known
-from actors.stores._protocol import NOTHING, Found, Step, Write
+from actors.stores._protocol import Found, Step
 
 _STUCK_SECONDS = 1  # a waiter asks at least ten times as often
 _REPLY_LOST = "the reply to the commit was lost"
@@ -62,11 +61,11 @@ class Lease:
     _obstacle: str = ""
     _obstacle_since: float = 0
 
-    def claim(self, now: int) -> Step:
-        ticket, cached = self.ticket, known(self.state)
-        return Step(self.id, self.owner, now, expect="", become=ticket, join=ticket, known=cached)
+    def claim(self, now: int) -> Step[Change]:
+        expect, become, known, join = "", self.ticket, self.state or NOTHING, self.ticket
+        return Step(self.id, self.owner, now, expect, become, known, join)
 
-    def refused(self, found: Found, seconds: float) -> Step | None:
+    def refused(self, found: Found[State], seconds: float) -> Step[Change] | None:
         """Note why the claim failed, and return the step that clears the way, if one is due."""
         obstacle = found.holder or found.waiting[0]
         if obstacle != self._obstacle:
@@ -87,21 +86,26 @@ class Lease:
             return Step(self.id, None, 0, notify=True)
         return None
 
-    def commit(self, write: Write, now: int, keep: bool) -> Step:
-        holder = self._as_holder()
-        become = holder if keep else ""
-        return Step(
-            self.id, self.owner, now, expect=holder, become=become, write=write, known=NOTHING
+    def commit(self, change: Change, keep: bool) -> Step[Change]:
+        """It fits only one version of the row, so a repeat of it does nothing."""
+        expect = self._as_holder()
+        become, version = expect if keep else "", change.base.version
+        step = Step(
+            self.id, self.owner, change.time, expect, become, NOTHING, None, change, version
         )
+        if change.metadata_edit is not None:
+            step.metadata_version = change.state.metadata_version - 1
+        return step
 
-    def took_effect(self, found: Found | None, change: Change, partial: bool) -> bool:
+    def took_effect(self, found: Found[State] | None, change: Change, partial: bool) -> bool:
         """Judge the answer to a commit. False means that `change` is ready for another attempt."""
         if found is None:
             raise CommitUnknown(_REPLY_LOST) if self.in_doubt else ConversationUnavailable()
         if found.swapped:
             return True
 
-        after, current = change.state, caught_up(self.id, None, found.stored)
+        after, current = change.state, found.state
+        assert current is not None
         if self.in_doubt:  # perhaps it was refused as a repeat of itself
             worker = Ticket.parse(self.ticket).worker
             happened = receipts.committed(current.receipts, worker, after.version)
@@ -117,7 +121,7 @@ class Lease:
             after.metadata_version = current.metadata_version + 1
         return False
 
-    def loss(self, found: Found | None) -> ActorsError | None:
+    def loss(self, found: Found[State] | None) -> ActorsError | None:
         """What the row says has happened to this lease since it was granted."""
         if found is None:
             return ConversationUnavailable()
@@ -126,7 +130,7 @@ class Lease:
         self.is_stopped = found.holder == stopped(self.ticket)
         return TurnAborted("stopped" if self.is_stopped else "lease_lost")
 
-    def release(self) -> Step:
+    def release(self) -> Step[Change]:
         # One that gives up waiting may be the only one to have met an unused ticket.
         return freeing(self.id, self._as_holder(), notify=self.running_elsewhere is not None)
 
@@ -134,10 +138,10 @@ class Lease:
         return stopped(self.ticket) if self.is_stopped else self.ticket
 
 
-def freeing(id: str, ticket: str, notify: bool = False) -> Step:
+def freeing(id: str, ticket: str, notify: bool = False) -> Step[Change]:
     """Takes the ticket off the row, wherever it is."""
     return Step(id, None, 0, expect=ticket, become="", leave=ticket, notify=notify)
 
 
-def stopping(id: str, owner: bytes, now: int, ticket: str) -> Step:
+def stopping(id: str, owner: bytes, now: int, ticket: str) -> Step[Change]:
     return Step(id, owner, now, expect=ticket, become=stopped(ticket), notify=True)

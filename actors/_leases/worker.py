@@ -7,6 +7,7 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from itertools import count
 from typing import TypeVar
 
@@ -20,12 +21,11 @@ from actors._errors import (
     StoreError,
     TurnAborted,
 )
-from actors._history.log.state import Change, State
+from actors._history.log.state import NOTHING, Change, State
 from actors._leases import receipts
 from actors._leases.lease import Holder, Lease, freeing, stopping
 from actors._leases.tickets import Purpose, Ticket, is_turn, stopped
 from actors._runtime import Waiter, wake
-from actors.stores._deltas import caught_up, known, write_of
 from actors.stores._protocol import Backend, Found, Locked, Step, Unreachable
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ class Worker:
             found = await self._exchange(lease.claim(self._now()))
             if found is None:
                 raise ConversationUnavailable
-            lease.state = caught_up(lease.id, lease.state, found.stored)
+            lease.state = found.state or lease.state
             if found.swapped:
                 lease.granted, lease.running_elsewhere, self.held[lease.id] = True, None, lease
             elif step := lease.refused(found, anyio.current_time()):
@@ -91,25 +91,22 @@ class Worker:
             raise Unreachable(*error.args) from None
         return lease.granted
 
-    async def commit(
-        self, lease: Lease, change: Change, now: int, keep: bool, partial: bool
-    ) -> None:
+    async def commit(self, lease: Lease, change: Change, keep: bool, partial: bool) -> None:
         """Make `change.state` the conversation's, and end the lease unless told to `keep` it.
 
         Raises `TurnAborted` if the lease is lost, or if it is stopped and this is not `partial`.
         """
         if lease.in_doubt:
             raise CommitUnknown("the reply to an earlier commit was lost")
-        before, after = lease.state, change.state
-        assert before is not None
         if lease.is_stopped and not partial:
             raise TurnAborted("stopped")
-        after.receipts = receipts.signed(before.receipts, self.id, after.version)
+        after = change.state
+        after.receipts = receipts.signed(change.base.receipts, self.id, after.version)
         lease.committing = True
         try:
             began = time.monotonic_ns()
             for _ in range(_MERGE_ATTEMPTS):
-                step = lease.commit(write_of(change, before, now), now, keep)
+                step = lease.commit(change, keep)
                 try:
                     found = await self._exchange(step)
                 except StoreError as error:
@@ -126,8 +123,8 @@ class Worker:
             self.abandon(lease)
 
     async def _resend_commit(
-        self, lease: Lease, step: Step, began: int, failure: StoreError
-    ) -> Found | None:
+        self, lease: Lease, step: Step[Change], began: int, failure: StoreError
+    ) -> Found[State] | None:
         """Send it until there is an answer. A repeat does no harm, as it fits only one version."""
         lease.in_doubt |= isinstance(failure, CommitUnknown)
         time_left = _LONGEST_COMMIT_SECONDS - _seconds_since(began)
@@ -175,8 +172,9 @@ class Worker:
             self.doubts.add(id)
 
     async def read(self, owner: str, id: str, cached: State | None) -> State:
-        found = await self._look(Step(id, owner.encode(), self._now(), known=known(cached)))
-        return caught_up(id, cached, found.stored)
+        known = cached or NOTHING
+        found = await self._look(Step(id, owner.encode(), self._now(), known=known))
+        return found.state or known
 
     async def stop(
         self, owner: str, id: str, spare_key: str | None = None, only: str | None = None
@@ -218,17 +216,22 @@ class Worker:
         while (found := await self._exchange(Step(id, None, 0))) and found.holder == holder:
             await anyio.sleep(0.02)
 
-    async def _look(self, step: Step) -> Found:
+    async def _look(self, step: Step[Change]) -> Found[State]:
         found = await self._exchange(step)
         if found is None:
             raise ConversationUnavailable
         return found
 
-    async def _exchange(self, step: Step) -> Found | None:
+    async def _exchange(self, step: Step[Change]) -> Found[State] | None:
         try:
             return await self.store.exchange(step)
         except Locked:
-            began = time.monotonic_ns()
+            pass
+        return await self._once_unlocked(step)
+
+    async def _once_unlocked(self, step: Step[Change]) -> Found[State] | None:
+        # Apart, since the closure's cells would otherwise be made for every step.
+        began = time.monotonic_ns()
         return await despite_locks(lambda: self.store.exchange(_later(step, began)))
 
 
@@ -252,7 +255,7 @@ def _seconds_since(began: int) -> float:
     return (time.monotonic_ns() - began) / SECOND
 
 
-def _later(step: Step, began: int) -> Step:
+def _later(step: Step[Change], began: int) -> Step[Change]:
     """`now` goes stale while the store is away, and a late commit must not outrun a deadline."""
     seconds = (time.monotonic_ns() - began) // SECOND
-    return step._replace(now=step.now + seconds * SECOND) if seconds else step
+    return replace(step, now=step.now + seconds * SECOND) if seconds else step

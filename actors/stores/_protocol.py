@@ -12,11 +12,12 @@ that is not available, or has been deleted and awaits erasure, each call returns
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from actors._durations import SECOND
 from actors._errors import StoreError
-from actors._history.log.spans import Span
+from actors._history.log.state import Change, State
 
 KEPT_FOR = 120 * SECOND  # a reply, after its end
 POST_KEYS_LAST = 86_400 * SECOND
@@ -28,6 +29,8 @@ SLICE_CONVERSATIONS, SLICE_MESSAGES = 200, 2000
 # A message, whose first two fields are its position and its time. It is an `Entry` in memory,
 # and a `MessageRow` on its way to or from a database.
 Record = tuple[Any, ...]
+W = TypeVar("W")  # A commit: a `Change`, or on its way to a database a `Write`.
+S = TypeVar("S")  # A conversation: a `State`, or on its way from a database a `Stored`.
 
 
 class Unreachable(StoreError):
@@ -49,94 +52,43 @@ class Locked(StoreError):
     """Nothing was written, because another transaction has the conversation's row for now."""
 
 
-class Head(NamedTuple):
-    """The part of a `State` that each commit sets. To a store, most of it means nothing."""
-
-    version: int
-    next_position: int
-    remembered: str  # JSON: the window's spans
-    intact_from: int
-    cut: bool
-    keys: str
-    receipts: str
-    rewrites: int
+# Every turn makes two of each of these, and a named tuple takes twice as long to make and to read.
 
 
-class Write(NamedTuple):
-    """One commit. It fits only a row that is one version behind `head`, and, if it sets the
-    metadata, one behind `metadata_version`."""
-
-    head: Head
-    updated: int | None  # None leaves it, the expiry and the recency alone
-    expiry: int
-    erased: Sequence[Span]  # first
-    inserted: Sequence[Record]
-    reshaped: bool  # raises the generation
-    cleared_at: int  # unless 0, erases the posts stamped earlier, and all replies but the holder's
-    outline: str | None  # None leaves it alone, as for the metadata
-    metadata: bytes | None
-    metadata_version: int
-    summary: bytes | None
-    received: int  # erases the posts up to this number
-    answers_inbox: bool  # forgets the attempts, so that an inbox with no posts is no longer due
-
-
-class Known(NamedTuple):
-    """What a reader has cached. The store sends nothing if the first three are still true."""
-
-    receipts: str
-    generation: int
-    metadata_version: int
-    # Its newest message. If the store still has that, the reader lacks only later ones.
-    position: int
-    time: int
-
-
-NOTHING = Known("", -1, -1, -1, 0)
-
-
-class Stored(NamedTuple):
-    head: Head
-    deadline: int
-    expiry: int
-    generation: int
-    metadata_version: int
-    metadata: bytes
-    summary: bytes
-    outline: str | None  # None if the reader has it, and the messages up to `Known.position`
-    messages: Sequence[Record]  # of the window, in any order
-    is_bulky: bool = False  # so a database has left them out. The engine never sees this.
-
-
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step(Generic[W]):
     """One atomic change to a conversation's row, or a look at it. See `_steps.py`.
 
     The row has a `holder`, which is a ticket or "", and a list of the tickets that are `waiting`.
+    The versions that a write expects must be one behind its own: PostgreSQL is sent only those.
     """
 
     id: str
     owner: bytes | None  # None, to tidy a lease: then neither the owner nor the time is checked
     now: int
-    expect: str | None = None  # if this is the holder...
-    become: str = ""  # ...make this the holder instead...
-    write: Write | None = None  # ...and apply this.
+    expect: str | None = None  # If this is the holder...
+    become: str = ""  # ...make this the holder instead.
+    known: State | None = None  # Read the state, unless this is current or a write was applied.
     join: str | None = None  # Wait in line. Then swap only from the front of it.
+    write: W | None = None  # Apply this with the swap. Then swap only if the row has...
+    version: int | None = None  # ...this version...
+    metadata_version: int | None = None  # ...and this, if it is given.
     leave: str | None = None  # Take this ticket out of the line.
     notify: bool = False  # Tell the worker of the holder that was found to look at this row.
-    known: Known | None = None  # Also read the state, unless a write was applied.
 
 
-class Found(NamedTuple):
+@dataclass(slots=True)
+class Found(Generic[S]):
     """The row after a step."""
 
     swapped: bool
     holder: str
     alive: bool  # the holder's worker, or if there is none the first waiter's. True after a swap.
     waiting: Sequence[str]
-    stored: Stored | None
+    state: S | None
 
 
-class New(NamedTuple):
+class New(NamedTuple, Generic[W]):
     id: str
     owner: bytes
     name: bytes | None
@@ -144,7 +96,7 @@ class New(NamedTuple):
     deadline: int
     max_conversations: int | None
     max_per_owner: int | None
-    write: Write
+    write: W
     posts: Sequence[tuple[int, bytes]]  # each one's stamp and body
 
 
@@ -196,7 +148,7 @@ class Excerpt(NamedTuple):
     next_position: int
     outline: str | None  # None if the reader's generation is still true
     messages: Sequence[Record]  # in any order
-    is_bulky: bool = False  # as for `Stored`
+    is_bulky: bool = False  # so a database has left them out. The engine never sees this.
 
 
 class Subject(NamedTuple):
@@ -248,7 +200,7 @@ class ReplyRecord(NamedTuple):
     alive: bool = False  # its worker
     holds: bool = False  # the lease
     events: Sequence[tuple[int, bytes]] = ()  # as published, each with its total, in any order
-    is_bulky: bool = False  # as for `Stored`
+    is_bulky: bool = False  # as for `Excerpt`
 
 
 class Posting(NamedTuple):
@@ -277,7 +229,7 @@ class Inbox(NamedTuple):
     attempts: int
     tried: int  # the last post that was given to a handler that has yet to finish
     posts: Sequence[tuple[int, int, bytes]]  # each one's number, stamp and body, in any order
-    is_bulky: bool = False  # as for `Stored`
+    is_bulky: bool = False  # as for `Excerpt`
 
 
 class Schedule(NamedTuple):
@@ -335,7 +287,7 @@ class Backend(Protocol):
     async def ping(self) -> None:
         """Raise unless it could be written to."""
 
-    async def exchange(self, step: Step) -> Found | None: ...
+    async def exchange(self, step: Step[Change]) -> Found[State] | None: ...
 
     def withdraw(self, ticket: str) -> None:
         """If the claim with this ticket has yet to be sent, it raises `Withdrawn` instead."""
@@ -350,7 +302,7 @@ class Backend(Protocol):
     async def depart(self, worker: str) -> None:
         """Count it as dead from now on."""
 
-    async def create(self, new: New) -> Refusal | None: ...
+    async def create(self, new: New[Change]) -> Refusal | None: ...
 
     async def delete(self, deletion: Deletion) -> int:
         """Return how many were available. One conversation is erased at once. All of an owner's

@@ -1,11 +1,12 @@
 """What a `Step` does to a row, for the stores whose rows Python can reach: memory and SQLite.
 
-PostgreSQL does the same in `actors_exchange`, since a second round trip would cost too much.
+PostgreSQL does the same in `actors_judge`, since a second round trip would cost too much.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
-from actors.stores._protocol import Known, Step
+from actors._history.log.state import State
+from actors.stores._protocol import Step
 
 
 class Row(Protocol):
@@ -17,7 +18,7 @@ class Row(Protocol):
     receipts: str
 
 
-def try_swap(step: Step, row: Row) -> bool:
+def try_swap(step: Step[Any], row: Row) -> bool:
     """Move the line and the holder, and return whether the swap was made."""
     if step.leave in row.waiting:
         row.waiting = tuple(ticket for ticket in row.waiting if ticket != step.leave)
@@ -25,10 +26,10 @@ def try_swap(step: Step, row: Row) -> bool:
     swaps = row.holder == step.expect  # the fence: see `_leases/lease.py`
     if step.join is not None and row.waiting:
         swaps = swaps and row.waiting[0] == step.join
-    if (write := step.write) is not None:
-        swaps = swaps and write.head.version == row.version + 1
-        if write.metadata is not None:
-            swaps = swaps and write.metadata_version == row.metadata_version + 1
+    if step.version is not None:
+        swaps = swaps and row.version == step.version
+    if step.metadata_version is not None:
+        swaps = swaps and row.metadata_version == step.metadata_version
 
     if swaps:
         row.holder = step.become
@@ -39,9 +40,8 @@ def try_swap(step: Step, row: Row) -> bool:
     return swaps
 
 
-def is_stale(known: Known | None, row: Row) -> bool:
-    """Whether the step asks for the state, and has not got it already."""
-    return known is not None and (
+def is_stale(known: State, row: Row) -> bool:
+    return (
         known.receipts != row.receipts
         or known.generation != row.generation
         or known.metadata_version != row.metadata_version

@@ -14,7 +14,7 @@ from actors import (
     TurnWindow,
 )
 from tests.branches.support import chat, edit, ids_of, instead, remembered, said, shown
-from tests.support import A, Call, S, U, stalled, texts, until, words
+from tests.support import PATIENCE, A, Call, S, U, stalled, texts, until, words
 
 
 async def test_an_answer_is_regenerated_and_the_old_one_can_be_gone_back_to(place):
@@ -245,6 +245,28 @@ async def test_a_bad_cursor_is_a_400_and_so_is_one_for_the_other_direction(chats
     assert isinstance(caught.value, ValueError)
 
 
+async def test_a_caller_who_leaves_while_its_branch_is_read_holds_nothing(place, monkeypatch):
+    async def held_up(read):
+        reading.set()
+        await resume.wait()
+        return await read_log(read)
+
+    reading, resume = anyio.Event(), anyio.Event()
+    async with place.worker(window=MessageWindow(2)) as chats, anyio.create_task_group() as tasks:
+        cid, ids = await chat(chats, 2)
+        store = chats._lifespan.engine().shared.store
+        read_log = store.read_log
+        monkeypatch.setattr(store, "read_log", held_up)
+        call = Call(tasks, instead, chats, cid, ids["a1"], A("never"))
+        await until(reading.is_set)
+        call.scope.cancel()
+        await call.outcome()
+        resume.set()
+        with anyio.fail_after(PATIENCE):
+            await chats.add("ann", cid, U("q3"))
+        assert await said(chats, cid) == "q1 a1 q2 a2 q3"
+
+
 async def test_work_near_the_end_of_a_long_conversation_reads_few_rows(place, monkeypatch):
     def counting(method, rows_in):
         async def counted(request):
@@ -260,7 +282,9 @@ async def test_work_near_the_end_of_a_long_conversation_reads_few_rows(place, mo
         cid = await chats.restore("ann", {"messages": [{"message": S("rules")}, *messages]})
         store = chats._lifespan.engine().shared.store
         monkeypatch.setattr(store, "read_log", counting(store.read_log, lambda a: a.messages))
-        exchange = counting(store.exchange, lambda a: a.stored.messages if a and a.stored else ())
+        exchange = counting(
+            store.exchange, lambda a: a.state.window.entries if a and a.state else ()
+        )
         monkeypatch.setattr(store, "exchange", exchange)
         for work, most in [
             (lambda: instead(chats, cid, "1999", A("remembered")), 10),

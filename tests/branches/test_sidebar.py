@@ -98,6 +98,15 @@ async def test_a_running_turn_keeps_its_snapshot_and_writes_only_the_keys_it_cha
                 assert turn.messages[0].metadata == {"rating": 5}
 
 
+async def test_a_rewind_does_not_hide_an_update_that_was_made_during_its_turn(place):
+    async with place.worker() as chats:
+        cid, ids = await chat(chats, 2)
+        async with chats.turn("ann", cid) as turn:
+            await chats.update_metadata("ann", cid, {"rating": 5}, message_id=ids["a1"])
+            turn.rewind()
+        assert [m.metadata for m in await chats.get("ann", cid)] == [{}, {"rating": 5}]
+
+
 async def test_updates_from_several_workers_at_once_are_all_kept(place):
     async def update(chats, key):
         await chats.update_metadata("ann", cid, {key: 1})

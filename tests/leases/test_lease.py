@@ -13,7 +13,6 @@ from actors._history.log.draft import Draft
 from actors._history.windows import Unbounded
 from actors._leases import receipts
 from actors._leases.worker import Worker
-from actors.stores._deltas import write_of
 from actors.stores._protocol import Step
 from tests.support import PATIENCE, U, roomy, texts
 
@@ -37,14 +36,14 @@ def lease_of(worker, cid):
     return worker.lease("ann", cid, "turn", None, None, None)
 
 
-def saying(lease, text):
+def saying(lease, text, now=1):
     draft = Draft(lease.state)
     draft.add([U(text)])
-    return change_of(draft, Retention(Unbounded(), True, NEVER), None, 1, evict=True)
+    return change_of(draft, Retention(Unbounded(), True, NEVER), None, now, evict=True)
 
 
 async def commit(worker, lease, text, now=1):
-    await worker.commit(lease, saying(lease, text), now, keep=False, partial=False)
+    await worker.commit(lease, saying(lease, text, now), keep=False, partial=False)
 
 
 async def test_only_the_holder_can_commit_and_only_before_the_deadline(store):
@@ -76,7 +75,7 @@ async def test_a_save_that_arrives_twice_is_applied_once(store):
     async with workers_on(store, "a") as (world, worker):
         lease = lease_of(worker, world.cid)
         assert await worker.claim(lease)
-        step = lease.commit(write_of(saying(lease, "once"), lease.state, 1), 1, keep=True)
+        step = lease.commit(saying(lease, "once"), keep=True)
         assert [(await world.backend.exchange(step)).swapped for _ in range(2)] == [True, False]
 
 

@@ -28,6 +28,14 @@ async def test_a_large_commit_shares_no_batch(location, batches):
     assert [len(steps) for steps in with_large] == [1] * 5
 
 
+async def test_metadata_counts_as_large_by_its_bytes(location, batches):
+    async with roomy(store_at(location)) as chats:
+        cid = await chats.create("ann")
+        async with chats.turn("ann", cid) as turn:
+            turn.metadata["notes"] = "語" * 500_000
+    assert [bulky for name, _, bulky in batches if name == "exchange"][-1]
+
+
 async def test_a_large_window_or_page_is_fetched_apart_from_its_batch(location, batches):
     async with roomy(store_at(location), keep_transcript=True) as chats:
         large, small = await chats.create("ann"), await chats.create("ann")

@@ -275,7 +275,8 @@ async def stored_summary(place):
     if place.location:
         [(value,)] = await place.rows("conversations", "summary")
         return value or b""
-    return (await place.everything())[0].summary
+    _, text = (await place.everything())[0].summary or (0, "")
+    return text.encode()
 
 
 @EVERY_PLACE

@@ -16,11 +16,13 @@ from actors._engine.names import checked_owner
 from actors._errors import InvalidMessage, StoreError
 from actors._history.log.entries import SAID
 from actors._history.log.posts import Post, unpacked
+from actors._history.log.state import NOTHING
 from actors._history.transfer.export import Export
-from actors.stores._deltas import caught_up
 from actors.stores._durable.admin import Dump
 from actors.stores._durable.codec import Codec
-from actors.stores._protocol import Damaged, Inbox, Stored
+from actors.stores._durable.database import Stored
+from actors.stores._durable.deltas import caught_up
+from actors.stores._protocol import Damaged, Inbox
 
 
 async def export(store: Location, owner: str | None, output: Path | None) -> None:
@@ -70,7 +72,7 @@ def _data(dump: Dump, codec: Codec) -> dict[str, Any]:
     stored = codec.open_stored(dump.id, sealed)
     inbox = codec.open_inbox(dump.id, Inbox(0, 0, [(0, *post) for post in dump.posts]))
     writer = Export(
-        caught_up(dump.id, None, stored),
+        caught_up(dump.id, NOTHING, stored),
         [entry for entry in stored.messages if entry[SAID]],
         [Post(number, stamp, unpacked(body)) for number, stamp, body in inbox.posts],
     )

@@ -18,7 +18,6 @@ from actors._engine.timing.clock import Clock
 from actors._history.log.commit import Retention
 from actors._history.log.posts import packed
 from actors._history.windows import MessageWindow, Unbounded
-from actors.stores._deltas import first_write
 from actors.stores._durable.admin import BATCH_BYTES, Dump, Outcome
 from actors.stores._durable.codec import Codec
 
@@ -76,7 +75,8 @@ def _dump(line: Line, codec: Codec, clock: Clock, options: Options) -> Dump:
     id, contents, now = line.id, line.contents, clock._wall()
     deadline = min(now + options.lifetime, NEVER)
     expiry = min(now + options.idle_timeout, deadline)
-    write = codec.seal_write(id, first_write(contents, now, expiry))
+    change = contents.first_change(id, now, deadline, expiry)
+    write = codec.write_of(change, codec.rows(id, change.inserted))
     return Dump(
         id=id,
         owner=line.owner.encode(),

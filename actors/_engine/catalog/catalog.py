@@ -15,7 +15,6 @@ from actors._history.log import metadata
 from actors._history.log.posts import packed
 from actors._history.transfer.restore import Contents
 from actors._leases.tickets import is_turn
-from actors.stores._deltas import first_write
 from actors.stores._protocol import Damaged, Listed, Listing, New
 
 _SCAN_ROWS = 500  # read at a time for a filter, which the store cannot apply under encryption
@@ -42,7 +41,7 @@ class Catalog:
                 deadline,
                 settings.max_conversations,
                 settings.max_per_owner,
-                first_write(contents, now, expiry),
+                contents.first_change(id, now, deadline, expiry),
                 [(settings.clock._stamp(), packed(messages)) for messages in contents.posts],
             )
             refusal = await self._store.create(new)

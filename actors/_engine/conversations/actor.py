@@ -65,12 +65,10 @@ class Actor:
         mailbox = self.mailbox
         try:
             while True:
-                if self.turn is not None:
-                    request: Request | None = self.turn if self.turn.needs_actor() else None
-                else:
-                    request = mailbox[0] if mailbox else None
-                if request is not None:
-                    await self._handle(request)
+                if self.turn is None and mailbox:
+                    await self._handle(mailbox[0])
+                elif self.turn is not None and self.turn.needs_actor():
+                    await self._handle(self.turn)
                 elif self.turn is None and self._may_retire():
                     return
                 else:
@@ -139,16 +137,8 @@ class Actor:
         assert self.state is not None
         draft = Draft(self.state)
         if isinstance(request, TurnState):
-            if request.instead_of is not None:
-                await Branches(self.shared, self.owner, self.state).fork(draft, request.instead_of)
-            if request.attempt is not None:
-                await request.attempt.begin(
-                    self.shared, self.owner, Ticket.parse(lease.ticket).id, draft
-                )
-                if self._shut_out:  # so its handler will not run
-                    await request.attempt.take_back(self.shared, self.id)
-            if self.still_wants(request):
-                self._grant(request, draft)
+            if await self._prepare(request, draft, lease):
+                self._grant(request, draft, lease)
         elif isinstance(request, Edit):
             request.edit(draft)
             request.stored = (await self._commit(draft, request.key)).said
@@ -161,21 +151,30 @@ class Actor:
             if await branches.switch(draft, request.message_id):
                 await self._commit(draft, None)
 
+    async def _prepare(self, turn: TurnState, draft: Draft, lease: Lease) -> bool:
+        """Read the branch or the posts that it begins with. False if its caller left meanwhile."""
+        if turn.instead_of is not None:
+            await Branches(self.shared, self.owner, draft.base).fork(draft, turn.instead_of)
+        if turn.attempt is not None:
+            await turn.attempt.begin(self.shared, self.owner, Ticket.parse(lease.ticket).id, draft)
+            if self._shut_out:  # so its handler will not run
+                await turn.attempt.take_back(self.shared, self.id)
+        return self.still_wants(turn)
+
     def still_wants(self, request: Request) -> bool:
         if self._shut_out:
             raise SupervisorClosed("the supervisor is shutting down")
         return not request.caller_has_left()
 
-    def _grant(self, turn: TurnState, draft: Draft) -> None:
-        assert self._lease is not None
+    def _grant(self, turn: TurnState, draft: Draft, lease: Lease) -> None:
         self.turn = turn
-        turn.grant(draft, self._lease.ticket, self._clock._monotonic())
+        turn.grant(draft, lease.ticket, self._clock._monotonic())
         if self.shared.settings.log.wants(DEBUG):
             self.shared.settings.log.debug("turn_started", conversation_id=self.id)
         self._watch(turn, turn.started)
         wake(turn.waiter)
-        if self._lease.lost is not None:  # while the branch was being read
-            self.revoke(self._lease.lost)
+        if lease.lost is not None:  # while the branch was being read
+            self.revoke(lease.lost)
 
     async def _save(self, turn: TurnState) -> None:
         savers = turn.savers
@@ -248,7 +247,7 @@ class Actor:
         change.answers_inbox = not keep if is_handler else change.cleared_at > 0
         change.is_quiet, self._writing = quiet, True
         try:
-            await self.shared.worker.commit(self._lease, change, now, keep, partial)
+            await self.shared.worker.commit(self._lease, change, keep, partial)
         except Exception:
             self._writing = False
             raise
@@ -389,6 +388,6 @@ class Actor:
 
     def _watch(self, turn: TurnState, now: int) -> None:
         # Never far ahead, so that the heap does not fill with the alarms of finished turns.
-        left = min(RETIRE_AFTER, turn.draft.base.deadline - self._clock._wall())
-        when = min(now + left, turn.started + turn.timeout)
+        deadline = now + turn.draft.base.deadline - self._clock._wall()
+        when = min(now + RETIRE_AFTER, deadline, turn.started + turn.timeout)
         self.shared.deadlines.ring_by(self, when)

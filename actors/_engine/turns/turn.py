@@ -1,6 +1,7 @@
 """What a turn's body sees."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from itertools import count
 from typing import Any, Literal, TypeVar
 
 from anyio.lowlevel import checkpoint
@@ -186,7 +187,8 @@ class Turn:
         """
         state = self._state
         state.check_not_revoked()
-        if (budget, context, format) == (None, None, None) and inline_system and not state.streams:
+        is_bare = budget is None and context is None and format is None and inline_system
+        if is_bare and not state.streams:
             plain = state.draft.as_plain_chat()
             if plain is not None:
                 text = system is not None and Message.system(system).text
@@ -245,7 +247,7 @@ class Turn:
         """Without the system messages that the draft's own will replace."""
         self._state.check_not_revoked()
         draft, rule = self._state.draft, self._actor.shared.settings.retention.window
-        streamed = tuple(entry_of(message, draft.next_position) for message in self._streamed())
+        streamed = tuple(map(entry_of, self._streamed(), count(draft.next_position)))
         window = draft.window()
         superseded = rule._superseded(window, len(window.entries) - draft.own_count(window))
         return window.without(superseded).extended(streamed)

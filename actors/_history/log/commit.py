@@ -34,11 +34,11 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
     if draft.only_forked:
         draft = Draft(draft.base).with_metadata_of(draft)
     base, rule = draft.base, retention.window
-    intact_from, cut = draft.intact_from(), draft.cut
+    intact_from = draft.intact_from()
 
     leaving: list[Entry] = []
     if _only_adds_dialogue(draft):  # as most do, and then no step depends on the window's size
-        systems = _systems_text(base.window, base.window.indexes(rule._instructions))
+        systems = _systems_in_force(base.window, rule)
         new = said = [committed(entry, now, systems) for entry in draft.added]
         window = unevicted = base.window.extended(tuple(new))
     else:
@@ -48,7 +48,7 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
 
     overflow = rule._overflow(window) if evict else ()
     for index in overflow:
-        entry, cut = window.entries[index], True
+        entry = window.entries[index]
         leaving.append(entry)
         if entry[SAID] and entry[POSITION] >= intact_from:
             intact_from = entry[POSITION] + 1
@@ -70,7 +70,7 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
         draft.outline,
         draft.next_position,
         intact_from,
-        cut,
+        draft.cut or bool(overflow),
         draft.summary,
         base.rewrites + draft.rewritten,
         with_key("" if draft.cleared_at else base.keys, key),
@@ -83,7 +83,9 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
         base.receipts,
     )
     return Change(
+        base,
         state,
+        now,
         inserted,
         erased,
         draft.cleared_at,
@@ -100,6 +102,12 @@ def _only_adds_dialogue(draft: Draft) -> bool:
         if entry[KIND] in (SYSTEM, PINNED):
             return False
     return draft.kept is draft.base.window
+
+
+def _systems_in_force(window: Remembered, rule: Window) -> str:
+    if PINNED not in window.kinds and SYSTEM not in window.kinds:
+        return ""
+    return _systems_text(window, window.indexes(rule._instructions))
 
 
 def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembered, Sequence[int]]:
@@ -127,7 +135,5 @@ def _is_new(entry: Entry, draft: Draft) -> bool:
 
 
 def _systems_text(window: Remembered, indexes: Sequence[int]) -> str:
-    if not indexes:
-        return ""
     entries = [window.entries[index] for index in indexes]
     return " ".join([str(entry[POSITION]) for entry in entries if entry[SAID]])

@@ -15,7 +15,7 @@ from actors._history.log.entries import (
     messages_of,
     position_in,
 )
-from actors._history.log.spans import Spans, after
+from actors._history.log.spans import Spans, after, spans_of
 from actors._history.message import Message
 from actors._history.tokens import TokenCounts
 
@@ -35,21 +35,21 @@ class Remembered:
 
     @staticmethod
     def of(entries: Iterable[Entry], counts: TokenCounts | None = None) -> "Remembered":
-        return Remembered((), "", (), counts).extended(tuple(entries))
+        entries = tuple(entries)
+        kinds = "".join([entry[KIND] for entry in entries])
+        return Remembered(entries, kinds, spans_of([entry[POSITION] for entry in entries]), counts)
 
     def extended(self, added: tuple[Entry, ...]) -> "Remembered":
+        """`added` must have consecutive positions, as what a draft adds has."""
         if not added:
             return self
         kinds, spans = self.kinds, self.spans
-        low, high = spans[-1] if spans else (added[0][POSITION], added[0][POSITION] - 1)
-        closed = [*spans[:-1]]
         for entry in added:
             kinds += entry[KIND]
-            if entry[POSITION] != high + 1:
-                closed.append((low, high))
-                low = entry[POSITION]
-            high = entry[POSITION]
-        return Remembered(self.entries + added, kinds, (*closed, (low, high)), self.counts)
+        low, high = added[0][POSITION], added[-1][POSITION]
+        if spans and spans[-1][1] == low - 1:
+            low, spans = spans[-1][0], spans[:-1]
+        return Remembered(self.entries + added, kinds, (*spans, (low, high)), self.counts)
 
     def without(self, ascending: Sequence[int]) -> "Remembered":
         """All but the entries at these indexes."""

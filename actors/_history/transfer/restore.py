@@ -25,6 +25,7 @@ from actors._history.log.entries import (
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
 from actors._history.log.remembered import Remembered
+from actors._history.log.state import NOTHING, Change, State
 from actors._history.log.summary import Summary, without_covered
 from actors._history.message import Message, encode
 from actors._history.transfer import fields
@@ -53,6 +54,40 @@ class Contents:
     cut: bool = False
     summary: Summary | None = None
     posts: Sequence[Sequence[Message]] = ()
+
+    def first_change(self, id: str, now: int, deadline: int, expiry: int) -> Change:
+        """The commit that creates the conversation. It leaves the posts out."""
+        state = State(
+            id,
+            self.window,
+            self.outline,
+            next_position=len(self.entries),
+            intact_from=self.intact_from,
+            cut=self.cut,
+            summary=self.summary,
+            rewrites=0,
+            keys="",
+            metadata=self.metadata,
+            deadline=deadline,
+            expiry=expiry,
+            version=0,
+            metadata_version=0,
+            generation=0,
+            receipts="",
+        )
+        return Change(
+            NOTHING,
+            state,
+            time=now if self.updated is None else self.updated,
+            inserted=self.entries,
+            erased=(),
+            cleared_at=0,
+            received=0,
+            evicted=0,
+            said=(),
+            unevicted=self.window,
+            metadata_edit=(None, self.metadata),
+        )
 
 
 class InboxLimits(NamedTuple):

@@ -7,7 +7,8 @@ it is safe beside running workers, and a command that is killed leaves nothing h
 from collections.abc import Mapping, Sequence
 from typing import IO, Any, Literal, NamedTuple, Protocol
 
-from actors.stores._protocol import Head, New, Record, Write
+from actors.stores._durable.database import Head, Write
+from actors.stores._protocol import New, Record
 
 # One read stops once it has this much. That bounds the memory, and the write that follows it.
 BATCH_BYTES = 2 * 2**20
@@ -90,7 +91,7 @@ class Dump(NamedTuple):
             size += ROW_BYTES + len(body) + len(metadata or b"")
         return size + sum(ROW_BYTES + len(body) for _, body in self.posts)
 
-    def as_new(self) -> New:
+    def as_new(self) -> New[Write]:
         """All but its generation, its posts' keys and its attempts, which `create` never sets."""
         write = Write(
             head=self.head,

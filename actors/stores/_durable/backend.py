@@ -9,16 +9,25 @@ the answer then lacks its messages, and the call asks again.
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 from anyio.lowlevel import checkpoint
 
 from actors._errors import CommitUnknown, InvalidMessage
 from actors._history.log.entries import BODY, METADATA
+from actors._history.log.state import NOTHING, Change, State
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.codec import Codec
-from actors.stores._durable.database import BULKY_BYTES, BYTES_A_ROW, Database, MetadataWrite
+from actors.stores._durable.database import (
+    BULKY_BYTES,
+    BYTES_A_ROW,
+    Database,
+    MetadataWrite,
+    Stored,
+    Write,
+)
+from actors.stores._durable.deltas import caught_up
 from actors.stores._durable.lane import Lane
 from actors.stores._durable.lanes import Lanes
 from actors.stores._protocol import (
@@ -49,7 +58,6 @@ from actors.stores._protocol import (
     Step,
     Subject,
     Unreachable,
-    Write,
 )
 from actors.stores._steps import lease_id_of
 
@@ -96,32 +104,34 @@ class _Durable:
 
     # Turns.
 
-    async def exchange(self, step: Step) -> Found | None:
-        lanes = self._lanes
-        if step.write is None:
-            changes = step.expect is not None or step.leave is not None or step.notify
-            lane = lanes.steps if changes else lanes.looks
-            found: Found | None = await lane.submit(step, step.owner, 1, step.join)
-        elif (size := _size(step.write)) <= BULKY_BYTES:
-            sealed = step._replace(write=self._codec.seal_write(step.id, step.write))
-            found = await lanes.steps.submit(sealed, step.owner, _cost(size))
+    async def exchange(self, step: Step[Change]) -> Found[State] | None:
+        lanes, change = self._lanes, step.write
+        if change is None:
+            moves = step.expect is not None or step.leave is not None or step.notify
+            lane = lanes.steps if moves else lanes.looks
+            found = await lane.submit(step, step.owner, 1, step.join)
+        elif (size := _size(change)) <= BULKY_BYTES:
+            write = self._codec.write_of(change, self._codec.rows(step.id, change.inserted))
+            found = await lanes.steps.submit(_with_write(step, write), step.owner, _cost(size))
         else:
             found = await lanes.bulky.submit(partial(self._commit_bulky, step), step.owner)
-        if found is None or found.stored is None:
-            return found
-        if found.stored.is_bulky:
+        if found is None or found.state is None:
+            return cast("Found[State] | None", found)
+        if found.state.is_bulky:
             return await self._with_bulky_state(step, found)
-        return found._replace(stored=self._codec.open_stored(step.id, found.stored))
+        return _with_state(step, found, self._codec.open_stored(step.id, found.state))
 
-    async def _commit_bulky(self, step: Step) -> object:
+    async def _commit_bulky(self, step: Step[Change]) -> object:
         assert step.write is not None
-        sealed = step._replace(write=await self._seal_in_slices(step.id, step.write))
+        sealed = _with_write(step, await self._seal_in_slices(step.write))
         return await _alone(partial(self._database.exchange, bulky=True), sealed)
 
-    async def _with_bulky_state(self, step: Step, found: Found) -> Found | None:
-        look = Step(step.id, step.owner, step.now, known=step.known)
+    async def _with_bulky_state(
+        self, step: Step[Change], found: Found[Stored]
+    ) -> Found[State] | None:
+        look: Step[Write] = Step(step.id, step.owner, step.now, known=step.known)
         try:
-            whole: Found | None = await self._read_bulky(self._database.look, look, step.owner)
+            whole = await self._read_bulky(self._database.look, look, step.owner)
         except (Unreachable, Locked) as error:
             if step.join is None:
                 raise
@@ -131,12 +141,11 @@ class _Durable:
         if is_claim and whole and lease_id_of(whole.holder) != lease_id_of(found.holder):
             # Its commit would be fenced, so do not let it pay for a model.
             raise Unreachable("the lease lapsed while the conversation was being read")
-        if whole is None or whole.stored is None:
-            return whole and found._replace(stored=None)
-        rows = whole.stored.messages
-        stored = self._codec.open_stored(step.id, whole.stored._replace(messages=()))
-        messages = await _in_slices(partial(self._codec.entries, step.id), rows)
-        return found._replace(stored=stored._replace(messages=messages))
+        if whole is None or whole.state is None:
+            return None if whole is None else _with_state(step, found, None)
+        stored = self._codec.open_stored(step.id, whole.state._replace(messages=()))
+        messages = await _in_slices(partial(self._codec.entries, step.id), whole.state.messages)
+        return _with_state(step, found, stored._replace(messages=messages))
 
     def withdraw(self, ticket: str) -> None:
         self._lanes.steps.withdraw(ticket)
@@ -153,10 +162,11 @@ class _Durable:
 
     # The catalog.
 
-    async def create(self, new: New) -> Refusal | None:
-        async def sealed() -> New:
+    async def create(self, new: New[Change]) -> Refusal | None:
+        async def sealed() -> New[Write]:
             posts = [(stamp, self._codec.seal_post(new.id, body)) for stamp, body in new.posts]
-            return new._replace(write=await self._seal_in_slices(new.id, new.write), posts=posts)
+            uncoded = cast("New[Any]", new)
+            return uncoded._replace(write=await self._seal_in_slices(new.write), posts=posts)
 
         size = _size(new.write) + sum(len(body) for _, body in new.posts)
         lane, create = self._lanes.creates, self._database.create
@@ -277,9 +287,31 @@ class _Durable:
             partial(_alone, partial(read, bulky=True), item), owner
         )
 
-    async def _seal_in_slices(self, id: str, write: Write) -> Write:
-        rows = await _in_slices(partial(self._codec.rows, id), write.inserted)
-        return self._codec.seal_write(id, write._replace(inserted=()))._replace(inserted=rows)
+    async def _seal_in_slices(self, change: Change) -> Write:
+        rows = await _in_slices(partial(self._codec.rows, change.state.id), change.inserted)
+        return self._codec.write_of(change, rows)
+
+
+def _with_write(step: Step[Change], write: Write) -> Step[Write]:
+    return Step(  # spelt out, since `dataclasses.replace` is slow and every commit comes this way
+        step.id,
+        step.owner,
+        step.now,
+        step.expect,
+        step.become,
+        step.known,
+        step.join,
+        write,
+        step.version,
+        step.metadata_version,
+        step.leave,
+        step.notify,
+    )
+
+
+def _with_state(step: Step[Change], found: Found[Stored], opened: Stored | None) -> Found[State]:
+    state = None if opened is None else caught_up(step.id, step.known or NOTHING, opened)
+    return Found(found.swapped, found.holder, found.alive, found.waiting, state)
 
 
 async def _alone(execute: Callable[[list[T]], Awaitable[Sequence[object]]], item: T) -> object:
@@ -300,13 +332,17 @@ async def _in_slices(convert: Callable[[Any], list[T]], records: Sequence[Record
     return converted + convert(records[start:])
 
 
-def _size(write: Write) -> int:
-    size = len(write.metadata or b"") + len(write.summary or b"")
-    for entry in write.inserted:
-        size += BYTES_A_ROW + len(entry[BODY]) + len(entry[METADATA] or "")
-    if size - BYTES_A_ROW * len(write.inserted) > MOST_BYTES:
+def _size(change: Change) -> int:
+    state, size = change.state, 0
+    if change.metadata_edit is not None:
+        size += len((state.metadata or "").encode())
+    if state.summary is not None and state.summary is not change.base.summary:
+        size += len(state.summary[1].encode())
+    for entry in change.inserted:
+        size += len(entry[BODY]) + len(entry[METADATA] or "")
+    if size > MOST_BYTES:
         raise InvalidMessage("one commit is larger than 1 GB; save it in parts")
-    return size
+    return size + BYTES_A_ROW * len(change.inserted)
 
 
 def _cost(size: int) -> int:

@@ -1,14 +1,18 @@
 """Between entries and a database's rows: JSON, and encryption. No I/O."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from json.encoder import encode_basestring
 
+from actors._history.jsontext import dumps
 from actors._history.log.entries import JOINED, METADATA, PINNED, ROLES, Entry, entry_of, joined
+from actors._history.log.state import Change
+from actors._history.log.summary import Summary
 from actors._history.message import decode
 from actors.stores._durable.cipher import Cipher
-from actors.stores._durable.database import AnnotationRow, MessageRow
+from actors.stores._durable.database import AnnotationRow, MessageRow, Stored, Write
+from actors.stores._durable.deltas import head_of
 from actors.stores._protocol import (
     Annotation,
     Damaged,
@@ -17,9 +21,7 @@ from actors.stores._protocol import (
     Publication,
     Record,
     ReplyRecord,
-    Stored,
     Subject,
-    Write,
 )
 
 _PLAIN_KINDS = {"user": "u", "assistant": "a", "system": PINNED, "joined": JOINED}
@@ -30,22 +32,32 @@ class Codec:
     def __init__(self, cipher: Cipher) -> None:
         self._cipher = cipher
 
-    def seal_write(self, id: str, write: Write) -> Write:
-        return Write(  # spelt out, since `_replace` is slow and every commit comes this way
-            write.head,
-            write.updated,
-            write.expiry,
-            [*write.erased],
-            self.rows(id, write.inserted),
-            write.reshaped,
-            write.cleared_at,
-            write.outline,
-            write.metadata and self.seal_metadata(id, None, write.metadata),
-            write.metadata_version,
-            write.summary and self._cipher.seal(write.summary, id, "summary"),
-            write.received,
-            write.answers_inbox,
+    def write_of(self, change: Change, rows: Sequence[Record]) -> Write:
+        """`rows` are those of the entries that it inserts."""
+        base, state = change.base, change.state
+        metadata = summary = None
+        if change.metadata_edit is not None:
+            metadata = self.seal_metadata(state.id, None, (state.metadata or "").encode())
+        if state.summary is not base.summary:
+            summary = self._seal_summary(state.id, state.summary)
+        return Write(
+            head_of(state),
+            None if change.is_quiet else change.time,
+            state.expiry,
+            [*change.erased],
+            rows,
+            state.generation != base.generation,
+            change.cleared_at,
+            None if state.outline is base.outline else state.outline.text,
+            metadata,
+            state.metadata_version,
+            summary,
+            change.received,
+            change.answers_inbox,
         )
+
+    def _seal_summary(self, id: str, summary: Summary | None) -> bytes:
+        return self._cipher.seal(dumps(summary).encode(), id, "summary") if summary else b""
 
     def seal_post(self, id: str, body: bytes) -> bytes:
         return self._cipher.seal(body, id, "post")

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from actors._durations import NEVER
 from actors._errors import StoreError
+from actors._history.log.spans import Span
 from actors.stores._protocol import (
     Deletion,
     Due,
@@ -23,6 +24,7 @@ from actors.stores._protocol import (
     Posting,
     Publication,
     Purged,
+    Record,
     Refusal,
     ReplyRead,
     ReplyRecord,
@@ -58,6 +60,53 @@ def needs_migration(found: int) -> StoreError:
         f"the database {has}, and the store was given migrate=False; "
         "run `python -m actors migrate` on it first"
     )
+
+
+class Head(NamedTuple):
+    """The part of a `State` that each commit sets. To a database, most of it means nothing."""
+
+    version: int
+    next_position: int
+    remembered: str  # JSON: the window's spans
+    intact_from: int
+    cut: bool
+    keys: str
+    receipts: str
+    rewrites: int
+
+
+class Write(NamedTuple):
+    """A `Change`, encoded."""
+
+    head: Head
+    updated: int | None  # None leaves it, the expiry and the recency alone
+    expiry: int
+    erased: Sequence[Span]  # first
+    inserted: Sequence[Record]
+    reshaped: bool  # raises the generation
+    cleared_at: int  # unless 0, erases the posts stamped earlier, and all replies but the holder's
+    outline: str | None  # None leaves it alone, as for the metadata
+    metadata: bytes | None
+    metadata_version: int
+    summary: bytes | None
+    received: int  # erases the posts up to this number
+    answers_inbox: bool  # forgets the attempts, so that an inbox with no posts is no longer due
+
+
+class Stored(NamedTuple):
+    """What a reader lacks of a `State`. If the database still has the newest message that the
+    reader knows, in the same generation, then that is only the later ones."""
+
+    head: Head
+    deadline: int
+    expiry: int
+    generation: int
+    metadata_version: int
+    metadata: bytes
+    summary: bytes
+    outline: str | None  # None if the reader has it, and the messages up to its newest
+    messages: Sequence[Record]  # of the window, in any order
+    is_bulky: bool = False  # so they have been left out
 
 
 class MessageRow(NamedTuple):
@@ -108,18 +157,20 @@ class Database(Protocol):
         """Raise unless it could be written to, and write nothing."""
 
     async def exchange(
-        self, steps: list[Step], bulky: bool = False
-    ) -> Sequence[Found | Locked | None]:
-        """Take the steps in order."""
+        self, steps: list[Step[Write]], bulky: bool = False
+    ) -> Sequence[Found[Stored] | Locked | None]:
+        """Of several steps that would change one row, all but the first may be `Locked`."""
 
-    async def look(self, steps: list[Step], bulky: bool = False) -> Sequence[Found | Locked | None]:
+    async def look(
+        self, steps: list[Step[Write]], bulky: bool = False
+    ) -> Sequence[Found[Stored] | Locked | None]:
         """As `exchange`, for steps that change nothing."""
 
     async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]: ...
 
     async def depart(self, worker: str) -> None: ...
 
-    async def create(self, news: list[New]) -> Sequence[Refusal | None]: ...
+    async def create(self, news: list[New[Write]]) -> Sequence[Refusal | None]: ...
 
     async def delete(self, deletions: list[Deletion]) -> Sequence[int | Locked]: ...
 

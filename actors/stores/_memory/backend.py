@@ -6,6 +6,7 @@ from itertools import count, islice
 
 from actors._durations import NEVER, SECOND
 from actors._history.log.entries import ALIAS, METADATA, with_metadata
+from actors._history.log.state import Change, State
 from actors.stores._memory.conversation import Conversation, packed, unpacked
 from actors.stores._memory.inboxes import Inboxes
 from actors.stores._memory.owners import Owners
@@ -60,7 +61,7 @@ class Memory:
     def withdraw(self, ticket: str) -> None:
         """No claim ever waits."""
 
-    async def exchange(self, step: Step) -> Found | None:
+    async def exchange(self, step: Step[Change]) -> Found[State] | None:
         row = self._find(step.owner, step.id, step.now)
         if row is None:
             return None
@@ -68,22 +69,21 @@ class Memory:
             self._notify(row.holder, step.id)
         if step.expect is not None:
             self._conversations[step.id] = row  # it may have been packed
-        swapped = try_swap(step, row)
-        stored = None
-        if swapped and step.write is not None:
-            if step.write.expiry < row.expiry:
-                heapq.heappush(self._expiries, (step.write.expiry, step.id))
-            row.apply(step.write, next(self._recency))
-            if step.write.updated is not None:
+        swapped, state = try_swap(step, row), None
+        if swapped and (change := step.write) is not None:
+            if change.state.expiry < row.expiry:
+                heapq.heappush(self._expiries, (change.state.expiry, step.id))
+            row.apply(change, next(self._recency))
+            if not change.is_quiet:
                 self._owners.move_to_end(row.owner, step.id, row.recency)
-            if step.write.received or step.write.cleared_at or step.write.answers_inbox:
-                self._inboxes.apply(step.id, step.write)
-            if step.write.cleared_at:
+            if change.received or change.cleared_at or change.answers_inbox:
+                self._inboxes.apply(step.id, change)
+            if change.cleared_at:
                 self._replies.erase(step.id, spare=lease_id_of(step.expect or ""))
         elif step.known is not None and is_stale(step.known, row):
-            stored = row.load(step.known)
+            state = row.load(step.id, step.known)
         alive = swapped or self._alive(first_in_the_way(row))
-        return Found(swapped, row.holder, alive, row.waiting, stored)
+        return Found(swapped, row.holder, alive, row.waiting, state)
 
     def rest(self, id: str) -> None:
         row = self._conversations.get(id)
@@ -100,7 +100,7 @@ class Memory:
         self._workers.pop(worker, None)
         self._notices.pop(worker, None)
 
-    async def create(self, new: New) -> Refusal | None:
+    async def create(self, new: New[Change]) -> Refusal | None:
         if new.name is not None and (namesake := self._named.get((new.owner, new.name))):
             if not self._owners.awaits_erasure(new.owner, namesake):
                 return "name"
@@ -110,7 +110,7 @@ class Memory:
         if new.max_conversations is not None and len(self._conversations) >= new.max_conversations:
             return "max_conversations"
 
-        row = Conversation(new.owner, new.name, new.created, new.deadline, new.write.head)
+        row = Conversation(new.owner, new.name, new.created, new.deadline)
         row.apply(new.write, next(self._recency))
         self._conversations[new.id] = packed(row)
         for stamp, body in new.posts:
@@ -189,7 +189,7 @@ class Memory:
             return None
         messages = [e for stretch in read.stretches for e in row.said_in(stretch, read.backwards)]
         outline = None if read.generation == row.generation else row.outline
-        return Excerpt(row.generation, row.head.next_position, outline, messages)
+        return Excerpt(row.generation, row.next_position, outline, messages)
 
     async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
         row = self._find(None, id, 0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from actors._durations import SECOND
+from actors._history.log.state import Change
 from actors.stores._protocol import (
     MOST_POSTED_BYTES,
     MOST_POSTS,
@@ -15,7 +16,6 @@ from actors.stores._protocol import (
     Posted,
     Posting,
     Schedule,
-    Write,
 )
 
 _PURGE_EVERY = 30 * SECOND  # it visits every conversation, and each expiry asks for it
@@ -59,18 +59,18 @@ class Inboxes:
         inbox = self._inboxes.get(read.id) or _Inbox(0, 0)
         return Inbox(inbox.attempts, inbox.tried, [p for p in inbox.posts if p[0] > read.after])
 
-    def apply(self, id: str, write: Write) -> None:
-        if write.cleared_at:
-            self._forget_keys(id, before=write.cleared_at)
+    def apply(self, id: str, change: Change) -> None:
+        if change.cleared_at:
+            self._forget_keys(id, before=change.cleared_at)
         if (inbox := self._inboxes.get(id)) is None:
             return
         inbox.posts = [
             (number, stamp, body)
             for number, stamp, body in inbox.posts
-            if number > write.received and stamp > write.cleared_at
+            if number > change.received and stamp > change.cleared_at
         ]
         inbox.oldest = min((stamp for _, stamp, _ in inbox.posts), default=inbox.oldest)
-        if write.answers_inbox:
+        if change.answers_inbox:
             inbox.attempts = inbox.tried = inbox.not_before = 0
         if not inbox.posts and not inbox.tried:
             del self._inboxes[id]

@@ -14,7 +14,10 @@ from actors.stores._durable.database import (
     BULKY_BYTES,
     LOCKED,
     AnnotationRow,
+    Head,
     MetadataWrite,
+    Stored,
+    Write,
     bytes_for_each,
     check_format,
 )
@@ -33,7 +36,6 @@ from actors.stores._protocol import (
     Erased,
     Excerpt,
     Found,
-    Head,
     Inbox,
     InboxRead,
     Listed,
@@ -51,7 +53,6 @@ from actors.stores._protocol import (
     ReplyRecord,
     Schedule,
     Step,
-    Stored,
     Subject,
 )
 
@@ -159,14 +160,17 @@ class Postgres:
         check_format(format)
 
     async def exchange(
-        self, steps: list[Step], bulky: bool = False
-    ) -> Sequence[Found | Locked | None]:
+        self, steps: list[Step[Write]], bulky: bool = False
+    ) -> Sequence[Found[Stored] | Locked | None]:
         fetch = self._fetch if bulky else self._steps.fetch
-        rows = await fetch(_EXCHANGE, steps, *_allowance(bulky), writes=True)
+        rows = await fetch(_EXCHANGE, [*map(_as_row, steps)], *_allowance(bulky), writes=True)
         return [_found(*row) for row in rows]
 
-    async def look(self, steps: list[Step], bulky: bool = False) -> Sequence[Found | Locked | None]:
-        return [_found(*row) for row in await self._fetch(_EXCHANGE, steps, *_allowance(bulky))]
+    async def look(
+        self, steps: list[Step[Write]], bulky: bool = False
+    ) -> Sequence[Found[Stored] | Locked | None]:
+        rows = await self._fetch(_EXCHANGE, [*map(_as_row, steps)], *_allowance(bulky))
+        return [_found(*row) for row in rows]
 
     async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
         return [Notice(*row) for row in await self._beats.fetch(_HEARTBEAT, worker, lease)]
@@ -174,7 +178,7 @@ class Postgres:
     async def depart(self, worker: str) -> None:
         await self._beats.fetch("DELETE FROM actors_workers WHERE id = $1", worker)
 
-    async def create(self, news: list[New]) -> Sequence[Refusal | None]:
+    async def create(self, news: list[New[Write]]) -> Sequence[Refusal | None]:
         rows = await self._fetch("SELECT * FROM actors_create($1)", news, writes=True)
         return [refusal for (refusal,) in rows]
 
@@ -284,9 +288,26 @@ def _columns(records: Sequence[tuple[object, ...]]) -> list[list[object]]:
     return [list(column) for column in zip(*records, strict=True)]
 
 
+def _as_row(step: Step[Write]) -> tuple[object, ...]:
+    """An `actors_step`. It has no versions to expect, since those follow from the write."""
+    known = step.known
+    return (
+        step.id,
+        step.owner,
+        step.now,
+        step.expect,
+        step.become,
+        step.write,
+        step.join,
+        step.leave,
+        step.notify,
+        known and (known.receipts, known.generation, known.metadata_version, *known.newest()),
+    )
+
+
 def _found(
     outcome: str, swapped: bool, holder: str, alive: bool, waiting: list[str], stored: Any
-) -> Found | Locked | None:
+) -> Found[Stored] | Locked | None:
     if outcome != "found":
         return LOCKED if outcome == "locked" else None
     if stored is not None:

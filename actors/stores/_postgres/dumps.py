@@ -13,8 +13,8 @@ from actors.stores._durable.admin import (
     Outcome,
     Revision,
 )
+from actors.stores._durable.database import Head
 from actors.stores._postgres.connections import Connection
-from actors.stores._protocol import Head
 
 # For a row of actors_conversations called `c`. The subquery reads the clock once, not for each row.
 VISIBLE = """(

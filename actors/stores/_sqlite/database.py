@@ -13,6 +13,8 @@ from actors.stores._durable.database import (
     FORMAT,
     AnnotationRow,
     MetadataWrite,
+    Stored,
+    Write,
     bytes_for_each,
     needs_migration,
 )
@@ -90,13 +92,17 @@ class SQLite:
     async def ping(self) -> None:
         await self._writer.run("lease", schema.check_usable)
 
-    async def exchange(self, steps: list[Step], bulky: bool = False) -> Sequence[Found | None]:
+    async def exchange(
+        self, steps: list[Step[Write]], bulky: bool = False
+    ) -> Sequence[Found[Stored] | None]:
         flush = any(step.write is not None for step in steps)
         return await self._writer.run(
             "write" if flush else "lease", lambda db: exchange(db, steps, bulky)
         )
 
-    async def look(self, steps: list[Step], bulky: bool = False) -> Sequence[Found | None]:
+    async def look(
+        self, steps: list[Step[Write]], bulky: bool = False
+    ) -> Sequence[Found[Stored] | None]:
         return await self._reader.run("read", lambda db: exchange(db, steps, bulky))
 
     async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
@@ -112,7 +118,7 @@ class SQLite:
         sql = "DELETE FROM workers WHERE id = :worker"
         await self._writer.run("lease", lambda db: rows(db, sql, worker=worker))
 
-    async def create(self, news: list[New]) -> Sequence[Refusal | None]:
+    async def create(self, news: list[New[Write]]) -> Sequence[Refusal | None]:
         return await self._writer.run("write", lambda db: catalog.create(db, news))
 
     async def delete(self, deletions: list[Deletion]) -> Sequence[int]:

@@ -53,10 +53,10 @@ class SimulatedMemory:
         return contents_of(
             id,
             row.log,
-            row.head.remembered,
+            row.remembered,
             row.metadata,
             row.summary,
-            row.head.keys,
+            row.keys,
             [body for _, _, body in inbox.posts] if inbox else [],
             self._inboxes._keys.get(id, ()),
         )

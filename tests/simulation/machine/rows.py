@@ -22,15 +22,14 @@ class Row(NamedTuple):
     counters: tuple
 
 
-def contents_of(id, entries, remembered, metadata, summary, keys, posts, post_keys):
+def contents_of(id, entries, spans, metadata, summary, keys, posts, post_keys):
     """Returns the `Contents`, and each message's id by its text."""
     texts = {entry[POSITION]: entry[BODY] for entry in entries}
-    spans = json.loads(remembered)
     contents = Contents(
         window=tuple(texts.get(p) for low, high in spans for p in range(low, high + 1)),
         messages=[(e[BODY], e[KIND], json.loads(e[METADATA] or "{}")) for e in entries],
         metadata=json.loads(metadata or "{}"),
-        summary=json.loads(summary)[1] if summary else None,
+        summary=summary[1] if summary else None,
         keys=set(keys.split()),
         inbox=[tuple(message.text for message in unpacked(body)) for body in posts],
         post_keys=set(post_keys),

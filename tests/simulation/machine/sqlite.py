@@ -1,5 +1,6 @@
 """The real SQLite store, with its connections swapped for links to one database in memory."""
 
+import json
 import sqlite3
 from collections import Counter
 from contextlib import contextmanager
@@ -86,9 +87,9 @@ class SimulatedSQLite:
         return contents_of(
             id,
             codec.entries(id, db.execute(_MESSAGES, key)),
-            remembered,
+            json.loads(remembered),
             codec.open_metadata(id, None, metadata),
-            self._cipher.open(summary, id, "summary"),
+            summary and json.loads(self._cipher.open(summary, id, "summary")),
             keys,
             [self._cipher.open(body, id, "post") for (body,) in db.execute(_POSTS, key)],
             [post_key for (post_key,) in db.execute(_POST_KEYS, key)],

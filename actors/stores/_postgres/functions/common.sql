@@ -1,6 +1,7 @@
 -- Every call from a worker is one statement, so a worker that freezes never holds a row lock.
 -- The busy ones are functions because the server then keeps their plans, even behind PgBouncer.
--- The types mirror the records of the same names in stores/_protocol.py, field by field.
+-- The types mirror the records of the same names in stores/_protocol.py and
+-- stores/_durable/database.py, field by field. For a step, see `_as_row` in database.py.
 
 CREATE TYPE actors_span AS (low bigint, high bigint);
 CREATE TYPE actors_message AS (

@@ -2,8 +2,8 @@
 
 from sqlite3 import Connection
 
-from actors.stores._durable.database import BULKY_BYTES, AnnotationRow, MetadataWrite
-from actors.stores._protocol import Listed, Listing, New, Refusal, Subject, Write
+from actors.stores._durable.database import BULKY_BYTES, AnnotationRow, MetadataWrite, Write
+from actors.stores._protocol import Listed, Listing, New, Refusal, Subject
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, IN_TIME, id_of, rows
 from actors.stores._sqlite.tables import inboxes
@@ -34,7 +34,7 @@ WHERE {AVAILABLE}
 """
 
 
-def create(db: Connection, news: list[New]) -> list[Refusal | None]:
+def create(db: Connection, news: list[New[Write]]) -> list[Refusal | None]:
     [(total, recency)] = rows(db, "SELECT conversations, recency FROM counters")
     refusals: list[Refusal | None] = []
     created: list[tuple[tuple[bytearray, str, str], Write]] = []
@@ -55,7 +55,7 @@ def create(db: Connection, news: list[New]) -> list[Refusal | None]:
     return refusals
 
 
-def _refusal(db: Connection, new: New, total: int) -> Refusal | None:
+def _refusal(db: Connection, new: New[Write], total: int) -> Refusal | None:
     if new.name and rows(db, f"SELECT 1 FROM {_NAMED}", owner=new.owner, name=new.name):
         return "name"
     sql = "SELECT 1 FROM owner_counts WHERE owner = :owner AND conversations >= :most"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 
 from actors.stores._durable.admin import BATCH_BYTES, Attempts, Dump, Glance, Outcome, Revision
-from actors.stores._protocol import Head
+from actors.stores._durable.database import Head
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import ALIVE, AWAITS_ERASURE, IN_TIME, rows
 from actors.stores._sqlite.tables import catalog

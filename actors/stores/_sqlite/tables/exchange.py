@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
 
-from actors.stores._protocol import Found, Known, Step, Write
+from actors._history.log.state import State
+from actors.stores._durable.database import Stored, Write
+from actors.stores._protocol import Found, Step
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import AWAITS_ERASURE
 from actors.stores._sqlite.tables import inboxes, reading
@@ -73,11 +75,11 @@ class _Workers:
         return worker_of(holder) in (self._alive or ())
 
 
-def exchange(db: Connection, steps: list[Step], bulky: bool) -> list[Found | None]:
+def exchange(db: Connection, steps: list[Step[Write]], bulky: bool) -> list[Found[Stored] | None]:
     rows, workers = _load(db, steps), _Workers(db)
-    results: list[Found | None] = []
+    results: list[Found[Stored] | None] = []
     notices: list[tuple[str, bytearray]] = []
-    reads: dict[int, tuple[str, Known]] = {}
+    stale: list[tuple[Found[Stored], tuple[str, State]]] = []
     for step in steps:
         row = rows.get(step.id)
         if row is None or not _is_available(step, row, workers):
@@ -88,6 +90,9 @@ def exchange(db: Connection, steps: list[Step], bulky: bool) -> list[Found | Non
         before = row.holder, row.waiting
         swapped = try_swap(step, row)
         row.moved |= before != (row.holder, row.waiting)
+        alive = swapped or workers.alive(first_in_the_way(row))
+        found: Found[Stored] = Found(swapped, row.holder, alive, row.waiting, None)
+        results.append(found)
         if swapped and (write := step.write) is not None:
             if write.received or write.cleared_at or write.answers_inbox:
                 inboxes.apply(db, row.key, write)
@@ -97,17 +102,16 @@ def exchange(db: Connection, steps: list[Step], bulky: bool) -> list[Found | Non
             row.write, row.expiry = write, row.expiry if write.updated is None else write.expiry
             row.version, row.receipts = write.head.version, write.head.receipts
         elif step.known is not None and is_stale(step.known, row):
-            reads[len(results)] = step.id, step.known
-        alive = swapped or workers.alive(first_in_the_way(row))
-        results.append(Found(swapped, row.holder, alive, row.waiting, None))
+            stale.append((found, (step.id, step.known)))
 
     leases = [_lease(row) for row in rows.values() if row.moved and row.write is None]
     bulk.execute(db, _SAVE_LEASES, leases)
     save(db, [(_lease(row), row.write) for row in rows.values() if row.write is not None], bulky)
     bulk.execute(db, "INSERT INTO notices SELECT *, NULL FROM {rows}", notices)
-    states = reading.states(db, list(reads.values()), bulky) if reads else ()
-    for index, stored in zip(reads, states, strict=True):
-        results[index] = (found := results[index]) and found._replace(stored=stored)
+    if stale:
+        answers, wanted = zip(*stale, strict=True)
+        for found, stored in zip(answers, reading.states(db, wanted, bulky), strict=True):
+            found.state = stored
     return results
 
 
@@ -139,7 +143,7 @@ def save(
     bulk.execute(db, "REPLACE INTO outlines SELECT * FROM {rows}", outlines)
 
 
-def _load(db: Connection, steps: list[Step]) -> dict[str, _Row]:
+def _load(db: Connection, steps: list[Step[Write]]) -> dict[str, _Row]:
     keys = {step.id: bulk.key(step.id) for step in steps}
     return {
         id: _Row(keys[id], bytes.fromhex(owner), tuple(waiting.split()), *rest)
@@ -147,7 +151,7 @@ def _load(db: Connection, steps: list[Step]) -> dict[str, _Row]:
     }
 
 
-def _is_available(step: Step, row: _Row, workers: _Workers) -> bool:
+def _is_available(step: Step[Write], row: _Row, workers: _Workers) -> bool:
     if step.owner is None:
         return True
     in_time = step.now < row.expiry or (step.now < row.deadline and workers.alive(row.holder))

@@ -3,6 +3,7 @@
 import json
 from sqlite3 import Connection
 
+from actors.stores._durable.database import Write
 from actors.stores._protocol import (
     MOST_POSTED_BYTES,
     MOST_POSTS,
@@ -13,7 +14,6 @@ from actors.stores._protocol import (
     Posted,
     Posting,
     Schedule,
-    Write,
 )
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, id_of, rows

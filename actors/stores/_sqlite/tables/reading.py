@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import Any
 
-from actors.stores._durable.database import BATCH_BYTES, BULKY_BYTES, BYTES_A_ROW
-from actors.stores._protocol import Excerpt, Head, Known, LogRead, Record, Stored
+from actors._history.log.state import State
+from actors.stores._durable.database import BATCH_BYTES, BULKY_BYTES, BYTES_A_ROW, Head, Stored
+from actors.stores._protocol import Excerpt, LogRead, Record
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import AVAILABLE, rows
 
@@ -60,11 +61,10 @@ class _Allowance:
         return fits
 
 
-def states(db: Connection, wanted: Sequence[tuple[str, Known]], bulky: bool) -> list[Stored]:
+def states(db: Connection, wanted: Sequence[tuple[str, State]], bulky: bool) -> list[Stored]:
     """What each reader lacks. The conversations must exist."""
     asked = [
-        (n, bulk.key(id), known.generation, known.position, known.time)
-        for n, (id, known) in enumerate(wanted)
+        (n, bulk.key(id), known.generation, *known.newest()) for n, (id, known) in enumerate(wanted)
     ]
     found, spans = [], []
     messages: list[list[Record]] = [[] for _ in wanted]
@@ -73,9 +73,10 @@ def states(db: Connection, wanted: Sequence[tuple[str, Known]], bulky: bool) -> 
         head = head._replace(cut=bool(head.cut))
         blobs = bulk.blob(db, metadata), bulk.blob(db, summary)
         found.append(Stored._make((head, *columns[8:], *blobs, outline, messages[n], False)))
-        since = wanted[n][1].position + 1 if outline is None else 0
+        _, key, _, newest, _ = asked[n]
+        since = newest + 1 if outline is None else 0
         for low, high in json.loads(head.remembered):
-            spans.append((n, asked[n][1], max(low, since), high))
+            spans.append((n, key, max(low, since), high))
 
     allowance = _Allowance()
     for n, size in [] if bulky else bulk.execute(db, _SIZES, spans):
