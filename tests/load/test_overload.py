@@ -1,5 +1,6 @@
 """A store that is behind: what goes first, what is dropped, and what is refused."""
 
+import asyncio
 import gc
 from contextlib import suppress
 from functools import partial
@@ -9,7 +10,10 @@ import anyio
 import pytest
 
 from actors import ConversationUnavailable, Overloaded
+from actors._runtime import current_runtime
 from actors.integrations.starlette import error_handler
+from actors.stores._durable.lane import Lane
+from actors.stores._durable.queue import Call as Queued
 from tests.support import A, Call, U, roomy, stalled, store_at, texts, until
 
 
@@ -43,6 +47,31 @@ async def test_commits_go_ahead_of_claims_that_have_waited_longer(location, jam,
             await anyio.wait_all_tasks_blocked()
         assert [await call.outcome() for call in [turn, *calls]] == [None] * 199
     assert steps_in(batches)[1][0].id == running
+
+
+async def test_steps_that_have_queued_share_a_transaction_however_quick_the_last(location, batches):
+    size = 128 if "://" in location else 256
+    async with roomy(store_at(location)) as chats:
+        ids = await asyncio.gather(*(chats.create("ann") for _ in range(size)))
+        batches.clear()
+        await asyncio.gather(*(chats.add("ann", cid, U("hello")) for cid in ids))
+    assert len(steps_in(batches)[0]) == size
+
+
+async def test_a_quick_batch_of_one_does_not_pass_for_a_quick_full_one():
+    async def execute(items):
+        seconds.append(0.001)
+        return items
+
+    seconds = []
+    lane = Lane(current_runtime()._replace(now=lambda: sum(seconds)), execute, None, least=256)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(lane.run)
+        await lane.submit("alone")
+        tasks.cancel_scope.cancel()
+        for _ in range(256):
+            lane._queue.finishing.add("ann", Queued("burst", 1, asyncio.Future(), 0))
+        assert lane.backlog("ann", sum(seconds)) > 0.005
 
 
 async def test_a_flood_of_unknown_ids_is_not_ahead_of_another_owner(location, jam, batches):

@@ -144,6 +144,7 @@ class Database(Protocol):
     """
 
     has_one_lock: bool  # for all writers
+    steps_in_a_batch: int  # it is worth sending this many at once, however quick the last batch
 
     async def open(self) -> None:
         """Connect, and create or migrate the tables if need be."""

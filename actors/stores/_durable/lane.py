@@ -34,7 +34,7 @@ _LONGEST_REST_SECONDS = 1
 
 class Lane(Generic[T]):
     """With `singly`, each batch is one call. With `rests`, it leaves the database to the others
-    for as long as it has just had it."""
+    for as long as it has just had it. A batch may always cost `least`."""
 
     def __init__(
         self,
@@ -44,15 +44,16 @@ class Lane(Generic[T]):
         *,
         singly: bool = False,
         rests: bool = False,
+        least: int = 0,
     ) -> None:
         self._runtime, self._execute, self._probe = runtime, execute, probe
-        self._singly, self._rests = singly, rests
+        self._singly, self._rests, self._least = singly, rests, least
         self.is_busy = False
         self._queue = Queue()
         self._named: dict[str, Call] = {}
         self._idle: Waiter | None = None
         self._closing = False
-        self._last_took = 0.0
+        self._last_took, self._last_size = 0.0, 0
         self._away_since: float | None = None  # of the batch or the probe that is under way
         self._outage: StoreError | None = None
 
@@ -94,7 +95,7 @@ class Lane(Generic[T]):
 
     def backlog(self, owner: Hashable | None, now: float) -> float:
         """About how many seconds a new call of that owner's would wait."""
-        batches = self._queue.cost_ahead_of(owner) / self._budget()
+        batches = self._queue.cost_ahead_of(owner) / max(self._budget(), self._last_size)
         away = 0 if self._away_since is None else now - self._away_since
         return max(away, batches * self._last_took)
 
@@ -124,7 +125,7 @@ class Lane(Generic[T]):
         return min(_MOST_COST, _LEAST_COST + int(self._last_took * _COST_A_SECOND))
 
     async def _send_batch(self) -> bool:
-        batch = self._queue.take(self._budget())
+        batch = self._queue.take(max(self._budget(), self._least))
         if not batch:
             return False
         began = self._away_since = self._runtime.now()
@@ -136,6 +137,7 @@ class Lane(Generic[T]):
             raise
         self._away_since = None
         self._last_took = 0 if self._outage else self._runtime.now() - began
+        self._last_size = len(batch)
         for call, result in zip(batch, results, strict=True):
             wake(call.waiter, result)
         return True

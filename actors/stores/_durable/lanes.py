@@ -18,7 +18,7 @@ class Lanes:
         lane = partial(Lane[Any], self._runtime, probe=database.ping)
 
         # Those that a new request waits in.
-        self.steps = lane(database.exchange)
+        self.steps = lane(database.exchange, least=database.steps_in_a_batch)
         self.looks = lane(database.look)
         self.creates = lane(database.create)
         self.deletes = lane(database.delete)

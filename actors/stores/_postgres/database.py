@@ -130,6 +130,8 @@ UPDATE actors_inboxes SET not_before = $4 WHERE conversation = ANY (ARRAY(
 
 class Postgres:
     has_one_lock = False
+    # Fewer than SQLite's, since the server can work on one batch while the loop deals with another.
+    steps_in_a_batch = 128
 
     def __init__(self, address: Address, migrate: bool) -> None:
         try:

@@ -54,6 +54,8 @@ _MIGRATION_SECONDS = 600  # how long to wait for another worker's
 
 class SQLite:
     has_one_lock = True
+    # Its thread and the event loop take turns at the GIL, so smaller batches only add flushes.
+    steps_in_a_batch = 256
 
     def __init__(self, path: Path, migrate: bool) -> None:
         self._migrate = migrate
