@@ -89,13 +89,8 @@ class Lease:
     def commit(self, change: Change, keep: bool) -> Step[Change]:
         """It fits only one version of the row, so a repeat of it does nothing."""
         expect = self._as_holder()
-        become, version = expect if keep else "", change.base.version
-        step = Step(
-            self.id, self.owner, change.time, expect, become, NOTHING, None, change, version
-        )
-        if change.metadata_edit is not None:
-            step.metadata_version = change.state.metadata_version - 1
-        return step
+        become = expect if keep else ""
+        return Step(self.id, self.owner, change.time, expect, become, NOTHING, None, change)
 
     def took_effect(self, found: Found[State] | None, change: Change, partial: bool) -> bool:
         """Judge the answer to a commit. False means that `change` is ready for another attempt."""

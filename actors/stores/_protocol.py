@@ -29,7 +29,16 @@ SLICE_CONVERSATIONS, SLICE_MESSAGES = 200, 2000
 # A message, whose first two fields are its position and its time. It is an `Entry` in memory,
 # and a `MessageRow` on its way to or from a database.
 Record = tuple[Any, ...]
-W = TypeVar("W")  # A commit: a `Change`, or on its way to a database a `Write`.
+
+
+class Commit(Protocol):
+    """A `Change`, or on its way to a database a `Write`."""
+
+    def versions(self) -> tuple[int, int | None]:
+        """The version that it sets, and the metadata's if it sets that."""
+
+
+W = TypeVar("W", bound=Commit)
 S = TypeVar("S")  # A conversation: a `State`, or on its way from a database a `Stored`.
 
 
@@ -60,7 +69,6 @@ class Step(Generic[W]):
     """One atomic change to a conversation's row, or a look at it. See `_steps.py`.
 
     The row has a `holder`, which is a ticket or "", and a list of the tickets that are `waiting`.
-    The versions that a write expects must be one behind its own: PostgreSQL is sent only those.
     """
 
     id: str
@@ -70,9 +78,7 @@ class Step(Generic[W]):
     become: str = ""  # ...make this the holder instead.
     known: State | None = None  # Read the state, unless this is current or a write was applied.
     join: str | None = None  # Wait in line. Then swap only from the front of it.
-    write: W | None = None  # Apply this with the swap. Then swap only if the row has...
-    version: int | None = None  # ...this version...
-    metadata_version: int | None = None  # ...and this, if it is given.
+    write: W | None = None  # Apply this too. Then swap only if the row's versions are one behind.
     leave: str | None = None  # Take this ticket out of the line.
     notify: bool = False  # Tell the worker of the holder that was found to look at this row.
 

@@ -3,10 +3,10 @@
 PostgreSQL does the same in `actors_judge`, since a second round trip would cost too much.
 """
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from actors._history.log.state import State
-from actors.stores._protocol import Step
+from actors.stores._protocol import Step, W
 
 
 class Row(Protocol):
@@ -18,7 +18,7 @@ class Row(Protocol):
     receipts: str
 
 
-def try_swap(step: Step[Any], row: Row) -> bool:
+def try_swap(step: Step[W], row: Row) -> bool:
     """Move the line and the holder, and return whether the swap was made."""
     if step.leave in row.waiting:
         row.waiting = tuple(ticket for ticket in row.waiting if ticket != step.leave)
@@ -26,10 +26,11 @@ def try_swap(step: Step[Any], row: Row) -> bool:
     swaps = row.holder == step.expect  # the fence: see `_leases/lease.py`
     if step.join is not None and row.waiting:
         swaps = swaps and row.waiting[0] == step.join
-    if step.version is not None:
-        swaps = swaps and row.version == step.version
-    if step.metadata_version is not None:
-        swaps = swaps and row.metadata_version == step.metadata_version
+    if step.write is not None:
+        version, metadata_version = step.write.versions()
+        swaps = swaps and version == row.version + 1
+        if metadata_version is not None:
+            swaps = swaps and metadata_version == row.metadata_version + 1
 
     if swaps:
         row.holder = step.become

@@ -49,10 +49,9 @@ def random_step(chance, number, id, states):
             if chance.random() < 0.3:
                 draft.metadata = {"number": chance.random()}
             change = step.write = change_of(draft, RETENTION, None, 1, evict=True)
-            change.state.receipts, step.version = f"live:{change.state.version}", draft.base.version
+            change.state.receipts = f"live:{change.state.version}"
             if change.metadata_edit is not None:
                 change.state.metadata_version += chance.random() < 0.2  # as if it were overtaken
-                step.metadata_version = change.state.metadata_version - 1
             step.expect, step.become = ticket, chance.choice([ticket, ""])
     return step
 

@@ -68,6 +68,10 @@ class Change:
     answers_inbox: bool = False  # a handler is done, so the inbox's attempts are forgotten
     is_quiet: bool = False  # it leaves the conversation's times and its place in the listing
 
+    def versions(self) -> tuple[int, int | None]:
+        state = self.state
+        return state.version, None if self.metadata_edit is None else state.metadata_version
+
 
 def with_key(keys: str, key: str | None) -> str:
     if key is None or key in keys:

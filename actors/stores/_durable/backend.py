@@ -302,8 +302,6 @@ def _with_write(step: Step[Change], write: Write) -> Step[Write]:
         step.known,
         step.join,
         write,
-        step.version,
-        step.metadata_version,
         step.leave,
         step.notify,
     )

@@ -92,6 +92,9 @@ class Write(NamedTuple):
     received: int  # erases the posts up to this number
     answers_inbox: bool  # forgets the attempts, so that an inbox with no posts is no longer due
 
+    def versions(self) -> tuple[int, int | None]:
+        return self.head.version, None if self.metadata is None else self.metadata_version
+
 
 class Stored(NamedTuple):
     """What a reader lacks of a `State`. If the database still has the newest message that the

@@ -291,7 +291,7 @@ def _columns(records: Sequence[tuple[object, ...]]) -> list[list[object]]:
 
 
 def _as_row(step: Step[Write]) -> tuple[object, ...]:
-    """An `actors_step`. It has no versions to expect, since those follow from the write."""
+    """An `actors_step`."""
     known = step.known
     return (
         step.id,
