@@ -1,11 +1,7 @@
 """LLM chat history for async servers: one actor per conversation, atomic turns, no global lock."""
 
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
-from actors._engine.replies.feed import Ending
-from actors._engine.replies.reply import Event, Reply
 from actors._engine.stats import Stats
-from actors._engine.summaries import SummaryDue
-from actors._engine.supervisor import Supervisor
 from actors._engine.turns.turn import Turn
 from actors._errors import (
     ActorsError,
@@ -25,9 +21,13 @@ from actors._errors import (
     SupervisorClosed,
     TurnAborted,
 )
+from actors._features.replies.feed import Ending
+from actors._features.replies.reply import Event, Reply
+from actors._features.summaries.summaries import SummaryDue
 from actors._history.message import Message
 from actors._history.tokens import Budget
 from actors._history.windows import MessageWindow, TokenWindow, TurnWindow
+from actors._supervisor.supervisor import Supervisor
 
 __all__ = [
     "ActorsError",

@@ -9,20 +9,19 @@ from typing import Any, NamedTuple, TypeVar
 
 from actors._durations import SECOND, Duration
 from actors._engine.conversations.claim import OriginalIsRunning
-from actors._engine.inbox.attempts import NothingDue
 from actors._engine.names import checked_id
 from actors._engine.observer import Observer, TurnKind
-from actors._engine.replies.events import Item, as_json
-from actors._engine.replies.launch import CallerLeft
-from actors._engine.replies.reply import Reply
 from actors._engine.settings import DEFAULT
 from actors._engine.stats import outcome_of
-from actors._engine.supervisor import Supervisor
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Sink
 from actors._engine.turns.turn import Turn
 from actors._errors import described
 from actors._extras import needs_extra
+from actors._features.inbox.attempts import NothingDue
+from actors._features.replies.events import Item, as_json
+from actors._features.replies.launch import CallerLeft
+from actors._features.replies.reply import Reply
 from actors._history.formats import base, neutral
 from actors._history.formats.neutral import Call, Media, Part, Result, Text, arguments_from
 from actors._history.log.draft import Draft
@@ -31,6 +30,7 @@ from actors._history.log.summary import Summary, as_message
 from actors._history.message import Message
 from actors._history.prompt import without_cut_turn
 from actors._runtime import Interrupt, Waiter, current_runtime
+from actors._supervisor.supervisor import Supervisor
 
 __all__ = [
     "DEFAULT",

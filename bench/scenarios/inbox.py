@@ -6,7 +6,7 @@ from statistics import median
 import anyio
 
 from actors import Message, Supervisor, Turn
-from actors._engine.inbox.dispatcher import Dispatcher
+from actors._features.inbox.dispatcher import Dispatcher
 from actors.stores._protocol import MOST_POSTS
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine

@@ -3,11 +3,11 @@
 import pytest
 
 from actors._durations import SECOND
-from actors._engine import summaries
 from actors._engine.conversations import roster
-from actors._engine.inbox import dispatcher
-from actors._engine.replies import events, mirror
-from actors._engine.timing import sweeper
+from actors._features.erasure import sweeper
+from actors._features.inbox import dispatcher
+from actors._features.replies import events, mirror
+from actors._features.summaries import summaries
 from actors._history import jsontext
 from actors._history.log import state
 from actors._history.transfer import restore

@@ -1,6 +1,6 @@
 import pytest
 
-from actors._engine.inbox import dispatcher
+from actors._features.inbox import dispatcher
 from tests.branches.conftest import anyio_backend, place, shared_database
 from tests.support import until
 

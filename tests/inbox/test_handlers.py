@@ -7,8 +7,8 @@ import anyio
 import pytest
 
 from actors import Supervisor, SupervisorClosed, TurnWindow
-from actors._engine.inbox import attempts, dispatcher
-from actors._engine.replies.running import Running
+from actors._features.inbox import attempts, dispatcher
+from actors._features.replies.running import Running
 from tests.history.providers import Chat
 from tests.inbox.support import (
     Bot,

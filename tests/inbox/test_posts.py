@@ -161,7 +161,7 @@ async def test_a_full_inbox_refuses_a_new_post_and_still_knows_a_repeat(place):
 async def test_an_inbox_holds_only_so_many_bytes(place, monkeypatch):
     for module in "_memory.inboxes", "_sqlite.tables.inboxes", "_postgres.database":
         monkeypatch.setattr(f"actors.stores.{module}.MOST_POSTED_BYTES", 1000)
-    monkeypatch.setattr("actors._engine.inbox.posts.MOST_POSTED_BYTES", 1000)
+    monkeypatch.setattr("actors._features.inbox.posts.MOST_POSTED_BYTES", 1000)
     async with place.worker() as chats:
         cid = await posted(chats, "a" * 600)
         with pytest.raises(ConversationBusy):

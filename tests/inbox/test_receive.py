@@ -16,7 +16,7 @@ from actors import (
     TurnWindow,
     _seam,
 )
-from actors._engine.inbox import posts
+from actors._features.inbox import posts
 from actors.integrations import langchain, pydantic_ai
 from tests.history.providers import PROVIDERS, Chat, Responses
 from tests.inbox.support import history, leftovers, post, posted, waiting

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from actors import CommitUnknown, ConversationBusy, StoreError, SupervisorClosed
-from actors._engine.replies import replies
+from actors._features.replies import replies
 from actors._leases import heartbeat
 from actors._leases.tickets import Ticket
 from actors._leases.worker import Worker

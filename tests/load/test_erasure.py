@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from actors import CapacityReached, ConversationUnavailable
-from actors._engine.timing.sweeper import Sweeper
+from actors._features.erasure.sweeper import Sweeper
 from actors.stores._protocol import SLICE_CONVERSATIONS, SLICE_MESSAGES
 from tests.support import Call, U, roomy, stalled, store_at, texts, until
 

@@ -9,8 +9,8 @@ from anyio.lowlevel import checkpoint
 from actors._durations import NEVER, as_datetime
 from actors._engine.catalog.pages import ConversationInfo, Page, count_to_fetch, numbers_in
 from actors._engine.shared import Shared
-from actors._engine.timing.sweeper import Sweeper
 from actors._errors import CapacityReached, ConversationUnavailable, NameTaken, StoreError
+from actors._features.erasure.sweeper import Sweeper
 from actors._history.log import metadata
 from actors._history.log.posts import packed
 from actors._history.transfer.restore import Contents

@@ -7,10 +7,10 @@ from anyio.lowlevel import checkpoint
 
 from actors._engine.catalog.catalog import Catalog
 from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
-from actors._engine.inbox import posts
 from actors._engine.names import checked_name
 from actors._engine.shared import Shared
 from actors._errors import InvalidArgument, StoreError
+from actors._features.inbox import posts
 from actors._history.log.entries import SAID, Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State

@@ -1,1 +1,1 @@
-"""Clocks, alarms, and the removal of what has expired."""
+"""Clocks and alarms."""

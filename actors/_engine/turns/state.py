@@ -30,10 +30,10 @@ from typing import Any, ClassVar, Literal, TypeVar
 
 from actors._durations import NEVER
 from actors._engine.conversations.mailbox import Request
-from actors._engine.inbox.attempts import Attempt
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Waits
 from actors._errors import ActorsError, InvalidMessage, TurnAborted
+from actors._features.inbox.attempts import Attempt
 from actors._history.log.draft import Draft
 from actors._history.log.entries import POSITION, Entry
 from actors._history.log.posts import Post

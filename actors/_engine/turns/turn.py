@@ -7,11 +7,11 @@ from typing import Any, Literal, TypeVar
 from anyio.lowlevel import checkpoint
 
 from actors._engine.conversations.actor import Actor
-from actors._engine.inbox import posts
 from actors._engine.observer import TurnObserver
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Interruptible, Waits
+from actors._features.inbox import posts
 from actors._history.log.draft import Draft
 from actors._history.log.entries import PINNED, entry_of, messages_of
 from actors._history.log.posts import has_unanswered_call

@@ -16,7 +16,7 @@ from actors._engine.timing.clock import Clock
 # These wake or cancel tasks in the order of a set, which follows addresses or PYTHONHASHSEED.
 _ITERATE_OVER_SETS = (
     "anyio._backends._asyncio",
-    "actors._engine.replies.feed",
+    "actors._features.replies.feed",
     "actors._leases.worker",
 )
 _MISSING = object()

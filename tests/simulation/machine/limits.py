@@ -10,7 +10,7 @@ _WHERE_USED = {
         "stores._sqlite.tables.reading",
     ),
     "SLICE_CONVERSATIONS": (
-        "_engine.catalog.deletion",
+        "_features.erasure.deletion",
         "stores._memory.backend",
         "stores._sqlite.tables.erasure",
     ),

@@ -6,12 +6,12 @@ import anyio
 
 from actors._durations import SECOND
 from actors._engine.conversations.roster import Roster
-from actors._engine.inbox.attempts import Attempt
-from actors._engine.replies.replies import Replies
 from actors._engine.settings import Handler
 from actors._engine.shared import Shared
 from actors._engine.turns.state import TurnState
 from actors._errors import ActorsError
+from actors._features.inbox.attempts import Attempt
+from actors._features.replies.replies import Replies
 from actors.stores._protocol import Due
 
 _POLL_SECONDS = 0.2

@@ -4,8 +4,8 @@ from functools import partial
 
 from actors._engine.conversations.roster import Roster
 from actors._engine.shared import Shared
-from actors._engine.timing.sweeper import Sweeper
 from actors._errors import ConversationUnavailable
+from actors._features.erasure.sweeper import Sweeper
 from actors._leases.worker import despite_locks
 from actors.stores._protocol import SLICE_CONVERSATIONS, Deletion
 

@@ -10,12 +10,6 @@ from anyio.abc import TaskGroup
 
 from actors._engine.conversations.claim import OriginalIsRunning
 from actors._engine.conversations.roster import Roster
-from actors._engine.replies.events import Place
-from actors._engine.replies.feed import Feed, Progress
-from actors._engine.replies.launch import Launch
-from actors._engine.replies.mirror import Mirror
-from actors._engine.replies.reply import Reply
-from actors._engine.replies.running import Answer, Running
 from actors._engine.settings import Handler
 from actors._engine.shared import Shared
 from actors._engine.turns.state import TurnState
@@ -26,6 +20,12 @@ from actors._errors import (
     TurnAborted,
     described,
 )
+from actors._features.replies.events import Place
+from actors._features.replies.feed import Feed, Progress
+from actors._features.replies.launch import Launch
+from actors._features.replies.mirror import Mirror
+from actors._features.replies.reply import Reply
+from actors._features.replies.running import Answer, Running
 from actors._runtime import Waiter, wake
 from actors.stores._protocol import KEPT_FOR, Publication, ReplyRead, ReplyRecord
 

@@ -11,14 +11,14 @@ from actors._engine.catalog.catalog import Catalog
 from actors._engine.catalog.transcripts import Transcripts
 from actors._engine.conversations.cache import StateCache
 from actors._engine.conversations.roster import Roster
-from actors._engine.inbox.dispatcher import Dispatcher
-from actors._engine.replies.replies import Replies
 from actors._engine.settings import Settings
 from actors._engine.shared import Shared
-from actors._engine.summaries import Summaries
 from actors._engine.timing.deadlines import Deadlines
-from actors._engine.timing.sweeper import Sweeper
 from actors._errors import ActorsError
+from actors._features.erasure.sweeper import Sweeper
+from actors._features.inbox.dispatcher import Dispatcher
+from actors._features.replies.replies import Replies
+from actors._features.summaries.summaries import Summaries
 from actors._leases.heartbeat import Heartbeat
 from actors._leases.worker import Worker, new_worker_id
 from actors._runtime import Runtime

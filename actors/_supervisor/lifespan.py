@@ -10,11 +10,11 @@ import contextvars
 import anyio
 
 from actors._engine.conversations.roster import Roster
-from actors._engine.engine import Engine, open_engine
 from actors._engine.observer import Observer
 from actors._engine.settings import Settings
 from actors._errors import SupervisorClosed
 from actors._runtime import Runtime, current_runtime
+from actors._supervisor.engine import Engine, open_engine
 
 
 class Lifespan:

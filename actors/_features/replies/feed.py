@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import anyio
 
-from actors._engine.replies.events import Item
 from actors._errors import SupervisorClosed
+from actors._features.replies.events import Item
 from actors._history.message import Message
 from actors._runtime import Runtime, Waiter, wake
 

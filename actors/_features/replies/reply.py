@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from anyio.lowlevel import checkpoint
 
-from actors._engine.replies.events import Item, Place
-from actors._engine.replies.feed import Ending, Feed
+from actors._features.replies.events import Item, Place
+from actors._features.replies.feed import Ending, Feed
 
 _MOST_AT_ONCE = 256  # events, before other tasks get a turn
 

@@ -9,8 +9,6 @@ from contextlib import suppress
 import anyio
 
 from actors._engine.catalog.reader import Reader, Shape
-from actors._engine.replies import events
-from actors._engine.replies.feed import Ending, Feed, Outcome, Progress, next_tick
 from actors._engine.shared import Shared
 from actors._errors import (
     ActorsError,
@@ -19,6 +17,8 @@ from actors._errors import (
     TurnAborted,
     described,
 )
+from actors._features.replies import events
+from actors._features.replies.feed import Ending, Feed, Outcome, Progress, next_tick
 from actors._history.log.entries import Entry, messages_of
 from actors.stores._protocol import ReplyRead, ReplyRecord
 

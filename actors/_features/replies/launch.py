@@ -9,8 +9,6 @@ from anyio.abc import TaskGroup
 from actors._engine.catalog.reader import Reader, Shape
 from actors._engine.conversations.roster import Roster
 from actors._engine.observer import TurnKind
-from actors._engine.replies.feed import Outcome
-from actors._engine.replies.running import Running
 from actors._engine.shared import Shared
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
@@ -23,6 +21,8 @@ from actors._errors import (
     SupervisorClosed,
     TurnAborted,
 )
+from actors._features.replies.feed import Outcome
+from actors._features.replies.running import Running
 from actors._history.log.entries import POSITION, SAID, messages_of
 from actors._runtime import Cancellable, wake
 

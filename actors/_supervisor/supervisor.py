@@ -11,23 +11,22 @@ from uuid import UUID
 from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER, Duration, nanoseconds
-from actors._engine.catalog import deletion, transfer
+from actors._engine.catalog import transfer
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.catalog.transcripts import PageRequest, remembered_page
 from actors._engine.conversations.mailbox import Edit, IfBusy, Read, Switch
-from actors._engine.engine import Engine
 from actors._engine.eventlog import EventLog
-from actors._engine.inbox import posts
-from actors._engine.lifespan import Lifespan
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
-from actors._engine.replies.reply import Reply
 from actors._engine.settings import DEFAULT, Settings, cap, span, with_defaults
 from actors._engine.stats import OUTCOMES, Stats
-from actors._engine.summaries import SummaryDue
 from actors._engine.timing.clock import Clock
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn, checked_messages
+from actors._features.erasure import deletion
+from actors._features.inbox import posts
+from actors._features.replies.reply import Reply
+from actors._features.summaries.summaries import SummaryDue
 from actors._history.jsontext import checked_metadata
 from actors._history.log.commit import Retention
 from actors._history.log.draft import Draft
@@ -36,6 +35,8 @@ from actors._history.log.metadata import parsed
 from actors._history.message import Message
 from actors._history.transfer.restore import Contents
 from actors._history.windows import Window
+from actors._supervisor.engine import Engine
+from actors._supervisor.lifespan import Lifespan
 from actors.stores._memory import MemoryStore
 from actors.stores._protocol import Store
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from actors._durations import SECOND
-from actors._engine.inbox import posts
 from actors._engine.shared import Shared
 from actors._errors import ActorsError
+from actors._features.inbox import posts
 from actors._history.log.draft import Draft
 from actors._history.log.entries import ANSWER, POSITION, QUESTION
 from actors.stores._protocol import Schedule

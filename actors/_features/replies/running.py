@@ -7,11 +7,11 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
 from actors._durations import SECOND
-from actors._engine.replies import events
-from actors._engine.replies.feed import Ending, Feed, Outcome, Progress, next_tick
 from actors._engine.shared import Shared
 from actors._engine.turns.turn import Turn
 from actors._errors import InvalidMessage, StoreError, SupervisorClosed, described
+from actors._features.replies import events
+from actors._features.replies.feed import Ending, Feed, Outcome, Progress, next_tick
 from actors._history.log.entries import POSITION
 from actors.stores._protocol import KEPT_FOR, Publication
 

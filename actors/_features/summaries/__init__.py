@@ -1,0 +1,1 @@
+"""Running summaries of what a window evicts."""
