@@ -1,6 +1,8 @@
 """LLM chat history for async servers: one actor per conversation, atomic turns, no global lock."""
 
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
+from actors._engine.observer import Observer, TurnObserver
+from actors._engine.settings import DEFAULT
 from actors._engine.stats import Stats
 from actors._engine.turns.turn import Turn
 from actors._errors import (
@@ -30,6 +32,7 @@ from actors._history.windows import MessageWindow, TokenWindow, TurnWindow
 from actors._supervisor.supervisor import Supervisor
 
 __all__ = [
+    "DEFAULT",
     "ActorsError",
     "AlreadyCommitted",
     "Budget",
@@ -48,6 +51,7 @@ __all__ = [
     "MessageUnavailable",
     "MessageWindow",
     "NameTaken",
+    "Observer",
     "Overloaded",
     "Page",
     "Reply",
@@ -60,5 +64,6 @@ __all__ = [
     "TranscriptEntry",
     "Turn",
     "TurnAborted",
+    "TurnObserver",
     "TurnWindow",
 ]

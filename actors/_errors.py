@@ -11,6 +11,17 @@ class ActorsError(Exception):
 
     http_status: ClassVar[int] = 500
 
+    @staticmethod
+    def describe(error: Exception) -> dict[str, Any]:
+        """What a client may be told about any failure: `error`, `detail` and perhaps `reason`."""
+        if not isinstance(error, ActorsError):
+            return {"error": "ReplyFailed", "detail": "The reply failed"}
+        # The text of a server's error may name files.
+        detail = str(error) if error.http_status < 500 else "Try again later"
+        reason = {"reason": error.reason} if isinstance(error, TurnAborted) else {}
+        ours = (cls.__name__ for cls in type(error).__mro__ if cls.__module__ == __name__)
+        return {"error": next(ours), "detail": detail, **reason}
+
 
 class _PastLimit(ActorsError):
     """`setting` names the limit that was reached, and `limit` is its value. Both are None when
@@ -40,7 +51,7 @@ class InvalidOwner(ActorsError, ValueError):
 
 
 class InvalidArgument(ActorsError, ValueError):
-    """A cursor, limit, key or name is not valid. These often come from a client."""
+    """A cursor, limit, key, name or `where` is not valid. These often come from a client."""
 
     http_status = 400
 
@@ -136,7 +147,7 @@ class Overloaded(ActorsError):
 
     http_status = 503
 
-    def __init__(self, backlog: float = 0) -> None:
+    def __init__(self, backlog: float) -> None:
         super().__init__(backlog)
         self.backlog = backlog
         self.retry_after = max(1, math.ceil(backlog))
@@ -149,13 +160,3 @@ class SupervisorClosed(ActorsError):
     """The supervisor has not been entered, or is shutting down."""
 
     http_status = 503
-
-
-def described(error: Exception) -> dict[str, Any]:
-    """What a client may be told about a failure."""
-    if not isinstance(error, ActorsError):
-        return {"error": "ReplyFailed", "detail": "The reply failed"}
-    detail = str(error) if error.http_status < 500 else "Try again later"  # those may name files
-    reason = {"reason": error.reason} if isinstance(error, TurnAborted) else {}
-    ours = (cls.__name__ for cls in type(error).__mro__ if cls.__module__ == __name__)
-    return {"error": next(ours), "detail": detail, **reason}

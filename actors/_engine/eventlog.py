@@ -37,7 +37,7 @@ class EventLog:
         self._emit(logging.WARNING, "warning", event, fields)
 
     def posts_unanswered(self, conversation_id: str, count: int) -> None:
-        """As loud as `reply_failed`, and for the same reason."""
+        """As loud as `failure`, and for the same reason."""
         with suppress(Exception):
             self._logger.error("posts_unanswered", conversation_id=conversation_id, count=count)
 
@@ -45,17 +45,12 @@ class EventLog:
         # Only the type: an exception's text and its frames may hold a prompt.
         self._emit(logging.ERROR, "error", event, fields | {"error": type(error).__name__})
 
-    def reply_failed(self, error: BaseException, conversation_id: str) -> None:
+    def failure(self, event: str, error: BaseException, **fields: object) -> None:
         """Nobody else may ever hear of it, so this one shows even with no logging set up."""
         frames = traceback.extract_tb(error.__traceback__)
         where = [f"{frame.filename}:{frame.lineno}" for frame in frames]
         with suppress(Exception):
-            self._logger.error(
-                "reply_failed",
-                conversation_id=conversation_id,
-                error=type(error).__name__,
-                where=where,
-            )
+            self._logger.error(event, **fields, error=type(error).__name__, where=where)
 
     def _emit(self, level: int, method: str, event: str, fields: dict[str, object]) -> None:
         if self.wants(level):

@@ -1,42 +1,70 @@
-"""What the engine tells a telemetry integration, if there is one. No method may raise."""
+"""What a supervisor tells an observer, such as the OpenTelemetry integration."""
 
-from collections.abc import Awaitable, Sequence
-from types import FrameType
-from typing import TYPE_CHECKING, Literal, Protocol
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol, TypeVar
 
-from actors._runtime import Waiter
+from actors._engine.eventlog import EventLog
 
-if TYPE_CHECKING:
-    from actors._engine.turns.state import TurnState
+T = TypeVar("T")
 
 # Who runs the body: the caller of `turn` or `run`, the task of a `start`, or that of `on_post`.
 TurnKind = Literal["turn", "reply", "inbox"]
 
 
 class TurnObserver(Protocol):
-    """Follows one turn, from when it is asked for."""
+    """Follows one turn. Each method is called in the task that does what it tells of."""
 
-    def entered(self) -> None: ...
+    def waiting(
+        self, step: Literal["enter", "save", "commit"]
+    ) -> Callable[[BaseException | None], None]:
+        """The turn begins to wait. What this returns is called afterwards, with any failure."""
 
-    def saving(self, waiter: Waiter) -> Awaitable[Exception | None]:
-        """Await `waiter`, whose result is the save's failure or None, and return that."""
+    def entered(self) -> None:
+        """The body is about to run."""
 
-    def committing(self) -> None:
-        """The body is over, and its caller waits for the actor."""
+    def ended(self, outcome: str, cause: BaseException | None) -> None:
+        """Always the last call.
 
-    def ended(
-        self, state: "TurnState", body_error: BaseException | None, error: BaseException | None
-    ) -> None:
-        """Always the last call. `error` is what cut short the entering or the leaving."""
+        Beyond the outcomes of `Stats` there are "refused", "skipped" (another turn does its work)
+        and "cancelled" (its caller stopped waiting to enter, or for a commit that may yet succeed).
+        """
 
 
 class Observer(Protocol):
-    def turn(self, kind: TurnKind, unchecked_id: object, frame: FrameType | None) -> TurnObserver:
-        """`frame` is that of `__aenter__`, and tells what sort of code is entering the turn."""
+    """Hears of a supervisor's turns and posts. Pass one to `Supervisor.observe`.
 
-    def posted(self, outcome: str) -> None: ...
+    Its methods run on the event loop, so they must not block. An exception in one changes nothing
+    for the conversation, and the first is logged as `telemetry_failed`.
+    """
+
+    def turn(self, kind: TurnKind, conversation_id: str | None) -> TurnObserver:
+        """A turn is asked for, in its `__aenter__`. The id is None if it is malformed."""
+
+    def posted(self, outcome: Literal["posted", "repeated", "full"]) -> None:
+        """A call to `post` has reached an inbox."""
 
     def posts_taken(self, seconds_waited: Sequence[float]) -> None:
         """These posts are going to `on_post` for the first time."""
 
-    def posts_given_up(self, count: int) -> None: ...
+    def posts_given_up(self, count: int) -> None:
+        """That many posts enter the history unanswered."""
+
+
+class Skipped(Exception):
+    """Marks the exceptions that end a turn because nobody needs it any more. None is a failure."""
+
+
+class Observing:
+    """An application's observer, whose failures must not become a turn's."""
+
+    def __init__(self, observer: Observer, log: EventLog) -> None:
+        self._observer, self._log, self._has_failed = observer, log, False
+
+    def tell(self, call: Callable[[Observer], T]) -> T | None:
+        try:
+            return call(self._observer)
+        except Exception as error:
+            if not self._has_failed:  # every turn would repeat it
+                self._has_failed = True
+                self._log.error("telemetry_failed", error)
+            return None

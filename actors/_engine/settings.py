@@ -15,6 +15,8 @@ from actors.stores._protocol import Store
 
 
 class _Default:
+    """Stands for an argument that was not given, where None has a meaning of its own."""
+
     def __repr__(self) -> str:
         return "<default>"
 

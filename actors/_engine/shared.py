@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from actors._durations import NEVER, SECOND
-from actors._engine.observer import Observer
+from actors._engine.observer import Observing
 from actors._engine.settings import Settings
 from actors._engine.timing.deadlines import Deadlines
 from actors._history.log.state import Change
@@ -22,7 +22,7 @@ class Shared:
     deadlines: Deadlines
     outcomes: dict[str, int]
     after_commit: Callable[[str, Change], None] | None = None  # told the owner too
-    observer: Observer | None = None
+    observing: Observing | None = None
 
     def overload(self, owner: str | None) -> float:
         """The backlog that a new request of this owner's would meet, or 0 if that is allowed.

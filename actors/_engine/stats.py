@@ -23,13 +23,15 @@ class Stats:
 
     `turns` counts "committed", "rolled_back" (the body raised or was cancelled), "stopped",
     "timeout", "shutdown", "lease_lost", "unavailable" (deleted or expired) and "failed"
-    (the commit raised). `backlog` is how many seconds the store is behind.
+    (the commit raised). `backlog` is how many seconds the store is behind, and `open_turns`
+    is how many turns are running.
     """
 
     live_actors: int
     waiting: int
     turns: Mapping[str, int]
-    backlog: float = 0.0
+    backlog: float
+    open_turns: int
 
 
 def outcome_of(error: BaseException) -> str:

@@ -58,13 +58,19 @@ def checked_json(value: object, *, gemini: bool = False) -> str:
     return checked_text(_dumps_gemini(value) if gemini else dumps(value))
 
 
-def checked_metadata(value: object) -> str | None:
-    """A metadata dict as JSON text, or None if there is nothing in it."""
+def checked_metadata(
+    value: object, name: str = "metadata", error: type[ValueError] = InvalidMessage
+) -> str | None:
+    """The dict that was passed as `name`, as JSON text, or None if there is nothing in it."""
     if value is None:
         return None
     if not isinstance(value, Mapping):
-        raise InvalidMessage(f"metadata must be a dict, not {type(value).__name__}")
-    return checked_json(value) if value else None
+        raise error(f"{name} must be a dict, not {type(value).__name__}")
+    try:
+        return checked_json(value) if value else None
+    except InvalidMessage as cause:
+        reason = str(cause)
+    raise error(f"in {name}: {reason}")
 
 
 def _least_size(

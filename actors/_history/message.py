@@ -110,6 +110,17 @@ class Message:
         return self._role
 
     @property
+    def format(self) -> str | None:
+        """The form that it is stored in: one that `Turn.prompt` takes, or "opaque" for other JSON.
+        None if it is only a role and a text."""
+        return None if self._format is None else self._format.name
+
+    @property
+    def pinned(self) -> bool:
+        """Whether it is a system message of nothing but text, which no window evicts."""
+        return self._pinned
+
+    @property
     def text(self) -> str:
         """Its plain text, without thinking, tool arguments or media."""
         return self._body if self._format is None else self._format.text(self.to_dict())
@@ -144,18 +155,24 @@ class Message:
 
 
 def encode(message: Message) -> bytes:
-    """The stored form: `[role, text]`, or `[role, text or dict, format, metadata]`."""
-    form = message._format
-    body = dumps(message._body) if form is None else message._body
-    if form is None and message._metadata is None:
-        return f'["{message._role}",{body}]'.encode()
-    name = dumps(form and form.name)
-    return f'["{message._role}",{body},{name},{message._metadata or "null"}]'.encode()
+    return dumps(stored_form(message)).encode()
 
 
 def decode(stored: bytes) -> Message:
-    """Undo `encode`. Nothing is checked again, so stricter rules never lock out old data."""
-    role, body, *rest = json.loads(stored)
+    return from_stored_form(json.loads(stored))
+
+
+def stored_form(message: Message) -> list[Any]:
+    """`[role, text]`, or `[role, text or dict, format, metadata]`, ready for JSON."""
+    body = message._body if message._format is None else message.to_dict()
+    if message._format is None and message._metadata is None:
+        return [message._role, body]
+    return [message._role, body, message.format, message.metadata or None]
+
+
+def from_stored_form(stored: list[Any]) -> Message:
+    """Nothing is checked again, so stricter rules never lock out old data."""
+    role, body, *rest = stored
     name, metadata = rest or (None, None)
     metadata = dumps(metadata) if metadata else None
     if name is None:

@@ -10,7 +10,7 @@ import contextvars
 import anyio
 
 from actors._engine.conversations.roster import Roster
-from actors._engine.observer import Observer
+from actors._engine.observer import Observing
 from actors._engine.settings import Settings
 from actors._errors import SupervisorClosed
 from actors._runtime import Runtime, current_runtime
@@ -25,7 +25,7 @@ class Lifespan:
         self._settings = settings
         self._outcomes = outcomes
         self._runtime: Runtime | None = None
-        self._observer: Observer | None = None
+        self._observing: Observing | None = None
 
     def engine(self, *, in_grace: bool = False) -> Engine:
         """Raises unless the caller may begin a request now. Some may during the shutdown."""
@@ -40,11 +40,11 @@ class Lifespan:
     def roster(self) -> Roster:
         return self.engine().roster
 
-    def observe(self, observer: Observer | None) -> None:
+    def observe(self, observing: Observing | None) -> None:
         """From now on, and after every later start."""
-        self._observer = observer
+        self._observing = observing
         if self.running is not None:
-            self.running.shared.observer = observer
+            self.running.shared.observing = observing
 
     async def start(self) -> None:
         if self._runtime is not None:
@@ -84,7 +84,7 @@ class Lifespan:
         assert self._runtime is not None
         try:
             async with open_engine(self._settings, self._runtime, self._outcomes) as self.running:
-                self.observe(self._observer)
+                self.observe(self._observing)
                 self._opened.set()
                 await self._closing.wait()
         except Exception as error:

@@ -1,5 +1,6 @@
 """The public face of the engine. Each method checks its arguments, and hands on."""
 
+import math
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
@@ -10,19 +11,21 @@ from uuid import UUID
 
 from anyio.lowlevel import checkpoint
 
-from actors._durations import NEVER, Duration, nanoseconds
+from actors._durations import NEVER, SECOND, Duration, nanoseconds
 from actors._engine.catalog import transfer
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.catalog.transcripts import PageRequest, remembered_page
 from actors._engine.conversations.mailbox import Edit, IfBusy, Read, Switch
 from actors._engine.eventlog import EventLog
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
+from actors._engine.observer import Observer, Observing
 from actors._engine.settings import DEFAULT, Settings, cap, span, with_defaults
 from actors._engine.stats import OUTCOMES, Stats
 from actors._engine.timing.clock import Clock
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn, checked_messages
+from actors._errors import InvalidArgument
 from actors._features.erasure import deletion
 from actors._features.inbox import posts
 from actors._features.replies.reply import Reply
@@ -332,7 +335,8 @@ class Supervisor:
         JSON, and `MessageUnavailable` for an unknown message.
         """
         engine, names = await self._admit_to(owner, conversation_id, in_grace=True)
-        await engine.annotations.update(*names, parsed(checked_metadata(changes)), message_id)
+        changes = parsed(checked_metadata(changes, "the metadata's changes"))
+        await engine.annotations.update(*names, changes, message_id)
 
     async def conversations(
         self,
@@ -346,13 +350,12 @@ class Supervisor:
         """A page of the owner's conversations, latest commit first.
 
         `where` keeps those whose metadata has these top-level values; None matches a missing key.
-        Raises `InvalidArgument` for a bad `limit`, `cursor` or `name`.
+        Raises `InvalidArgument` for a bad `limit`, `cursor`, `name` or `where`.
         """
         engine, owner = await self._admit(owner), checked_owner(owner)
         name = None if name is None else checked_name(name)
-        return await engine.catalog.page(
-            owner, limit, cursor, name, parsed(checked_metadata(where))
-        )
+        where = parsed(checked_metadata(where, "where", InvalidArgument))
+        return await engine.catalog.page(owner, limit, cursor, name, where)
 
     async def transcript(
         self,
@@ -390,12 +393,34 @@ class Supervisor:
         await (await self._engine()).shared.store.ping()
 
     def stats(self) -> Stats:
-        """This process's counts at this moment. Never raises."""
+        """This process's counts at this moment. It never raises, and any thread may call it."""
         engine = self._lifespan.running
         actors = list(engine.roster.actors.values()) if engine else []
         waiting = sum(max(0, len(actor.mailbox) - 1) for actor in actors)
         backlog = engine.shared.store.backlog(None) if engine else 0.0
-        return Stats(len(actors), waiting, MappingProxyType(dict(self._outcomes)), backlog)
+        turns = MappingProxyType(dict(self._outcomes))
+        open_turns = sum(actor.turn is not None for actor in actors)
+        return Stats(len(actors), waiting, turns, backlog, open_turns)
+
+    # For servers and telemetry.
+
+    @property
+    def shutdown_grace(self) -> float:
+        """That setting in seconds, for a server that must begin the grace before it leaves."""
+        grace = self._settings.shutdown_grace
+        return math.inf if grace == NEVER else grace / SECOND
+
+    def observe(self, observer: Observer | None) -> None:
+        """Tell `observer` of every turn and post from now on, in place of any earlier one."""
+        log = self._settings.log
+        self._lifespan.observe(None if observer is None else Observing(observer, log))
+
+    def log_failure(self, event: str, error: BaseException, **fields: object) -> None:
+        """Log an exception that has no caller to go to, even if no logging is set up.
+
+        The entry has the exception's type and where it was raised, and never its text.
+        """
+        self._settings.log.failure(event, error, **fields)
 
     def _turn_state(
         self,

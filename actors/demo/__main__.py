@@ -8,8 +8,8 @@ from dataclasses import asdict
 import anyio
 
 from actors import StoreError
-from actors._seam import needs_extra
 from actors.demo.options import Options, cookie_secret, parse
+from actors.integrations._extras import needs_extra
 
 with needs_extra("demo"):
     import uvicorn

@@ -3,15 +3,16 @@
 Starlette's own sends its headers too early, and sse-starlette's logs every chunk.
 """
 
+import asyncio
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 
 import anyio
 from anyio.lowlevel import RunVar
 
-from actors import SupervisorClosed
-from actors._seam import Interrupt, needs_extra, new_interrupt
+from actors import Event, SupervisorClosed
+from actors.integrations._extras import needs_extra
 
 with needs_extra("starlette"):
     from starlette.responses import Response
@@ -20,6 +21,41 @@ with needs_extra("starlette"):
 _EXIT_POLL_SECONDS = 0.25
 _LAST_SEND_SECONDS = 1  # once the server is exiting, for a client that has stopped reading
 _exit_watch = RunVar[anyio.Lock]("exit_watch")
+
+
+class _Interrupt:
+    """Runs something that another task can cut short.
+
+    On asyncio it cancels once, by a timeout. A cancel scope could not nest with those that an
+    answer holds across a `yield`, and would cancel the answer's clean-up too.
+    """
+
+    def __init__(self) -> None:
+        self._scope = anyio.CancelScope()
+        self._timeout: asyncio.Timeout | None = None
+
+    async def run(self, work: Awaitable[None]) -> bool:
+        """Whether `work` ran to its end."""
+        if anyio.get_cancelled_exc_class() is not asyncio.CancelledError:
+            with self._scope:
+                await work
+            return not self._scope.cancelled_caught
+        try:
+            async with asyncio.timeout(None) as timeout:
+                self._timeout = timeout
+                await work
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            return False
+        finally:
+            self._timeout = None
+        return True
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+        if self._timeout is not None and not self._timeout.expired():
+            self._timeout.reschedule(0)
 
 
 class EventStream(Response, ABC):
@@ -47,7 +83,7 @@ class EventStream(Response, ABC):
 
     async def _serve(self, receive: Receive, send: Send, grace: float) -> Exception | None:
         """Return what went wrong. If that was before `_start`, nothing has been sent."""
-        streaming, closing = new_interrupt(), anyio.CancelScope()
+        streaming, closing = _Interrupt(), anyio.CancelScope()
         async with anyio.create_task_group() as watchers:
             watchers.start_soon(self._watch_client, receive, streaming, closing)
             watchers.start_soon(self._watch_server, grace, streaming, closing)
@@ -62,14 +98,11 @@ class EventStream(Response, ABC):
             await self.background()
         return failure
 
-    async def _attempt(self, send: Send, streaming: Interrupt) -> Exception | None:
+    async def _attempt(self, send: Send, streaming: _Interrupt) -> Exception | None:
         try:
-            with streaming:
-                await self._stream(send)
-                return None
+            return None if await streaming.run(self._stream(send)) else self._cut_short()
         except Exception as error:
             return error
-        return self._cut_short()
 
     async def _start(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
@@ -82,14 +115,18 @@ class EventStream(Response, ABC):
         except OSError:  # some servers' word for a disconnect: see `_watch_client`
             return
 
-    async def _watch_client(self, receive: Receive, *blocks: Interrupt) -> None:
+    async def _watch_client(
+        self, receive: Receive, *blocks: _Interrupt | anyio.CancelScope
+    ) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
         self._disconnected = True
         for block in blocks:
             block.cancel()
 
-    async def _watch_server(self, grace: float, streaming: Interrupt, closing: Interrupt) -> None:
+    async def _watch_server(
+        self, grace: float, streaming: _Interrupt, closing: anyio.CancelScope
+    ) -> None:
         """uvicorn ends the lifespan only after the last response, so the grace must start here."""
         await _until_server_exits()
         await anyio.sleep(grace)
@@ -116,7 +153,8 @@ async def _until_server_exits() -> None:
             await anyio.sleep(_EXIT_POLL_SECONDS)
 
 
-def event(name: str | None, json: str, id: str | None = None) -> str:
-    """`json` must be ASCII, so that no text in it can end a line or start a field."""
+def event(name: str | None, data: object, id: str | None = None) -> str:
+    """The JSON is ASCII, so no text in it can end a line or start a field."""
+    json = Event.to_json(data)
     head = f"event: {name}\n" if name else ""
     return f"id: {id}\n{head}data: {json}\n\n" if id else f"{head}data: {json}\n\n"

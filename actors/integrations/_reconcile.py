@@ -29,7 +29,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from weakref import WeakKeyDictionary
 
-from actors import Message, Turn, _seam
+from actors import Message, Turn
 
 _NO_QUESTION = (
     "save_messages was given a run without its question, so the transcript may lack part of that "
@@ -52,7 +52,7 @@ class Item:
 
     @property
     def is_pinned(self) -> bool:
-        return _seam.is_pinned(self.message)
+        return self.message.pinned
 
     @property
     def is_question(self) -> bool:
@@ -73,7 +73,7 @@ class Ledger:
 
     def note_load(self, turn: Turn, positions: Iterable[int]) -> None:
         self.seen = set(positions)
-        self.left_out = set(_seam.numbered(turn)) - self.seen
+        self.left_out = set(turn.by_position()) - self.seen
 
     def note_source(self, position: int, source: object) -> None:
         # Only the first and the latest, or a loop that loads at every step would pile up copies.
@@ -92,12 +92,6 @@ _ledgers: WeakKeyDictionary[Turn, dict[str, Ledger]] = WeakKeyDictionary()
 
 def ledger_of(turn: Turn, framework: str) -> Ledger:
     return _ledgers.setdefault(turn, {}).setdefault(framework, Ledger())
-
-
-def history(turn: Turn) -> dict[int, Message]:
-    """`_seam.history`, by position."""
-    ids = {message.id for message in _seam.history(turn)}
-    return {position: m for position, m in _seam.numbered(turn).items() if m.id in ids}
 
 
 def canonical(value: object) -> str:
@@ -328,21 +322,24 @@ def _apply(
     edited = _apply_edits(turn, ledger, known, window)
     said = [item for item in _unknown(window) if not item.is_unsaid]
     turn.add(*(item.message for item in said))
-    current = _seam.numbered(turn)
-    for item, position in zip(said, list(current)[len(current) - len(said) :], strict=True):
+    current = turn.by_position()
+    positions = list(current)[len(current) - len(said) :]
+    # What was said may have taken the place of streamed text.
+    staying = {None, *current} - set(positions)
+    window = [item for item in window if item.position in staying]
+    for item, position in zip(said, positions, strict=True):
         item.position = position
         ledger.saved.add(position)
 
     if edited or not _is_remembered(ledger, current, window, in_order=replace):
         is_rewrite = _rewrites_dialogue(ledger, current, window, edited, in_order=replace)
-        summary = _seam.keep_summary(turn)
-        turn.replace(
+        messages = [
             edited.get(item) or (item.message if item.position is None else current[item.position])
             for item in window
-        )
-        if not is_rewrite:  # system text that has the date in it would erase every summary
-            _seam.put_summary_back(turn, summary)
-        for item, position in zip(window, _seam.numbered(turn), strict=True):
+        ]
+        # System text that has the date in it would otherwise erase every summary.
+        turn.replace(messages, summary="drop" if is_rewrite else "keep")
+        for item, position in zip(window, turn.by_position(), strict=True):
             item.position = position
 
     for item in window:
@@ -369,7 +366,7 @@ def _apply_edits(
             if old.message.id is not None:
                 edited[item] = message  # what was committed stays so in the transcript
             elif message != old.message:
-                _seam.amend(turn, _position(old), message)
+                turn.amend(_position(old), message)
                 ledger.gists.pop(_position(old), None)
     return edited
 
@@ -382,7 +379,7 @@ def _is_remembered(
     present = [position for position in current if position not in ledger.left_out]
     if set(wanted) != set(present) or not in_order:
         return set(wanted) == set(present)
-    pinned = {position for position in present if _seam.is_pinned(current[position])}
+    pinned = {position for position in present if current[position].pinned}
     return [p for p in wanted if p not in pinned] == [p for p in present if p not in pinned]
 
 
@@ -394,7 +391,7 @@ def _rewrites_dialogue(
     in_order: bool,
 ) -> bool:
     """Whether any stored message but the system text is dropped, edited or moved."""
-    dialogue = {position: m for position, m in current.items() if not _seam.is_pinned(m)}
+    dialogue = {position: m for position, m in current.items() if not m.pinned}
     staying = [item for item in window if item.position in dialogue]
     return bool(_dialogue(edited)) or not _is_remembered(ledger, dialogue, staying, in_order)
 

@@ -10,11 +10,12 @@ from contextlib import suppress
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-from actors import InvalidMessage, Message, Turn, _seam
+from actors import InvalidMessage, Message, Turn
 from actors.integrations import _reconcile
+from actors.integrations._extras import needs_extra
 from actors.integrations._reconcile import Item, Ledger
 
-with _seam.needs_extra("langchain"):
+with needs_extra("langchain"):
     from langchain_core import messages as lc
 
 __all__ = ["load_messages", "save_messages"]
@@ -27,6 +28,9 @@ _DEFAULT_ID = re.compile(r"lc_[0-9a-f-]{36}")  # what a constructor gives, and e
 # Values of `additional_kwargs["lc_source"]`, LangChain's mark on what a program wrote.
 _SUMMARY, _STAND_IN = "summarization", "actors_interrupted"
 _RUNNING_SUMMARY = "actors_summary"
+# What a repair says, in the words of `turn.prompt`.
+_EMPTY_QUESTION = "(empty message)"
+_INTERRUPTED = "The tool call was interrupted and returned no result."
 # Content blocks, in LangChain's own spelling and in those that it passes on from providers.
 _CALL_IDS = {"tool_call": "id", "tool_use": "id", "function_call": "call_id"}
 _SERVER_CALLS = {"server_tool_call", "server_tool_call_chunk", "server_tool_use", "mcp_tool_use"}
@@ -41,7 +45,7 @@ def load_messages(turn: Turn) -> list[lc.BaseMessage]:
     is stored. Otherwise it may await approval, and stays open: so save a question before loading.
     Plain text messages are converted. Raises `InvalidMessage` for one in a provider's form.
     """
-    ledger, history = _reconcile.ledger_of(turn, _FIELDS), _reconcile.history(turn)
+    ledger, history = _reconcile.ledger_of(turn, _FIELDS), turn.by_position(whole_turns=True)
     parsed = _parse([_to_wire(message) for message in history.values()])
     if parsed is None:
         raise InvalidMessage("the history holds a message that is not LangChain's")
@@ -56,9 +60,11 @@ def load_messages(turn: Turn) -> list[lc.BaseMessage]:
         message.id = message.id or _lent_id(turn, position)
         ledger.gists[position] = _gist(_dump(message))
         ledger.note_source(position, message)
-    if summary := _seam.summary_text(turn):
-        ledger.summary, mark = summary, {"lc_source": _RUNNING_SUMMARY}
-        message = lc.HumanMessage(summary, id=_lent_id(turn, "summary"), additional_kwargs=mark)
+    if summary := turn.summary_message:
+        ledger.summary, mark = summary.text, {"lc_source": _RUNNING_SUMMARY}
+        message = lc.HumanMessage(
+            summary.text, id=_lent_id(turn, "summary"), additional_kwargs=mark
+        )
         repaired.insert(_start_of_dialogue(repaired), message)
     return repaired
 
@@ -124,7 +130,7 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
     stored: list[Item] = []
     by_object: dict[int, Item] = {}
     by_id: dict[str, list[Item]] = {}
-    for position, message in _seam.numbered(turn).items():
+    for position, message in turn.by_position().items():
         wire, sources = _to_wire(message), ledger.sources.get(position, [])
         ids = {wire.get("id"), *map(_id_of, sources)} - {None}
         old = Item(message, _gist(wire), position, not ids, has_calls=bool(_call_ids(wire)))
@@ -182,7 +188,7 @@ def _repaired(messages: list[lc.BaseMessage], may_resume: bool) -> list[lc.BaseM
         if isinstance(message, lc.ToolMessage):
             continue  # it is in `results`, unless it answers nothing
         if isinstance(message, lc.HumanMessage) and _is_blank(message.content):
-            message.content = _seam.EMPTY_QUESTION
+            message.content = _EMPTY_QUESTION
         stand_ins = []
         if isinstance(message, lc.AIMessage) and index != still_open:
             _mend_calls(message, unanswered[index], server_results)
@@ -240,7 +246,7 @@ def _mend_calls(message: lc.AIMessage, unanswered: list[str], server_results: se
 def _stand_in(reply: lc.AIMessage, call_id: str) -> lc.ToolMessage:
     name = next((call["name"] for call in reply.tool_calls if call["id"] == call_id), None)
     return lc.ToolMessage(
-        _seam.INTERRUPTED,
+        _INTERRUPTED,
         tool_call_id=call_id,
         name=name,
         status="error",
@@ -329,7 +335,7 @@ def _role(message: lc.BaseMessage) -> Any:
 
 
 def _to_wire(message: Message) -> Wire:
-    if not _seam.is_plain(message):
+    if message.format is not None:
         return message.to_dict()
     fields = message.metadata.get(_FIELDS, {}) if message.role == "system" else {}
     return {"type": _TYPES[message.role], "content": message.text, **fields}

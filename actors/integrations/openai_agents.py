@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
-from actors import Message, Turn, _seam
+from actors import Message, Turn
 from actors.integrations import _reconcile
+from actors.integrations._extras import needs_extra
 from actors.integrations._reconcile import Item
 
-with _seam.needs_extra("openai-agents"):
+with needs_extra("openai-agents"):
     from agents import SessionSettings, TResponseInputItem
 
 __all__ = ["TurnSession"]
@@ -42,7 +43,7 @@ class TurnSession:
         `turn.summary` comes ahead of the dialogue, as a user's message that is never stored.
         """
         # Not `prompt()`: the SDK resumes a call that awaits approval, so it must stay unanswered.
-        history = _reconcile.history(self._turn)
+        history = self._turn.by_position(whole_turns=True)
         wires = {position: message.to_dict() for position, message in history.items()}
         for position in _refused(history, wires):
             del wires[position]
@@ -50,10 +51,10 @@ class TurnSession:
             self._traffic.handed_out = [(wire, position) for position, wire in wires.items()]
         self._traffic.read_since_clear = True
         items: list[Any] = list(wires.values())
-        if summary := _seam.summary_text(self._turn):
-            self._traffic.summary = summary
+        if summary := self._turn.summary_message:
+            self._traffic.summary = summary.text
             dialogue = (i for i, position in enumerate(wires) if history[position].role != "system")
-            items.insert(next(dialogue, len(items)), {"role": "user", "content": summary})
+            items.insert(next(dialogue, len(items)), summary.to_dict())
         return items if limit is None else items[max(0, len(items) - limit) :]
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
@@ -79,25 +80,23 @@ class TurnSession:
             # Only `add` reaches the transcript, so what is new goes in first.
             before = self._turn.messages
             self._turn.add(*(item.message for item in said))
-            self._turn.replace([*before, *map(traffic.put_back, given)])
+            messages = [*before, *map(traffic.put_back, given)]
             # A compaction that failed, and was undone, has rewritten nothing.
             is_undone = not traffic.cleared and all(item.position is not None for item in given)
-            if is_undone and has_summary and traffic.before_clear is not None:
-                _seam.put_summary_back(self._turn, traffic.before_clear)
+            self._turn.replace(messages, summary="restore" if is_undone and has_summary else "drop")
         else:
             self._turn.add(*messages)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item, from the transcript too, and return it."""
-        message = _seam.pop(self._turn)
+        message = self._turn.pop()
         return None if message is None else cast(TResponseInputItem, message.to_dict())
 
     async def clear_session(self) -> None:
         """Forget the items. The transcript and the keys stay; `turn.clear()` erases those too."""
-        remembered = _seam.numbered(self._turn)
-        if remembered or self._turn.summary:
-            self._traffic.before_clear = _seam.keep_summary(self._turn)
-            self._traffic.summary = _seam.summary_text(self._turn) or self._traffic.summary
+        remembered = self._turn.by_position()
+        if summary := self._turn.summary_message:
+            self._traffic.summary = summary.text
         self._turn.replace([])
         # After a compaction that failed, the SDK clears again and puts the old items back.
         self._traffic.cleared |= remembered
@@ -112,7 +111,6 @@ class _Traffic:
     cleared: dict[int, Message] = field(default_factory=dict)  # by position, until put back
     read_since_clear: bool = True
     summary: str | None = None  # the running summary, as it was handed out
-    before_clear: _seam.KeptSummary | None = None
 
     def is_summary(self, message: Message) -> bool:
         return self.summary is not None and (message.role, message.text) == ("user", self.summary)

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from actors import InvalidMessage, Message, Turn, _seam
+from actors import InvalidMessage, Message, Turn
 from actors.integrations import _reconcile
+from actors.integrations._extras import needs_extra
 from actors.integrations._reconcile import Item, Ledger
 
-with _seam.needs_extra("pydantic-ai"):
+with needs_extra("pydantic-ai"):
     from pydantic_ai.messages import (
         SYNTHESIZED_TOOL_RETURN_METADATA_KEY,
         ModelMessage,
@@ -42,7 +43,7 @@ def load_messages(turn: Turn) -> list[ModelMessage]:
     a new question. Plain text messages are converted. Raises `InvalidMessage` for one in a
     provider's form.
     """
-    ledger, history = _reconcile.ledger_of(turn, _PART), _reconcile.history(turn)
+    ledger, history = _reconcile.ledger_of(turn, _PART), turn.by_position(whole_turns=True)
     wires = {position: _to_wire(ledger, position, m) for position, m in history.items()}
     responses = [position for position, wire in wires.items() if wire.get("kind") == "response"]
     if _parse(list(wires.values())) is None:
@@ -50,11 +51,11 @@ def load_messages(turn: Turn) -> list[ModelMessage]:
     if responses and responses[-1] not in ledger.saved:
         _let_a_question_follow(responses[-1], history, wires)
 
-    system = [wires[p]["parts"][0] for p, m in history.items() if _seam.is_pinned(m)]
-    dialogue = [wires[p] for p, m in history.items() if not _seam.is_pinned(m)]
-    if summary := _seam.summary_text(turn):
-        ledger.summary = summary
-        part = {"part_kind": "user-prompt", "content": summary, "timestamp": _SUMMARY_TIME}
+    system = [wires[p]["parts"][0] for p, m in history.items() if m.pinned]
+    dialogue = [wires[p] for p, m in history.items() if not m.pinned]
+    if summary := turn.summary_message:
+        ledger.summary = summary.text
+        part = {"part_kind": "user-prompt", "content": summary.text, "timestamp": _SUMMARY_TIME}
         dialogue.insert(0, {"kind": "request", "parts": [part]})
     if system and dialogue and dialogue[0]["kind"] == "request":
         dialogue[0]["parts"][:0] = system
@@ -74,7 +75,7 @@ def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool
     ledger, messages = _reconcile.ledger_of(turn, _PART), list(messages)
     wires = _dump(messages)
     _take_out_running_summary(ledger, wires)
-    stored = _Stored(ledger, _seam.numbered(turn))
+    stored = _Stored(ledger, turn.by_position())
     pieces = [piece for wire in wires for piece in stored.take_apart(wire)]
     if pieces and wires[-1]["timestamp"] is None:
         pieces[-1].source = messages[-1]  # a request that its run has yet to send
@@ -161,7 +162,7 @@ class _Stored:
                 self.items.append(Item(message, "", position))
                 continue
             wire = self._wires[position] = _dump(parsed)[0]
-            is_anonymous = _seam.is_plain(message) and position not in (ledger.seen or ())
+            is_anonymous = message.format is None and position not in (ledger.seen or ())
             has_calls = bool(_call_ids(wire)) or wire["state"] == "suspended"
             self.items.append(
                 Item(message, _gist(wire), position, is_anonymous, has_calls=has_calls)
@@ -221,7 +222,7 @@ class _Stored:
         message = self._history[known[-1]]
         if part["part_kind"] in _DIALOGUE:
             return None if known[-1] in owners else known[-1]  # all its parts were rebuilt
-        return known[-1] if message.id is None and not _seam.is_plain(message) else None
+        return known[-1] if message.id is None and message.format is not None else None
 
     def _take_response_apart(self, wire: Wire) -> list[_Piece]:
         position = self._claim(wire, wire)
@@ -250,7 +251,7 @@ class _Stored:
         return None
 
     def _is_pinned(self, position: int) -> bool:
-        return _seam.is_pinned(self._history[position])
+        return self._history[position].pinned
 
 
 def _identity(value: Wire) -> Hashable:
@@ -345,7 +346,7 @@ def _role(wire: Wire) -> Any:
 
 
 def _to_wire(ledger: Ledger, position: int, message: Message) -> Wire:
-    if not (_seam.is_plain(message) or _seam.is_pinned(message)):
+    if message.format is not None and not message.pinned:
         return message.to_dict()
     # Plain text needs a time of its own to be known by, which a `turn.save` must not change.
     if position not in ledger.times:

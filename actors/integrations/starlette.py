@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from datetime import timedelta
 from functools import partial
-from json.encoder import encode_basestring_ascii as quoted
 from typing import Literal
 from uuid import UUID
 
@@ -12,17 +12,18 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from actors import (
+    DEFAULT,
     ActorsError,
+    Event,
     Overloaded,
     Reply,
     Supervisor,
     SupervisorClosed,
     Turn,
     TurnAborted,
-    _seam,
 )
-from actors._seam import DEFAULT, Duration, Item, ReplyReader, as_json, described, needs_extra
 from actors.integrations._event_stream import EventStream, event
+from actors.integrations._extras import needs_extra
 
 with needs_extra("starlette"):
     from sse_starlette import ServerSentEvent
@@ -58,8 +59,7 @@ class ReplyResponse(EventStream):
     def __init__(self, reply: Reply | None, *, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(headers, _PING_SECONDS)
         self._reply = reply
-        self._reader = None if reply is None else ReplyReader(reply)
-        if self._reader is None or self._reader.client_has_end:
+        if reply is None or reply.after == f"{reply.id}.end":
             self.status_code, self.body = 204, b""
             del self.headers["content-type"]
 
@@ -72,47 +72,37 @@ class ReplyResponse(EventStream):
             raise failure
 
     async def _stream(self, send: Send) -> None:
-        assert self._reply is not None and self._reader is not None
-        reader, reply_id, seen = self._reader, self._reply.id, self._reader.client_has_seen
-        reader.check_loop()
+        assert self._reply is not None
+        batches = self._reply.batches()
         await self._start(send)
-        if not reader.client_has_start:
-            await self._send(send, self._opening(self._reply, reader))
+        if self._reply.after is None:
+            await self._send(send, self._opening(self._reply))
         asked_at = -math.inf  # so that the first events never wait
-        while items := await reader.items_after(seen):
+        async for events in batches:
             waited = time.monotonic() - asked_at
-            await self._send(send, self._body(items, reply_id, seen))
-            seen += len(items)
-            if waited < _GROUPING_SECONDS and len(items) < _FULL_GROUP:
+            await self._send(send, self._body(events))
+            if waited < _GROUPING_SECONDS and len(events) < _FULL_GROUP:
                 await anyio.sleep(_GROUPING_SECONDS)
             asked_at = time.monotonic()
 
     def _last_event(self, failure: Exception | None) -> str:
-        assert self._reader is not None
-        return self._closing(self._reader) if failure is None else ""
+        assert self._reply is not None
+        return self._closing(self._reply) if failure is None else ""
 
-    def _opening(self, reply: Reply, reader: ReplyReader) -> str:
+    def _opening(self, reply: Reply) -> str:
         ids = {
             "conversation_id": reply.conversation_id,
             "reply_id": reply.id,
             "parent_id": reply.parent_id,
         }
-        return event("start", as_json(ids), reader.start_id)
+        return event("start", ids, f"{reply.id}.0")
 
-    def _body(self, items: list[Item], reply_id: str, seen: int) -> str:
-        body = ""
-        for item in items:
-            seen += 1
-            if isinstance(item, str):  # as `event` would write it, two calls sooner
-                body += f"id: {reply_id}.{seen}\nevent: text\ndata: {quoted(item)}\n\n"
-            else:
-                body += event("data", item.decode(), f"{reply_id}.{seen}")
-        return body
+    def _body(self, events: list[Event]) -> str:
+        return "".join([_yielded(each.data, each.id) for each in events])
 
-    def _closing(self, reader: ReplyReader) -> str:
-        failure = reader.failure()
-        data = (failure or {}) | {"message_ids": reader.saved_ids()}
-        return event("done" if failure is None else "error", as_json(data), reader.end_id)
+    def _closing(self, reply: Reply) -> str:
+        data = (reply.failure or {}) | {"message_ids": reply.message_ids}
+        return event("done" if reply.failure is None else "error", data, f"{reply.id}.end")
 
 
 class TurnResponse(EventStream):
@@ -139,7 +129,7 @@ class TurnResponse(EventStream):
         key: str | None = None,
         keep_partial: bool = False,
         if_busy: Literal["wait", "reject", "stop"] = "wait",
-        timeout: Duration | None = DEFAULT,
+        timeout: timedelta | float | None = DEFAULT,
         instead_of: str | None = None,
         add_reply: bool = True,
         headers: Mapping[str, str] | None = None,
@@ -157,11 +147,10 @@ class TurnResponse(EventStream):
         )
         self._reply = reply
         self._add_reply = add_reply
-        self._conversation_id = ""
         self._count = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        failure = await self._serve(receive, send, _seam.shutdown_grace(self._chats))
+        failure = await self._serve(receive, send, self._chats.shutdown_grace)
         if failure is None or self._started or self._disconnected:
             return
         handlers = getattr(scope.get("app"), "exception_handlers", {})
@@ -170,26 +159,20 @@ class TurnResponse(EventStream):
         await _refusal(failure)(scope, receive, send)
 
     async def _stream(self, send: Send) -> None:
+        conversation_id = ""
         try:
             async with self._turn as turn:
-                self._conversation_id = turn.conversation_id
+                conversation_id = turn.conversation_id
                 await self._start(send)
-                # Also around `send`, where a client that has stopped reading would hold the model.
                 sink = partial(self._send_item, send)
-                await _seam.pour(turn, self._reply(turn), sink, collect=self._add_reply)
+                await turn.forward(self._reply(turn), sink, add_reply=self._add_reply)
         except Exception as error:
             if not isinstance(error, ActorsError):
-                _seam.log_reply_failure(self._chats, error, self._conversation_id)
+                self._chats.log_failure("reply_failed", error, conversation_id=conversation_id)
             raise
 
     def _send_item(self, send: Send, item: object) -> Awaitable[None]:
-        events: str | bytes
-        if isinstance(item, str):  # as `event` would write it, two calls sooner
-            events = item and f"event: text\ndata: {quoted(item)}\n\n"
-        elif isinstance(item, ServerSentEvent):
-            events = item.encode()
-        else:
-            events = event("data", as_json(item))
+        events = item.encode() if isinstance(item, ServerSentEvent) else _yielded(item)
         self._count += 1
         if not events or self._count % _EVENTS_BETWEEN_CHECKPOINTS == 0:
             return self._send_and_yield(send, events)
@@ -204,12 +187,18 @@ class TurnResponse(EventStream):
         return TurnAborted("shutdown") if self._started else SupervisorClosed()
 
     def _last_event(self, failure: Exception | None) -> str:
-        return (
-            event("done", "{}") if failure is None else event("error", as_json(described(failure)))
-        )
+        if failure is None:
+            return event("done", {})
+        return event("error", ActorsError.describe(failure))
+
+
+def _yielded(data: object, id: str | None = None) -> str:
+    if isinstance(data, str):
+        return data and event("text", data, id)
+    return event("data", data, id)
 
 
 def _refusal(error: Exception) -> Response:
     status = error.http_status if isinstance(error, ActorsError) else 500
     headers = {"retry-after": str(error.retry_after)} if isinstance(error, Overloaded) else None
-    return JSONResponse(described(error), status, headers)
+    return JSONResponse(ActorsError.describe(error), status, headers)

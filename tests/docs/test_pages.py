@@ -82,7 +82,7 @@ def test_every_server_sets_max_backlog():
 
 def test_the_reference_has_every_export_setting_call_and_log_event():
     members = [*vars(actors.Supervisor), *vars(actors.Turn)]
-    logged = r"""\.(?:debug|info|warning|error)\(\s*"(\w+)\""""
+    logged = r"""\.(?:debug|info|warning|error|failure)\(\s*"(\w+)\""""
     names = [
         *actors.__all__,
         *inspect.signature(actors.Supervisor).parameters,

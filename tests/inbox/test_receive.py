@@ -14,7 +14,6 @@ from actors import (
     TokenWindow,
     TurnAborted,
     TurnWindow,
-    _seam,
 )
 from actors._features.inbox import posts
 from actors.integrations import langchain, pydantic_ai
@@ -327,5 +326,5 @@ async def test_a_received_post_that_an_adapter_amends_stays_with_its_question(st
         async with chats.turn("ann", cid) as turn:
             turn.add(U("book it"))
             await turn.receive()
-            _seam.amend(turn, max(_seam.numbered(turn)), U("my card is ****"))
+            turn.amend(max(turn.by_position()), U("my card is ****"))
         assert texts(await chats.get("ann", cid)) == ["book it", "my card is ****"]

@@ -384,7 +384,8 @@ async def test_broken_telemetry_fails_no_turn_and_is_logged_once(part, monkeypat
         assert texts(await chats.get("ann", cid)) == ["one", "ok", "q", "a"]
     assert trace.get_current_span() is trace.INVALID_SPAN
     if part != "export":  # the SDK catches that itself
-        assert log.errors == [("telemetry_failed", {"error": "OSError"})]
+        logged = [(event, fields["error"]) for event, fields in log.errors]
+        assert logged == [("telemetry_failed", "OSError")]
     if part != "metrics":
         assert otel.counts("actors.turns", "actors.turn.kind") == {"inbox": 1, "turn": 1}
 
@@ -420,7 +421,7 @@ anyio.run(main)
 
 
 def test_the_library_alone_does_not_import_opentelemetry():
-    code = "import sys, actors, actors._seam; print('opentelemetry' in sys.modules)"
+    code = "import sys, actors; print('opentelemetry' in sys.modules)"
     assert run_python(code) == ["False"]
 
 

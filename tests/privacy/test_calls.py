@@ -21,6 +21,8 @@ pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 # Their results are plain strings, lists or dicts of text, which is what the caller asked for.
 RETURN_TEXT = {"export", "metadata", "owner", "prompt", "stream", "summary", "system"}
 RETURN_TEXT |= {"keep_partial"}  # a flag, which gives back whatever it was set to
+# What the application itself chooses to have logged or observed.
+OWN_CHOICE = {"event", "fields", "observer"}
 
 BAD_VALUES = [
     MARKER,
@@ -43,7 +45,7 @@ def parameters(cls, name):
     member = getattr(cls, name)
     if isinstance(member, property):
         return [name] if member.fset else []
-    return list(inspect.signature(member).parameters)[1:]
+    return [p for p in list(inspect.signature(member).parameters)[1:] if p not in OWN_CHOICE]
 
 
 async def action(turn):
@@ -91,6 +93,12 @@ async def arguments(chats):
         "inline_system": True,
         "keep_thinking": True,
         "format": "anthropic",
+        "whole_turns": True,
+        "position": 1,
+        "message": U(MARKER),
+        "summary": "keep",
+        "send": lambda item: None,
+        "error": LookupError(MARKER),
         "snapshot": lambda: [A(MARKER)],
         "data": {"messages": [{"message": U(MARKER)}], "metadata": metadata},
     }
@@ -99,12 +107,14 @@ async def arguments(chats):
 async def use(witness, target, name, values):
     """Make one call, see it through, and show the witness its result."""
     given = {parameter: values[parameter] for parameter in parameters(type(target), name)}
+    if name in ("log_failure", "observe"):
+        given |= {"observer": None} if name == "observe" else {"event": "app_failed"}
     if isinstance(getattr(type(target), name), property):
         if given:
             setattr(target, name, *given.values())
         result = getattr(target, name)
     elif "messages" in given:
-        key = {"key": given.pop("key")} if "key" in given else {}
+        key = {option: given.pop(option) for option in ("key", "summary") if option in given}
         given["messages"] = [given["messages"]] if name == "replace" else given["messages"]
         result = getattr(target, name)(*given.values(), **key)
     else:

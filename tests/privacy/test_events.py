@@ -125,7 +125,7 @@ async def test_no_log_event_span_or_metric_reveals_text(witness, clock, location
     await the_database_fails(witness, clock, location, refuse, damage)
     await telemetry_fails(witness)
 
-    events = named_in("actors", r'\.(?:debug|info|warning|error|_log)\(\s*"(\w+)"')
+    events = named_in("actors", r'\.(?:debug|info|warning|error|_log|\w*failure)\(\s*"(\w+)"')
     telemetry = named_in("actors/integrations/opentelemetry", r'"actors\.[\w.]+"')
     said = "".join(witness.lines())
     assert {"reply_failed", "conversation_expired"} < events and '"actors.save"' in telemetry

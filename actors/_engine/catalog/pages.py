@@ -30,8 +30,8 @@ class ConversationInfo:
     updated_at: datetime
     expires_at: datetime | None
     metadata: dict[str, Any] = field(repr=False)
-    name: str | None = field(default=None, repr=False)
-    busy: bool = False
+    name: str | None = field(repr=False)
+    busy: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class TranscriptEntry:
     message: Message
     position: int
     created_at: datetime
-    alternatives: tuple[str, ...] = ()
+    alternatives: tuple[str, ...]
 
 
 def count_to_fetch(limit: object) -> int:

@@ -6,6 +6,7 @@ import anyio
 
 from actors._engine.catalog.branches import Branches
 from actors._engine.conversations.mailbox import Mailbox, Request
+from actors._engine.observer import Skipped
 from actors._engine.shared import Shared
 from actors._errors import AlreadyCommitted, ConversationBusy
 from actors._history.log.state import State
@@ -17,7 +18,7 @@ _HANDOVER_SECONDS = 2  # even a caller that will not queue waits out a write, or
 _SHORTEST_PAUSE, _LONGEST_PAUSE_IF_NEXT, _LONGEST_PAUSE = 0.002, 0.025, 0.1
 
 
-class OriginalIsRunning(ConversationBusy):
+class OriginalIsRunning(ConversationBusy, Skipped):
     """Told to a request that would rather read along with a turn of the same key than wait."""
 
 

@@ -3,15 +3,18 @@
 It is a class rather than a generator, and holds no cancel scope, so any task may exit it.
 """
 
-import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from types import TracebackType
 
 from actors._engine.conversations.roster import Roster
 from actors._engine.observer import TurnKind
+from actors._engine.turns.observed import Observed
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn
 from actors._engine.turns.waits import caused_by
+
+_UNOBSERVED = nullcontext()
 
 
 class TurnScope:
@@ -36,15 +39,15 @@ class TurnScope:
             raise RuntimeError("a turn can be entered only once; call turn() again")
         roster, state = self._roster(), self._state
         self._used, state.task = True, roster.shared.runtime.current_task()
-        observer = None
-        if roster.shared.observer is not None:
-            observer = roster.shared.observer.turn(self._kind, self._id, inspect.currentframe())
+        observing = roster.shared.observing
+        observer = Observed.begin(observing, self._kind, self._id, state) if observing else None
         try:
-            self._turn = Turn(await roster.ask(self._owner, self._id, state), state, observer)
-            state.check_not_revoked()
+            with observer.waiting("enter") if observer else _UNOBSERVED:
+                self._turn = Turn(await roster.ask(self._owner, self._id, state), state, observer)
+                state.check_not_revoked()
         except BaseException as failure:
             if observer is not None:
-                observer.ended(state, None, failure)
+                observer.ended(None, failure)
             raise
         if observer is not None:
             observer.entered()
@@ -65,17 +68,16 @@ class TurnScope:
             if not state.answered and (
                 error is None or (may_commit and isinstance(error, Exception))
             ):
-                if observer is not None:
-                    observer.committing()
                 state.waiter = actor.shared.runtime.waiter()
-                await state.waiter
+                with observer.waiting("commit") if observer else _UNOBSERVED:
+                    await state.waiter
         except BaseException as failure:
             actor.abandon(state)
             if observer is not None:
-                observer.ended(state, error, failure)
+                observer.ended(error, failure)
             raise
         if observer is not None:
-            observer.ended(state, error, None)
+            observer.ended(error, None)
 
         if error is not None and not caused_by(state.revocation, error):
             return  # the body's own exception is never replaced

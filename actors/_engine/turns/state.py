@@ -213,7 +213,8 @@ class TurnState(Request):
 
     def _take_streamed(self, *, even_failed: bool) -> None:
         for stream in self.streams:
-            self._apply(Draft.add, stream.take(even_failed=even_failed))
+            for message in stream.take(even_failed=even_failed):
+                self._apply(Draft.add_streamed, message)
         self.streams = tuple(stream for stream in self.streams if not stream.closed)
 
     def _take_snapshot(self) -> bool:

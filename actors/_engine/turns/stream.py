@@ -1,7 +1,14 @@
-"""Passes models' streams through a turn, and collects their text."""
+"""Passes models' streams through a turn, and collects their text.
+
+Streams nest: a reply's answer is read as one, and may itself read `turn.stream(model())`. What is
+stored must be what the reader was sent. So an inner stream only offers its pieces to the stream
+around it, and the outermost decides what counts, by what it is given. It files that text under the
+inner stream, so that each call to a model is still one message, and a failed one can be dropped.
+"""
 
 import inspect
 import math
+from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
@@ -19,8 +26,8 @@ Sink = Callable[[T], Awaitable[None] | None]
 
 _CLOSE_SECONDS = 5
 
-# The streams whose sources the current code is working for, so that text that passes through two
-# of a turn's streams counts once. A task that a source starts inherits them.
+# The streams whose sources the current code is working for. A task that a source starts inherits
+# them.
 _enclosing: ContextVar[tuple["Stream[Any]", ...]] = ContextVar("enclosing", default=())
 
 
@@ -47,7 +54,9 @@ class Stream(Generic[T]):
         self._chunks: list[str] = []
         self._length = 0
         self._failed = self._exhausted = False
-        self._collected_within = False  # the coming item, by a stream that its source reads
+        self._is_reworded = False  # what was passed on is not what it gave
+        self._is_spent = False  # it is closed, and the turn has taken its text
+        self._offered: dict[Stream[Any], deque[str]] = {}  # by inner streams, and not yet passed on
 
     def __aiter__(self) -> Self:
         return self
@@ -57,13 +66,13 @@ class Stream(Generic[T]):
         turn.check_not_revoked()
         if self.closed:
             raise StopAsyncIteration
-        enclosing, self._collected_within = _enclosing.get(), False
+        enclosing = _enclosing.get()
         _enclosing.set((*enclosing, self))
         try:
             with self._step:
                 item = await anext(self._iterator)
-            if self._collect and isinstance(item, str) and not self._collected_within:
-                self._keep(item, enclosing)
+            if self._collect:
+                self._collect_text(item, enclosing)
         except StopAsyncIteration:
             await self._finish()
             raise
@@ -77,19 +86,16 @@ class Stream(Generic[T]):
     async def pour(self, sink: Sink[T]) -> None:
         """Hand every item to `sink`, and await whatever that returns.
 
-        This is for loops of the library's own. Since nobody else's code runs between two items,
-        what `__anext__` does for each can be done once, which halves the cost of a chunk. It
-        also lets the source hold a cancel scope across a `yield` on trio.
+        Since the loop is ours, what `__anext__` does for each item can be done once, which halves
+        the cost of a chunk. It also lets the source hold a cancel scope across a `yield` on trio.
         """
         turn, enclosing = self._turn, _enclosing.get()
         with self._step:
             _enclosing.set((*enclosing, self))
             try:
                 async for item in self._iterator:
-                    if self._collected_within:
-                        self._collected_within = False
-                    elif self._collect and isinstance(item, str):
-                        self._keep(item, enclosing)
+                    if self._collect:
+                        self._collect_text(item, enclosing)
                     if (sending := sink(item)) is not None:
                         await sending
                     if turn.revocation is not None:  # the source and the sink need not suspend
@@ -105,20 +111,42 @@ class Stream(Generic[T]):
     async def _finish(self) -> None:
         self._exhausted = True
         await self.aclose()
-        self._turn.between_streams()
+        if not self._is_reworded:  # or its reader may be holding back the last words
+            self._turn.between_streams()
 
     async def _fail(self, error: BaseException) -> None:
         self._failed = True
         if not isinstance(error, GeneratorExit):  # which forbids awaiting
             await self.aclose()
 
-    def _keep(self, text: str, enclosing: tuple["Stream[Any]", ...]) -> None:
-        if self._length + len(text) > MAX_BYTES:
+    def _collect_text(self, item: object, enclosing: tuple["Stream[Any]", ...]) -> None:
+        keeper, text = self._origin(item) if self._offered else (self, item)
+        if not (isinstance(text, str) and text):
+            return
+        for outer in reversed(enclosing):
+            if outer._collect and outer._turn is self._turn and not outer.closed:
+                outer._offered.setdefault(keeper, deque()).append(text)
+                return
+        if keeper._failed or keeper._is_spent:
+            keeper = self
+        if keeper._length + len(text) > MAX_BYTES:
             raise InvalidMessage("the streamed text is larger than 32 MiB")
-        self._length += len(text)
-        self._chunks.append(text)
-        for stream in enclosing:
-            stream._collected_within |= stream._turn is self._turn
+        keeper._length += len(text)
+        keeper._chunks.append(text)
+
+    def _origin(self, item: object) -> tuple["Stream[Any]", object]:
+        """The inner stream that `item` was made from, and its text if it has any."""
+        for inner, pieces in self._offered.items():
+            if pieces and _holds(item, pieces[0]):
+                return inner, pieces.popleft()
+        inner, pieces = next(reversed(self._offered.items()))
+        text = item if isinstance(item, str) else "".join(pieces)
+        if not (text and _holds(item, text)):
+            return self, None
+        if pieces:
+            inner._is_reworded = True
+            pieces.clear()
+        return inner, text
 
     async def aclose(self) -> None:
         if self.closed:
@@ -137,7 +165,7 @@ class Stream(Generic[T]):
 
     def take(self, *, even_failed: bool) -> tuple[Message, ...]:
         text, rest = self._split()
-        self._chunks, self._length = [rest], len(rest)
+        self._chunks, self._length, self._is_spent = [rest], len(rest), self.closed
         return _as_message(text) if even_failed or not self._failed else ()
 
     def drop(self) -> None:
@@ -153,6 +181,15 @@ class Stream(Generic[T]):
         if not self._exhausted and "\ud800" <= text[-1:] <= "\udbff":
             return text[:-1], text[-1]
         return text, ""
+
+
+def _holds(item: object, text: str, depth: int = 6) -> bool:
+    """Whether `item` is that text, or is an event such as `{"delta": text}` that carries it."""
+    if isinstance(item, str):
+        return item == text
+    item = getattr(item, "__dict__", None) or item
+    values = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+    return depth > 0 and any(_holds(value, text, depth - 1) for value in values)
 
 
 def _as_message(text: str) -> tuple[Message, ...]:

@@ -1,24 +1,25 @@
 """What a turn's body sees."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
-from itertools import count
-from typing import Any, Literal, TypeVar
+from contextlib import nullcontext
+from itertools import chain, count
+from typing import Any, Literal, TypeVar, get_args
 
 from anyio.lowlevel import checkpoint
 
 from actors._engine.conversations.actor import Actor
-from actors._engine.observer import TurnObserver
+from actors._engine.turns.observed import Observed
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Interruptible, Waits
 from actors._features.inbox import posts
-from actors._history.log.draft import Draft
-from actors._history.log.entries import PINNED, entry_of, messages_of
-from actors._history.log.posts import has_unanswered_call
+from actors._history.calls import has_unanswered_call
+from actors._history.log.draft import Draft, SummaryChoice
+from actors._history.log.entries import PINNED, POSITION, entry_of, messages_of
 from actors._history.log.remembered import Remembered
 from actors._history.log.summary import as_message, text_on_branch
 from actors._history.message import Message
-from actors._history.prompt import build_prompt
+from actors._history.prompt import build_prompt, without_cut_turn
 from actors._history.tokens import Budget, check_count
 from actors._runtime import wake
 
@@ -34,7 +35,9 @@ class Turn:
     raises `RuntimeError`.
     """
 
-    def __init__(self, actor: Actor, state: TurnState, observer: TurnObserver | None) -> None:
+    _reply_id: str | None = None
+
+    def __init__(self, actor: Actor, state: TurnState, observer: Observed | None) -> None:
         self._actor = actor
         self._state = state
         self._observer = observer
@@ -48,6 +51,11 @@ class Turn:
     def owner(self) -> str:
         """Whose conversation that is."""
         return self._actor.owner
+
+    @property
+    def reply_id(self) -> str | None:
+        """The `Reply.id` of the reply that this turn runs, or None if it runs none."""
+        return self._reply_id
 
     @property
     def keep_partial(self) -> bool:
@@ -64,6 +72,19 @@ class Turn:
         self._state.check_not_revoked()
         return self._state.draft.messages() + self._streamed()
 
+    def by_position(self, *, whole_turns: bool = False) -> dict[int, Message]:
+        """`messages` under their positions, which unlike ids exist before the commit.
+
+        `whole_turns` leaves out what the window has left of a turn that it cut, as `prompt` does.
+        """
+        messages, draft = self.messages, self._state.draft
+        stored = (entry[POSITION] for entry in draft.window().entries)
+        numbered = dict(zip(chain(stored, count(draft.next_position)), messages, strict=False))
+        if whole_turns and draft.cut:
+            staying = set(map(id, without_cut_turn(messages, cut=True)))
+            return {position: m for position, m in numbered.items() if id(m) in staying}
+        return numbered
+
     @property
     def system(self) -> str | None:
         """The text of the pinned system messages, for an API that takes it apart from the rest."""
@@ -75,6 +96,11 @@ class Turn:
         """The running summary of what the window has evicted on this branch."""
         self._state.check_not_revoked()
         return text_on_branch(self._state.draft.summary, self._state.draft.outline)
+
+    @property
+    def summary_message(self) -> Message | None:
+        """`summary` as the user's message that `prompt` sends, for a prompt of your own making."""
+        return as_message(summary) if (summary := self.summary) else None
 
     @property
     def saved(self) -> tuple[Message, ...]:
@@ -97,6 +123,7 @@ class Turn:
     def add(self, *messages: object) -> None:
         """Append messages: each a `Message`, or a provider's dict or SDK object.
 
+        Assistant messages that say just what has been streamed take the streamed text's place.
         Raises `InvalidMessage`, and adds none of them, if any is bad.
         """
         self._state.add(checked_messages(messages))
@@ -114,12 +141,28 @@ class Turn:
         check_count("turns", turns, least=0)
         return self._state.edit(Draft.rewind, turns)
 
-    def replace(self, messages: Iterable[object]) -> None:
+    def pop(self) -> Message | None:
+        """Remove the last message as `rewind` would, and return it. None if there is none."""
+        return next(iter(self._state.edit(Draft.pop)), None)
+
+    def amend(self, position: int, message: object) -> None:
+        """Put `message` in the place of the one at that position, in the transcript too.
+
+        It changes nothing if that one has been committed. Raises as `add` does.
+        """
+        self._state.edit(Draft.amend, position, Message.of(message))
+
+    def replace(self, messages: Iterable[object], *, summary: SummaryChoice = "drop") -> None:
         """Swap what is remembered, and leave the transcript alone. Raises as `add` does.
 
         A message that stays keeps its id. It is known by that, or if it has none by equality.
+
+        The running summary is dropped, unless `summary` is "keep". With "restore", one that an
+        earlier `replace` of this turn dropped comes back, if nothing was saved or erased since.
         """
-        self._state.edit(Draft.replace, checked_messages(tuple(messages)))
+        if summary not in get_args(SummaryChoice):
+            raise ValueError('summary must be "drop", "keep" or "restore"')
+        self._state.edit(Draft.replace, checked_messages(tuple(messages)), summary)
 
     async def save(self) -> None:
         """Commit the draft so far, streamed text included, and keep the turn.
@@ -135,8 +178,9 @@ class Turn:
         waiter = runtime.waiter()
         self._state.ask_to_save(waiter)
         wake(self._actor.mailbox.reader)
-        if error := await (waiter if self._observer is None else self._observer.saving(waiter)):
-            raise error
+        with self._observer.waiting("save") if self._observer else nullcontext():
+            if error := await waiter:
+                raise error
 
     async def receive(self) -> tuple[Message, ...]:
         """Move the inbox's messages into the draft, in order, and return them.
@@ -203,7 +247,7 @@ class Turn:
             keep_thinking=keep_thinking,
             format=format,
             cut=state.draft.cut,
-            summary=as_message(summary) if (summary := self.summary) else None,
+            summary=self.summary_message,
             counts=None if budget is None else state.draft.kept.token_counts(),
         )
 
@@ -215,8 +259,24 @@ class Turn:
         so far counts. After a failure it counts only for `keep_partial`, and the next edit or
         stream drops it, so that a retry starts clean. On trio, `items` must not hold a cancel
         scope across a `yield`.
+
+        In an answer whose own text is stored, only what that answer passes on counts.
         """
         return self._stream(items, collect=True)
+
+    async def forward(
+        self,
+        items: AsyncIterable[T],
+        send: Callable[[T], Awaitable[None] | None],
+        *,
+        add_reply: bool = True,
+    ) -> None:
+        """Like `stream`, but call `send` with each item, and await whatever that returns.
+
+        A revocation interrupts `send` too, so a client that has stopped reading cannot hold the
+        turn. If `add_reply` is False, it adds no message.
+        """
+        await self._stream(items, add_reply).pour(send)
 
     def _stream(self, items: AsyncIterable[T], collect: bool) -> Stream[T]:
         stream = Stream(items, self._state, self._interruptible(), collect)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from actors._durations import SECOND
+from actors._engine.observer import Skipped
 from actors._engine.shared import Shared
 from actors._errors import ActorsError
 from actors._features.inbox import posts
@@ -14,7 +15,7 @@ from actors.stores._protocol import Schedule
 _BACKOFF = (1 * SECOND, 5 * SECOND, 0)
 
 
-class NothingDue(ActorsError):
+class NothingDue(ActorsError, Skipped):
     """Another turn has seen to the posts."""
 
 
@@ -40,12 +41,13 @@ class Attempt:
         if inbox.tried and all(post.number > inbox.tried for post in waiting):  # they were saved
             _carry_on(draft)
         draft.receive(waiting)
-        if shared.observer is not None:
+        if observing := shared.observing:
             now = shared.settings.clock._wall()
             fresh = [post for post in waiting if post.number > inbox.tried]
-            shared.observer.posts_taken([max(0, now - post.stamp) / SECOND for post in fresh])
+            waits = [max(0, now - post.stamp) / SECOND for post in fresh]
+            observing.tell(lambda observer: observer.posts_taken(waits))
             if self.gives_up:
-                shared.observer.posts_given_up(len(waiting))
+                observing.tell(lambda observer: observer.posts_given_up(len(waiting)))
 
     async def put_off(self, shared: Shared, id: str) -> None:
         if not self.gives_up:

@@ -1,6 +1,7 @@
 """Puts messages in an inbox, and reads them."""
 
 from functools import partial
+from typing import Literal
 
 from actors._engine.shared import Shared
 from actors._errors import ConversationBusy, ConversationUnavailable, InvalidMessage
@@ -23,8 +24,10 @@ async def post(
     outcome = await despite_locks(partial(shared.store.post, posting))
     if outcome is None:
         raise ConversationUnavailable
-    if shared.observer is not None:
-        shared.observer.posted(outcome)
+    if observing := shared.observing:
+        told: Literal["posted", "repeated", "full"]
+        told = "posted" if outcome == "posted" else "repeated" if outcome == "repeated" else "full"
+        observing.tell(lambda observer: observer.posted(told))
     if outcome == "too many":
         raise ConversationBusy(setting="the inbox's limit on posts", limit=MOST_POSTS)
     if outcome == "too large":

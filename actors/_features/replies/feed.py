@@ -28,7 +28,7 @@ class Ending:
 
     outcome: Outcome
     messages: tuple[Message, ...]
-    error: Exception | None = field(default=None, repr=False)
+    error: Exception | None = field(repr=False)
 
 
 class Progress(NamedTuple):

@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 
 from actors._engine.catalog.reader import Reader, Shape
 from actors._engine.conversations.roster import Roster
-from actors._engine.observer import TurnKind
+from actors._engine.observer import Skipped, TurnKind
 from actors._engine.shared import Shared
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
@@ -37,7 +37,7 @@ class Host(Protocol):
     def done(self, launch: "Launch") -> None: ...
 
 
-class CallerLeft(Exception):
+class CallerLeft(Skipped):
     pass
 
 
@@ -92,7 +92,7 @@ class Launch:
         try:
             wake(self._entered, error)
             if error is not None and self._has_begun and self._outcome(error) == "failed":
-                self._log.reply_failed(error, self._id)
+                self._log.failure("reply_failed", error, conversation_id=self._id)
             await self._end(error)
         finally:
             self._host.done(self)

@@ -15,7 +15,6 @@ from actors._errors import (
     ConversationUnavailable,
     StoreError,
     TurnAborted,
-    described,
 )
 from actors._features.replies import events
 from actors._features.replies.feed import Ending, Feed, Outcome, Progress, next_tick
@@ -49,7 +48,8 @@ class Mirror(Feed):
         while self.progress.outcome is None:
             self.check_not_closing()
             await self._refresh()
-        return Ending(self.progress.outcome, messages_of(await self._saved(), self.conversation_id))
+        messages = messages_of(await self._saved(), self.conversation_id)
+        return Ending(self.progress.outcome, messages, None)
 
     async def _refresh(self) -> None:
         if self._polling:
@@ -114,7 +114,7 @@ class Mirror(Feed):
     def _lost(self, error: ActorsError) -> None:
         gone = isinstance(error, ConversationUnavailable)
         outcome: Outcome = "unavailable" if gone else "lease_lost"
-        self.progress = Progress(self.progress.saved, outcome, described(error))
+        self.progress = Progress(self.progress.saved, outcome, ActorsError.describe(error))
 
     async def _saved(self) -> list[Entry]:
         """Those of its messages that the conversation still has."""

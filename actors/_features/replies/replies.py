@@ -18,7 +18,6 @@ from actors._errors import (
     AlreadyCommitted,
     ConversationUnavailable,
     TurnAborted,
-    described,
 )
 from actors._features.replies.events import Place
 from actors._features.replies.feed import Feed, Progress
@@ -147,7 +146,7 @@ class Replies:
 
     async def _disown(self, conversation_id: str, reply_id: str) -> None:
         """The store never heard how it ended, unless it has by now, and then this does nothing."""
-        progress = Progress([], "lease_lost", described(TurnAborted("lease_lost")))
+        progress = Progress([], "lease_lost", ActorsError.describe(TurnAborted("lease_lost")))
         until = self.shared.settings.clock._wall() + KEPT_FOR
         with suppress(ActorsError):  # the follower will ask again
             await self.shared.store.publish(

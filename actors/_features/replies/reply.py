@@ -1,14 +1,16 @@
 """What a reader of a reply sees."""
 
 import json
+from collections import deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from anyio.lowlevel import checkpoint
 
-from actors._features.replies.events import Item, Place
+from actors._features.replies.events import Place, as_json
 from actors._features.replies.feed import Ending, Feed
+from actors._history.log.entries import message_id
 
 _MOST_AT_ONCE = 256  # events, before other tasks get a turn
 
@@ -19,6 +21,14 @@ class Event:
 
     id: str
     data: Any = field(repr=False)
+
+    @staticmethod
+    def to_json(data: object) -> str:
+        """Anything that an answer may yield, SDK objects too, as one line of ASCII JSON.
+
+        Raises `InvalidMessage` for what is not JSON.
+        """
+        return as_json(data)
 
 
 class Reply:
@@ -46,13 +56,39 @@ class Reply:
         """
         return self._feed.parent_id
 
+    @property
+    def after(self) -> str | None:
+        """The id of the event after which this view begins, or None if it begins at the start.
+
+        `follow` also takes `id + ".0"` and `id + ".end"`, for a response's own first and last.
+        """
+        place = self._place
+        return f"{self.id}.{'end' if place.has_end else place.seen}" if place.has_start else None
+
+    @property
+    def message_ids(self) -> tuple[str, ...]:
+        """The ids of the messages that it is known to have stored: all, once its events end."""
+        saved = self._feed.progress.saved
+        return tuple(message_id(self.conversation_id, position) for position in saved)
+
+    @property
+    def failure(self) -> dict[str, Any] | None:
+        """Once its events have ended: `ActorsError.describe` of what went wrong, on any worker."""
+        failure = self._feed.progress.failure
+        return None if failure is None else dict(failure)
+
     def events(self) -> AsyncIterator[Event]:
         """Each event once and in order, until the reply ends, however it ends.
 
         It may be cancelled or abandoned at any point. Raises `SupervisorClosed` once this worker
         begins to shut down, and `StoreError` if another worker's reply stays out of reach.
         """
-        return _Events(self)
+        return _Events(_Batches(self._feed, self._place))
+
+    def batches(self) -> AsyncIterator[list[Event]]:
+        """Like `events`, but as many at a time as are ready, to send in one write."""
+        self._feed.runtime.check_current()
+        return _Batches(self._feed, self._place)
 
     async def wait(self) -> Ending:
         """Wait for the end. For another worker's reply, it raises as `events` does."""
@@ -60,45 +96,56 @@ class Reply:
         await checkpoint()
         return await self._feed.ending()
 
-    async def _items_after(self, seen: int) -> list[Item]:
-        """Wait for some. There are none once the reply has ended."""
-        feed = self._feed
-        if feed.is_complete or len(feed.items) > seen:
-            await checkpoint()
-        while not (self._place.has_end or feed.is_complete):
-            feed.check_not_closing()
-            if len(feed.items) > seen:
-                break
-            await feed.wait_for_events()
-        return [] if self._place.has_end else feed.items[seen : seen + _MOST_AT_ONCE]
-
     def __repr__(self) -> str:
         return f"<Reply {self.id} in {self.conversation_id}>"
 
 
-class _Events:
+class _Batches:
     """Not a generator, since an abandoned one has to be finalised."""
 
-    def __init__(self, reply: Reply) -> None:
-        self._reply = reply
-        self._seen = reply._place.seen
-        self._available = 0
+    def __init__(self, feed: Feed, place: Place) -> None:
+        self._feed = feed
+        self._seen, self._is_closed = place.seen, place.has_end
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> list[Event]:
+        feed = self._feed
+        feed.runtime.check_current()
+        if feed.is_complete or len(feed.items) > self._seen:
+            await checkpoint()
+        while not (self._is_closed or feed.is_complete):
+            feed.check_not_closing()
+            if len(feed.items) > self._seen:
+                break
+            await feed.wait_for_events()
+        items = feed.items[self._seen : self._seen + _MOST_AT_ONCE]
+        if self._is_closed or not items:
+            raise StopAsyncIteration
+        first, self._seen = self._seen + 1, self._seen + len(items)
+        return [
+            Event(f"{feed.id}.{number}", item if isinstance(item, str) else json.loads(item))
+            for number, item in enumerate(items, first)
+        ]
+
+    async def aclose(self) -> None:
+        self._is_closed = True
+
+
+class _Events:
+    def __init__(self, batches: _Batches) -> None:
+        self._batches = batches
+        self._ready: deque[Event] = deque()
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Event:
-        reply = self._reply
-        if self._available == 0:
-            reply._feed.runtime.check_current()
-            self._available = len(await reply._items_after(self._seen))
-        if self._available <= 0:
-            raise StopAsyncIteration
-        item = reply._feed.items[self._seen]
-        self._seen, self._available = self._seen + 1, self._available - 1
-        return Event(
-            f"{reply.id}.{self._seen}", item if isinstance(item, str) else json.loads(item)
-        )
+        if not self._ready:
+            self._ready += await anext(self._batches)
+        return self._ready.popleft()
 
     async def aclose(self) -> None:
-        self._available = -1
+        self._ready.clear()
+        await self._batches.aclose()

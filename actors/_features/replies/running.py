@@ -9,7 +9,7 @@ from anyio.lowlevel import checkpoint
 from actors._durations import SECOND
 from actors._engine.shared import Shared
 from actors._engine.turns.turn import Turn
-from actors._errors import InvalidMessage, StoreError, SupervisorClosed, described
+from actors._errors import ActorsError, InvalidMessage, StoreError, SupervisorClosed
 from actors._features.replies import events
 from actors._features.replies.feed import Ending, Feed, Outcome, Progress, next_tick
 from actors._history.log.entries import POSITION
@@ -27,7 +27,7 @@ class Running(Feed):
     ) -> None:
         super().__init__(shared.runtime, turn.conversation_id, id, parent_id)
         self._shared, self._tasks = shared, tasks
-        self._turn = turn
+        self._turn, turn._reply_id = turn, id
         self._ending: Ending | None = None
         self._size = 0  # of its events
         self._published = 0  # how many events the store is known to have
@@ -42,7 +42,7 @@ class Running(Feed):
     async def pour(self, answer: Answer, add_reply: bool) -> None:
         """Run the answer to its end, and hand each thing that it yields to the readers."""
         self._turn._state.on_save = self._publish_soon
-        await self._turn._stream(answer(self._turn), add_reply).pour(self._emit)
+        await self._turn.forward(answer(self._turn), self._emit, add_reply=add_reply)
 
     def _emit(self, value: object) -> Awaitable[None] | None:
         item = value if type(value) is str else events.item_of(value)
@@ -76,7 +76,7 @@ class Running(Feed):
 
     def _conclude(self, outcome: Outcome, error: Exception | None) -> None:
         self.progress = Progress(
-            self._saved(), outcome, None if error is None else described(error)
+            self._saved(), outcome, None if error is None else ActorsError.describe(error)
         )
 
     def followed(self) -> None:

@@ -12,7 +12,7 @@ take entries out of the window, and differ in what happens to the transcript:
 import copy
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from actors._history.jsontext import checked_metadata
 from actors._history.log import metadata
@@ -46,11 +46,27 @@ from actors._history.log.posts import Post
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, sparing
 from actors._history.log.state import Change, State
-from actors._history.log.summary import Folding, skips_dialogue, text_on_branch, without_covered
+from actors._history.log.streamed import Streamed
+from actors._history.log.summary import (
+    Folding,
+    Summary,
+    skips_dialogue,
+    text_on_branch,
+    without_covered,
+)
 from actors._history.message import Message
 
 _INTERRUPTED = "interrupted"
 _kind_of, _format_of = itemgetter(KIND), itemgetter(FORMAT)
+
+SummaryChoice = Literal["drop", "keep", "restore"]
+
+
+class _DroppedSummary(NamedTuple):
+    """The fields of a draft that `replace` changes when it drops the summary, as they were."""
+
+    summary: Summary
+    rewritten: bool
 
 
 class Draft:
@@ -79,6 +95,8 @@ class Draft:
         self._intact_from = base.intact_from
         self._before_rewind: Draft | None = None  # for an interrupted turn, until a reply begins
         self._taken_back: tuple[str, ...] = ()  # the ids of rewound messages
+        self._dropped: _DroppedSummary | None = None  # until a save or an erasure makes that final
+        self._streamed: Streamed | None = None
 
     def window(self) -> Remembered:
         return self.kept.extended(self.added)
@@ -141,7 +159,16 @@ class Draft:
             added.append(entry)
             self.next_position += 1
             self.only_forked = False
+            if self._streamed is not None:
+                self._streamed, removed = self._streamed.make_way(added, message)
+                self.next_position -= removed
         self.added = tuple(added)
+
+    def add_streamed(self, message: Message) -> None:
+        """Add text that was streamed. Messages that say the same may yet take its place."""
+        earlier, self._streamed = self._streamed, None
+        self.add((message,))
+        self._streamed = Streamed.ending_with(self.added, earlier)
 
     def receive(self, posts: Sequence[Post]) -> tuple[Message, ...]:
         """Add these posts' messages, as part of this turn's question if it has one."""
@@ -208,7 +235,7 @@ class Draft:
         marked = metadata.parsed(entry[METADATA]).get(_INTERRUPTED) is True
         return is_ours and marked and entry[KIND] != ANSWER
 
-    def replace(self, messages: Sequence[Message]) -> None:
+    def replace(self, messages: Sequence[Message], summary: SummaryChoice = "drop") -> None:
         before = self.window()
         old = self.displaced + before.entries
         matches = match(messages, messages_of(old, self.base.id))
@@ -222,17 +249,29 @@ class Draft:
         staying = set(matches)
         self.displaced = tuple(entry for index, entry in enumerate(old) if index not in staying)
         self.cut = self.cut and _opening(entries) == _opening(before.entries)
-        self.summary, self.rewritten = None, True
+        if summary == "drop":
+            self._drop_summary()
+        elif summary == "restore":
+            self._restore_summary()
         self.turn_start = self.next_position
         only_forked = self.only_forked and None not in matches  # still no message to store
         self._set_window(Remembered.of(entries, before.counts))
         self.only_forked = only_forked
 
+    def _drop_summary(self) -> None:
+        if self.summary is not None:
+            self._dropped = _DroppedSummary(self.summary, self.rewritten)
+        self.summary, self.rewritten = None, True
+
+    def _restore_summary(self) -> None:
+        if self._dropped is not None:
+            self.summary, self.rewritten = self._dropped
+
     def clear(self, stamp: int) -> None:
         """It also erases the posts whose stamps are earlier."""
         self.erased = ((0, self.next_position - 1),)
         self.outline, self.displaced, self._before_rewind = UNBRANCHED, (), None
-        self.cleared_at, self.summary = stamp, None
+        self.cleared_at, self.summary, self._dropped = stamp, None, None
         self.rewritten = self.reshaped = True
         self._set_window(Remembered.of(()))
 
@@ -272,6 +311,7 @@ class Draft:
         self.outline, spans = self.outline.pruned(position, spared, self.next_position)
         self.erased += sparing(spans, sorted(entry[POSITION] for entry in later))
         self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))
+        self._dropped = None
         if self.summary is not None and covers(spans, self.summary[0]):
             self.summary = None
 
@@ -301,7 +341,7 @@ class Draft:
         return max(self._intact_from, max(missing + self.kept.out_of_order(), default=-1) + 1)
 
     def _set_window(self, window: Remembered) -> None:
-        self.kept, self.added, self.only_forked = window, (), False
+        self.kept, self.added, self.only_forked, self._streamed = window, (), False, None
         self.cut = self.cut and _opening(window.entries) is not None
 
     def with_metadata_of(self, other: "Draft") -> "Draft":

@@ -9,8 +9,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
-from actors import InvalidMessage
-from actors._seam import as_json
+from actors import Event, InvalidMessage
 
 Chunk = dict[str, Any]
 
@@ -102,7 +101,7 @@ def _as_chunk(item: Any) -> Chunk | None:
     is_model = hasattr(item, "model_dump")  # such as Pydantic AI's chunks
     if is_model:
         item = item.model_dump(mode="json", by_alias=True)
-    chunk = json.loads(as_json(item), object_hook=_without_prototype)
+    chunk = json.loads(Event.to_json(item), object_hook=_without_prototype)
     if not (isinstance(chunk, dict) and isinstance(chunk.get("type"), str)):
         raise InvalidChunk("an answer must yield text, or chunks that have a type")
     if is_model and chunk["type"] == "done":  # the response sends its own, after the commit

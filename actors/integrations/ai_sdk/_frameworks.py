@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from actors import Message
-from actors._seam import Call, Part, Result, Text, arguments_from
+from actors._history.formats.neutral import Call, Part, Result, Text, arguments_from
 
 
 def framework_parts(message: Message) -> list[Part]:

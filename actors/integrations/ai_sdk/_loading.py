@@ -13,7 +13,7 @@ from typing import Any
 import anyio
 
 from actors import Reply, Supervisor
-from actors._seam import needs_extra
+from actors.integrations._extras import needs_extra
 from actors.integrations.ai_sdk._exchanges import Chat, Exchange
 from actors.integrations.ai_sdk._response import UIMessageStream
 from actors.integrations.ai_sdk._ui_messages import ui_messages

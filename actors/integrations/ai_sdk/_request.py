@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from actors import InvalidArgument, InvalidMessage
-from actors._seam import needs_extra
+from actors.integrations._extras import needs_extra
 
 with needs_extra("starlette"):
     from starlette.requests import ClientDisconnect, Request

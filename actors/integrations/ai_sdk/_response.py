@@ -1,10 +1,8 @@
 """A reply in the AI SDK's UI message stream protocol."""
 
-import json
 from itertools import groupby
 
-from actors import Reply
-from actors._seam import Item, ReplyReader, as_json, described
+from actors import ActorsError, Event, Reply
 from actors.integrations._event_stream import event
 from actors.integrations.ai_sdk._chunks import Chunk
 from actors.integrations.starlette import ReplyResponse
@@ -19,24 +17,26 @@ class UIMessageStream(ReplyResponse):
         super().__init__(reply, headers={"x-vercel-ai-ui-message-stream": "v1"})
         self._writer = _Writer()
 
-    def _opening(self, reply: Reply, reader: ReplyReader) -> str:
+    def _opening(self, reply: Reply) -> str:
         return ""
 
-    def _body(self, items: list[Item], reply_id: str, seen: int) -> str:
-        for kind, run in groupby(items, type):
+    def _body(self, events: list[Event]) -> str:
+        for kind, run in groupby((each.data for each in events), type):
             if kind is str:
-                self._writer.text("".join(map(str, run)))  # the page renders once for each chunk
+                self._writer.text("".join(run))  # the page renders once for each chunk
             else:
                 for chunk in run:
-                    self._writer.chunk(json.loads(chunk))
+                    self._writer.chunk(chunk)
         return self._writer.take()
 
-    def _closing(self, reader: ReplyReader) -> str:
-        return self._writer.end(reader.failure())
+    def _closing(self, reply: Reply) -> str:
+        return self._writer.end(reply.failure)
 
     def _last_event(self, failure: Exception | None) -> str:
         # The client would take a stream that merely closes for a whole answer.
-        return self._writer.end(described(failure)) if failure else super()._last_event(None)
+        if failure is not None:
+            return self._writer.end(ActorsError.describe(failure))
+        return super()._last_event(None)
 
 
 class _Writer:
@@ -80,7 +80,7 @@ class _Writer:
 
     def take(self) -> str:
         ready, self._ready = self._ready, []
-        return "".join(event(None, as_json(chunk)) for chunk in ready)
+        return "".join(event(None, chunk) for chunk in ready)
 
     def end(self, failure: dict[str, object] | None) -> str:
         self._end_parts()
@@ -89,8 +89,8 @@ class _Writer:
         elif failure.get("reason") == "stopped":
             self._ready.append({"type": "abort", "reason": "stopped"})
         elif not self._has_failed:  # the same JSON as the body of a refusal
-            self._ready.append({"type": "error", "errorText": as_json(failure)})
-        return self.take() + event(None, "[DONE]")
+            self._ready.append({"type": "error", "errorText": Event.to_json(failure)})
+        return self.take() + "data: [DONE]\n\n"
 
     def _end_parts(self) -> None:
         """Or the page would show them as still streaming."""

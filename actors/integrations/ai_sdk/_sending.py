@@ -17,11 +17,13 @@ import json
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
 import anyio
 
 from actors import (
+    DEFAULT,
     AlreadyCommitted,
     InvalidMessage,
     Message,
@@ -29,9 +31,8 @@ from actors import (
     Reply,
     Supervisor,
     Turn,
-    _seam,
 )
-from actors._seam import DEFAULT, Duration, needs_extra
+from actors.integrations._extras import needs_extra
 from actors.integrations.ai_sdk._chunks import checked
 from actors.integrations.ai_sdk._exchanges import Chat, Exchange, answer_id
 from actors.integrations.ai_sdk._questions import KEY, from_ui, notes_on
@@ -55,7 +56,7 @@ async def send(
     answer: Answer,
     *,
     key: str | None = None,
-    timeout: Duration | None = DEFAULT,
+    timeout: timedelta | float | None = DEFAULT,
     max_size: int = 10 * 2**20,
     files: bool = True,
 ) -> Response:
@@ -160,7 +161,7 @@ class _Asking:
         """The reply's body. Its first event tells a page that is loading that the question is in
         the store."""
         chat, question = self._chat, plan.kept_question or self._question
-        notes = notes_on(question) | {"reply": _seam.reply_id(turn), "request": self._digest}
+        notes = notes_on(question) | {"reply": turn.reply_id, "request": self._digest}
         if plan.kept_question:
             await chat.chats.update_metadata(
                 chat.owner, chat.id, {KEY: notes}, message_id=question.id

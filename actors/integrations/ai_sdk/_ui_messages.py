@@ -4,8 +4,9 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from actors import Message, _seam
-from actors._seam import Call, Media, Part, Result, Text
+from actors import Message
+from actors._history.formats import FORMATS, neutral
+from actors._history.formats.neutral import Call, Media, Part, Result, Text
 from actors.integrations.ai_sdk._exchanges import Exchange, answer_id
 from actors.integrations.ai_sdk._frameworks import framework_parts
 from actors.integrations.ai_sdk._questions import Json, notes_on, to_ui_parts
@@ -59,8 +60,13 @@ def _answer_parts(messages: tuple[Message, ...]) -> list[Json]:
 
 
 def _parts_of(message: Message) -> list[Part]:
-    parts = _seam.parts_of(message)
-    return framework_parts(message) if parts is None else parts
+    if message.format is None:
+        return [Text(message.text)]
+    if message.format == "opaque":
+        return framework_parts(message)
+    for_models = (neutral.NO_ATTACHMENT, neutral.NO_CONTENT, neutral.NO_REFERENT, neutral.NO_TOOL)
+    parts = FORMATS[message.format].read(message.to_dict())
+    return [part for part in parts if part not in for_models]
 
 
 def _shown(part: Text | Media) -> Json:

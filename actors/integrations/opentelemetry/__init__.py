@@ -4,9 +4,10 @@ They hold conversations' ids, counts, durations and the names of errors. They ne
 owner, a name, a key or an exception's message.
 """
 
-from actors import Supervisor, _seam
+from actors import Supervisor
+from actors.integrations._extras import needs_extra
 
-with _seam.needs_extra("otel"):
+with needs_extra("otel"):
     from opentelemetry.metrics import MeterProvider
     from opentelemetry.trace import TracerProvider
 
@@ -28,4 +29,4 @@ def instrument(
     """
     if not isinstance(chats, Supervisor):
         raise TypeError("chats must be a Supervisor")
-    _seam.observe(chats, Observer(chats, tracer_provider, meter_provider))
+    chats.observe(Observer(chats, tracer_provider, meter_provider))

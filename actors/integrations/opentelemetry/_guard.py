@@ -1,6 +1,6 @@
 """Keeps a broken exporter, processor or sampler from failing a turn."""
 
-from actors import Supervisor, _seam
+from actors import Supervisor
 
 
 class Guard:
@@ -21,5 +21,5 @@ class Guard:
             return False
         if not self._has_logged:
             self._has_logged = True
-            _seam.log_telemetry_failure(self._chats, error)
+            self._chats.log_failure("telemetry_failed", error)
         return True

@@ -13,7 +13,7 @@ from opentelemetry.metrics import (
     get_meter_provider,
 )
 
-from actors import Supervisor, _seam
+from actors import Supervisor
 
 SCOPE = "actors"
 
@@ -69,7 +69,7 @@ def _reporting_to(provider: MeterProvider | None) -> list[Supervisor]:
 
 
 def _open(supervisors: list[Supervisor]) -> int:
-    return sum(_seam.open_turns(chats) for chats in supervisors)
+    return sum(chats.stats().open_turns for chats in supervisors)
 
 
 def _waiting(supervisors: list[Supervisor]) -> int:

@@ -14,13 +14,16 @@ Only the caller's frame tells the shapes apart. Whatever is not recognised count
 import dis
 import inspect
 from functools import lru_cache
-from types import CodeType, FrameType
+from types import CodeType
 
 _AFTER_AENTER = 1  # the argument of GET_AWAITABLE in an `async with`, as `dis` documents it
 
 
-def is_plain_async_with(aenter: FrameType | None) -> bool:
-    """Whether this running `__aenter__` is awaited by an `async with` in a plain coroutine."""
+def is_plain_async_with() -> bool:
+    """Whether the running `__aenter__` is awaited by an `async with` in a plain coroutine."""
+    aenter = inspect.currentframe()
+    while aenter is not None and aenter.f_code.co_name != "__aenter__":
+        aenter = aenter.f_back
     caller = aenter.f_back if aenter else None
     if caller is None or not caller.f_code.co_flags & inspect.CO_COROUTINE:
         return False

@@ -1,12 +1,11 @@
 """Hears from one supervisor's engine of each turn and each post."""
 
 from collections.abc import Sequence
-from types import FrameType
 
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider, get_tracer
 
-from actors import Supervisor, _seam
+from actors import Supervisor
 from actors.integrations.opentelemetry._guard import Guard
 from actors.integrations.opentelemetry._metrics import SCOPE, Metrics
 from actors.integrations.opentelemetry._nesting import is_plain_async_with
@@ -21,16 +20,13 @@ class Observer:
         self._metrics = Metrics(chats, meters)
         self._guard = Guard(chats)
 
-    def turn(
-        self, kind: _seam.TurnKind, unchecked_id: object, frame: FrameType | None
-    ) -> ObservedTurn:
+    def turn(self, kind: str, conversation_id: str | None) -> ObservedTurn:
         nests = False
         with self._guard:
-            nests = is_plain_async_with(frame)
-        return ObservedTurn(self._tracer, self._metrics, self._guard, kind, unchecked_id, nests)
+            nests = is_plain_async_with()
+        return ObservedTurn(self._tracer, self._metrics, self._guard, kind, conversation_id, nests)
 
     def posted(self, outcome: str) -> None:
-        outcome = outcome if outcome in ("posted", "repeated") else "full"
         with self._guard:
             self._metrics.posts.add(1, {"actors.post.outcome": outcome})
 

@@ -4,27 +4,20 @@ Spans are started and ended by hand. OpenTelemetry's own `with` blocks would rec
 message, which may quote a prompt.
 """
 
-from contextlib import suppress
+from collections.abc import Callable
 from contextvars import Token
 from time import perf_counter
-from typing import NamedTuple
 
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.metrics import Histogram
 from opentelemetry.trace import INVALID_SPAN, Link, Span, StatusCode, Tracer
 
-from actors import AlreadyCommitted, ConversationUnavailable, TurnAborted, _seam
+from actors import AlreadyCommitted, TurnAborted
 from actors.integrations.opentelemetry._guard import Guard
 from actors.integrations.opentelemetry._metrics import Metrics
 
-
-class _Step(NamedTuple):
-    """A wait, a save or a commit that is under way."""
-
-    span: Span
-    histogram: Histogram
-    began: float
+_SPAN_NAMES = {"enter": "actors.wait", "save": "actors.save", "commit": "actors.commit"}
 
 
 class ObservedTurn:
@@ -33,8 +26,8 @@ class ObservedTurn:
         tracer: Tracer,
         metrics: Metrics,
         guard: Guard,
-        kind: _seam.TurnKind,
-        unchecked_id: object,
+        kind: str,
+        conversation_id: str | None,
         nests: bool,
     ) -> None:
         self._tracer, self._metrics, self._guard = tracer, metrics, guard
@@ -43,38 +36,28 @@ class ObservedTurn:
         self._began = perf_counter()
         self._labels: dict[str, str] = {"actors.turn.kind": kind}
         self._attributes = dict(self._labels)
-        with suppress(ConversationUnavailable):  # what is no id could be anything a client sent
-            self._attributes["gen_ai.conversation.id"] = _seam.checked_id(unchecked_id)
+        if conversation_id is not None:
+            self._attributes["gen_ai.conversation.id"] = conversation_id
         self._span = self._start_turn(kind)
-        self._step: _Step | None = self._start_step("actors.wait", metrics.wait)
+
+    def waiting(self, step: str) -> Callable[[BaseException | None], None]:
+        name = _SPAN_NAMES[step]
+        histogram = self._metrics.wait if step == "enter" else self._metrics.commit
+        span = INVALID_SPAN if self._span is INVALID_SPAN else self._start_span(name, self._span)
+        began = perf_counter()
+
+        def done(failure: BaseException | None) -> None:
+            self._measure(histogram, began, self._labels)
+            self._end_span(span, failure)
+
+        return done
 
     def entered(self) -> None:
-        if self._step is not None:
-            self._end_step(self._step, None)
-            self._step = None
         if self._nests and self._span is not INVALID_SPAN:
             with self._guard:
                 self._token = context.attach(trace.set_span_in_context(self._span))
 
-    async def saving(self, waiter: _seam.Waiter) -> Exception | None:
-        step = self._start_step("actors.save", self._metrics.commit)
-        try:
-            failure: Exception | None = await waiter
-        except BaseException as cancellation:
-            self._end_step(step, cancellation)
-            raise
-        self._end_step(step, failure)
-        return failure
-
-    def committing(self) -> None:
-        self._step = self._start_step("actors.commit", self._metrics.commit)
-
-    def ended(
-        self, state: _seam.TurnState, body_error: BaseException | None, error: BaseException | None
-    ) -> None:
-        outcome, cause = _seam.turn_ending(state, body_error, error)
-        if self._step is not None:
-            self._end_step(self._step, None if outcome == "skipped" else error or state.error)
+    def ended(self, outcome: str, cause: BaseException | None) -> None:
         if self._token is not None:
             with self._guard:
                 context.detach(self._token)
@@ -89,7 +72,7 @@ class ObservedTurn:
             self._span.set_attribute("actors.turn.outcome", outcome)
         self._end_span(self._span, cause)
 
-    def _start_turn(self, kind: _seam.TurnKind) -> Span:
+    def _start_turn(self, kind: str) -> Span:
         if kind == "turn":
             return self._start_span("actors.turn", trace.get_current_span())
         # These outlive whatever began them, so each has a trace of its own. A reply's task has its
@@ -97,15 +80,6 @@ class ObservedTurn:
         request = trace.get_current_span().get_span_context()
         links = (Link(request),) if kind == "reply" and request.is_valid else ()
         return self._start_span("actors.turn", INVALID_SPAN, links)
-
-    def _start_step(self, name: str, histogram: Histogram) -> _Step:
-        has_parent = self._span is not INVALID_SPAN
-        span = self._start_span(name, self._span) if has_parent else INVALID_SPAN
-        return _Step(span, histogram, perf_counter())
-
-    def _end_step(self, step: _Step, error: BaseException | None) -> None:
-        self._measure(step.histogram, step.began, self._labels)
-        self._end_span(step.span, error)
 
     def _start_span(self, name: str, parent: Span, links: tuple[Link, ...] = ()) -> Span:
         with self._guard:

@@ -1,0 +1,63 @@
+"""Puts the course of one turn into the plain values that an observer is given."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal
+
+from actors._engine.names import checked_id
+from actors._engine.observer import Observing, Skipped, TurnKind, TurnObserver
+from actors._engine.stats import outcome_of
+from actors._engine.turns.state import TurnState
+from actors._errors import ConversationUnavailable
+
+
+class Observed:
+    def __init__(self, observing: Observing, observer: TurnObserver, state: TurnState) -> None:
+        self._tell, self._observer, self._state = observing.tell, observer, state
+
+    @staticmethod
+    def begin(
+        observing: Observing, kind: TurnKind, unchecked_id: object, state: TurnState
+    ) -> "Observed | None":
+        id = None
+        with suppress(ConversationUnavailable):  # what is no id could be anything a client sent
+            id = checked_id(unchecked_id)
+        observer = observing.tell(lambda observer: observer.turn(kind, id))
+        return None if observer is None else Observed(observing, observer, state)
+
+    @contextmanager
+    def waiting(self, step: Literal["enter", "save", "commit"]) -> Iterator[None]:
+        done = self._tell(lambda _: self._observer.waiting(step))
+        failure: BaseException | None = None
+        try:
+            yield
+            failure = self._state.error if step == "commit" else None
+        except BaseException as error:
+            failure = None if isinstance(error, Skipped) else error
+            raise
+        finally:
+            if done is not None:
+                self._tell(lambda _: done(failure))
+
+    def entered(self) -> None:
+        self._tell(lambda _: self._observer.entered())
+
+    def ended(self, body_error: BaseException | None, error: BaseException | None) -> None:
+        """`error` is what cut short the entering or the leaving."""
+        self._tell(lambda _: self._observer.ended(*self._ending(body_error, error)))
+
+    def _ending(
+        self, body_error: BaseException | None, error: BaseException | None
+    ) -> tuple[str, BaseException | None]:
+        state = self._state
+        if state.revocation is not None:
+            return outcome_of(state.revocation), state.error or state.revocation
+        if body_error is not None:
+            return "rolled_back", None if isinstance(body_error, Skipped) else body_error
+        if error is None:
+            return "committed" if state.error is None else outcome_of(state.error), state.error
+        if not isinstance(error, Exception):
+            return "cancelled", error
+        if isinstance(error, Skipped):
+            return "skipped", None
+        return "refused" if state.phase == "waiting" else "rolled_back", error
