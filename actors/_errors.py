@@ -17,7 +17,8 @@ class ActorsError(Exception):
         if not isinstance(error, ActorsError):
             return {"error": "ReplyFailed", "detail": "The reply failed"}
         # The text of a server's error may name files.
-        detail = str(error) if error.http_status < 500 else "Try again later"
+        may_tell = error.http_status < 500 or isinstance(error, EncryptionKeyMissing)
+        detail = str(error) if may_tell else "Try again later"
         reason = {"reason": error.reason} if isinstance(error, TurnAborted) else {}
         ours = (cls.__name__ for cls in type(error).__mro__ if cls.__module__ == __name__)
         return {"error": next(ours), "detail": detail, **reason}
@@ -137,6 +138,15 @@ class StoreError(ActorsError):
 
 class CommitUnknown(StoreError):
     """The store's reply was lost, and the write may have happened. Retry with the same key."""
+
+
+class EncryptionKeyMissing(StoreError):
+    """The store holds data under a key that is not among its `encryption_keys`."""
+
+    http_status = 500  # trying again will not help
+
+    def __str__(self) -> str:
+        return super().__str__() or "the store is encrypted, and no encryption key was given"
 
 
 class Overloaded(ActorsError):

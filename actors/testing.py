@@ -23,7 +23,7 @@ class ManualClock(Clock):
 
     def __init__(self) -> None:
         self._now = time.time_ns() // SECOND * SECOND
-        self._wall = self._monotonic = lambda: self._now
+        self._monotonic, self._offset = lambda: self._now, 0
         self._watchers: list[Callable[[], None]] = []
 
     def advance(self, duration: Duration) -> None:
@@ -32,6 +32,9 @@ class ManualClock(Clock):
         self._now += nanoseconds("duration", duration, zero=True)
         for watcher in list(self._watchers):
             watcher()
+
+    def _follow(self, store_time: int, staleness: int) -> None:
+        """It keeps its own time."""
 
     def _seconds_until(self, when: int) -> float:
         return 0 if when <= self._now else float("inf")

@@ -15,7 +15,7 @@ workers, and can be interrupted and run again.
 
 A store is a SQLite file's path, or a URL such as postgresql://user@host/database.
 PGPASSWORD or ~/.pgpass keeps a password out of the URL. Encryption keys come from
-{VARIABLE}, in base64, newest first and separated by commas.
+{VARIABLE}, in base64, newest first and separated by commas or lines.
 """
 _STATUS = """\
 Shows the format, the size, counts, live workers and running turns.
@@ -45,14 +45,15 @@ skipped. The store is created if it does not exist, and the first key in
 {VARIABLE} encrypts. Your workers' settings are not known here, so
 give the options that match them. No cap applies.
 """
-_COPY = """\
+_COPY = f"""\
 Copies every conversation with its id, name, times, keys and place in the listing.
-The target is created if it does not exist. Encrypted values go as they are, so
-this needs no key, and the target's workers need the source's keys.
+The target is created if it does not exist. With keys in {VARIABLE},
+all is encrypted under the first. With none, values go as they are, which is
+refused if the target is under other keys.
 
-A later run brings over only what has changed, and never overwrites what has
-changed in the target. So to move: copy while the workers run, stop them, copy
-again with --prune, and start them on the target.
+A later run brings over what has changed or been deleted, and never overwrites
+what has changed in the target. So to move: copy while the workers run, stop
+them, copy again, and start them on the target.
 """
 _REKEY = f"""\
 Encrypts everything under the first key in {VARIABLE}, plain values
@@ -104,7 +105,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--window", type=_count, metavar="N", help=text)
 
     add = command("copy", "copy one store into another", _COPY, "source", "target").add_argument
-    text = "delete earlier copies that SOURCE does not have, even those from another source"
+    text = "also delete the copies that came from other sources, if SOURCE does not have them"
     add("--prune", action="store_true", help=text)
 
     command("rekey", "encrypt everything under the newest key", _REKEY)

@@ -4,25 +4,28 @@ That the two differ does not say which one changed, and overwriting the wrong on
 So a copy carries a *mark*: a digest of the revision that it was made from. While its own revision
 still has that digest, nobody has touched it, and replacing it loses nothing.
 
-The mark is kept among the row's receipts, as if a worker called `copy-DIGEST` had committed it. So
-it is written in the same transaction as the copy, and needs no column. It drops out once eight
-workers have committed since, and the two then count as having diverged.
+The mark is kept among the row's receipts, as if a worker called `copy-DIGEST-SOURCE` had committed
+it. So it is written in the same transaction as the copy, and needs no column. It drops out once
+eight workers have committed since, and the two then count as having diverged.
 """
 
 import hashlib
 from typing import Literal
 
-from actors.stores._durable.admin import Dump, Glance, Revision
+from actors.stores._durable.admin import Dump, Glance, Revision, revision_of
 
 Verdict = Literal["missing", "same", "outdated", "ahead", "diverged"]
 
 
-def marked(dump: Dump) -> Dump:
-    return dump._replace(head=dump.head._replace(receipts=_mark(dump.revision())))
+def marked(dump: Dump, source_id: str) -> Dump:
+    head = dump.write.head
+    receipts = f"{_mark(revision_of(dump))}{source_id}:{head.version}"
+    return dump._replace(write=dump.write._replace(head=head._replace(receipts=receipts)))
 
 
-def is_untouched_copy(glance: Glance) -> bool:
-    return _was_made_from(glance, glance) and not glance.held
+def is_untouched_copy(glance: Glance, source_id: str = "") -> bool:
+    """Of that store's conversation, or of any store's."""
+    return _was_made_from(glance, glance, source_id) and not glance.held
 
 
 def verdict(source: Glance, target: Glance | None) -> Verdict:
@@ -37,10 +40,10 @@ def verdict(source: Glance, target: Glance | None) -> Verdict:
     return "outdated" if is_untouched_copy(target) or is_going_back else "diverged"
 
 
-def _was_made_from(copy: Glance, original: Glance) -> bool:
-    return _mark(original.revision) in copy.receipts.split()
+def _was_made_from(copy: Glance, original: Glance, source_id: str = "") -> bool:
+    return _mark(original.revision) + source_id in copy.receipts
 
 
 def _mark(revision: Revision) -> str:
     digest = hashlib.sha256(" ".join(map(str, revision)).encode()).hexdigest()
-    return f"copy-{digest[:16]}:{revision.version}"
+    return f"copy-{digest[:16]}-"

@@ -21,8 +21,7 @@ from actors._cli.report import Failure
 from actors._engine.names import checked_name, checked_owner
 from actors._errors import ActorsError, InvalidMessage
 from actors._history.log.commit import Retention
-from actors._history.transfer.restore import Contents, InboxLimits, Restoration
-from actors.stores._protocol import MOST_POSTED_BYTES, MOST_POSTS
+from actors._history.transfer.restore import Contents, Restoration
 
 
 class Line(NamedTuple):
@@ -86,8 +85,7 @@ def _parsed(text: str, owner: str | None) -> dict[str, Any]:
 
 def _line(number: int, data: dict[str, Any], retention: Retention, tally: "_Tally") -> Line:
     owner = data.pop("owner")
-    limits = InboxLimits(MOST_POSTS, MOST_POSTED_BYTES)
-    restoration = Restoration(data, retention, limits, time.time_ns())
+    restoration = Restoration(data, retention, time.time_ns())
     name = None if restoration.name is None else checked_name(restoration.name)
     for _ in restoration.read():
         pass

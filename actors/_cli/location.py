@@ -52,8 +52,9 @@ class Location:
             admin = SQLiteAdmin(self._store._path)
         else:
             from actors.stores._postgres.admin import PostgresAdmin
+            from actors.stores._postgres.connections import Connections
 
-            admin = PostgresAdmin(self._store._address)
+            admin = PostgresAdmin(Connections(self._store._address, 1, family=[]))
         try:
             yield admin
         finally:
@@ -77,9 +78,13 @@ class Location:
             yield admin
 
     async def migrate(self) -> None:
-        """Opening a store as a worker would is all that it takes."""
-        async with self._store._open("migrate", lambda: None):
-            pass
+        """It takes no key, so the store is not opened as a worker would open it."""
+        database = self._store._database()
+        try:
+            await database.open()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await database.close()
 
     def missing(self) -> Failure:
         if self.path is not None and not self.path.exists():

@@ -13,9 +13,10 @@ from actors._cli.commands.import_ import Options, import_
 from actors._cli.commands.migrate import migrate
 from actors._cli.commands.rekey import rekey
 from actors._cli.commands.status import status
+from actors._cli.keys import VARIABLE
 from actors._cli.location import Location
 from actors._cli.report import Failure
-from actors._errors import ActorsError
+from actors._errors import ActorsError, EncryptionKeyMissing
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
@@ -49,6 +50,8 @@ async def _run(given: Namespace) -> None:
 
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, EncryptionKeyMissing):
+        return f"{error}; put the store's keys in {VARIABLE}"
     if isinstance(error, Failure | ActorsError | ImportError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

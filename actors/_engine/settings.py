@@ -55,9 +55,6 @@ class Settings:
             if not (getattr(self, name) is None or callable(getattr(self, name))):
                 raise ValueError(f"{name} must be an async function")
 
-    def expiry_if_active(self, now: int) -> int:
-        return min(now + self.retention.idle_timeout, NEVER)
-
 
 def cap(name: str, value: int | None, least: int = 1) -> int | None:
     if value is None:

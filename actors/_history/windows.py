@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import ClassVar
 
@@ -15,6 +16,11 @@ class Window(ABC):
     """Each method answers with indexes into `history`, in ascending order."""
 
     _instructions: ClassVar[str]  # the kinds of message that never overflow
+
+    @cached_property
+    def _name(self) -> str:
+        """The same for equal rules, in any process."""
+        return repr(self)
 
     @abstractmethod
     def _superseded(self, history: Remembered, stored: int) -> list[int]:
@@ -92,6 +98,7 @@ class _WholeTurns(Window):
         """The index at which remembering begins."""
 
 
+@dataclass(frozen=True)
 class Unbounded(_WholeTurns):
     """What `window=None` means."""
 

@@ -2,7 +2,7 @@
 
 A piece of news is only a conversation's id, which says "look at this row". So it does no harm to
 get one twice, and when some may have been lost it is enough to look at every row that is held.
-The other kind of news is that a reply has a follower, who will ask again if it must.
+News that has a subject is for a feature, and its sender will ask again if it must.
 """
 
 import math
@@ -16,7 +16,7 @@ from actors._leases.lease import freeing
 from actors._leases.tickets import Ticket
 from actors._leases.worker import Worker
 from actors._runtime import Runtime, Waiter, wake
-from actors.stores._protocol import Step
+from actors.stores._steps import Look
 
 _NEWS_SECONDS = 0.25  # how often a worker that holds a lease asks
 _BEATS_IN_A_LEASE = 5
@@ -24,12 +24,19 @@ _REVIEWS_AT_ONCE = 500
 
 
 class Heartbeat:
-    def __init__(self, worker: Worker, lease: int, runtime: Runtime) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        lease: int,
+        runtime: Runtime,
+        on_time: Callable[[int, int], None],  # told the store's time, and how stale that may be
+        on_notice: Callable[[str, str], None],  # told the conversation's id and the subject
+    ) -> None:
         self._worker = worker
         self._lease = lease
         self._runtime = runtime
         self._renewal_seconds = lease / SECOND / _BEATS_IN_A_LEASE
-        self.on_follower: Callable[[str, str], None] = lambda conversation_id, reply_id: None
+        self._on_time, self._on_notice = on_time, on_notice
         self._renew_at = self._lapses_at = 0.0
         self._has_news = self._missed_news = False
         self._next_review: Waiter | None = None
@@ -42,15 +49,17 @@ class Heartbeat:
     async def beat(self) -> None:
         worker, self._has_news, began = self._worker, False, anyio.current_time()
         try:
-            notices = await worker.store.heartbeat(worker.id, self._lease)
+            store_time, notices = await worker.store.heartbeat(worker.id, self._lease)
         except ActorsError:
             self._missed_news = True
             raise
-        for conversation_id, reply_id in notices:
-            if reply_id is None:
+        if store_time is not None:
+            self._on_time(store_time, round((anyio.current_time() - began) * SECOND))
+        for _, conversation_id, subject in notices:
+            if subject is None:
                 worker.doubts.add(conversation_id)
             else:
-                self.on_follower(conversation_id, reply_id)
+                self._on_notice(conversation_id, subject)
         # A sweep takes a lapsed worker's notices with it.
         self._missed_news |= anyio.current_time() >= self._lapses_at
         self._lapses_at = began + self._lease / SECOND
@@ -103,7 +112,7 @@ class Heartbeat:
         worker = self._worker
         lease = worker.held.get(id)
         try:
-            found = await worker.store.exchange(Step(id, None, 0))
+            found = await worker.store.exchange(Look(id, None))
             if lease is not None and worker.held.get(id) is lease:
                 if lease.committing:
                     worker.doubts.add(id)

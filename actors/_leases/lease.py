@@ -1,4 +1,4 @@
-"""The rules of leases. No I/O: each method makes a `Step`, or judges what a step found.
+"""The rules of leases. No I/O: each method makes a step, or judges what a step found.
 
 A conversation's row names one *holder*, by a ticket that is never used twice. A store applies a
 commit only if the holder is still the ticket that the commit expects. That check is the fence, and
@@ -25,10 +25,11 @@ from typing import Protocol
 
 from actors._errors import ActorsError, CommitUnknown, ConversationUnavailable, TurnAborted
 from actors._history.log import metadata
+from actors._history.log.records import TURN_KEY, Selection
 from actors._history.log.state import NOTHING, Change, State
 from actors._leases import receipts
 from actors._leases.tickets import Ticket, is_turn, stopped
-from actors.stores._protocol import Found, Step
+from actors.stores._steps import Claim, Commit, Found, Swap
 
 _STUCK_SECONDS = 1  # a waiter asks at least ten times as often
 _REPLY_LOST = "the reply to the commit was lost"
@@ -46,6 +47,7 @@ class Lease:
     ticket: str
     holder: Holder
     state: State | None  # the holder's cache, and once granted the current state
+    key: str | None  # the digest of its request's idempotency key
 
     on_row: bool = False  # its ticket may be on the row, as the holder or in line
     granted: bool = False
@@ -56,16 +58,17 @@ class Lease:
 
     # What the last claim found.
     running_elsewhere: str | None = None  # the ticket of a turn
+    key_is_used: bool = False
     was_refused: bool = False
     next_in_line: bool = False
     _obstacle: str = ""
     _obstacle_since: float = 0
 
-    def claim(self, now: int) -> Step[Change]:
-        expect, become, known, join = "", self.ticket, self.state or NOTHING, self.ticket
-        return Step(self.id, self.owner, now, expect, become, known, join)
+    def claim(self, now: int) -> Claim:
+        known = self.state or NOTHING
+        return Claim(self.id, self.owner, now, self.ticket, known, probe_for(self.key))
 
-    def refused(self, found: Found[State], seconds: float) -> Step[Change] | None:
+    def refused(self, found: Found[State], seconds: float) -> Swap | None:
         """Note why the claim failed, and return the step that clears the way, if one is due."""
         obstacle = found.holder or found.waiting[0]
         if obstacle != self._obstacle:
@@ -80,17 +83,15 @@ class Lease:
         if abandoned:
             return freeing(self.id, found.holder, notify=True)
         if not found.holder and (stuck or left_over or not found.alive):
-            return Step(self.id, None, 0, leave=obstacle)
+            return Swap(self.id, None, leave=obstacle)
         if stuck:
             self._obstacle_since = seconds
-            return Step(self.id, None, 0, notify=True)
+            return Swap(self.id, None, notify=True)
         return None
 
-    def commit(self, change: Change, keep: bool) -> Step[Change]:
+    def commit(self, change: Change, keep: bool) -> Commit[Change]:
         """It fits only one version of the row, so a repeat of it does nothing."""
-        expect = self._as_holder()
-        become = expect if keep else ""
-        return Step(self.id, self.owner, change.time, expect, become, NOTHING, None, change)
+        return Commit(self.id, self.owner, change.time, self._as_holder(), keep, change)
 
     def took_effect(self, found: Found[State] | None, change: Change, partial: bool) -> bool:
         """Judge the answer to a commit. False means that `change` is ready for another attempt."""
@@ -125,7 +126,7 @@ class Lease:
         self.is_stopped = found.holder == stopped(self.ticket)
         return TurnAborted("stopped" if self.is_stopped else "lease_lost")
 
-    def release(self) -> Step[Change]:
+    def release(self) -> Swap:
         # One that gives up waiting may be the only one to have met an unused ticket.
         return freeing(self.id, self._as_holder(), notify=self.running_elsewhere is not None)
 
@@ -133,10 +134,14 @@ class Lease:
         return stopped(self.ticket) if self.is_stopped else self.ticket
 
 
-def freeing(id: str, ticket: str, notify: bool = False) -> Step[Change]:
+def probe_for(key: str | None) -> Selection | None:
+    return None if key is None else Selection(TURN_KEY, key)
+
+
+def freeing(id: str, ticket: str, notify: bool = False) -> Swap:
     """Takes the ticket off the row, wherever it is."""
-    return Step(id, None, 0, expect=ticket, become="", leave=ticket, notify=notify)
+    return Swap(id, None, expect=ticket, become="", leave=ticket, notify=notify)
 
 
-def stopping(id: str, owner: bytes, now: int, ticket: str) -> Step[Change]:
-    return Step(id, owner, now, expect=ticket, become=stopped(ticket), notify=True)
+def stopping(id: str, owner: bytes, now: int, ticket: str) -> Swap:
+    return Swap(id, owner, now, expect=ticket, become=stopped(ticket), notify=True)

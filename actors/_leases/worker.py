@@ -6,10 +6,9 @@ It adds what needs a clock: trying again when a row is locked or a reply is lost
 import secrets
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
-from typing import TypeVar
 
 import anyio
 
@@ -23,14 +22,13 @@ from actors._errors import (
 )
 from actors._history.log.state import NOTHING, Change, State
 from actors._leases import receipts
-from actors._leases.lease import Holder, Lease, freeing, stopping
+from actors._leases.lease import Holder, Lease, freeing, probe_for, stopping
 from actors._leases.tickets import Purpose, Ticket, is_turn, stopped
+from actors._retry import Attempts
 from actors._runtime import Waiter, wake
-from actors.stores._protocol import Backend, Found, Locked, Step, Unreachable
+from actors.stores._protocol import Backend, Locked, Unreachable, despite_locks
+from actors.stores._steps import Found, Look, Step
 
-T = TypeVar("T")
-
-_LOCK_PATIENCE_SECONDS = 10
 _COMMIT_PATIENCE_SECONDS = 5  # a reply that cost money is worth waiting out a restart for
 _LONGEST_COMMIT_SECONDS = 11.5  # but not a second timeout, if the store is silent
 _LEAST_RETRY_SECONDS = 1.5
@@ -67,7 +65,7 @@ class Worker:
     ) -> Lease:
         """It must end in a commit that does not keep it, in `release`, or in `abandon`."""
         ticket = f"{self.id}.{next(self._serials)}.{purpose}.{key or ''}"
-        lease = self.leases[ticket] = Lease(id, owner.encode(), ticket, holder, cached)
+        lease = self.leases[ticket] = Lease(id, owner.encode(), ticket, holder, cached, key)
         return lease
 
     async def claim(self, lease: Lease) -> bool:
@@ -77,7 +75,7 @@ class Worker:
             found = await self._exchange(lease.claim(self._now()))
             if found is None:
                 raise ConversationUnavailable
-            lease.state = found.state or lease.state
+            lease.state, lease.key_is_used = found.state or lease.state, found.has_record
             if found.swapped:
                 lease.granted, lease.running_elsewhere, self.held[lease.id] = True, None, lease
             elif step := lease.refused(found, anyio.current_time()):
@@ -104,7 +102,7 @@ class Worker:
         after.receipts = receipts.signed(change.base.receipts, self.id, after.version)
         lease.committing = True
         try:
-            began = time.monotonic_ns()
+            began = time.monotonic()
             for _ in range(_MERGE_ATTEMPTS):
                 step = lease.commit(change, keep)
                 try:
@@ -123,19 +121,20 @@ class Worker:
             self.abandon(lease)
 
     async def _resend_commit(
-        self, lease: Lease, step: Step[Change], began: int, failure: StoreError
+        self, lease: Lease, step: Step[Change], began: float, failure: StoreError
     ) -> Found[State] | None:
         """Send it until there is an answer. A repeat does no harm, as it fits only one version."""
         lease.in_doubt |= isinstance(failure, CommitUnknown)
-        time_left = _LONGEST_COMMIT_SECONDS - _seconds_since(began)
+        time_left = _LONGEST_COMMIT_SECONDS - (time.monotonic() - began)
         if time_left < _LEAST_RETRY_SECONDS:  # though a new connection may settle a doubt at once
             time_left = _LEAST_RETRY_SECONDS if lease.in_doubt else 0
-        last_try_at = anyio.current_time() + min(time_left, _COMMIT_PATIENCE_SECONDS)
+        attempts = Attempts(seconds=min(time_left, _COMMIT_PATIENCE_SECONDS), longest_pause=0.1)
         with anyio.move_on_after(time_left) as waiting:
-            while _may_pass(failure) and anyio.current_time() < last_try_at:
-                await anyio.sleep(0.1)
+            async for _ in attempts:
+                if not time_left or not isinstance(failure, Unreachable | CommitUnknown):
+                    break
                 try:
-                    return await self._exchange(_later(step, began))
+                    return await self._exchange(self._afresh(step))
                 except StoreError as error:
                     failure = error
                     lease.in_doubt |= isinstance(error, CommitUnknown)
@@ -173,8 +172,12 @@ class Worker:
 
     async def read(self, owner: str, id: str, cached: State | None) -> State:
         known = cached or NOTHING
-        found = await self._look(Step(id, owner.encode(), self._now(), known=known))
+        found = await self._look(Look(id, owner.encode(), self._now(), known))
         return found.state or known
+
+    async def has_used(self, owner: str, id: str, key: str) -> bool:
+        found = await self._look(Look(id, owner.encode(), self._now(), probe=probe_for(key)))
+        return found.has_record
 
     async def stop(
         self, owner: str, id: str, spare_key: str | None = None, only: str | None = None
@@ -183,7 +186,7 @@ class Worker:
 
         Returns whether there was one, and the holder that must go before it has ended.
         """
-        found = await self._look(Step(id, owner.encode(), self._now()))
+        found = await self._look(Look(id, owner.encode(), self._now()))
         for _ in range(_STOP_ATTEMPTS):  # a turn may end, and another begin, between two steps
             ticket = Ticket.parse(found.holder)
             if only not in (None, ticket.id):
@@ -207,13 +210,13 @@ class Worker:
 
     async def fence(self, id: str, lease_id: str) -> None:
         """See to it that this lease can never commit again."""
-        found = await self._exchange(Step(id, None, 0))
+        found = await self._exchange(Look(id, None))
         while found is not None and Ticket.parse(found.holder).id == lease_id:
             found = await self._exchange(freeing(id, found.holder, notify=True))
 
     async def until_gone(self, id: str, holder: str) -> None:
         """Wait for another worker to let go. The caller must bound it."""
-        while (found := await self._exchange(Step(id, None, 0))) and found.holder == holder:
+        while (found := await self._exchange(Look(id, None))) and found.holder == holder:
             await anyio.sleep(0.02)
 
     async def _look(self, step: Step[Change]) -> Found[State]:
@@ -231,31 +234,8 @@ class Worker:
 
     async def _once_unlocked(self, step: Step[Change]) -> Found[State] | None:
         # Apart, since the closure's cells would otherwise be made for every step.
-        began = time.monotonic_ns()
-        return await despite_locks(lambda: self.store.exchange(_later(step, began)))
+        return await despite_locks(lambda: self.store.exchange(self._afresh(step)))
 
-
-async def despite_locks(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Keep trying while another transaction has the row, less often the longer that lasts."""
-    began = time.monotonic_ns()
-    while True:
-        try:
-            return await attempt()
-        except Locked:
-            if _seconds_since(began) >= _LOCK_PATIENCE_SECONDS:
-                raise
-        await anyio.sleep(min(0.05, 0.001 + _seconds_since(began) / 8))
-
-
-def _may_pass(failure: StoreError) -> bool:
-    return isinstance(failure, Unreachable | CommitUnknown)
-
-
-def _seconds_since(began: int) -> float:
-    return (time.monotonic_ns() - began) / SECOND
-
-
-def _later(step: Step[Change], began: int) -> Step[Change]:
-    """`now` goes stale while the store is away, and a late commit must not outrun a deadline."""
-    seconds = (time.monotonic_ns() - began) // SECOND
-    return replace(step, now=step.now + seconds * SECOND) if seconds else step
+    def _afresh(self, step: Step[Change]) -> Step[Change]:
+        """`now` goes stale while the store is away, and a late commit must meet its deadline."""
+        return replace(step, now=self._now()) if self._now() - step.now >= SECOND else step

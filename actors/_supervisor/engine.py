@@ -2,79 +2,101 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 
 import anyio
+from anyio.abc import TaskGroup
 
 from actors._engine.catalog.annotations import Annotations
 from actors._engine.catalog.catalog import Catalog
+from actors._engine.catalog.reader import Logs
 from actors._engine.catalog.transcripts import Transcripts
+from actors._engine.catalog.views import Views
 from actors._engine.conversations.cache import StateCache
 from actors._engine.conversations.roster import Roster
+from actors._engine.hooks import Hooks
+from actors._engine.records import Records
 from actors._engine.settings import Settings
 from actors._engine.shared import Shared
 from actors._engine.timing.deadlines import Deadlines
 from actors._errors import ActorsError
+from actors._features.erasure.deletion import Deletions
 from actors._features.erasure.sweeper import Sweeper
 from actors._features.inbox.dispatcher import Dispatcher
+from actors._features.inbox.inbox import Inbox
 from actors._features.replies.replies import Replies
+from actors._features.replies.shelf import Shelf
 from actors._features.summaries.summaries import Summaries
+from actors._features.transfer.transfer import Transfer
 from actors._leases.heartbeat import Heartbeat
 from actors._leases.worker import Worker, new_worker_id
 from actors._runtime import Runtime
+from actors.stores._protocol import Backend
 
 _DEPARTURE_SECONDS = 1
 
 
-@dataclass(frozen=True, slots=True)
 class Engine:
-    shared: Shared
-    roster: Roster
-    replies: Replies
-    catalog: Catalog
-    transcripts: Transcripts
-    annotations: Annotations
-    sweeper: Sweeper
+    def __init__(self, shared: Shared, store: Backend, tasks: TaskGroup) -> None:
+        settings, hooks, views = shared.settings, shared.hooks, shared.views
+        self.runtime, self.store, self.hooks, self.views = shared.runtime, store, hooks, views
+        cache, records = (
+            StateCache(shared.deadlines, settings.clock),
+            Records(store, settings.clock),
+        )
+        roster = self.roster = Roster(shared, cache)
+        self.catalog, self.transcripts = Catalog(store, settings, hooks), Transcripts(views)
+        self.annotations = shared.annotations
+
+        self.sweeper = Sweeper(store, settings, shared.deadlines, tasks, cache.drop)
+        self.deletions = Deletions(store, settings, roster, self.sweeper)
+        hooks.after_create.append(self.sweeper.expect)
+        hooks.make_room.append(self.sweeper.make_room)
+
+        shelf = Shelf(records, shared.worker)
+        self.replies = Replies(self.runtime, settings.log, roster, views, shelf, tasks)
+        hooks.on_notice.append(self.replies.asked_for)
+        hooks.on_clear.append(shelf.on_clear)
+
+        self.inbox = Inbox(records, hooks, tasks, settings.retention.idle_timeout)
+        hooks.on_receive.append(self.inbox.receive)
+        hooks.on_clear.append(self.inbox.on_clear)
+        if settings.on_post is not None:
+            dispatcher = Dispatcher(settings, records, hooks, roster, self.replies.handle)
+            tasks.start_soon(dispatcher.run)
+
+        if settings.summarizer is not None:
+            summaries = Summaries(settings, roster, views, tasks, settings.summarizer)
+            hooks.after_commit.append(summaries.after_commit)
+
+        self.transfer = Transfer(views, self.catalog, self.inbox)
 
 
 @asynccontextmanager
 async def open_engine(
     settings: Settings, runtime: Runtime, outcomes: dict[str, int]
 ) -> AsyncIterator[Engine]:
-    worker_id = new_worker_id()
+    worker_id, clock, hooks = new_worker_id(), settings.clock, Hooks()
     async with settings.store._open(worker_id, lambda: heartbeat.hurry()) as store:
-        worker = Worker(worker_id, store, settings.clock._wall)
-        heartbeat: Heartbeat = Heartbeat(worker, settings.store._lease, runtime)
-        deadlines = Deadlines(settings.clock, runtime)
-        shared = Shared(settings, runtime, store, worker, deadlines, outcomes)
+        worker, logs = Worker(worker_id, store, clock._wall), Logs(store, clock)
+        heartbeat: Heartbeat = Heartbeat(
+            worker, settings.store._lease, runtime, clock._follow, hooks.notice_has_come
+        )
+        deadlines, views = Deadlines(clock, runtime), Views(logs, worker, settings.retention)
+        shared = Shared(
+            settings, runtime, worker, deadlines, views, Annotations(logs), hooks, outcomes
+        )
         async with anyio.create_task_group() as tasks:
             await heartbeat.beat()  # a lease in the name of an unknown worker would have lapsed
             tasks.start_soon(heartbeat.run, settings.store._durable)
             await tasks.start(deadlines.run)
-            cache = StateCache(shared)
-            roster, sweeper = Roster(shared, cache), Sweeper(shared, tasks, cache.drop)
-            catalog, replies = Catalog(shared, sweeper), Replies(shared, roster, tasks)
-            heartbeat.on_follower = replies.asked_for
-            if settings.summarizer is not None:
-                summaries = Summaries(shared, roster, tasks, settings.summarizer)
-                shared.after_commit = summaries.after_commit
-            if settings.on_post is not None:
-                tasks.start_soon(Dispatcher(shared, roster, replies, settings.on_post).run)
+            engine = Engine(shared, store, tasks)
             try:
-                yield Engine(
-                    shared,
-                    roster,
-                    replies,
-                    catalog,
-                    Transcripts(shared),
-                    Annotations(shared),
-                    sweeper,
-                )
-                replies.let_readers_go()
-                await roster.shut_down()
+                yield engine
+                engine.replies.let_readers_go()
+                await engine.roster.shut_down()
             finally:
-                await roster.cancel_all()
-                await replies.see_out()
+                await engine.roster.cancel_all()
+                await engine.replies.see_out()
                 tasks.cancel_scope.cancel()
         # Whatever lease could not be released lapses at once.
         with anyio.move_on_after(_DEPARTURE_SECONDS), suppress(ActorsError):

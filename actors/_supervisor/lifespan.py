@@ -32,7 +32,7 @@ class Lifespan:
         engine = self.running
         if engine is None:
             raise SupervisorClosed("the supervisor is not running; enter it with `async with`")
-        engine.shared.runtime.check_current()
+        engine.runtime.check_current()
         if not in_grace:
             engine.roster.if_accepting()
         return engine
@@ -44,7 +44,7 @@ class Lifespan:
         """From now on, and after every later start."""
         self._observing = observing
         if self.running is not None:
-            self.running.shared.observing = observing
+            self.running.hooks.observing = observing
 
     async def start(self) -> None:
         if self._runtime is not None:

@@ -12,10 +12,10 @@ from uuid import UUID
 from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER, SECOND, Duration, nanoseconds
-from actors._engine.catalog import transfer
+from actors._engine.catalog.branches import Branches
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.catalog.transcripts import PageRequest, remembered_page
-from actors._engine.conversations.mailbox import Edit, IfBusy, Read, Switch
+from actors._engine.conversations.mailbox import IfBusy, Read, Write
 from actors._engine.eventlog import EventLog
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
 from actors._engine.observer import Observer, Observing
@@ -26,8 +26,6 @@ from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn, checked_messages
 from actors._errors import InvalidArgument
-from actors._features.erasure import deletion
-from actors._features.inbox import posts
 from actors._features.replies.reply import Reply
 from actors._features.summaries.summaries import SummaryDue
 from actors._history.jsontext import checked_metadata
@@ -55,6 +53,9 @@ class Supervisor:
     them given. A bad setting raises `ValueError`. Entering raises `StoreError` if the store will
     not open.
 
+    A conversation records its `idle_timeout` and whether it has a transcript, and keeps both under
+    a supervisor that was not given them. `keep_transcript` defaults to True on a durable store.
+
     While the store is more than `max_backlog` behind, a new request raises `Overloaded` at once.
     `stop`, `follow`, `ping` and whatever a running turn does with its own conversation never do.
 
@@ -74,12 +75,12 @@ class Supervisor:
         lifetime: Duration | None = DEFAULT,
         window: Window | None = DEFAULT,
         max_per_owner: int | None = None,
-        idle_timeout: Duration | None = None,
+        idle_timeout: Duration | None = DEFAULT,
         mailbox_size: int | None = 64,
         turn_timeout: Duration | None = timedelta(minutes=10),
         shutdown_grace: Duration | None = timedelta(seconds=5),
         store: Store | None = None,
-        keep_transcript: bool = False,
+        keep_transcript: bool = DEFAULT,
         clock: Clock | None = None,
         logger: Any = None,
         on_post: Callable[[Turn], Awaitable[object] | AsyncIterable[object]] | None = None,
@@ -91,6 +92,7 @@ class Supervisor:
             store, max_conversations, lifetime, window
         )
         mailbox_size = cap("mailbox_size", mailbox_size, least=0)
+        is_durable = isinstance(store, Store) and store._durable
         self._settings = Settings(
             cap("max_conversations", max_conversations),
             cap("max_per_owner", max_per_owner),
@@ -98,8 +100,10 @@ class Supervisor:
             rule,
             Retention(
                 rule._doubled() if summarizer else rule,
-                keep_transcript,
-                span("idle_timeout", idle_timeout),
+                is_durable if keep_transcript is DEFAULT else bool(keep_transcript),
+                keep_transcript is not DEFAULT and bool(keep_transcript),
+                None if idle_timeout is DEFAULT else span("idle_timeout", idle_timeout),
+                awaits_summary=summarizer is not None,
             ),
             span("turn_timeout", turn_timeout),
             span("shutdown_grace", shutdown_grace, zero=True),
@@ -146,7 +150,7 @@ class Supervisor:
     async def delete(self, owner: str, conversation_id: Id) -> None:
         """Remove the conversation now. Its running turn and its waiting requests fail."""
         engine, names = await self._admit_to(owner, conversation_id)
-        await deletion.delete(engine.shared, engine.roster, *names)
+        await engine.deletions.delete(*names)
 
     async def delete_all(self, owner: str) -> int:
         """Delete every conversation of `owner`, and return how many there were.
@@ -155,7 +159,7 @@ class Supervisor:
         cancelled in between, the erasure goes on in the background.
         """
         engine, owner = await self._admit(owner), checked_owner(owner)
-        return await deletion.delete_all(engine.shared, engine.roster, engine.sweeper, owner)
+        return await engine.deletions.delete_all(owner)
 
     async def purge_expired(self) -> int:
         """Remove what has expired and return the count. The timer does the same by itself."""
@@ -182,9 +186,9 @@ class Supervisor:
 
         Entering raises `AlreadyCommitted` if `key` has been used, `MessageUnavailable` for a bad
         `instead_of`, `ConversationBusy` if the mailbox is full or `if_busy` is "reject", and
-        `RuntimeError` in the task that already holds the turn. Leaving raises `TurnAborted` or
-        `ConversationUnavailable` if the turn was revoked, and `CommitUnknown` if the store's reply
-        was lost.
+        `RuntimeError` inside a turn of the same conversation, child tasks included. Leaving raises
+        `TurnAborted` or `ConversationUnavailable` if the turn was revoked, and `CommitUnknown` if
+        the store's reply was lost.
         """
         state = self._turn_state(key, keep_partial, if_busy, timeout, instead_of)
         return TurnScope(self._roster, owner, conversation_id, state)
@@ -245,7 +249,7 @@ class Supervisor:
         Raises `InvalidMessage` and stores none if any is bad, and otherwise as entering `turn`.
         """
         checked = checked_messages(messages)
-        request = Edit(lambda draft: draft.add(checked), key_digest(key))
+        request = Write(lambda draft: draft.add(checked), key_digest(key))
         actor = await self._roster().ask(owner, conversation_id, request)
         self._settings.log.debug("messages_added", conversation_id=actor.id, count=len(checked))
         return messages_of(request.stored, actor.id)
@@ -255,8 +259,11 @@ class Supervisor:
 
         It erases only the posts that were made before it was called.
         """
-        request = Edit(partial(Draft.clear, stamp=self._settings.clock._stamp()))
-        actor = await self._roster().ask(owner, conversation_id, request)
+        engine, names = self._lifespan.engine(), _checked(owner, conversation_id)
+        engine.roster.check_backlog(names[0])
+        request = Write(Draft.clear)
+        engine.hooks.clear_is_called(*names, request)
+        actor = await engine.roster.ask(*names, request)
         self._settings.log.info("conversation_cleared", conversation_id=actor.id)
 
     async def get(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
@@ -270,7 +277,12 @@ class Supervisor:
 
         Queues and raises as `add` does, and raises `MessageUnavailable` for an unknown message.
         """
-        await self._roster().ask(owner, conversation_id, Switch(message_id))
+        engine = self._lifespan.engine()
+
+        def switch(draft: Draft) -> Awaitable[bool]:
+            return Branches(engine.views, owner, draft.base).switch(draft, message_id)
+
+        await engine.roster.ask(owner, conversation_id, Write(switch))
 
     # The calls that do not wait for a turn.
 
@@ -285,17 +297,18 @@ class Supervisor:
     ) -> bool:
         """Put messages in the conversation's inbox, and return True once they are durable.
 
-        It returns False, and does nothing, if a post had this key within a day. Raises
+        It returns False, and does nothing, if an earlier post had this key. Raises
         `ConversationBusy` if the inbox is full, and `InvalidMessage` if any message is bad.
         """
-        stamp, checked = self._settings.clock._stamp(), checked_messages(messages)
-        engine, names = await self._admit_to(owner, conversation_id)
-        return await posts.post(engine.shared, *names, checked, key_digest(key), stamp)
+        checked, engine = checked_messages(messages), self._lifespan.engine()
+        names = _checked(owner, conversation_id)
+        engine.roster.check_backlog(*names)
+        return await engine.inbox.post(*names, checked, key_digest(key))
 
     async def inbox(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
         """The messages that have been posted, and that no turn has committed yet."""
         engine, names = await self._admit_to(owner, conversation_id)
-        _, waiting = await posts.read(engine.shared, *names)
+        waiting = await engine.inbox.waiting(*names)
         return tuple(message for post in waiting for message in post.messages)
 
     async def follow(
@@ -366,18 +379,17 @@ class Supervisor:
         cursor: str | None = None,
         newest_first: bool = False,
     ) -> Page[TranscriptEntry]:
-        """A page of all that was said on the current branch; without `keep_transcript`, of what is
+        """A page of all that was said on the current branch; without a transcript, of what is
         remembered. A cursor stays on its own branch. Raises as `conversations` does."""
         request = PageRequest(limit, cursor, newest_first)
         engine, names = await self._admit_to(owner, conversation_id)
-        if self._settings.retention.keep_transcript:
-            return await engine.transcripts.page(*names, request)
-        return remembered_page(await engine.roster.peek(*names), request)
+        page = await engine.transcripts.page(*names, request)
+        return page or remembered_page(await engine.roster.peek(*names), request)
 
     async def export(self, owner: str, conversation_id: Id) -> dict[str, Any]:
         """The whole conversation as it was at one moment, in a dict that is ready for JSON."""
         engine, names = await self._admit_to(owner, conversation_id)
-        return await transfer.export(engine.shared, engine.catalog, *names)
+        return await engine.transfer.export(*names)
 
     async def restore(self, owner: str, data: Mapping[str, Any], *, name: str | None = None) -> str:
         """Create a conversation from what `export` returned, and return its new id.
@@ -386,18 +398,18 @@ class Supervisor:
         the data is bad or these settings could not keep all of it. Then nothing is created.
         """
         engine, owner = await self._admit(owner), checked_owner(owner)
-        return await transfer.restore(engine.shared, engine.catalog, owner, data, name)
+        return await engine.transfer.restore(owner, data, name)
 
     async def ping(self) -> None:
         """Raise `StoreError` unless the store could be written to now. For a readiness probe."""
-        await (await self._engine()).shared.store.ping()
+        await (await self._engine()).store.ping()
 
     def stats(self) -> Stats:
         """This process's counts at this moment. It never raises, and any thread may call it."""
         engine = self._lifespan.running
         actors = list(engine.roster.actors.values()) if engine else []
         waiting = sum(max(0, len(actor.mailbox) - 1) for actor in actors)
-        backlog = engine.shared.store.backlog(None) if engine else 0.0
+        backlog = engine.store.backlog(None) if engine else 0.0
         turns = MappingProxyType(dict(self._outcomes))
         open_turns = sum(actor.turn is not None for actor in actors)
         return Stats(len(actors), waiting, turns, backlog, open_turns)

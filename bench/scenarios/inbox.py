@@ -6,8 +6,9 @@ from statistics import median
 import anyio
 
 from actors import Message, Supervisor, Turn
+from actors._engine.records import Records
 from actors._features.inbox.dispatcher import Dispatcher
-from actors.stores._protocol import MOST_POSTS
+from actors._history.log.posts import MOST_POSTS
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine
 from bench.work import Figures, question
@@ -76,4 +77,5 @@ async def _fill(chats: Supervisor, count: int) -> None:
 def _dispatcher(chats: Supervisor) -> Dispatcher:
     """One that is not running, so that its polls can be timed. No public call makes one poll."""
     engine = chats._lifespan.engine()
-    return Dispatcher(engine.shared, engine.roster, engine.replies, Turn.receive)
+    records = Records(engine.store, chats._settings.clock)
+    return Dispatcher(chats._settings, records, engine.hooks, engine.roster, engine.replies.handle)

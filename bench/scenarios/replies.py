@@ -77,8 +77,8 @@ def _count_publications(supervisor: Any) -> list[int]:
         sizes.append(len(batch))
         return await execute(batch)
 
-    lane, sizes = supervisor._lifespan.running.shared.store._lanes.publications, list[int]()
-    execute, lane._execute = lane._execute, counted
+    lane, sizes = supervisor._lifespan.running.store._lanes.other_edits, list[int]()
+    execute, lane.execute = lane.execute, counted
     return sizes
 
 

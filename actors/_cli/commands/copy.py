@@ -1,12 +1,13 @@
 """`copy`: makes a second store hold what the first does. `lineage.py` says what it may replace."""
 
 from collections import Counter
+from collections.abc import Callable
 
-from actors._cli import lineage
+from actors._cli import lineage, sealing
 from actors._cli.listing import dumps_of, listed
 from actors._cli.location import Location
 from actors._cli.report import Failure, Progress, counted
-from actors.stores._durable.admin import Admin, Glance
+from actors.stores._durable.admin import Admin, Dump, Glance
 
 _REASONS = {
     "diverged": "it has changed in both stores",
@@ -17,11 +18,14 @@ _REASONS = {
 
 async def copy(origin: Location, destination: Location, prune: bool) -> None:
     async with origin.open() as source, destination.open(create=True) as target:
+        sealed, source_id = await sealing.for_target(source, target), (await source.about()).id
         # First, so that the name of a deleted conversation is free for its successor.
-        await _find_leftovers(source, target, prune)
+        await _delete_leftovers(source, target, "" if prune else source_id)
         async with listed(source) as ids:
             with Progress("copying", ids.total) as progress:
-                copier = _Copier(source, target, progress)
+                copier = _Copier(
+                    source, target, progress, lambda d: lineage.marked(sealed(d), source_id)
+                )
                 for batch in ids.batches:
                     await copier.copy(batch)
     counts = copier.counts
@@ -33,8 +37,8 @@ async def copy(origin: Location, destination: Location, prune: bool) -> None:
         raise Failure(f"left out {counted(left_out, 'conversation')}")
 
 
-async def _find_leftovers(source: Admin, target: Admin, prune: bool) -> None:
-    """Copies whose originals have since been deleted, or came from another source."""
+async def _delete_leftovers(source: Admin, target: Admin, source_id: str) -> None:
+    """Untouched copies that the source lacks, if they came from that store, or for "" from any."""
     count = 0
     async with listed(target) as ids:
         with Progress("comparing", ids.total) as progress:
@@ -42,12 +46,11 @@ async def _find_leftovers(source: Admin, target: Admin, prune: bool) -> None:
                 originals = await source.glance(batch)
                 gone = [id for id in batch if id not in originals or not originals[id].available]
                 copies = (await target.glance(gone)).values()
-                leftovers = [copy for copy in copies if lineage.is_untouched_copy(copy)]
-                count += await target.remove(leftovers) if prune and leftovers else len(leftovers)
+                leftovers = [copy for copy in copies if lineage.is_untouched_copy(copy, source_id)]
+                count += await target.remove(leftovers) if leftovers else 0
                 progress.advance(len(batch))
     if count:
-        which = f"{counted(count, 'conversation')} that the source does not have"
-        print(f"deleted {which}" if prune else f"kept {which}; --prune deletes such copies")
+        print(f"deleted {counted(count, 'conversation')} that the source does not have")
 
 
 class _Copier:
@@ -57,7 +60,10 @@ class _Copier:
     order right by itself. In a later run, all that belongs above a rewritten one must move too.
     """
 
-    def __init__(self, source: Admin, target: Admin, progress: Progress) -> None:
+    def __init__(
+        self, source: Admin, target: Admin, progress: Progress, prepare: Callable[[Dump], Dump]
+    ) -> None:
+        self._prepare = prepare
         self.counts = Counter[str]()
         self._source, self._target, self._progress = source, target, progress
         self._owner = b""
@@ -81,7 +87,7 @@ class _Copier:
 
         async for dumps in dumps_of(self._source, wanted):
             outdated = [copies[dump.id] for dump in dumps if dump.id in copies]
-            outcomes = await self._target.put([lineage.marked(dump) for dump in dumps], outdated)
+            outcomes = await self._target.put([*map(self._prepare, dumps)], outdated)
             for id, outcome in outcomes.items():
                 self._count(id, outcome)
         if rising != wanted:

@@ -8,32 +8,33 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from actors._cli.keys import Keys
+from actors._cli.keys import cipher_from_environment
 from actors._cli.listing import dumps_of, listed
 from actors._cli.location import Location
 from actors._cli.report import Failure, Progress, counted
 from actors._engine.names import checked_owner
-from actors._errors import InvalidMessage, StoreError
+from actors._errors import InvalidMessage
+from actors._features.inbox import posts
 from actors._history.log.entries import SAID
-from actors._history.log.posts import Post, unpacked
 from actors._history.log.state import NOTHING
 from actors._history.transfer.export import Export
 from actors.stores._durable.admin import Dump
 from actors.stores._durable.codec import Codec
 from actors.stores._durable.database import Stored
-from actors.stores._durable.deltas import caught_up
-from actors.stores._protocol import Damaged, Inbox
+from actors.stores._durable.keyring import Keyring
+from actors.stores._protocol import Damaged
 
 
 async def export(store: Location, owner: str | None, output: Path | None) -> None:
-    keys, written, damaged = Keys(), 0, 0
+    cipher, written, damaged = cipher_from_environment(), 0, 0
     whose = None if owner is None else checked_owner(owner).encode()
     async with store.open() as admin, listed(admin, whose) as ids:
+        await Keyring(admin, cipher).admit_reader()
         with _destination(output, store) as file, Progress("exporting", ids.total) as progress:
             for batch in ids.batches:
                 async for dumps in dumps_of(admin, batch):
                     for dump in dumps:
-                        if line := _line(dump, keys):
+                        if line := _line(dump, Codec(cipher)):
                             file.write(line)
                             written += 1
                         else:
@@ -46,40 +47,38 @@ async def export(store: Location, owner: str | None, output: Path | None) -> Non
     print(summary, file=sys.stderr)
 
 
-def _line(dump: Dump, keys: Keys) -> bytes | None:
-    """None if it is damaged. Raises `Failure` if its key is missing."""
+def _line(dump: Dump, codec: Codec) -> bytes | None:
+    """None if it is damaged."""
     try:
-        return json.dumps(_data(dump, Codec(keys.cipher)), separators=(",", ":")).encode() + b"\n"
+        return json.dumps(_data(dump, codec), separators=(",", ":")).encode() + b"\n"
     except (Damaged, InvalidMessage, ValueError, LookupError, TypeError):
         return None
-    except StoreError:
-        raise keys.do_not_fit(dump.id) from None
 
 
 def _data(dump: Dump, codec: Codec) -> dict[str, Any]:
     """What `Supervisor.export` gives, and the owner."""
-    sealed = Stored(
-        dump.head,
+    id, write = dump.id, dump.write
+    stored = Stored(
+        write.head,
         dump.deadline,
-        dump.expiry,
+        write.idle_timeout,
+        write.expiry,
         dump.generation,
-        dump.metadata_version,
-        dump.metadata,
-        dump.summary,
-        dump.outline or "",
-        dump.messages,
+        write.metadata_version,
+        write.metadata or b"",
+        write.summary or b"",
+        write.outline or "",
+        write.inserted,
     )
-    stored = codec.open_stored(dump.id, sealed)
-    inbox = codec.open_inbox(dump.id, Inbox(0, 0, [(0, *post) for post in dump.posts]))
-    writer = Export(
-        caught_up(dump.id, NOTHING, stored),
-        [entry for entry in stored.messages if entry[SAID]],
-        [Post(number, stamp, unpacked(body)) for number, stamp, body in inbox.posts],
-    )
+    entries = codec.entries(id, write.inserted)
+    state = codec.state_of(id, NOTHING, stored, entries)
+    said = state.window.entries if state.details.has_transcript is False else entries
+    waiting = posts.posts_in(codec.open_records(id, write.records.put if write.records else ()))
+    writer = Export(state, [e for e in said if e[SAID]], [post.messages for post in waiting])
     for _ in writer.write_messages():
         pass
     name = None if dump.name is None else dump.name.decode()
-    return {"owner": dump.owner.decode()} | writer.data(name, dump.created, dump.updated)
+    return {"owner": dump.owner.decode()} | writer.data(name, dump.created, write.updated or 0)
 
 
 @contextmanager

@@ -2,24 +2,24 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from actors._cli import lines
-from actors._cli.keys import Keys
+from actors._cli.keys import cipher_from_environment
 from actors._cli.lines import Line
 from actors._cli.listing import AT_ONCE
 from actors._cli.location import Location
 from actors._cli.report import Failure, Progress, counted
-from actors._durations import NEVER
 from actors._engine.names import checked_owner
-from actors._engine.timing.clock import Clock
+from actors._features.inbox import posts
 from actors._history.log.commit import Retention
-from actors._history.log.posts import packed
 from actors._history.windows import MessageWindow, Unbounded
-from actors.stores._durable.admin import BATCH_BYTES, Dump, Outcome
+from actors.stores._durable.admin import BATCH_BYTES, Dump, Outcome, size_of
 from actors.stores._durable.codec import Codec
+from actors.stores._durable.keyring import Keyring
 
 
 class Options(NamedTuple):
@@ -30,18 +30,20 @@ class Options(NamedTuple):
 
 
 async def import_(store: Location, path: Path | None, options: Options) -> None:
-    keys, outcomes = Keys(), Counter[Outcome]()
+    cipher, outcomes = cipher_from_environment(), Counter[Outcome]()
     owner = None if options.owner is None else checked_owner(options.owner)
     window = Unbounded() if options.window is None else MessageWindow(options.window)
-    retention = Retention(window, True, options.idle_timeout)
+    retention = Retention(window, keep_transcript=True, idle_timeout=options.idle_timeout)
     with lines.rereadable(path) as file:
         with Progress("checking") as checked:
             for _ in lines.read(file, retention, owner):
                 checked.advance(1)
         async with store.open(create=True) as admin:
-            await keys.check(admin, thoroughly=False)
+            await Keyring(admin, cipher).admit_writer()
+            now = (await admin.about()).time
+            dump_of = partial(_dump, Codec(cipher), now, options.lifetime, retention)
             with Progress("importing", checked.done) as progress:
-                for batch in _batches(lines.read(file, retention, owner), keys, options):
+                for batch in _batches(lines.read(file, retention, owner), dump_of):
                     earlier = await admin.glance([dump.id for dump in batch.values()])
                     gone = [glance for glance in earlier.values() if not glance.available]
                     found = await admin.put(list(batch.values()), replacing=gone)
@@ -56,13 +58,12 @@ async def import_(store: Location, path: Path | None, options: Options) -> None:
         raise Failure(f"left out {counted(taken, 'line')} whose name is in use")
 
 
-def _batches(found: Iterable[Line], keys: Keys, options: Options) -> Iterator[dict[int, Dump]]:
+def _batches(found: Iterable[Line], dump_of: Callable[[Line], Dump]) -> Iterator[dict[int, Dump]]:
     """Each is by the lines' numbers."""
-    codec, clock = Codec(keys.cipher), Clock()
     batch, size = {}, 0
     for line in found:
-        batch[line.number] = dump = _dump(line, codec, clock, options)
-        size += dump.size()
+        batch[line.number] = dump = dump_of(line)
+        size += size_of(dump)
         if size >= BATCH_BYTES or len(batch) == AT_ONCE:
             yield batch
             batch, size = {}, 0
@@ -70,28 +71,16 @@ def _batches(found: Iterable[Line], keys: Keys, options: Options) -> Iterator[di
         yield batch
 
 
-def _dump(line: Line, codec: Codec, clock: Clock, options: Options) -> Dump:
+def _dump(codec: Codec, now: int, lifetime: int, retention: Retention, line: Line) -> Dump:
     """The rows that `Supervisor.restore` would create."""
-    id, contents, now = line.id, line.contents, clock._wall()
-    deadline = min(now + options.lifetime, NEVER)
-    expiry = min(now + options.idle_timeout, deadline)
-    change = contents.first_change(id, now, deadline, expiry)
+    id, contents = line.id, line.contents
+    records = posts.as_records(contents.posts, now)
+    change = contents.first_change(id, now, lifetime, retention, records)
+    # If it is deleted and imported again, its id comes back. A cache must see that it is new.
+    change.state.receipts = f"import-{secrets.token_hex(4)}:0"
     write = codec.write_of(change, codec.rows(id, change.inserted))
+    name = None if line.name is None else line.name.encode()
+    created = now if contents.created is None else contents.created
     return Dump(
-        id=id,
-        owner=line.owner.encode(),
-        name=None if line.name is None else line.name.encode(),
-        created=now if contents.created is None else contents.created,
-        updated=now if contents.updated is None else contents.updated,
-        deadline=deadline,
-        expiry=expiry,
-        generation=0,
-        metadata_version=0,
-        metadata=write.metadata or b"",
-        summary=write.summary or b"",
-        outline=write.outline,
-        # If it is deleted and imported again, its id comes back. A cache must see that it is new.
-        head=write.head._replace(receipts=f"import-{secrets.token_hex(4)}:0"),
-        messages=write.inserted,
-        posts=[(clock._stamp(), codec.seal_post(id, packed(post))) for post in contents.posts],
+        id, line.owner.encode(), name, created, change.state.deadline, len(records), 0, write
     )

@@ -1,6 +1,7 @@
 """`status`: what a store holds, and who is using it."""
 
 from actors._cli.location import Location
+from actors._features.inbox.posts import POST
 from actors.stores._durable.database import FORMAT
 
 
@@ -13,7 +14,9 @@ async def status(store: Location) -> None:
         if found < FORMAT:
             facts["format"] += f" (run `python -m actors migrate` to upgrade it to {FORMAT})"
         else:
-            for name, count in (await admin.census())._asdict().items():
-                facts[name.replace("_", " ")] = f"{count:,}"
+            for name, count in (await admin.census(POST))._asdict().items():
+                facts["waiting posts" if name == "records" else name.replace("_", " ")] = (
+                    f"{count:,}"
+                )
     for name, fact in facts.items():
         print(f"{name + ':':18}{fact}")

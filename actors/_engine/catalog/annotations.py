@@ -4,27 +4,26 @@ The merge cannot be left to the database, which may hold only ciphertext.
 """
 
 import math
-import random
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import anyio
 
-from actors._engine.catalog.reader import position_of
-from actors._engine.shared import Shared
+from actors._engine.catalog.reader import Logs, Reader
 from actors._errors import ConversationUnavailable, MessageUnavailable, StoreError
 from actors._history.log import metadata
+from actors._history.log.entries import ALIAS, METADATA
 from actors._history.log.entries import message_id as id_at
-from actors._leases.worker import despite_locks
-from actors.stores._protocol import Subject
+from actors._retry import Attempts
+from actors.stores._protocol import Damaged, Listing, MetadataWrite, despite_locks
 
 _PATIENCE_SECONDS = 10
 
 
 class Annotations:
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
+    def __init__(self, logs: Logs) -> None:
+        self._logs = logs
         # One update at a time for each conversation, or n at once would take n² attempts.
         self._locks: dict[tuple[str, str], anyio.Lock] = {}
 
@@ -35,9 +34,9 @@ class Annotations:
         try:
             with anyio.move_on_after(_PATIENCE_SECONDS) as waiting:
                 async with lock:
-                    while not await self._try_update(owner, id, changes, message_id, waiting):
-                        await anyio.sleep(random.uniform(0, 0.005))  # or workers collide in step
-                    return
+                    async for _ in Attempts(longest_pause=0.005):
+                        if await self._try_update(owner, id, changes, message_id, waiting):
+                            return
             raise StoreError(
                 f"the metadata could not be updated within {_PATIENCE_SECONDS} seconds: "
                 "the store is away, or the metadata keeps changing"
@@ -54,21 +53,31 @@ class Annotations:
         message_id: str | None,
         waiting: anyio.CancelScope,
     ) -> bool:
-        store, clock = self._shared.store, self._shared.settings.clock
-        position = None if message_id is None else await position_of(store, owner, id, message_id)
-        subject = Subject(id, owner.encode(), clock._wall(), position)
-        found = await store.read_metadata(subject)
-        if found is None:
-            raise ConversationUnavailable
-        if found.metadata is None:
-            raise MessageUnavailable
-        if position is not None and id_at(id, position, found.alias) != message_id:
-            raise MessageUnavailable
-        merged = (metadata.updated(found.metadata.decode(), changes) or "").encode()
-        if merged == found.metadata:
+        current = await self._read(owner, id, message_id)
+        merged = (metadata.updated(current.metadata.decode(), changes) or "").encode()
+        if merged == current.metadata:
             return True
-        deadline, waiting.deadline = waiting.deadline, math.inf  # a write must be heard out
-        if await despite_locks(partial(store.write_metadata, subject, found.version, merged)):
+        # Wait for the write's result even past the deadline, because it may have committed.
+        deadline, waiting.deadline = waiting.deadline, math.inf
+        write = partial(self._logs.store.write_metadata, current._replace(metadata=merged))
+        if await despite_locks(write):
             return True
         waiting.deadline = deadline
         return False
+
+    async def _read(self, owner: str, id: str, message_id: str | None) -> MetadataWrite:
+        """A write that would leave the metadata as it is."""
+        whose, now = owner.encode(), self._logs.clock._wall()
+        if message_id is None:
+            for row in await self._logs.store.conversations(Listing(whose, now, id=id)):
+                if row.metadata is None:
+                    raise Damaged
+                return MetadataWrite(id, whose, now, None, row.metadata_version, row.metadata)
+            raise ConversationUnavailable
+        reader = Reader(self._logs, owner, id)
+        position = await self._logs.position_of(owner, id, message_id)
+        for entry in await reader.at([position], only_said=False):
+            if id_at(id, position, entry[ALIAS]) == message_id:
+                text = (entry[METADATA] or "").encode()
+                return MetadataWrite(id, whose, now, position, reader.shape.generation, text)
+        raise MessageUnavailable

@@ -10,9 +10,9 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from actors._durations import NEVER
-from actors._engine.catalog.reader import Reader, Shape, position_of
-from actors._engine.shared import Shared
+from actors._engine.catalog.views import Views
 from actors._errors import MessageUnavailable
+from actors._history.log.dialogue import WHOLE
 from actors._history.log.draft import Draft
 from actors._history.log.entries import (
     ALIAS,
@@ -42,13 +42,11 @@ class _Refill(NamedTuple):
 class Branches:
     """`state` must be the one that the caller's lease is on, except for `find`."""
 
-    def __init__(self, shared: Shared, owner: str, state: State) -> None:
-        self._state = state
-        self._store, self._owner = shared.store, owner
-        self._rule = shared.settings.retention.window
-        self._has_transcript = shared.settings.retention.keep_transcript
-        shape = Shape(state.outline, state.generation, state.next_position)
-        self._reader = Reader(shared, owner, state.id, shape)
+    def __init__(self, views: Views, owner: str, state: State) -> None:
+        self._state, self._logs, self._owner = state, views.logs, owner
+        self._rule = views.retention.window
+        self._has_transcript = views.retention.has_transcript(state.details)
+        self._reader = views.logs.reader(owner, state)
 
     async def find(self, id: str) -> tuple[Entry, int | None]:
         """The message, and its index in the window if it is there. Raises `MessageUnavailable`."""
@@ -57,7 +55,7 @@ class Branches:
         if index is not None:
             return state.window.entries[index], index
         if self._has_transcript:
-            position = await position_of(self._store, self._owner, state.id, id)
+            position = await self._logs.position_of(self._owner, state.id, id)
             for entry in await self._reader.at([position]):
                 if message_id(state.id, position, entry[ALIAS]) == id:
                     return entry, None
@@ -70,6 +68,7 @@ class Branches:
         if index is None:
             outline = state.outline.forked_before(entry, state.next_position)
             draft.move(outline, *await self._refill(outline))
+            draft.dialogue = WHOLE  # since the window is filled from the transcript
         elif self._has_transcript:
             await self._fork_in_window(draft, index)
         else:
@@ -85,7 +84,8 @@ class Branches:
         if self._loses_its_instructions(kept, outline):
             for last in await self._reader.read(outline.current_path, NEVER, 1, backwards=True):
                 kept = _merged(kept, await self._in_force(last, outline.current_path))
-        draft.move(outline, Remembered.of(kept, state.window.counts), state.cut, state.intact_from)
+        window = Remembered.of(kept, state.window.counts)
+        draft.move(outline, window, state.details.cut, state.details.intact_from)
 
     async def switch(self, draft: Draft, through: str) -> bool:
         """Put the draft at the newest leaf under that message. False if it is there already."""
@@ -99,6 +99,8 @@ class Branches:
         outline = state.outline.moved_to(leaf, end)
         refill = await self._refill(outline)
         draft.move(outline, *(refill if index is None else self._spliced(refill, outline)))
+        if index is None:
+            draft.dialogue = WHOLE
         return True
 
     def _spliced(self, refill: _Refill, outline: Outline) -> _Refill:
@@ -111,8 +113,10 @@ class Branches:
         if self._loses_its_instructions(kept, outline) or any(e[KIND] in kinds for e in new):
             older = [e for e in refill.window.entries if e[KIND] in kinds and e not in new]
             kept = _merged([entry for entry in kept if entry[KIND] not in kinds], older)
-        intact_from = min(state.intact_from, new[0][POSITION]) if new else state.intact_from
-        return _Refill(Remembered.of(kept + new, state.window.counts), state.cut, intact_from)
+        intact_from = min([state.details.intact_from, *(entry[POSITION] for entry in new)])
+        return _Refill(
+            Remembered.of(kept + new, state.window.counts), state.details.cut, intact_from
+        )
 
     def _loses_its_instructions(self, kept: list[Entry], outline: Outline) -> bool:
         """Whether the system messages stay behind on the old branch. Those that they superseded

@@ -8,41 +8,43 @@ from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER, as_datetime
 from actors._engine.catalog.pages import ConversationInfo, Page, count_to_fetch, numbers_in
-from actors._engine.shared import Shared
+from actors._engine.hooks import Hooks
+from actors._engine.settings import Settings
 from actors._errors import CapacityReached, ConversationUnavailable, NameTaken, StoreError
-from actors._features.erasure.sweeper import Sweeper
 from actors._history.log import metadata
-from actors._history.log.posts import packed
+from actors._history.log.records import Record
 from actors._history.transfer.restore import Contents
 from actors._leases.tickets import is_turn
-from actors.stores._protocol import Damaged, Listed, Listing, New
+from actors._retry import Attempts
+from actors.stores._protocol import Backend, Damaged, Listed, Listing, New
 
 _SCAN_ROWS = 500  # read at a time for a filter, which the store cannot apply under encryption
 _NAME_ATTEMPTS = 10
 
 
 class Catalog:
-    def __init__(self, shared: Shared, sweeper: Sweeper) -> None:
-        self._store, self._settings = shared.store, shared.settings
-        self._sweeper = sweeper
+    def __init__(self, store: Backend, settings: Settings, hooks: Hooks) -> None:
+        self._store, self._settings, self._hooks = store, settings, hooks
 
-    async def create(self, owner: str, name: str | None, contents: Contents) -> str:
+    async def create(
+        self, owner: str, name: str | None, contents: Contents, records: Sequence[Record] = ()
+    ) -> str:
         """Raises `NameTaken` or `CapacityReached`."""
         settings, id, swept = self._settings, str(uuid4()), False
         while True:
             now = settings.clock._wall()
-            deadline = min(now + settings.lifetime, NEVER)
-            expiry = min(deadline, now + settings.retention.idle_timeout)
+            change = contents.first_change(id, now, settings.lifetime, settings.retention, records)
             new = New(
                 id,
                 owner.encode(),
                 None if name is None else name.encode(),
-                now if contents.created is None else contents.created,
-                deadline,
-                settings.max_conversations,
-                settings.max_per_owner,
-                contents.first_change(id, now, deadline, expiry),
-                [(settings.clock._stamp(), packed(messages)) for messages in contents.posts],
+                created=now if contents.created is None else contents.created,
+                deadline=change.state.deadline,
+                numbered=max((record.seq for record in records), default=0),
+                generation=0,
+                write=change,
+                max_conversations=settings.max_conversations,
+                max_per_owner=settings.max_per_owner,
             )
             refusal = await self._store.create(new)
             if refusal is None:
@@ -53,16 +55,17 @@ class Catalog:
                 settings.log.info("capacity_reached")
                 raise CapacityReached(setting=refusal, limit=getattr(settings, refusal))
             # Expired conversations hold no place or name, even if the sweep has yet to reach them.
-            more = await self._sweeper.make_room()
+            more = any([await make_room() for make_room in self._hooks.make_room])
             swept = not more
             if more:
                 await checkpoint()
-        self._sweeper.expect(expiry)
+        for hook in self._hooks.after_create:
+            hook(change.state.expiry)
         settings.log.info("conversation_created", conversation_id=id)
         return id
 
     async def get_or_create(self, owner: str, name: str, contents: Contents) -> str:
-        for _ in range(_NAME_ATTEMPTS):  # whoever won the race to create it may delete it again
+        async for _ in Attempts(_NAME_ATTEMPTS):  # whoever won the race may delete it again
             if found := await self._named(owner, name):
                 return found[0].id
             try:

@@ -7,16 +7,17 @@ from typing import NamedTuple
 from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER
-from actors._engine.shared import Shared
+from actors._engine.timing.clock import Clock
 from actors._errors import ConversationUnavailable, StoreError
-from actors._history.log.entries import POSITION, Entry, is_message_id, position_in
+from actors._history.log.entries import POSITION, SAID, Entry, is_message_id, position_in
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
+from actors._history.log.state import NOTHING, State
 from actors.stores._protocol import Backend, LogRead, Stretch
 
 NOWHERE = -1
 ATTEMPTS = 20  # at a read that `Reshaped` cuts short
-_PAGE = 500
+_FIRST_PAGE, _PAGE = 64, 500
 
 
 class Shape(NamedTuple):
@@ -34,14 +35,35 @@ class Reshaped(StoreError):
     """
 
 
+class Logs:
+    def __init__(self, store: Backend, clock: Clock) -> None:
+        self.store, self.clock = store, clock
+
+    def reader(self, owner: str, state: State) -> "Reader":
+        shape = Shape(state.outline, state.generation, state.next_position)
+        return Reader(self, owner, state.id, shape)
+
+    async def position_of(self, owner: str, id: str, message_id: str) -> int:
+        """Where a message of that id would be. The caller must check the owner, and then the id."""
+        if not is_message_id(message_id):
+            return NOWHERE
+        position = position_in(id, message_id)
+        if position is None:
+            position = await self.store.locate(owner.encode(), id, message_id)
+        return NOWHERE if position is None else position
+
+
 class Reader:
-    def __init__(self, shared: Shared, owner: str, id: str, shape: Shape) -> None:
-        self.shape = shape
-        self._shared = shared
+    def __init__(self, logs: Logs, owner: str, id: str, shape: Shape | None = None) -> None:
+        self.shape = shape or Shape()
+        self.details = NOTHING.details  # as of its last read
+        self._logs = logs
         self._owner, self._id = owner.encode(), id
 
-    async def read(self, path: Spans, start: int, count: int, backwards: bool) -> list[Entry]:
-        """Up to `count` of the messages said on `path`, from position `start` on, or back."""
+    async def read(
+        self, path: Spans, start: int, count: int, backwards: bool, only_said: bool = True
+    ) -> list[Entry]:
+        """Up to `count` of the messages on `path`, from position `start` on, or back."""
         found: list[Entry] = []
         while len(found) < count:  # holes in the path make for more than one round
             stretches = _stretches(path, start, count - len(found), backwards, self.shape.end)
@@ -54,40 +76,44 @@ class Reader:
                 first = taken
                 while taken < len(entries) and low <= entries[taken][POSITION] <= high:
                     taken += 1
-                found += entries[first:taken]
+                found += [e for e in entries[first:taken] if e[SAID] or not only_said]
                 if taken - first == most:  # this stretch may hold more, so go on from inside it
-                    start = found[-1][POSITION] + (-1 if backwards else 1)
+                    start = entries[taken - 1][POSITION] + (-1 if backwards else 1)
                     break
                 start = low - 1 if backwards else min(high, NEVER - 1) + 1
             if not stretches or not path[0][0] <= start <= min(path[-1][1], self.shape.end - 1):
                 break
         return found[:count]
 
-    async def each(self, path: Spans) -> AsyncGenerator[Entry, None]:
-        """Every message said on `path`, oldest first, a page at a time."""
-        start = 0
+    async def each(
+        self, path: Spans, backwards: bool = False, only_said: bool = True
+    ) -> AsyncGenerator[Entry, None]:
+        """Every message on `path`, in pages that grow."""
+        start, count = NEVER if backwards else 0, min(_FIRST_PAGE, _PAGE)
         while True:
-            page = await self.read(path, start, _PAGE, backwards=False)
+            page = await self.read(path, start, count, backwards, only_said)
             for entry in page:
                 yield entry
-            if len(page) < _PAGE:
+            if len(page) < count:
                 return
-            start = page[-1][POSITION] + 1
+            start, count = page[-1][POSITION] + (-1 if backwards else 1), min(4 * count, _PAGE)
             await checkpoint()
 
-    async def at(self, positions: Sequence[int]) -> list[Entry]:
-        """Those of these messages that are in the transcript, on any branch, oldest first."""
-        return sorted(await self._fetch([Stretch(p, p, 1) for p in positions], backwards=False))
+    async def at(self, positions: Sequence[int], only_said: bool = True) -> list[Entry]:
+        """Those of these messages that are stored, on any branch, oldest first."""
+        found = await self._fetch([Stretch(p, p, 1) for p in positions], backwards=False)
+        return sorted(entry for entry in found if entry[SAID] or not only_said)
 
     async def _fetch(self, stretches: list[Stretch], backwards: bool) -> Sequence[Entry]:
-        now, believed = self._shared.settings.clock._wall(), self.shape.outline
+        now, believed = self._logs.clock._wall(), self.shape.outline
         read = LogRead(self._id, self._owner, now, self.shape.generation, stretches, backwards)
-        excerpt = await self._shared.store.read_log(read)
+        excerpt = await self._logs.store.read_log(read)
         if excerpt is None:
             raise ConversationUnavailable
         unchanged = excerpt.outline is None or excerpt.outline == believed.text
         outline = believed if unchanged else Outline.parse(excerpt.outline or "")
         self.shape = Shape(outline, excerpt.generation, excerpt.next_position)
+        self.details = excerpt.details
         return excerpt.messages
 
 
@@ -104,13 +130,3 @@ def _stretches(path: Spans, start: int, count: int, backwards: bool, end: int) -
         if count <= 0:
             break
     return stretches
-
-
-async def position_of(store: Backend, owner: str, id: str, message_id: str) -> int:
-    """Where a message of that id would be. The caller must check the owner, and then the id."""
-    if not is_message_id(message_id):
-        return NOWHERE
-    position = position_in(id, message_id)
-    if position is None:
-        position = await store.locate(owner.encode(), id, message_id)
-    return NOWHERE if position is None else position

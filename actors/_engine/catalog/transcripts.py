@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from actors._durations import NEVER, as_datetime
 from actors._engine.catalog.pages import Page, TranscriptEntry, count_to_fetch, numbers_in
 from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
-from actors._engine.shared import Shared
+from actors._engine.catalog.views import Views
 from actors._errors import StoreError
 from actors._history.log.entries import POSITION, TIME, Entry, message_id, messages_of
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
 from actors._history.log.state import State
+from actors._retry import Attempts
 
 _SHAPES_KEPT = 256
 
@@ -53,19 +54,22 @@ class PageRequest:
 
 
 class Transcripts:
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
+    def __init__(self, views: Views) -> None:
+        self._logs, self._retention = views.logs, views.retention
         # Of branched conversations. It spares a page one round trip, and holds no text.
         self._shapes: OrderedDict[str, Shape] = OrderedDict()
 
-    async def page(self, owner: str, id: str, request: PageRequest) -> Page[TranscriptEntry]:
-        reader = Reader(self._shared, owner, id, self._shapes.get(id, Shape()))
-        for _ in range(ATTEMPTS):
+    async def page(self, owner: str, id: str, request: PageRequest) -> Page[TranscriptEntry] | None:
+        """None if the conversation has no transcript."""
+        reader = Reader(self._logs, owner, id, self._shapes.get(id))
+        async for _ in Attempts(ATTEMPTS):
             path = request.path(reader.shape.outline, reader.shape.end)
             try:
                 entries = await reader.read(path, request.start, request.count, request.backwards)
             except Reshaped:
                 continue
+            if not self._retention.has_transcript(reader.details):
+                return None
             self._remember(id, reader.shape)
             positions = [entry[POSITION] for entry in entries]
             leaf = min(path[-1][1], reader.shape.end - 1) if path else None
@@ -81,7 +85,7 @@ class Transcripts:
 
 
 def remembered_page(state: State, request: PageRequest) -> Page[TranscriptEntry]:
-    """Without `keep_transcript`, the window stands in for it."""
+    """Without a transcript, the window stands in for it."""
     entries = state.window.entries
     rising = _rising([entry[POSITION] for entry in entries])
     if request.backwards:

@@ -11,7 +11,7 @@ from logging import DEBUG, INFO
 from actors._durations import NEVER, SECOND
 from actors._engine.catalog.branches import Branches
 from actors._engine.conversations.claim import claim
-from actors._engine.conversations.mailbox import Edit, Fold, Mailbox, Read, Request, Switch
+from actors._engine.conversations.mailbox import Mailbox, Read, Request, Write
 from actors._engine.shared import Shared
 from actors._engine.stats import outcome_of
 from actors._engine.turns.state import TurnState
@@ -24,7 +24,9 @@ from actors._errors import (
     TurnAborted,
 )
 from actors._history.log.commit import change_of
-from actors._history.log.draft import Draft
+from actors._history.log.draft import INTERRUPTED, Draft, marked_as_interrupted
+from actors._history.log.entries import ALIAS, POSITION, message_id
+from actors._history.log.records import Selection
 from actors._history.log.state import Change, State
 from actors._leases.lease import Lease
 from actors._leases.tickets import Purpose, Ticket
@@ -124,9 +126,9 @@ class Actor:
                 self._let_go()
 
     async def _serve(self, request: Request) -> None:
-        worker = self.shared.worker
+        worker, views = self.shared.worker, self.shared.views
         if isinstance(request, Read):
-            self.state = request.state = await worker.read(self.owner, self.id, self.state)
+            self.state, request.state = await views.read(self.owner, self.id, self.state)
             return
         purpose: Purpose = "turn" if request.is_turn else "write"
         lease = self._lease = worker.lease(
@@ -135,30 +137,25 @@ class Actor:
         if not await claim(self, lease, request):
             return
         assert self.state is not None
-        draft = Draft(self.state)
+        stored = self.state
+        draft = Draft(await views.of(self.owner, stored) if views.differs(stored) else stored)
         if isinstance(request, TurnState):
             if await self._prepare(request, draft, lease):
                 self._grant(request, draft, lease)
-        elif isinstance(request, Edit):
-            request.edit(draft)
-            request.stored = (await self._commit(draft, request.key)).said
-        elif isinstance(request, Fold):
-            request.was_current = draft.fold(request.folding)
-            if request.was_current:
-                await self._commit(draft, None, quiet=True)
-        elif isinstance(request, Switch):
-            branches = Branches(self.shared, self.owner, self.state)
-            if await branches.switch(draft, request.message_id):
-                await self._commit(draft, None)
+        elif isinstance(request, Write):
+            editing = request.edit(draft)
+            if editing is None or await editing:
+                change = await self._commit(request, draft, request.key, quiet=request.is_quiet)
+                request.stored = change.said
 
     async def _prepare(self, turn: TurnState, draft: Draft, lease: Lease) -> bool:
-        """Read the branch or the posts that it begins with. False if its caller left meanwhile."""
+        """Read whatever it begins with. False if its caller left meanwhile."""
         if turn.instead_of is not None:
-            await Branches(self.shared, self.owner, draft.base).fork(draft, turn.instead_of)
-        if turn.attempt is not None:
-            await turn.attempt.begin(self.shared, self.owner, Ticket.parse(lease.ticket).id, draft)
-            if self._shut_out:  # so its handler will not run
-                await turn.attempt.take_back(self.shared, self.id)
+            await Branches(self.shared.views, self.owner, draft.base).fork(draft, turn.instead_of)
+        if turn.is_retried:
+            await turn.before_grant(draft, Ticket.parse(lease.ticket).id)
+            if self._shut_out:  # so its body will not run
+                await turn.after_failure(is_shutdown=True)
         return self.still_wants(turn)
 
     def still_wants(self, request: Request) -> bool:
@@ -183,7 +180,7 @@ class Actor:
             return
         saving, change, failure = turn.begin_save(), None, None
         try:
-            change = await self._commit(saving, turn.key, keep=True)
+            change = await self._commit(turn, saving, turn.key, keep=True)
         except Exception as error:
             failure = error
         turn.end_save(saving, change)
@@ -202,7 +199,7 @@ class Actor:
             self._interrupt(turn, None)
         if turn.phase == "finished":
             try:
-                turn.committed(turn.draft, await self._commit(turn.draft, turn.key))
+                turn.committed(turn.draft, await self._commit(turn, turn.draft, turn.key))
                 self._record(turn, "committed")
             except TurnAborted as error:  # such as a `stop` that got to the store first
                 self._interrupt(turn, error)
@@ -211,27 +208,41 @@ class Actor:
         self._end(turn, None)
 
     async def _keep_what_it_may(self, turn: TurnState) -> None:
-        if turn.keeps_draft and (draft := turn.draft.interrupted()):
-            turn.committed(draft, await self._commit(draft, turn.key, partial=True))
-        elif turn.attempt is not None and turn.keeps_draft and self.state is not None:
-            await self._commit(Draft(self.state), None, partial=True)  # stopped, and so answered
-        elif turn.attempt is not None and turn.may_still_commit():
-            if self._retiring:  # the shutdown revoked it, or may have refused one of its calls
-                await turn.attempt.take_back(self.shared, self.id)
-            else:
-                await turn.attempt.put_off(self.shared, self.id)
-        elif turn.has_committed and turn.may_still_commit() and self.state is not None:
+        draft = turn.draft.interrupted() if turn.keeps_draft else None
+        if turn.keeps_draft and turn.saved and not (draft and draft.has_unsaved_messages()):
+            await self._mark_last_saved(turn)
+        may_commit = turn.may_still_commit() and self.state is not None
+        if draft is not None:
+            turn.committed(draft, await self._commit(turn, draft, turn.key, partial=True))
+        elif turn.is_retried and turn.keeps_draft and may_commit:  # stopped, and so not retried
+            await self._commit(turn, Draft(turn.draft.base), None, partial=True)
+        elif turn.is_retried and turn.may_still_commit():
+            # The shutdown may have revoked it, or refused one of its calls.
+            await turn.after_failure(is_shutdown=self._retiring)
+        elif turn.has_committed and may_commit:
             # What was saved stays, and the eviction that waited for the turn's end is now due.
             try:
-                if self.shared.settings.window._overflow(self.state.window):
-                    await self._commit(Draft(self.state), None, partial=True)
+                if self.shared.settings.window._overflow(turn.draft.base.window):
+                    await self._commit(turn, Draft(turn.draft.base), None, partial=True)
             except Exception as error:  # the next commit will evict instead
                 self._log_failure(error)
         if turn.stream_failure is not None:
             raise turn.stream_failure
 
+    async def _mark_last_saved(self, turn: TurnState) -> None:
+        """Not in a commit, which could undo an `update_metadata` of that message."""
+        last = turn.saved[-1]
+        id = message_id(self.id, last[POSITION], last[ALIAS])
+        try:
+            await self.shared.annotations.update(self.owner, self.id, {INTERRUPTED: True}, id)
+        except ActorsError as error:  # it must not cost the turn the rest of its ending
+            self._log_failure(error)
+        else:
+            turn.saved = (*turn.saved[:-1], marked_as_interrupted(last))
+
     async def _commit(
         self,
+        request: Request,
         draft: Draft,
         key: str | None,
         *,
@@ -240,11 +251,13 @@ class Actor:
         quiet: bool = False,
     ) -> Change:
         assert self._lease is not None
-        now = self._clock._wall()
-        change = change_of(draft, self.shared.settings.retention, key, now, evict=not keep)
-        # After a clear, nothing is left that an earlier handler failed to answer.
-        is_handler = self.turn is not None and self.turn.attempt is not None
-        change.answers_inbox = not keep if is_handler else change.cleared_at > 0
+        spared: list[Selection] = []
+        for sparing in request.sparing if draft.cleared else ():
+            spared += await sparing(Ticket.parse(self._lease.ticket))
+        if not keep and self.turn is not None and self.turn.taken_at_the_end:
+            draft.taken += self.turn.taken_at_the_end
+        retention, now = self.shared.settings.retention, self._clock._wall()
+        change = change_of(draft, retention, key, now, not keep, spared)
         change.is_quiet, self._writing = quiet, True
         try:
             await self.shared.worker.commit(self._lease, change, keep, partial)
@@ -254,8 +267,8 @@ class Actor:
         self._writing, self.state = False, change.state
         if not keep:
             self._let_go()
-            if self.shared.after_commit is not None:
-                self.shared.after_commit(self.owner, change)
+            for hook in self.shared.hooks.after_commit:
+                hook(self.owner, change.state)
         return change
 
     def _let_go(self) -> None:
@@ -314,7 +327,7 @@ class Actor:
         if self.turn is request and self.turn.phase == "open":
             self._interrupt(self.turn, None)
         elif self._lease is not None and self.mailbox and self.mailbox[0] is request:
-            self.shared.store.withdraw(self._lease.ticket)
+            self.shared.worker.store.withdraw(self._lease.ticket)
         self.mailbox.withdraw(request)
 
     def revoke(self, error: ActorsError) -> bool:

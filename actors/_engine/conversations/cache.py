@@ -7,7 +7,8 @@ from collections import OrderedDict
 from collections.abc import Iterable
 
 from actors._durations import NEVER, SECOND
-from actors._engine.shared import Shared
+from actors._engine.timing.clock import Clock
+from actors._engine.timing.deadlines import Deadlines
 from actors._history.log.entries import BODY, METADATA
 from actors._history.log.state import State
 
@@ -21,8 +22,8 @@ _BYTES_A_STATE, _BYTES_AN_ENTRY, _BYTES_A_RUN = 1000, 250, 300
 class StateCache:
     alarm_at = NEVER
 
-    def __init__(self, shared: Shared) -> None:
-        self._deadlines, self._clock = shared.deadlines, shared.settings.clock
+    def __init__(self, deadlines: Deadlines, clock: Clock) -> None:
+        self._deadlines, self._clock = deadlines, clock
         self._states: OrderedDict[str, State] = OrderedDict()  # oldest first
         self._labels: dict[str, tuple[str, int, int]] = {}  # each one's owner, size and time to go
         self._bytes = 0

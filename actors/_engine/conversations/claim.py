@@ -5,6 +5,7 @@ from typing import Protocol
 import anyio
 
 from actors._engine.catalog.branches import Branches
+from actors._engine.catalog.views import Views
 from actors._engine.conversations.mailbox import Mailbox, Request
 from actors._engine.observer import Skipped
 from actors._engine.shared import Shared
@@ -42,7 +43,8 @@ async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
         state = actor.state = lease.state
         assert state is not None
         if granted:
-            check_key(request, state)
+            if lease.key_is_used:
+                raise AlreadyCommitted
             return actor.still_wants(request)
 
         if (
@@ -51,7 +53,9 @@ async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
         ):
             raise OriginalIsRunning
         if request.if_busy != "wait" and lease.running_elsewhere:
-            await check_before_if_busy(actor.shared, actor.owner, request, state)
+            await check_before_if_busy(
+                actor.shared.views, actor.owner, request, state, lease.key_is_used
+            )
             if request.if_busy == "reject":
                 raise ConversationBusy("a turn is running")
             await worker.make_way(actor.owner, lease.id, request.key)
@@ -69,17 +73,11 @@ async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
     return False
 
 
-def repeats_key(request: Request, state: State | None) -> bool:
-    return state is not None and request.key is not None and request.key in state.keys
-
-
-def check_key(request: Request, state: State) -> None:
-    if repeats_key(request, state):
-        raise AlreadyCommitted
-
-
-async def check_before_if_busy(shared: Shared, owner: str, request: Request, state: State) -> None:
+async def check_before_if_busy(
+    views: Views, owner: str, request: Request, state: State, key_is_used: bool
+) -> None:
     """A request that is bound to fail must not stop a turn, or be told to try again later."""
-    check_key(request, state)
+    if key_is_used:
+        raise AlreadyCommitted
     if request.instead_of is not None:
-        await Branches(shared, owner, state).find(request.instead_of)
+        await Branches(views, owner, state).find(request.instead_of)

@@ -1,26 +1,31 @@
 """The requests for one conversation that have not had their answer, in arrival order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from actors._history.log.draft import Draft
 from actors._history.log.entries import Entry
+from actors._history.log.records import Selection
 from actors._history.log.state import State
-from actors._history.log.summary import Folding
+from actors._leases.tickets import Ticket
 from actors._runtime import Waiter, wake
 
 IfBusy = Literal["wait", "reject", "stop"]
+# Given the ticket of a commit that clears, it says which records are to stay.
+Sparing = Callable[[Ticket], Awaitable[Sequence[Selection]]]
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Request:
     is_turn: ClassVar[bool] = False
+    takes_room: ClassVar[bool] = True  # it counts against the mailbox's size
 
     key: str | None = None  # a digest
     if_busy: IfBusy = "wait"
     instead_of: str | None = None
     yields_to_original: bool = field(init=False, default=False)  # see `OriginalIsRunning`
+    sparing: tuple[Sparing, ...] = field(init=False, default=())  # once it has called `clear`
     waiter: Waiter | None = field(init=False, default=None)  # what its caller is waiting on
     queued: bool = field(init=False, default=False)  # it has a place in the mailbox
     answered: bool = field(init=False, default=False)
@@ -40,33 +45,16 @@ class Read(Request):
     state: State
 
 
-class Edit(Request):
-    """An `add` or a `clear`."""
+class Write(Request):
+    """A request that holds the lease only for one commit."""
 
-    def __init__(self, edit: Callable[[Draft], None], key: str | None = None) -> None:
+    is_quiet: ClassVar[bool] = False  # see `Change.is_quiet`
+    stored: Sequence[Entry] = ()  # the messages that it added
+
+    def __init__(self, edit: Callable[[Draft], Awaitable[bool] | None], key: str | None = None):
+        """If `edit` must wait for something, it also says whether there is anything to commit."""
         super().__init__(key)
         self.edit = edit
-        self.stored: Sequence[Entry] = ()
-
-
-class Switch(Request):
-    """A `switch_branch`."""
-
-    def __init__(self, message_id: str) -> None:
-        super().__init__()
-        self.message_id = message_id
-
-
-class Fold(Request):
-    """A summary that is ready to be stored."""
-
-    def __init__(self, folding: Folding) -> None:
-        super().__init__()
-        self.folding = folding
-        self.was_current = False
-
-    def may_be_refused(self) -> bool:
-        return False  # a model has been paid for it
 
 
 class Mailbox(list[Request]):

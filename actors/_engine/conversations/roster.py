@@ -13,8 +13,8 @@ import anyio
 from actors._durations import NEVER, SECOND
 from actors._engine.conversations.actor import Actor
 from actors._engine.conversations.cache import StateCache
-from actors._engine.conversations.claim import OriginalIsRunning, check_before_if_busy, repeats_key
-from actors._engine.conversations.mailbox import Fold, Request
+from actors._engine.conversations.claim import OriginalIsRunning, check_before_if_busy
+from actors._engine.conversations.mailbox import Request
 from actors._engine.names import checked_id, checked_owner
 from actors._engine.shared import Shared
 from actors._engine.turns.state import TurnState
@@ -32,6 +32,9 @@ from actors._runtime import Waiter, wake
 
 _LAST_COMMITS_SECONDS = 5
 _STOP_SECONDS = 2
+
+# The tickets of the turns that the current code runs inside. A child task inherits them.
+entered_turns = contextvars.ContextVar[tuple[str, ...]]("entered_turns", default=())
 
 
 class Roster:
@@ -79,10 +82,13 @@ class Roster:
         _check_for_original(actor, request)
         if request.if_busy != "wait" and actor.has_turn_ahead():
             # An open turn's state can lag, if a save is on its way back or the lease is lost. That
-            # must not pass for a missing message, or for a key that is still in use.
-            must_ask = request.instead_of is not None or repeats_key(request, actor.state)
+            # must not pass for a missing message.
+            must_ask = request.instead_of is not None
             state = await (self.peek(*names) if must_ask else self._state(actor))
-            await check_before_if_busy(self.shared, actor.owner, request, state)
+            is_used = request.key and await self.shared.worker.has_used(*names, request.key)
+            await check_before_if_busy(
+                self.shared.views, actor.owner, request, state, bool(is_used)
+            )
             is_retry = _check_for_original(actor, request)  # again, since that may have suspended
             if request.if_busy == "reject":
                 raise self._busy(actor, ConversationBusy("a turn is running"))
@@ -92,23 +98,40 @@ class Roster:
             request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
             actor = self.if_accepting()._actor_for(*names)  # the first may have retired meanwhile
             _check_for_original(actor, request)
-        if not isinstance(request, Fold):  # there is only ever one, and it is not a caller's
+        if request.takes_room:
             await self._check_room(actor)
         return actor
 
     def check_backlog(self, owner: str, id: str | None = None) -> None:
         """Raises `Overloaded`, unless the call is about a conversation whose turn is open here:
         then it may be that turn's own, and what has begun should finish."""
-        backlog = self.shared.overload(owner)
+        backlog = self.overload(owner)
         if backlog and not (id and self.lease_of_open_turn(owner, id)):
             raise Overloaded(backlog)
+
+    def overload(self, owner: str | None) -> float:
+        """The backlog that a new request of this owner's would meet, or 0 if that is allowed.
+
+        Owners take turns at the store, so one who floods it is refused long before the others.
+        """
+        most = self.shared.settings.max_backlog
+        if most == NEVER:
+            return 0
+        backlog = self.shared.worker.store.backlog(None if owner is None else owner.encode())
+        return backlog if backlog * SECOND > most else 0
+
+    def note_entry(self, turn: TurnState) -> None:
+        """Any task may leave a turn, so those that have ended are forgotten only at the next."""
+        outer = [ticket for ticket in entered_turns.get() if ticket in self.shared.worker.leases]
+        entered_turns.set((*outer, turn.ticket))
 
     def check_not_holding(self, owner: str, id: str) -> None:
         actor = self.actors.get((owner, id))
         turn = actor.open_turn() if actor else None  # which revokes one that is overdue
-        if turn is not None and turn.task is self.shared.runtime.current_task():
+        task = self.shared.runtime.current_task()
+        if turn is not None and (turn.task is task or turn.ticket in entered_turns.get()):
             raise RuntimeError(
-                "this task holds the conversation's turn, so the call would wait for ever; "
+                "this task runs inside the conversation's turn, so the call could wait for ever; "
                 "use the turn's own methods, or peek"
             )
 
@@ -121,7 +144,7 @@ class Roster:
         size = self.shared.settings.mailbox_size
         if len(actor.mailbox) <= size:
             return  # without the count below, which visits every request
-        if sum(not isinstance(other, Fold) for other in actor.mailbox) - leaving > size:
+        if sum(other.takes_room for other in actor.mailbox) - leaving > size:
             await self._state(actor)  # only the owner of a live conversation may hear "busy"
             raise self._busy(actor, ConversationBusy(setting="mailbox_size", limit=size))
 
@@ -135,14 +158,15 @@ class Roster:
         return error
 
     async def peek(self, owner: str, id: str) -> State:
-        """The last committed state, without queueing."""
+        """This supervisor's view of the last committed state, without queueing."""
         actor = self.actors.get((owner, id))
         cached = actor.state if actor else self._cache.get(owner, id)
         try:
-            return await self.shared.worker.read(owner, id, cached)
+            _, view = await self.shared.views.read(owner, id, cached)
         except ConversationUnavailable:
             self._cache.take(owner, id)
             raise
+        return view
 
     async def stop(self, owner: str, id: str, lease_id: str | None) -> bool:
         """Stop the running turn in whichever worker, and wait a little for it to end."""
@@ -239,7 +263,7 @@ class Roster:
             return
         _turn_away(actor, keep=0)
         self.shared.deadlines.cancel(actor)
-        self.shared.store.rest(actor.id)
+        self.shared.worker.store.rest(actor.id)
         state, actor.state = actor.state, None
         # The memory store has the messages at hand, but not what they cost.
         if state and (self.shared.settings.store._durable or state.window.counts):

@@ -9,15 +9,21 @@ from actors._durations import SECOND
 
 class Clock:
     # Expiry is stored, so it needs wall time. Timeouts must not jump when that is adjusted.
-    _wall: Callable[[], int] = staticmethod(time.time_ns)
     _monotonic: Callable[[], int] = staticmethod(time.monotonic_ns)
+    _offset: int | None = None  # of the database's clock from the monotonic one
 
-    _last_stamp = 0
+    def _wall(self) -> int:
+        return time.time_ns() if self._offset is None else self._monotonic() + self._offset
 
-    def _stamp(self) -> int:
-        """The wall time, but never the same twice, so that it orders posts and clears."""
-        self._last_stamp = max(self._wall(), self._last_stamp + 1)
-        return self._last_stamp
+    def _follow(self, store_time: int, staleness: int) -> None:
+        """Keep to the database's clock from now on, so that this machine's cannot erase anything.
+
+        The database's time is now from `store_time` to `staleness` later. If ours is outside that
+        range, it moves to the early end.
+        """
+        wall = self._wall()
+        wall = wall if 0 <= wall - store_time <= staleness else store_time
+        self._offset = wall - self._monotonic()
 
     def _seconds_until(self, when: int) -> float:
         """How long to really sleep for the monotonic time `when`."""

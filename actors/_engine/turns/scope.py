@@ -39,7 +39,7 @@ class TurnScope:
             raise RuntimeError("a turn can be entered only once; call turn() again")
         roster, state = self._roster(), self._state
         self._used, state.task = True, roster.shared.runtime.current_task()
-        observing = roster.shared.observing
+        observing = roster.shared.hooks.observing
         observer = Observed.begin(observing, self._kind, self._id, state) if observing else None
         try:
             with observer.waiting("enter") if observer else _UNOBSERVED:
@@ -49,6 +49,7 @@ class TurnScope:
             if observer is not None:
                 observer.ended(None, failure)
             raise
+        roster.note_entry(state)
         if observer is not None:
             observer.entered()
         return self._turn

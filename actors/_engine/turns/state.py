@@ -33,10 +33,9 @@ from actors._engine.conversations.mailbox import Request
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Waits
 from actors._errors import ActorsError, InvalidMessage, TurnAborted
-from actors._features.inbox.attempts import Attempt
 from actors._history.log.draft import Draft
 from actors._history.log.entries import POSITION, Entry
-from actors._history.log.posts import Post
+from actors._history.log.records import Selection
 from actors._history.log.spans import covers
 from actors._history.log.state import Change
 from actors._history.message import Message
@@ -54,6 +53,9 @@ NotedEdit = tuple[Callable[..., object], tuple[object, ...]]
 @dataclass(slots=True, eq=False, repr=False)
 class TurnState(Request):
     is_turn: ClassVar[bool] = True
+    # A subclass sets these for a turn that a feature runs, and will run again until it succeeds.
+    is_retried: ClassVar[bool] = False
+    taken_at_the_end: ClassVar[tuple[Selection, ...]] = ()  # records that its last commit erases
 
     keep_partial: bool = False
     timeout: int = NEVER
@@ -70,8 +72,7 @@ class TurnState(Request):
     has_committed: bool = False
     saved: tuple[Entry, ...] = ()
     savers: tuple[Waiter, ...] = ()  # callers of `save` whom the actor has yet to serve
-    _saved_posts: int = 0
-    attempt: Attempt | None = None  # if it is a turn of `on_post`
+    taken: tuple[Selection, ...] = ()  # the records that its last save to take any has erased
     on_save: Callable[[], None] | None = None
     on_end: Callable[[], None] | None = None
     _edits_while_saving: list[NotedEdit] | None = None
@@ -95,7 +96,7 @@ class TurnState(Request):
     def interrupt(self, revocation: ActorsError | None) -> None:
         """Without a `revocation`, it was the body that raised or was cancelled."""
         self.keeps_draft = self.keep_partial and _allows_commit(revocation)
-        if self.attempt is not None:  # it will be tried again, unless someone wanted it to end
+        if self.is_retried:  # unless someone wanted it to end
             self.keeps_draft = (
                 isinstance(revocation, TurnAborted) and revocation.reason == "stopped"
             )
@@ -116,8 +117,11 @@ class TurnState(Request):
 
     # For the actor.
 
-    def may_be_refused(self) -> bool:
-        return self.attempt is None  # the dispatcher has already asked
+    async def before_grant(self, draft: Draft, lease_id: str) -> None:
+        """Only if it `is_retried`. The actor has the lease. If this raises, so does the entry."""
+
+    async def after_failure(self, is_shutdown: bool) -> None:
+        """Only if it `is_retried`. It will store nothing more. The actor still has the lease."""
 
     def needs_actor(self) -> bool:
         return self.phase != "open" or bool(self.savers)
@@ -149,7 +153,7 @@ class TurnState(Request):
         if self.saved and draft.erased:
             self.saved = tuple(e for e in self.saved if not covers(draft.erased, e[POSITION]))
         self.saved += tuple(change.said)
-        self.has_committed, self._saved_posts = True, max(self._saved_posts, change.received)
+        self.has_committed, self.taken = True, draft.taken or self.taken
 
     # For the body.
 
@@ -180,17 +184,9 @@ class TurnState(Request):
             self.edit(Draft.add, messages)
         self.snapshot = None
 
-    def received(self) -> int:
-        """The number of the last post that this turn has taken in, saved or not."""
-        return max(self._saved_posts, self.draft.received)
-
-    def receive(self, posts: list[Post]) -> tuple[Message, ...]:
-        # Another of the body's tasks may have received some of them, and saved, meanwhile.
-        fresh = [post for post in posts if post.number > self.received()]
-        if not fresh:
-            return ()
-        messages, self.snapshot = self.edit(Draft.receive, fresh), None
-        return messages
+    def receive(self, messages: tuple[Message, ...], taken: Selection) -> None:
+        self.edit(Draft.receive, messages, taken)
+        self.snapshot = None
 
     def ask_to_save(self, waiter: Waiter) -> None:
         self.add(())

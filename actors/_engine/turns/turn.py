@@ -12,8 +12,6 @@ from actors._engine.turns.observed import Observed
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Interruptible, Waits
-from actors._features.inbox import posts
-from actors._history.calls import has_unanswered_call
 from actors._history.log.draft import Draft, SummaryChoice
 from actors._history.log.entries import PINNED, POSITION, entry_of, messages_of
 from actors._history.log.remembered import Remembered
@@ -130,7 +128,8 @@ class Turn:
 
     def clear(self) -> None:
         """Empty the conversation, with all that it has stored. Its name and metadata stay."""
-        self._state.edit(Draft.clear, self._actor.shared.settings.clock._stamp())
+        self._state.edit(Draft.clear)
+        self._actor.shared.hooks.clear_is_called(self.owner, self._actor.id, self._state)
 
     def rewind(self, turns: int = 1) -> tuple[Message, ...]:
         """Remove the last whole turns, from the transcript too, and return their messages.
@@ -193,11 +192,8 @@ class Turn:
         actor.shared.runtime.check_current()
         state.check_open()
         await checkpoint()
-        _, waiting = await posts.read(actor.shared, actor.owner, actor.id, state.received())
-        state.check_open()
-        if not waiting or has_unanswered_call(messages_of(state.draft.own_entries(), actor.id)):
-            return ()
-        return state.receive(waiting)
+        hooks = actor.shared.hooks.on_receive
+        return tuple([m for hook in hooks for m in await hook(actor.owner, actor.id, state)])
 
     def set_partial(self, snapshot: Callable[[], Iterable[object]]) -> None:
         """Say what to keep in place of the streamed text, if a `keep_partial` turn is interrupted.

@@ -3,35 +3,34 @@
 from functools import partial
 
 from actors._engine.conversations.roster import Roster
-from actors._engine.shared import Shared
+from actors._engine.settings import Settings
 from actors._errors import ConversationUnavailable
 from actors._features.erasure.sweeper import Sweeper
-from actors._leases.worker import despite_locks
-from actors.stores._protocol import SLICE_CONVERSATIONS, Deletion
+from actors.stores._protocol import SLICE_CONVERSATIONS, Backend, Deletion, despite_locks
 
 
-async def delete(shared: Shared, roster: Roster, owner: str, id: str) -> None:
-    if not await _end_access(shared, owner, id):
-        raise ConversationUnavailable
-    roster.forget(owner, [id])
-    shared.settings.log.info("conversation_deleted", conversation_id=id)
+class Deletions:
+    def __init__(self, store: Backend, settings: Settings, roster: Roster, sweeper: Sweeper):
+        self._store, self._settings, self._roster, self._sweeper = store, settings, roster, sweeper
 
+    async def delete(self, owner: str, id: str) -> None:
+        if not await self._end_access(owner, id):
+            raise ConversationUnavailable
+        self._roster.forget(owner, [id])
+        self._settings.log.info("conversation_deleted", conversation_id=id)
 
-async def delete_all(shared: Shared, roster: Roster, sweeper: Sweeper, owner: str) -> int:
-    """Access ends in one step, however many there are. Erasure follows in slices."""
-    try:
-        count = await _end_access(shared, owner, None)
-        if count > SLICE_CONVERSATIONS:  # so a running turn would have to wait for its slice
-            await roster.forget_unavailable(owner)
-        await sweeper.erase(owner.encode(), partial(roster.forget, owner))
-    except BaseException:
-        sweeper.expect(0)  # which finishes the job, as any other worker's would
-        raise
-    return count
+    async def delete_all(self, owner: str) -> int:
+        """Access ends in one step, however many there are. Erasure follows in slices."""
+        try:
+            count = await self._end_access(owner, None)
+            if count > SLICE_CONVERSATIONS:  # so a running turn would have to wait for its slice
+                await self._roster.forget_unavailable(owner)
+            await self._sweeper.erase(owner.encode(), partial(self._roster.forget, owner))
+        except BaseException:
+            self._sweeper.expect(0)  # which finishes the job, as any other worker's would
+            raise
+        return count
 
-
-async def _end_access(shared: Shared, owner: str, id: str | None) -> int:
-    clock = shared.settings.clock
-    return await despite_locks(
-        lambda: shared.store.delete(Deletion(owner.encode(), id, clock._wall()))
-    )
+    async def _end_access(self, owner: str, id: str | None) -> int:
+        now = self._settings.clock._wall
+        return await despite_locks(lambda: self._store.delete(Deletion(owner.encode(), id, now())))

@@ -8,8 +8,9 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER, SECOND
-from actors._engine.shared import Shared
-from actors._leases.worker import despite_locks
+from actors._engine.settings import Settings
+from actors._engine.timing.deadlines import Deadlines
+from actors.stores._protocol import Backend, despite_locks
 
 OnRemoved = Callable[[Sequence[str]], None]
 
@@ -20,9 +21,16 @@ _DATABASE_REST = SECOND  # or a steady flow of expiries would be a steady flow o
 class Sweeper:
     alarm_at = NEVER
 
-    def __init__(self, shared: Shared, tasks: TaskGroup, on_purged: OnRemoved) -> None:
-        self._shared = shared
-        self._clock = shared.settings.clock
+    def __init__(
+        self,
+        store: Backend,
+        settings: Settings,
+        deadlines: Deadlines,
+        tasks: TaskGroup,
+        on_purged: OnRemoved,
+    ) -> None:
+        self._store, self._settings, self._deadlines = store, settings, deadlines
+        self._clock = settings.clock
         self._tasks = tasks
         self._on_purged = on_purged
         self._running = self._due = self._awaits_erasure = False
@@ -32,7 +40,7 @@ class Sweeper:
     def expect(self, expiry: int) -> None:
         delay = min(expiry - self._clock._wall(), _AT_LEAST_EVERY)
         when = max(self._clock._monotonic() + delay, self._not_before)
-        self._shared.deadlines.ring_by(self, when)
+        self._deadlines.ring_by(self, when)
 
     async def purge(self) -> int:
         total, more = 0, True
@@ -55,7 +63,7 @@ class Sweeper:
     async def _purge_slice(self) -> tuple[int, bool]:
         """Return its size, and whether more is due."""
         now = self._clock._wall()
-        ids, next_expiry, self._awaits_erasure = await self._shared.store.purge(now)
+        ids, next_expiry, self._awaits_erasure = await self._store.purge(now)
         self._on_purged(ids)
         self._log("conversation_expired", ids)
         if next_expiry > now:
@@ -63,13 +71,13 @@ class Sweeper:
         return len(ids), next_expiry <= now
 
     async def _erase_slice(self, owner: bytes | None, on_erased: OnRemoved) -> bool:
-        ids, more = await despite_locks(partial(self._shared.store.erase, owner))
+        ids, more = await despite_locks(partial(self._store.erase, owner))
         on_erased(ids)
         self._log("conversation_deleted", ids)
         return more
 
     def _log(self, event: str, ids: Sequence[str]) -> None:
-        log = self._shared.settings.log
+        log = self._settings.log
         for id in ids if log.wants(INFO) else ():
             log.info(event, conversation_id=id)
 
@@ -83,13 +91,13 @@ class Sweeper:
         try:
             while self._due:
                 self._due = False
-                if self._shared.settings.store._durable:
+                if self._settings.store._durable:
                     self._not_before = self._clock._monotonic() + _DATABASE_REST
                 await self.purge()
                 if self._awaits_erasure:
                     await self.erase(None, self._on_purged)
         except Exception as error:
-            self._shared.settings.log.error("sweep_failed", error)
+            self._settings.log.error("sweep_failed", error)
         finally:
             self._running = False
-            self._shared.deadlines.ring_by(self, self._clock._monotonic() + _AT_LEAST_EVERY)
+            self._deadlines.ring_by(self, self._clock._monotonic() + _AT_LEAST_EVERY)

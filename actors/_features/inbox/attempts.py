@@ -1,15 +1,17 @@
-"""One attempt to answer an inbox, as the actor sees it: before the grant, and after a failure."""
+"""One attempt to answer an inbox: a turn that counts itself before it is granted."""
 
-from dataclasses import dataclass
+from contextlib import suppress
 
 from actors._durations import SECOND
+from actors._engine.hooks import Hooks
 from actors._engine.observer import Skipped
-from actors._engine.shared import Shared
-from actors._errors import ActorsError
-from actors._features.inbox import posts
+from actors._engine.records import Records
+from actors._engine.turns.state import TurnState
+from actors._errors import ActorsError, ConversationUnavailable
+from actors._features.inbox.posts import ATTEMPTS, PAUSE, POST, posts_in
 from actors._history.log.draft import Draft
 from actors._history.log.entries import ANSWER, POSITION, QUESTION
-from actors.stores._protocol import Schedule
+from actors._history.log.records import Record, RecordChange, Selection
 
 # The pause after each attempt. After the last, the posts are given up at once.
 _BACKOFF = (1 * SECOND, 5 * SECOND, 0)
@@ -19,48 +21,62 @@ class NothingDue(ActorsError, Skipped):
     """Another turn has seen to the posts."""
 
 
-@dataclass
-class Attempt:
-    number: int = 0
-    tried: int = 0  # the last post that a handler has been given
-    gives_up: bool = False  # no handler is to run: the posts enter the history unanswered
-    _lease_id: str = ""
+class Attempt(TurnState):
+    is_retried = True
+    taken_at_the_end = Selection(ATTEMPTS), Selection(PAUSE)
 
-    async def begin(self, shared: Shared, owner: str, lease_id: str, draft: Draft) -> None:
-        """Receive the posts, and count the attempt. The caller must have the lease."""
-        inbox, waiting = await posts.read(shared, owner, draft.base.id)
-        if not waiting and not inbox.tried:
+    def __init__(self, records: Records, hooks: Hooks, owner: str, id: str, timeout: int) -> None:
+        super().__init__(keep_partial=True, timeout=timeout)
+        self._records, self._hooks, self._owner, self._id = records, hooks, owner, id
+        self.gives_up = False  # no handler is to run: the posts enter the history unanswered
+        self._number = 0
+        self._tried = 0  # the last post that a handler has been given
+        self._lease_id = ""
+
+    def may_be_refused(self) -> bool:
+        return False  # the dispatcher has already asked
+
+    async def before_grant(self, draft: Draft, lease_id: str) -> None:
+        """Receive the posts, and count the attempt."""
+        found = await self._records.read(
+            self._owner, self._id, Selection(POST), Selection(ATTEMPTS)
+        )
+        waiting, self._lease_id = posts_in(found.records), lease_id
+        earlier = [(int(r.key), r.seq) for r in found.records if r.kind == ATTEMPTS]
+        attempts, tried = max(earlier, default=(0, 0))
+        if not waiting and not tried:
+            await self._write()
             raise NothingDue
-        self.number, self._lease_id = inbox.attempts + 1, lease_id
-        self.gives_up = inbox.attempts >= len(_BACKOFF)
+        self._number, self.gives_up = attempts + 1, attempts >= len(_BACKOFF)
         if self.gives_up:  # later posts have had no chance yet, and stay
-            waiting = [post for post in waiting if post.number <= inbox.tried]
+            waiting = [post for post in waiting if post.number <= tried]
         else:
-            self.tried = waiting[-1].number if waiting else inbox.tried
-            await self.put_off(shared, draft.base.id)
-        if inbox.tried and all(post.number > inbox.tried for post in waiting):  # they were saved
+            self._tried = waiting[-1].number if waiting else tried
+            await self.after_failure(is_shutdown=False)  # now, since its worker may die
+        fresh = [post for post in waiting if post.number > tried]
+        if tried and len(fresh) == len(waiting):  # those that were tried have been saved
             _carry_on(draft)
-        draft.receive(waiting)
-        if observing := shared.observing:
-            now = shared.settings.clock._wall()
-            fresh = [post for post in waiting if post.number > inbox.tried]
-            waits = [max(0, now - post.stamp) / SECOND for post in fresh]
+        if waiting:
+            messages = [message for post in waiting for message in post.messages]
+            draft.receive(messages, Selection(POST, "", high=waiting[-1].number))
+        if observing := self._hooks.observing:
+            waits = [max(0, self._records.now() - post.time) / SECOND for post in fresh]
             observing.tell(lambda observer: observer.posts_taken(waits))
             if self.gives_up:
                 observing.tell(lambda observer: observer.posts_given_up(len(waiting)))
 
-    async def put_off(self, shared: Shared, id: str) -> None:
-        if not self.gives_up:
-            not_before = shared.settings.clock._wall() + _BACKOFF[self.number - 1]
-            await self._write(shared, id, self.number, not_before)
-
-    async def take_back(self, shared: Shared, id: str) -> None:
+    async def after_failure(self, is_shutdown: bool) -> None:
         """A shutdown is not an attempt."""
-        if not self.gives_up:
-            await self._write(shared, id, self.number - 1, 0)
+        if self.gives_up:
+            return
+        counted = Record(ATTEMPTS, str(self._number - is_shutdown), self._tried, due_at=0)
+        pause = Record(PAUSE, expires_at=self._records.now() + _BACKOFF[self._number - 1])
+        await (self._write(counted) if is_shutdown else self._write(counted, pause))
 
-    async def _write(self, shared: Shared, id: str, attempts: int, not_before: int) -> None:
-        await shared.store.schedule(Schedule(id, self._lease_id, attempts, self.tried, not_before))
+    async def _write(self, *records: Record) -> None:
+        change = RecordChange(records, erase=self.taken_at_the_end)
+        with suppress(ConversationUnavailable):  # or the lease is lost. Its commit will find out.
+            await self._records.edit(None, self._id, change, lease_id=self._lease_id)
 
 
 def _carry_on(draft: Draft) -> None:

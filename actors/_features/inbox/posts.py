@@ -1,45 +1,28 @@
-"""Puts messages in an inbox, and reads them."""
+"""The inbox's kinds of record."""
 
-from functools import partial
-from typing import Literal
+from collections.abc import Iterable, Sequence
 
-from actors._engine.shared import Shared
-from actors._errors import ConversationBusy, ConversationUnavailable, InvalidMessage
-from actors._history.log.posts import Post, packed, unpacked
-from actors._history.message import Message
-from actors._leases.worker import despite_locks
-from actors.stores._protocol import MOST_POSTED_BYTES, MOST_POSTS, Inbox, InboxRead, Posting
+from actors._engine.records import json_in
+from actors._history.log.posts import Post, packed
+from actors._history.log.records import Record
+from actors._history.message import Message, from_stored_form
 
-
-async def post(
-    shared: Shared, owner: str, id: str, messages: tuple[Message, ...], key: str | None, stamp: int
-) -> bool:
-    body, settings = packed(messages), shared.settings
-    if not messages:
-        raise InvalidMessage("a post needs at least one message")
-    if len(body) > MOST_POSTED_BYTES:
-        raise InvalidMessage("a post is larger than 64 MiB")
-    now = settings.clock._wall()
-    posting = Posting(id, owner.encode(), now, stamp, settings.expiry_if_active(now), key, body)
-    outcome = await despite_locks(partial(shared.store.post, posting))
-    if outcome is None:
-        raise ConversationUnavailable
-    if observing := shared.observing:
-        told: Literal["posted", "repeated", "full"]
-        told = "posted" if outcome == "posted" else "repeated" if outcome == "repeated" else "full"
-        observing.tell(lambda observer: observer.posted(told))
-    if outcome == "too many":
-        raise ConversationBusy(setting="the inbox's limit on posts", limit=MOST_POSTS)
-    if outcome == "too large":
-        raise ConversationBusy(setting="the inbox's limit on bytes", limit=MOST_POSTED_BYTES)
-    return outcome == "posted"
+POST = "post"  # its `seq` is its number, and its `due_at` the time of posting
+POST_KEY = "post key"  # it has its post's number, and outlasts the post
+# While a handler has yet to succeed. Its key counts the attempts, and its `seq` is the number of
+# the last post that was tried. It is always due, since the posts themselves may have been saved.
+ATTEMPTS = "attempts"
+PAUSE = "pause"  # until it expires, no worker starts a handler
 
 
-async def read(shared: Shared, owner: str, id: str, after: int = 0) -> tuple[Inbox, list[Post]]:
-    """The inbox, and its posts that are numbered above `after`, oldest first."""
-    now = shared.settings.clock._wall()
-    inbox = await shared.store.read_inbox(InboxRead(id, owner.encode(), now, after))
-    if inbox is None:
-        raise ConversationUnavailable
-    rows = sorted(inbox.posts)
-    return inbox, [Post(number, stamp, unpacked(body)) for number, stamp, body in rows]
+def as_records(posts: Iterable[Sequence[Message]], now: int) -> list[Record]:
+    """For a new conversation."""
+    return [Record(POST, "", number, packed(post), now) for number, post in enumerate(posts, 1)]
+
+
+def posts_in(records: Iterable[Record]) -> list[Post]:
+    return [
+        Post(record.seq, record.due_at or 0, [from_stored_form(each) for each in json_in(record)])
+        for record in records
+        if record.kind == POST
+    ]

@@ -8,5 +8,6 @@ nothing, unless another worker asks:
     answer -> Feed -> readers       notice   <--- "I am following"  readers <- Feed
                '---- new events --> events   ---- polled ------------------------'
 
-A reader is only an index into a feed, so it can neither slow the reply nor hold a copy of it.
+`shelf.py` has what is stored. A reader is only an index into a feed, so it can neither slow
+the reply nor hold a copy of it.
 """

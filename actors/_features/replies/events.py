@@ -72,5 +72,5 @@ def packed(items: Sequence[Item]) -> bytes:
     return _dumps([item if isinstance(item, str) else [item.decode()] for item in items]).encode()
 
 
-def unpacked(array: bytes) -> list[Item]:
-    return [item if isinstance(item, str) else item[0].encode() for item in json.loads(array)]
+def unpacked(array: list[Any]) -> list[Item]:
+    return [item if isinstance(item, str) else item[0].encode() for item in array]

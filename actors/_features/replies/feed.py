@@ -1,6 +1,5 @@
 """What one worker knows of one reply. All of its readers there share it."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
@@ -37,13 +36,6 @@ class Progress(NamedTuple):
     saved: list[int]  # the positions of the messages that it has stored
     outcome: Outcome | None = None  # until it ends
     failure: dict[str, Any] | None = None  # what a client may be told
-
-    def packed(self) -> bytes:
-        return json.dumps(self).encode()
-
-    @staticmethod
-    def unpacked(text: bytes) -> "Progress":
-        return Progress(*json.loads(text))
 
 
 class Feed(ABC):

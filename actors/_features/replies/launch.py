@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 
 from anyio.abc import TaskGroup
 
-from actors._engine.catalog.reader import Reader, Shape
+from actors._engine.catalog.views import Views
 from actors._engine.conversations.roster import Roster
+from actors._engine.eventlog import EventLog
 from actors._engine.observer import Skipped, TurnKind
-from actors._engine.shared import Shared
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn
@@ -23,12 +24,16 @@ from actors._errors import (
 )
 from actors._features.replies.feed import Outcome
 from actors._features.replies.running import Running
+from actors._features.replies.shelf import Publisher, Shelf
 from actors._history.log.entries import POSITION, SAID, messages_of
-from actors._runtime import Cancellable, wake
+from actors._runtime import Cancellable, Runtime, wake
 
 
 class Host(Protocol):
-    shared: Shared
+    runtime: Runtime
+    log: EventLog
+    views: Views
+    shelf: Shelf
     roster: Roster
     tasks: TaskGroup
 
@@ -54,11 +59,11 @@ class Launch:
         add_reply: bool,
     ) -> None:
         self.state = state
-        self._host, self._log = host, host.shared.settings.log
+        self._host, self._log = host, host.log
         self._owner, self._id = owner, id
         self._answer, self._add_reply = answer, add_reply
-        self._entered = host.shared.runtime.waiter()  # the feed, or the refusal
-        self._caller_stayed = host.shared.runtime.waiter()
+        self._entered = host.runtime.waiter()  # the feed, or the refusal
+        self._caller_stayed = host.runtime.waiter()
         self._feed: Running | None = None
         self._is_queueing = self._has_begun = self._has_ended = self._is_cut_off = False
 
@@ -106,14 +111,12 @@ class Launch:
         if self._entered.cancelled():
             return
         self._is_queueing = True
-        kind: TurnKind = "reply" if self.state.attempt is None else "inbox"
+        kind: TurnKind = "inbox" if self.state.is_retried else "reply"
         scope = TurnScope(self._host.roster.if_accepting, self._owner, self._id, self.state, kind)
         async with scope as turn:
             self._is_queueing = False
-            if self.state.attempt is None:
+            if kind == "reply":
                 await self._reply(turn, self._answer)
-            elif self.state.attempt.gives_up:
-                self._log.posts_unanswered(self._id, len(self.state.draft.added))
             else:
                 self._has_begun = True
                 result = self._answer(turn)
@@ -123,17 +126,21 @@ class Launch:
                     await self._reply(turn, lambda _: result)
 
     async def _reply(self, turn: Turn, answer: Callable[[Turn], Any]) -> None:
-        host, parent_id = self._host, await self._parent_id()
-        feed = self._feed = Running(host.shared, host.tasks, turn, self.state.lease_id, parent_id)
+        host, state, parent_id = self._host, self.state, await self._parent_id()
+        names = self._id, state.lease_id, parent_id
+        publisher = Publisher(host.shelf, *names, state.key, state.timeout)
+        feed = self._feed = Running(host.runtime, host.log, host.tasks, turn, publisher)
         host.began(feed)
         try:
-            await feed.announce(self.state.key)
+            await publisher.announce()
         except StoreError as error:  # never `CommitUnknown`, since no message was at stake
             raise StoreError(*error.args) from None
         wake(self._entered, feed)
         if not await self._caller_stayed:
             raise CallerLeft
         self._has_begun, self.state.on_end = True, self._turn_ended
+        with suppress(StoreError):  # then its next publication will do it
+            await publisher.take_key()
         await feed.pour(answer, self._add_reply)
 
     def _turn_ended(self) -> None:
@@ -179,12 +186,11 @@ class Launch:
 
     async def _parent_id(self) -> str | None:
         """The last message that a transcript shows ahead of what the turn will add."""
-        draft, shared = self.state.draft, self._host.shared
+        draft, views = self.state.draft, self._host.views
         base, last = draft.base, list(draft.kept.entries[-1:])
         leaf = draft.outline.leaf(base.next_position)
         is_leaf = bool(last) and last[0][SAID] and last[0][POSITION] == leaf
-        if shared.settings.retention.keep_transcript and not is_leaf:
-            shape = Shape(base.outline, base.generation, base.next_position)
-            reader = Reader(shared, self._owner, base.id, shape)
+        if views.retention.has_transcript(base.details) and not is_leaf:
+            reader = views.logs.reader(self._owner, base)
             last = await reader.read(draft.outline.current_path, leaf, 1, True) if leaf >= 0 else []
         return messages_of(last, base.id)[0].id if last else None

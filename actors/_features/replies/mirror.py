@@ -8,28 +8,29 @@ from contextlib import suppress
 
 import anyio
 
-from actors._engine.catalog.reader import Reader, Shape
-from actors._engine.shared import Shared
+from actors._engine.catalog.reader import Logs, Reader
 from actors._errors import (
     ActorsError,
     ConversationUnavailable,
     StoreError,
     TurnAborted,
 )
-from actors._features.replies import events
 from actors._features.replies.feed import Ending, Feed, Outcome, Progress, next_tick
+from actors._features.replies.shelf import Shelf, StoredReply
 from actors._history.log.entries import Entry, messages_of
-from actors.stores._protocol import ReplyRead, ReplyRecord
+from actors._runtime import Runtime
 
 _ASK_SECONDS = 2
 _OUTAGE_SECONDS = 30  # how long to keep polling a store that fails
 
 
 class Mirror(Feed):
-    def __init__(self, shared: Shared, owner: str, conversation_id: str, record: ReplyRecord):
-        super().__init__(shared.runtime, conversation_id, record.id, record.parent_id)
-        self.progress = Progress.unpacked(record.progress)
-        self._shared, self._owner = shared, owner
+    def __init__(
+        self, runtime: Runtime, shelf: Shelf, logs: Logs, owner: str, stored: StoredReply
+    ) -> None:
+        super().__init__(runtime, stored.conversation_id, stored.id, stored.parent_id)
+        self.progress = stored.progress
+        self._shelf, self._logs, self._owner = shelf, logs, owner
         self._readers = 0  # waiting for events. Those who wait only for the end need none sent.
         self._polling = False
         self._poll_at = self._ask_at = 0.0
@@ -76,39 +77,34 @@ class Mirror(Feed):
             self.wake_readers()
 
     async def _poll(self, with_events: bool) -> None:
-        record = await self._read(with_events)
-        if self.progress.outcome is None and record.alive:
+        stored = await self._read(with_events)
+        if self.progress.outcome is None and stored.alive:
             # Without its lease it has ended, and its worker may have failed to say so.
-            if with_events or not record.holds:
+            if with_events or not stored.holds:
                 await self._ask()
             return
         if self.progress.outcome is None:
             # Its worker may be only slow. Once it is fenced, what the store says is final.
-            await self._shared.worker.fence(self.conversation_id, self.id)
+            await self._shelf.fence(self.conversation_id, self.id)
             await self._read(with_events)
         if self.progress.outcome is None:
             self._lost(TurnAborted("lease_lost"))
         self.is_complete = with_events
 
-    async def _read(self, with_events: bool) -> ReplyRecord:
+    async def _read(self, with_events: bool) -> StoredReply:
         """Take in what is new."""
-        now, seen = self._shared.settings.clock._wall(), len(self.items) if with_events else None
-        read = ReplyRead(self.conversation_id, self._owner.encode(), now, self.id, None, seen)
-        record = await self._shared.store.read_reply(read)
-        if record is None:
-            raise ConversationUnavailable
-        if not record.id:
+        seen = len(self.items) if with_events else None
+        stored = await self._shelf.read(self._owner, self.conversation_id, self.id, seen)
+        if stored is None:
             raise ActorsError("the reply has been erased, by a clear or two minutes after its end")
-        for total, array in sorted(record.events):
-            if (missing := total - len(self.items)) > 0:  # a repeated publication overlaps
-                self.items += events.unpacked(array)[-missing:]
+        self.items += stored.events
         if self.progress.outcome is None:
-            self.progress = Progress.unpacked(record.progress)
-        return record
+            self.progress = stored.progress
+        return stored
 
     async def _ask(self) -> None:
         if anyio.current_time() >= self._ask_at:
-            await self._shared.store.ask_for(self.conversation_id, self.id)
+            await self._shelf.ask_for(self.conversation_id, self.id)
             self._ask_at = anyio.current_time() + _ASK_SECONDS
 
     def _lost(self, error: ActorsError) -> None:
@@ -118,7 +114,7 @@ class Mirror(Feed):
 
     async def _saved(self) -> list[Entry]:
         """Those of its messages that the conversation still has."""
-        reader = Reader(self._shared, self._owner, self.conversation_id, Shape())
+        reader = Reader(self._logs, self._owner, self.conversation_id)
         with suppress(ConversationUnavailable):
             return await reader.at(self.progress.saved) if self.progress.saved else []
         return []

@@ -2,39 +2,43 @@
 
 import contextvars
 from collections.abc import Callable
-from contextlib import suppress
 from weakref import WeakValueDictionary
 
 import anyio
 from anyio.abc import TaskGroup
 
+from actors._engine.catalog.views import Views
 from actors._engine.conversations.claim import OriginalIsRunning
-from actors._engine.conversations.roster import Roster
+from actors._engine.conversations.roster import Roster, entered_turns
+from actors._engine.eventlog import EventLog
 from actors._engine.settings import Handler
-from actors._engine.shared import Shared
 from actors._engine.turns.state import TurnState
-from actors._errors import (
-    ActorsError,
-    AlreadyCommitted,
-    ConversationUnavailable,
-    TurnAborted,
-)
+from actors._errors import AlreadyCommitted
 from actors._features.replies.events import Place
-from actors._features.replies.feed import Feed, Progress
+from actors._features.replies.feed import Feed
 from actors._features.replies.launch import Launch
 from actors._features.replies.mirror import Mirror
 from actors._features.replies.reply import Reply
 from actors._features.replies.running import Answer, Running
-from actors._runtime import Waiter, wake
-from actors.stores._protocol import KEPT_FOR, Publication, ReplyRead, ReplyRecord
+from actors._features.replies.shelf import Shelf, StoredReply
+from actors._runtime import Runtime, Waiter, wake
 
 _ANNOUNCEMENT_SECONDS = 2  # how long a turn may have been running before it shows as a reply
 _LAST_WORDS_SECONDS = 2
 
 
 class Replies:
-    def __init__(self, shared: Shared, roster: Roster, tasks: TaskGroup) -> None:
-        self.shared, self.roster, self.tasks = shared, roster, tasks
+    def __init__(
+        self,
+        runtime: Runtime,
+        log: EventLog,
+        roster: Roster,
+        views: Views,
+        shelf: Shelf,
+        tasks: TaskGroup,
+    ) -> None:
+        self.runtime, self.log, self.roster = runtime, log, roster
+        self.views, self.shelf, self.tasks = views, shelf, tasks
         self._launches: dict[Launch, None] = {}  # a set that keeps its order
         self._running: dict[str, Running] = {}  # until the store has been told of the end
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()  # while anyone reads
@@ -52,9 +56,9 @@ class Replies:
         began = anyio.current_time()
         while True:
             state = new_state()
-            record = await self._read(owner, id, key=state.key) if state.key else None
-            if record is not None and _serves_a_retry(record):
-                return Reply(self._feed(owner, id, record))
+            stored = await self.shelf.with_key(owner, id, state.key)
+            if stored is not None and _serves_a_retry(stored):
+                return Reply(self._feed(owner, stored))
             waited = anyio.current_time() - began
             # A turn with this key may be about to show as a reply, so do not queue behind it.
             state.yields_to_original = state.if_busy != "reject" or waited < _ANNOUNCEMENT_SECONDS
@@ -63,9 +67,9 @@ class Replies:
             except OriginalIsRunning:
                 await anyio.sleep(min(0.25, 0.005 + waited / 8))
             except AlreadyCommitted:
-                record = await self._read(owner, id, key=state.key)
-                if record is not None and _used_its_key(record):
-                    return Reply(self._feed(owner, id, record))
+                stored = await self.shelf.with_key(owner, id, state.key)
+                if stored is not None and _used_its_key(stored):
+                    return Reply(self._feed(owner, stored))
                 raise
 
     async def handle(self, owner: str, id: str, state: TurnState, handler: Handler) -> None:
@@ -81,18 +85,18 @@ class Replies:
         if place is not None:
             if running is not None and running.id == place.reply_id:
                 return Reply(running, place if place.seen <= len(running.items) else None)
-            record = await self._read(owner, id, reply_id=place.reply_id)
-            if record is not None and not (record.ended and place.seen > record.total):
-                return Reply(self._feed(owner, id, record), place)
-        record = await self._read(owner, id)
-        return Reply(self._feed(owner, id, record)) if record and _is_running(record) else None
+            stored = await self.shelf.read(owner, id, place.reply_id)
+            if stored is not None and not (stored.ended and place.seen > stored.total):
+                return Reply(self._feed(owner, stored), place)
+        stored = await self.shelf.of_the_holder(owner, id)
+        return Reply(self._feed(owner, stored)) if stored and _is_running(stored) else None
 
     def asked_for(self, conversation_id: str, reply_id: str) -> None:
         """Another worker is following one of this worker's replies."""
         if running := self._running.get(reply_id):
             running.followed()
         else:
-            self.tasks.start_soon(self._disown, conversation_id, reply_id)
+            self.tasks.start_soon(self.shelf.disown, conversation_id, reply_id)
 
     def let_readers_go(self) -> None:
         for feed in list(self._feeds.values()):
@@ -122,55 +126,38 @@ class Replies:
         self.roster.check_not_holding(owner, id)
         launch = Launch(self, owner, id, state, answer, add_reply)
         self._launches[launch] = None
-        launch.task = self.shared.runtime.spawn(launch.run, contextvars.copy_context())
+        context = contextvars.copy_context()
+        context.run(entered_turns.set, ())  # it outlives any turn that its caller is in
+        launch.task = self.runtime.spawn(launch.run, context)
         return await launch.entered()
 
-    async def _read(
-        self, owner: str, id: str, reply_id: str | None = None, key: str | None = None
-    ) -> ReplyRecord | None:
-        """The reply with that id, or that key, or else the one that has the lease."""
-        read = ReplyRead(
-            id, owner.encode(), self.shared.settings.clock._wall(), reply_id, key, None
-        )
-        record = await self.shared.store.read_reply(read)
-        if record is None:
-            raise ConversationUnavailable
-        return record if record.id else None
-
-    def _feed(self, owner: str, id: str, record: ReplyRecord) -> Feed:
-        feed = self._feeds.get(record.id)
+    def _feed(self, owner: str, stored: StoredReply) -> Feed:
+        feed = self._feeds.get(stored.id)
         if feed is None:
-            feed = self._feeds[record.id] = Mirror(self.shared, owner, id, record)
+            feed = self._feeds[stored.id] = Mirror(
+                self.runtime, self.shelf, self.views.logs, owner, stored
+            )
             feed.is_closing = not self.roster.accepting
         return feed
-
-    async def _disown(self, conversation_id: str, reply_id: str) -> None:
-        """The store never heard how it ended, unless it has by now, and then this does nothing."""
-        progress = Progress([], "lease_lost", ActorsError.describe(TurnAborted("lease_lost")))
-        until = self.shared.settings.clock._wall() + KEPT_FOR
-        with suppress(ActorsError):  # the follower will ask again
-            await self.shared.store.publish(
-                Publication(conversation_id, reply_id, progress.packed(), until)
-            )
 
     async def _until_drained(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):
             while self._launches:
-                self._drained = self.shared.runtime.waiter()
+                self._drained = self.runtime.waiter()
                 await self._drained
 
 
-def _is_running(record: ReplyRecord) -> bool:
-    return record.holds and record.alive and not record.ended
+def _is_running(stored: StoredReply) -> bool:
+    return stored.holds and stored.alive and not stored.ended
 
 
-def _serves_a_retry(record: ReplyRecord) -> bool:
+def _serves_a_retry(stored: StoredReply) -> bool:
     """Whether a retry should get this reply, rather than try again."""
-    return bool(Progress.unpacked(record.progress).saved) or _is_running(record)
+    return bool(stored.progress.saved) or _is_running(stored)
 
 
-def _used_its_key(record: ReplyRecord) -> bool:
+def _used_its_key(stored: StoredReply) -> bool:
     """The key has been used. Whether that was by this reply, and it has something to show."""
-    progress = Progress.unpacked(record.progress)
-    is_ending = record.alive and not record.ended
+    progress = stored.progress
+    is_ending = stored.alive and not stored.ended
     return bool(progress.saved) or progress.outcome == "completed" or is_ending

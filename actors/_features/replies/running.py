@@ -7,13 +7,15 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
 from actors._durations import SECOND
-from actors._engine.shared import Shared
+from actors._engine.eventlog import EventLog
 from actors._engine.turns.turn import Turn
 from actors._errors import ActorsError, InvalidMessage, StoreError, SupervisorClosed
 from actors._features.replies import events
 from actors._features.replies.feed import Ending, Feed, Outcome, Progress, next_tick
+from actors._features.replies.shelf import KEPT_FOR, Publisher
 from actors._history.log.entries import POSITION
-from actors.stores._protocol import KEPT_FOR, Publication
+from actors._retry import Attempts
+from actors._runtime import Runtime
 
 Answer = Callable[[Turn], AsyncIterable[object]]
 
@@ -23,21 +25,16 @@ _EVENTS_BETWEEN_CHECKPOINTS = 64
 
 class Running(Feed):
     def __init__(
-        self, shared: Shared, tasks: TaskGroup, turn: Turn, id: str, parent_id: str | None
+        self, runtime: Runtime, log: EventLog, tasks: TaskGroup, turn: Turn, publisher: Publisher
     ) -> None:
-        super().__init__(shared.runtime, turn.conversation_id, id, parent_id)
-        self._shared, self._tasks = shared, tasks
-        self._turn, turn._reply_id = turn, id
+        super().__init__(runtime, turn.conversation_id, publisher.id, publisher.parent_id)
+        self._log, self._tasks, self._publisher = log, tasks, publisher
+        self._turn, turn._reply_id = turn, self.id
         self._ending: Ending | None = None
         self._size = 0  # of its events
-        self._published = 0  # how many events the store is known to have
         self._published_saves = 0
         self._followed_until = 0.0
         self._publishing = False
-
-    async def announce(self, key: str | None) -> None:
-        """Let other workers find it."""
-        await self._shared.store.publish(self._publication()._replace(opens=True, key=key))
 
     async def pour(self, answer: Answer, add_reply: bool) -> None:
         """Run the answer to its end, and hand each thing that it yields to the readers."""
@@ -60,12 +57,11 @@ class Running(Feed):
     async def end(self, outcome: Outcome, error: Exception | None) -> None:
         """Tell the store before the readers, so that any worker they turn to says the same."""
         self._conclude(outcome, error)
-        published = await self._publish()
-        self.close(outcome, error)
-        give_up_at = anyio.current_time() + KEPT_FOR / SECOND
-        while not published and anyio.current_time() < give_up_at:
-            await anyio.sleep(1)
-            published = await self._publish()
+        async for _ in Attempts(seconds=KEPT_FOR / SECOND, longest_pause=1):
+            is_published = await self._publish()
+            self.close(outcome, error)
+            if is_published:
+                return
 
     def close(self, outcome: Outcome, error: Exception | None) -> None:
         """Tell the readers, if they have not been told."""
@@ -103,7 +99,7 @@ class Running(Feed):
             while self.progress.outcome is None:
                 is_followed = anyio.current_time() < self._followed_until
                 has_saved = len(self._turn._state.saved) != self._published_saves
-                if has_saved or (is_followed and len(self.items) > self._published):
+                if has_saved or (is_followed and len(self.items) > self._publisher.total):
                     self.progress = Progress(self._saved())
                     await self._publish(with_events=is_followed)
                 elif not is_followed:
@@ -113,26 +109,15 @@ class Running(Feed):
             self._publishing = False
 
     async def _publish(self, with_events: bool = True) -> bool:
-        publication, saves = self._publication(), len(self.progress.saved)
-        if with_events and len(self.items) > self._published:
-            fresh = events.packed(self.items[self._published :])
-            publication = publication._replace(events=fresh, total=len(self.items))
+        progress = self.progress
         try:
-            await self._shared.store.publish(publication)
+            await self._publisher.publish(progress, self.items if with_events else ())
         except (StoreError, SupervisorClosed) as error:
-            if publication.until is not None:
-                log = self._shared.settings.log
-                log.error("store_failed", error, conversation_id=self.conversation_id)
-            return False
-        self._published, self._published_saves = max(self._published, publication.total), saves
+            if progress.outcome is not None and self._ending is None:
+                self._log.error("store_failed", error, conversation_id=self.conversation_id)
+            return isinstance(error, SupervisorClosed)  # since it would never succeed
+        self._published_saves = len(progress.saved)
         return True
-
-    def _publication(self) -> Publication:
-        ended = self.progress.outcome is not None
-        until = self._shared.settings.clock._wall() + KEPT_FOR if ended else None
-        return Publication(
-            self.conversation_id, self.id, self.progress.packed(), until, self.parent_id
-        )
 
     def _saved(self) -> list[int]:
         return [entry[POSITION] for entry in self._turn._state.saved]

@@ -1,11 +1,11 @@
 """Folds what a window would evict into a running summary, in the background.
 
 The summarizer holds no lease, so no turn waits for it. Its result then queues in the mailbox as a
-brief write, and `Draft.fold` refuses it if the conversation has moved on meanwhile.
+brief write, and is refused if the conversation has moved on meanwhile.
 
 That refusal is all that keeps workers apart: two may summarise the same messages, and the second
 result is dropped. To prevent the second call would take another lease, and a worker that died
-holding that one would leave the messages to overflow unsummarised.
+holding that one would hold up the summary until it lapsed.
 """
 
 import math
@@ -15,14 +15,15 @@ import anyio
 from anyio.abc import TaskGroup
 
 from actors._durations import SECOND
-from actors._engine.conversations.mailbox import Fold
+from actors._engine.catalog.reader import Reshaped
+from actors._engine.catalog.views import Views
 from actors._engine.conversations.roster import Roster
-from actors._engine.settings import Summarizer
-from actors._engine.shared import Shared
+from actors._engine.settings import Settings, Summarizer
 from actors._errors import ConversationUnavailable, SupervisorClosed
-from actors._history.log.entries import POSITION, messages_of
-from actors._history.log.state import Change, State
-from actors._history.log.summary import Folding, last_covered, text_on_branch
+from actors._features.summaries.folding import Fold, next_slice
+from actors._history.log.entries import messages_of
+from actors._history.log.state import State
+from actors._history.log.summary import text_on_branch
 from actors._history.message import Message
 
 _AT_ONCE = 100
@@ -33,7 +34,7 @@ _LONGEST_SECONDS = 600
 @dataclass(frozen=True, slots=True)
 class SummaryDue:
     """What a summarizer is given. `summary` is the last one, or None. It returns a text that
-    covers both that and `messages`, which the window is about to evict."""
+    covers both that and `messages`, which are the oldest that the window has no room for."""
 
     owner: str = field(repr=False)
     conversation_id: str
@@ -42,20 +43,25 @@ class SummaryDue:
 
 
 class Summaries:
-    def __init__(self, shared: Shared, roster: Roster, tasks: TaskGroup, summarizer: Summarizer):
-        self._settings, self._roster, self._tasks = shared.settings, roster, tasks
+    def __init__(
+        self,
+        settings: Settings,
+        roster: Roster,
+        views: Views,
+        tasks: TaskGroup,
+        summarizer: Summarizer,
+    ) -> None:
+        self._settings, self._roster, self._views, self._tasks = settings, roster, views, tasks
         self._summarizer = summarizer
         self._limiter = anyio.CapacityLimiter(_AT_ONCE)
         self._again: dict[str, bool] = {}  # for each one under way: has there been a commit since?
 
-    def after_commit(self, owner: str, change: Change) -> None:
-        state = change.state
-        if change.evicted:
-            log = self._settings.log
-            log.warning("messages_unsummarised", conversation_id=state.id, count=change.evicted)
+    def after_commit(self, owner: str, state: State) -> None:
         if state.id in self._again:
             self._again[state.id] = True
-        elif len(self._again) < _MOST_WAITING and self._settings.window._overflow(state.window):
+        elif len(self._again) < _MOST_WAITING and (
+            self._settings.window._overflow(state.window) or state.evicted()
+        ):
             self._again[state.id] = True
             self._tasks.start_soon(self._catch_up, owner, state.id)
 
@@ -71,30 +77,24 @@ class Summaries:
 
     async def _attempt(self, owner: str, id: str) -> None:
         try:
-            if folding := await self._summarize(owner, await self._roster.peek(owner, id)):
-                request = Fold(folding)
-                await self._roster.if_accepting().ask(owner, id, request)
-                self._again[id] |= not request.was_current
+            if fold := await self._summarize(owner, await self._roster.peek(owner, id)):
+                await self._roster.if_accepting().ask(owner, id, fold)
+                self._again[id] |= not fold.was_current
+        except Reshaped:
+            self._again[id] = True
         except (ConversationUnavailable, SupervisorClosed):
             self._again[id] = False
         except Exception as error:
             self._settings.log.error("summary_failed", error, conversation_id=id)
 
-    async def _summarize(self, owner: str, state: State) -> Folding | None:
-        window, outline = state.window, state.outline
-        indexes = self._settings.window._overflow(window)
-        if not indexes:
+    async def _summarize(self, owner: str, state: State) -> Fold | None:
+        due = await next_slice(self._views, owner, state, self._settings.window)
+        if due is None:
             return None
-        entries = [window.entries[index] for index in indexes]
-        earlier = text_on_branch(state.summary, outline)
-        text = await self._call(
-            SummaryDue(owner, state.id, earlier, messages_of(entries, state.id))
-        )
-        if text is None:
-            return None
-        positions = tuple(entry[POSITION] for entry in entries)
-        through = last_covered(window, indexes, outline, state.next_position, state.summary)
-        return Folding(text, positions, through, state.summary, state.rewrites, state.generation)
+        earlier = text_on_branch(state.summary, state.outline)
+        messages = messages_of(due.entries, state.id)
+        text = await self._call(SummaryDue(owner, state.id, earlier, messages))
+        return None if text is None else Fold(self._views, owner, state, due, text)
 
     async def _call(self, due: SummaryDue) -> str | None:
         """The summarizer's text, or None if it has failed."""

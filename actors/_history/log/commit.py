@@ -14,9 +14,10 @@ from actors._history.log.entries import (
     Entry,
     committed,
 )
+from actors._history.log.records import TURN_KEY, Record, RecordChange, Selection
 from actors._history.log.remembered import Remembered
-from actors._history.log.spans import spans_of
-from actors._history.log.state import Change, State, with_key
+from actors._history.log.spans import Spans, minus, spans_of
+from actors._history.log.state import Change, Details, State
 from actors._history.windows import Window
 
 
@@ -25,18 +26,33 @@ class Retention:
     """The settings that say what a commit keeps."""
 
     window: Window  # with a summarizer, twice the user's: the most that may wait for a summary
-    keep_transcript: bool
-    idle_timeout: int
+    keep_transcript: bool  # for a conversation that has not chosen yet
+    insists_on_transcript: bool = False  # it was given True, which turns one on
+    idle_timeout: int | None = None  # None leaves each conversation its own
+    awaits_summary: bool = False  # what the window evicts must stay stored until it is folded in
+
+    def has_transcript(self, details: Details) -> bool:
+        if details.has_transcript is None:
+            return self.keep_transcript
+        return details.has_transcript or self.insists_on_transcript
 
 
-def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evict: bool) -> Change:
-    """The draft itself is left as it was. Without `evict`, the window may outgrow its limit."""
+def change_of(
+    draft: Draft,
+    retention: Retention,
+    key: str | None,
+    now: int,
+    evict: bool,
+    spared: Sequence[Selection] = (),
+) -> Change:
+    """The draft itself is left as it was. Without `evict`, the window may outgrow its limit.
+    If the draft has been cleared, only the `spared` records stay."""
     if draft.only_forked:
         draft = Draft(draft.base).with_metadata_of(draft)
     base, rule = draft.base, retention.window
-    intact_from = draft.intact_from()
+    has_transcript = retention.has_transcript(base.details)
 
-    leaving: list[Entry] = []
+    leaving: Sequence[Entry] = ()
     if _only_adds_dialogue(draft):  # as most do, and then no step depends on the window's size
         systems = _systems_in_force(base.window, rule)
         new = said = [committed(entry, now, systems) for entry in draft.added]
@@ -45,63 +61,82 @@ def change_of(draft: Draft, retention: Retention, key: str | None, now: int, evi
         new, unevicted, superseded = _dated(draft, rule, now)
         said, window = [entry for entry in new if entry[SAID]], unevicted.without(superseded)
         leaving = [*draft.displaced, *(unevicted.entries[index] for index in superseded)]
+    unwanted = [e[POSITION] for e in leaving if not (has_transcript and e[SAID])]
 
-    overflow = rule._overflow(window) if evict else ()
+    intact_from, overflow = draft.intact_from(), rule._overflow(window) if evict else ()
+    may_return = has_transcript or retention.awaits_summary  # see `dialogue.py`
     for index in overflow:
         entry = window.entries[index]
-        leaving.append(entry)
+        if not (may_return and (entry[SAID] or entry[POSITION] in draft.dialogue.made_up)):
+            unwanted.append(entry[POSITION])
         if entry[SAID] and entry[POSITION] >= intact_from:
             intact_from = entry[POSITION] + 1
+    window = window.without(overflow)
 
     inserted, erased = new, draft.erased
-    if unwanted := [e[POSITION] for e in leaving if not (retention.keep_transcript and e[SAID])]:
+    forgotten = () if draft.dialogue is base.details.dialogue else _forgotten(draft, has_transcript)
+    if unwanted or forgotten:
         unwanted.sort()
-        erased += spans_of(unwanted)
-        if unwanted[-1] >= base.next_position:
+        erased += spans_of(unwanted) + forgotten
+        if unwanted and unwanted[-1] >= base.next_position:
             never_stored = set(unwanted)
             inserted = [entry for entry in new if entry[POSITION] not in never_stored]
 
     text, edit = draft.metadata_text(), None
     if text != draft.metadata_snapshot:
         edit = draft.metadata_snapshot, text
-    state = State(
-        base.id,
-        window.without(overflow),
-        draft.outline,
-        draft.next_position,
+    noted = base.details if base.details.rule == rule._name else base.details_under(rule._name)
+    details = Details(
         intact_from,
         draft.cut or bool(overflow),
+        noted.rewrites + draft.rewritten,
+        has_transcript,
+        draft.dialogue,
+        noted.rule,
+        noted.openings if draft.dialogue is noted.dialogue and not draft.cleared else (),
+    )
+    idle_timeout = retention.idle_timeout or base.idle_timeout
+    # Another worker's cache can catch up only with a log that has grown.
+    is_reshaped = draft.reshaped or base.is_widened or draft.outline is not base.outline
+    state = State(
+        base.id,
+        window,
+        draft.outline,
+        draft.next_position,
+        details,
         draft.summary,
-        base.rewrites + draft.rewritten,
-        with_key("" if draft.cleared_at else base.keys, key),
         metadata.reapplied(*edit, base.metadata) if edit else base.metadata,
         base.deadline,
-        min(base.deadline, now + retention.idle_timeout),
+        idle_timeout,
+        min(base.deadline, now + idle_timeout),
         base.version + 1,
         base.metadata_version + (edit is not None),
-        base.generation + (draft.reshaped or draft.outline is not base.outline),
+        base.generation + (is_reshaped or (has_transcript and bool(forgotten))),
         base.receipts,
     )
-    return Change(
-        base,
-        state,
-        now,
-        inserted,
-        erased,
-        draft.cleared_at,
-        draft.received,
-        len(overflow),
-        said,
-        unevicted,
-        edit,
-    )
+    records = None
+    if key or draft.taken or draft.cleared:
+        put = [Record(TURN_KEY, key)] if key else []
+        records = RecordChange(put, draft.taken, spared if draft.cleared else None)
+    return Change(base, state, now, inserted, erased, records, said, unevicted, edit)
+
+
+def _forgotten(draft: Draft, has_transcript: bool) -> Spans:
+    """What had been evicted and was kept in case it returned, which now it cannot."""
+    base = draft.base
+    if has_transcript or not draft.rewritten:
+        dropped = set(base.details.dialogue.made_up) - set(draft.dialogue.made_up)
+        candidates = spans_of(sorted(dropped))
+    else:
+        candidates = base.evicted()
+    return minus(minus(candidates, sorted(base.window.spans)), sorted(draft.window().spans))
 
 
 def _only_adds_dialogue(draft: Draft) -> bool:
     for entry in draft.added:
         if entry[KIND] in (SYSTEM, PINNED):
             return False
-    return draft.kept is draft.base.window
+    return draft.kept is draft.base.window and not draft.displaced
 
 
 def _systems_in_force(window: Remembered, rule: Window) -> str:

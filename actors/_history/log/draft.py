@@ -10,12 +10,13 @@ take entries out of the window, and differ in what happens to the transcript:
 """
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from actors._history.jsontext import checked_metadata
 from actors._history.log import metadata
+from actors._history.log.dialogue import WHOLE, Dialogue
 from actors._history.log.entries import (
     ALIAS,
     ANSWER,
@@ -29,7 +30,6 @@ from actors._history.log.entries import (
     QUESTION,
     ROLES,
     SAID,
-    SYSTEM,
     TIME,
     TOOL,
     Entry,
@@ -41,22 +41,16 @@ from actors._history.log.entries import (
     with_metadata,
 )
 from actors._history.log.matching import match
-from actors._history.log.outline import GROWING, UNBRANCHED, Outline
-from actors._history.log.posts import Post
+from actors._history.log.outline import GROWING, ROOT, UNBRANCHED, Outline
+from actors._history.log.records import Selection
 from actors._history.log.remembered import Remembered
-from actors._history.log.spans import Spans, covers, sparing
+from actors._history.log.spans import Spans, covers, minus, spans_of
 from actors._history.log.state import Change, State
 from actors._history.log.streamed import Streamed
-from actors._history.log.summary import (
-    Folding,
-    Summary,
-    skips_dialogue,
-    text_on_branch,
-    without_covered,
-)
+from actors._history.log.summary import Summary, without_covered
 from actors._history.message import Message
 
-_INTERRUPTED = "interrupted"
+INTERRUPTED = "interrupted"
 _kind_of, _format_of = itemgetter(KIND), itemgetter(FORMAT)
 
 SummaryChoice = Literal["drop", "keep", "restore"]
@@ -65,8 +59,10 @@ SummaryChoice = Literal["drop", "keep", "restore"]
 class _DroppedSummary(NamedTuple):
     """The fields of a draft that `replace` changes when it drops the summary, as they were."""
 
-    summary: Summary
+    summary: Summary | None
     rewritten: bool
+    dialogue: Dialogue
+    evicted: Spans  # what was waiting to be folded in
 
 
 class Draft:
@@ -83,16 +79,17 @@ class Draft:
         self.next_position = base.next_position
         self.turn_start = base.next_position  # what was added from here on is this turn's own
         self.first_position = base.next_position  # the same, but `replace` does not move it
-        self.cut = base.cut
+        self.cut = base.details.cut
+        self.dialogue = base.details.dialogue
         self.summary = base.summary
         self.rewritten = False
-        self.cleared_at = 0
-        self.received = 0  # the number of the last post that it has taken in
+        self.cleared = False
+        self.taken: tuple[Selection, ...] = ()  # the records that its commit erases
         self.reshaped = False  # it has taken messages back, or moved to another branch
         self.only_forked = False  # nothing has followed `instead_of`, so there is nothing to store
         self.metadata_snapshot = base.metadata
         self._metadata: dict[str, Any] | None = None
-        self._intact_from = base.intact_from
+        self._intact_from = base.details.intact_from
         self._before_rewind: Draft | None = None  # for an interrupted turn, until a reply begins
         self._taken_back: tuple[str, ...] = ()  # the ids of rewound messages
         self._dropped: _DroppedSummary | None = None  # until a save or an erasure makes that final
@@ -152,7 +149,7 @@ class Draft:
         for message in messages:
             entry = entry_of(message, self.next_position)
             if message._id and message._metadata and self._is_asked_again(message._id, entry):
-                unmarked = metadata.updated(entry[METADATA], {_INTERRUPTED: None})
+                unmarked = metadata.updated(entry[METADATA], {INTERRUPTED: None})
                 entry = with_metadata(entry, unmarked)
             if self._before_rewind and message._role in ("assistant", "tool"):
                 self._before_rewind = None
@@ -170,10 +167,8 @@ class Draft:
         self.add((message,))
         self._streamed = Streamed.ending_with(self.added, earlier)
 
-    def receive(self, posts: Sequence[Post]) -> tuple[Message, ...]:
-        """Add these posts' messages, as part of this turn's question if it has one."""
-        fresh = [post for post in posts if post.number > self.received]
-        messages = tuple(m for post in fresh if post.stamp > self.cleared_at for m in post.messages)
+    def receive(self, messages: Sequence[Message], taken: Selection) -> None:
+        """Add messages in place of those records, as part of this turn's question if it has one."""
         self.add(messages)
         first = len(self.added) - len(messages)
         own = set(map(_kind_of, self.own_entries()[: -len(messages) or None]))
@@ -183,8 +178,7 @@ class Draft:
         for index in range(first, len(added)):
             added[index] = joined(added[index]) if has_question else added[index]
             has_question = has_question or added[index][KIND] == QUESTION
-        self.added, self.received = tuple(added), fresh[-1].number if fresh else self.received
-        return messages
+        self.added, self.taken = tuple(added), (*self.taken, taken)
 
     def amend(self, position: int, message: Message) -> None:
         """Put `message` in the place of an entry that is not committed yet."""
@@ -204,35 +198,20 @@ class Draft:
         entries = self.kept.entries + self.added
         return tuple(entry for entry in entries if entry[POSITION] >= self.first_position)
 
-    def fold(self, folding: Folding) -> bool:
-        """Swap the messages that a new summary covers for it. False if it is outdated.
-
-        If its last message is still remembered then so is its branch, and no rewind has reached
-        what it covers. If that has gone, only a conversation that has merely grown can be trusted.
-        """
-        base, covered = self.base, set(folding.positions)
-        indexes = [i for i, entry in enumerate(self.kept.entries) if entry[POSITION] in covered]
-        gone = tuple(self.kept.entries[index] for index in indexes)
-        has_last = bool(gone) and gone[-1][POSITION] == folding.positions[-1]
-        if (base.summary, base.rewrites) != (folding.earlier, folding.rewrites):
-            return False
-        summary = folding.through, folding.text
-        is_in_place = (
-            has_last
-            and text_on_branch(summary, self.outline) is not None
-            and not skips_dialogue(self.kept, indexes)
-        )
-        if base.generation != folding.generation and not is_in_place:
-            return False
-        self.summary, self.displaced = summary, gone
-        self.cut = self.cut or bool(gone)
+    def fold(self, summary: Summary, covered: Sequence[Entry]) -> None:
+        """Swap these messages, whether evicted or still remembered, for a summary of them."""
+        positions = {entry[POSITION] for entry in covered}
+        indexes = [i for i, entry in enumerate(self.kept.entries) if entry[POSITION] in positions]
+        self.summary, self.displaced, self.cut = summary, tuple(covered), True
+        if not positions.isdisjoint(self.dialogue.made_up):
+            made_up = tuple(p for p in self.dialogue.made_up if p not in positions)
+            self.dialogue = self.dialogue._replace(made_up=made_up)
         self._set_window(self.kept.without(indexes))
-        return True
 
     def _is_asked_again(self, id: str, entry: Entry) -> bool:
         """A mark on an answer says that it is cut short. On anything else, that no answer came."""
         is_ours = id in self._taken_back or position_in(self.base.id, id) is not None
-        marked = metadata.parsed(entry[METADATA]).get(_INTERRUPTED) is True
+        marked = metadata.parsed(entry[METADATA]).get(INTERRUPTED) is True
         return is_ours and marked and entry[KIND] != ANSWER
 
     def replace(self, messages: Sequence[Message], summary: SummaryChoice = "drop") -> None:
@@ -248,31 +227,35 @@ class Draft:
                 entries.append(old[index])
         staying = set(matches)
         self.displaced = tuple(entry for index, entry in enumerate(old) if index not in staying)
-        self.cut = self.cut and _opening(entries) == _opening(before.entries)
-        if summary == "drop":
-            self._drop_summary()
-        elif summary == "restore":
-            self._restore_summary()
+        window = Remembered.of(entries, before.counts)
+        self.cut = self.cut and window.opening() == before.opening()
+        evicted = self._settle_summary(summary, before)
+        self.dialogue = self.dialogue.replaced_by(window, evicted, self.outline, self.next_position)
         self.turn_start = self.next_position
         only_forked = self.only_forked and None not in matches  # still no message to store
-        self._set_window(Remembered.of(entries, before.counts))
+        self._set_window(window)
         self.only_forked = only_forked
 
-    def _drop_summary(self) -> None:
-        if self.summary is not None:
-            self._dropped = _DroppedSummary(self.summary, self.rewritten)
-        self.summary, self.rewritten = None, True
+    def _settle_summary(self, choice: SummaryChoice, window: Remembered) -> Spans:
+        """Return the evicted dialogue that stays, which goes wherever the summary does."""
+        evicted = self.dialogue.evicted(window, self.outline, self.base.next_position, ROOT)
+        if choice == "drop":
+            if self.summary is not None or evicted:
+                self._dropped = _DroppedSummary(
+                    self.summary, self.rewritten, self.dialogue, evicted
+                )
+            self.summary, self.rewritten = None, True
+            return ()
+        if choice == "restore" and self._dropped is not None:
+            self.summary, self.rewritten, self.dialogue, evicted = self._dropped
+        return evicted
 
-    def _restore_summary(self) -> None:
-        if self._dropped is not None:
-            self.summary, self.rewritten = self._dropped
-
-    def clear(self, stamp: int) -> None:
-        """It also erases the posts whose stamps are earlier."""
+    def clear(self) -> None:
         self.erased = ((0, self.next_position - 1),)
         self.outline, self.displaced, self._before_rewind = UNBRANCHED, (), None
-        self.cleared_at, self.summary, self._dropped = stamp, None, None
-        self.rewritten = self.reshaped = True
+        self.summary = self._dropped = None
+        self.dialogue = WHOLE.replaced_by(Remembered.of(()), (), UNBRANCHED, self.next_position)
+        self.cleared = self.rewritten = self.reshaped = True
         self._set_window(Remembered.of(()))
 
     def rewind(self, turns: int) -> tuple[Message, ...]:
@@ -297,6 +280,8 @@ class Draft:
         erasable = [e[POSITION] for e in gone if e[SAID] and e[POSITION] >= intact_from]
         if erasable:
             self._erase_from(min(erasable))
+        if spared := [e[POSITION] for e in gone if e[SAID] and e[POSITION] < intact_from]:
+            self.dialogue = self.dialogue.without(spared)
         # Or `replace` could bring back what was rewound.
         discarded = {entry[POSITION] for entry in gone if not entry[SAID]}
         self.erased += tuple((position, position) for position in sorted(discarded))
@@ -309,7 +294,7 @@ class Draft:
         later = [entry for entry in self.kept.entries if entry[POSITION] > position]
         spared = [entry for entry in later if entry[SAID]]  # such as a pinned system message
         self.outline, spans = self.outline.pruned(position, spared, self.next_position)
-        self.erased += sparing(spans, sorted(entry[POSITION] for entry in later))
+        self.erased += minus(spans, spans_of(sorted(entry[POSITION] for entry in later)))
         self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))
         self._dropped = None
         if self.summary is not None and covers(spans, self.summary[0]):
@@ -342,11 +327,15 @@ class Draft:
 
     def _set_window(self, window: Remembered) -> None:
         self.kept, self.added, self.only_forked, self._streamed = window, (), False, None
-        self.cut = self.cut and _opening(window.entries) is not None
+        self.cut = self.cut and window.opening() is not None
 
     def with_metadata_of(self, other: "Draft") -> "Draft":
         self._metadata, self.metadata_snapshot = other._metadata, other.metadata_snapshot
         return self
+
+    def has_unsaved_messages(self) -> bool:
+        entries = self.kept.entries + self.added + self.displaced
+        return any(entry[SAID] and entry[TIME] is None for entry in entries)
 
     def interrupted(self) -> "Draft | None":
         """What is worth keeping of a turn that did not finish."""
@@ -354,9 +343,8 @@ class Draft:
         draft = (Draft(self.base) if draft.only_forked else draft).with_metadata_of(self)
         entries = draft.kept.entries + draft.added
         new = [index for index, entry in enumerate(entries) if entry[TIME] is None]
-        if new and any(e[SAID] and e[TIME] is None for e in entries + draft.displaced):
-            last = entries[new[-1]]
-            marked = with_metadata(last, metadata.updated(last[METADATA], {_INTERRUPTED: True}))
+        if new and draft.has_unsaved_messages():
+            marked = marked_as_interrupted(entries[new[-1]])
             entries = (*entries[: new[-1]], marked, *entries[new[-1] + 1 :])
             draft._set_window(Remembered.of(entries, draft.kept.counts))
         edited = draft.kept is not draft.base.window
@@ -378,6 +366,5 @@ class Draft:
         return draft
 
 
-def _opening(entries: Iterable[Entry]) -> int | None:
-    """The position of the first message of dialogue."""
-    return next((e[POSITION] for e in entries if e[KIND] not in (SYSTEM, PINNED)), None)
+def marked_as_interrupted(entry: Entry) -> Entry:
+    return with_metadata(entry, metadata.updated(entry[METADATA], {INTERRUPTED: True}))

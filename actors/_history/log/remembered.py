@@ -1,5 +1,6 @@
 """The window: the entries that a conversation remembers, in the order that a model reads them."""
 
+import heapq
 from collections.abc import Iterable, Sequence
 
 from actors._history.log.entries import (
@@ -9,6 +10,7 @@ from actors._history.log.entries import (
     PINNED,
     POSITION,
     SAID,
+    SYSTEM,
     TIME,
     Entry,
     is_message_id,
@@ -51,6 +53,12 @@ class Remembered:
             low, spans = spans[-1][0], spans[:-1]
         return Remembered(self.entries + added, kinds, (*spans, (low, high)), self.counts)
 
+    def preceded_by(self, dialogue: Sequence[Entry]) -> "Remembered":
+        """Of the system messages that lead this window, each stays ahead of what is newer."""
+        count = self._leading_systems()
+        front = heapq.merge(self.entries[:count], dialogue)
+        return Remembered.of((*front, *self.entries[count:]), self.counts)
+
     def without(self, ascending: Sequence[int]) -> "Remembered":
         """All but the entries at these indexes."""
         if not ascending:
@@ -86,6 +94,11 @@ class Remembered:
                 return index
         return None
 
+    def opening(self) -> int | None:
+        """The position of the first message of dialogue."""
+        index = self._leading_systems()
+        return self.entries[index][POSITION] if index < len(self.entries) else None
+
     def out_of_order(self) -> list[int]:
         """The positions of the messages that `replace` has put behind ones that were said later."""
         found, latest = [], -1
@@ -104,3 +117,6 @@ class Remembered:
         if self.counts is None:
             self.counts = TokenCounts()
         return self.counts
+
+    def _leading_systems(self) -> int:
+        return len(self.kinds) - len(self.kinds.lstrip(SYSTEM + PINNED))

@@ -3,7 +3,9 @@
 A window is usually one or two spans however many messages it has, so this is what a commit writes.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 
 Span = tuple[int, int]
 Spans = tuple[Span, ...]
@@ -29,15 +31,28 @@ def after(spans: Spans, count: int) -> Spans:
     return ()
 
 
-def sparing(spans: Iterable[Span], ascending: Sequence[int]) -> Spans:
-    """The spans with a hole at each of these positions."""
+def minus(spans: Iterable[Span], holes: Sequence[Span]) -> Spans:
+    """The spans in their own order, without the positions of `holes`, which must be ascending."""
     found = []
     for low, high in spans:
-        for hole in [*(p for p in ascending if low <= p <= high), high + 1]:
-            if low < hole:
-                found.append((low, hole - 1))
-            low = hole + 1
+        index = bisect_left(holes, low, key=itemgetter(1))
+        while index < len(holes) and holes[index][0] <= high:
+            if low < holes[index][0]:
+                found.append((low, holes[index][0] - 1))
+            low, index = holes[index][1] + 1, index + 1
+        if low <= high:
+            found.append((low, high))
     return tuple(found)
+
+
+def ascending_runs(spans: Spans) -> list[Spans]:
+    """The spans, split wherever they turn back."""
+    runs: list[list[Span]] = []
+    for span in spans:
+        if not runs or span[0] < runs[-1][-1][0]:
+            runs.append([])
+        runs[-1].append(span)
+    return [tuple(run) for run in runs]
 
 
 def covers(spans: Iterable[Span], position: int) -> bool:

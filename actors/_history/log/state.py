@@ -2,14 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from actors._durations import NEVER
+from actors._history.log.dialogue import WHOLE, Dialogue
 from actors._history.log.entries import POSITION, TIME, Entry
-from actors._history.log.outline import UNBRANCHED, Outline
+from actors._history.log.outline import ROOT, UNBRANCHED, Outline
+from actors._history.log.records import RecordChange
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans
-from actors._history.log.summary import Summary
+from actors._history.log.summary import Summary, text_on_branch
 
-_KEYS_KEPT = 32
+_RULES_NOTED = 3
+
+
+class Details(NamedTuple):
+    """The fields that no query filters on. A store keeps them as one value, in this order, so a
+    new field goes at the end with a default, and needs no migration."""
+
+    # From this position on, the window has every question of the transcript, in order.
+    # So a rewind that erases from here on erases only the turns that it was asked to.
+    intact_from: int = 0
+    cut: bool = False  # whether dialogue was evicted from just ahead of the window
+    rewrites: int = 0  # counts replaces and clears, which outdate a summary that is being made
+    has_transcript: bool | None = None  # None after a migration that could not tell
+    dialogue: Dialogue = WHOLE
+    rule: str = ""  # names the window's rule that was applied last, if that is known
+    openings: tuple[tuple[str, int], ...] = ()  # where the windows of earlier rules began
+
+    @staticmethod
+    def parse(fields: Sequence[Any]) -> "Details":
+        """From JSON's lists, or from plain tuples."""
+        found = Details(*fields)
+        replaced, kept, made_up = found.dialogue
+        dialogue = Dialogue(_pairs(replaced), _pairs(kept), tuple(made_up))
+        dialogue = WHOLE if dialogue == WHOLE else dialogue  # one object fewer for the collector
+        return found._replace(dialogue=dialogue, openings=_pairs(found.openings))
+
+
+def _pairs(lists: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(map(tuple, lists))
 
 
 @dataclass(slots=True)
@@ -20,20 +52,17 @@ class State:
     window: Remembered
     outline: Outline
     next_position: int
-    # From this position on, the window has every question of the transcript, in order.
-    # So a rewind that erases from here on erases only the turns that it was asked to.
-    intact_from: int
-    cut: bool  # whether dialogue was evicted from just ahead of the window
+    details: Details
     summary: Summary | None
-    rewrites: int  # counts replaces and clears, which outdate a summary that is being made
-    keys: str  # digests of the newest idempotency keys, separated by spaces
     metadata: str | None
     deadline: int  # the end of its lifetime
-    expiry: int  # that or the idle deadline, whichever is sooner
+    idle_timeout: int
+    expiry: int  # the deadline or the idle deadline, whichever is sooner
     version: int  # counts commits
     metadata_version: int
     generation: int  # counts the changes that a cached copy cannot catch up with by appending
     receipts: str  # who committed last: see _leases/receipts.py
+    is_widened: bool = False  # this worker has put evicted messages back in the window
 
     def newest(self) -> tuple[int, int]:
         """The position and the time of the window's last message."""
@@ -42,11 +71,38 @@ class State:
         last = self.window.entries[-1]
         return last[POSITION], last[TIME] or 0
 
+    def evicted(self) -> Spans:
+        """Where to look for the dialogue that lies between the summary and the window."""
+        covers = self.summary and text_on_branch(self.summary, self.outline) is not None
+        summarised = self.summary[0] if self.summary and covers else ROOT
+        dialogue = self.details.dialogue
+        return dialogue.evicted(self.window, self.outline, self.next_position, summarised)
+
+    def details_under(self, rule: str) -> Details:
+        """With a note of where the last rule's window begins, in case that rule returns."""
+        details, opening = self.details, self.window.opening()
+        noted = [(details.rule, self.next_position if opening is None else opening)]
+        others = [each for each in (*noted, *details.openings) if each[0] not in (rule, "")]
+        return details._replace(rule=rule, openings=tuple(others[:_RULES_NOTED]))
+
 
 # What comes before a conversation's first state, and what a reader with no cache knows.
 # No stored conversation has its `metadata_version`, so it is never taken to be current.
 NOTHING = State(
-    "", Remembered.of(()), UNBRANCHED, 0, 0, False, None, 0, "", None, 0, 0, -1, -1, 0, ""
+    id="",
+    window=Remembered.of(()),
+    outline=UNBRANCHED,
+    next_position=0,
+    details=Details(),
+    summary=None,
+    metadata=None,
+    deadline=0,
+    idle_timeout=NEVER,
+    expiry=0,
+    version=-1,
+    metadata_version=-1,
+    generation=0,
+    receipts="",
 )
 
 
@@ -59,21 +115,12 @@ class Change:
     time: int
     inserted: Sequence[Entry]
     erased: Spans  # before the others are inserted
-    cleared_at: int  # its `clear`'s stamp, or 0. Earlier posts go, and all replies but its own.
-    received: int  # the number of the last post that it takes out of the inbox, or 0
-    evicted: int  # how many messages overflow the window
+    records: RecordChange | None
     said: Sequence[Entry]  # the messages that it adds, even any that the window evicts at once
     unevicted: Remembered  # the window before it was cut to size
     metadata_edit: tuple[str | None, str | None] | None  # the turn's snapshot, and its result
-    answers_inbox: bool = False  # a handler is done, so the inbox's attempts are forgotten
     is_quiet: bool = False  # it leaves the conversation's times and its place in the listing
 
     def versions(self) -> tuple[int, int | None]:
         state = self.state
         return state.version, None if self.metadata_edit is None else state.metadata_version
-
-
-def with_key(keys: str, key: str | None) -> str:
-    if key is None or key in keys:
-        return keys
-    return " ".join([*keys.split(), key][-_KEYS_KEPT:])

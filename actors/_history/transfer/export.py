@@ -7,6 +7,7 @@ from typing import Any
 from actors._durations import as_datetime
 from actors._history.formats import OPAQUE
 from actors._history.log import metadata
+from actors._history.log.dialogue import WHOLE
 from actors._history.log.entries import (
     ALIAS,
     POSITION,
@@ -17,7 +18,7 @@ from actors._history.log.entries import (
     message_id,
     messages_of,
 )
-from actors._history.log.posts import Post
+from actors._history.log.spans import covers, minus
 from actors._history.log.state import State
 from actors._history.message import Message
 from actors._history.transfer.work import PER_MESSAGE, Work, work_of
@@ -28,11 +29,16 @@ VERSION = 1
 class Export:
     """Exhaust `write_messages`, which lets the caller pause, and then call `data`."""
 
-    def __init__(self, state: State, said: Sequence[Entry], posts: Sequence[Post]) -> None:
+    def __init__(
+        self, state: State, said: Sequence[Entry], posts: Sequence[Sequence[Message]]
+    ) -> None:
         self._posts = posts
         self._state = state
         self._said = {entry[POSITION]: entry for entry in said}
         self._positions = sorted(self._said)
+        # Only if something has been evicted could a restored copy mistake these for that.
+        dialogue = state.details.dialogue if state.details.cut else WHOLE
+        self._taken_out = minus(dialogue.replaced, sorted(dialogue.kept))
         self._items: list[dict[str, Any]] = []
         self._waiting: list[dict[str, Any]] = []
 
@@ -42,8 +48,8 @@ class Export:
             self._items.append(self._item(entry))
             yield work_of(entry)
         for post in self._posts:
-            self._waiting.append({"messages": [_content(message) for message in post.messages]})
-            yield sum(PER_MESSAGE + len(message._body) for message in post.messages)
+            self._waiting.append({"messages": [_content(message) for message in post]})
+            yield sum(PER_MESSAGE + len(message._body) for message in post)
 
     def data(self, name: str | None, created: int, updated: int) -> dict[str, Any]:
         state = self._state
@@ -57,7 +63,7 @@ class Export:
             "messages": self._items,
             "current": leaf and self._id(leaf),
             "remembered": [self._id(entry) for entry in state.window.entries],
-            "evicted": state.cut,
+            "evicted": state.details.cut,
             "summary": self._summary(),
             "posts": self._waiting,
         }
@@ -78,6 +84,8 @@ class Export:
             in_force, inherited = self._system_ids(entry), self._system_ids(parent)
             if in_force is not None and (message.role == "system" or in_force != inherited):
                 item["system_ids"] = in_force
+            if covers(self._taken_out, entry[POSITION]):
+                item["replaced"] = True
         else:
             item["in_transcript"] = False
         item["created_at"] = _iso(entry[TIME] or 0)

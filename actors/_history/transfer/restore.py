@@ -7,13 +7,16 @@ unless the list has a child ahead of its parent.
 
 import heapq
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from actors._durations import NEVER
 from actors._errors import InvalidMessage
 from actors._history.log.commit import Retention
+from actors._history.log.dialogue import WHOLE, Dialogue
 from actors._history.log.entries import (
     KIND,
+    PINNED,
     POSITION,
     QUESTION,
     SAID,
@@ -24,9 +27,11 @@ from actors._history.log.entries import (
 )
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
+from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS
+from actors._history.log.records import Record, RecordChange
 from actors._history.log.remembered import Remembered
-from actors._history.log.state import NOTHING, Change, State
-from actors._history.log.summary import Summary, without_covered
+from actors._history.log.state import NOTHING, Change, Details
+from actors._history.log.summary import Summary, is_dialogue, without_covered
 from actors._history.message import Message, encode
 from actors._history.transfer import fields
 from actors._history.transfer.export import VERSION
@@ -50,30 +55,30 @@ class Contents:
     entries: Sequence[Entry] = ()
     outline: Outline = UNBRANCHED
     window: Remembered = field(default_factory=lambda: Remembered.of(()))
-    intact_from: int = 0
-    cut: bool = False
+    details: Details = NOTHING.details
     summary: Summary | None = None
     posts: Sequence[Sequence[Message]] = ()
 
-    def first_change(self, id: str, now: int, deadline: int, expiry: int) -> Change:
-        """The commit that creates the conversation. It leaves the posts out."""
-        state = State(
-            id,
-            self.window,
-            self.outline,
+    def first_change(
+        self, id: str, now: int, lifetime: int, retention: Retention, records: Sequence[Record]
+    ) -> Change:
+        """The commit that creates the conversation."""
+        deadline, idle_timeout = min(now + lifetime, NEVER), retention.idle_timeout or NEVER
+        rule, has_transcript = retention.window._name, retention.keep_transcript
+        state = replace(
+            NOTHING,
+            id=id,
+            window=self.window,
+            outline=self.outline,
             next_position=len(self.entries),
-            intact_from=self.intact_from,
-            cut=self.cut,
+            details=self.details._replace(rule=rule, has_transcript=has_transcript),
             summary=self.summary,
-            rewrites=0,
-            keys="",
             metadata=self.metadata,
             deadline=deadline,
-            expiry=expiry,
+            idle_timeout=idle_timeout,
+            expiry=min(deadline, now + idle_timeout),
             version=0,
             metadata_version=0,
-            generation=0,
-            receipts="",
         )
         return Change(
             NOTHING,
@@ -81,18 +86,11 @@ class Contents:
             time=now if self.updated is None else self.updated,
             inserted=self.entries,
             erased=(),
-            cleared_at=0,
-            received=0,
-            evicted=0,
+            records=RecordChange(records) if records else None,
             said=(),
             unevicted=self.window,
             metadata_edit=(None, self.metadata),
         )
-
-
-class InboxLimits(NamedTuple):
-    posts: int
-    size: int  # in bytes, as they are stored
 
 
 class Restoration:
@@ -100,10 +98,10 @@ class Restoration:
 
     contents: Contents
 
-    def __init__(self, data: object, retention: Retention, inbox: InboxLimits, now: int) -> None:
+    def __init__(self, data: object, retention: Retention, now: int) -> None:
         self._data = _checked_envelope(data)
         self.name = self._data.get("name")
-        self._retention, self._inbox, self._now = retention, inbox, now
+        self._retention, self._now = retention, now
         self._posts: list[list[Message]] = []
         self._items: list[Item] = []
         self._indexes: dict[str, int] = {}  # by id
@@ -136,6 +134,8 @@ class Restoration:
         yield BETWEEN_PAUSES
         self._check_nothing_is_lost(window)
 
+        cut = len(window.entries) < len(found.entries) or data.get("evicted") is True
+        dialogue = self._dialogue(path, found, outline) if is_given else WHOLE
         dates = [item.time for item in self._items if item.time is not None]
         self.contents = Contents(
             metadata,
@@ -144,8 +144,7 @@ class Restoration:
             self._entries,
             outline,
             window,
-            _intact_from(path, window),
-            len(window.entries) < len(found.entries) or data.get("evicted") is True,
+            Details(_intact_from(path, window), cut, dialogue=dialogue),
             summary,
             self._posts,
         )
@@ -168,8 +167,8 @@ class Restoration:
         posts, total = self._data.get("posts"), 0
         if not isinstance(posts, list | tuple | None):
             refuse("posts", "must be a list")
-        if len(posts or ()) > self._inbox.posts:
-            refuse("posts", f"has more than {self._inbox.posts:,}")
+        if len(posts or ()) > MOST_POSTS:
+            refuse("posts", f"has more than {MOST_POSTS:,}")
         for index, value in enumerate(tuple(posts or ())):
             place = f"posts[{index}]"
             post = fields.dict_at(value, place)
@@ -182,8 +181,8 @@ class Restoration:
                 message = fields.posted_message(item, f"{place}.messages[{number}]")
                 size = len(encode(message)) + len(",")
                 total += size
-                if total > self._inbox.size:
-                    refuse(place, f"takes the inbox past {self._inbox.size // 2**20} MiB")
+                if total > MOST_POSTED_BYTES:
+                    refuse(place, f"takes the inbox past {MOST_POSTED_BYTES // 2**20} MiB")
                 self._posts[-1].append(message)
                 yield PER_MESSAGE + size
 
@@ -276,6 +275,18 @@ class Restoration:
             if self._entries[position][SAID] and not outline.is_current(position):
                 refuse(f"remembered[{number}]", "names a message that is not on the current branch")
         return Remembered.of(self._entries[position] for position in positions)
+
+    def _dialogue(self, path: list[Entry], remembered: Remembered, outline: Outline) -> Dialogue:
+        """What comes before the remembered messages had been evicted, if the data says so."""
+        given, earlier = {entry[POSITION] for entry in remembered.entries}, []
+        if self._data.get("evicted") is True:
+            first = min((e[POSITION] for e in remembered.entries if is_dialogue(e)), default=NEVER)
+            older = [e for e in path if e[POSITION] < first and e[POSITION] not in given]
+            earlier = [e for e in older if not self._items[self._order[e[POSITION]]].replaced]
+        whole = [*earlier, *remembered.entries]
+        if [e for e in whole if e[KIND] != PINNED] == [e for e in path if e[KIND] != PINNED]:
+            return WHOLE
+        return WHOLE.replaced_by(Remembered.of(whole), (), outline, len(self._entries))
 
     def _check_nothing_is_lost(self, window: Remembered) -> None:
         remembered = {entry[POSITION] for entry in window.entries}

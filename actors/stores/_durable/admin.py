@@ -1,18 +1,34 @@
-"""What the command line asks of a database: its rows as they are stored, whoever owns them.
+"""What the command line and the keyring ask of a database: its rows as stored, whoever owns them.
 
 Nothing here registers a worker, takes a lease or decrypts. Each call is one short transaction, so
 it is safe beside running workers, and a command that is killed leaves nothing half done.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any, Literal, NamedTuple, Protocol
 
+from actors._history.log.records import Record, RecordChange
+from actors.stores._durable.cipher import header_of
+from actors.stores._durable.codec import place_of_metadata, place_of_record
 from actors.stores._durable.database import Head, Write
-from actors.stores._protocol import New, Record
+from actors.stores._protocol import New, Row
 
 # One read stops once it has this much. That bounds the memory, and the write that follows it.
 BATCH_BYTES = 2 * 2**20
 ROW_BYTES = 100  # counted for each row, so that many tiny ones fill a batch too
+MOST_CELLS = 1000
+
+Outcome = Literal["stored", "exists", "name taken"]
+Key = tuple[Any, ...]
+# A whole conversation at one moment, still sealed. It lacks its lease, and records that expire.
+Dump = New[Write]
+
+
+class About(NamedTuple):
+    id: str  # the store's own, made with its tables
+    time: int  # by the database's clock
+    headers: set[bytes]  # of the keys that its data may be under
+    live_headers: set[bytes]  # of the keys that its live workers write under
 
 
 class Census(NamedTuple):
@@ -20,7 +36,7 @@ class Census(NamedTuple):
     owners: int
     awaiting_erasure: int  # expired or deleted, and so not among `conversations`
     messages: int
-    waiting_posts: int
+    records: int  # of the kind that was asked for
     live_workers: int
     running_turns: int
 
@@ -33,8 +49,7 @@ class Revision(NamedTuple):
     metadata_version: int
     updated: int
     expiry: int
-    posts: int  # how many wait
-    newest_post: int  # its stamp, or 0
+    numbered: int
 
 
 class Glance(NamedTuple):
@@ -49,75 +64,45 @@ class Glance(NamedTuple):
     revision: Revision
 
 
-class Attempts(NamedTuple):
-    """An inbox that has been given to a handler."""
-
-    oldest: int
-    newest: int
-    attempts: int
-    not_before: int
-    posts_tried: int  # a count, since each store numbers posts in its own way
-
-
-class Dump(NamedTuple):
-    """A whole conversation at one moment, still sealed. Its lease and replies are left out."""
-
-    id: str
-    owner: bytes
-    name: bytes | None
-    created: int
-    updated: int
-    deadline: int
-    expiry: int
-    generation: int
-    metadata_version: int
-    metadata: bytes
-    summary: bytes
-    outline: str | None
-    head: Head
-    messages: Sequence[Record]  # each a `MessageRow`, in order
-    posts: Sequence[tuple[int, bytes]]  # each one's stamp and body, in order
-    post_keys: Sequence[tuple[str, int]] = ()  # each one's digest and stamp
-    attempts: Attempts | None = None
-
-    def revision(self) -> Revision:
-        counts = self.head.version, self.generation, self.metadata_version
-        newest_post = max((stamp for stamp, _ in self.posts), default=0)
-        return Revision(*counts, self.updated, self.expiry, len(self.posts), newest_post)
-
-    def size(self) -> int:
-        size = ROW_BYTES + len(self.metadata) + len(self.summary)
-        for *_, body, metadata in self.messages:
-            size += ROW_BYTES + len(body) + len(metadata or b"")
-        return size + sum(ROW_BYTES + len(body) for _, body in self.posts)
-
-    def as_new(self) -> New[Write]:
-        """All but its generation, its posts' keys and its attempts, which `create` never sets."""
-        write = Write(
-            head=self.head,
-            updated=self.updated,
-            expiry=self.expiry,
-            erased=(),
-            inserted=self.messages,
-            reshaped=False,
-            cleared_at=0,
-            outline=self.outline,
-            metadata=self.metadata,
-            metadata_version=self.metadata_version,
-            summary=self.summary,
-            received=0,
-            answers_inbox=False,
-        )
-        no_caps = None, None
-        return New(
-            self.id, self.owner, self.name, self.created, self.deadline, *no_caps, write, self.posts
-        )
+# What `dump_of` takes of a conversation's row. Either database can run it.
+DUMPED = """
+owner, name, created, deadline, numbered, generation,
+version, next_position, remembered, details, receipts,
+updated, idle_timeout, expiry, metadata_version, metadata, summary,
+(SELECT outline FROM actors_outlines WHERE conversation = id)
+"""
 
 
-Outcome = Literal["stored", "exists", "name taken"]
+def dump_of(id: str, columns: Row, messages: Sequence[Row], records: Sequence[Row]) -> Dump:
+    own, head, rest = columns[:6], Head(*columns[6:11]), columns[11:]
+    change = RecordChange([Record(*record) for record in records])
+    return New._make(
+        (id, *own, Write._make((head, *rest, messages, change, (), False)), None, None)
+    )
 
 
-Key = tuple[Any, ...]
+def revision_of(dump: Dump) -> Revision:
+    write = dump.write
+    counts = write.head.version, dump.generation, write.metadata_version
+    return Revision(*counts, write.updated or 0, write.expiry, dump.numbered)
+
+
+def size_of(dump: Dump) -> int:
+    return sum(ROW_BYTES + len(value) for value in _values_in(dump))
+
+
+def headers_in(dumps: Sequence[Dump]) -> list[bytes]:
+    """With the plain one last, so that it is refused beside any other."""
+    headers = {header_of(value) for dump in dumps for value in _values_in(dump) if value}
+    return sorted(headers, reverse=True)
+
+
+def _values_in(dump: Dump) -> Iterator[bytes]:
+    write = dump.write
+    yield from (write.metadata or b"", write.summary or b"")
+    for *_, body, metadata in write.inserted:
+        yield from (body, metadata) if metadata else (body,)
+    yield from (record.body for record in (write.records.put if write.records else ()))
 
 
 class Cell(NamedTuple):
@@ -134,20 +119,20 @@ class SealedColumn(NamedTuple):
     table: str
     column: str
     key: tuple[str, ...]  # the columns that name a row. The first is the conversation's id.
-    place: str  # the place that `Codec` binds a value to, as a pattern over the key
+    place: Callable[..., object]  # from the rest of the key, the place that a value is bound to
+    holds_json: bool = True
 
-    def place_of(self, cell: Cell) -> str:
-        return self.place.format(*cell.key)
+    def place_of(self, cell: Cell) -> object:
+        return self.place(*cell.key[1:])
 
 
+_MESSAGE, _RECORD = ("conversation", "position"), ("scope", "kind", "key", "seq")
 SEALED_COLUMNS = (
-    SealedColumn("conversations", "metadata", ("id",), "metadata"),
-    SealedColumn("conversations", "summary", ("id",), "summary"),
-    SealedColumn("messages", "body", ("conversation", "position"), "{1}"),
-    SealedColumn("messages", "metadata", ("conversation", "position"), "{1}/metadata"),
-    SealedColumn("posts", "body", ("conversation", "number"), "post"),
-    SealedColumn("replies", "progress", ("conversation", "id"), "{1}"),
-    SealedColumn("events", "body", ("conversation", "reply", "total"), "{1}/{2}"),
+    SealedColumn("conversations", "metadata", ("id",), lambda: place_of_metadata(None)),
+    SealedColumn("conversations", "summary", ("id",), lambda: "summary"),
+    SealedColumn("messages", "body", _MESSAGE, str),
+    SealedColumn("messages", "metadata", _MESSAGE, place_of_metadata),
+    SealedColumn("records", "body", _RECORD, lambda *name: place_of_record(*name[:2]), False),
 )
 
 
@@ -168,7 +153,13 @@ class Admin(Protocol):
     async def size(self) -> int:
         """In bytes."""
 
-    async def census(self) -> Census: ...
+    async def about(self) -> About: ...
+
+    async def note_header(self, header: bytes) -> None: ...
+
+    async def forget_header(self, header: bytes) -> None: ...
+
+    async def census(self, kind: str) -> Census: ...
 
     async def list_ids(self, file: IO[bytes], owner: bytes | None) -> int:
         """Write the ids of the available conversations, one a line, and return their count.
@@ -193,8 +184,11 @@ class Admin(Protocol):
     async def move_to_top(self, ids: Sequence[str]) -> None:
         """Of their owners' listings, one after another."""
 
-    async def cells(self, column: SealedColumn, after: Key | None) -> Sequence[Cell]:
-        """The next batch in the order of their keys. It is empty only at the end."""
+    async def cells(
+        self, column: SealedColumn, after: Key | None, header: bytes = b""
+    ) -> Sequence[Cell]:
+        """The next batch of the available conversations' values that begin with `header`, in the
+        order of their keys. It is empty only at the end."""
 
     async def swap(self, column: SealedColumn, swaps: Sequence[Swap]) -> int:
         """Replace those that still hold the old value and are not locked. Returns their count."""

@@ -3,7 +3,7 @@
 A call that carries or fetches much would hold up its whole batch, so it goes by the `bulky` lane,
 one at a time. What it writes is encoded only when its turn comes, so that many large commits are
 not all in memory twice. What it reads turns out to be bulky only once the database has looked:
-the answer then lacks its messages, and the call asks again.
+the answer then lacks its messages or records, and the call asks again, for a part at a time.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -14,52 +14,29 @@ from typing import Any, TypeVar, cast
 import anyio
 from anyio.lowlevel import checkpoint
 
-from actors._errors import CommitUnknown, InvalidMessage
+from actors._errors import CommitUnknown, InvalidMessage, StoreError
 from actors._history.log.entries import BODY, METADATA
-from actors._history.log.state import NOTHING, Change, State
+from actors._history.log.records import RecordChange
+from actors._history.log.spans import Spans, spans_of
+from actors._history.log.state import Change, State
+from actors._retry import Attempts
+from actors.stores import _protocol as protocol
 from actors.stores._durable.cipher import Cipher
-from actors.stores._durable.codec import Codec
+from actors.stores._durable.codec import Codec, details_in, spans_lacked
 from actors.stores._durable.database import (
+    BATCH_BYTES,
     BULKY_BYTES,
     BYTES_A_ROW,
     Database,
-    MetadataWrite,
     Stored,
+    StoredExcerpt,
     Write,
 )
-from actors.stores._durable.deltas import caught_up
+from actors.stores._durable.keyring import Keyring
 from actors.stores._durable.lane import Lane
 from actors.stores._durable.lanes import Lanes
-from actors.stores._protocol import (
-    Annotation,
-    Backend,
-    Deletion,
-    Due,
-    Erased,
-    Excerpt,
-    Found,
-    Inbox,
-    InboxRead,
-    Listed,
-    Listing,
-    Locked,
-    LogRead,
-    New,
-    Notice,
-    Posted,
-    Posting,
-    Publication,
-    Purged,
-    Record,
-    Refusal,
-    ReplyRead,
-    ReplyRecord,
-    Schedule,
-    Step,
-    Subject,
-    Unreachable,
-)
-from actors.stores._steps import lease_id_of
+from actors.stores._protocol import Excerpt, Locked, LogRead, Row, Stretch, Unreachable
+from actors.stores._steps import Claim, Commit, Found, Look, Step, lease_id_of
 
 T = TypeVar("T")
 
@@ -70,19 +47,29 @@ _BYTES_A_COST = 16_384
 _LISTED_A_COST = 4  # conversations
 _READ_A_COST = 8  # messages
 _DRAIN_SECONDS = 2
+_SEALING_SECONDS = 5  # on opening, which is enough for a small store. The rest follows later.
+_READS = 20  # of something large that keeps changing
+_KEEPS_CHANGING = "the conversation keeps changing while it is read"
 
 
 @asynccontextmanager
-async def open_backend(database: Database, cipher: Cipher) -> AsyncIterator[Backend]:
-    lanes = Lanes(database)
+async def open_backend(database: Database, cipher: Cipher) -> AsyncIterator[protocol.Backend]:
+    lanes, keyring = Lanes(database), Keyring(database.admin, cipher)
     try:
         await database.open()
-        async with anyio.create_task_group() as tasks:
+        await keyring.admit_writer()
+        if cipher.has_keys:
+            with anyio.move_on_after(_SEALING_SECONDS):
+                await keyring.seal_what_names_no_key()
+        async with anyio.create_task_group() as tasks, anyio.create_task_group() as sealing:
             for lane in lanes.all():
                 tasks.start_soon(lane.run)
+            if cipher.has_keys:
+                sealing.start_soon(keyring.keep_sealed)
             try:
                 yield _Durable(database, Codec(cipher), lanes)
             finally:
+                sealing.cancel_scope.cancel()
                 database.stop_waiting()
                 for lane in lanes.all():
                     lane.close()
@@ -102,50 +89,61 @@ class _Durable:
     async def ping(self) -> None:
         await self._lanes.pings.submit(None)
 
-    # Turns.
+    # The lease.
 
     async def exchange(self, step: Step[Change]) -> Found[State] | None:
-        lanes, change = self._lanes, step.write
-        if change is None:
-            moves = step.expect is not None or step.leave is not None or step.notify
-            lane = lanes.steps if moves else lanes.looks
-            found = await lane.submit(step, step.owner, 1, step.join)
-        elif (size := _size(change)) <= BULKY_BYTES:
-            write = self._codec.write_of(change, self._codec.rows(step.id, change.inserted))
+        lanes = self._lanes
+        if not isinstance(step, Commit):
+            lane = lanes.looks if isinstance(step, Look) else lanes.steps
+            starts = step.ticket if isinstance(step, Claim) else None
+            found = await lane.submit(step, step.owner, 1, starts)
+        elif (size := _size(step.write)) <= BULKY_BYTES:
+            write = self._codec.write_of(step.write, self._codec.rows(step.id, step.write.inserted))
             found = await lanes.steps.submit(_with_write(step, write), step.owner, _cost(size))
         else:
             found = await lanes.bulky.submit(partial(self._commit_bulky, step), step.owner)
-        if found is None or found.state is None:
-            return cast("Found[State] | None", found)
-        if found.state.is_bulky:
-            return await self._with_bulky_state(step, found)
-        return _with_state(step, found, self._codec.open_stored(step.id, found.state))
+        if found is not None and (stored := found.state) is not None:
+            try:
+                found.state = await self._state(step, stored, found.swapped)
+            except (Unreachable, Locked) as error:
+                if not isinstance(step, Claim):
+                    raise
+                # Those two say that nothing was written, but a claim has put its ticket on the row.
+                raise CommitUnknown(*error.args) from None
+            if found.state is None:
+                return None
+        return cast("Found[State] | None", found)
 
-    async def _commit_bulky(self, step: Step[Change]) -> object:
-        assert step.write is not None
+    async def _commit_bulky(self, step: Commit[Change]) -> object:
         sealed = _with_write(step, await self._seal_in_slices(step.write))
         return await _alone(partial(self._database.exchange, bulky=True), sealed)
 
-    async def _with_bulky_state(
-        self, step: Step[Change], found: Found[Stored]
-    ) -> Found[State] | None:
-        look: Step[Write] = Step(step.id, step.owner, step.now, known=step.known)
-        try:
-            whole = await self._read_bulky(self._database.look, look, step.owner)
-        except (Unreachable, Locked) as error:
-            if step.join is None:
-                raise
-            # Those two say that nothing was written, but a claim has put its ticket on the row.
-            raise CommitUnknown(*error.args) from None
-        is_claim = found.swapped and step.join is not None
-        if is_claim and whole and lease_id_of(whole.holder) != lease_id_of(found.holder):
-            # Its commit would be fenced, so do not let it pay for a model.
-            raise Unreachable("the lease lapsed while the conversation was being read")
-        if whole is None or whole.state is None:
-            return None if whole is None else _with_state(step, found, None)
-        stored = self._codec.open_stored(step.id, whole.state._replace(messages=()))
-        messages = await _in_slices(partial(self._codec.entries, step.id), whole.state.messages)
-        return _with_state(step, found, stored._replace(messages=messages))
+    async def _state(self, step: Step[Change], stored: Stored, was_granted: bool) -> State | None:
+        """Decode it, and read its window first if that was left out. None if it has gone since."""
+        id, owner, known = step.id, step.owner, step.known
+        assert owner is not None and known is not None
+        for _ in range(_READS):
+            if stored.messages is not None:
+                sent = self._codec.entries(id, stored.messages)
+                return self._codec.state_of(id, known, stored, sent)
+            stretches = _whole(spans_lacked(known, stored))
+            excerpt = await self.read_log(
+                LogRead(id, owner, step.now, stored.generation, stretches)
+            )
+            latest = await self._lanes.looks.submit(Look(id, owner, step.now, known), owner)
+            if excerpt is None or latest is None:
+                return None
+            is_holder = was_granted and isinstance(step, Claim)
+            if is_holder and lease_id_of(latest.holder) != lease_id_of(cast(Claim, step).ticket):
+                # Its commit would be fenced, so do not let it pay for a model.
+                raise StoreError("the lease lapsed while the conversation was being read")
+            is_whole = len(excerpt.messages) == sum(stretch.most for stretch in stretches)
+            if excerpt.generation == stored.generation and (
+                is_whole or latest.state.head == stored.head  # and then it is damaged
+            ):
+                return self._codec.state_of(id, known, stored, excerpt.messages)
+            stored = latest.state
+        raise StoreError(_KEEPS_CHANGING)
 
     def withdraw(self, ticket: str) -> None:
         self._lanes.steps.withdraw(ticket)
@@ -153,163 +151,157 @@ class _Durable:
     def rest(self, id: str) -> None:
         """Nothing is kept here for an idle conversation."""
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
+    async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
         beat = partial(self._database.heartbeat, worker, lease)
-        return list(await self._lanes.heartbeats.submit(beat))
+        return protocol.Beat(*await self._lanes.heartbeats.submit(beat))
 
     async def depart(self, worker: str) -> None:
         await self._lanes.heartbeats.submit(partial(self._database.depart, worker))
 
-    # The catalog.
+    async def notify(self, notice: protocol.Notice) -> None:
+        await self._lanes.notices.submit(notice)
 
-    async def create(self, new: New[Change]) -> Refusal | None:
-        async def sealed() -> New[Write]:
-            posts = [(stamp, self._codec.seal_post(new.id, body)) for stamp, body in new.posts]
-            uncoded = cast("New[Any]", new)
-            return uncoded._replace(write=await self._seal_in_slices(new.write), posts=posts)
+    # The listing.
 
-        size = _size(new.write) + sum(len(body) for _, body in new.posts)
-        lane, create = self._lanes.creates, self._database.create
-        refusal: Refusal | None = await self._write(lane, create, sealed, new.owner, size)
-        return refusal
+    async def create(self, new: protocol.New[Change]) -> protocol.Refusal | None:
+        async def sealed() -> object:
+            return cast(Any, new)._replace(write=await self._seal_in_slices(new.write))
 
-    async def delete(self, deletion: Deletion) -> int:
-        return int(await self._lanes.deletes.submit(deletion, deletion.owner))
+        refusal = await self._write(self._lanes.creates, sealed, new.owner, _size(new.write))
+        return cast("protocol.Refusal | None", refusal)
 
-    async def erase(self, owner: bytes | None) -> Erased:
-        return Erased(
-            *await self._lanes.erasures.submit(partial(self._database.erase, owner), owner)
-        )
-
-    async def purge(self, now: int) -> Purged:
-        return Purged(*await self._lanes.purges.submit(now))
-
-    async def conversations(self, listing: Listing) -> Sequence[Listed]:
+    async def conversations(self, listing: protocol.Listing) -> Sequence[protocol.Listed]:
         cost = 1 + listing.limit // _LISTED_A_COST
         if listing.limit * BYTES_A_ROW <= BULKY_BYTES:
             found = await self._lanes.listings.submit(listing, listing.owner, cost)
         else:
-            read = partial(_alone, self._database.conversations, listing)
-            found = await self._lanes.bulky.submit(read, listing.owner)
+            found = await self._apart(self._database.conversations, listing, listing.owner)
         return await _in_slices(self._codec.open_listed, found)
+
+    async def write_metadata(self, write: protocol.MetadataWrite) -> bool:
+        async def sealed() -> object:
+            value = self._codec.seal_metadata(write.id, write.position, write.metadata)
+            return write._replace(metadata=value)
+
+        lane = self._lanes.metadata_writes
+        return bool(await self._write(lane, sealed, write.owner, len(write.metadata)))
+
+    async def delete(self, deletion: protocol.Deletion) -> int:
+        return int(await self._lanes.deletes.submit(deletion, deletion.owner))
+
+    async def erase(self, owner: bytes | None) -> protocol.Erased:
+        erase = partial(self._database.erase, owner)
+        return protocol.Erased(*await self._lanes.erasures.submit(erase, owner))
+
+    async def purge(self, now: int) -> protocol.Purged:
+        return protocol.Purged(*await self._lanes.purges.submit(now))
+
+    # The log.
 
     async def read_log(self, read: LogRead) -> Excerpt | None:
         rows = sum(min(most, high - low + 1) for low, high, most in read.stretches)
-        found: Excerpt | None = None
-        if is_small := rows * BYTES_A_ROW <= BULKY_BYTES:
-            found = await self._lanes.log_reads.submit(read, read.owner, 1 + rows // _READ_A_COST)
-        if not is_small or (found is not None and found.is_bulky):
-            found = await self._read_bulky(self._database.read_logs, read, read.owner)
-        if found is None:
-            return None
-        entries = await _in_slices(partial(self._codec.entries, read.id), found.messages)
-        return found._replace(messages=entries)
+        async for _ in Attempts(_READS):
+            if rows * BYTES_A_ROW <= BULKY_BYTES:
+                cost = 1 + rows // _READ_A_COST
+                found = await self._lanes.log_reads.submit(read, read.owner, cost)
+            else:
+                found = await self._apart(self._database.read_logs, read, read.owner)
+            if found is None:
+                return None
+            if (messages := await self._messages(read, found)) is not None:
+                details = details_in(found.details)
+                return Excerpt(
+                    found.generation, found.next_position, details, found.outline, messages
+                )
+        raise StoreError(_KEEPS_CHANGING)
+
+    async def _messages(self, read: LogRead, found: StoredExcerpt) -> Sequence[Row] | None:
+        """Those that it has, and those that it left out. None if the log is reshaped meanwhile."""
+        decode = partial(self._codec.entries, read.id)
+        messages = await _in_slices(decode, found.messages)
+        for spans in _parts(found.left_out):
+            wanted = read._replace(generation=found.generation, stretches=_whole(spans))
+            part = await self._apart(
+                partial(self._database.read_logs, bulky=True), wanted, read.owner
+            )
+            if part is None or part.generation != found.generation:
+                return None
+            messages += await _in_slices(decode, part.messages)
+        return messages
 
     async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
-        position: int | None = await self._lanes.aliases.submit((id, alias), owner)
-        return position
+        return cast("int | None", await self._lanes.aliases.submit((id, alias), owner))
 
-    async def read_metadata(self, subject: Subject) -> Annotation | None:
-        row = await self._lanes.metadata_reads.submit(subject, subject.owner)
-        return None if row is None else self._codec.open_annotation(subject, row)
+    # Records.
 
-    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
-        async def sealed() -> MetadataWrite:
-            value = self._codec.seal_metadata(subject.id, subject.position, metadata)
-            return MetadataWrite(*subject, version, value)
+    async def read_records(self, read: protocol.RecordRead) -> protocol.RecordsFound | None:
+        found = await self._lanes.record_reads.submit(read, read.owner)
+        if found is not None and found.records is None:
+            found = await self._apart(
+                partial(self._database.read_records, bulky=True), read, read.owner
+            )
+        if found is None:
+            return None
+        records = self._codec.open_records(read.id, found.records)
+        return protocol.RecordsFound(found.holder, found.is_alive, records)
 
-        lane, write = self._lanes.metadata_writes, self._database.write_metadata
-        return bool(await self._write(lane, write, sealed, subject.owner, len(metadata)))
+    async def edit_records(self, edit: protocol.RecordEdit) -> protocol.Edited | None:
+        async def sealed() -> object:
+            return edit._replace(change=self._codec.seal_records(edit.id, edit.change))
 
-    # Replies.
+        lane = self._lanes.durable_edits if edit.is_durable else self._lanes.other_edits
+        edited = await self._write(lane, sealed, edit.owner or edit.id, _size_put(edit.change))
+        return cast("protocol.Edited | None", edited)
 
-    async def publish(self, publication: Publication) -> None:
-        sealed, size = self._codec.seal_publication(publication), len(publication.events)
-        if size <= BULKY_BYTES:
-            await self._lanes.publications.submit(sealed, sealed.conversation_id, _cost(size))
-        else:
-            await self._lanes.bulky.submit(partial(self._database.publish, [sealed]))
-
-    async def read_reply(self, read: ReplyRead) -> ReplyRecord | None:
-        found = await self._lanes.reply_reads.submit(read, read.owner)
-        if found is not None and found.is_bulky:
-            found = await self._read_bulky(self._database.read_replies, read, read.owner)
-        return None if found is None else self._codec.open_reply(read.conversation_id, found)
-
-    async def ask_for(self, conversation_id: str, reply_id: str) -> None:
-        await self._lanes.asks.submit(Notice(conversation_id, reply_id))
-
-    # Inboxes.
-
-    async def post(self, posting: Posting) -> Posted | None:
-        async def sealed() -> Posting:
-            return posting._replace(body=self._codec.seal_post(posting.id, posting.body))
-
-        lane, post, size = self._lanes.posts, self._database.post, len(posting.body)
-        outcome: Posted | None = await self._write(lane, post, sealed, posting.owner, size)
-        return outcome
-
-    async def read_inbox(self, read: InboxRead) -> Inbox | None:
-        found = await self._lanes.inbox_reads.submit(read, read.owner)
-        if found is not None and found.is_bulky:
-            found = await self._read_bulky(self._database.read_inboxes, read, read.owner)
-        return None if found is None else self._codec.open_inbox(read.id, found)
-
-    async def schedule(self, schedule: Schedule) -> None:
-        await self._lanes.schedules.submit(schedule)
-
-    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
-        return list(await self._lanes.polls.submit(partial(self._database.take_due, due)))
+    async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]:
+        return list(await self._lanes.polls.submit(partial(self._database.find_due, search)))
 
     # What is bulky.
 
     async def _write(
-        self,
-        lane: Lane[Any],
-        execute: Callable[[list[T]], Awaitable[Sequence[object]]],
-        seal: Callable[[], Awaitable[T]],
-        owner: bytes,
-        size: int,
-    ) -> Any:
-        """By its own lane if it is small. `execute` is what that lane would call."""
+        self, lane: Lane[Any], seal: Callable[[], Awaitable[object]], owner: bytes | str, size: int
+    ) -> object:
+        """By its own lane if it is small."""
 
         async def in_its_turn() -> object:
-            return await _alone(execute, await seal())
+            return await _alone(lane.execute, await seal())
 
         if size <= BULKY_BYTES:
             return await lane.submit(await seal(), owner, _cost(size))
         return await self._lanes.bulky.submit(in_its_turn, owner)
 
-    async def _read_bulky(
-        self, read: Callable[..., Awaitable[Sequence[object]]], item: object, owner: bytes | None
+    async def _apart(
+        self,
+        execute: Callable[[list[T]], Awaitable[Sequence[object]]],
+        item: T,
+        owner: bytes | None,
     ) -> Any:
-        return await self._lanes.bulky.submit(
-            partial(_alone, partial(read, bulky=True), item), owner
-        )
+        return await self._lanes.bulky.submit(partial(_alone, execute, item), owner)
 
     async def _seal_in_slices(self, change: Change) -> Write:
         rows = await _in_slices(partial(self._codec.rows, change.state.id), change.inserted)
         return self._codec.write_of(change, rows)
 
 
-def _with_write(step: Step[Change], write: Write) -> Step[Write]:
-    return Step(  # spelt out, since `dataclasses.replace` is slow and every commit comes this way
-        step.id,
-        step.owner,
-        step.now,
-        step.expect,
-        step.become,
-        step.known,
-        step.join,
-        write,
-        step.leave,
-        step.notify,
-    )
+def _with_write(step: Commit[Change], write: Write) -> Commit[Write]:
+    return Commit(step.id, step.owner, step.now, step.ticket, step.keep, write)
 
 
-def _with_state(step: Step[Change], found: Found[Stored], opened: Stored | None) -> Found[State]:
-    state = None if opened is None else caught_up(step.id, step.known or NOTHING, opened)
-    return Found(found.swapped, found.holder, found.alive, found.waiting, state)
+def _whole(spans: Spans) -> list[Stretch]:
+    return [Stretch(low, high, high - low + 1) for low, high in spans]
+
+
+def _parts(positions_and_sizes: Sequence[tuple[int, int]]) -> list[Spans]:
+    """Each part is of a size that a database can return as one value."""
+    parts: list[list[int]] = []
+    room = 0
+    for position, size in sorted(map(tuple, positions_and_sizes)):
+        if size > room:
+            parts.append([])
+            room = BATCH_BYTES
+        parts[-1].append(position)
+        room -= size
+    return [spans_of(part) for part in parts]
 
 
 async def _alone(execute: Callable[[list[T]], Awaitable[Sequence[object]]], item: T) -> object:
@@ -317,21 +309,21 @@ async def _alone(execute: Callable[[list[T]], Awaitable[Sequence[object]]], item
     return result
 
 
-async def _in_slices(convert: Callable[[Any], list[T]], records: Sequence[Record]) -> list[T]:
-    """Encode or decode many records, and let other tasks run now and then."""
+async def _in_slices(convert: Callable[[Any], list[T]], rows: Sequence[Row]) -> list[T]:
+    """Encode or decode many rows, and let other tasks run now and then."""
     converted: list[T] = []
     start = size = 0
-    for end, record in enumerate(records):
+    for end, row in enumerate(rows):
         if size > BULKY_BYTES // 4:
-            converted += convert(records[start:end])
+            converted += convert(rows[start:end])
             start, size = end, 0
             await checkpoint()
-        size += BYTES_A_ROW + sum([len(v) for v in record if isinstance(v, str | bytes)])
-    return converted + convert(records[start:])
+        size += BYTES_A_ROW + sum([len(v) for v in row if isinstance(v, str | bytes)])
+    return converted + convert(rows[start:])
 
 
 def _size(change: Change) -> int:
-    state, size = change.state, 0
+    state, size = change.state, 0 if change.records is None else _size_put(change.records)
     if change.metadata_edit is not None:
         size += len((state.metadata or "").encode())
     if state.summary is not None and state.summary is not change.base.summary:
@@ -341,6 +333,10 @@ def _size(change: Change) -> int:
     if size > MOST_BYTES:
         raise InvalidMessage("one commit is larger than 1 GB; save it in parts")
     return size + BYTES_A_ROW * len(change.inserted)
+
+
+def _size_put(change: RecordChange) -> int:
+    return sum(len(record.body) for record in change.put)
 
 
 def _cost(size: int) -> int:

@@ -1,8 +1,8 @@
 """Encryption at rest: AES-256-GCM, bound to the conversation and to the value's place in it.
 
-A sealed value is a marker, a fingerprint of its key, a nonce, and the ciphertext with its tag. The
-fingerprint tells a damaged value from one whose key is missing. Format 1 wrote none, so a value of
-that age which does not open counts as the latter.
+A sealed value is a *header*, a nonce, and the ciphertext with its tag. The header is a marker and
+a fingerprint of the key, which tells a damaged value from one whose key is missing. Format 1 wrote
+no fingerprint, so a value of that age which does not open counts as the latter.
 """
 
 import base64
@@ -11,15 +11,22 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from actors._errors import StoreError
+from actors._errors import EncryptionKeyMissing
 from actors._extras import needs_extra
 from actors.stores._protocol import Damaged
 
 Keys = Sequence[bytes | str]
 
-# JSON starts with neither marker, so values from before encryption stay readable.
-_SEALED_BY_FORMAT_1, _SEALED = b"\x01", b"\x02"
+PLAIN, SEALED_BY_FORMAT_1 = b"", b"\x01"  # the two headers that name no key
+_SEALED = b"\x02"
+_ESCAPE = b"\x00"  # goes ahead of a plain value that begins like a marker, as JSON never does
 _FINGERPRINT, _NONCE, _TAG = 4, 12, 16
+
+
+def header_of(value: bytes) -> bytes:
+    if value.startswith(_SEALED):
+        return value[: 1 + _FINGERPRINT]
+    return SEALED_BY_FORMAT_1 if value.startswith(SEALED_BY_FORMAT_1) else PLAIN
 
 
 class Cipher:
@@ -27,6 +34,7 @@ class Cipher:
 
     def __init__(self, keys: Keys | None) -> None:
         self._keys = []
+        self.headers = [PLAIN]  # of its keys, in order
         if keys is None:
             return
         if isinstance(keys, str | bytes) or not keys:
@@ -35,29 +43,36 @@ class Cipher:
             from cryptography.exceptions import InvalidTag
             from cryptography.hazmat.primitives.ciphers.aead import AESGCM
         self._keys = [AESGCM(_key_bytes(key)) for key in keys]
-        self._headers = [_SEALED + _fingerprint(_key_bytes(key)) for key in keys]
+        self.headers = [_SEALED + _fingerprint(_key_bytes(key)) for key in keys]
         self._mismatch = InvalidTag
 
+    @property
+    def has_keys(self) -> bool:
+        return bool(self._keys)
+
     def seal(self, value: bytes, id: str, place: object) -> bytes:
-        if not self._keys:
+        """An empty value stays empty."""
+        if not value:
             return value
+        if not self._keys:
+            return value if value[0] > _SEALED[0] else _ESCAPE + value
         nonce = os.urandom(_NONCE)
         sealed = self._keys[0].encrypt(nonce, value, f"{id}/{place}".encode())
-        return self._headers[0] + nonce + sealed
+        return self.headers[0] + nonce + sealed
 
     def open(self, value: bytes, id: str, place: object) -> bytes:
-        if not value.startswith((_SEALED, _SEALED_BY_FORMAT_1)):
-            return value
+        if not value or value[0] > _SEALED[0] or value.startswith(_ESCAPE):
+            return value.removeprefix(_ESCAPE)
         if not self._keys:
-            raise StoreError("the conversation is encrypted, and the store has no encryption_keys")
-        start = 1 + _FINGERPRINT if value.startswith(_SEALED) else 1
-        nonce, sealed = value[start : start + _NONCE], value[start + _NONCE :]
+            raise EncryptionKeyMissing
+        header = header_of(value)
+        nonce, sealed = value[len(header) : len(header) + _NONCE], value[len(header) + _NONCE :]
         for key in self._keys:
             with suppress(self._mismatch, ValueError):
                 return key.decrypt(nonce, sealed, f"{id}/{place}".encode())
-        if value[:start] in self._headers or len(sealed) < _TAG:
+        if header in self.headers or len(sealed) < _TAG:
             raise Damaged
-        raise StoreError("none of the encryption_keys opens the conversation, or it was altered")
+        raise EncryptionKeyMissing(f"none of the encryption keys opens conversation {id}")
 
 
 def _fingerprint(key: bytes) -> bytes:
@@ -67,7 +82,9 @@ def _fingerprint(key: bytes) -> bytes:
 def _key_bytes(key: object) -> bytes:
     if isinstance(key, str) or (isinstance(key, bytes) and len(key) != 32):
         with suppress(ValueError):
-            key = base64.urlsafe_b64decode(key)  # reads both alphabets, and skips white space
+            # It reads both alphabets. Being strict, it never takes two keys for the first alone.
+            text = b"".join((key.encode() if isinstance(key, str) else key).split())
+            key = base64.b64decode(text, altchars=b"-_", validate=True)
     if not isinstance(key, bytes) or len(key) != 32:
-        raise ValueError("an encryption key must be 32 random bytes, raw or in base64")
+        raise ValueError("each encryption key must be 32 random bytes, raw or in base64")
     return key

@@ -1,95 +1,119 @@
-"""Between entries and a database's rows: JSON, and encryption. No I/O."""
+"""Between the engine's states and a database's rows: JSON, and encryption. No I/O."""
 
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from json.encoder import encode_basestring
 
 from actors._history.jsontext import dumps
-from actors._history.log.entries import JOINED, METADATA, PINNED, ROLES, Entry, entry_of, joined
-from actors._history.log.state import Change
-from actors._history.log.summary import Summary
-from actors._history.message import decode
+from actors._history.log import entries
+from actors._history.log.entries import JOINED, PINNED, POSITION, ROLES, Entry
+from actors._history.log.outline import Outline
+from actors._history.log.records import Record, RecordChange
+from actors._history.log.remembered import Remembered
+from actors._history.log.spans import Spans, minus
+from actors._history.log.state import Change, Details, State
+from actors._history.message import from_stored_form
 from actors.stores._durable.cipher import Cipher
-from actors.stores._durable.database import AnnotationRow, MessageRow, Stored, Write
-from actors.stores._durable.deltas import head_of
-from actors.stores._protocol import (
-    Annotation,
-    Damaged,
-    Inbox,
-    Listed,
-    Publication,
-    Record,
-    ReplyRecord,
-    Subject,
-)
+from actors.stores._durable.database import Head, Stored, Write
+from actors.stores._protocol import Damaged, Listed, Row
 
 _PLAIN_KINDS = {"user": "u", "assistant": "a", "system": PINNED, "joined": JOINED}
 _STORED_ROLES = {**ROLES, JOINED: "joined"}
+_UNREADABLE = ValueError, LookupError, TypeError  # never chained, since they may hold the text
+
+
+def place_of_metadata(position: int | None) -> str:
+    return "metadata" if position is None else f"{position}/metadata"
+
+
+def place_of_record(kind: str, key: str) -> str:
+    return f"{kind}/{key}" if key else kind
+
+
+def details_in(text: str) -> Details:
+    with suppress(*_UNREADABLE):
+        return Details.parse(json.loads(text))
+    raise Damaged
+
+
+def spans_lacked(known: State, stored: Stored) -> Spans:
+    """The positions of the window's messages that the reader has yet to be sent."""
+    newest, _ = known.newest()
+    with suppress(*_UNREADABLE):
+        return minus(
+            json.loads(stored.head.remembered), [] if stored.outline is not None else [(0, newest)]
+        )
+    raise Damaged
 
 
 class Codec:
     def __init__(self, cipher: Cipher) -> None:
         self._cipher = cipher
 
-    def write_of(self, change: Change, rows: Sequence[Record]) -> Write:
+    def write_of(self, change: Change, rows: Sequence[Row]) -> Write:
         """`rows` are those of the entries that it inserts."""
         base, state = change.base, change.state
         metadata = summary = None
         if change.metadata_edit is not None:
             metadata = self.seal_metadata(state.id, None, (state.metadata or "").encode())
         if state.summary is not base.summary:
-            summary = self._seal_summary(state.id, state.summary)
+            text = dumps(state.summary) if state.summary else ""
+            summary = self._cipher.seal(text.encode(), state.id, "summary")
+        remembered, details = dumps(state.window.spans), dumps(state.details)
         return Write(
-            head_of(state),
+            Head(state.version, state.next_position, remembered, details, state.receipts),
             None if change.is_quiet else change.time,
+            state.idle_timeout,
             state.expiry,
-            [*change.erased],
-            rows,
-            state.generation != base.generation,
-            change.cleared_at,
-            None if state.outline is base.outline else state.outline.text,
-            metadata,
             state.metadata_version,
+            metadata,
             summary,
-            change.received,
-            change.answers_inbox,
+            None if state.outline is base.outline else state.outline.text,
+            rows,
+            change.records and self.seal_records(state.id, change.records),
+            [*change.erased],
+            state.generation != base.generation,
         )
 
-    def _seal_summary(self, id: str, summary: Summary | None) -> bytes:
-        return self._cipher.seal(dumps(summary).encode(), id, "summary") if summary else b""
+    def state_of(self, id: str, known: State, stored: Stored, sent: Iterable[Entry]) -> State:
+        """The current state, from what the database sent to a reader that had `known`."""
+        head, by_position = stored.head, {entry[POSITION]: entry for entry in sent}
+        if stored.outline is None:
+            by_position = {entry[POSITION]: entry for entry in known.window.entries} | by_position
+        with suppress(*_UNREADABLE):
+            spans = json.loads(head.remembered)
+            window = [by_position[p] for low, high in spans for p in range(low, high + 1)]
+            summary = self._cipher.open(stored.summary, id, "summary").decode()
+            return State(
+                id,
+                Remembered.of(window, known.window.counts),
+                known.outline if stored.outline is None else Outline.parse(stored.outline),
+                head.next_position,
+                details_in(head.details),
+                tuple(json.loads(summary)) if summary else None,
+                self.open_metadata(id, None, stored.metadata).decode() or None,
+                stored.deadline,
+                stored.idle_timeout,
+                stored.expiry,
+                head.version,
+                stored.metadata_version,
+                stored.generation,
+                head.receipts,
+            )
+        raise Damaged
 
-    def seal_post(self, id: str, body: bytes) -> bytes:
-        return self._cipher.seal(body, id, "post")
+    def seal_records(self, id: str, change: RecordChange) -> RecordChange:
+        seal = self._cipher.seal
+        put = [
+            r._replace(body=seal(r.body, id, place_of_record(r.kind, r.key))) for r in change.put
+        ]
+        return change._replace(put=put)
 
-    def open_inbox(self, id: str, inbox: Inbox) -> Inbox:
-        posts = [(number, at, self._json(id, "post", body)) for number, at, body in inbox.posts]
-        return inbox._replace(posts=posts)
-
-    def seal_publication(self, news: Publication) -> Publication:
-        id, seal = news.conversation_id, self._cipher.seal
-        events = news.events and seal(news.events, id, f"{news.id}/{news.total}")
-        return news._replace(progress=seal(news.progress, id, news.id), events=events)
-
-    def open_reply(self, id: str, reply: ReplyRecord) -> ReplyRecord:
-        events = [(n, self._json(id, f"{reply.id}/{n}", array)) for n, array in reply.events]
-        return reply._replace(progress=self._json(id, reply.id, reply.progress), events=events)
-
-    def open_stored(self, id: str, stored: Stored) -> Stored:
-        metadata = self.open_metadata(id, None, stored.metadata)
-        return stored._replace(
-            metadata=metadata,
-            summary=self._json(id, "summary", stored.summary),
-            messages=self.entries(id, stored.messages),
-        )
-
-    def open_annotation(self, subject: Subject, row: AnnotationRow) -> Annotation:
-        metadata = row.metadata and self.open_metadata(subject.id, subject.position, row.metadata)
-        if row.body is not None:
-            old = MessageRow(subject.position or 0, 0, True, None, None, row.body, None)
-            [entry] = self.entries(subject.id, [old])
-            metadata = (entry[METADATA] or "").encode()
-        return Annotation(row.version, metadata, row.alias)
+    def open_records(self, id: str, rows: Iterable[Row]) -> list[Record]:
+        return [
+            Record(kind, key, seq, self._cipher.open(body, id, place_of_record(kind, key)), *times)
+            for kind, key, seq, body, *times in rows
+        ]
 
     def open_listed(self, rows: Iterable[Listed]) -> list[Listed]:
         """One damaged conversation must not hide the others."""
@@ -102,58 +126,42 @@ class Codec:
             found.append(row if metadata is row.metadata else row._replace(metadata=metadata))
         return found
 
-    def rows(self, id: str, entries: Iterable[Record]) -> list[Record]:
-        return [self._row(id, entry) for entry in entries]
+    def seal_metadata(self, id: str, position: int | None, text: bytes) -> bytes:
+        return self._cipher.seal(text, id, place_of_metadata(position))
 
-    def entries(self, id: str, rows: Iterable[Record]) -> list[Entry]:
-        with suppress(ValueError, LookupError, TypeError):  # not chained: they hold the text
+    def open_metadata(self, id: str, position: int | None, value: bytes) -> bytes:
+        text = self._cipher.open(value, id, place_of_metadata(position))
+        with suppress(ValueError):  # parsed here, where the error that would quote it is dropped
+            if not text or isinstance(json.loads(text.decode()), dict):
+                return text
+        raise Damaged
+
+    def rows(self, id: str, inserted: Iterable[Row]) -> list[Row]:
+        return [self._row(id, entry) for entry in inserted]
+
+    def entries(self, id: str, rows: Iterable[Row]) -> list[Entry]:
+        with suppress(*_UNREADABLE):
             return [self._entry(id, row) for row in rows]
         raise Damaged
 
-    def seal_metadata(self, id: str, position: int | None, text: bytes) -> bytes:
-        return text and self._cipher.seal(text, id, _place_of_metadata(position))
-
-    def open_metadata(self, id: str, position: int | None, value: bytes) -> bytes:
-        text = self._json(id, _place_of_metadata(position), value)
-        if text[:1] not in (b"", b"{"):
-            raise Damaged
-        return text
-
-    def _json(self, id: str, place: str, value: bytes) -> bytes:
-        if not value:
-            return value
-        with suppress(ValueError):
-            text = self._cipher.open(value, id, place)
-            json.loads(text.decode())  # here, where the error that would quote it can be dropped
-            return text
-        raise Damaged
-
-    def _row(self, id: str, entry: Entry) -> Record:
+    def _row(self, id: str, entry: Entry) -> Row:
         """A `MessageRow`, as a plain tuple for the reason that an entry is one."""
         position, time, said, alias, systems, kind, body, form, metadata = entry
-        if form is None:
-            text = f'["{_STORED_ROLES[kind]}",{encode_basestring(body)}]'
-        else:
-            text = f'["{_STORED_ROLES[kind]}",{body},"{form}",null]'
+        role = _STORED_ROLES[kind]
+        text = dumps((role, body) if form is None else (role, json.loads(body), form, None))
         sealed = self._cipher.seal(text.encode(), id, position)
         extra = self.seal_metadata(id, position, metadata.encode()) if metadata else b""
         return position, time, said, alias, systems, sealed, extra
 
-    def _entry(self, id: str, row: Record) -> Entry:
+    def _entry(self, id: str, row: Row) -> Entry:
         position, time, said, alias, systems, body, extra = row
-        text = self._cipher.open(body, id, position)
+        role, content, *rest = json.loads(self._cipher.open(body, id, position).decode())
         metadata = self.open_metadata(id, position, extra).decode() if extra else None
-        if text.endswith(b'"]'):  # only a role and a text, as most are
-            role, content = json.loads(text.decode())
+        if not rest and isinstance(content, str):  # only a role and a text, as most are
             kind = _PLAIN_KINDS[role]
             return position, time, bool(said), alias, systems, kind, content, None, metadata
-        is_joined = text.startswith(b'["joined"')
-        message = decode(text.replace(b"joined", b"user", 1) if is_joined else text)
+        message = from_stored_form(["user" if role == "joined" else role, content, *rest])
         if extra is not None:
             message._metadata = metadata
-        entry = entry_of(message, position, bool(said), time, alias, systems)
-        return joined(entry) if is_joined else entry
-
-
-def _place_of_metadata(position: int | None) -> str:
-    return "metadata" if position is None else f"{position}/metadata"
+        entry = entries.entry_of(message, position, bool(said), time, alias, systems)
+        return entries.joined(entry) if role == "joined" else entry

@@ -1,48 +1,29 @@
 """What the durable backend asks of a database: a `Backend`'s calls, in batches and in bytes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from actors._durations import NEVER
 from actors._errors import StoreError
+from actors._history.log.records import RecordChange
 from actors._history.log.spans import Span
-from actors.stores._protocol import (
-    Deletion,
-    Due,
-    Erased,
-    Excerpt,
-    Found,
-    Inbox,
-    InboxRead,
-    Listed,
-    Listing,
-    Locked,
-    LogRead,
-    New,
-    Notice,
-    Posted,
-    Posting,
-    Publication,
-    Purged,
-    Record,
-    Refusal,
-    ReplyRead,
-    ReplyRecord,
-    Schedule,
-    Step,
-    Subject,
-)
+from actors.stores import _protocol as protocol
+from actors.stores._protocol import Locked, Row
+from actors.stores._steps import Found, Step
 
-FORMAT = 2
+if TYPE_CHECKING:
+    from actors.stores._durable.admin import Admin
+
+FORMAT = 3
+MIGRATION_SECONDS = 600  # how long to wait for one, whichever worker runs it
 BULKY_BYTES = 2**20  # in one call, written or read
 BATCH_BYTES = 16 * 2**20  # that one batch reads
 BYTES_A_ROW = 512  # a row takes about as long as this much text
-LOCKED = Locked("another transaction keeps the conversation's row locked")
 
 
-def bytes_for_each(reads: int, bulky: bool) -> int:
-    """How much each read of a batch may fetch, if they share the batch's allowance evenly."""
-    return NEVER if bulky else min(BULKY_BYTES, BATCH_BYTES // reads)
+def allowance(bulky: bool) -> tuple[int, int]:
+    """How many bytes one read may fetch, and how many its whole batch may."""
+    return (NEVER, NEVER) if bulky else (BULKY_BYTES, BATCH_BYTES)
 
 
 def check_format(found: int) -> None:
@@ -63,34 +44,30 @@ def needs_migration(found: int) -> StoreError:
 
 
 class Head(NamedTuple):
-    """The part of a `State` that each commit sets. To a database, most of it means nothing."""
+    """The columns that each commit sets."""
 
     version: int
     next_position: int
     remembered: str  # JSON: the window's spans
-    intact_from: int
-    cut: bool
-    keys: str
+    details: str  # JSON
     receipts: str
-    rewrites: int
 
 
 class Write(NamedTuple):
     """A `Change`, encoded."""
 
     head: Head
-    updated: int | None  # None leaves it, the expiry and the recency alone
+    updated: int | None  # None leaves it, the next two and the recency alone
+    idle_timeout: int
     expiry: int
-    erased: Sequence[Span]  # first
-    inserted: Sequence[Record]
-    reshaped: bool  # raises the generation
-    cleared_at: int  # unless 0, erases the posts stamped earlier, and all replies but the holder's
-    outline: str | None  # None leaves it alone, as for the metadata
-    metadata: bytes | None
     metadata_version: int
+    metadata: bytes | None  # None leaves it alone, as for the next two
     summary: bytes | None
-    received: int  # erases the posts up to this number
-    answers_inbox: bool  # forgets the attempts, so that an inbox with no posts is no longer due
+    outline: str | None
+    inserted: Sequence[Row]
+    records: RecordChange | None
+    erased: Sequence[Span] = ()  # before the others are inserted
+    reshaped: bool = False  # raises the generation
 
     def versions(self) -> tuple[int, int | None]:
         return self.head.version, None if self.metadata is None else self.metadata_version
@@ -102,14 +79,14 @@ class Stored(NamedTuple):
 
     head: Head
     deadline: int
+    idle_timeout: int
     expiry: int
     generation: int
     metadata_version: int
     metadata: bytes
     summary: bytes
     outline: str | None  # None if the reader has it, and the messages up to its newest
-    messages: Sequence[Record]  # of the window, in any order
-    is_bulky: bool = False  # so they have been left out
+    messages: Sequence[Row] | None  # of the window, in any order. None if they are too large.
 
 
 class MessageRow(NamedTuple):
@@ -122,32 +99,32 @@ class MessageRow(NamedTuple):
     metadata: bytes | None  # None if format 1 stored it, which kept the metadata in the body
 
 
-class AnnotationRow(NamedTuple):
-    version: int
-    alias: str | None
-    metadata: bytes | None
-    body: bytes | None  # only of a message whose `metadata` is None
+class StoredExcerpt(NamedTuple):
+    generation: int
+    next_position: int
+    details: str
+    outline: str | None
+    messages: Sequence[Row]
+    left_out: Sequence[tuple[int, int]]  # if they are too large: each one's position and size
 
 
-class MetadataWrite(NamedTuple):
-    id: str
-    owner: bytes
-    now: int
-    position: int | None
-    version: int
-    metadata: bytes
+class StoredRecords(NamedTuple):
+    holder: str
+    is_alive: bool
+    records: Sequence[Row] | None  # None if they are too large
 
 
 class Database(Protocol):
     """Each call is atomic. It raises only `StoreError`, which never quotes the driver's text.
 
-    A call that gets no answer, or no lock, raises within about ten seconds. One that reads more
-    than `BULKY_BYTES` of a conversation's messages, posts or events, or would take its batch past
-    `BATCH_BYTES`, leaves them out, unless told that it is `bulky`.
+    A call that gets no answer, or no lock, raises within about ten seconds. A read leaves out
+    messages or records that pass its `allowance`. A write first notes this worker's key, as
+    `keyring.py` explains.
     """
 
     has_one_lock: bool  # for all writers
     steps_in_a_batch: int  # it is worth sending this many at once, however quick the last batch
+    admin: "Admin"  # which shares its connections
 
     async def open(self) -> None:
         """Connect, and create or migrate the tables if need be."""
@@ -165,53 +142,48 @@ class Database(Protocol):
     ) -> Sequence[Found[Stored] | Locked | None]:
         """Of several steps that would change one row, all but the first may be `Locked`."""
 
-    async def look(
-        self, steps: list[Step[Write]], bulky: bool = False
-    ) -> Sequence[Found[Stored] | Locked | None]:
+    async def look(self, steps: list[Step[Write]]) -> Sequence[Found[Stored] | Locked | None]:
         """As `exchange`, for steps that change nothing."""
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]: ...
+    async def heartbeat(self, worker: str, lease: int) -> protocol.Beat: ...
 
     async def depart(self, worker: str) -> None: ...
 
-    async def create(self, news: list[New[Write]]) -> Sequence[Refusal | None]: ...
+    async def notify(self, notices: list[protocol.Notice]) -> None: ...
 
-    async def delete(self, deletions: list[Deletion]) -> Sequence[int | Locked]: ...
+    async def create(
+        self, news: list[protocol.New[Write]]
+    ) -> Sequence[protocol.Refusal | None]: ...
 
-    async def erase(self, owner: bytes | None) -> Erased:
+    async def conversations(
+        self, listings: list[protocol.Listing]
+    ) -> Sequence[Sequence[protocol.Listed]]: ...
+
+    async def write_metadata(
+        self, writes: list[protocol.MetadataWrite]
+    ) -> Sequence[bool | Locked]: ...
+
+    async def delete(self, deletions: list[protocol.Deletion]) -> Sequence[int | Locked]: ...
+
+    async def erase(self, owner: bytes | None) -> protocol.Erased:
         """Raises `Locked` if there is more, and all that it tried is locked."""
 
-    async def purge(self, now: int) -> Purged:
+    async def purge(self, now: int) -> protocol.Purged:
         """It also removes the rows of workers that have died."""
 
-    async def conversations(self, listings: list[Listing]) -> Sequence[Sequence[Listed]]: ...
-
     async def read_logs(
-        self, reads: list[LogRead], bulky: bool = False
-    ) -> Sequence[Excerpt | None]: ...
+        self, reads: list[protocol.LogRead], bulky: bool = False
+    ) -> Sequence[StoredExcerpt | None]: ...
 
     async def locate(self, ids_and_aliases: list[tuple[str, str]]) -> Sequence[int | None]: ...
 
-    async def read_metadata(self, subjects: list[Subject]) -> Sequence[AnnotationRow | None]: ...
+    async def read_records(
+        self, reads: list[protocol.RecordRead], bulky: bool = False
+    ) -> Sequence[StoredRecords | None]: ...
 
-    async def write_metadata(self, writes: list[MetadataWrite]) -> Sequence[bool | Locked]: ...
-
-    async def publish(self, publications: list[Publication]) -> None:
+    async def edit_records(
+        self, edits: list[protocol.RecordEdit]
+    ) -> Sequence[protocol.Edited | Locked | None]:
         """In order."""
 
-    async def read_replies(
-        self, reads: list[ReplyRead], bulky: bool = False
-    ) -> Sequence[ReplyRecord | None]: ...
-
-    async def ask_for(self, notices: list[Notice]) -> None: ...
-
-    async def post(self, postings: list[Posting]) -> Sequence[Posted | Locked | None]:
-        """In order."""
-
-    async def read_inboxes(
-        self, reads: list[InboxRead], bulky: bool = False
-    ) -> Sequence[Inbox | None]: ...
-
-    async def schedule(self, schedules: list[Schedule]) -> None: ...
-
-    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]: ...
+    async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]: ...

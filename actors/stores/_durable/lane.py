@@ -46,7 +46,7 @@ class Lane(Generic[T]):
         rests: bool = False,
         least: int = 0,
     ) -> None:
-        self._runtime, self._execute, self._probe = runtime, execute, probe
+        self._runtime, self.execute, self._probe = runtime, execute, probe
         self._singly, self._rests, self._least = singly, rests, least
         self.is_busy = False
         self._queue = Queue()
@@ -146,7 +146,7 @@ class Lane(Generic[T]):
         if self._outage is not None:  # it began while a batch was being halved
             return [Unreachable(*self._outage.args)] * len(items)
         try:
-            return await self._execute(items)
+            return await self.execute(items)
         except (Unreachable, CommitUnknown) as error:
             self._outage = copy.copy(error)  # without the frames, which hold the items
             return [self._outage] * len(items)

@@ -25,19 +25,16 @@ class Lanes:
         self.listings = lane(database.conversations)
         self.log_reads = lane(database.read_logs)
         self.aliases = lane(database.locate)
-        self.metadata_reads = lane(database.read_metadata)
         self.metadata_writes = lane(database.write_metadata)
-        self.publications = lane(partial(_no_results, database.publish))
-        self.reply_reads = lane(database.read_replies)
-        self.posts = lane(database.post)
-        self.inbox_reads = lane(database.read_inboxes)
+        self.record_reads = lane(database.read_records)
+        self.durable_edits = lane(database.edit_records)
+        self.other_edits = lane(database.edit_records)  # apart, so that they wait for no flush
         self._in_front = self.all()
 
         # The worker's own business.
         self.heartbeats = lane(_jobs, singly=True)
         self.polls = lane(_jobs, singly=True)
-        self.asks = lane(partial(_no_results, database.ask_for))
-        self.schedules = lane(partial(_no_results, database.schedule))
+        self.notices = lane(partial(_no_results, database.notify))
         self.pings = lane(partial(_no_results, lambda _: database.ping()))
 
         # Long work. Where there is one write lock, the rests let every other writer through.

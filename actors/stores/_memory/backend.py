@@ -5,39 +5,26 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count, islice
 
 from actors._durations import NEVER, SECOND
-from actors._history.log.entries import ALIAS, METADATA, with_metadata
+from actors._history.log.entries import with_metadata
+from actors._history.log.records import RecordChange, Selection
 from actors._history.log.state import Change, State
+from actors.stores import _protocol as protocol
 from actors.stores._memory.conversation import Conversation, packed, unpacked
-from actors.stores._memory.inboxes import Inboxes
 from actors.stores._memory.owners import Owners
-from actors.stores._memory.replies import ReplyShelf
-from actors.stores._protocol import (
-    SLICE_CONVERSATIONS,
-    Annotation,
-    Deletion,
-    Due,
-    Erased,
-    Excerpt,
+from actors.stores._memory.records import Records
+from actors.stores._protocol import SLICE_CONVERSATIONS, SLICE_RECORDS
+from actors.stores._steps import (
+    Commit,
     Found,
-    Inbox,
-    InboxRead,
-    Listed,
-    Listing,
-    LogRead,
-    New,
-    Notice,
-    Posted,
-    Posting,
-    Publication,
-    Purged,
-    Refusal,
-    ReplyRead,
-    ReplyRecord,
-    Schedule,
+    Look,
     Step,
-    Subject,
+    Swap,
+    first_in_the_way,
+    is_stale,
+    lease_id_of,
+    take,
+    worker_of,
 )
-from actors.stores._steps import first_in_the_way, is_stale, lease_id_of, try_swap, worker_of
 
 
 class Memory:
@@ -49,8 +36,8 @@ class Memory:
         self._spared: list[tuple[int, str]] = []  # due, but with a turn running
         self._recency = count(1)
         self._workers: dict[str, Callable[[], None]] = {}  # the live ones, and how to wake each
-        self._notices: dict[str, list[Notice]] = {}
-        self._replies, self._inboxes = ReplyShelf(), Inboxes()
+        self._notices: dict[str, list[protocol.Notice]] = {}
+        self._records = Records()
 
     def backlog(self, owner: bytes | None) -> float:
         return 0.0
@@ -65,25 +52,27 @@ class Memory:
         row = self._find(step.owner, step.id, step.now)
         if row is None:
             return None
-        if step.notify:
-            self._notify(row.holder, step.id)
-        if step.expect is not None:
+        if isinstance(step, Swap) and step.notify:
+            self._notify(protocol.Notice(worker_of(row.holder), step.id, None))
+        if not isinstance(step, Look):
             self._conversations[step.id] = row  # it may have been packed
-        swapped, state = try_swap(step, row), None
-        if swapped and (change := step.write) is not None:
-            if change.state.expiry < row.expiry:
-                heapq.heappush(self._expiries, (change.state.expiry, step.id))
-            row.apply(change, next(self._recency))
-            if not change.is_quiet:
+        swapped, state = take(step, row), None
+        if swapped and isinstance(step, Commit):
+            self._apply(step.id, row, step.write)
+            if not step.write.is_quiet:
                 self._owners.move_to_end(row.owner, step.id, row.recency)
-            if change.received or change.cleared_at or change.answers_inbox:
-                self._inboxes.apply(step.id, change)
-            if change.cleared_at:
-                self._replies.erase(step.id, spare=lease_id_of(step.expect or ""))
         elif step.known is not None and is_stale(step.known, row):
             state = row.load(step.id, step.known)
         alive = swapped or self._alive(first_in_the_way(row))
-        return Found(swapped, row.holder, alive, row.waiting, state)
+        has_record = bool(step.probe and self._records.select(step.id, step.probe, step.now))
+        return Found(swapped, row.holder, alive, row.waiting, has_record, state)
+
+    def _apply(self, id: str, row: Conversation, change: Change) -> None:
+        if change.state.expiry < row.expiry:
+            heapq.heappush(self._expiries, (change.state.expiry, id))
+        row.apply(change, next(self._recency))
+        if change.records is not None:
+            self._change_records(id, row, change.records)
 
     def rest(self, id: str) -> None:
         row = self._conversations.get(id)
@@ -93,14 +82,17 @@ class Memory:
     def arrive(self, worker: str, on_news: Callable[[], None]) -> None:
         self._workers[worker] = on_news
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
-        return self._notices.pop(worker, ())
+    async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
+        return protocol.Beat(None, self._notices.pop(worker, ()))
 
     async def depart(self, worker: str) -> None:
         self._workers.pop(worker, None)
         self._notices.pop(worker, None)
 
-    async def create(self, new: New[Change]) -> Refusal | None:
+    async def notify(self, notice: protocol.Notice) -> None:
+        self._notify(notice)
+
+    async def create(self, new: protocol.New[Change]) -> protocol.Refusal | None:
         if new.name is not None and (namesake := self._named.get((new.owner, new.name))):
             if not self._owners.awaits_erasure(new.owner, namesake):
                 return "name"
@@ -110,11 +102,11 @@ class Memory:
         if new.max_conversations is not None and len(self._conversations) >= new.max_conversations:
             return "max_conversations"
 
-        row = Conversation(new.owner, new.name, new.created, new.deadline)
-        row.apply(new.write, next(self._recency))
+        row = Conversation(
+            new.owner, new.name, new.created, new.deadline, new.numbered, new.generation
+        )
+        self._apply(new.id, row, new.write)
         self._conversations[new.id] = packed(row)
-        for stamp, body in new.posts:
-            self._inboxes.post(Posting(new.id, new.owner, 0, stamp, 0, None, body))
         self._owners.add(new.owner, new.id, row.recency)
         if new.name is not None:
             self._named[new.owner, new.name] = new.id
@@ -122,7 +114,7 @@ class Memory:
             heapq.heappush(self._expiries, (row.expiry, new.id))
         return None
 
-    async def delete(self, deletion: Deletion) -> int:
+    async def delete(self, deletion: protocol.Deletion) -> int:
         owner, id, now = deletion
         if id is None:
             available = self._owners.count(owner) - self._expired(owner, now)
@@ -134,17 +126,16 @@ class Memory:
         self._tidy_expiries()
         return 1
 
-    async def erase(self, owner: bytes | None) -> Erased:
+    async def erase(self, owner: bytes | None) -> protocol.Erased:
         deleted = self._owners.deleted
         ids = self._owners.next_to_erase(owner or next(iter(deleted), b""), SLICE_CONVERSATIONS)
         for id in ids:
             self._remove(id)
         self._tidy_expiries()
-        return Erased(ids, more=owner in deleted if owner else bool(deleted))
+        return protocol.Erased(ids, more=owner in deleted if owner else bool(deleted))
 
-    async def purge(self, now: int) -> Purged:
-        self._replies.purge(now, self._alive)
-        self._inboxes.purge_keys(now)
+    async def purge(self, now: int) -> protocol.Purged:
+        has_more_records = self._records.purge(now, SLICE_RECORDS)
         heap, ids = self._expiries, []
         while self._spared:
             heapq.heappush(heap, self._spared.pop())
@@ -163,9 +154,11 @@ class Memory:
                 ids.append(id)
         soonest = max(now, heap[0][0]) if heap else NEVER
         soonest = min(soonest, now + SECOND) if self._spared else soonest
-        return Purged(ids, soonest, bool(self._owners.deleted))
+        return protocol.Purged(
+            ids, now if has_more_records else soonest, bool(self._owners.deleted)
+        )
 
-    async def conversations(self, listing: Listing) -> Sequence[Listed]:
+    async def conversations(self, listing: protocol.Listing) -> Sequence[protocol.Listed]:
         ids: Iterable[str] = self._owners.latest_first(listing.owner, listing.before)
         if listing.id is not None:
             ids = [listing.id]
@@ -178,88 +171,86 @@ class Memory:
         )
         return list(islice(found, listing.limit))
 
-    def _listed(self, id: str, row: Conversation) -> Listed:
+    def _listed(self, id: str, row: Conversation) -> protocol.Listed:
         holder = row.holder if self._alive(row.holder) else ""
         times = row.created, row.updated, row.expiry
-        return Listed(id, row.name, *times, row.recency, holder, row.metadata)
+        return protocol.Listed(
+            id, row.name, *times, row.recency, holder, row.metadata_version, row.metadata
+        )
 
-    async def read_log(self, read: LogRead) -> Excerpt | None:
+    async def read_log(self, read: protocol.LogRead) -> protocol.Excerpt | None:
         row = self._find(read.owner, read.id, read.now)
         if row is None:
             return None
-        messages = [e for stretch in read.stretches for e in row.said_in(stretch, read.backwards)]
+        messages = [e for part in read.stretches for e in row.entries_in(part, read.backwards)]
         outline = None if read.generation == row.generation else row.outline
-        return Excerpt(row.generation, row.next_position, outline, messages)
+        return protocol.Excerpt(row.generation, row.next_position, row.details, outline, messages)
 
     async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
         row = self._find(None, id, 0)
         return row.locate(alias) if row else None
 
-    async def read_metadata(self, subject: Subject) -> Annotation | None:
-        row = self._find(subject.owner, subject.id, subject.now)
-        if row is None:
-            return None
-        if subject.position is None:
-            return Annotation(row.metadata_version, row.metadata, None)
-        if (index := row.index_of(subject.position)) is None:
-            return Annotation(row.generation, None, None)
-        entry = row.log[index]
-        return Annotation(row.generation, (entry[METADATA] or "").encode(), entry[ALIAS])
-
-    async def write_metadata(self, subject: Subject, version: int, metadata: bytes) -> bool:
-        row = self._find(subject.owner, subject.id, subject.now)
+    async def write_metadata(self, write: protocol.MetadataWrite) -> bool:
+        row = self._find(write.owner, write.id, write.now)
         if row is None:
             return False
-        if subject.position is None:
-            if row.metadata_version != version:
+        if write.position is None:
+            if row.metadata_version != write.version:
                 return False
-            row.metadata, row.metadata_version = metadata, version + 1
+            row.metadata, row.metadata_version = write.metadata, write.version + 1
         else:
-            index = row.index_of(subject.position)
-            if index is None or row.generation != version:
+            index = row.index_of(write.position)
+            if index is None or row.generation != write.version:
                 return False
-            row.log[index] = with_metadata(row.log[index], metadata.decode() or None)
+            row.log[index] = with_metadata(row.log[index], write.metadata.decode() or None)
             row.generation += 1
-        self._put_back(subject.id, row)
+        self._put_back(write.id, row)
         return True
 
-    async def publish(self, publication: Publication) -> None:
-        if publication.conversation_id in self._conversations:
-            self._replies.publish(publication)
-
-    async def read_reply(self, read: ReplyRead) -> ReplyRecord | None:
-        row = self._find(read.owner, read.conversation_id, read.now)
-        return None if row is None else self._replies.read(read, row.holder, self._alive)
-
-    async def ask_for(self, conversation_id: str, reply_id: str) -> None:
-        self._notify(reply_id, conversation_id, reply_id)
-
-    async def post(self, posting: Posting) -> Posted | None:
-        row = self._find(posting.owner, posting.id, posting.now)
+    async def read_records(self, read: protocol.RecordRead) -> protocol.RecordsFound | None:
+        row = self._find(read.owner, read.id, read.now)
         if row is None:
             return None
-        outcome, expiry = self._inboxes.post(posting), min(row.deadline, posting.expiry)
-        if outcome == "posted" and expiry > row.expiry:
-            row.expiry = expiry
-            self._put_back(posting.id, row)
-        return outcome
+        found = [
+            r for each in read.selections for r in self._records.select(read.id, each, read.now)
+        ]
+        return protocol.RecordsFound(row.holder, read.worker in self._workers, found)
 
-    async def read_inbox(self, read: InboxRead) -> Inbox | None:
-        return self._inboxes.read(read) if self._find(read.owner, read.id, read.now) else None
+    async def edit_records(self, edit: protocol.RecordEdit) -> protocol.Edited | None:
+        row = self._find(edit.owner, edit.id, edit.now)
+        if row is None or edit.lease_id not in (None, lease_id_of(row.holder)):
+            return None
+        for index, condition in enumerate(edit.conditions):
+            records = self._records.select(edit.id, condition.selection, edit.now)
+            if not condition.holds(len(records), sum(len(record.body) for record in records)):
+                return protocol.Edited(index, row.numbered)
+        self._change_records(edit.id, row, edit.change)
+        if edit.is_activity:
+            idle_deadline = edit.now + (edit.idle_timeout or row.idle_timeout)
+            row.expiry = max(row.expiry, min(row.deadline, idle_deadline))
+        self._put_back(edit.id, row)
+        return protocol.Edited(None, row.numbered)
 
-    async def schedule(self, schedule: Schedule) -> None:
-        row = self._find(None, schedule.id, 0)
-        if row is not None and lease_id_of(row.holder) == schedule.lease_id:
-            self._inboxes.schedule(schedule)
+    def _change_records(self, id: str, row: Conversation, change: RecordChange) -> None:
+        row.numbered += change.takes_a_number()
+        self._records.apply(id, change, row.numbered)
 
-    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
-        found: list[tuple[str, bytes]] = []
-        for id in self._inboxes.due(due):
+    async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]:
+        found: list[protocol.Due] = []
+        latest: dict[tuple[str, str], int] = {}
+        for due_at, id, kind in self._records.due(search.before):
+            if len(found) == search.limit:
+                break
+            unless = Selection(search.unless)
+            if kind not in search.kinds or self._records.select(id, unless, search.now):
+                continue
             row = unpacked(self._conversations[id])
-            is_over = due.now >= row.expiry or self._owners.awaits_erasure(row.owner, id)
-            if len(found) < due.limit and not is_over and not self._alive(row.holder):
-                self._inboxes.put_off(id, due.reserve)
-                found.append((id, row.owner))
+            is_over = search.now >= row.expiry or self._owners.awaits_erasure(row.owner, id)
+            if not is_over and not self._alive(row.holder):
+                if (id, kind) not in latest:
+                    alike = self._records.select(id, Selection(kind))
+                    latest[id, kind] = max(record.due_at or 0 for record in alike)
+                found.append(protocol.Due(id, row.owner, due_at, latest[id, kind]))
         return found
 
     def _put_back(self, id: str, row: Conversation) -> None:
@@ -282,9 +273,9 @@ class Memory:
     def _alive(self, holder: str) -> bool:
         return worker_of(holder) in self._workers
 
-    def _notify(self, holder: str, id: str, reply_id: str | None = None) -> None:
-        if wake := self._workers.get(worker_of(holder)):
-            self._notices.setdefault(worker_of(holder), []).append(Notice(id, reply_id))
+    def _notify(self, notice: protocol.Notice) -> None:
+        if wake := self._workers.get(notice.worker):
+            self._notices.setdefault(notice.worker, []).append(notice)
             wake()
 
     def _expired(self, owner: bytes, now: int) -> int:
@@ -310,6 +301,5 @@ class Memory:
         self._owners.remove(row.owner, id)
         if row.name is not None:
             del self._named[row.owner, row.name]
-        self._notify(row.holder, id)
-        self._replies.erase(id)
-        self._inboxes.erase(id)
+        self._notify(protocol.Notice(worker_of(row.holder), id, None))
+        self._records.erase(id)

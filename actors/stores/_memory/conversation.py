@@ -5,11 +5,11 @@ from bisect import bisect_left
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
-from actors._history.log.entries import ALIAS, BODY, POSITION, SAID, Entry
+from actors._history.log.entries import ALIAS, BODY, POSITION, Entry
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans
-from actors._history.log.state import Change, State
+from actors._history.log.state import NOTHING, Change, Details, State
 from actors._history.log.summary import Summary
 from actors.stores._protocol import Stretch
 
@@ -22,26 +22,25 @@ class Conversation:
     name: bytes | None
     created: int
     deadline: int
+    numbered: int
+    generation: int
     # The rest is set by `apply`. Most are as in `State`.
     updated: int = 0
+    idle_timeout: int = 0
     expiry: int = 0
     recency: int = 0
     version: int = 0
     receipts: str = ""
     next_position: int = 0
     remembered: Spans = ()
-    intact_from: int = 0
-    cut: bool = False
-    keys: str = ""
-    rewrites: int = 0
     summary: Summary | None = None
-    generation: int = 0
     outline: str = ""
     metadata: bytes = b""
     metadata_version: int = 0
     log: list[Entry] = field(default_factory=list)  # in the order of their positions
     holder: str = ""
     waiting: tuple[str, ...] = ()
+    details: Details = NOTHING.details  # last, since `packed` must make it plain
 
     def apply(self, change: Change, recency: int) -> None:
         base, state = change.base, change.state
@@ -50,10 +49,10 @@ class Conversation:
         self.log += change.inserted  # their positions are new, and so the highest
         self.version, self.receipts = state.version, state.receipts
         self.next_position, self.remembered = state.next_position, state.window.spans
-        self.intact_from, self.cut = state.intact_from, state.cut
-        self.keys, self.rewrites, self.summary = state.keys, state.rewrites, state.summary
+        self.details, self.summary = state.details, state.summary
         if not change.is_quiet:
             self.updated, self.expiry, self.recency = change.time, state.expiry, recency
+            self.idle_timeout = state.idle_timeout
         if state.outline is not base.outline:
             self.outline = state.outline.text
         # `update_metadata` may have changed these since `base` was read.
@@ -70,13 +69,11 @@ class Conversation:
             Remembered.of(window, known.window.counts),
             known.outline if known.outline.text == self.outline else Outline.parse(self.outline),
             self.next_position,
-            self.intact_from,
-            self.cut,
+            self.details,
             self.summary,
-            self.rewrites,
-            self.keys,
             self.metadata.decode() or None,
             self.deadline,
+            self.idle_timeout,
             self.expiry,
             self.version,
             self.metadata_version,
@@ -84,15 +81,10 @@ class Conversation:
             self.receipts,
         )
 
-    def said_in(self, stretch: Stretch, backwards: bool) -> list[Entry]:
-        found: list[Entry] = []
+    def entries_in(self, stretch: Stretch, backwards: bool) -> list[Entry]:
         indexes = range(len(self.log))[self._between(stretch.low, stretch.high)]
-        for index in reversed(indexes) if backwards else indexes:
-            if len(found) == stretch.most:
-                break
-            if self.log[index][SAID]:
-                found.append(self.log[index])
-        return found
+        chosen = indexes[::-1] if backwards else indexes
+        return [self.log[index] for index in chosen[: stretch.most]]
 
     def index_of(self, position: int) -> int | None:
         found = self._between(position, position)
@@ -116,8 +108,14 @@ def packed(conversation: Conversation) -> Conversation | bytes:
         size += len(entry[BODY]) + 64
         if size > _MOST_TO_PACK:
             return conversation
-    return marshal.dumps(_everything(conversation))
+    *columns, details = _everything(conversation)
+    return marshal.dumps((columns, tuple(details._replace(dialogue=tuple(details.dialogue)))))
 
 
 def unpacked(stored: Conversation | bytes) -> Conversation:
-    return stored if isinstance(stored, Conversation) else Conversation(*marshal.loads(stored))
+    if isinstance(stored, Conversation):
+        return stored
+    columns, details = marshal.loads(stored)
+    conversation = Conversation(*columns)
+    conversation.details = Details.parse(details)
+    return conversation

@@ -7,6 +7,7 @@ from actors._durations import Duration, nanoseconds
 from actors._extras import needs_extra
 from actors.stores._durable.backend import open_backend
 from actors.stores._durable.cipher import Cipher, Keys
+from actors.stores._durable.database import Database
 from actors.stores._postgres.address import address_of
 from actors.stores._protocol import Backend, Store
 
@@ -33,7 +34,7 @@ class PostgresStore(Store):
     ) -> None:
         with needs_extra("postgres"):
             from actors.stores._postgres.database import Postgres
-        self._database = Postgres
+        self._postgres = Postgres
         self._address = address_of(dsn)
         self._lease = nanoseconds("lease", lease)
         self._cipher = Cipher(encryption_keys)
@@ -42,4 +43,7 @@ class PostgresStore(Store):
     def _open(
         self, worker: str, on_news: Callable[[], None]
     ) -> AbstractAsyncContextManager[Backend]:
-        return open_backend(self._database(self._address, self._migrate), self._cipher)
+        return open_backend(self._database(), self._cipher)
+
+    def _database(self) -> Database:
+        return self._postgres(self._address, self._migrate, self._cipher.headers[0])

@@ -3,27 +3,15 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import IO, Any, TypeVar
 
-from actors.stores._durable.admin import (
-    BATCH_BYTES,
-    ROW_BYTES,
-    Cell,
-    Census,
-    Dump,
-    Glance,
-    Key,
-    Outcome,
-    SealedColumn,
-    Swap,
-)
+from actors.stores._durable import admin
+from actors.stores._durable.admin import Cell, Dump, Glance, Key, SealedColumn
 from actors.stores._durable.database import check_format
 from actors.stores._postgres import dumps
-from actors.stores._postgres.address import Address
 from actors.stores._postgres.connections import Connection, Connections
 from actors.stores._postgres.dumps import VISIBLE
 
 T = TypeVar("T")
 
-_MOST_CELLS = 1000
 _PATIENCE_SECONDS = 600  # counting or listing a large store takes far longer than a worker's call
 
 # The settings that each kind of transaction begins with.
@@ -34,7 +22,7 @@ _READ = f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; {_BY_INDEX}
 # The timeout frees the workers from the locks of a command that has been suspended.
 _WRITE = f"""
 SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}
-SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT actors_flush();
+SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT actors_be_durable();
 """
 
 _OUR_TABLES = """
@@ -42,24 +30,27 @@ FROM pg_class WHERE starts_with(relname, 'actors_') AND relkind = 'r' AND pg_tab
 """
 _CENSUS = f"""
 SELECT count(*), count(DISTINCT owner), (SELECT count(*) FROM actors_conversations) - count(*),
-    (SELECT count(*) FROM actors_messages), (SELECT count(*) FROM actors_posts),
+    (SELECT count(*) FROM actors_messages), (SELECT count(*) FROM actors_records WHERE kind = $1),
     (SELECT count(*) FROM actors_workers WHERE until > actors_clock()),
     count(*) FILTER (WHERE holder LIKE '%.%.turn.%' AND actors_alive(holder))
 FROM actors_conversations c WHERE {VISIBLE}
+"""
+_ABOUT = """
+SELECT replace(id::text, '-', ''), actors_clock(), ARRAY(SELECT header FROM actors_keys),
+    ARRAY(SELECT header FROM actors_workers WHERE until > actors_clock())
+FROM actors_store
 """
 _MOVE_TO_TOP = "UPDATE actors_conversations SET recency = nextval('actors_recency') WHERE id = $1"
 _KEY_TYPES = {
     "conversations": ("uuid",),
     "messages": ("uuid", "bigint"),
-    "posts": ("uuid", "bigint"),
-    "replies": ("uuid", "text"),
-    "events": ("uuid", "text", "bigint"),
+    "records": ("uuid", "text", "text", "bigint"),
 }
 
 
 class PostgresAdmin:
-    def __init__(self, address: Address) -> None:
-        self._connections = Connections(address, 1, family=[])
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
 
     async def close(self) -> None:
         await self._connections.close()
@@ -76,9 +67,19 @@ class PostgresAdmin:
         [(size,)] = await self._fetch(_SCAN, sql)
         return int(size)
 
-    async def census(self) -> Census:
-        [counts] = await self._fetch(_SCAN, _CENSUS)
-        return Census(*counts)
+    async def about(self) -> admin.About:
+        [(id, now, listed, live)] = await self._connections.fetch(_ABOUT)
+        return admin.About(id, now, set(listed), set(live))
+
+    async def note_header(self, header: bytes) -> None:
+        await self._fetch(_WRITE, "SELECT actors_note_key($1)", header)
+
+    async def forget_header(self, header: bytes) -> None:
+        await self._fetch(_WRITE, "DELETE FROM actors_keys WHERE header = $1", header)
+
+    async def census(self, kind: str) -> admin.Census:
+        [counts] = await self._fetch(_SCAN, _CENSUS, kind)
+        return admin.Census(*counts)
 
     async def list_ids(self, file: IO[bytes], owner: bytes | None) -> int:
         # COPY streams its rows, but takes no parameters.
@@ -97,7 +98,7 @@ class PostgresAdmin:
 
     async def put(
         self, batch: Sequence[Dump], replacing: Sequence[Glance]
-    ) -> Mapping[str, Outcome]:
+    ) -> Mapping[str, admin.Outcome]:
         return await self._run(_WRITE, lambda c: dumps.put(c, batch, replacing))
 
     async def remove(self, glances: Sequence[Glance]) -> int:
@@ -106,23 +107,28 @@ class PostgresAdmin:
     async def move_to_top(self, ids: Sequence[str]) -> None:
         await self._run(_WRITE, lambda c: c.db.executemany(_MOVE_TO_TOP, zip(ids)))
 
-    async def cells(self, column: SealedColumn, after: Key | None) -> Sequence[Cell]:
+    async def cells(
+        self, column: SealedColumn, after: Key | None, header: bytes = b""
+    ) -> Sequence[Cell]:
         key = ", ".join(column.key)
-        marks = ", ".join(f"${n}" for n in range(1, len(column.key) + 1))
+        marks = ", ".join(f"${n}" for n in range(2, len(column.key) + 2))
         sql = f"""
             SELECT {key}, value FROM (
                 SELECT *, sum(size) OVER (ORDER BY {key}) - size AS ahead FROM (
                     SELECT {key}, {column.column} AS value,
-                        {ROW_BYTES} + coalesce(length({column.column}), 0) AS size
-                    FROM actors_{column.table} {f"WHERE ({key}) > ({marks})" if after else ""}
-                    ORDER BY {key} LIMIT {_MOST_CELLS}
+                        {admin.ROW_BYTES} + coalesce(length({column.column}), 0) AS size
+                    FROM actors_{column.table} t WHERE {f"({key}) > ({marks}) AND" if after else ""}
+                    ($1 = ''::bytea OR substr({column.column}, 1, length($1)) = $1) AND (
+                        SELECT {VISIBLE} FROM actors_conversations c WHERE id = t.{column.key[0]}
+                    ) ORDER BY {key} LIMIT {admin.MOST_CELLS}
                 ) page
-            ) measured WHERE ahead < {BATCH_BYTES} ORDER BY {key}
+            ) measured WHERE ahead < {admin.BATCH_BYTES} ORDER BY {key}
         """
-        found = await self._fetch(_READ, sql, *after or ())
+        settings = f"{_READ} SET LOCAL statement_timeout = 0"  # few values may have that header
+        found = await self._fetch(settings, sql, header, *after or ())
         return [Cell((str(id), *rest), value or b"") for id, *rest, value in found]
 
-    async def swap(self, column: SealedColumn, swaps: Sequence[Swap]) -> int:
+    async def swap(self, column: SealedColumn, swaps: Sequence[admin.Swap]) -> int:
         types = "bytea", "bytea", *_KEY_TYPES[column.table]
         arrays = ", ".join(f"${n}::{type}[]" for n, type in enumerate(types, 1))
         ours, theirs = (", ".join(f"{row}.{name}" for name in column.key) for row in "ts")

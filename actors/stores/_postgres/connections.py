@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import anyio
 import asyncpg
 
-from actors._errors import CommitUnknown, StoreError
+from actors._errors import CommitUnknown, EncryptionKeyMissing, StoreError
 from actors.stores._postgres.address import Address
 from actors.stores._protocol import Unreachable
 
@@ -158,6 +158,8 @@ def _state(error: Exception) -> str:
 def _explain(error: Exception, writes: bool) -> StoreError:
     state, name = _state(error), type(error).__name__
     fatal = getattr(error, "severity_en", None) in ("FATAL", "PANIC")
+    if state == "AC001":  # from actors_note_key
+        return EncryptionKeyMissing()
     if state == "25006":  # after a failover, a new connection may find the new primary
         return Unreachable("PostgreSQL: the database is read-only")
     if state and not state.startswith(_GONE) and not fatal:

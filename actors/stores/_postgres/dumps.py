@@ -4,16 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from actors.stores._durable.admin import (
-    BATCH_BYTES,
-    ROW_BYTES,
-    Attempts,
-    Dump,
-    Glance,
-    Outcome,
-    Revision,
-)
-from actors.stores._durable.database import Head
+from actors.stores._durable import admin
+from actors.stores._durable.admin import BATCH_BYTES, ROW_BYTES, Dump, Glance, Outcome, Revision
 from actors.stores._postgres.connections import Connection
 
 # For a row of actors_conversations called `c`. The subquery reads the clock once, not for each row.
@@ -24,10 +16,8 @@ VISIBLE = """(
 
 _GLANCE = f"""
 SELECT id::text, owner, recency, receipts, {VISIBLE}, actors_alive(holder),
-    version, generation, metadata_version, updated, expiry, p.count, coalesce(p.newest, 0)
-FROM actors_conversations c, LATERAL (
-    SELECT count(*), max(stamp) AS newest FROM actors_posts WHERE conversation = c.id
-) p WHERE id = ANY ($1)
+    {", ".join(Revision._fields)}
+FROM actors_conversations c WHERE id = ANY ($1)
 """
 # `length` does not fetch a large value.
 _SIZE = f"""
@@ -35,7 +25,7 @@ _SIZE = f"""
     SELECT coalesce(sum({ROW_BYTES} + length(body) + coalesce(length(m.metadata), 0)), 0)
     FROM actors_messages m WHERE conversation = c.id
 ) + (
-    SELECT coalesce(sum({ROW_BYTES} + length(body)), 0) FROM actors_posts WHERE conversation = c.id
+    SELECT coalesce(sum({ROW_BYTES} + length(body)), 0) FROM actors_records WHERE scope = c.id
 )
 """
 _HOW_MANY_FIT = f"""
@@ -48,27 +38,15 @@ WITH RECURSIVE taken (count, size) AS (
 ) SELECT max(count) FROM taken
 """
 _CONVERSATIONS = f"""
-SELECT id::text, owner, name, created, updated, deadline, expiry, generation, metadata_version,
-    metadata, summary, (SELECT outline FROM actors_outlines WHERE conversation = id),
-    (version, next_position, remembered, intact_from, cut, keys, receipts, rewrites)
-FROM actors_conversations c WHERE id = ANY ($1) AND {VISIBLE}
+SELECT id::text, {admin.DUMPED} FROM actors_conversations c WHERE id = ANY ($1) AND {VISIBLE}
 """
 _MESSAGES = """
 SELECT conversation::text, position, time, said, alias, systems, body, metadata
 FROM actors_messages m WHERE conversation = ANY ($1) ORDER BY m.conversation, position
 """
-_POSTS = """
-SELECT conversation::text, stamp, body FROM actors_posts p
-WHERE conversation = ANY ($1) ORDER BY p.conversation, number
-"""
-_POST_KEYS = """
-SELECT conversation::text, key, stamp FROM actors_post_keys
-WHERE conversation = ANY ($1) ORDER BY key COLLATE "C"
-"""
-_ATTEMPTS = """
-SELECT conversation::text, oldest, newest, attempts, not_before,
-    (SELECT count(*) FROM actors_posts p WHERE p.conversation = i.conversation AND number <= tried)
-FROM actors_inboxes i WHERE conversation = ANY ($1) AND tried <> 0
+_RECORDS = """
+SELECT scope::text, kind, key, seq, body, due_at FROM actors_records r
+WHERE scope = ANY ($1) AND expires_at IS NULL ORDER BY r.scope, kind, key, seq
 """
 # A row that is locked is being changed, so it is passed over as one that has been.
 _LOCK = "SELECT id::text FROM actors_conversations WHERE id = ANY ($1) FOR UPDATE SKIP LOCKED"
@@ -79,22 +57,6 @@ SELECT actors_remove_unlocked(ARRAY(
         WHERE c.owner = wanted.owner AND c.name = wanted.name AND NOT {VISIBLE} LIMIT 1
     ) namesake
 ))
-"""
-_SET_GENERATIONS = """
-UPDATE actors_conversations SET generation = ($2::bigint[])[array_position($1, id)]
-WHERE id = ANY ($1::uuid[])
-"""
-_ADD_POST_KEYS = """
-INSERT INTO actors_post_keys (conversation, key, stamp)
-SELECT * FROM unnest($1::uuid[], $2::text[], $3::bigint[])
-"""
-# 1 is below every real post's number, and stands for a tried post that has left.
-_SET_ATTEMPTS = """
-INSERT INTO actors_inboxes (conversation, oldest, newest, attempts, not_before, tried)
-SELECT $1, $2, $3, $4, $5, coalesce(max(number), 1)
-FROM (SELECT number FROM actors_posts WHERE conversation = $1 ORDER BY number LIMIT $6) tried
-ON CONFLICT (conversation) DO UPDATE
-SET attempts = excluded.attempts, not_before = excluded.not_before, tried = excluded.tried
 """
 
 
@@ -110,14 +72,12 @@ async def read(connection: Connection, ids: Sequence[str]) -> list[Dump | None]:
     """The transaction must see one moment throughout."""
     [(count,)] = await connection.fetch(_HOW_MANY_FIT, (ids,))
     ids = ids[:count]
-    messages, posts, post_keys, attempts = [
-        await _by_conversation(connection, sql, ids)
-        for sql in (_MESSAGES, _POSTS, _POST_KEYS, _ATTEMPTS)
-    ]
-    found = {}
-    for id, *columns, head in await connection.fetch(_CONVERSATIONS, (ids,)):
-        inbox = posts[id], post_keys[id], Attempts(*attempts[id][0]) if attempts[id] else None
-        found[id] = Dump._make((id, *columns, Head(*head), messages[id], *inbox))
+    messages = await _by_conversation(connection, _MESSAGES, ids)
+    records = await _by_conversation(connection, _RECORDS, ids)
+    found = {
+        id: admin.dump_of(id, tuple(columns), messages[id], records[id])
+        for id, *columns in await connection.fetch(_CONVERSATIONS, (ids,))
+    }
     return [found.get(id) for id in ids]
 
 
@@ -149,26 +109,9 @@ async def put(
     present = await glance(connection, [dump.id for dump in dumps])
     outcomes: dict[str, Outcome] = dict.fromkeys(present, "exists")
     fresh = [dump for dump in dumps if dump.id not in present]
-    await _for_all(connection, _FREE_NAMES, [(d.owner, d.name) for d in fresh if d.name])
-    news = [dump.as_new() for dump in fresh]
-    refusals = await connection.fetch("SELECT * FROM actors_create($1)", (news,))
+    await connection.fetch(_FREE_NAMES, ([d.owner for d in fresh], [d.name for d in fresh]))
+    values = admin.headers_in(fresh), fresh
+    refusals = await connection.fetch("SELECT * FROM actors_create($1, $2)", values)
     for dump, (refusal,) in zip(fresh, refusals, strict=True):
         outcomes[dump.id] = "name taken" if refusal else "stored"
-    await _complete(connection, [dump for dump in fresh if outcomes[dump.id] == "stored"])
     return outcomes
-
-
-async def _complete(connection: Connection, dumps: Sequence[Dump]) -> None:
-    generations = [(dump.id, dump.generation) for dump in dumps if dump.generation]
-    await _for_all(connection, _SET_GENERATIONS, generations)
-    post_keys = [(dump.id, *key) for dump in dumps for key in dump.post_keys]
-    await _for_all(connection, _ADD_POST_KEYS, post_keys)
-    for dump in dumps:
-        if dump.attempts is not None:
-            await connection.fetch(_SET_ATTEMPTS, (dump.id, *dump.attempts))
-
-
-async def _for_all(connection: Connection, sql: str, rows: Sequence[tuple[object, ...]]) -> None:
-    """`sql` takes an array for each column."""
-    if rows:
-        await connection.fetch(sql, tuple(map(list, zip(*rows, strict=True))))

@@ -1,21 +1,8 @@
--- Migrates format 1. Messages stay where they are, so this needs no encryption key.
---
--- Every statement of a format 1 worker names the column `expires`, or a function that is dropped
--- here. So a worker that is still running can neither read nor write.
-
--- What is new goes beside what is there, which need not be the first schema of the search_path.
-SELECT set_config('search_path', relnamespace::regnamespace::text, true)
-FROM pg_class WHERE oid = 'actors_store'::regclass;
--- It gets the same owner too, even if an administrator migrates, or the next migration would fail.
-SELECT set_config('role', pg_get_userbyid(relowner), true) FROM pg_class
-WHERE oid = 'actors_store'::regclass AND has_schema_privilege(relowner, relnamespace, 'CREATE');
-SET LOCAL lock_timeout = '30s';
-LOCK actors_conversations, actors_messages, actors_store;
+-- Brings format 1 to where from_format_2.sql begins. Messages stay where they are.
 
 DROP FUNCTION actors_flush, actors_deleted, actors_create, actors_remembered, actors_save CASCADE;
 
 ALTER TABLE actors_store ADD PRIMARY KEY (format);
-UPDATE actors_store SET format = 2;
 
 ALTER TABLE actors_conversations RENAME expires TO expiry;
 ALTER INDEX IF EXISTS actors_conversations_expires_idx RENAME TO actors_conversations_expiry_idx;
@@ -33,10 +20,9 @@ ALTER TABLE actors_conversations
     ADD holder text NOT NULL DEFAULT '',
     ADD waiting text[] NOT NULL DEFAULT '{}',
     ADD receipts text NOT NULL DEFAULT '';
-ALTER TABLE actors_conversations
-    ALTER cut SET DEFAULT false, ALTER serial SET DEFAULT nextval('actors_recency');
+ALTER TABLE actors_conversations ALTER serial SET DEFAULT nextval('actors_recency');
 UPDATE actors_conversations SET cut = false
-WHERE remembered IN ('[]', '[[0,' || next_position - 1 || ']]');
+WHERE remembered IN ('[]', to_json(ARRAY[[0, next_position - 1]])::text);
 
 ALTER TABLE actors_messages
     ADD said boolean NOT NULL DEFAULT true, ADD alias text, ADD systems text, ADD metadata bytea;
@@ -80,34 +66,6 @@ UPDATE actors_conversations c SET intact_from = coalesce((
 DROP TABLE actors_copies;
 ALTER TABLE actors_messages DROP origin;
 
-{additions};
-INSERT INTO actors_owner_counts SELECT owner, count(*) FROM actors_conversations GROUP BY owner;
-
--- Whoever could use the old tables can use the new.
-DO $$
-DECLARE
-    given record;
-    routine regprocedure;
-BEGIN
-    FOR given IN
-        SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
-        FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
-        WHERE oid = 'actors_conversations'::regclass
-    LOOP
-        EXECUTE format(
-            'GRANT %s ON actors_outlines, actors_workers, actors_notices, actors_replies,
-                actors_events, actors_inboxes, actors_posts, actors_post_keys, actors_owner_counts,
-                actors_erasures TO %s',
-            given.privilege_type, given.role
-        );
-        -- A role that only reads must gain nothing more.
-        CONTINUE WHEN given.privilege_type <> 'UPDATE';
-        EXECUTE format('GRANT UPDATE (metadata) ON actors_messages TO %s', given.role);
-        FOR routine IN
-            SELECT oid FROM pg_proc
-            WHERE starts_with(proname, 'actors_') AND xmin = pg_current_xact_id()::xid
-        LOOP
-            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', routine, given.role);
-        END LOOP;
-    END LOOP;
-END $$;
+CREATE UNLOGGED TABLE actors_posts (conversation uuid, number bigint, stamp bigint, body bytea);
+CREATE UNLOGGED TABLE actors_post_keys (conversation uuid, key text);
+CREATE UNLOGGED TABLE actors_inboxes (conversation uuid, attempts bigint, tried bigint, not_before bigint);

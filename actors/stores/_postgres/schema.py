@@ -13,10 +13,22 @@ from actors.stores._durable.database import FORMAT, check_format, needs_migratio
 from actors.stores._postgres import rights
 from actors.stores._postgres.connections import Connection
 
-_FUNCTIONS = "common", "reading", "commit", "exchange", "erasure", "catalog", "replies", "inboxes"
+_FUNCTIONS = "common", "reading", "records", "commit", "exchange", "erasure", "catalog"
 _LOCK = int.from_bytes(b"CvActors")
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'actors_store' AND pg_table_is_visible(oid)"
 _PATIENTLY = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"  # whatever the role's
+# Some functions keep this path. With "$user" in it, they would find another schema for each role.
+_STAY_IN = "PERFORM set_config('search_path', coalesce({schema} || ', pg_temp', ''), true)"
+# What is new goes beside what is there, which need not be the first schema of the search_path. It
+# gets the same owner too, even if an administrator migrates, or the next migration would fail.
+_BEFORE_MIGRATING = f"""
+{_STAY_IN.format(schema="relnamespace::regnamespace")} FROM pg_class
+WHERE oid = 'actors_store'::regclass;
+PERFORM set_config('role', pg_get_userbyid(relowner), true) FROM pg_class
+WHERE oid = 'actors_store'::regclass AND has_schema_privilege(relowner, relnamespace, 'CREATE');
+SET LOCAL lock_timeout = '30s';
+LOCK actors_conversations, actors_messages, actors_store;
+"""
 _MAY_NOT_CREATE = (
     "PostgreSQL: permission to create the tables was denied; "
     "start one worker as a role that has CREATE on the schema"
@@ -51,7 +63,11 @@ async def _format(connection: Connection) -> int:
     except asyncpg.InsufficientPrivilegeError:
         await rights.check(connection.db)  # which says what else is missing
         raise
-    return int(await connection.db.fetchval("SELECT format FROM actors_store"))
+    found: int | None = await connection.db.fetchval("SELECT format FROM actors_store")
+    if found is None:
+        await rights.check(connection.db)
+        raise StoreError("PostgreSQL: actors_store is empty, or row-level security hides its row")
+    return found
 
 
 def _script(name: str) -> str:
@@ -59,20 +75,29 @@ def _script(name: str) -> str:
 
 
 def _upgrade() -> str:
-    schema, migration = _script("schema"), _script("from_format_1")
-    functions = "".join(_script(f"functions/{name}") for name in _FUNCTIONS)
-    additions = schema.partition("-- New in format 2.")[2] + functions
+    schema = _script("schema") + "".join(_script(f"functions/{name}") for name in _FUNCTIONS)
     # The lock is the transaction's, since PgBouncer would share a session's between clients.
     # Whoever gets it second must see what the first did, whatever the default isolation.
     return f"""
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
         {_PATIENTLY}
         SELECT pg_advisory_xact_lock({_LOCK});
-        DO $upgrade$ BEGIN
-            IF NOT EXISTS ({_EXISTS}) THEN
-                EXECUTE $script$ {schema} {functions} $script$;
-            ELSIF (SELECT format FROM actors_store) = 1 THEN
-                EXECUTE $script$ {migration.replace("{additions};", additions)} $script$;
+        DO $upgrade$ DECLARE old_format integer := 0; stranger text; BEGIN
+            IF EXISTS ({_EXISTS}) THEN
+                old_format := (SELECT format FROM actors_store);
             END IF;
+            IF old_format >= {FORMAT} THEN
+                RETURN;
+            ELSIF old_format = 0 THEN
+                {_STAY_IN.format(schema="quote_ident(current_schema())")};
+                EXECUTE $script$ {schema} $script$;
+            ELSE
+                {_BEFORE_MIGRATING}
+                IF old_format = 1 THEN
+                    EXECUTE $script$ {_script("from_format_1")} $script$;
+                END IF;
+                EXECUTE $script$ {_script("from_format_2").replace("{schema};", schema)} $script$;
+            END IF;
+            {_script("default_privileges").replace("{tables}", ", ".join(rights.TABLES))}
         END $upgrade$
     """

@@ -1,12 +1,18 @@
--- Format 2. docs/reference/storage-format.md describes the columns.
---
--- Every table has a primary key, or it could not be updated under a publication.
+-- Format 3. docs/reference/storage-format.md describes the columns. A migration keeps what says
+-- IF NOT EXISTS. Every table has a primary key, or it could not be updated under a publication.
 
-CREATE TABLE actors_store (format integer PRIMARY KEY, conversations bigint NOT NULL);
-INSERT INTO actors_store VALUES (2, 0);
-CREATE SEQUENCE actors_recency;
+CREATE TABLE IF NOT EXISTS actors_store (
+    format integer PRIMARY KEY,
+    conversations bigint NOT NULL,
+    id uuid NOT NULL DEFAULT gen_random_uuid(),
+    serial bigint NOT NULL DEFAULT 0
+);
+INSERT INTO actors_store VALUES (3, 0) ON CONFLICT DO NOTHING;
+CREATE SEQUENCE IF NOT EXISTS actors_recency;
 
-CREATE TABLE actors_conversations (
+CREATE TABLE actors_keys (header bytea PRIMARY KEY);
+
+CREATE TABLE IF NOT EXISTS actors_conversations (
     id uuid PRIMARY KEY,
     created bigint NOT NULL,
     updated bigint NOT NULL,
@@ -18,22 +24,24 @@ CREATE TABLE actors_conversations (
     next_position bigint NOT NULL DEFAULT 0,
     generation bigint NOT NULL DEFAULT 0,
     metadata_version bigint NOT NULL DEFAULT 0,
-    intact_from bigint NOT NULL DEFAULT 0,
-    rewrites bigint NOT NULL DEFAULT 0,
-    cut boolean NOT NULL DEFAULT false,
+    idle_timeout bigint NOT NULL DEFAULT 0,
+    numbered bigint NOT NULL DEFAULT 0,
     owner bytea NOT NULL,
     name bytea,
     holder text NOT NULL DEFAULT '',
     waiting text[] NOT NULL DEFAULT '{}',
     receipts text NOT NULL DEFAULT '',
     remembered text NOT NULL DEFAULT '[]',
-    keys text NOT NULL DEFAULT '',
+    details text NOT NULL DEFAULT '[]',
     summary bytea NOT NULL DEFAULT '',
     metadata bytea NOT NULL
 ) WITH (fillfactor = 45);  -- a batch rewrites neighbouring rows, and each needs room on its page
-CREATE INDEX ON actors_conversations (expiry);
+CREATE INDEX IF NOT EXISTS actors_conversations_expiry_idx ON actors_conversations (expiry);
+CREATE INDEX IF NOT EXISTS actors_conversations_owner_recency_idx ON actors_conversations (owner, recency);
+CREATE UNIQUE INDEX IF NOT EXISTS actors_conversations_owner_name_idx
+    ON actors_conversations (owner, name) WHERE name IS NOT NULL;
 
-CREATE TABLE actors_messages (
+CREATE TABLE IF NOT EXISTS actors_messages (
     conversation uuid NOT NULL,
     position bigint NOT NULL,
     time bigint NOT NULL,
@@ -44,70 +52,32 @@ CREATE TABLE actors_messages (
     body bytea NOT NULL,
     PRIMARY KEY (conversation, position)
 );
+CREATE INDEX IF NOT EXISTS actors_messages_conversation_alias_idx
+    ON actors_messages (conversation, alias) WHERE alias IS NOT NULL;
 
--- New in format 2.
+CREATE TABLE IF NOT EXISTS actors_owner_counts (owner bytea PRIMARY KEY, conversations bigint NOT NULL);
+CREATE TABLE IF NOT EXISTS actors_erasures (owner bytea PRIMARY KEY, through bigint NOT NULL);
 
-CREATE INDEX ON actors_conversations (owner, recency);
-CREATE UNIQUE INDEX ON actors_conversations (owner, name) WHERE name IS NOT NULL;
-CREATE INDEX ON actors_messages (conversation, alias) WHERE alias IS NOT NULL;
+CREATE TABLE IF NOT EXISTS actors_outlines (conversation uuid PRIMARY KEY, outline text NOT NULL);
 
-CREATE TABLE actors_owner_counts (owner bytea PRIMARY KEY, conversations bigint NOT NULL);
-CREATE TABLE actors_erasures (owner bytea PRIMARY KEY, through bigint NOT NULL);
-
-CREATE TABLE actors_outlines (conversation uuid PRIMARY KEY, outline text NOT NULL);
-
-CREATE TABLE actors_workers (id text PRIMARY KEY, until bigint NOT NULL);
+CREATE TABLE actors_workers (id text PRIMARY KEY, until bigint NOT NULL, header bytea NOT NULL);
 CREATE TABLE actors_notices (
     worker text NOT NULL,
     id uuid NOT NULL DEFAULT gen_random_uuid(),
     conversation uuid NOT NULL,
-    reply text,
+    subject text,
     PRIMARY KEY (worker, id)
 );
 
-CREATE TABLE actors_replies (
-    conversation uuid NOT NULL,
-    until bigint,
-    total bigint NOT NULL DEFAULT 0,
-    ended boolean NOT NULL DEFAULT false,
-    id text NOT NULL,
-    parent_id text,
-    key text,
-    progress bytea NOT NULL,
-    PRIMARY KEY (conversation, id)
-);
-CREATE INDEX ON actors_replies (until);
-
-CREATE TABLE actors_events (
-    conversation uuid NOT NULL,
-    total bigint NOT NULL,
-    reply text NOT NULL,
+CREATE TABLE actors_records (
+    scope uuid NOT NULL,
+    seq bigint NOT NULL,
+    due_at bigint,
+    expires_at bigint,
+    kind text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
     body bytea NOT NULL,
-    PRIMARY KEY (conversation, reply, total),
-    FOREIGN KEY (conversation, reply) REFERENCES actors_replies ON DELETE CASCADE
+    PRIMARY KEY (scope, kind, key, seq)
 );
-
-CREATE TABLE actors_inboxes (
-    conversation uuid PRIMARY KEY,
-    oldest bigint NOT NULL,
-    newest bigint NOT NULL,
-    attempts bigint NOT NULL DEFAULT 0,
-    tried bigint NOT NULL DEFAULT 0,
-    not_before bigint NOT NULL DEFAULT 0
-);
-
-CREATE TABLE actors_posts (
-    conversation uuid NOT NULL,
-    number bigint NOT NULL DEFAULT nextval('actors_recency'),
-    stamp bigint NOT NULL,
-    body bytea NOT NULL,
-    PRIMARY KEY (conversation, number)
-);
-
-CREATE TABLE actors_post_keys (
-    conversation uuid NOT NULL,
-    stamp bigint NOT NULL,
-    key text NOT NULL,
-    PRIMARY KEY (conversation, key)
-);
-CREATE INDEX ON actors_post_keys (stamp);
+CREATE INDEX ON actors_records (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX ON actors_records (expires_at) WHERE expires_at IS NOT NULL;

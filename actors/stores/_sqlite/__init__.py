@@ -8,6 +8,7 @@ from pathlib import Path
 from actors._durations import Duration, nanoseconds
 from actors.stores._durable.backend import open_backend
 from actors.stores._durable.cipher import Cipher, Keys
+from actors.stores._durable.database import Database
 from actors.stores._protocol import Backend, Store
 
 
@@ -41,6 +42,9 @@ class SQLiteStore(Store):
     def _open(
         self, worker: str, on_news: Callable[[], None]
     ) -> AbstractAsyncContextManager[Backend]:
+        return open_backend(self._database(), self._cipher)
+
+    def _database(self) -> Database:
         from actors.stores._sqlite.database import SQLite  # some Pythons are built without sqlite3
 
-        return open_backend(SQLite(self._path, self._migrate), self._cipher)
+        return SQLite(self._path, self._migrate, self._cipher.headers[0])

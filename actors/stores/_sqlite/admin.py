@@ -8,39 +8,30 @@ from contextlib import closing
 from pathlib import Path
 from typing import IO
 
-from actors.stores._durable.admin import (
-    BATCH_BYTES,
-    ROW_BYTES,
-    Cell,
-    Census,
-    Dump,
-    Glance,
-    Key,
-    Outcome,
-    SealedColumn,
-    Swap,
-)
+from actors.stores._durable import admin
+from actors.stores._durable.admin import Cell, Dump, Glance, Key, SealedColumn
 from actors.stores._sqlite import bulk, schema
 from actors.stores._sqlite.connection import Connection
-from actors.stores._sqlite.sql import ALIVE, id_of, rows
-from actors.stores._sqlite.tables import dumps
-from actors.stores._sqlite.tables.dumps import VISIBLE
-
-_MOST_CELLS = 1000
+from actors.stores._sqlite.sql import ALIVE, VISIBLE, id_of, rows
+from actors.stores._sqlite.tables import dumps, keys
 
 _CENSUS = f"""
-SELECT count(*), count(DISTINCT owner), (SELECT count(*) FROM conversations) - count(*),
-    (SELECT count(*) FROM messages), (SELECT count(*) FROM posts),
-    (SELECT count(*) FROM workers WHERE until > :clock),
+SELECT count(*), count(DISTINCT owner), (SELECT count(*) FROM actors_conversations) - count(*),
+    (SELECT count(*) FROM actors_messages),
+    (SELECT count(*) FROM actors_records WHERE kind = :kind),
+    (SELECT count(*) FROM actors_workers WHERE until > :clock),
     count(*) FILTER (WHERE holder LIKE '%.%.turn.%' AND {ALIVE})
-FROM conversations WHERE {VISIBLE}
+FROM actors_conversations c WHERE {VISIBLE}
+"""
+_MOVE_TO_TOP = """
+UPDATE actors_conversations SET recency = (SELECT recency FROM actors_store) WHERE id = :id
 """
 
 
 class SQLiteAdmin:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, connection: Connection | None = None) -> None:
         self._path = path
-        self._connection = Connection(path)
+        self._connection = connection or Connection(path)
         self._run = self._connection.run
 
     async def close(self) -> None:
@@ -56,13 +47,31 @@ class SQLiteAdmin:
         [(size,)] = await self._run("read", lambda db: rows(db, sql))
         return int(size)
 
-    async def census(self) -> Census:
-        [counts] = await self._run("read", lambda db: rows(db, _CENSUS, now=time.time_ns()))
-        return Census(*counts)
+    async def about(self) -> admin.About:
+        def work(db: sqlite3.Connection) -> admin.About:
+            [(id, now)] = rows(db, "SELECT id, :clock FROM actors_store")
+            listed = rows(db, "SELECT header FROM actors_keys")
+            live = rows(db, "SELECT header FROM actors_workers WHERE until > :clock")
+            return admin.About(id, now, {row[0] for row in listed}, {row[0] for row in live})
+
+        return await self._run("read", work)
+
+    async def note_header(self, header: bytes) -> None:
+        await self._run("write", lambda db: keys.note(db, header))
+
+    async def forget_header(self, header: bytes) -> None:
+        sql = "DELETE FROM actors_keys WHERE header = :header"
+        await self._run("write", lambda db: rows(db, sql, header=header))
+
+    async def census(self, kind: str) -> admin.Census:
+        [counts] = await self._run("read", lambda db: rows(db, _CENSUS, kind=kind))
+        return admin.Census(*counts)
 
     async def list_ids(self, file: IO[bytes], owner: bytes | None) -> int:
         whose = "" if owner is None else "owner = :owner AND"
-        sql = f"SELECT id FROM conversations WHERE {whose} {VISIBLE} ORDER BY owner, recency"
+        sql = (
+            f"SELECT id FROM actors_conversations c WHERE {whose} {VISIBLE} ORDER BY owner, recency"
+        )
 
         def work(db: sqlite3.Connection) -> int:
             count, now = 0, time.time_ns()
@@ -81,7 +90,7 @@ class SQLiteAdmin:
 
     async def put(
         self, batch: Sequence[Dump], replacing: Sequence[Glance]
-    ) -> Mapping[str, Outcome]:
+    ) -> Mapping[str, admin.Outcome]:
         return await self._run("write", lambda db: dumps.put(db, batch, replacing))
 
     async def remove(self, glances: Sequence[Glance]) -> int:
@@ -89,41 +98,45 @@ class SQLiteAdmin:
 
     async def move_to_top(self, ids: Sequence[str]) -> None:
         def work(db: sqlite3.Connection) -> None:
-            sql = "UPDATE conversations SET recency = (SELECT recency FROM counters) WHERE id = :id"
             for id in ids:
-                rows(db, "UPDATE counters SET recency = recency + 1")
-                rows(db, sql, id)
+                rows(db, "UPDATE actors_store SET recency = recency + 1")
+                rows(db, _MOVE_TO_TOP, id)
 
         await self._run("write", work)
 
-    async def cells(self, column: SealedColumn, after: Key | None) -> Sequence[Cell]:
-        key = ", ".join(column.key)
-        later = f"WHERE ({key}) > ({_marks(column)})" if after else ""
-        sql = f"SELECT {key}, {column.column} FROM {column.table} {later} ORDER BY {key}"
+    async def cells(
+        self, column: SealedColumn, after: Key | None, header: bytes = b""
+    ) -> Sequence[Cell]:
+        key, marks = ", ".join(column.key), ", ".join(f":{name}" for name in column.key)
+        sql = f"""
+            SELECT {key}, {column.column} FROM actors_{column.table} t
+            WHERE {f"({key}) > ({marks}) AND" if after else ""}
+            {f"substr({column.column}, 1, length(:header)) = :header AND" if header else ""}
+            EXISTS (SELECT 1 FROM actors_conversations c WHERE id = t.{column.key[0]} AND {VISIBLE})
+            ORDER BY {key} LIMIT {admin.MOST_CELLS}
+        """
 
         def work(db: sqlite3.Connection) -> list[Cell]:
-            found, size = [], 0
-            with closing(db.execute(sql, _stored(after) if after else ())) as cursor:
+            found, size, now = [], 0, time.time_ns()
+            values = dict(zip(column.key, _stored(after), strict=True)) if after else {}
+            values |= {"header": header, "now": now, "clock": now}
+            with closing(db.execute(sql, values)) as cursor:
                 for id, *rest, value in cursor:
                     found.append(Cell((id_of(id), *rest), value or b""))
-                    size += ROW_BYTES + len(value or b"")
-                    if size >= BATCH_BYTES or len(found) == _MOST_CELLS:
+                    size += admin.ROW_BYTES + len(value or b"")
+                    if size >= admin.BATCH_BYTES:
                         break
             return found
 
         return await self._run("read", work)
 
-    async def swap(self, column: SealedColumn, swaps: Sequence[Swap]) -> int:
+    async def swap(self, column: SealedColumn, swaps: Sequence[admin.Swap]) -> int:
         sql = f"""
-            UPDATE {column.table} SET {column.column} = ?
-            WHERE {column.column} = ? AND ({", ".join(column.key)}) = ({_marks(column)})
+            UPDATE actors_{column.table} SET {column.column} = ? WHERE {column.column} = ?
+            AND ({", ".join(column.key)}) = ({", ".join("?" * len(column.key))})
         """
         values = [(new, old, *_stored(key)) for key, old, new in swaps]
         return await self._run("write", lambda db: db.executemany(sql, values).rowcount)
-
-
-def _marks(column: SealedColumn) -> str:
-    return ", ".join("?" * len(column.key))
 
 
 def _stored(key: Key) -> Key:

@@ -45,9 +45,9 @@ def _statement(sql: str, count: int, width: int) -> str:
     return sql.format(rows=f"(SELECT * FROM (VALUES {values}) WHERE column1 <> {_PADDING})")
 
 
-def blob_as_json(table: str, column: str) -> str:
+def blob_as_json(table: str, alias: str, column: str) -> str:
     """SQL for a blob that `blob` can read back: hex, or if that would be large, where it is."""
-    value, place = f"{table}.{column}", f"json_array('{table}', '{column}', {table}.rowid)"
+    value, place = f"{alias}.{column}", f"json_array('{table}', '{column}', {alias}.rowid)"
     small = f"length({value}) <= {_MOST_HEX}"
     return f"CASE WHEN {small} THEN hex({value}) WHEN {value} IS NOT NULL THEN {place} END"
 

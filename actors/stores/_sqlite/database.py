@@ -6,50 +6,30 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from actors._durations import NEVER
 from actors._errors import StoreError
+from actors.stores import _protocol as protocol
+from actors.stores._durable.admin import Admin
 from actors.stores._durable.database import (
     FORMAT,
-    AnnotationRow,
-    MetadataWrite,
+    MIGRATION_SECONDS,
     Stored,
+    StoredExcerpt,
+    StoredRecords,
     Write,
-    bytes_for_each,
     needs_migration,
 )
-from actors.stores._protocol import (
-    Deletion,
-    Due,
-    Erased,
-    Excerpt,
-    Found,
-    Inbox,
-    InboxRead,
-    Listed,
-    Listing,
-    LogRead,
-    New,
-    Notice,
-    Posted,
-    Posting,
-    Publication,
-    Purged,
-    Refusal,
-    ReplyRead,
-    ReplyRecord,
-    Schedule,
-    Step,
-    Subject,
-)
 from actors.stores._sqlite import bulk, guard, schema
-from actors.stores._sqlite.connection import Connection
+from actors.stores._sqlite.admin import SQLiteAdmin
+from actors.stores._sqlite.connection import Access, Connection, Work
 from actors.stores._sqlite.sql import id_of, rows
-from actors.stores._sqlite.tables import catalog, erasure, inboxes, reading, replies
+from actors.stores._sqlite.tables import catalog, erasure, keys, reading, records
 from actors.stores._sqlite.tables.exchange import exchange
-from actors.stores._steps import worker_of
+from actors.stores._steps import Commit, Found, Step
 
-_MIGRATION_SECONDS = 600  # how long to wait for another worker's
+T = TypeVar("T")
 
 
 class SQLite:
@@ -57,10 +37,11 @@ class SQLite:
     # Its thread and the event loop take turns at the GIL, so smaller batches only add flushes.
     steps_in_a_batch = 256
 
-    def __init__(self, path: Path, migrate: bool) -> None:
-        self._migrate = migrate
+    def __init__(self, path: Path, migrate: bool, header: bytes) -> None:
+        self._migrate, self._header = migrate, header
         # Two, so that reading never waits for a flush or for another process's write lock.
         self._writer, self._reader = Connection(path), Connection(path)
+        self.admin: Admin = SQLiteAdmin(path, self._writer)
         self._path = os.path.realpath(path)
         self._guarded = False
 
@@ -68,11 +49,11 @@ class SQLite:
         writer, patience = self._writer, self._writer.patience
         if not self._migrate and not os.path.exists(self._path):  # connecting would create it
             raise StoreError(f"SQLite at {self._path}: there is no such file")
-        found = await writer.run("bare", schema.format_of)  # before it touches a stranger's file
+        found = await writer.run("bare", schema.format_of)
         if not self._migrate and found < FORMAT:
             raise needs_migration(found)
         await writer.run("bare", lambda db: db.execute("PRAGMA journal_mode = WAL").fetchall())
-        writer.patience = _MIGRATION_SECONDS if found == 1 else patience
+        writer.patience = MIGRATION_SECONDS if 0 < found < FORMAT else patience
         await writer.run("write", schema.prepare)
         writer.patience, self._guarded = patience, True
         with suppress(OSError):  # a file system that lacks such locks still has SQLite's own
@@ -97,97 +78,90 @@ class SQLite:
     async def exchange(
         self, steps: list[Step[Write]], bulky: bool = False
     ) -> Sequence[Found[Stored] | None]:
-        flush = any(step.write is not None for step in steps)
-        return await self._writer.run(
-            "write" if flush else "lease", lambda db: exchange(db, steps, bulky)
-        )
+        if any(isinstance(step, Commit) for step in steps):
+            return await self._write(lambda db: exchange(db, steps, bulky))
+        return await self._writer.run("lease", lambda db: exchange(db, steps, bulky))
 
-    async def look(
-        self, steps: list[Step[Write]], bulky: bool = False
-    ) -> Sequence[Found[Stored] | None]:
-        return await self._reader.run("read", lambda db: exchange(db, steps, bulky))
+    async def look(self, steps: list[Step[Write]]) -> Sequence[Found[Stored] | None]:
+        return await self._read(lambda db: exchange(db, steps, bulky=False))
 
-    async def heartbeat(self, worker: str, lease: int) -> Sequence[Notice]:
-        def work(db: sqlite3.Connection) -> list[Notice]:
-            until = min(time.time_ns() + lease, NEVER)
-            db.execute("REPLACE INTO workers VALUES (?, ?)", (worker, until))
-            sql = "DELETE FROM notices WHERE worker = ? RETURNING conversation, reply"
-            return [Notice(id_of(id), reply) for id, reply in db.execute(sql, [worker])]
+    async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
+        def work(db: sqlite3.Connection) -> protocol.Beat:
+            now = time.time_ns()
+            until = min(now + lease, NEVER)
+            db.execute(
+                "REPLACE INTO actors_workers VALUES (?, ?, ?)", (worker, until, self._header)
+            )
+            sql = "DELETE FROM actors_notices WHERE worker = ? RETURNING conversation, subject"
+            found = db.execute(sql, [worker]).fetchall()
+            return protocol.Beat(now, [protocol.Notice(worker, id_of(id), s) for id, s in found])
 
         return await self._writer.run("lease", work)
 
     async def depart(self, worker: str) -> None:
-        sql = "DELETE FROM workers WHERE id = :worker"
+        sql = "DELETE FROM actors_workers WHERE id = :worker"
         await self._writer.run("lease", lambda db: rows(db, sql, worker=worker))
 
-    async def create(self, news: list[New[Write]]) -> Sequence[Refusal | None]:
-        return await self._writer.run("write", lambda db: catalog.create(db, news))
+    async def notify(self, notices: list[protocol.Notice]) -> None:
+        values = [(worker, bulk.key(id), subject) for worker, id, subject in notices]
+        sql = "INSERT INTO actors_notices SELECT * FROM {rows}"
+        await self._writer.run("lease", lambda db: bulk.execute(db, sql, values))
 
-    async def delete(self, deletions: list[Deletion]) -> Sequence[int]:
+    async def create(self, news: list[protocol.New[Write]]) -> Sequence[protocol.Refusal | None]:
+        return await self._write(lambda db: catalog.create(db, news))
+
+    async def conversations(
+        self, listings: list[protocol.Listing]
+    ) -> Sequence[Sequence[protocol.Listed]]:
+        return await self._read(lambda db: [catalog.listed(db, each) for each in listings])
+
+    async def write_metadata(self, writes: list[protocol.MetadataWrite]) -> Sequence[bool]:
+        return await self._write(lambda db: [catalog.write_metadata(db, each) for each in writes])
+
+    async def delete(self, deletions: list[protocol.Deletion]) -> Sequence[int]:
         return await self._writer.run(
             "write", lambda db: [erasure.delete(db, d) for d in deletions]
         )
 
-    async def erase(self, owner: bytes | None) -> Erased:
+    async def erase(self, owner: bytes | None) -> protocol.Erased:
         return await self._writer.run("write", lambda db: erasure.erase(db, owner))
 
-    async def purge(self, now: int) -> Purged:
+    async def purge(self, now: int) -> protocol.Purged:
         return await self._writer.run("write", lambda db: erasure.purge(db, now))
 
-    async def conversations(self, listings: list[Listing]) -> Sequence[Sequence[Listed]]:
-        return await self._reader.run("read", lambda db: [catalog.listed(db, x) for x in listings])
-
     async def read_logs(
-        self, reads: list[LogRead], bulky: bool = False
-    ) -> Sequence[Excerpt | None]:
-        return await self._reader.run("read", lambda db: reading.excerpts(db, reads, bulky))
+        self, reads: list[protocol.LogRead], bulky: bool = False
+    ) -> Sequence[StoredExcerpt | None]:
+        return await self._read(lambda db: reading.excerpts(db, reads, bulky))
 
     async def locate(self, ids_and_aliases: list[tuple[str, str]]) -> Sequence[int | None]:
-        return await self._reader.run(
-            "read", lambda db: [catalog.locate(db, *x) for x in ids_and_aliases]
-        )
+        return await self._read(lambda db: [catalog.locate(db, *pair) for pair in ids_and_aliases])
 
-    async def read_metadata(self, subjects: list[Subject]) -> Sequence[AnnotationRow | None]:
-        return await self._reader.run(
-            "read", lambda db: [catalog.read_metadata(db, s) for s in subjects]
-        )
+    async def read_records(
+        self, reads: list[protocol.RecordRead], bulky: bool = False
+    ) -> Sequence[StoredRecords | None]:
+        return await self._read(lambda db: records.read(db, reads, bulky))
 
-    async def write_metadata(self, writes: list[MetadataWrite]) -> Sequence[bool]:
-        return await self._writer.run(
-            "write", lambda db: [catalog.write_metadata(db, w) for w in writes]
-        )
+    async def edit_records(
+        self, edits: list[protocol.RecordEdit]
+    ) -> Sequence[protocol.Edited | None]:
+        access: Access = "write" if any(edit.is_durable for edit in edits) else "lease"
+        return await self._write(lambda db: records.edit(db, edits), access)
 
-    async def publish(self, publications: list[Publication]) -> None:
-        # Not flushed, since a power cut ends the readers too.
-        await self._writer.run("lease", lambda db: replies.publish(db, publications))
+    async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]:
+        return await self._read(lambda db: records.find_due(db, search))
 
-    async def read_replies(
-        self, reads: list[ReplyRead], bulky: bool = False
-    ) -> Sequence[ReplyRecord | None]:
-        most = bytes_for_each(len(reads), bulky)
-        return await self._reader.run("read", lambda db: replies.read(db, reads, most))
+    async def _read(self, work: Work[T]) -> T:
+        return await self._reader.run("read", work)
 
-    async def ask_for(self, notices: list[Notice]) -> None:
-        values = [(worker_of(reply or ""), bulk.key(id), reply) for id, reply in notices]
-        sql = "INSERT INTO notices SELECT * FROM {rows}"
-        await self._writer.run("lease", lambda db: bulk.execute(db, sql, values))
+    async def _write(self, work: Work[T], access: Access = "write") -> T:
+        """For work that stores values, which are under this worker's key."""
 
-    async def post(self, postings: list[Posting]) -> Sequence[Posted | None]:
-        return await self._writer.run("write", lambda db: [inboxes.post(db, p) for p in postings])
+        def noted(db: sqlite3.Connection) -> T:
+            keys.note(db, self._header)
+            return work(db)
 
-    async def read_inboxes(
-        self, reads: list[InboxRead], bulky: bool = False
-    ) -> Sequence[Inbox | None]:
-        most = bytes_for_each(len(reads), bulky)
-        return await self._reader.run("read", lambda db: [inboxes.read(db, r, most) for r in reads])
-
-    async def schedule(self, schedules: list[Schedule]) -> None:
-        await self._writer.run("lease", lambda db: inboxes.schedule(db, schedules))
-
-    async def take_due(self, due: Due) -> Sequence[tuple[str, bytes]]:
-        if not await self._reader.run("read", lambda db: inboxes.any_due(db, due)):
-            return []  # so that an idle worker never takes the write lock for this
-        return await self._writer.run("lease", lambda db: inboxes.take_due(db, due))
+        return await self._writer.run(access, noted)
 
 
 def _truncate_log(db: sqlite3.Connection) -> None:

@@ -1,7 +1,4 @@
--- Migrates format 1. Messages stay where they are, so this needs no encryption key.
---
--- Every statement of a format 1 worker names the column `expires`. It is `expiry` from here on,
--- so a worker that is still running can neither read nor write.
+-- Brings format 1 to where from_format_2.sql begins. Messages stay where they are.
 
 -- Format 1's `replace` stored a copy of each message that it kept. Where the transcript has the
 -- original, the window now points to that, so that the message has one id. A copy of another
@@ -34,23 +31,17 @@ ALTER TABLE messages ADD COLUMN alias TEXT;
 ALTER TABLE messages ADD COLUMN systems TEXT;
 ALTER TABLE messages ADD COLUMN metadata BLOB;
 
-DROP TRIGGER conversation_deleted;
-DROP INDEX conversations_by_owner;
-DROP INDEX conversations_by_expiry;
--- The legacy rules leave the application's own views and foreign keys pointing at the name.
-PRAGMA legacy_alter_table = ON;
-ALTER TABLE conversations RENAME TO old_conversations;
-PRAGMA legacy_alter_table = OFF;
-
-{schema};
-
-INSERT INTO conversations (
-    id, owner, created, updated, deadline, expiry, recency, version, next_position, remembered,
-    cut, keys, metadata
-)
-SELECT id, owner, created, updated, deadline, expires, recency, version, next_position, remembered,
-    remembered NOT IN ('[]', '[[0,' || (next_position - 1) || ']]'), keys, metadata
-FROM old_conversations;
+ALTER TABLE conversations RENAME COLUMN expires TO expiry;
+ALTER TABLE conversations ADD COLUMN name BLOB;
+ALTER TABLE conversations ADD COLUMN serial INTEGER DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN generation INTEGER DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN metadata_version INTEGER DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN intact_from INTEGER DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN cut INTEGER DEFAULT 1;
+ALTER TABLE conversations ADD COLUMN rewrites INTEGER DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN receipts TEXT DEFAULT '';
+ALTER TABLE conversations ADD COLUMN summary BLOB DEFAULT x'';
+UPDATE conversations SET cut = 0 WHERE remembered IN ('[]', json_array(json_array(0, next_position - 1)));
 
 -- Format 1 guessed which original a copy stood for. Trust that only after the last message that
 -- the window lacks.
@@ -61,4 +52,15 @@ UPDATE conversations SET intact_from = coalesce((
 ), 0) WHERE id IN (SELECT conversation FROM copies);
 
 DROP TABLE copies;
-DROP TABLE old_conversations;
+
+-- Temporary, so that they hide any tables of the application's that have these names.
+CREATE TEMP TABLE erasures (owner, through);
+CREATE TEMP TABLE outlines (conversation, outline);
+CREATE TEMP TABLE inboxes (conversation, attempts, tried, not_before);
+CREATE TEMP TABLE posts (conversation, number, stamp, body);
+CREATE TEMP TABLE post_keys (conversation, key);
+CREATE TEMP TABLE owner_counts (unused);
+CREATE TEMP TABLE workers (unused);
+CREATE TEMP TABLE notices (unused);
+CREATE TEMP TABLE replies (unused);
+CREATE TEMP TABLE events (unused);

@@ -1,4 +1,8 @@
-"""Creates the file's tables, or migrates them, inside the caller's transaction."""
+"""Creates the file's tables, or migrates them, inside the caller's transaction.
+
+The file may be the application's too. So the format is told from our own tables, and never from
+`user_version` or `application_id`, which a `.dump` would not keep either.
+"""
 
 import sqlite3
 from importlib.resources import files
@@ -6,40 +10,40 @@ from importlib.resources import files
 from actors._errors import StoreError
 from actors.stores._durable.database import FORMAT, check_format
 
-_APPLICATION_ID = int.from_bytes(b"CvAc")
 _OLDEST_SQLITE = (3, 37)  # for STRICT tables
 
 
 def format_of(db: sqlite3.Connection) -> int:
-    """0 for an empty file. Raises if it is not one that we may open."""
+    """0 if the file has none of our tables. Raises if it is not one that we may open."""
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise StoreError(f"Python has SQLite {sqlite3.sqlite_version}, and 3.37 or later is needed")
-    [(application, version, tables)] = db.execute(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchall()
-    if application == version == tables == 0:
-        return 0
-    if application != _APPLICATION_ID:
-        raise StoreError("the file is not a conversation-actors database: it is another program's")
-    check_format(version)
-    return int(version)
+    if _columns(db, "actors_store"):
+        [(found,)] = db.execute("SELECT format FROM actors_store").fetchall()
+        check_format(found)
+        return int(found)
+    columns = _columns(db, "conversations")
+    if columns >= {"remembered", "next_position", "recency"}:
+        return 2 if "receipts" in columns else 1
+    return 0
 
 
 def prepare(db: sqlite3.Connection) -> None:
     """The caller holds the write lock, so of many workers only the first finds anything to do."""
     found = format_of(db)
-    if found < FORMAT:
-        schema = _script("schema.sql")
-        _run(db, _script("from_format_1.sql").replace("{schema};", schema) if found else schema)
-        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {FORMAT}")
-    db.execute("UPDATE counters SET recency = recency")  # a read-only file fails now, not later
+    if found == 0:
+        _run(db, _script("schema.sql"))
+    for old in range(found or FORMAT, FORMAT):
+        _run(db, _script(f"from_format_{old}.sql").replace("{schema};", _script("schema.sql")))
+    db.execute("UPDATE actors_store SET recency = recency")  # a read-only file fails now, not later
 
 
 def check_usable(db: sqlite3.Connection) -> None:
     format_of(db)
-    db.execute("UPDATE counters SET recency = recency WHERE 0")
+    db.execute("UPDATE actors_store SET recency = recency WHERE 0")
+
+
+def _columns(db: sqlite3.Connection, table: str) -> set[str]:
+    return {name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", [table])}
 
 
 def _script(name: str) -> str:

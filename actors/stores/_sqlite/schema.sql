@@ -1,45 +1,51 @@
--- Format 2. docs/reference/storage-format.md describes the columns.
--- A migration keeps the tables that say IF NOT EXISTS.
+-- Format 3. docs/reference/storage-format.md describes the columns.
+-- A migration keeps the table that says IF NOT EXISTS.
 
-CREATE TABLE IF NOT EXISTS counters (conversations INTEGER NOT NULL, recency INTEGER NOT NULL) STRICT;
-INSERT INTO counters SELECT 0, 0 WHERE NOT EXISTS (SELECT 1 FROM counters);
+CREATE TABLE actors_store (
+    format INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    conversations INTEGER NOT NULL,
+    recency INTEGER NOT NULL
+) STRICT;
+INSERT INTO actors_store VALUES (3, lower(hex(randomblob(16))), 0, 0);
 
-CREATE TABLE conversations (
+CREATE TABLE actors_keys (header BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+CREATE TABLE actors_conversations (
     id BLOB PRIMARY KEY,
     owner BLOB NOT NULL,
     name BLOB,
     created INTEGER NOT NULL,
     updated INTEGER NOT NULL DEFAULT 0,
     deadline INTEGER NOT NULL,
+    idle_timeout INTEGER NOT NULL DEFAULT 0,
     expiry INTEGER NOT NULL DEFAULT 0,
-    serial INTEGER NOT NULL DEFAULT 0,
+    serial INTEGER NOT NULL,
     recency INTEGER NOT NULL DEFAULT 0,
     holder TEXT NOT NULL DEFAULT '',
     waiting TEXT NOT NULL DEFAULT '',
     version INTEGER NOT NULL DEFAULT 0,
-    generation INTEGER NOT NULL DEFAULT 0,
+    generation INTEGER NOT NULL,
     metadata_version INTEGER NOT NULL DEFAULT 0,
+    numbered INTEGER NOT NULL,
     receipts TEXT NOT NULL DEFAULT '',
     next_position INTEGER NOT NULL DEFAULT 0,
     remembered TEXT NOT NULL DEFAULT '[]',
-    intact_from INTEGER NOT NULL DEFAULT 0,
-    cut INTEGER NOT NULL DEFAULT 0,
-    keys TEXT NOT NULL DEFAULT '',
-    rewrites INTEGER NOT NULL DEFAULT 0,
+    details TEXT NOT NULL DEFAULT '[]',
     summary BLOB NOT NULL DEFAULT x'',
     metadata BLOB NOT NULL DEFAULT x''
 ) STRICT;
-CREATE INDEX conversations_by_owner ON conversations (owner, recency);
-CREATE UNIQUE INDEX conversations_by_name ON conversations (owner, name) WHERE name IS NOT NULL;
-CREATE INDEX conversations_by_expiry ON conversations (expiry);
+CREATE INDEX actors_by_owner ON actors_conversations (owner, recency);
+CREATE UNIQUE INDEX actors_by_name ON actors_conversations (owner, name) WHERE name IS NOT NULL;
+CREATE INDEX actors_by_expiry ON actors_conversations (expiry);
 
-CREATE TABLE owner_counts (
+CREATE TABLE actors_owner_counts (
     owner BLOB PRIMARY KEY,
     conversations INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
-CREATE TABLE erasures (owner BLOB PRIMARY KEY, through INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE actors_erasures (owner BLOB PRIMARY KEY, through INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
-CREATE TABLE IF NOT EXISTS messages (
+CREATE TABLE IF NOT EXISTS actors_messages (
     conversation BLOB NOT NULL,
     position INTEGER NOT NULL,
     time INTEGER NOT NULL,
@@ -50,79 +56,43 @@ CREATE TABLE IF NOT EXISTS messages (
     metadata BLOB,
     UNIQUE (conversation, position)
 ) STRICT;
-CREATE INDEX messages_by_alias ON messages (conversation, alias) WHERE alias IS NOT NULL;
+CREATE INDEX actors_by_alias ON actors_messages (conversation, alias) WHERE alias IS NOT NULL;
 
-CREATE TABLE outlines (conversation BLOB PRIMARY KEY, outline TEXT NOT NULL) STRICT;
+CREATE TABLE actors_outlines (conversation BLOB PRIMARY KEY, outline TEXT NOT NULL) STRICT;
 
-CREATE TABLE workers (id TEXT PRIMARY KEY, until INTEGER NOT NULL) STRICT, WITHOUT ROWID;
-CREATE TABLE notices (worker TEXT NOT NULL, conversation BLOB NOT NULL, reply TEXT) STRICT;
-
-CREATE TABLE replies (
-    conversation BLOB NOT NULL,
-    id TEXT NOT NULL,
-    parent_id TEXT,
-    key TEXT,
-    ended INTEGER NOT NULL DEFAULT 0,
-    until INTEGER,
-    total INTEGER NOT NULL DEFAULT 0,
-    progress BLOB NOT NULL,
-    UNIQUE (conversation, id)
-) STRICT;
-CREATE INDEX replies_by_end ON replies (until);
-
-CREATE TABLE events (
-    conversation BLOB NOT NULL,
-    reply TEXT NOT NULL,
-    total INTEGER NOT NULL,
-    body BLOB NOT NULL,
-    UNIQUE (conversation, reply, total)
-) STRICT;
-
-CREATE TABLE inboxes (
-    conversation BLOB PRIMARY KEY,
-    oldest INTEGER NOT NULL,
-    newest INTEGER NOT NULL,
-    attempts INTEGER NOT NULL DEFAULT 0,
-    tried INTEGER NOT NULL DEFAULT 0,
-    not_before INTEGER NOT NULL DEFAULT 0
-) STRICT, WITHOUT ROWID;
-
-CREATE TABLE posts (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    conversation BLOB NOT NULL,
-    stamp INTEGER NOT NULL,
-    body BLOB NOT NULL
-) STRICT;
-CREATE INDEX posts_by_conversation ON posts (conversation);
-
-CREATE TABLE post_keys (
-    conversation BLOB NOT NULL,
+CREATE TABLE actors_records (
+    scope BLOB NOT NULL,
+    kind TEXT NOT NULL,
     key TEXT NOT NULL,
-    stamp INTEGER NOT NULL,
-    PRIMARY KEY (conversation, key)
+    seq INTEGER NOT NULL,
+    due_at INTEGER,
+    expires_at INTEGER,
+    body BLOB NOT NULL,
+    UNIQUE (scope, kind, key, seq)
+) STRICT;
+CREATE INDEX actors_due ON actors_records (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX actors_expiring ON actors_records (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE actors_workers (
+    id TEXT PRIMARY KEY,
+    until INTEGER NOT NULL,
+    header BLOB NOT NULL
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX post_keys_by_age ON post_keys (stamp);
+CREATE TABLE actors_notices (worker TEXT NOT NULL, conversation BLOB NOT NULL, subject TEXT) STRICT;
 
-CREATE TRIGGER reply_deleted AFTER DELETE ON replies BEGIN
-    DELETE FROM events WHERE conversation = old.conversation AND reply = old.id;
-END;
-
-CREATE TRIGGER conversation_created AFTER INSERT ON conversations BEGIN
-    INSERT INTO owner_counts VALUES (new.owner, 1)
+CREATE TRIGGER actors_created AFTER INSERT ON actors_conversations BEGIN
+    INSERT INTO actors_owner_counts VALUES (new.owner, 1)
         ON CONFLICT DO UPDATE SET conversations = conversations + 1;
 END;
 
-CREATE TRIGGER conversation_deleted AFTER DELETE ON conversations BEGIN
-    DELETE FROM messages WHERE conversation = old.id;
-    DELETE FROM outlines WHERE conversation = old.id;
-    DELETE FROM replies WHERE conversation = old.id;
-    DELETE FROM inboxes WHERE conversation = old.id;
-    DELETE FROM posts WHERE conversation = old.id;
-    DELETE FROM post_keys WHERE conversation = old.id;
-    INSERT INTO notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id, NULL
+CREATE TRIGGER actors_deleted AFTER DELETE ON actors_conversations BEGIN
+    DELETE FROM actors_messages WHERE conversation = old.id;
+    DELETE FROM actors_outlines WHERE conversation = old.id;
+    DELETE FROM actors_records WHERE scope = old.id;
+    INSERT INTO actors_notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id, NULL
         WHERE old.holder <> '';
-    UPDATE counters SET conversations = conversations - 1;
-    UPDATE owner_counts SET conversations = conversations - 1 WHERE owner = old.owner
-        AND NOT EXISTS (SELECT 1 FROM erasures WHERE owner = old.owner AND through >= old.serial);
-    DELETE FROM owner_counts WHERE owner = old.owner AND conversations = 0;
+    UPDATE actors_store SET conversations = conversations - 1;
+    UPDATE actors_owner_counts SET conversations = conversations - 1 WHERE owner = old.owner
+        AND NOT EXISTS (SELECT 1 FROM actors_erasures WHERE owner = old.owner AND through >= old.serial);
+    DELETE FROM actors_owner_counts WHERE owner = old.owner AND conversations = 0;
 END;

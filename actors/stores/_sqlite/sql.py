@@ -1,4 +1,7 @@
-"""The conditions that most statements share, and a way to run them with named values."""
+"""The conditions that most statements share, and a way to run them with named values.
+
+The conditions are on a row of `actors_conversations` that is called `c`.
+"""
 
 import sqlite3
 import time
@@ -8,19 +11,22 @@ from uuid import UUID
 from actors.stores._sqlite import bulk
 
 ALIVE = """EXISTS (
-    SELECT 1 FROM workers WHERE workers.id = substr(holder, 1, instr(holder, '.') - 1)
-    AND until > :clock
+    SELECT 1 FROM actors_workers w
+    WHERE w.id = substr(holder, 1, instr(holder, '.') - 1) AND until > :clock
 )"""
 IN_TIME = f"(:now < +expiry OR (:now < deadline AND {ALIVE}))"
 AWAITS_ERASURE = """EXISTS (
-    SELECT 1 FROM erasures WHERE erasures.owner = conversations.owner AND through >= serial
+    SELECT 1 FROM actors_erasures e WHERE e.owner = c.owner AND through >= serial
 )"""
-AVAILABLE = f"id = :id AND +owner = :owner AND {IN_TIME} AND NOT {AWAITS_ERASURE}"
+VISIBLE = f"({IN_TIME} AND NOT {AWAITS_ERASURE})"
+AVAILABLE = f"id = :id AND +owner = :owner AND {VISIBLE}"
 
 
 def rows(db: sqlite3.Connection, sql: str, id: str | None = None, **values: Any) -> list[Any]:
-    given = {"id": id and bulk.key(id), "clock": time.time_ns()}
-    return db.execute(sql, values | given).fetchall()
+    """`:now` is the machine's time unless it is given, and `:clock` always is."""
+    clock = time.time_ns()
+    given = {"now": clock, **values, "id": id and bulk.key(id), "clock": clock}
+    return db.execute(sql, given).fetchall()
 
 
 def id_of(key: bytes) -> str:

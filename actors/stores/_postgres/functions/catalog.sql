@@ -1,9 +1,8 @@
 -- Creates and lists conversations, and writes metadata.
 
-CREATE TYPE actors_old_post AS (stamp bigint, body bytea);
 CREATE TYPE actors_new AS (
-    id uuid, owner bytea, name bytea, created bigint, deadline bigint, max_conversations bigint,
-    max_per_owner bigint, write actors_write, posts actors_old_post[]
+    id uuid, owner bytea, name bytea, created bigint, deadline bigint, numbered bigint,
+    generation bigint, write actors_write, max_conversations bigint, max_per_owner bigint
 );
 CREATE TYPE actors_listing AS (
     owner bytea, now bigint, before bigint, most bigint, id uuid, name bytea
@@ -21,9 +20,10 @@ END $$;
 CREATE TRIGGER created AFTER INSERT ON actors_conversations REFERENCING NEW TABLE AS new_rows
     FOR EACH STATEMENT EXECUTE FUNCTION actors_created();
 
--- For each, NULL if it was created, or else the reason that it was not.
-CREATE FUNCTION actors_create(news actors_new[]) RETURNS TABLE (refusal text) LANGUAGE plpgsql
-SET enable_bitmapscan = off
+-- For each, NULL if it was created, or else the reason that it was not. Their values are under the
+-- keys that have these headers.
+CREATE FUNCTION actors_create(headers bytea[], news actors_new[]) RETURNS TABLE (refusal text)
+LANGUAGE plpgsql SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     n actors_new;
@@ -32,8 +32,10 @@ DECLARE
     is_deleted boolean;
     commits actors_commit[] := '{}';
 BEGIN
-    PERFORM actors_flush();
+    PERFORM actors_be_durable();
     SELECT conversations INTO total FROM actors_store FOR UPDATE;  -- one creator at a time
+    PERFORM actors_mend_sequence();
+    PERFORM actors_note_key(header) FROM unnest(headers) header;
     FOREACH n IN ARRAY news LOOP
         SELECT id, actors_awaits_erasure(owner, serial) INTO namesake, is_deleted
         FROM actors_conversations WHERE n.name IS NOT NULL AND owner = n.owner AND name = n.name;
@@ -49,25 +51,27 @@ BEGIN
         END;
         RETURN NEXT;
         CONTINUE WHEN refusal IS NOT NULL;
-        INSERT INTO actors_conversations (id, owner, name, created, updated, deadline, expiry, metadata)
-            VALUES (n.id, n.owner, n.name, n.created, 0, n.deadline, (n.write).expiry, '');
-        commits := commits || (n.id, '', '', n.write)::actors_commit;
-        PERFORM actors_add_post(n.id, p.stamp, p.body) FROM unnest(n.posts) p;
+        INSERT INTO actors_conversations
+            (id, owner, name, created, updated, deadline, expiry, numbered, generation, metadata)
+        VALUES
+            (n.id, n.owner, n.name, n.created, 0, n.deadline, (n.write).expiry, n.numbered, n.generation, '');
+        commits := commits || (n.id, '', n.write)::actors_commit;
         total := total + 1;
     END LOOP;
     PERFORM actors_apply(commits);
-    UPDATE actors_store SET conversations = total WHERE conversations <> total;
+    UPDATE actors_store SET conversations = total, serial = nextval('actors_recency')
+    WHERE cardinality(commits) > 0 OR conversations <> total;
 END $$;
 
 -- The conversations of each listing, in order, with its place among the listings.
-CREATE FUNCTION actors_list(listings actors_listing[]) RETURNS TABLE (
+CREATE FUNCTION actors_listings(listings actors_listing[]) RETURNS TABLE (
     place bigint, id text, name bytea, created bigint, updated bigint, expiry bigint,
-    recency bigint, holder text, metadata bytea
+    recency bigint, holder text, metadata_version bigint, metadata bytea
 ) LANGUAGE plpgsql STABLE SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     RETURN QUERY SELECT l.ordinality, c.id::text, c.name, c.created, c.updated, c.expiry, c.recency,
-        CASE WHEN actors_alive(c.holder) THEN c.holder ELSE '' END, c.metadata
+        CASE WHEN actors_alive(c.holder) THEN c.holder ELSE '' END, c.metadata_version, c.metadata
     FROM unnest(listings) WITH ORDINALITY l, LATERAL ((
         SELECT * FROM actors_conversations c WHERE c.id = coalesce(l.id, (
             SELECT n.id FROM actors_conversations n WHERE n.owner = l.owner AND n.name = l.name
@@ -82,12 +86,13 @@ BEGIN
 END $$;
 
 -- For each, whether its version was still true, or NULL if another transaction has it locked.
-CREATE FUNCTION actors_annotate(writes actors_metadata_write[]) RETURNS TABLE (written boolean)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION actors_annotate(header bytea, writes actors_metadata_write[])
+RETURNS TABLE (written boolean) LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     w actors_metadata_write;
 BEGIN
-    PERFORM actors_flush();
+    PERFORM actors_be_durable(), actors_note_key(header);
     FOREACH w IN ARRAY writes LOOP
         PERFORM FROM actors_conversations c WHERE id = w.id AND actors_available(c, w.owner, w.now)
             FOR NO KEY UPDATE SKIP LOCKED;

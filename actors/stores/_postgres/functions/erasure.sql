@@ -1,7 +1,7 @@
 -- Deletion and expiry. A trigger erases whatever belongs to a conversation along with its row.
 --
 -- An owner may have too many conversations to erase in one go. So deleting them all only adds a row
--- to actors_erasures, which makes them unavailable, and actors_erase follows in slices.
+-- to actors_erasures, which makes them unavailable, and actors_erase_slice follows in slices.
 --
 -- Whatever changes the counts locks the row of actors_store first, and after that waits only briefly
 -- for any other lock. So there is no deadlock, and a locked conversation holds up no other.
@@ -14,13 +14,10 @@ DECLARE
     ids uuid[] := ARRAY(SELECT id FROM deleted);
 BEGIN
     IF cardinality(ids) > 0 THEN
-        PERFORM actors_flush();
+        PERFORM actors_be_durable();
         DELETE FROM actors_messages WHERE conversation = ANY (ids);
         DELETE FROM actors_outlines WHERE conversation = ANY (ids);
-        DELETE FROM actors_replies WHERE conversation = ANY (ids);
-        DELETE FROM actors_inboxes WHERE conversation = ANY (ids);
-        DELETE FROM actors_posts WHERE conversation = ANY (ids);
-        DELETE FROM actors_post_keys WHERE conversation = ANY (ids);
+        DELETE FROM actors_records WHERE scope = ANY (ids);
         INSERT INTO actors_notices (worker, conversation)
             SELECT split_part(holder, '.', 1), id FROM deleted WHERE holder <> '';
         UPDATE actors_store SET conversations = conversations - cardinality(ids);
@@ -56,8 +53,9 @@ EXCEPTION WHEN lock_not_available THEN  -- on some conversation's messages, say:
 END $$;
 
 CREATE FUNCTION actors_lock_counts() RETURNS void LANGUAGE sql AS $$
-    SELECT actors_flush();
+    SELECT actors_be_durable();
     UPDATE actors_store SET conversations = conversations;  -- a write, for stricter isolations
+    SELECT actors_mend_sequence();
 $$;
 
 -- The first of these, up to the one that takes their messages to about `most`.
@@ -73,7 +71,7 @@ BEGIN
 END $$;
 
 -- For each, how many were available, or NULL if another transaction has it locked.
-CREATE FUNCTION actors_delete(deletions actors_deletion[]) RETURNS TABLE (available bigint)
+CREATE FUNCTION actors_delete_each(deletions actors_deletion[]) RETURNS TABLE (available bigint)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     d actors_deletion;
@@ -98,7 +96,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION actors_erase(
+CREATE FUNCTION actors_erase_slice(
     whose bytea, most bigint, most_messages bigint, OUT ids uuid[], OUT more boolean
 ) LANGUAGE plpgsql SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
@@ -141,11 +139,10 @@ BEGIN
     ), most_messages));
 END $$;
 
--- Removes what has had its time, and says when to look again. `most_rows` is for replies and keys.
+-- Removes what has had its time, and says when to look again.
 CREATE FUNCTION actors_purge(
-    now bigint, most bigint, most_messages bigint, most_rows bigint, replies_last bigint,
-    keys_last bigint, OUT ids uuid[], OUT soonest bigint, OUT spared boolean, OUT more boolean,
-    OUT awaits_erasure boolean
+    now bigint, most bigint, most_messages bigint, most_records bigint, OUT ids uuid[],
+    OUT soonest bigint, OUT spared boolean, OUT more boolean, OUT awaits_erasure boolean
 ) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     removed bigint;
@@ -158,22 +155,12 @@ BEGIN
         SELECT worker, id FROM actors_notices WHERE worker NOT IN (SELECT id FROM actors_workers)
         FOR UPDATE SKIP LOCKED
     );
-    UPDATE actors_replies SET until = now + replies_last WHERE (conversation, id) IN (
-        SELECT conversation, id FROM actors_replies WHERE until IS NULL AND NOT actors_alive(id)
-        FOR UPDATE SKIP LOCKED
-    );
-    DELETE FROM actors_replies WHERE (conversation, id) IN (
-        SELECT conversation, id FROM actors_replies WHERE until <= now
-        ORDER BY until LIMIT most_rows FOR UPDATE SKIP LOCKED
-    );
+    DELETE FROM actors_records WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM actors_records WHERE expires_at <= now
+        ORDER BY expires_at LIMIT most_records FOR UPDATE SKIP LOCKED
+    ));
     GET DIAGNOSTICS removed = ROW_COUNT;
-    more := removed = most_rows;
-    DELETE FROM actors_post_keys WHERE (conversation, key) IN (
-        SELECT conversation, key FROM actors_post_keys WHERE stamp <= now - keys_last
-        ORDER BY stamp LIMIT most_rows FOR UPDATE SKIP LOCKED
-    );
-    GET DIAGNOSTICS removed = ROW_COUNT;
-    more := more OR removed = most_rows;
+    more := removed = most_records;
 
     SELECT expiry INTO soonest FROM actors_conversations
     WHERE expiry > now OR NOT actors_in_time(now, expiry, deadline, holder) ORDER BY expiry LIMIT 1;

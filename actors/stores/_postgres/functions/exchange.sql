@@ -3,7 +3,8 @@
 -- What a step comes to. The first five fields are its answer.
 CREATE TYPE actors_verdict AS (
     outcome text, swapped boolean, holder text, alive boolean, waiting text[],
-    id uuid, commits boolean, moves_lease boolean, notifies text, lacks actors_known
+    id uuid, commits boolean, moves_lease boolean, notifies text, lacks actors_known,
+    probe actors_selection, now bigint
 );
 
 -- Whether a step could change a row. One that cannot takes no lock, and so is in nobody's way.
@@ -17,7 +18,7 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 CREATE FUNCTION actors_no_verdict(outcome text) RETURNS actors_verdict LANGUAGE sql IMMUTABLE AS $$
-    SELECT (outcome, false, '', false, '{}', NULL, false, false, NULL, NULL)::actors_verdict
+    SELECT (outcome, false, '', false, '{}', NULL, false, false, NULL, NULL, NULL, 0)::actors_verdict
 $$;
 
 -- The rules of stores/_steps.py. `locks` has, for each step, the id of the row that it has locked.
@@ -35,7 +36,8 @@ BEGIN
                 new_waiting, id, swapped AND writes,
                 NOT (swapped AND writes) AND (new_holder, new_waiting) <> (holder, waiting),
                 CASE WHEN (step).notify AND holder <> '' THEN split_part(holder, '.', 1) END,
-                CASE WHEN is_stale AND NOT (swapped AND writes) THEN (step).known END
+                CASE WHEN is_stale AND NOT (swapped AND writes) THEN (step).known END,
+                (step).probe, (step).now
             )::actors_verdict END
             FROM actors_conversations c,
             LATERAL (
@@ -73,9 +75,10 @@ END $$;
 
 -- A row that another transaction has locked is skipped, so that it holds up no other and no two
 -- batches can deadlock.
-CREATE FUNCTION actors_take_steps(steps actors_step[], most_bytes bigint, room bigint)
+CREATE FUNCTION actors_take_steps(header bytea, steps actors_step[], most_bytes bigint, room bigint)
 RETURNS TABLE (
-    outcome text, swapped boolean, holder text, alive boolean, waiting text[], stored actors_stored
+    outcome text, swapped boolean, holder text, alive boolean, waiting text[], has_record boolean,
+    stored actors_stored
 ) LANGUAGE plpgsql SET lock_timeout = '5ms' SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -112,6 +115,13 @@ BEGIN
             stored := actors_load(verdict.id, verdict.lacks, least(most_bytes, room));
             room := room - (SELECT coalesce(sum(octet_length(body)), 0) FROM unnest(stored.messages));
         END IF;
+        has_record := false;
+        IF (verdict.probe).kind IS NOT NULL THEN
+            has_record := EXISTS (
+                SELECT FROM actors_records r
+                WHERE scope = verdict.id AND actors_selects(verdict.probe, r, verdict.now)
+            );
+        END IF;
         outcome := verdict.outcome;
         swapped := verdict.swapped;
         holder := verdict.holder;
@@ -125,8 +135,8 @@ BEGIN
         FROM unnest(verdicts) v WHERE v.moves_lease AND c.id = ANY (ARRAY[v.id]);
     END IF;
     IF has_commits THEN
-        PERFORM actors_apply(ARRAY(
-            SELECT ((v).id, (step).expect, (v).holder, (step).write)::actors_commit
+        PERFORM actors_note_key(header), actors_apply(ARRAY(
+            SELECT ((v).id, (v).holder, (step).write)::actors_commit
             FROM (SELECT unnest(steps) step, unnest(verdicts) v) batch WHERE (v).commits
         ));
     END IF;
@@ -134,25 +144,27 @@ END $$;
 
 -- Only a conversation's own row can be skipped. If someone has locked its messages, say, the batch
 -- times out at once and is undone. Each step then goes alone, and only that one is told to wait.
-CREATE FUNCTION actors_exchange(steps actors_step[], most_bytes bigint, room bigint) RETURNS TABLE (
-    outcome text, swapped boolean, holder text, alive boolean, waiting text[], stored actors_stored
+CREATE FUNCTION actors_exchange(header bytea, steps actors_step[], most_bytes bigint, room bigint)
+RETURNS TABLE (
+    outcome text, swapped boolean, holder text, alive boolean, waiting text[], has_record boolean,
+    stored actors_stored
 ) LANGUAGE plpgsql AS $$
 DECLARE
     step actors_step;
-    flushing text := actors_flush();
+    flushing text := actors_be_durable();
 BEGIN
     BEGIN
-        RETURN QUERY SELECT * FROM actors_take_steps(steps, most_bytes, room);
+        RETURN QUERY SELECT * FROM actors_take_steps(header, steps, most_bytes, room);
         RETURN;
     EXCEPTION WHEN lock_not_available THEN
         PERFORM FROM actors_conversations, actors_messages LIMIT 0;  -- a table's lock stops them all
     END;
     FOREACH step IN ARRAY steps LOOP
         BEGIN
-            RETURN QUERY
-                SELECT * FROM actors_take_steps(ARRAY[step], most_bytes, room / cardinality(steps));
+            RETURN QUERY SELECT *
+                FROM actors_take_steps(header, ARRAY[step], most_bytes, room / cardinality(steps));
         EXCEPTION WHEN lock_not_available THEN
-            RETURN QUERY VALUES ('locked', false, '', false, '{}'::text[], NULL::actors_stored);
+            RETURN QUERY VALUES ('locked', false, '', false, '{}'::text[], false, NULL::actors_stored);
         END;
     END LOOP;
 END $$;

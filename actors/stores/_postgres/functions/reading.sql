@@ -2,6 +2,7 @@
 -- message's text, and leaves the messages out if that is more than it is allowed.
 
 CREATE TYPE actors_stretch AS (low bigint, high bigint, most bigint);
+CREATE TYPE actors_sized AS (position bigint, size bigint);
 CREATE TYPE actors_log_read AS (
     id uuid, owner bytea, now bigint, generation bigint, stretches actors_stretch[],
     backwards boolean
@@ -22,7 +23,7 @@ DECLARE
     span json;
     spans actors_span[] := '{}';
     is_bulky boolean;
-    messages actors_message[] := '{}';
+    messages actors_message[];
 BEGIN
     SELECT * INTO c FROM actors_conversations WHERE id = target;
     IF NOT FOUND THEN
@@ -50,49 +51,51 @@ BEGIN
         )) FROM unnest(spans) s);
     END IF;
     RETURN (
-        (c.version, c.next_position, c.remembered, c.intact_from, c.cut, c.keys, c.receipts,
-            c.rewrites)::actors_head,
-        c.deadline, c.expiry, c.generation, c.metadata_version, c.metadata, c.summary, outline,
-        messages, is_bulky
+        (c.version, c.next_position, c.remembered, c.details, c.receipts)::actors_head, c.deadline,
+        c.idle_timeout, c.expiry, c.generation, c.metadata_version, c.metadata, c.summary, outline,
+        messages
     );
 END $$;
 
 -- A row for each read whose conversation is available, with its place among the reads.
-CREATE FUNCTION actors_read_logs(reads actors_log_read[], most_bytes bigint, room bigint)
+CREATE FUNCTION actors_excerpts(reads actors_log_read[], most_bytes bigint, room bigint)
 RETURNS TABLE (
-    place integer, generation bigint, next_position bigint, outline text,
-    messages actors_message[], is_bulky boolean
+    place integer, generation bigint, next_position bigint, details text, outline text,
+    messages actors_message[], left_out actors_sized[]
 ) LANGUAGE plpgsql STABLE SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     r actors_log_read;
-    positions bigint[];
     bytes bigint;
 BEGIN
     FOR n IN 1 .. cardinality(reads) LOOP
         r := reads[n];
-        SELECT n, c.generation, c.next_position, CASE WHEN c.generation <> r.generation THEN
+        SELECT n, c.generation, c.next_position, c.details, CASE WHEN c.generation <> r.generation THEN
             coalesce((SELECT o.outline FROM actors_outlines o WHERE conversation = c.id), '')
-        END INTO place, generation, next_position, outline
+        END INTO place, generation, next_position, details, outline
         FROM actors_conversations c WHERE id = r.id AND actors_available(c, r.owner, r.now);
         CONTINUE WHEN NOT FOUND;
 
-        SELECT array_agg(position), coalesce(sum(size), 0) INTO positions, bytes
+        SELECT coalesce(array_agg((position, size)::actors_sized), '{}'), coalesce(sum(size), 0)
+        INTO left_out, bytes
         FROM unnest(r.stretches) s, LATERAL ((
             SELECT m.position, actors_size(m) FROM actors_messages m
-            WHERE NOT r.backwards AND conversation = r.id AND said
+            WHERE NOT r.backwards AND conversation = r.id
             AND m.position BETWEEN s.low AND s.high ORDER BY m.position LIMIT s.most
         ) UNION ALL (
             SELECT m.position, actors_size(m) FROM actors_messages m
-            WHERE r.backwards AND conversation = r.id AND said
+            WHERE r.backwards AND conversation = r.id
             AND m.position BETWEEN s.low AND s.high ORDER BY m.position DESC LIMIT s.most
         )) found (position, size);
-        is_bulky := bytes > least(most_bytes, room);
-        room := room - CASE WHEN is_bulky THEN 0 ELSE bytes END;
-        messages := ARRAY(SELECT (
-            SELECT (m.position, m.time, said, alias, systems, body, metadata)::actors_message
-            FROM actors_messages m WHERE conversation = r.id AND m.position = p
-        ) FROM unnest(positions) p WHERE NOT is_bulky);
+        messages := '{}';
+        IF bytes <= least(most_bytes, room) THEN
+            room := room - bytes;
+            messages := ARRAY(SELECT (
+                SELECT (m.position, m.time, said, alias, systems, body, metadata)::actors_message
+                FROM actors_messages m WHERE conversation = r.id AND m.position = l.position
+            ) FROM unnest(left_out) l);
+            left_out := '{}';
+        END IF;
         RETURN NEXT;
     END LOOP;
 END $$;

@@ -1,41 +1,34 @@
-"""Creates and lists conversations, and reads and writes metadata."""
+"""Creates and lists conversations, and writes metadata."""
 
 from sqlite3 import Connection
 
-from actors.stores._durable.database import BULKY_BYTES, AnnotationRow, MetadataWrite, Write
-from actors.stores._protocol import Listed, Listing, New, Refusal, Subject
+from actors.stores._durable.database import BULKY_BYTES, Write
+from actors.stores._protocol import Listed, Listing, MetadataWrite, New, Refusal
 from actors.stores._sqlite import bulk
-from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, IN_TIME, id_of, rows
-from actors.stores._sqlite.tables import inboxes
+from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, VISIBLE, id_of, rows
 from actors.stores._sqlite.tables.exchange import save
 
 _INSERT = """
-INSERT INTO conversations (id, owner, name, created, deadline, serial) VALUES (?, ?, ?, ?, ?, ?)
+INSERT INTO actors_conversations (id, owner, name, created, deadline, numbered, generation, serial)
+VALUES (:id, :owner, :name, :created, :deadline, :numbered, :generation, :serial)
 """
-_NAMED = "conversations WHERE owner = :owner AND name = :name"
+_NAMED = "actors_conversations AS c WHERE owner = :owner AND name = :name"
 _LIST = f"""
-SELECT id, name, created, updated, expiry, recency, iif({ALIVE}, holder, ''), metadata
-FROM conversations WHERE {{which}} AND {IN_TIME} AND NOT {AWAITS_ERASURE}
+SELECT id, name, created, updated, expiry, recency, iif({ALIVE}, holder, ''), metadata_version,
+    metadata
+FROM actors_conversations c WHERE {{which}} AND {VISIBLE}
 """
 _LIST_ONE = _LIST.format(which="id = :id AND +owner = :owner AND +recency < :before")
 _LIST_NAMED = _LIST.format(which="owner = :owner AND name = :name AND +recency < :before")
 # The lower bound saves stepping over all that awaits erasure.
 _LIST_PAGE = f"""{_LIST.format(which="owner = :owner AND recency < :before")}
-AND recency > coalesce((SELECT through FROM erasures WHERE owner = :owner), -1)
+AND recency > coalesce((SELECT through FROM actors_erasures WHERE owner = :owner), -1)
 ORDER BY recency DESC LIMIT :limit
-"""
-_CONVERSATION_METADATA = f"""
-SELECT metadata_version, NULL, metadata, NULL FROM conversations WHERE {AVAILABLE}
-"""
-_MESSAGE_METADATA = f"""
-SELECT generation, alias, m.metadata, iif(m.metadata IS NULL, body, NULL)
-FROM conversations LEFT JOIN messages m ON conversation = id AND position = :position
-WHERE {AVAILABLE}
 """
 
 
 def create(db: Connection, news: list[New[Write]]) -> list[Refusal | None]:
-    [(total, recency)] = rows(db, "SELECT conversations, recency FROM counters")
+    [(total, recency)] = rows(db, "SELECT conversations, recency FROM actors_store")
     refusals: list[Refusal | None] = []
     created: list[tuple[tuple[bytearray, str, str], Write]] = []
     for new in news:
@@ -44,12 +37,10 @@ def create(db: Connection, news: list[New[Write]]) -> list[Refusal | None]:
             total -= len(rows(db, sql, owner=new.owner, name=new.name))
         refusals.append(_refusal(db, new, total))
         if refusals[-1] is None:
-            key, total = bulk.key(new.id), total + 1
-            db.execute(_INSERT, (key, new.owner, new.name, new.created, new.deadline, recency + 1))
-            for stamp, body in new.posts:
-                inboxes.add(db, key, stamp, body)
-            created.append(((key, "", ""), new.write))
-    db.execute("UPDATE counters SET conversations = ?", [total])
+            total += 1
+            rows(db, _INSERT, **new._asdict(), serial=recency + 1)
+            created.append(((bulk.key(new.id), "", ""), new.write))
+    db.execute("UPDATE actors_store SET conversations = ?", [total])
     size = sum(len(body) for _, write in created for *_, body, _ in write.inserted)
     save(db, created, bulky=size > BULKY_BYTES)
     return refusals
@@ -58,7 +49,7 @@ def create(db: Connection, news: list[New[Write]]) -> list[Refusal | None]:
 def _refusal(db: Connection, new: New[Write], total: int) -> Refusal | None:
     if new.name and rows(db, f"SELECT 1 FROM {_NAMED}", owner=new.owner, name=new.name):
         return "name"
-    sql = "SELECT 1 FROM owner_counts WHERE owner = :owner AND conversations >= :most"
+    sql = "SELECT 1 FROM actors_owner_counts WHERE owner = :owner AND conversations >= :most"
     if new.max_per_owner and rows(db, sql, owner=new.owner, most=new.max_per_owner):
         return "max_per_owner"
     if new.max_conversations and total >= new.max_conversations:
@@ -72,33 +63,28 @@ def listed(db: Connection, listing: Listing) -> list[Listed]:
 
 
 def locate(db: Connection, id: str, alias: str) -> int | None:
-    sql = "SELECT position FROM messages WHERE conversation = :id AND alias = :alias"
+    sql = "SELECT position FROM actors_messages WHERE conversation = :id AND alias = :alias"
     found = rows(db, sql, id=id, alias=alias)
     return found[0][0] if found else None
-
-
-def read_metadata(db: Connection, subject: Subject) -> AnnotationRow | None:
-    sql = _CONVERSATION_METADATA if subject.position is None else _MESSAGE_METADATA
-    found = rows(db, sql, **subject._asdict())
-    return AnnotationRow(*found[0]) if found else None
 
 
 def write_metadata(db: Connection, write: MetadataWrite) -> bool:
     values = write._asdict()
     if write.position is None:
         sql = f"""
-            UPDATE conversations SET metadata = :metadata, metadata_version = :version + 1
+            UPDATE actors_conversations AS c
+            SET metadata = :metadata, metadata_version = :version + 1
             WHERE {AVAILABLE} AND metadata_version = :version RETURNING 1
         """
         return bool(rows(db, sql, **values))
     sql = f"""
-        UPDATE conversations SET generation = :version + 1
+        UPDATE actors_conversations AS c SET generation = :version + 1
         WHERE {AVAILABLE} AND generation = :version RETURNING 1
     """
     if not rows(db, sql, **values):
         return False
     sql = """
-        UPDATE messages SET metadata = :metadata
+        UPDATE actors_messages SET metadata = :metadata
         WHERE conversation = :id AND position = :position RETURNING 1
     """
     return bool(rows(db, sql, **values))

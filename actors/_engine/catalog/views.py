@@ -1,0 +1,108 @@
+"""A conversation as this supervisor's window shows it, whichever window was applied last.
+
+With a transcript, eviction erases nothing, so the stored window is only the last writer's view. If
+that writer had another rule, a request first gets a state whose window is cut down or filled up
+again. A view is never cached. It is stored when the request commits, and then the rules agree.
+"""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
+
+from actors._engine.catalog.reader import ATTEMPTS, Logs, Reader, Reshaped
+from actors._errors import StoreError
+from actors._history.log.commit import Retention
+from actors._history.log.entries import KIND, POSITION, SAID, Entry
+from actors._history.log.remembered import Remembered
+from actors._history.log.spans import ascending_runs
+from actors._history.log.state import State
+from actors._history.log.summary import text_on_branch
+from actors._leases.worker import Worker
+from actors._retry import Attempts
+
+
+class Views:
+    def __init__(self, logs: Logs, worker: Worker, retention: Retention) -> None:
+        self.logs, self.retention = logs, retention
+        self._worker, self._rule = worker, retention.window
+
+    def differs(self, stored: State) -> bool:
+        details = stored.details
+        return details.rule not in (self._rule._name, "") and self.retention.has_transcript(details)
+
+    async def of(self, owner: str, stored: State) -> State:
+        """For the holder of the lease."""
+        return await self._view(self.logs.reader(owner, stored), stored)
+
+    async def read(self, owner: str, id: str, cached: State | None) -> tuple[State, State]:
+        """The last committed state, and its view."""
+        stored = await self._worker.read(owner, id, cached)
+        if not self.differs(stored):
+            return stored, stored
+        async for _ in Attempts(ATTEMPTS):
+            reader = self.logs.reader(owner, stored)
+            try:
+                view = await self._view(reader, stored)
+                if reader.shape.generation == stored.generation:
+                    return stored, view
+            except Reshaped:
+                pass
+            stored = await self._worker.read(owner, id, stored)
+        raise StoreError("the conversation's branches keep changing")
+
+    async def evicted(
+        self, reader: Reader, state: State, backwards: bool = False
+    ) -> AsyncGenerator[Entry, None]:
+        """The dialogue that lies between the summary and the window."""
+        made_up, paths = state.details.dialogue.made_up, ascending_runs(state.evicted())
+        for path in reversed(paths) if backwards else paths:
+            async with aclosing(reader.each(path, backwards, only_said=False)) as entries:
+                async for entry in entries:
+                    is_stray = not (entry[SAID] or entry[POSITION] in made_up)
+                    if not is_stray and entry[KIND] not in self._rule._instructions:
+                        yield entry
+
+    async def _view(self, reader: Reader, stored: State) -> State:
+        if not self.differs(stored):
+            return stored
+        rule, window, details = self._rule, stored.window, stored.details_under(self._rule._name)
+        # If this rule has been here before, its window reaches no further back than it did then.
+        opening, cut = dict(stored.details.openings).get(rule._name), details.cut
+        before = [entry[POSITION] for entry in window.entries]
+        if opening in before:
+            older = range(before.index(opening))
+            window = window.without([i for i in older if window.kinds[i] not in rule._instructions])
+        elif not rule._overflow(window):
+            window, cut = await self._filled(reader, stored, opening)
+        overflow = rule._overflow(window)
+        window = window.without(overflow)
+
+        after = {entry[POSITION] for entry in window.entries}
+        gone = [entry for entry in stored.window.entries if entry[POSITION] not in after]
+        returned = after.difference(before)
+        intact_from = max([details.intact_from, *(e[POSITION] + 1 for e in gone if e[SAID])])
+        # What `replace` kept may have gaps, so only what was said after it is known to be intact.
+        replaced = details.dialogue.replaced
+        intact_from = min(
+            [intact_from, *(p for p in returned if not replaced or p > replaced[-1][1])]
+        )
+        details = details._replace(intact_from=intact_from, cut=cut or bool(gone or overflow))
+        return replace(stored, window=window, details=details, is_widened=bool(returned))
+
+    async def _filled(
+        self, reader: Reader, stored: State, opening: int | None
+    ) -> tuple[Remembered, bool]:
+        """With enough put back to fill the window, and whether any dialogue still precedes it."""
+        found: list[Entry] = []  # newest first
+        look_at = 1
+        async with aclosing(self.evicted(reader, stored, backwards=True)) as entries:
+            async for entry in entries:
+                if found and found[-1][POSITION] == opening:
+                    return stored.window.preceded_by(found[::-1]), True
+                found.append(entry)
+                if len(found) == look_at:  # only now and then, since counting tokens is slow
+                    look_at *= 2
+                    if self._rule._overflow(window := stored.window.preceded_by(found[::-1])):
+                        return window, True
+        has_summary = text_on_branch(stored.summary, stored.outline) is not None
+        return stored.window.preceded_by(found[::-1]), has_summary if found else stored.details.cut

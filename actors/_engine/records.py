@@ -1,0 +1,69 @@
+"""How a feature reads and changes a conversation's records, outside any commit."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from actors._engine.timing.clock import Clock
+from actors._errors import ConversationUnavailable
+from actors._history.log.records import Record, RecordChange, Selection
+from actors.stores import _protocol as protocol
+from actors.stores._protocol import Condition, Damaged, despite_locks
+
+
+class Records:
+    """Calls raise `ConversationUnavailable`. An owner of None checks neither owner nor time."""
+
+    def __init__(self, store: protocol.Backend, clock: Clock) -> None:
+        self._store, self._clock = store, clock
+
+    def now(self) -> int:
+        return self._clock._wall()
+
+    async def read(
+        self, owner: str | None, id: str, *selections: Selection, worker: str = ""
+    ) -> protocol.RecordsFound:
+        """The records come in the order of their names."""
+        read = protocol.RecordRead(id, _encoded(owner), self.now(), selections, worker)
+        found = await self._store.read_records(read)
+        if found is None:
+            raise ConversationUnavailable
+        return found._replace(records=sorted(found.records))
+
+    async def edit(
+        self,
+        owner: str | None,
+        id: str,
+        change: RecordChange,
+        *conditions: Condition,
+        **options: Any,
+    ) -> protocol.Edited:
+        """`options` are the other fields of a `RecordEdit`."""
+        edit = protocol.RecordEdit(id, _encoded(owner), self.now(), change, conditions, **options)
+        edited = await despite_locks(partial(self._store.edit_records, edit))
+        if edited is None:
+            raise ConversationUnavailable
+        return edited
+
+    async def find_due(
+        self, kinds: Sequence[str], before: int, unless: str, limit: int
+    ) -> Sequence[protocol.Due]:
+        return await self._store.find_due(
+            protocol.DueSearch(kinds, before, self.now(), unless, limit)
+        )
+
+    async def notify(self, worker: str, id: str, subject: str) -> None:
+        """That worker's `Hooks.on_notice` will hear of it, if it is alive."""
+        await self._store.notify(protocol.Notice(worker, id, subject))
+
+
+def json_in(record: Record) -> Any:
+    with suppress(ValueError):  # not chained, since that error holds the text
+        return json.loads(record.body.decode())
+    raise Damaged
+
+
+def _encoded(owner: str | None) -> bytes | None:
+    return None if owner is None else owner.encode()

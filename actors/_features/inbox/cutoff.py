@@ -1,0 +1,55 @@
+"""Which posts a `clear` erases: those that were made before it was called.
+
+A clear may wait a long time for its commit, and what is posted meanwhile must stay. No clock can
+tell the two apart, since workers' clocks disagree. So at its call, a clear asks the store for the
+last number that has been given to a post. This worker's later posts wait for that answer.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import anyio
+
+from actors._engine.records import Records
+from actors._errors import ActorsError, CommitUnknown
+from actors._features.inbox.posts import ATTEMPTS, POST, POST_KEY
+from actors._history.log.records import RecordChange, Selection
+from actors._leases.tickets import Ticket
+from actors.stores._protocol import Unreachable
+
+
+class Cutoff:
+    def __init__(
+        self, records: Records, owner: str, id: str, earlier: "Cutoff | None", is_handler: bool
+    ) -> None:
+        self._records, self._names = records, (owner, id)
+        self._earlier, self._is_handler = earlier, is_handler
+        self._number: int | None = None
+        self._lock = anyio.Lock(fast_acquire=True)
+
+    async def find_out(self) -> None:
+        with suppress(ActorsError):  # whoever needs the number will ask again
+            await self.number()
+
+    async def number(self) -> int:
+        if self._number is None:
+            async with self._lock:
+                if self._number is None:
+                    self._number = await self._ask()
+        return self._number
+
+    async def _ask(self) -> int:
+        if self._earlier is not None:  # so a post that waits for this one has waited for that too
+            await self._earlier.number()
+            self._earlier = None
+        try:  # An edit that changes nothing, which queues behind this worker's earlier posts.
+            edited = await self._records.edit(*self._names, RecordChange(), is_durable=True)
+        except CommitUnknown as error:
+            raise Unreachable(*error.args) from None
+        return edited.numbered
+
+    async def __call__(self, ticket: Ticket) -> Sequence[Selection]:
+        """What the clear spares. A handler that has cleared must still be run again if it dies."""
+        later = await self.number() + 1
+        spared = [Selection(POST, low=later), Selection(POST_KEY, low=later)]
+        return [*spared, Selection(ATTEMPTS)] if self._is_handler else spared

@@ -1,0 +1,100 @@
+"""Posting, receiving, and what `clear` leaves of an inbox."""
+
+from collections.abc import Sequence
+from typing import Literal
+from weakref import WeakValueDictionary
+
+from anyio.abc import TaskGroup
+from anyio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
+
+from actors._engine.conversations.mailbox import Request, Sparing
+from actors._engine.hooks import Hooks
+from actors._engine.records import Records
+from actors._engine.turns.state import TurnState
+from actors._errors import ConversationBusy, InvalidMessage
+from actors._features.inbox.attempts import Attempt
+from actors._features.inbox.cutoff import Cutoff
+from actors._features.inbox.posts import POST, POST_KEY, posts_in
+from actors._history.calls import has_unanswered_call
+from actors._history.log.entries import messages_of
+from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, Post, packed
+from actors._history.log.records import NEXT, Record, RecordChange, Selection
+from actors._history.message import Message
+from actors.stores._protocol import Condition
+
+
+class Inbox:
+    def __init__(self, records: Records, hooks: Hooks, tasks: TaskGroup, idle_timeout: int | None):
+        self._records, self._hooks, self._tasks = records, hooks, tasks
+        self._idle_timeout = idle_timeout
+        # Each conversation's latest, for as long as the request that called `clear` exists.
+        self._cutoffs = WeakValueDictionary[tuple[str, str], Cutoff]()
+
+    async def post(self, owner: str, id: str, messages: Sequence[Message], key: str | None) -> bool:
+        """It does not suspend before the post is on its way, so calls keep their order."""
+        body = packed(messages)
+        if not messages:
+            raise InvalidMessage("a post needs at least one message")
+        if len(body) > MOST_POSTED_BYTES:
+            raise InvalidMessage("a post is larger than 64 MiB")
+        await checkpoint_if_cancelled()
+        if cutoff := self._cutoffs.get((owner, id)):
+            await cutoff.number()
+        put = [Record(POST, "", NEXT, body, due_at=self._records.now())]
+        is_new = Condition(Selection(POST_KEY, key or ""), most=0)
+        has_place = Condition(Selection(POST), most=MOST_POSTS - 1)
+        has_room = Condition(Selection(POST), most_bytes=MOST_POSTED_BYTES - len(body))
+        conditions = is_new, has_place, has_room
+        edited = await self._records.edit(
+            owner,
+            id,
+            RecordChange([*put, Record(POST_KEY, key, NEXT)] if key else put),
+            *conditions,
+            is_durable=True,
+            is_activity=True,
+            idle_timeout=self._idle_timeout,
+        )
+        await cancel_shielded_checkpoint()  # the memory store never suspends, and a loop must
+        unmet = None if edited.unmet is None else conditions[edited.unmet]
+        outcome: Literal["posted", "repeated", "full"]
+        outcome = "posted" if unmet is None else "repeated" if unmet is is_new else "full"
+        if observing := self._hooks.observing:
+            observing.tell(lambda observer: observer.posted(outcome))
+        if unmet is has_place:
+            raise ConversationBusy(setting="the inbox's limit on posts", limit=MOST_POSTS)
+        if unmet is has_room:
+            raise ConversationBusy(setting="the inbox's limit on bytes", limit=MOST_POSTED_BYTES)
+        return unmet is None
+
+    async def waiting(self, owner: str, id: str, after: int = 0) -> list[Post]:
+        """The posts that are numbered above `after`, oldest first."""
+        found = await self._records.read(owner, id, Selection(POST, "", low=after + 1))
+        return posts_in(found.records)
+
+    async def receive(self, owner: str, id: str, turn: TurnState) -> Sequence[Message]:
+        posts = await self.waiting(owner, id, _last_received(turn))
+        # The turn's other tasks may clear, or receive some of these, during any of the waits.
+        sparing: Sequence[Sparing] = ()
+        cleared = 0
+        while turn.sparing is not sparing:
+            sparing = turn.sparing
+            for cutoff in (each for each in sparing if isinstance(each, Cutoff)):
+                cleared = await cutoff.number()
+        turn.check_open()
+        posts = [post for post in posts if post.number > max(cleared, _last_received(turn))]
+        if not posts or has_unanswered_call(messages_of(turn.draft.own_entries(), id)):
+            return ()
+        messages = tuple(message for post in posts for message in post.messages)
+        turn.receive(messages, Selection(POST, "", high=posts[-1].number))
+        return messages
+
+    def on_clear(self, owner: str, id: str, request: Request) -> Cutoff:
+        earlier, is_handler = self._cutoffs.get((owner, id)), isinstance(request, Attempt)
+        cutoff = self._cutoffs[owner, id] = Cutoff(self._records, owner, id, earlier, is_handler)
+        self._tasks.start_soon(cutoff.find_out)
+        return cutoff
+
+
+def _last_received(turn: TurnState) -> int:
+    """The number of the last post that the turn has taken in, saved or not."""
+    return max((s.high for s in turn.taken + turn.draft.taken if s.kind == POST), default=0)

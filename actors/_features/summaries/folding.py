@@ -1,0 +1,97 @@
+"""What is due to be summarised, and the write that stores the result.
+
+A summary covers a prefix of the dialogue. All that lies between it and the window is due, whoever
+evicted it and however long ago, so a summary catches up, one slice at a time.
+"""
+
+from contextlib import aclosing
+from typing import NamedTuple
+
+from actors._engine.catalog.views import Views
+from actors._engine.conversations.mailbox import Write
+from actors._history.log.draft import Draft
+from actors._history.log.entries import BODY, KIND, POSITION, QUESTION, SAID, Entry
+from actors._history.log.outline import ROOT
+from actors._history.log.state import State
+from actors._history.log.summary import is_dialogue, text_on_branch
+from actors._history.windows import Window
+
+MOST_MESSAGES, MOST_CHARACTERS = 100, 200_000  # in a slice, which has at least one message
+
+
+class Slice(NamedTuple):
+    entries: list[Entry]
+    through: int  # where the summary ends once it has taken them in
+
+
+async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Slice | None:
+    evicted, remembered = await _unsummarised(views, owner, state)
+    dialogue = evicted + remembered
+    due = dialogue[: len(evicted) + len(rule._overflow(state.window))]
+    entries = due[: _count_that_fits(due)]
+    if not entries:
+        return None
+    outline, summary = state.outline, state.summary
+    positions = [ROOT, *(entry[POSITION] for entry in entries if entry[SAID])]
+    if summary is not None and outline.is_current(summary[0]):
+        positions.append(summary[0])
+    if not all(entry[SAID] for entry in entries):
+        # What `replace` made up is not in the tree, and may tell of all before the next real one.
+        real = [entry[POSITION] for entry in dialogue[len(entries) :] if is_dialogue(entry)]
+        positions.append(outline.parent(min(real)) if real else outline.leaf(state.next_position))
+    return Slice(entries, max(positions))
+
+
+class Fold(Write):
+    """A summary that is ready to be stored. There is only ever one for each conversation."""
+
+    is_quiet, takes_room = True, False
+
+    def __init__(self, views: Views, owner: str, basis: State, covered: Slice, text: str) -> None:
+        super().__init__(self._fold)
+        self._views, self._owner, self._basis = views, owner, basis
+        self._covered, self._summary = covered.entries, (covered.through, text)
+        self.was_current = False
+
+    def may_be_refused(self) -> bool:
+        return False  # a model has been paid for it
+
+    async def _fold(self, draft: Draft) -> bool:
+        self.was_current = await self._is_current(draft.base)
+        if self.was_current:
+            draft.fold(self._summary, self._covered)
+        return self.was_current
+
+    async def _is_current(self, state: State) -> bool:
+        basis = self._basis
+        if (state.summary, state.details.rewrites) != (basis.summary, basis.details.rewrites):
+            return False
+        if state.generation == basis.generation:  # it has only grown
+            return True
+        evicted, remembered = await _unsummarised(self._views, self._owner, state)
+        first = [entry[POSITION] for entry in (evicted + remembered)[: len(self._covered)]]
+        is_on_branch = text_on_branch(self._summary, state.outline) is not None
+        return is_on_branch and first == [entry[POSITION] for entry in self._covered]
+
+
+async def _unsummarised(views: Views, owner: str, state: State) -> tuple[list[Entry], list[Entry]]:
+    """The dialogue that has been evicted, up to a little more than a slice, and the window's."""
+    evicted: list[Entry] = []
+    async with aclosing(views.evicted(views.logs.reader(owner, state), state)) as entries:
+        async for entry in entries:
+            evicted.append(entry)
+            if len(evicted) > MOST_MESSAGES and entry[SAID]:
+                break
+    instructions = views.retention.window._instructions
+    return evicted, [entry for entry in state.window.entries if entry[KIND] not in instructions]
+
+
+def _count_that_fits(due: list[Entry]) -> int:
+    """In whole turns, unless the first is too large for that."""
+    size = whole_turns = 0
+    for count, entry in enumerate(due):
+        whole_turns = count if entry[KIND] == QUESTION else whole_turns
+        size += len(entry[BODY])
+        if count and (count == MOST_MESSAGES or size > MOST_CHARACTERS):
+            return whole_turns or count
+    return len(due)

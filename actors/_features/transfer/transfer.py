@@ -1,0 +1,110 @@
+"""`export` and `restore`: the reading and the pacing. `_history/transfer` has the form itself."""
+
+from contextlib import aclosing
+from typing import Any, NamedTuple
+
+from anyio.lowlevel import checkpoint
+
+from actors._engine.catalog.catalog import Catalog
+from actors._engine.catalog.reader import ATTEMPTS, Reshaped
+from actors._engine.catalog.views import Views
+from actors._engine.names import checked_name
+from actors._errors import InvalidArgument, StoreError
+from actors._features.inbox.inbox import Inbox
+from actors._features.inbox.posts import as_records
+from actors._history.log.entries import SAID, Entry
+from actors._history.log.posts import Post
+from actors._history.log.state import State
+from actors._history.transfer.export import Export
+from actors._history.transfer.fields import refuse
+from actors._history.transfer.restore import Restoration
+from actors._history.transfer.work import BETWEEN_PAUSES, Work
+from actors._retry import Attempts
+from actors.stores._protocol import Listed
+
+_ATTEMPTS_AT_THE_TIME = 3
+_KEEPS_CHANGING = "the conversation keeps changing while it is exported"
+
+
+class _Moment(NamedTuple):
+    state: State
+    listed: Listed
+    waiting: list[Post]
+
+
+class Transfer:
+    def __init__(self, views: Views, catalog: Catalog, inbox: Inbox) -> None:
+        self._views, self._catalog, self._inbox = views, catalog, inbox
+
+    async def export(self, owner: str, id: str) -> dict[str, Any]:
+        async for _ in Attempts(ATTEMPTS):
+            state, listed, waiting = await self._moment(owner, id)
+            said = await self._all_that_was_said(owner, state)
+            if said is not None:
+                writer = Export(state, said, [post.messages for post in waiting])
+                await _paced(writer.write_messages())
+                name = None if listed.name is None else listed.name.decode()
+                return writer.data(name, listed.created, listed.updated)
+        raise StoreError(_KEEPS_CHANGING)
+
+    async def restore(self, owner: str, data: object, name: object) -> str:
+        now = self._views.logs.clock._wall()
+        restoration = Restoration(data, self._views.retention, now)
+        chosen = _name_in(restoration) if name is None else checked_name(name)
+        await _paced(restoration.read())
+        contents = restoration.contents
+        return await self._catalog.create(owner, chosen, contents, as_records(contents.posts, now))
+
+    async def _moment(self, owner: str, id: str) -> _Moment:
+        """The state, with the listing that has its time and the posts that it has not stored.
+
+        Posts leave only with a commit, so all three agree if no commit came between them. If
+        commits never let up, it is enough that the inbox lost nothing from before the state until
+        after it. The time may then be that of the next commit, which is better than no export.
+        """
+        stored, latest = await self._views.read(owner, id, None)
+        before: list[int] = []
+        async for attempt in Attempts(ATTEMPTS):
+            state, listed = latest, await self._catalog.listed(owner, id)
+            waiting = await self._inbox.waiting(owner, id)
+            stored, latest = await self._views.read(owner, id, stored)
+            after = [post.number for post in waiting]
+            # Between an empty inbox and one that is not, earlier posts may have come and gone.
+            lost_nothing = after[: len(before)] == before if before else not after
+            is_good_enough = attempt >= _ATTEMPTS_AT_THE_TIME and lost_nothing
+            if latest.version == state.version or is_good_enough:
+                return _Moment(state, listed, waiting)
+            before = after
+        raise StoreError(_KEEPS_CHANGING)
+
+    async def _all_that_was_said(self, owner: str, state: State) -> list[Entry] | None:
+        """As of `state`, or None if that moment has passed.
+
+        Later turns only append, which leaves that much of the log as it was. Whatever else changes
+        the transcript raises the generation.
+        """
+        if not self._views.retention.has_transcript(state.details):
+            return [entry for entry in state.window.entries if entry[SAID]]
+        reader = self._views.logs.reader(owner, state)
+        try:
+            async with aclosing(reader.each(((0, state.next_position - 1),))) as entries:
+                said = [entry async for entry in entries]
+        except Reshaped:
+            return None
+        return said if reader.shape.generation == state.generation else None
+
+
+def _name_in(restoration: Restoration) -> str | None:
+    try:
+        return None if restoration.name is None else checked_name(restoration.name)
+    except InvalidArgument as error:
+        refuse("name:", str(error))
+
+
+async def _paced(work: Work) -> None:
+    done = 0
+    for amount in work:
+        done += amount
+        if done >= BETWEEN_PAUSES:
+            done = 0
+            await checkpoint()

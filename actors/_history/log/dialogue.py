@@ -1,0 +1,56 @@
+"""The dialogue: all that a window with no limit would remember. A real window holds its end.
+
+The part ahead of the window has been evicted. A summarizer folds that part in, and a supervisor
+with a larger window brings some of it back. Usually the dialogue is just the current branch, so a
+commit has nothing to note. Only `replace` makes the two differ:
+
+    the branch          0 1 2 3 4 5 . 7 8      `replace` kept 4 and 5, and made up 6
+    the dialogue              6 4 5   7 8      replaced=((0, 6),) kept=((6, 6), (4, 5))
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from actors._history.log.entries import KIND, PINNED, POSITION, SAID
+from actors._history.log.outline import Outline
+from actors._history.log.remembered import Remembered
+from actors._history.log.spans import Spans, covers, minus, spans_of
+
+
+class Dialogue(NamedTuple):
+    replaced: Spans = ()  # the part of the branch that `kept` stands in for, ascending
+    kept: Spans = ()  # the window as `replace` left it
+    made_up: tuple[int, ...] = ()  # the positions in that which are not in the transcript
+
+    def replaced_by(
+        self, window: Remembered, evicted: Spans, outline: Outline, end: int
+    ) -> "Dialogue":
+        """Only `evicted` and then this window are left of it. `end` is the log's next position."""
+        made_up = [e[POSITION] for e in window.entries if not e[SAID] and e[KIND] != PINNED]
+        made_up += [position for position in self.made_up if covers(evicted, position)]
+        kept = minus(evicted, sorted(window.spans)) + window.spans
+        return Dialogue(outline.path_to(outline.leaf(end)), kept, tuple(sorted(made_up)))
+
+    def without(self, positions: Iterable[int]) -> "Dialogue":
+        gone = spans_of(sorted(positions))
+        replaced = tuple(sorted(self.replaced + minus(gone, self.replaced)))
+        return Dialogue(replaced, minus(self.kept, gone), self.made_up)
+
+    def evicted(self, window: Remembered, outline: Outline, end: int, summarised: int) -> Spans:
+        """Where to look for the part ahead of the window, oldest first. Positions up to
+        `summarised` are left out. The rest may also hold holes, and old system messages."""
+        path = minus(outline.path_to(outline.leaf(end)), [(0, summarised)])
+        allowed = sorted([*minus(path, spans_of(self.made_up)), *spans_of(self.made_up)])
+        kept = minus(self.kept, minus([(0, end)], allowed))
+        ahead = _before((*kept, *minus(path, self.replaced)), window.opening())
+        return minus(ahead, sorted(window.spans))
+
+
+def _before(spans: Sequence[tuple[int, int]], position: int | None) -> Spans:
+    for index, (low, high) in enumerate(spans):
+        if position is not None and low <= position <= high:
+            return (*spans[:index], *minus([(low, high)], [(position, high)]))
+    return tuple(spans)
+
+
+WHOLE = Dialogue()

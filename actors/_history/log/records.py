@@ -1,0 +1,46 @@
+"""Records: whatever a conversation stores beside its log, such as keys, posts and replies.
+
+A record is named by its `kind`, `key` and `seq`. A store never reads its body, and knows no kind
+from another. So each kind is encrypted, copied and erased with its conversation, and a new one
+needs nothing from any store. Kinds and keys are printable ASCII, and are not encrypted.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from actors._durations import NEVER
+
+# As a `seq`, this asks for the conversation's next number. Numbers rise in the order in which
+# changes are stored, and are never reused. All the records of one change get the same one.
+NEXT = -1
+
+TURN_KEY = "turn key"  # the kind of record that says that a turn's key has been used
+
+
+class Record(NamedTuple):
+    kind: str
+    key: str = ""
+    seq: int = 0
+    body: bytes = b""
+    due_at: int | None = None  # from then on, a search for what is due finds it
+    expires_at: int | None = None  # from then on it is not read. `copy` leaves such records out.
+
+
+class Selection(NamedTuple):
+    """The records of one kind with that key, or with any, whose `seq` is from `low` to `high`."""
+
+    kind: str
+    key: str | None = None
+    low: int = 0
+    high: int = NEVER
+
+
+class RecordChange(NamedTuple):
+    """It erases first, and then puts. A record that is put replaces one of the same name."""
+
+    put: Sequence[Record] = ()
+    erase: Sequence[Selection] = ()
+    erase_all_but: Sequence[Selection] | None = None
+
+    def takes_a_number(self) -> bool:
+        return any(record.seq == NEXT for record in self.put)

@@ -1,0 +1,120 @@
+"""The store's own rules about encryption keys, so that no careless worker or script can break them.
+
+The table `actors_keys` has the header of each key that data may be under, and an empty header if
+some may be plain. Every write adds its own header in the same transaction, and the database refuses
+a plain write once there is any other. So a worker with no key is stopped even if it is running.
+
+A header can outlast its data, as when the last conversation under an old key expires. So a worker
+that lacks a listed key looks for a value under it, and is refused only if there is one.
+"""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
+
+from actors._errors import EncryptionKeyMissing, StoreError
+from actors._retry import Attempts
+from actors.stores._durable.admin import SEALED_COLUMNS, Admin, Cell, Key, SealedColumn, Swap
+from actors.stores._durable.cipher import PLAIN, SEALED_BY_FORMAT_1, Cipher, header_of
+from actors.stores._protocol import Damaged
+
+_LOCK_PATIENCE_SECONDS = 10
+_LOOK_EVERY_SECONDS = 30
+
+
+class Keyring:
+    def __init__(self, admin: Admin, cipher: Cipher) -> None:
+        self._admin, self._cipher = admin, cipher
+        self.damaged: set[str] = set()  # the conversations in which `reseal` passed a value over
+
+    async def admit_reader(self) -> set[bytes]:
+        """Raise `EncryptionKeyMissing` unless every value can be read. Return the listed headers
+        that are not ours, and that no data is under."""
+        lacked = (await self._admin.about()).headers - {PLAIN, *self._cipher.headers}
+        return {header for header in lacked if not await self._try_values_under(header)}
+
+    async def admit_writer(self, *, may_lock_out: bool = False) -> None:
+        """Also raise if these keys cannot share the store with the workers that are running."""
+        unused, about = await self.admit_reader(), await self._admin.about()
+        for header in unused - about.live_headers:
+            await self._admin.forget_header(header)
+        is_encrypted = bool(about.headers - {PLAIN} - (unused - about.live_headers))
+        if is_encrypted and not self._cipher.has_keys:
+            raise EncryptionKeyMissing
+        is_first_key = self._cipher.has_keys and not is_encrypted
+        if is_first_key and PLAIN in about.live_headers and not may_lock_out:
+            raise StoreError(
+                "workers with no encryption key are using the store, and a first key would lock "
+                "them out; stop them first, or run `python -m actors rekey`"
+            )
+
+    async def keep_sealed(self) -> None:
+        """A worker with no key may have been let in while nothing was encrypted yet."""
+        while True:
+            with suppress(StoreError):  # the next round will try again
+                await self.seal_what_names_no_key()
+            await anyio.sleep(_LOOK_EVERY_SECONDS)
+
+    async def seal_what_names_no_key(self) -> None:
+        if unnamed := (await self._admin.about()).headers & {PLAIN, SEALED_BY_FORMAT_1}:
+            await self.reseal(lambda header: header in unnamed)
+            await self.forget(unnamed)
+
+    async def forget(self, headers: set[bytes]) -> None:
+        """No data is under these any more, unless a worker that is still running adds some."""
+        for header in headers - (await self._admin.about()).live_headers:
+            await self._admin.forget_header(header)
+
+    async def reseal(
+        self, is_due: Callable[[bytes], bool], on_seen: Callable[[int], object] = int
+    ) -> int:
+        """Put the values whose headers are due under the first key, and return their count.
+
+        A value is replaced only if it still holds the bytes that were read, so a worker's write is
+        never undone. Its meaning stays the same, so no version moves and no cache goes stale.
+        """
+        await self._admin.note_header(self._cipher.headers[0])
+        count = 0
+        for column in SEALED_COLUMNS:
+            after: Key | None = None
+            while True:
+                async for _ in Attempts(seconds=_LOCK_PATIENCE_SECONDS, longest_pause=0.05):
+                    cells = await self._admin.cells(column, after)
+                    due = [cell for cell in cells if cell.value and is_due(header_of(cell.value))]
+                    swaps = [swap for cell in due if (swap := self._swap(column, cell))]
+                    swapped = await self._admin.swap(column, swaps) if swaps else 0
+                    count += swapped
+                    if swapped == len(swaps):
+                        break
+                else:
+                    raise StoreError("another transaction keeps a row locked; try again later")
+                if not cells:
+                    break
+                on_seen(sum(1 for cell in cells if cell.value))
+                after = cells[-1].key
+        return count
+
+    def _swap(self, column: SealedColumn, cell: Cell) -> Swap | None:
+        place = column.place_of(cell)
+        with suppress(Damaged, ValueError):
+            text = self._cipher.open(cell.value, cell.id, place)
+            if column.holds_json:  # or ciphertext with a damaged marker would pass for plain text
+                json.loads(text.decode())
+            return Swap(cell.key, cell.value, self._cipher.seal(text, cell.id, place))
+        self.damaged.add(cell.id)
+        return None
+
+    async def _try_values_under(self, header: bytes) -> bool:
+        """Return whether there are any. Only trying can tell which keys format 1's need."""
+        has_any = False
+        for column in SEALED_COLUMNS:
+            cells = await self._admin.cells(column, None, header)
+            while cells:
+                has_any = True
+                for cell in cells:
+                    with suppress(Damaged):
+                        self._cipher.open(cell.value, cell.id, column.place_of(cell))
+                cells = await self._admin.cells(column, cells[-1].key, header)
+        return has_any

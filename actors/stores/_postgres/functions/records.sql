@@ -1,0 +1,152 @@
+-- Records. Whatever changes a conversation's records holds its row's lock, so numbers rise in the
+-- order of commits, and no record can slip past a clear or a deletion.
+
+CREATE TYPE actors_condition AS (
+    selection actors_selection, fewest bigint, most bigint, most_bytes bigint
+);
+CREATE TYPE actors_record_edit AS (
+    id uuid, owner bytea, now bigint, change actors_record_change, conditions actors_condition[],
+    lease_id text, is_durable boolean, is_activity boolean, idle_timeout bigint
+);
+CREATE TYPE actors_record_read AS (
+    id uuid, owner bytea, now bigint, selections actors_selection[], worker text
+);
+
+-- It is inlined, so the primary key serves it. No key sorts after chr(127).
+CREATE FUNCTION actors_selects(s actors_selection, r actors_records, now bigint) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT r.kind = s.kind AND r.key BETWEEN coalesce(s.key, '') AND coalesce(s.key, chr(127))
+        AND r.seq BETWEEN s.low AND s.high AND coalesce(r.expires_at > now, true)
+$$;
+
+CREATE FUNCTION actors_change_records(target uuid, change actors_record_change) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    s actors_selection;
+    number bigint;
+BEGIN
+    IF change.erase_all_but IS NOT NULL THEN
+        DELETE FROM actors_records r WHERE scope = target
+        AND NOT EXISTS (SELECT FROM unnest(change.erase_all_but) b WHERE actors_selects(b, r, -1));
+    END IF;
+    FOREACH s IN ARRAY change.erase LOOP
+        DELETE FROM actors_records r WHERE scope = target AND actors_selects(s, r, -1);
+    END LOOP;
+    IF cardinality(change.put) > 0 THEN
+        UPDATE actors_conversations SET numbered = numbered + 1
+        WHERE id = target AND EXISTS (SELECT FROM unnest(change.put) WHERE seq = -1)
+        RETURNING numbered INTO number;
+        INSERT INTO actors_records (scope, kind, key, seq, body, due_at, expires_at)
+        SELECT target, kind, key, coalesce(nullif(seq, -1), number), body, due_at, expires_at
+        FROM unnest(change.put) ON CONFLICT (scope, kind, key, seq) DO UPDATE
+        SET body = excluded.body, due_at = excluded.due_at, expires_at = excluded.expires_at;
+    END IF;
+END $$;
+
+-- The index of the first condition that does not hold, from 0.
+CREATE FUNCTION actors_first_unmet(e actors_record_edit) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    c actors_condition;
+BEGIN
+    FOR n IN 1 .. cardinality(e.conditions) LOOP
+        c := e.conditions[n];
+        PERFORM FROM actors_records r WHERE scope = e.id AND actors_selects(c.selection, r, e.now)
+        HAVING count(*) NOT BETWEEN c.fewest AND c.most OR sum(octet_length(body)) > c.most_bytes;
+        IF FOUND THEN
+            RETURN n - 1;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE FUNCTION actors_reaches(c actors_conversations, whose bytea, now bigint, lease_id text)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT (whose IS NULL OR actors_available(c, whose, now))
+        AND (lease_id IS NULL OR starts_with(c.holder, lease_id || '.'))
+$$;
+
+CREATE FUNCTION actors_edit_records(header bytea, edits actors_record_edit[])
+RETURNS TABLE (outcome text, unmet integer, last_number bigint) LANGUAGE plpgsql
+SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    e actors_record_edit;
+    skipped uuid[] := '{}';  -- or a later edit could overtake one that must be sent again
+BEGIN
+    PERFORM actors_be_durable(bool_or((x).is_durable)), actors_note_key(header)
+    FROM (SELECT unnest(edits) x) batch;
+    FOREACH e IN ARRAY edits LOOP
+        outcome := 'found';
+        unmet := NULL;
+        SELECT numbered INTO last_number FROM actors_conversations c
+        WHERE id = e.id AND id <> ALL (skipped) AND actors_reaches(c, e.owner, e.now, e.lease_id)
+        FOR NO KEY UPDATE SKIP LOCKED;
+        IF FOUND THEN
+            unmet := actors_first_unmet(e);
+        ELSIF EXISTS (
+            SELECT FROM actors_conversations c
+            WHERE id = e.id AND actors_reaches(c, e.owner, e.now, e.lease_id)
+        ) THEN
+            outcome := 'locked';
+            skipped := skipped || e.id;
+        ELSE
+            outcome := 'unavailable';
+        END IF;
+        IF outcome = 'found' AND unmet IS NULL THEN
+            PERFORM actors_change_records(e.id, e.change);
+            -- Even if nothing changes, so that a commit under a stricter isolation notices.
+            UPDATE actors_conversations SET expiry = greatest(expiry, CASE WHEN e.is_activity THEN
+                e.now + least(deadline - e.now, coalesce(e.idle_timeout, idle_timeout))
+            END) WHERE id = e.id RETURNING numbered INTO last_number;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+-- A row for each read whose conversation is available, with its place among the reads. Its records
+-- are NULL if they are more than it is allowed.
+CREATE FUNCTION actors_read_records(reads actors_record_read[], most_bytes bigint, room bigint)
+RETURNS TABLE (place integer, holder text, is_alive boolean, records actors_record[])
+LANGUAGE plpgsql STABLE SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    w actors_record_read;
+    bytes bigint;
+BEGIN
+    FOR n IN 1 .. cardinality(reads) LOOP
+        w := reads[n];
+        SELECT n, c.holder, actors_alive(w.worker), (
+            SELECT coalesce(sum((
+                SELECT sum(octet_length(body)) FROM actors_records r
+                WHERE scope = w.id AND actors_selects(s, r, w.now)
+            )), 0) FROM unnest(w.selections) s
+        ) INTO place, holder, is_alive, bytes
+        FROM actors_conversations c WHERE id = w.id AND actors_reaches(c, w.owner, w.now, NULL);
+        CONTINUE WHEN NOT FOUND;
+        records := NULL;
+        IF bytes <= least(most_bytes, room) THEN
+            room := room - bytes;
+            records := ARRAY(SELECT unnest(ARRAY(
+                SELECT (r.kind, r.key, seq, body, due_at, expires_at)::actors_record
+                FROM actors_records r WHERE scope = w.id AND actors_selects(s, r, w.now)
+            )) FROM unnest(w.selections) s);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION actors_find_due(kinds text[], before bigint, now bigint, unless text, most bigint)
+RETURNS TABLE (id text, owner bytea, due_at bigint, latest bigint) LANGUAGE plpgsql STABLE
+SET enable_bitmapscan = off SET enable_sort = off
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY SELECT r.scope::text, c.owner, r.due_at, (
+        SELECT max(l.due_at + 0) FROM actors_records l WHERE l.scope = r.scope AND l.kind = r.kind
+    ) FROM actors_records r, LATERAL (
+        SELECT c.owner FROM actors_conversations c WHERE c.id = r.scope AND NOT EXISTS (
+            SELECT FROM actors_records u
+            WHERE u.scope = r.scope AND u.kind = unless AND coalesce(u.expires_at > now, true)
+        ) AND (now < expiry) IS TRUE AND NOT actors_alive(holder)
+        AND NOT actors_awaits_erasure(c.owner, serial) LIMIT 1
+    ) c WHERE r.due_at <= before AND r.kind = ANY (kinds) ORDER BY r.due_at LIMIT most;
+END $$;

@@ -1,0 +1,160 @@
+"""Records. As for steps, each statement serves a whole batch."""
+
+import json
+from collections.abc import Sequence
+from itertools import islice
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+from actors._durations import NEVER
+from actors._history.log.records import NEXT, RecordChange, Selection
+from actors.stores._durable.database import StoredRecords
+from actors.stores._protocol import Due, DueSearch, Edited, RecordEdit, RecordRead, Row
+from actors.stores._sqlite import bulk
+from actors.stores._sqlite.sql import ALIVE, AWAITS_ERASURE, id_of, rows
+from actors.stores._sqlite.tables.batch import Batch
+from actors.stores._sqlite.tables.reading import Allowance
+from actors.stores._steps import lease_id_of
+
+# Each row of the batch is a number, and then a `Wanted`. No key sorts after char(127).
+_SELECTED = f"""
+{{rows}} CROSS JOIN actors_records r ON scope = column2 AND kind = column3
+AND key BETWEEN coalesce(column4, '') AND coalesce(column4, char(127))
+AND seq BETWEEN column5 AND column6 AND coalesce(expires_at, {NEVER}) > column7
+"""
+_MEASURE = f"""
+SELECT json_group_array(json_array(n, count, size)) FROM (
+    SELECT column1 AS n, count(*) AS count, sum(length(body)) AS size FROM {_SELECTED} GROUP BY n
+)
+"""
+_READ = f"""
+SELECT json_group_array(json_array(
+    column1, kind, key, seq, {bulk.blob_as_json("actors_records", "r", "body")}, due_at, expires_at
+)) FROM {_SELECTED}
+"""
+_ERASE_THE_REST = """
+DELETE FROM actors_records WHERE scope = ? AND rowid NOT IN (SELECT value FROM json_each(?))
+"""
+_TAKE_NUMBERS = """
+UPDATE actors_conversations SET numbered = numbered + 1 FROM {rows} WHERE id = column1
+"""
+_PUT = f"""
+REPLACE INTO actors_records (scope, kind, key, seq, body, due_at, expires_at)
+SELECT column1, column2, column3, iif(column4 = {NEXT}, numbered, column4),
+    column5, column6, column7 FROM {{rows}} CROSS JOIN actors_conversations ON id = column1
+"""
+_PUT_OFF_EXPIRY = """
+UPDATE actors_conversations
+SET expiry = max(expiry, column2 + min(deadline - column2, coalesce(column3, idle_timeout)))
+FROM {rows} WHERE id = column1
+"""
+_DUE = f"""
+SELECT id, owner, due_at,
+    (SELECT max(+due_at) FROM actors_records WHERE scope = r.scope AND kind = r.kind)
+FROM actors_records r INDEXED BY actors_due CROSS JOIN actors_conversations c ON id = scope
+WHERE due_at <= :before AND kind IN (SELECT value FROM json_each(:kinds)) AND NOT EXISTS (
+    SELECT 1 FROM actors_records
+    WHERE scope = r.scope AND kind = :unless AND coalesce(expires_at, {NEVER}) > :now
+) AND :now < expiry AND NOT {ALIVE} AND NOT {AWAITS_ERASURE} ORDER BY due_at LIMIT :limit
+"""
+
+
+class Wanted(NamedTuple):
+    scope: bytearray
+    selection: Selection
+    now: int = -1  # leave out what has expired by then
+
+
+def measure(db: Connection, wanted: Sequence[Wanted]) -> list[tuple[int, int]]:
+    """For each, the count of its records and the size of their bodies."""
+    found = [(0, 0)] * len(wanted)
+    for n, count, size in _for_each(db, _MEASURE, wanted):
+        found[n] = count, size
+    return found
+
+
+def read(db: Connection, reads: list[RecordRead], bulky: bool) -> list[StoredRecords | None]:
+    batch, allowance = Batch(db, [read.id for read in reads]), Allowance(bulky)
+    wanted = {
+        index: [Wanted(row.key, selection, read.now) for selection in read.selections]
+        for index, read in enumerate(reads)
+        if (row := batch.available(read.id, read.owner, read.now))
+    }
+    measures = iter(measure(db, [one for group in wanted.values() for one in group]))
+    found: list[StoredRecords | None] = [None] * len(reads)
+    fetched: list[Wanted] = []
+    destinations: list[list[Row]] = []  # for each of those
+    for index, group in wanted.items():
+        sizes = [size for count, size in islice(measures, len(group)) if count]
+        records: list[Row] | None = [] if allowance.spend(sum(sizes)) else None
+        if records is not None and sizes:
+            fetched += group
+            destinations += [records] * len(group)
+        holder = batch.rows[reads[index].id].holder
+        found[index] = StoredRecords(holder, batch.is_alive(reads[index].worker), records)
+    for n, kind, key, seq, body, *times in _for_each(db, _READ, fetched):
+        destinations[n].append((kind, key, seq, bulk.blob(db, body), *times))
+    return found
+
+
+def edit(db: Connection, edits: list[RecordEdit]) -> list[Edited | None]:
+    """An edit must see those before it, so a round takes only one for each conversation."""
+    rounds: list[list[int]] = []
+    counts: dict[str, int] = {}
+    for index, each in enumerate(edits):
+        counts[each.id] = counts.get(each.id, 0) + 1
+        if counts[each.id] > len(rounds):
+            rounds.append([])
+        rounds[counts[each.id] - 1].append(index)
+    batch, results = Batch(db, counts), dict[int, Edited]()
+    for indexes in rounds:
+        results |= _edit_round(db, batch, {index: edits[index] for index in indexes})
+    return [results.get(index) for index in range(len(edits))]
+
+
+def _edit_round(db: Connection, batch: Batch, edits: dict[int, RecordEdit]) -> dict[int, Edited]:
+    found = [
+        (index, edit, row)
+        for index, edit in edits.items()
+        if (row := batch.available(edit.id, edit.owner, edit.now))
+        and edit.lease_id in (None, lease_id_of(row.holder))
+    ]
+    wanted = [Wanted(row.key, c.selection, e.now) for _, e, row in found for c in e.conditions]
+    measures = iter(measure(db, wanted))
+    results, changes, active = {}, [], []
+    for index, edit, row in found:
+        holds = [condition.holds(*next(measures)) for condition in edit.conditions]
+        if all(holds):
+            changes.append((row.key, edit.change))
+            row.numbered += edit.change.takes_a_number()
+            active += [(row.key, edit.now, edit.idle_timeout)] if edit.is_activity else []
+        results[index] = Edited(None if all(holds) else holds.index(False), row.numbered)
+    apply(db, changes)
+    bulk.execute(db, _PUT_OFF_EXPIRY, active)
+    return results
+
+
+def apply(db: Connection, changes: Sequence[tuple[bytearray, RecordChange]]) -> None:
+    """Each is to a different conversation."""
+    if not changes:
+        return
+    for scope, change in changes:
+        if change.erase_all_but is not None:
+            spared = [Wanted(scope, selection) for selection in change.erase_all_but]
+            rowids = _for_each(db, f"SELECT json_group_array(r.rowid) FROM {_SELECTED}", spared)
+            db.execute(_ERASE_THE_REST, (scope, json.dumps(rowids)))
+    erased = [Wanted(scope, selection) for scope, change in changes for selection in change.erase]
+    sql = f"DELETE FROM actors_records WHERE rowid IN (SELECT r.rowid FROM {_SELECTED})"
+    _for_each(db, sql, erased)
+    bulk.execute(db, _TAKE_NUMBERS, [(scope,) for scope, c in changes if c.takes_a_number()])
+    bulk.execute(db, _PUT, [(scope, *record) for scope, change in changes for record in change.put])
+
+
+def find_due(db: Connection, search: DueSearch) -> list[Due]:
+    values = search._asdict() | {"kinds": json.dumps(search.kinds)}
+    return [Due(id_of(key), *rest) for key, *rest in rows(db, _DUE, **values)]
+
+
+def _for_each(db: Connection, sql: str, wanted: Sequence[Wanted]) -> list[Any]:
+    numbered = [(n, scope, *selection, now) for n, (scope, selection, now) in enumerate(wanted)]
+    return bulk.execute(db, sql, numbered)
