@@ -1,3 +1,4 @@
+import contextvars
 import os
 import socket
 import time
@@ -44,7 +45,8 @@ class Call:
     def __init__(self, tasks, function, *args):
         self.done, self.result, self.error = False, None, None
         self.scope = anyio.CancelScope()
-        tasks.start_soon(self._run, function, args)
+        # In a context of its own, or one that is started inside a turn would count as part of it.
+        contextvars.Context().run(tasks.start_soon, self._run, function, args)
 
     async def _run(self, function, args):
         with self.scope:
