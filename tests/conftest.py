@@ -75,10 +75,11 @@ def sql(location, request):
     """Runs SQL behind the store's back. `{}` stands for the prefix of the tables' names."""
 
     def run(text):
+        text = text.replace("{}", "actors_")
         if "://" in location:
-            return request.getfixturevalue("postgres").sql(location, text.replace("{}", "actors_"))
+            return request.getfixturevalue("postgres").sql(location, text)
         with closing(sqlite3.connect(location, isolation_level=None)) as db:
-            return "\n".join(str(row[0]) for row in db.execute(text.replace("{}", "")))
+            return "\n".join(str(row[0]) for row in db.execute(text))
 
     return run
 
