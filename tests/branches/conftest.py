@@ -34,7 +34,7 @@ class Place:
             found = await self.connection.fetch(f"SELECT {columns} FROM actors_{table}")
             return [tuple(row) for row in found]
         with closing(sqlite3.connect(self.location)) as db:
-            return db.execute(f"SELECT {columns} FROM {table}").fetchall()
+            return db.execute(f"SELECT {columns} FROM actors_{table}").fetchall()
 
     async def bodies(self):
         """One for each stored message."""
@@ -45,10 +45,14 @@ class Place:
 
     async def everything(self):
         if self.location:
-            tables = "conversations", "messages", "outlines"
+            tables = "conversations", "messages", "outlines", "records"
             return [row for table in tables for row in await self.rows(table)]
         memory = self.store._backend
-        return [*map(unpacked, memory._conversations.values()), *memory._named]
+        return [
+            *map(unpacked, memory._conversations.values()),
+            *memory._named,
+            *memory._records._sorted.values(),
+        ]
 
 
 @pytest.fixture(scope="session")

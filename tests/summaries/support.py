@@ -32,7 +32,7 @@ async def talk(chats, cid, *numbers):
 
 
 def is_summarising(chats):
-    return bool(chats._lifespan.engine().shared.after_commit.__self__._again)
+    return any(hook.__self__._again for hook in chats._lifespan.engine().hooks.after_commit)
 
 
 async def settled(chats):

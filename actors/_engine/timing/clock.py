@@ -21,9 +21,10 @@ class Clock:
         The database's time is now from `store_time` to `staleness` later. If ours is outside that
         range, it moves to the early end.
         """
-        wall = self._wall()
-        wall = wall if 0 <= wall - store_time <= staleness else store_time
-        self._offset = wall - self._monotonic()
+        if self._offset is None:
+            self._offset = self._wall() - self._monotonic()
+        if not 0 <= self._wall() - store_time <= staleness:
+            self._offset = store_time - self._monotonic()
 
     def _seconds_until(self, when: int) -> float:
         """How long to really sleep for the monotonic time `when`."""

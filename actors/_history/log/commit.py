@@ -93,7 +93,7 @@ def change_of(
         has_transcript,
         draft.dialogue,
         noted.rule,
-        noted.openings if draft.dialogue is noted.dialogue and not draft.cleared else (),
+        noted.openings,
     )
     idle_timeout = retention.idle_timeout or base.idle_timeout
     # Another worker's cache can catch up only with a log that has grown.
