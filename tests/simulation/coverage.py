@@ -34,12 +34,17 @@ _COMMON = {
     "get_or_create": ["created", "found"],
     "post": ["repeated"],
     "handler": ["coroutine", "generator"],
-    "summarizer": ["failed", "outdated"],
+    "summarizer": ["failed", "outdated", "caught up"],
+    "view": ["wider", "narrower"],
+    "transcript": ["turned on", "kept by a worker that would not"],
+    "clock": ["fast", "slow"],
+    "keys": ["a first key was refused", "plain text was sealed"],
     "lease": ["taken over"],
 }
 _RARE = {
     "change": ["switch", "eviction", "unanswered posts"],
     "turn": ["lease_lost", "CommitUnknown"],
+    "keys": ["a running worker was locked out"],
     "delete_all": ["several"],
     "post": ["CommitUnknown"],
     "save": ["StoreError"],

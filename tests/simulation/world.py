@@ -17,8 +17,8 @@ from tests.simulation.machine.log import Log
 from tests.simulation.machine.loop import Loop
 from tests.simulation.machine.memory import SimulatedMemory
 from tests.simulation.machine.process import Process
-from tests.simulation.machine.sqlite import SimulatedSQLite
-from tests.simulation.machine.troubles import cause_trouble
+from tests.simulation.machine.sqlite import KEYS, SimulatedSQLite
+from tests.simulation.machine.troubles import befall, cause_trouble
 from tests.simulation.model.oracle import Oracle
 from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, Scenario
 from tests.simulation.workload import background, reads, writes
@@ -50,6 +50,8 @@ class World:
         self.database = SimulatedMemory(self) if is_memory else SimulatedSQLite(self)
         self.fault_rate = self.disk_full_until = self.late_requests = 0
         self.has_had_trouble = self.is_taking_calls = self.is_over = False
+        self.has_keys = self.scenario.store == "encrypted"  # the workers that start from now on
+        self.lag = 0  # the furthest that any worker's clock has been behind the store's
         self._processes, self.serving = [], []
         self._last_checks, self._awaited = [], None
         self._numbers = count()
@@ -105,21 +107,26 @@ class World:
         await self._clear_away()
 
     def _boot(self):
-        scenario, process = self.scenario, Process(self, len(self._processes))
+        scenario, settings = self.scenario, self.scenario.settings_for_a_worker(self.chance)
+        keys = self.chance.sample(KEYS, 2) if self.has_keys else None
+        process = Process(self, len(self._processes), settings, keys)
+        if settings.skew:
+            self.note(f"clock: {'fast' if settings.skew > 0 else 'slow'}")
+        self.note("worker", process, settings, bool(keys))
         chats = Supervisor(
-            store=self.database.store(),
-            clock=VirtualClock(self.loop),
+            store=self.database.store(keys),
+            clock=VirtualClock(self, settings.skew),
             logger=Log(self),
             max_conversations=MAX_CONVERSATIONS,
             max_per_owner=MAX_PER_OWNER,
             mailbox_size=4,
             lifetime=scenario.lifetime,
-            idle_timeout=scenario.idle_timeout,
-            window=scenario.window,
-            keep_transcript=scenario.keep_transcript,
+            idle_timeout=settings.idle_timeout,
+            window=settings.window,
+            keep_transcript=settings.keep_transcript,
             shutdown_grace=scenario.shutdown_grace,
             max_backlog=scenario.max_backlog,
-            summarizer=partial(background.summarize, self) if scenario.summarizes else None,
+            summarizer=partial(background.summarize, self) if settings.summarizes else None,
             on_post=partial(background.handle_posts, self) if scenario.answers_posts else None,
             post_delay=0.05,
         )
@@ -131,7 +138,9 @@ class World:
         chance, self.fault_rate = self.chance, self.scenario.fault_rate
         self.has_had_trouble = self.fault_rate > 0 and self.scenario.store != "memory"
         self.is_taking_calls = True
-        for _ in range(self.scenario.calls):
+        for number in range(self.scenario.calls):
+            if self.scenario.store == "gets a key" and number == self.scenario.calls // 2:
+                self._bring_in_a_key()
             if chance.random() < 0.8:  # or else two arrive together
                 await asyncio.sleep(chance.random() * 2 * self.scenario.pace)
             process = chance.choice(self.serving)
@@ -143,7 +152,17 @@ class World:
                     process.after(chance.random() * chance.choice([0.005, 0.2]), task.cancel)
         self.is_taking_calls = False
 
+    def _bring_in_a_key(self):
+        """One worker is restarted with it. Another may be frozen, and so seem to have gone."""
+        self.has_keys = True
+        first, *others = self.serving
+        befall(self, first, "restart")
+        for process in others:
+            befall(self, process, self.chance.choice(["restart", "freeze"]))
+
     async def _recover(self):
+        for process in [p for p in self.serving if self.has_keys and not p.keys]:
+            befall(self, process, "restart")
         processes, present = self._processes, self.oracle.present.values()
         await self._until("every answer", lambda: all(p.is_dead or p.is_idle() for p in processes))
         self.fault_rate = 0
@@ -153,6 +172,9 @@ class World:
         await self._until_serving()
         await self._until("leases and posts to go", lambda: all(map(self._is_at_rest, present)))
         await self._until("the erasures", lambda: not self.database.awaiting_erasure())
+        await self._until(
+            "the sealing", lambda: not (self.has_keys and self.database.awaits_sealing())
+        )
 
     def _is_at_rest(self, conversation):
         lease, row, now = conversation.lease, conversation.row, self.loop.time_ns()
@@ -170,6 +192,7 @@ class World:
                 await process.spawn(
                     Call(self, process, conversation.owner, conversation).make(operation)
                 )
+            await self._check_the_summary_catches_up(conversation)
         for process in self.serving:
             process.shut_down()
         living = [process for process in self._processes if not process.is_dead]
@@ -182,6 +205,19 @@ class World:
             left = asyncio.all_tasks(self.loop) - {asyncio.current_task()}
             names = sorted(task.get_coro().__qualname__ for task in left)
             self.require(not left, "a task was left", names)
+
+    async def _check_the_summary_catches_up(self, conversation):
+        def has_caught_up():
+            is_over = conversation.is_removed or conversation.row.expiry <= self.loop.time_ns()
+            return is_over or not conversation.state.seen_by(process).history.due()
+
+        process, version = self.serving[0], conversation.row.version
+        if process.settings.summarizes and not self.scenario.max_backlog:
+            await process.spawn(
+                Call(self, process, conversation.owner, conversation).make(writes.add)
+            )
+            if conversation.row.version > version:
+                await self._until("the summary", has_caught_up)
 
     async def _clear_away(self):
         self.is_over = True

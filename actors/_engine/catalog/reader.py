@@ -12,7 +12,7 @@ from actors._errors import ConversationUnavailable, StoreError
 from actors._history.log.entries import POSITION, SAID, Entry, is_message_id, position_in
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
-from actors._history.log.state import NOTHING, State
+from actors._history.log.state import NOTHING, Details, State
 from actors.stores._protocol import Backend, LogRead, Stretch
 
 NOWHERE = -1
@@ -41,7 +41,7 @@ class Logs:
 
     def reader(self, owner: str, state: State) -> "Reader":
         shape = Shape(state.outline, state.generation, state.next_position)
-        return Reader(self, owner, state.id, shape)
+        return Reader(self, owner, state.id, shape, state.details)
 
     async def position_of(self, owner: str, id: str, message_id: str) -> int:
         """Where a message of that id would be. The caller must check the owner, and then the id."""
@@ -54,9 +54,15 @@ class Logs:
 
 
 class Reader:
-    def __init__(self, logs: Logs, owner: str, id: str, shape: Shape | None = None) -> None:
-        self.shape = shape or Shape()
-        self.details = NOTHING.details  # as of its last read
+    def __init__(
+        self,
+        logs: Logs,
+        owner: str,
+        id: str,
+        shape: Shape | None = None,
+        details: Details = NOTHING.details,
+    ) -> None:
+        self.shape, self.details = shape or Shape(), details  # both as of its last read
         self._logs = logs
         self._owner, self._id = owner.encode(), id
 

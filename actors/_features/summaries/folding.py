@@ -7,6 +7,7 @@ evicted it and however long ago, so a summary catches up, one slice at a time.
 from contextlib import aclosing
 from typing import NamedTuple
 
+from actors._engine.catalog.reader import Reader, Reshaped
 from actors._engine.catalog.views import Views
 from actors._engine.conversations.mailbox import Write
 from actors._history.log.draft import Draft
@@ -25,7 +26,14 @@ class Slice(NamedTuple):
 
 
 async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Slice | None:
-    evicted, remembered = await _unsummarised(views, owner, state)
+    """Raises `Reshaped` if `state` is too old to go with what the log has now."""
+    reader = views.logs.reader(owner, state)
+    evicted, remembered = await _unsummarised(views, reader, state)
+    if (reader.shape.generation, reader.details.rewrites) != (
+        state.generation,
+        state.details.rewrites,
+    ):
+        raise Reshaped
     dialogue = evicted + remembered
     due = dialogue[: len(evicted) + len(rule._overflow(state.window))]
     entries = due[: _count_that_fits(due)]
@@ -68,16 +76,19 @@ class Fold(Write):
             return False
         if state.generation == basis.generation:  # it has only grown
             return True
-        evicted, remembered = await _unsummarised(self._views, self._owner, state)
+        reader = self._views.logs.reader(self._owner, state)
+        evicted, remembered = await _unsummarised(self._views, reader, state)
         first = [entry[POSITION] for entry in (evicted + remembered)[: len(self._covered)]]
         is_on_branch = text_on_branch(self._summary, state.outline) is not None
         return is_on_branch and first == [entry[POSITION] for entry in self._covered]
 
 
-async def _unsummarised(views: Views, owner: str, state: State) -> tuple[list[Entry], list[Entry]]:
+async def _unsummarised(
+    views: Views, reader: Reader, state: State
+) -> tuple[list[Entry], list[Entry]]:
     """The dialogue that has been evicted, up to a little more than a slice, and the window's."""
     evicted: list[Entry] = []
-    async with aclosing(views.evicted(views.logs.reader(owner, state), state)) as entries:
+    async with aclosing(views.evicted(reader, state)) as entries:
         async for entry in entries:
             evicted.append(entry)
             if len(evicted) > MOST_MESSAGES and entry[SAID]:

@@ -203,6 +203,7 @@ class Draft:
         positions = {entry[POSITION] for entry in covered}
         indexes = [i for i, entry in enumerate(self.kept.entries) if entry[POSITION] in positions]
         self.summary, self.displaced, self.cut = summary, tuple(covered), True
+        self.reshaped = len(indexes) < len(covered)  # someone may be reading what it erases
         if not positions.isdisjoint(self.dialogue.made_up):
             made_up = tuple(p for p in self.dialogue.made_up if p not in positions)
             self.dialogue = self.dialogue._replace(made_up=made_up)

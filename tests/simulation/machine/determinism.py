@@ -40,8 +40,20 @@ class OrderedSet(dict):
 
 
 class VirtualClock(Clock):
-    def __init__(self, loop):
-        self._wall = self._monotonic = loop.time_ns
+    """The real clock's logic, on a machine whose own time is out by `skew`."""
+
+    def __init__(self, world, skew):
+        self._world, self._skew, self._monotonic = world, skew, world.loop.time_ns
+
+    def _wall(self):
+        return super()._wall() + (self._skew if self._offset is None else 0)
+
+    def _follow(self, store_time, staleness):
+        super()._follow(store_time, staleness)
+        self._world.require(
+            -staleness - 9 <= self._offset <= 0, "a worker's time is not the store's"
+        )
+        self._world.lag = max(self._world.lag, -self._offset)
 
 
 @contextmanager

@@ -7,13 +7,15 @@ _WHERE_USED = {
     "BULKY_BYTES": (
         "stores._durable.backend",
         "stores._sqlite.tables.catalog",
-        "stores._sqlite.tables.reading",
+        "stores._durable.database",
     ),
     "SLICE_CONVERSATIONS": (
         "_features.erasure.deletion",
         "stores._memory.backend",
         "stores._sqlite.tables.erasure",
     ),
+    "MOST_MESSAGES": ("_features.summaries.folding",),
+    "_LOOK_EVERY_SECONDS": ("stores._durable.keyring",),
 }
 
 

@@ -102,7 +102,10 @@ class Link:
     def _execute(self, call):
         if self._world.is_over:
             return None
-        result = call.transaction()
+        try:
+            result = call.transaction()
+        except StoreError as refusal:
+            return refusal
         if call.writes:
             self._world.note("transaction", self._process)
             self._world.oracle.observe(self._process)

@@ -2,19 +2,20 @@
 
 from contextlib import nullcontext
 
+from actors._history.log.records import Record, Selection
 from actors.stores import MemoryStore
 from actors.stores._memory.conversation import unpacked
 from tests.simulation.machine.loop import PROCESS
 from tests.simulation.machine.rows import Row, contents_of
 
-_WRITES = "exchange", "create", "delete", "purge", "write_metadata", "post", "schedule"
+_WRITES = "exchange", "create", "delete", "purge", "write_metadata", "edit_records"
 
 
 class SimulatedMemory:
     def __init__(self, world):
         self._world, self._store = world, MemoryStore()
         memory = self._memory = self._store._backend
-        self._inboxes = memory._inboxes
+        self._records = memory._records
         for name in _WRITES:
             setattr(memory, name, self._observed(getattr(memory, name)))
 
@@ -30,7 +31,7 @@ class SimulatedMemory:
     def installed(self):
         return nullcontext()
 
-    def store(self):
+    def store(self, keys):
         return self._store
 
     def rows(self):
@@ -38,9 +39,9 @@ class SimulatedMemory:
         for id, stored in self._memory._conversations.items():
             if id in deleted:
                 continue
-            row, inbox = unpacked(stored), self._inboxes._inboxes.get(id)
-            attempts, posts = (inbox.attempts, inbox.posts) if inbox else (0, ())
-            counters = row.generation, row.metadata_version, len(posts)
+            row = unpacked(stored)
+            attempts = sum(int(r.key) or 1 for r in self._records.select(id, Selection("attempts")))
+            counters = row.generation, row.metadata_version, row.numbered
             lease, times = (row.holder, " ".join(row.waiting)), (row.deadline, row.expiry)
             found[id] = Row(row.owner, row.name, *lease, *times, attempts, row.version, counters)
         return found
@@ -49,24 +50,21 @@ class SimulatedMemory:
         return [id for ids in self._memory._owners.deleted.values() for id in ids]
 
     def contents(self, id):
-        row, inbox = unpacked(self._memory._conversations[id]), self._inboxes._inboxes.get(id)
+        row = unpacked(self._memory._conversations[id])
+        records = [Record(*record) for record in self._records._sorted.get(id, ())]
         return contents_of(
-            id,
-            row.log,
-            row.remembered,
-            row.metadata,
-            row.summary,
-            row.keys,
-            [body for _, _, body in inbox.posts] if inbox else [],
-            self._inboxes._keys.get(id, ()),
+            id, row.log, row.remembered, row.details, row.metadata, row.summary, records
         )
 
     def replies(self, id):
-        return set(self._memory._replies._replies.get(id, ()))
+        return {record.key for record in self._records.select(id, Selection("reply"))}
+
+    def awaits_sealing(self):
+        return False
 
     def is_alive(self, worker):
         return worker in self._memory._workers
 
     def leftovers(self, marker):
-        ids = self._inboxes._inboxes.keys() | self._inboxes._keys.keys()
-        return ["orphans in the inboxes"] if ids - self._memory._conversations.keys() else []
+        orphans = self._records._sorted.keys() - self._memory._conversations.keys()
+        return ["orphans among the records"] if orphans else []

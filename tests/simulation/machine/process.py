@@ -3,12 +3,13 @@
 import asyncio
 import contextvars
 
-from actors import StoreError
+from actors import EncryptionKeyMissing, StoreError
 from tests.simulation.machine.loop import PROCESS
 
 
 class Process:
-    def __init__(self, world, number):
+    def __init__(self, world, number, settings, keys):
+        self.settings, self.keys = settings, keys
         self.chats = None  # while its supervisor is running
         self.is_dead = False
         self.silent_until = 0  # the store does not answer it before then
@@ -36,7 +37,11 @@ class Process:
                 async with chats:
                     self.chats = chats
                     await self._closing.wait()
-            except StoreError:  # it would not open
+            except StoreError as error:  # it would not open
+                if isinstance(error, EncryptionKeyMissing):
+                    self._world.require(not self.keys, "a worker with every key was refused")
+                elif "first key" in str(error):
+                    self._world.note("keys: a first key was refused")
                 await asyncio.sleep(0.2)
         self._world.require(chats.stats().live_actors == 0, "an actor outlived its supervisor")
 

@@ -3,8 +3,9 @@
 import json
 from typing import NamedTuple
 
+from actors._features.inbox.posts import POST_KEY, posts_in
 from actors._history.log.entries import BODY, KIND, METADATA, POSITION, message_id
-from actors._history.log.posts import unpacked
+from actors._history.log.records import TURN_KEY
 from tests.simulation.model.state import Contents
 
 
@@ -22,7 +23,7 @@ class Row(NamedTuple):
     counters: tuple
 
 
-def contents_of(id, entries, spans, metadata, summary, keys, posts, post_keys):
+def contents_of(id, entries, spans, details, metadata, summary, records):
     """Returns the `Contents`, and each message's id by its text."""
     texts = {entry[POSITION]: entry[BODY] for entry in entries}
     contents = Contents(
@@ -30,8 +31,9 @@ def contents_of(id, entries, spans, metadata, summary, keys, posts, post_keys):
         messages=[(e[BODY], e[KIND], json.loads(e[METADATA] or "{}")) for e in entries],
         metadata=json.loads(metadata or "{}"),
         summary=summary[1] if summary else None,
-        keys=set(keys.split()),
-        inbox=[tuple(message.text for message in unpacked(body)) for body in posts],
-        post_keys=set(post_keys),
+        has_transcript=details.has_transcript,
+        keys={record.key for record in records if record.kind == TURN_KEY},
+        inbox=[tuple(m.text for m in post.messages) for post in posts_in(records)],
+        post_keys={record.key for record in records if record.kind == POST_KEY},
     )
     return contents, {text: message_id(id, position) for position, text in texts.items()}

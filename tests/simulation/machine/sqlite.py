@@ -9,28 +9,34 @@ from unittest.mock import patch
 
 from actors.stores import SQLiteStore
 from actors.stores._durable.cipher import Cipher
-from actors.stores._durable.codec import Codec
+from actors.stores._durable.codec import Codec, details_in
 from actors.stores._sqlite import bulk, schema
 from tests.simulation.machine.link import Link
 from tests.simulation.machine.loop import PROCESS
 from tests.simulation.machine.rows import Row, contents_of
 
-_IS_DELETED = """
-serial <= coalesce((SELECT through FROM erasures WHERE erasures.owner = conversations.owner), -1)
-"""
+KEYS = bytes(range(32)), bytes(range(1, 33))
+
+_IS_DELETED = "serial <= coalesce((SELECT through FROM actors_erasures WHERE owner = c.owner), -1)"
 _ROWS = f"""
-SELECT id, owner, name, holder, waiting, deadline, expiry,
-    coalesce((SELECT attempts FROM inboxes WHERE conversation = id), 0), version,
-    generation, metadata_version, (SELECT group_concat(number) FROM posts WHERE conversation = id)
-FROM conversations WHERE NOT {_IS_DELETED} ORDER BY rowid
+SELECT id, owner, name, holder, waiting, deadline, expiry, (
+    SELECT total(max(key + 0, 1)) FROM actors_records WHERE scope = id AND kind = 'attempts'
+), version, generation, metadata_version, numbered
+FROM actors_conversations c WHERE NOT {_IS_DELETED} ORDER BY rowid
 """
-_HEAD = "SELECT remembered, metadata, summary, keys FROM conversations WHERE id = ?"
+_HEAD = "SELECT remembered, details, metadata, summary FROM actors_conversations WHERE id = ?"
 _MESSAGES = """
-SELECT position, time, said, alias, systems, body, metadata FROM messages
+SELECT position, time, said, alias, systems, body, metadata FROM actors_messages
 WHERE conversation = ? ORDER BY position
 """
-_POSTS = "SELECT body FROM posts WHERE conversation = ? ORDER BY number"
-_POST_KEYS = "SELECT key FROM post_keys WHERE conversation = ?"
+_RECORDS = "SELECT kind, key, seq, body FROM actors_records WHERE scope = ? ORDER BY kind, key, seq"
+_PLAIN_VALUES = """
+SELECT value FROM (
+    SELECT body AS value FROM actors_messages UNION ALL SELECT metadata FROM actors_messages
+    UNION ALL SELECT metadata FROM actors_conversations
+    UNION ALL SELECT summary FROM actors_conversations UNION ALL SELECT body FROM actors_records
+) WHERE value >= x'03'
+"""
 
 
 class Connection(Link):
@@ -39,7 +45,7 @@ class Connection(Link):
         self._db = db
 
     async def run(self, access, work):
-        if work.__qualname__.startswith("SQLite.publish."):
+        if access == "lease" and work.__qualname__.startswith("SQLite._write."):
             access = "publish"
         return await self.call(access, partial(self._transact, access, work))
 
@@ -57,50 +63,65 @@ class Connection(Link):
 class SimulatedSQLite:
     def __init__(self, world):
         self._world, self._db = world, _database()
-        self._keys = [bytes(range(32))] if world.scenario.store == "encrypted" else None
-        self._cipher = Cipher(self._keys)
+        self._cipher = Cipher(KEYS)
+        self._plain = set()
         self._codec = Codec(self._cipher)
 
     @contextmanager
     def installed(self):
         for table in self._tables():
             self._db.execute(f"DELETE FROM {table}")
-        self._db.execute("INSERT INTO counters VALUES (0, 0)")
+        self._db.execute("INSERT INTO actors_store VALUES (3, '', 0, 0)")
         connect = partial(Connection, self._world, self._db)
         with patch("actors.stores._sqlite.database.Connection", connect):
             yield
 
-    def store(self):
+    def store(self, keys):
         lease = self._world.scenario.lease
-        return SQLiteStore("/simulated.db", lease=lease, encryption_keys=self._keys)
+        return SQLiteStore("/simulated.db", lease=lease, encryption_keys=keys)
 
     def rows(self):
+        if self._world.scenario.store == "gets a key":
+            self._check_nothing_plain_is_new()
         return {_id_of(row[0]): Row(*row[1:9], row[9:]) for row in self._db.execute(_ROWS)}
 
     def awaiting_erasure(self):
-        sql = f"SELECT id FROM conversations WHERE {_IS_DELETED}"
+        sql = f"SELECT id FROM actors_conversations c WHERE {_IS_DELETED}"
         return [_id_of(key) for (key,) in self._db.execute(sql)]
 
     def contents(self, id):
         db, key, codec = self._db, [bulk.key(id)], self._codec
-        [(remembered, metadata, summary, keys)] = db.execute(_HEAD, key)
+        [(remembered, details, metadata, summary)] = db.execute(_HEAD, key)
         return contents_of(
             id,
             codec.entries(id, db.execute(_MESSAGES, key)),
             json.loads(remembered),
+            details_in(details),
             codec.open_metadata(id, None, metadata),
             summary and json.loads(self._cipher.open(summary, id, "summary")),
-            keys,
-            [self._cipher.open(body, id, "post") for (body,) in db.execute(_POSTS, key)],
-            [post_key for (post_key,) in db.execute(_POST_KEYS, key)],
+            codec.open_records(id, db.execute(_RECORDS, key)),
         )
 
     def replies(self, id):
-        sql = "SELECT id FROM replies WHERE conversation = ?"
+        sql = "SELECT key FROM actors_records WHERE scope = ? AND kind IN ('reply', 'events')"
         return {reply_id for (reply_id,) in self._db.execute(sql, [bulk.key(id)])}
 
+    def awaits_sealing(self):
+        return b"" in self._headers()
+
+    def _headers(self):
+        return {header for (header,) in self._db.execute("SELECT header FROM actors_keys")}
+
+    def _check_nothing_plain_is_new(self):
+        plain = {value for (value,) in self._db.execute(_PLAIN_VALUES)}
+        if self._headers() - {b""}:
+            self._world.require(plain <= self._plain, "plain text went into an encrypted store")
+            if plain < self._plain:
+                self._world.note("keys: plain text was sealed")
+        self._plain = plain
+
     def is_alive(self, worker):
-        sql = "SELECT 1 FROM workers WHERE id = ? AND until > ?"
+        sql = "SELECT 1 FROM actors_workers WHERE id = ? AND until > ?"
         return bool(self._db.execute(sql, (worker, self._world.loop.time_ns())).fetchall())
 
     def leftovers(self, marker):
@@ -109,14 +130,14 @@ class SimulatedSQLite:
         for table in self._tables():
             rows = self._db.execute(f"SELECT * FROM {table}")
             columns, values = [column for column, *_ in rows.description], rows.fetchall()
-            if self._keys and marker in repr(values):
+            if self._world.has_keys and marker in repr(values):
                 found.append(f"plain text in {table}")
-            if "conversation" in columns and table != "notices":
-                ids = {_id_of(row[columns.index("conversation")]) for row in values}
-                if ids - self.rows().keys():
+            for column in {"conversation", "scope"} & set(columns):
+                ids = {_id_of(row[columns.index(column)]) for row in values}
+                if ids - self.rows().keys() and table != "actors_notices":
                     found.append(f"orphans in {table}")
         owners = Counter(row.owner for row in self.rows().values())
-        if dict(self._db.execute("SELECT * FROM owner_counts")) != owners:
+        if dict(self._db.execute("SELECT * FROM actors_owner_counts")) != owners:
             found.append("a wrong count of an owner's")
         return found
 

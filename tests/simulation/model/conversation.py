@@ -5,18 +5,19 @@ from dataclasses import dataclass, field
 
 @dataclass(eq=False)
 class Intent:
-    """A write that is not a turn. `result(state)` is what it would make of a state, or None."""
+    """A write that is not a turn. `results(state)` lists what it could make of a state."""
 
     name: str
     process: object
-    result: object
+    results: object
     # For each change that it would explain, all the intents that would. Two clears look alike.
     explains: list = field(default_factory=list)
 
 
 class Conversation:
-    def __init__(self, id, row, state):
-        self.id, self.row = id, row
+    def __init__(self, id, row, state, has_handlers):
+        self.id, self.row, self.has_handlers = id, row, has_handlers
+        self.idle_timeout = None
         self.owner, self.name = row.owner.decode(), row.name and row.name.decode()
         self.states = [state]
         self.rows = [row]
@@ -55,10 +56,12 @@ class Span:
     def rows(self):
         return self.conversation.rows[self._row :]
 
-    def may_have_been_there(self):
-        if self._was_removed or self.began >= self.conversation.row.deadline:
+    def may_have_been_there(self, lag):
+        """`lag` is how far a worker's clock may be behind the store's."""
+        began = self.began - lag
+        if self._was_removed or began >= self.conversation.row.deadline:
             return False
-        return any(self.began < row.expiry or row.holder for row in self.rows())
+        return any(began < row.expiry or row.holder for row in self.rows())
 
     def may_have_gone(self, now):
         return self.conversation.is_removed or any(row.expiry <= now for row in self.rows())

@@ -11,7 +11,7 @@ class Draft:
     unsaved: tuple = ()
     streamed: str = ""
     received: tuple = ()
-    cleared_at: int = 0
+    clear: object = None
     only_forked: bool = False  # nothing has followed `instead_of`, so there is nothing to store
     before_rewind: "Draft | None" = None  # what an interruption keeps, until an answer begins
     changes: dict = field(default_factory=dict)  # to the metadata
@@ -41,7 +41,7 @@ class Draft:
         return replace(draft, received=(*draft.received, *posts))
 
     def forked_before(self, text):
-        erases = not self.history.scenario.keep_transcript
+        erases = not self.history.has_transcript
         history = self.history.forked_before(text)
         return Draft(history, only_forked=True, before_rewind=self if erases else None)
 
@@ -58,14 +58,14 @@ class Draft:
         made_up = tuple(text for text in window if text not in draft.history.nodes)
         return replace(
             draft,
-            history=draft.history.replaced(window),
+            history=draft.history.replaced_by(window),
             unsaved=draft.unsaved + made_up,
             only_forked=draft.only_forked and not made_up,
         )
 
-    def cleared(self, now):
+    def cleared(self, clear):
         history = self.history.cleared()
-        return Draft(history, received=self.received, cleared_at=now, changes=self.changes)
+        return Draft(history, received=self.received, clear=clear, changes=self.changes)
 
     def saved(self):
         if self.only_forked:
@@ -81,10 +81,13 @@ class Draft:
         return draft.history.said(text for text in draft.unsaved if text in draft.history.nodes)
 
     def stored_on(self, state, evict=True, marked=False):
-        """Posts and metadata may have arrived since the turn began, and `state` has those."""
+        """Posts and metadata may have arrived since the turn began, and `state` has those.
+        There is more than one result only if a post raced with a clear."""
+        states = map(state.cleared, self.clear.cutoffs(state)) if self.clear else [state]
+        return [self._stored_on(each, evict, marked) for each in states]
+
+    def _stored_on(self, state, evict, marked):
         draft = self.flushed()
-        if draft.cleared_at:
-            state = state.cleared(draft.cleared_at)
         history = state.history if draft.only_forked else draft.history
         remembered = [text for text in history.window if text in draft.unsaved]
         if marked and remembered and draft.new_messages():

@@ -1,7 +1,10 @@
 """A conversation's messages as a plain tree, and its window as a list.
 
 Every message in a run has a text of its own, so the text is its name. A `History` never changes:
-each edit returns another.
+each edit returns another. Edits are made on what `seen_by` returns, under that worker's settings.
+
+What must survive is in `_tidied` and `evicted`: they are the only places where a message is erased
+that no caller asked to erase.
 """
 
 from dataclasses import dataclass, field, replace
@@ -11,11 +14,13 @@ from actors import MessageWindow
 
 # A joined message is a post that was received into a turn, and so does not begin one.
 QUESTION, JOINED, ANSWER = "u", "j", "a"
+_RULES_NOTED = 3
 
 
 class Node(NamedTuple):
     kind: str
     parent: str | None
+    number: int  # how many messages there had been before it
     said: bool = True  # False for what `replace` made up
 
 
@@ -26,12 +31,18 @@ class Summary(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    scenario: object = field(repr=False)
+    settings: object = field(repr=False)  # of the worker that wrote last, or that is looking
+    has_transcript: bool
     nodes: dict = field(default_factory=dict)  # oldest first
+    holes: frozenset = frozenset()  # erased, but still in the tree as their children's parents
+    count: int = 0
     head: str | None = None
     window: tuple = ()
     summary: Summary | None = None
     rewrites: int = 0  # each clear and replace outdates the summaries that are being made
+    replaced: tuple = ()  # the branch at the last replace...
+    kept: tuple = ()  # ...and the window that took its place
+    openings: tuple = ()  # for each earlier rule, the number at which its window began
 
     def path_to(self, text):
         path = []
@@ -41,16 +52,20 @@ class History:
         return tuple(reversed(path))
 
     def transcript(self):
-        return self.path_to(self.head) if self.scenario.keep_transcript else self.window
+        return self._there(self.path_to(self.head)) if self.has_transcript else self.window
 
     def stored(self):
-        keeps = self.scenario.keep_transcript
-        return [t for t, node in self.nodes.items() if (keeps and node.said) or t in self.window]
+        return list(self._there(self.nodes))
+
+    def reachable(self):
+        """What a caller can name. Without a transcript, the rest only awaits its summary."""
+        return [t for t in self.stored() if t in self.window or self._is_in_transcript(t)]
 
     def alternatives(self, text):
-        if not self.scenario.keep_transcript:
+        if not self.has_transcript:
             return [text]
-        return [t for t in self.said(self.nodes) if self.nodes[t].parent == self.nodes[text].parent]
+        siblings = self._there(self.said(self.nodes))
+        return [t for t in siblings if self.nodes[t].parent == self.nodes[text].parent]
 
     def summary_on_branch(self):
         if self.summary and self.summary.through in (None, *self.path_to(self.head)):
@@ -72,7 +87,7 @@ class History:
 
     def overflow(self, texts, times=1):
         """The oldest of `texts`, which do not fit in so many times the window."""
-        rule = self.scenario.window
+        rule = self.settings.window
         if rule is None:
             return ()
         if isinstance(rule, MessageWindow):
@@ -80,23 +95,64 @@ class History:
         questions, most = self.questions(texts), times * rule.max_turns
         return texts[: texts.index(questions[-most])] if len(questions) > most else ()
 
+    def behind(self):
+        """The dialogue between the summary and the window."""
+        path = self.path_to(self.head)
+        kept = [t for t in self._there(self.kept) if t in path or not self.nodes[t].said]
+        dialogue = [*kept, *(text for text in self._there(path) if text not in self.replaced)]
+        before = dialogue[: dialogue.index(self.window[0])] if self.window else dialogue
+        return tuple(text for text in before if text not in self._covered())
+
+    def due(self):
+        return self.behind() + self.overflow(self.window)
+
+    def seen_by(self, settings):
+        """A window is only a view, and only `keep_transcript=True` changes the record."""
+        has_transcript = self.has_transcript or settings.keep_transcript is True
+        seen = replace(self, settings=settings, has_transcript=has_transcript)
+        if settings.rule == self.settings.rule:
+            return seen
+        began = self.nodes[self.window[0]].number if self.window else self.count
+        noted = [(self.settings.rule, began), *self.openings]
+        others = tuple(each for each in noted if each[0] != settings.rule)[:_RULES_NOTED]
+        seen = replace(seen, openings=others)
+        if not has_transcript:
+            return seen
+        dialogue = self.behind() + self.window
+        numbers = [self.nodes[text].number for text in dialogue]
+        opening = dict(self.openings).get(settings.rule)
+        start = numbers.index(opening) if opening in numbers else 0
+        return replace(seen, window=dialogue[start:]).evicted()
+
     # The edits.
 
     def evicted(self):
-        times = 2 if self.scenario.summarizes else 1
-        return replace(self, window=self.window[len(self.overflow(self.window, times)) :])
+        gone = self.overflow(self.window, 2 if self.settings.summarizes else 1)
+        may_return = self.has_transcript or self.settings.summarizes
+        holes = self.holes if may_return else self.holes | set(gone)
+        return replace(self, window=self.window[len(gone) :], holes=holes)
 
     def added(self, text, kind):
-        nodes = self.nodes | {text: Node(kind, self.head)}
-        return replace(self, nodes=nodes, head=text, window=(*self.window, text))
+        nodes, count = self.nodes | {text: Node(kind, self.head, self.count)}, self.count + 1
+        return replace(self, nodes=nodes, count=count, head=text, window=(*self.window, text))
 
     def cleared(self):
-        return History(self.scenario, rewrites=self.rewrites + 1)
+        lasting = {"count": self.count, "rewrites": self.rewrites + 1, "openings": self.openings}
+        return History(self.settings, self.has_transcript, **lasting)
 
-    def replaced(self, window):
-        made_up = {text: Node(ANSWER, None, False) for text in window if text not in self.nodes}
-        nodes, rewrites = self.nodes | made_up, self.rewrites + 1
-        return replace(self, nodes=nodes, window=window, summary=None, rewrites=rewrites)
+    def replaced_by(self, window):
+        new = [text for text in window if text not in self.nodes]
+        made_up = {t: Node(ANSWER, None, self.count + n, False) for n, t in enumerate(new)}
+        return replace(
+            self,
+            nodes=self.nodes | made_up,
+            count=self.count + len(new),
+            window=window,
+            summary=None,
+            rewrites=self.rewrites + 1,
+            replaced=self.path_to(self.head),
+            kept=window,
+        )._tidied()
 
     def erased_from(self, text):
         """Without that remembered message, those after it, and their descendants."""
@@ -110,45 +166,68 @@ class History:
         return replace(self, nodes=nodes, head=head, window=self.window[:index], summary=summary)
 
     def forked_before(self, text):
-        if not self.scenario.keep_transcript:
+        if not self.has_transcript:
             return self.erased_from(text)
         if text not in self.window:
-            return self._refilled(self.nodes[text].parent)._without_summarized()
+            return self._afresh()._refilled(self.nodes[text].parent)._moved_from(self)
         index = self.window.index(text)
         said = self.said(self.window[index:])
         head = self.nodes[said[0]].parent if said else self.head
-        return replace(self, head=head, window=self.window[:index])._without_summarized()
+        return replace(self, head=head, window=self.window[:index])._moved_from(self)
 
     def switched_to(self, text):
-        if not (self.scenario.keep_transcript and self.nodes[text].said):
+        if not (self.has_transcript and self.nodes[text].said):
             return self
-        leaf = self.subtree(text)[-1]
+        leaf = self._there(self.subtree(text))[-1]
         if leaf == self.head:
             return self
-        moved, path = self._refilled(leaf), self.path_to(leaf)
+        moved = (self if text in self.window else self._afresh())._refilled(leaf)
+        path = self._there(self.path_to(leaf))
         new = tuple(t for t in path if t not in self.path_to(self.head))
         if text in self.window and len(new) <= len(moved.window):  # what is remembered stays so
             shared = tuple(t for t in self.window if t in path or not self.nodes[t].said)
             moved = replace(moved, window=shared + new)
-        return moved._without_summarized().evicted()
+        return moved._moved_from(self).evicted()
 
-    def summarized(self, text, basis):
-        """With a summary of what overflowed in `basis`, an earlier history. None if outdated."""
-        covered = basis.overflow(basis.window)
-        [following, *_] = basis.window[len(covered) :]
-        through = basis.nodes[following].parent
+    def summarized(self, text, basis, covered):
+        """With a summary of those messages of `basis`, an earlier history. None if outdated."""
+        through = covered[-1]
+        if not basis.nodes[through].said:  # it may tell of all before the next real message
+            following = basis.said((basis.behind() + basis.window)[len(covered) :])
+            through = basis.nodes[following[0]].parent if following else basis.head
         if (self.summary, self.rewrites) != (basis.summary, basis.rewrites):
             return None
         if not self.nodes.keys() >= set(covered) or through not in (None, *self.path_to(self.head)):
             return None
-        window = tuple(t for t in self.window if t not in covered)
-        if set(window) & set(self.path_to(through)):  # a switch has brought back older ones
+        left = [t for t in self.behind() + self.window if t not in covered]
+        if set(left) & set(self.path_to(through)):  # a switch has brought back older ones
             return None
-        return replace(self, window=window, summary=Summary(text, through)).evicted()
+        window = tuple(t for t in self.window if t not in covered)
+        holes = self.holes | {t for t in covered if not self._is_in_transcript(t)}
+        return replace(self, window=window, holes=holes, summary=Summary(text, through)).evicted()
+
+    def _there(self, texts):
+        return tuple(text for text in texts if text in self.nodes and text not in self.holes)
+
+    def _is_in_transcript(self, text):
+        return self.has_transcript and self.nodes[text].said
+
+    def _covered(self):
+        return self.path_to(self.summary.through) if self.summary_on_branch() else ()
+
+    def _tidied(self):
+        """Outside the transcript, a message stays only while it is part of the dialogue."""
+        wanted = {*self.window, *self.behind()}
+        lost = {t for t in self.nodes if t not in wanted and not self._is_in_transcript(t)}
+        return replace(self, holes=self.holes | lost)
+
+    def _afresh(self):
+        return replace(self, replaced=(), kept=())
 
     def _refilled(self, head):
-        return replace(self, head=head, window=self.path_to(head)).evicted()
+        return replace(self, head=head, window=self._there(self.path_to(head))).evicted()
 
-    def _without_summarized(self):
-        covered = self.path_to(self.summary.through) if self.summary_on_branch() else ()
-        return replace(self, window=tuple(t for t in self.window if t not in covered))
+    def _moved_from(self, old):
+        window = tuple(text for text in self.window if text not in self._covered())
+        left = {t for t in old.window if t not in window and not self.nodes[t].said}
+        return replace(self, window=window, holes=self.holes | left)._tidied()

@@ -18,43 +18,55 @@ class Lease:
         self.keep_partial = self.is_handler = False
         self.is_saving = self.is_finished = self.has_saved = False
         self.saved = []  # the texts that it has stored
+        self.history_saved = None
         self.events = []
         self.parent = None
 
     def commits(self, state, still_holds):
         """Each commit that it could make now: a name, the draft, and the state that results."""
-        draft = self.draft
-        if self.is_closed:
-            return
-        if draft is None:
-            yield from self._commits_with_no_body(state)
-            return
+        state = state.seen_by(self.process)
+        possible = (
+            self._with_a_body(state, still_holds) if self.draft else self._with_no_body(state)
+        )
+        for name, draft, options in () if self.is_closed else possible:
+            for result in draft.stored_on(state, **options):
+                yield name, draft, result if name == "eviction" else result.with_key(self.key)
+
+    def marked(self, state):
+        """An interrupted turn that has nothing new to store marks the last message that it saved."""
+        saved = [text for text in self.saved if text in self.history_saved.nodes]
+        may_mark = (self.keep_partial or self.is_handler) and self.ending != "turn"
+        if may_mark and saved and saved[-1] in state.history.stored():
+            return [state.updated({"interrupted": True}, saved[-1])]
+        return []
+
+    def _with_a_body(self, state, still_holds):
         if not still_holds:
             if self.is_finished and not self.is_stopped:
-                yield "turn", draft, draft.stored_on(state).with_key(self.key)
+                yield "turn", self.draft, {}
             if self.keep_partial or (self.is_handler and self.conversation.stops):
-                kept = draft.interrupted()
-                yield "partial", kept, kept.stored_on(state, marked=True).with_key(self.key)
+                yield "partial", self.draft.interrupted(), {"marked": True}
             if self.has_saved:
-                yield "eviction", Draft(state.history), state.with_history(state.history.evicted())
+                yield "eviction", Draft(state.history), {}
         if self.is_saving and not self.is_stopped:
-            yield "save", draft, draft.stored_on(state, evict=False).with_key(self.key)
+            yield "save", self.draft, {"evict": False}
 
     def committed(self, name, draft):
         self.saved += draft.new_messages()
         if name == "save":
             self.draft, self.is_saving, self.has_saved = draft.saved(), False, True
+            self.history_saved = self.conversation.state.history
         else:
             self.ending, self.is_closed = name, True
 
-    def _commits_with_no_body(self, state):
+    def _with_no_body(self, state):
         """The engine gives posts up, or their turn is stopped before its handler is called."""
-        if not state.history.scenario.answers_posts:
+        if not self.conversation.has_handlers:
             return
         for count in range(len(state.inbox) + 1):
             for has_question in False, True:
                 draft = Draft(state.history).with_posts(state.inbox[:count], has_question)
                 if self.conversation.row.attempts >= 3:
-                    yield "unanswered posts", draft, draft.stored_on(state)
+                    yield "unanswered posts", draft, {}
                 if self.conversation.stops:
-                    yield "partial", draft, draft.stored_on(state, marked=True)
+                    yield "partial", draft, {"marked": True}

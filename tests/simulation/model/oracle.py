@@ -8,6 +8,7 @@ each caller is told.
 
 from itertools import takewhile
 
+from actors import DEFAULT
 from actors._leases.tickets import Ticket
 from tests.simulation.model.conversation import Conversation
 from tests.simulation.model.history import History
@@ -32,16 +33,20 @@ class Oracle:
             self._removed(self.present.pop(id), process)
         for id, row in rows.items():
             if id not in self.present:
-                self._created(id, row)
+                self._created(id, row, process)
             elif row != self.present[id].row:
                 self._changed(self.present[id], row, process)
                 self._follow_lease(self.present[id], process)
                 self._follow_line(self.present[id], process)
 
-    def _created(self, id, row):
+    def _created(self, id, row, process):
         contents, _ = self._world.database.contents(id)
-        state = State(History(self._world.scenario), contents.metadata)
-        new = Conversation(id, row, state)
+        scenario, chosen = self._world.scenario, process.settings.keep_transcript
+        has_transcript = scenario.store != "memory" if chosen is DEFAULT else chosen
+        state = State(History(process.settings, has_transcript), contents.metadata)
+        self._require(contents == state.contents(), "it was not created as its worker is set")
+        new = Conversation(id, row, state, scenario.answers_posts)
+        new.idle_timeout = _idle_timeout(new, process)
         self._world.note("change: create", new)
         asked = new.owner, new.name, contents.metadata
         if self._require(asked in self.creations, "nobody asked for it, or it was made twice"):
@@ -78,9 +83,10 @@ class Oracle:
             elif contents != conversation.state.contents():
                 name = self._explain(conversation, contents, process, ("metadata",))
             if name:
+                self._note_rules_at_work(conversation, process, name)
                 self._world.note(f"change: {name}", conversation, contents.window)
             self._check_ids(conversation, ids)
-        self._check_expiry(conversation, row, name)
+        self._check_expiry(conversation, row, name, process)
         conversation.row = row
         conversation.rows.append(row)
 
@@ -133,14 +139,15 @@ class Oracle:
         matches, expected = [], []
         for intent in conversation.intents:
             if intent.process is process and intent.name in kinds:
-                state = intent.result(conversation.state)
-                expected.append((intent.name, state and state.contents()))
-                if state and state.contents() == contents:
+                states = intent.results(conversation.state)
+                expected += [(intent.name, state.contents()) for state in states]
+                for state in [state for state in states if state.contents() == contents][:1]:
                     matches.append(intent)
                     intent.explains.append(matches)
+                    result = state
         if not self._require(matches, "no call explains a change", contents, *expected):
             return None
-        conversation.states.append(matches[-1].result(conversation.state))
+        conversation.states.append(result)
         if len(matches) == 1:
             conversation.intents.remove(matches[0])  # it must not happen again
         return matches[-1].name
@@ -160,15 +167,41 @@ class Oracle:
                 self._require(id not in conversation.ids.values(), "a message's id was reused")
             self._require(conversation.ids.setdefault(text, id) == id, "a message's id changed")
 
-    def _check_expiry(self, conversation, row, change):
-        before = conversation.row
+    def _note_rules_at_work(self, conversation, process, change):
+        if change in ("post", "metadata"):
+            return
+        before, settings = conversation.states[-2].history, process.settings
+        seen = before.seen_by(settings)
+        if len(seen.window) != len(before.window):
+            self._world.note(
+                f"view: {'wider' if len(seen.window) > len(before.window) else 'narrower'}"
+            )
+        if before.has_transcript and settings.keep_transcript is False:
+            self._world.note("transcript: kept by a worker that would not")
+        if seen.has_transcript and not before.has_transcript:
+            self._world.note("transcript: turned on")
+        if change == "summary" and seen.behind():
+            self._world.note("summarizer: caught up")
+
+    def _check_expiry(self, conversation, row, change, process):
+        before, idle_timeout = conversation.row, _idle_timeout(conversation, process)
         self._require(row.expiry <= row.deadline == before.deadline, "its lifetime was extended")
         if change in (None, "metadata", "summary"):
             self._require(row.expiry == before.expiry, "its expiry moved with no activity")
-        elif idle := round((self._world.scenario.idle_timeout or 0) * SECOND):
-            is_post, latest = change == "post", self._world.loop.time_ns() + idle
-            began = (
-                conversation.state.inbox[-1].called_at if is_post else conversation.lease.granted_at
-            )
-            self._require(row.expiry >= min(row.deadline, began + idle), "it was not kept alive")
-            self._require(row.expiry <= latest, "its expiry was put off too far")
+            return
+        if change == "post":  # which only ever puts it off
+            began, floor = conversation.state.inbox[-1].called_at, before.expiry
+        else:
+            began, floor = conversation.lease.granted_at, 0
+            conversation.idle_timeout = idle_timeout
+        idle = round(idle_timeout * SECOND) if idle_timeout else row.deadline
+        earliest, latest = began - self._world.lag + idle, self._world.loop.time_ns() + idle
+        self._require(
+            row.expiry >= max(floor, min(row.deadline, earliest)), "it was not kept alive"
+        )
+        self._require(row.expiry <= max(floor, latest), "its expiry was put off too far")
+
+
+def _idle_timeout(conversation, process):
+    given = process.settings.idle_timeout
+    return conversation.idle_timeout if given is DEFAULT else given

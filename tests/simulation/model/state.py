@@ -10,6 +10,23 @@ class Post(NamedTuple):
     texts: tuple
     called_at: int
     key: str | None
+    process: object
+    number: int = 0  # in the order of arrival, from 1
+
+
+class Clear(NamedTuple):
+    """A call to `clear`. No clock orders it against a post that was on its way at the time."""
+
+    called_at: int
+    process: object
+    arrived: int  # how many posts had by then
+
+    def cutoffs(self, state):
+        """It erases all that had arrived, and none that its own worker posted later."""
+        later = [
+            p for p in state.posts if p.process is self.process and p.called_at > self.called_at
+        ]
+        return range(self.arrived, later[0].number if later else len(state.posts) + 1)
 
 
 class Contents(NamedTuple):
@@ -19,6 +36,7 @@ class Contents(NamedTuple):
     messages: list  # each one's text, kind and metadata, oldest first
     metadata: dict
     summary: str | None
+    has_transcript: bool
     keys: set
     inbox: list
     post_keys: set
@@ -31,7 +49,8 @@ class State:
     notes: dict = field(default_factory=dict)  # messages' metadata, by their texts
     keys: frozenset = frozenset()
     inbox: tuple = ()
-    post_keys: dict = field(default_factory=dict)  # and when the post of each was called
+    post_keys: dict = field(default_factory=dict)  # and the number of each one's post
+    posts: tuple = ()  # all that have ever arrived
     clears: int = 0
 
     def contents(self):
@@ -41,6 +60,7 @@ class State:
             [(t, history.nodes[t].kind, self.notes.get(t, {})) for t in history.stored()],
             self.metadata,
             history.summary and history.summary.text,
+            history.has_transcript,
             self.keys,
             [post.texts for post in self.inbox],
             set(self.post_keys),
@@ -48,6 +68,9 @@ class State:
 
     def shown(self, texts):
         return [(text, self.notes.get(text, {})) for text in texts]
+
+    def seen_by(self, process):
+        return self.with_history(self.history.seen_by(process.settings))
 
     def with_history(self, history):
         return replace(self, history=history)
@@ -64,18 +87,20 @@ class State:
         return replace(self, metadata=merged)
 
     def posted(self, post):
-        keys = self.post_keys | ({post.key: post.called_at} if post.key else {})
-        return replace(self, inbox=(*self.inbox, post), post_keys=keys)
+        post = post._replace(number=len(self.posts) + 1)
+        keys = self.post_keys | ({post.key: post.number} if post.key else {})
+        return replace(self, inbox=(*self.inbox, post), post_keys=keys, posts=(*self.posts, post))
 
     def without_posts(self, posts):
         return replace(self, inbox=tuple(post for post in self.inbox if post not in posts))
 
-    def cleared(self, called_at):
-        """Only the posts that were made before the call go."""
+    def cleared(self, cutoff):
+        """Only the posts up to that number go."""
         return State(
             self.history.cleared(),
             self.metadata,
-            inbox=tuple(post for post in self.inbox if post.called_at > called_at),
-            post_keys={key: at for key, at in self.post_keys.items() if at > called_at},
+            inbox=tuple(post for post in self.inbox if post.number > cutoff),
+            post_keys={key: n for key, n in self.post_keys.items() if n > cutoff},
+            posts=self.posts,
             clears=self.clears + 1,
         )

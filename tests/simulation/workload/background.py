@@ -22,26 +22,29 @@ def handle_posts(world, turn):
 async def summarize(world, due):
     conversation, text = world.oracle.conversations[due.conversation_id], world.text()
     asked = tuple(message.text for message in due.messages), due.summary
-    histories = [state.history for state in conversation.states]
-    bases = [h for h in histories if (h.overflow(h.window), h.summary_on_branch()) == asked]
+    texts, process = asked[0], PROCESS.get()
+    histories = [state.seen_by(process).history for state in conversation.states]
+    bases = [h for h in histories if (h.due()[: len(texts)], h.summary_on_branch()) == asked]
+    world.require(
+        0 < len(texts) <= world.scenario.limits["MOST_MESSAGES"], "a slice's size is wrong"
+    )
     world.require(bases, "the summarizer was given what was never due", asked)
     world.note("summarizer: called", conversation, PROCESS.get(), asked)
     await asyncio.sleep(world.chance.random() * world.chance.choice([0, 0.1, 0.5]))
     luck = world.chance.random()
-    if luck < 0.1:
+    if luck < 0.1 and world.is_taking_calls:
         world.note("summarizer: failed")
         if luck < 0.05:
             raise ModelFailed
         return " "
-    result = partial(_summarized, text, bases)
-    if result(conversation.state) is None:
+    result = partial(_summarized, process, text, texts, bases)
+    if not result(conversation.state):
         world.note("summarizer: outdated")
     conversation.intents.append(Intent("summary", PROCESS.get(), result))
     return text
 
 
-def _summarized(text, bases, state):
-    for basis in reversed(bases):
-        if history := state.history.summarized(text, basis):
-            return state.with_history(history)
-    return None
+def _summarized(process, text, covered, bases, state):
+    history = state.seen_by(process).history
+    results = (history.summarized(text, basis, covered) for basis in reversed(bases))
+    return [state.with_history(result) for result in results if result]

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from actors import ActorsError, CommitUnknown, Message, StoreError
-from tests.simulation.model.conversation import Span
+from tests.simulation.model.conversation import Intent, Span
 from tests.simulation.model.draft import Draft
 from tests.simulation.model.history import ANSWER, QUESTION
+from tests.simulation.model.state import Clear
 from tests.simulation.workload.call import ModelFailed, pause
 
 EDITS = {"ask": 3, "answer": 3, "stream": 3, "save": 3, "receive": 2, "set_metadata": 1.5}
@@ -66,7 +67,8 @@ class Body:
         self._turn, self.lease = turn, self._conversation.leases[turn._state.lease_id]
         lease, states = self.lease, self._conversation.states[self.lease.since :]
         lease.key, lease.keep_partial = self._key, self._keep_partial
-        base, draft = states[0], Draft(states[0].history)
+        base = states[0].seen_by(lease.process)
+        draft = Draft(base.history)
         require(self._key not in base.keys, "a turn began with a key that had been used")
         is_fresh = any(turn.metadata == state.metadata for state in states)
         require(is_fresh, "a turn began with stale metadata")
@@ -74,7 +76,7 @@ class Body:
             self._world.note("branch: forked", self._conversation, self._instead_of)
             draft = draft.forked_before(self._instead_of)
         lease.parent = (None, *draft.history.transcript())[-1]
-        lease.is_handler = turn._state.attempt is not None
+        lease.is_handler = turn._state.is_retried
         if posted := lease.is_handler and messages[len(base.history.window) :]:
             posts = self._posts_that_are(posted, [state.inbox for state in states])
             # After a handler that saved and then failed, they join the question that it left.
@@ -121,7 +123,8 @@ class Body:
 
     def _clear(self):
         self._turn.clear()
-        self.lease.draft = self.lease.draft.cleared(self._world.loop.time_ns())
+        now, arrived = self._world.loop.time_ns(), len(self._conversation.state.posts)
+        self.lease.draft = self.lease.draft.cleared(Clear(now, self.lease.process, arrived))
 
     def _rewind(self):
         turns = self._chance.choice([1, 1, 2])
@@ -150,6 +153,8 @@ class Body:
     async def _save(self):
         lease = self.lease
         lease.draft, lease.is_saving = lease.draft.flushed(), True
+        if not lease.has_saved:
+            self._conversation.intents.append(Intent("metadata", lease.process, lease.marked))
         try:
             await self._turn.save()
         except CommitUnknown:
@@ -162,14 +167,15 @@ class Body:
             self._world.require(not lease.is_saving, "a save was acknowledged, but not stored")
 
     async def _receive(self):
-        if self.lease.draft.cleared_at:  # a post that the clear erases would end the text unseen
+        if self.lease.draft.clear:  # a post that the clear erases would end the text unseen
             self._turn.add()
             self.lease.draft = self.lease.draft.flushed()
         span = Span(self._conversation, self._world.loop.time_ns())
         messages, draft = await self._turn.receive(), self.lease.draft
         inboxes = [
-            [p for p in state.inbox if p not in draft.received and p.called_at > draft.cleared_at]
+            [p for p in state.inbox if p not in draft.received and p.number > cutoff]
             for state in span.states()
+            for cutoff in (draft.clear.cutoffs(self._conversation.state) if draft.clear else [0])
         ]
         if posts := self._posts_that_are(messages, inboxes):
             self._world.note("edit: received a post")

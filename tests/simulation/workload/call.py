@@ -7,6 +7,7 @@ from actors import (
     ActorsError,
     CommitUnknown,
     ConversationUnavailable,
+    EncryptionKeyMissing,
     Overloaded,
     StoreError,
     SupervisorClosed,
@@ -52,7 +53,10 @@ class Call:
             self.require(self.owner == self.conversation.owner, "a stranger's call worked")
             # A worker knows its own running turn, and hears of a deletion only a little later.
             is_local = outcome in ("stopped here", "followed here")
-            self.require(is_local or self.span.may_have_been_there(), "a dead conversation worked")
+            self.require(
+                is_local or self.span.may_have_been_there(self.world.lag),
+                "a dead conversation worked",
+            )
 
     def _check_failure(self, operation, error):
         self.require(type(error) is not ActorsError, "an actor crashed", error)
@@ -62,6 +66,9 @@ class Call:
             self.require(is_stranger or has_gone, "its owner was refused a live conversation")
         elif isinstance(error, StoreError):
             self.require(self.world.has_had_trouble, "a healthy store failed", error)
+            if isinstance(error, EncryptionKeyMissing):
+                self.require(not self.process.keys, "a worker with every key lacked one")
+                self.world.note("keys: a running worker was locked out")
             self.require("damaged" not in str(error), "the conversation seemed damaged")
             if isinstance(error, CommitUnknown) and operation.__name__ in ("turn", "start", "add"):
                 self._check_it_tried_to_find_out()
@@ -91,13 +98,13 @@ class Call:
 
     def saw(self, seen, view, what):
         """What was read must have been true at some moment of the call."""
-        possible = [view(state) for state in self.span.states()]
+        possible = [view(state.seen_by(self.process)) for state in self.span.states()]
         self.require(seen in possible, f"{what} was never so during the call", seen, *possible)
 
     @contextmanager
-    def intending(self, name, result):
+    def intending(self, name, results):
         """What the caller is told about a write must be what happened."""
-        intent, intents = Intent(name, self.process, result), self.conversation.intents
+        intent, intents = Intent(name, self.process, results), self.conversation.intents
         if self.owner == self.conversation.owner:
             intents.append(intent)
         try:
@@ -112,8 +119,11 @@ class Call:
             raise
         intents[:] = [other for other in intents if other is not intent]
         if not intent.explains:
-            results = [(state, result(state)) for state in self.span.states()]
-            needless = any(new and new.contents() == old.contents() for old, new in results)
+            needless = any(
+                new.contents() in (old.contents(), old.seen_by(self.process).contents())
+                for old in self.span.states()
+                for new in results(old)
+            )
             self.require(needless, f"{name} was acknowledged, but not stored")
 
     def some_key(self):
@@ -129,7 +139,7 @@ class Call:
         return text, ids.get(text, "no such id")
 
     def check_was_missing(self, text):
-        self.saw(False, lambda state: text in state.history.stored(), "a message's absence")
+        self.saw(False, lambda state: text in state.history.reachable(), "a message's absence")
 
     def check_key_was_used(self, digest):
         self.saw(True, lambda state: digest in state.keys, "a key's use")

@@ -20,7 +20,9 @@ async def get_or_create(call):
         id = await call.chats.get_or_create(call.owner, name, metadata)
     found = call.world.oracle.conversations[id]
     call.require((found.owner, found.name) == (call.owner, name), "a name led to another's id")
-    call.require(id not in spans or spans[id].may_have_been_there(), "a name led to a dead id")
+    call.require(
+        id not in spans or spans[id].may_have_been_there(call.world.lag), "a name led to a dead id"
+    )
     return "created" if found.states[0].metadata == metadata else "found"
 
 
@@ -31,7 +33,9 @@ async def conversations(call):
         if conversation.owner != call.owner:
             call.require(id not in listed, "a stranger's conversation was listed")
         elif id in spans and id in listed:
-            call.require(spans[id].may_have_been_there(), "a dead conversation was listed")
+            call.require(
+                spans[id].may_have_been_there(call.world.lag), "a dead conversation was listed"
+            )
         elif id in spans:
             call.require(spans[id].may_have_gone(call.world.loop.time_ns()), "one was not listed")
 

@@ -49,12 +49,11 @@ async def export(call):
     )
 
     def view(state):
-        history, stored = state.history, state.history.stored()
-        parents = {text: history.nodes[text].parent for text in stored}
-        messages = [
-            (text, notes, parents[text] if parents[text] in stored else None)
-            for text, notes in state.shown(stored)
-        ]
+        history, stored = state.history, state.history.reachable()
+        messages = []
+        for text, notes in state.shown(stored):
+            ancestors = [other for other in history.path_to(text)[:-1] if other in stored]
+            messages.append((text, notes, ancestors[-1] if ancestors else None))
         return messages, history.window, state.metadata, history.summary and history.summary.text
 
     call.saw(seen, view, "the export")

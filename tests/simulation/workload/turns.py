@@ -54,7 +54,9 @@ async def turn(call):
                 check_failed(call, body.lease, error)
             raise
     call.require(body.lease.ending == "turn", "a turn was acknowledged, but not stored")
-    call.require(body.finished_at < call.conversation.row.deadline, "a late turn was stored")
+    call.require(
+        body.finished_at - call.world.lag < call.conversation.row.deadline, "a late turn was stored"
+    )
     if options["instead_of"] and call.chance.random() < 0.6:  # now there is a branch to go back to
         call.bring_about(switch_branch)
 
@@ -76,6 +78,11 @@ def check_failed(call, lease, error):
     elif isinstance(error, TurnAborted) and lease.keep_partial:
         has_some = lease.draft.interrupted().new_messages()
         call.require(lease.ending == "partial" or not has_some, "a partial turn was not kept")
+        state = call.conversation.state
+        if lease.has_saved and not (has_some or call.world.has_had_trouble):
+            is_marked = all(marked == state for marked in lease.marked(state))
+            has_gone = call.span.may_have_gone(call.world.loop.time_ns())
+            call.require(is_marked or has_gone, "what an interrupted turn had saved has no mark")
 
 
 async def stop(call):

@@ -2,15 +2,16 @@
 
 from actors import ActorsError, AlreadyCommitted, CommitUnknown, Message, MessageUnavailable
 from tests.simulation.model.history import ANSWER, QUESTION
-from tests.simulation.model.state import Post
+from tests.simulation.model.state import Clear, Post
 
 
 async def add(call):
     question, answer, (key, digest) = call.world.text(), call.world.text(), call.some_key()
 
     def result(state):
-        history = state.history.added(question, QUESTION).added(answer, ANSWER).evicted()
-        return None if digest in state.keys else state.with_history(history).with_key(digest)
+        history = state.seen_by(call.process).history
+        history = history.added(question, QUESTION).added(answer, ANSWER).evicted()
+        return [] if digest in state.keys else [state.with_history(history).with_key(digest)]
 
     messages = Message.user(question), Message.assistant(answer)
     try:
@@ -23,8 +24,12 @@ async def add(call):
 
 
 async def clear(call):
-    now = call.world.loop.time_ns()
-    with call.intending("clear", lambda state: state.cleared(now)):
+    asked = Clear(call.world.loop.time_ns(), call.process, len(call.conversation.state.posts))
+
+    def results(state):
+        return [state.seen_by(call.process).cleared(cutoff) for cutoff in asked.cutoffs(state)]
+
+    with call.intending("clear", results):
         await call.chats.clear(*call.names)
 
 
@@ -37,9 +42,10 @@ async def switch_branch(call):
         id = call.conversation.ids[text]
 
     def result(state):
-        if text not in state.history.stored():
-            return None
-        return state.with_history(state.history.switched_to(text))
+        history = state.seen_by(call.process).history
+        return (
+            [state.with_history(history.switched_to(text))] if text in history.reachable() else []
+        )
 
     try:
         with call.intending("switch", result):
@@ -54,7 +60,7 @@ async def update_metadata(call):
     changes = {call.chance.choice("xyz"): None if call.chance.random() < 0.2 else call.world.text()}
 
     def result(state):
-        return state.updated(changes, text) if text in (None, *state.history.stored()) else None
+        return [state.updated(changes, text)] if text in (None, *state.history.stored()) else []
 
     try:
         with call.intending("metadata", result):
@@ -67,7 +73,9 @@ async def update_metadata(call):
 async def post(call):
     conversation, (key, digest) = call.conversation, call.some_key()
     texts = tuple(call.world.text() for _ in range(call.chance.choice([1, 1, 2])))
-    posted = conversation.posts[texts] = Post(texts, call.world.loop.time_ns(), digest)
+    posted = conversation.posts[texts] = Post(
+        texts, call.world.loop.time_ns(), digest, call.process
+    )
     try:
         is_new = await call.chats.post(*call.names, *map(Message.user, texts), key=key)
     except CommitUnknown:
