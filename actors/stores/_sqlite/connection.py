@@ -1,4 +1,4 @@
-"""One SQLite connection and the thread that uses it: transactions, lock waits and errors.
+"""One SQLite connection and the thread that uses it: transactions, lock waits, the log and errors.
 
 It is the standard library's SQLite, because that is the copy that applications use. Two copies in
 one process cannot see each other's locks.
@@ -12,12 +12,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Literal, TypeVar
 
 from actors._errors import CommitUnknown, StoreError
 from actors._runtime import Waiter, current_runtime, wake
 from actors.stores._protocol import Unreachable
+from actors.stores._sqlite import guard
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -25,6 +26,9 @@ Work = Callable[[sqlite3.Connection], T]
 Access = Literal["read", "lease", "write", "bare"]
 
 _LOG_BYTES = 4 * 2**20
+_LOG_HEADERS = 32 + 24  # the bytes that come before the first page in a log
+_EMPTYING_SECONDS = 10.0
+_READ_SECONDS = 0.01  # enough for most reads to end
 _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full",
     sqlite3.SQLITE_READONLY: "the file, its -wal or -shm file, or its folder is read-only",
@@ -34,17 +38,19 @@ _CAUSES = {
     sqlite3.SQLITE_CANTOPEN: "the path is a folder, or its folder is missing or read-only",
 }
 
+_openers: dict["Connection", tuple[str, int]] = {}  # each open one's file, and its process's id
+
 
 class Connection:
     def __init__(self, path: Path) -> None:
         self.patience = 10.0  # seconds to wait for another process's lock
         self._path = path
-        self._log = f"{os.path.realpath(path)}-wal"
+        self._file = os.path.realpath(path)
         self._runtime = current_runtime()
         self._jobs: SimpleQueue[tuple[Access, Work[Any] | None, Waiter, float]] = SimpleQueue()
         self._db: sqlite3.Connection | None = None
         self._checkpointer: sqlite3.Connection | None = None
-        self._flushing: bool | None = None
+        self._flushing: bool | None = None  # None until it writes
         self._committing = False
         self._locked_since: float | None = None  # when another process began to keep it out
         threading.Thread(target=self._serve, name="actors SQLite", daemon=True).start()
@@ -64,18 +70,27 @@ class Connection:
         await waiter
 
     def _serve(self) -> None:
+        empty_at, emptied = time.monotonic() + _EMPTYING_SECONDS, True
         while True:
-            access, work, waiter, asked_at = self._jobs.get()
+            if time.monotonic() >= empty_at:
+                emptied = self._empty_log(pause=0 if emptied else _READ_SECONDS)
+                empty_at = time.monotonic() + _EMPTYING_SECONDS / (1 if emptied else 10)
+            try:
+                job = self._jobs.get(timeout=max(0, empty_at - time.monotonic()))
+            except Empty:
+                continue
+            access, work, waiter, asked_at = job
             if work is None:
                 break
             self._answer(waiter, self._persist(access, work, asked_at))
-            del work  # or an idle thread would pin the last messages that it wrote
-            if access in ("lease", "write"):
-                with suppress(sqlite3.Error, OSError):  # the next write will try again
-                    self._checkpoint_if_due()
+            del job, work  # or an idle thread would pin the last messages that it wrote
+            if access in ("lease", "write") and self._log_size() > _LOG_BYTES:
+                self._attempt(access, self._checkpoint)  # if it fails, the next write tries again
+        self._empty_log(pause=0)
         for db in self._checkpointer, self._db:
             if db is not None:
                 db.close()
+        _openers.pop(self, None)
         self._answer(waiter, None)
 
     def _answer(self, waiter: Waiter, result: object) -> None:
@@ -122,6 +137,15 @@ class Connection:
                 db.rollback()
 
     def _connect(self) -> sqlite3.Connection:
+        # A forked child inherits SQLite's record of the locks on a file, but not the locks. It
+        # would take none, and the parent would delete the log that the child was committing to.
+        if any(file == self._file and pid != os.getpid() for file, pid in list(_openers.values())):
+            raise StoreError(
+                f"SQLite at {self._path}: this process was forked while the file was open, and "
+                "would lose commits; fork before opening the store, or use spawn or forkserver"
+            )
+        _openers[self] = self._file, os.getpid()
+        guard.create_privately(self._file)
         db = sqlite3.connect(self._path, timeout=0, isolation_level=None)
         db.execute("PRAGMA secure_delete = ON")
         db.execute("PRAGMA fullfsync = ON")  # on macOS a plain flush stops at the drive's cache
@@ -130,20 +154,51 @@ class Connection:
         db.execute("PRAGMA temp_store = MEMORY")  # or statement journals would put text in files
         return db
 
-    def _checkpoint_if_due(self) -> None:
-        """Copy the log into the database, while holding the write lock.
+    def _checkpoint(self, _locked: sqlite3.Connection) -> None:
+        """Copy the log into the database. It is the work of a write, so the write lock is held.
 
         Before 3.51.3, SQLite can corrupt a database if one connection begins a checkpoint just as
-        another restarts the log. Its automatic checkpoints allow that, and these cannot.
+        another restarts the log. Its automatic checkpoints allow that, and so does a TRUNCATE
+        checkpoint, which goes ahead even if it fails to get the lock. These cannot.
         """
-        if self._db is None or os.path.getsize(self._log) <= _LOG_BYTES:
-            return
         self._checkpointer = self._checkpointer or self._connect()
-        self._db.execute("BEGIN IMMEDIATE")
-        try:
-            self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-        finally:
-            self._db.rollback()
+        self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def _empty_log(self, pause: float) -> bool:
+        """Rid the files of erased text, and return whether that worked.
+
+        A checkpoint overwrites it in the database, but the log keeps old copies of its pages. The
+        first write after a checkpoint restarts the log, and cuts it to `journal_size_limit`. So
+        this makes a write of one page that changes nothing, with a limit of 0. It fails if a read
+        is using the log, or if another process writes first.
+        """
+
+        def checkpoint(db: sqlite3.Connection) -> None:
+            time.sleep(pause)  # it stops short at what the oldest running read can see
+            self._checkpoint(db)
+            time.sleep(pause)  # and the log cannot restart until the reads that use it have ended
+
+        def restart(db: sqlite3.Connection) -> int:
+            [(page_size,)] = db.execute("PRAGMA page_size")
+            if self._log_size() > _LOG_HEADERS + page_size:
+                [(unchanged,)] = db.execute("PRAGMA application_id")
+                db.execute("PRAGMA journal_size_limit = 0")
+                db.execute(f"PRAGMA application_id = {unchanged}")
+            return int(_LOG_HEADERS + page_size)
+
+        if self._flushing is None or not self._log_size():  # a reader may have no right to write
+            return True
+        if isinstance(self._persist("lease", checkpoint, time.monotonic()), Exception):
+            return False
+        smallest = self._attempt("lease", restart)
+        # Otherwise the log is reused at its size, since a file that grows is slower to flush.
+        self._attempt("bare", lambda db: db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}"))
+        return isinstance(smallest, int) and self._log_size() <= smallest
+
+    def _log_size(self) -> int:
+        with suppress(OSError):
+            return os.path.getsize(f"{self._file}-wal")
+        return 0
 
     def _explain(self, error: Exception) -> StoreError:
         extended = getattr(error, "sqlite_errorcode", 0)

@@ -29,6 +29,13 @@ _guards: dict[str, _Guard] = {}
 _changing = threading.Lock()
 
 
+def create_privately(path: str) -> None:
+    """Create the database if it is absent. SQLite gives its -wal and -shm files the same mode."""
+    # The lock keeps our other connections from the new file until this descriptor is closed.
+    with _changing, suppress(OSError):  # it exists, or SQLite will say what is wrong
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+
+
 def protect(path: str) -> None:
     """Call it with a connection open, and call `unprotect` before closing that."""
     with _changing:
@@ -57,6 +64,19 @@ def close_unused() -> None:
             if not guard.users and not os.path.exists(f"{path}-wal"):
                 for descriptor in _guards.pop(path).descriptors.values():
                     os.close(descriptor)
+
+
+def _forget_the_parents() -> None:
+    """A forked child shares these descriptors, so either process could undo the other's locks."""
+    global _changing
+    _changing = threading.Lock()  # the thread that may have held it is not in the child
+    for guard in _guards.values():
+        while guard.descriptors:
+            os.close(guard.descriptors.popitem()[1])
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_the_parents)
 
 
 def _set_locks(guard: _Guard, locked: bool) -> None:
