@@ -1,8 +1,11 @@
 """PostgreSQL's URLs as other tools write them, against a server with real TLS and passwords."""
 
 import asyncio
+import re
 import shutil
 import subprocess
+from contextlib import closing, suppress
+from urllib.parse import quote
 
 import psutil
 import pytest
@@ -16,6 +19,7 @@ pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
 RULES = """
 host all tester 127.0.0.1/32 trust
+hostssl all certified 127.0.0.1/32 trust clientcert=verify-ca
 hostssl all all 127.0.0.1/32 scram-sha-256
 """
 
@@ -39,8 +43,10 @@ def secure():
             server.url(),
             """
             ALTER SYSTEM SET ssl = on;
+            ALTER SYSTEM SET ssl_ca_file = 'stranger.crt';
             CREATE ROLE app LOGIN PASSWORD 'SECRET+/@';
             CREATE DATABASE chats OWNER app;
+            CREATE ROLE certified LOGIN IN ROLE app;
             CREATE DATABASE closed;
             REVOKE CONNECT ON DATABASE closed FROM PUBLIC;
             """,
@@ -125,6 +131,7 @@ async def test_the_systems_certificates_can_be_the_roots(secure, monkeypatch):
         ("chats?sslmode=verify-full", "root certificate"),
         ("chats?sslmode=verify-full&ssl=true", "root certificate"),  # the weaker must not win
         ("chats?sslaccept=strict&sslmode=require", "not trusted"),
+        ("chats?sslaccept=Strict", "not trusted"),  # a misspelling must not turn it off
         ("chats?sslmode=verify-ca&sslrootcert={data}/stranger.crt", "TLS.*not trusted"),
         ("chats?sslmode=verify-ca&sslrootcert={data}/absent.crt", "TLS file"),
         ("chats?sslmode=verify-ca&sslrootcert={data}/PG_VERSION", "TLS failed"),
@@ -154,9 +161,129 @@ async def test_a_server_without_tls_is_named(postgres):
 
 
 @pytest.mark.parametrize(
-    "query", ["channel_binding=require", "require_auth=scram-sha-256", "connect_timeout=SECRET"]
+    ("query", "advice"),
+    [
+        ("channel_binding=require", "sslmode=verify-full&sslrootcert=system"),
+        ("gssencmode=require", "sslmode=verify-full&sslrootcert=system"),
+        ("require_auth=scram-sha-256", "sslmode=verify-full&sslrootcert=system"),
+        ("requirepeer=SECRET", "socket"),
+        ("sslcrldir=SECRET", "sslcrl"),
+        ("sslidentity=SECRET.p12", "sslcert and sslkey"),
+        ("hostaddr=127.0.0.1", "host"),
+        ("connect_timeout=SECRET", "seconds"),
+    ],
 )
-async def test_what_cannot_be_honoured_is_refused_rather_than_ignored(query):
-    with pytest.raises(ValueError, match=query.partition("=")[0]) as caught:
+async def test_what_cannot_be_honoured_is_refused_rather_than_ignored(query, advice):
+    with pytest.raises(ValueError, match=f"{query.partition('=')[0]}.*{advice}") as caught:
         PostgresStore(f"postgresql://app:SECRET@127.0.0.1/chats?{query}")
     assert "SECRET" not in everything_in(caught.value)
+
+
+@pytest.mark.parametrize("query", ["ssl", "sslmode:require", "password=SECRET&SECRET"])
+async def test_a_parameter_with_no_value_is_refused_rather_than_ignored(query):
+    with pytest.raises(ValueError, match="name=value") as caught:
+        PostgresStore(f"postgresql://app@127.0.0.1/chats?{query}")
+    assert "SECRET" not in everything_in(caught.value)
+
+
+async def test_a_protection_that_the_environment_demands_is_refused_too(secure, monkeypatch):
+    monkeypatch.setenv("PGCHANNELBINDING", "require")
+    with pytest.raises(ValueError, match="PGCHANNELBINDING"):
+        PostgresStore(url_of(secure, "chats"))
+    async with roomy(PostgresStore(url_of(secure, "chats?channel_binding=prefer"))):
+        pass  # the URL overrides the environment, as in libpq
+
+
+async def test_the_advice_for_neons_url_gives_a_verified_connection(secure, monkeypatch):
+    neons = url_of(secure, "chats?sslmode=require&channel_binding=require")
+    with pytest.raises(ValueError, match="channel_binding") as caught:
+        PostgresStore(neons)
+    [advice] = re.findall(r"sslmode=\S+", str(caught.value))
+    url = neons.replace("channel_binding=require", advice)
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.folder / "data/server.crt"))
+    async with roomy(PostgresStore(url)):
+        pass
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.folder / "data/stranger.crt"))
+    await assert_refused(url, "not trusted")
+
+
+@pytest.mark.parametrize("more", ["", "&sslaccept=strict", "&sslkey={data}/stranger.key"])
+async def test_prismas_sslcert_is_refused_with_what_to_write(secure, monkeypatch, more):
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.folder / "data/stranger.crt"))
+    url = url_of(secure, "chats?sslmode=require&sslcert={data}/server.crt" + more)
+    await assert_refused(url, "Prisma.*write sslrootcert")
+    async with roomy(PostgresStore(url.replace("sslcert", "sslrootcert"))):
+        pass
+
+
+async def test_libpqs_sslcert_is_the_clients_certificate(secure):
+    url = url_of(secure, "chats?user=certified&sslmode=require")
+    await assert_refused(url, "refused the user")
+    data = secure.folder / "data"
+    async with roomy(PostgresStore(url_of(secure, "chats"))):
+        pass  # so that the tables belong to `app`, which the other tests need
+    async with roomy(
+        PostgresStore(f"{url}&sslcert={data}/stranger.crt&sslkey={data}/stranger.key")
+    ):
+        pass
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "tester@127.0.0.1:{port}/absent?dbname={name}",
+        "tester@127.0.0.1:{port}/?dbname={name}",
+        "nobody@127.0.0.1:{port}/{name}?user=tester",
+        "tester@127.0.0.1:{closed}/{name}?port={port}",
+        "tester@127.0.0.1/{name}?port={port}",
+        "tester@:{port}/{name}?host=127.0.0.1",
+        "tester@127.0.0.1:{closed},127.0.0.1:{port}/{name}",
+        "tester@[::ffff:127.0.0.1]:{port}/{name}",
+        "tester@/{name}?host=::ffff:127.0.0.1&port={port}",
+        "tester:a#b@127.0.0.1:{port}/{name}",
+    ],
+)
+async def test_a_url_leads_to_the_database_that_psql_finds(
+    postgres, postgres_url, monkeypatch, url
+):
+    name, closed = postgres_url.rsplit("/", 1)[1], free_port()
+    monkeypatch.setenv("PGPORT", str(closed))
+    url = "postgresql://" + url.format(port=postgres.port, closed=closed, name=name)
+    assert postgres.sql(url, "SELECT current_database()") == name
+    async with roomy(PostgresStore(url)) as chats:
+        cid = await chats.create("ann")
+    async with roomy(PostgresStore(postgres_url)) as chats:
+        assert await chats.get("ann", cid) == ()
+
+
+async def test_a_password_parameter_overrides_the_one_before_the_host(secure):
+    async with roomy(PostgresStore(url_of(secure, "chats?password=SECRET%2B%2F%40", "wrong"))):
+        pass
+
+
+@pytest.mark.parametrize(
+    "url", ["127.0.0.1:{port}/{name}?host={folder}", "{encoded}:{port}/{name}"]
+)
+async def test_a_sockets_folder_can_be_the_host(postgres, postgres_url, url):
+    """Nothing listens on that port but the socket, which leads to the server."""
+
+    async def pump(reader, writer):
+        with closing(writer), suppress(ConnectionError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def relay(reader, writer):
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", postgres.port)
+        await asyncio.gather(pump(reader, to_server), pump(from_server, writer))
+
+    name, port, folder = postgres_url.rsplit("/", 1)[1], free_port(), str(postgres.folder)
+    url = url.format(port=port, name=name, folder=folder, encoded=quote(folder, safe=""))
+    tasks = asyncio.all_tasks()
+    async with await asyncio.start_unix_server(relay, f"{folder}/.s.PGSQL.{port}"):
+        async with roomy(PostgresStore(f"postgresql://tester@{url}")) as chats:
+            await chats.create("ann")
+        await until(lambda: asyncio.all_tasks() <= tasks)
+
+
+async def test_a_hash_in_the_url_does_not_hide_the_demand_for_tls(postgres):
+    await assert_refused(postgres.url() + "#1?sslmode=require", "does not offer it")

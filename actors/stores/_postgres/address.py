@@ -5,17 +5,24 @@ refuses the connection. So other clients' own parameters are translated or left 
 asks for a protection is never left out: the connection has it, or the URL is refused.
 """
 
+import os
 import re
 import ssl
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
-_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")  # SQLAlchemy's URLs name a driver
+_URL = re.compile(
+    r"postgres(?:ql)?(?:\+\w+)?://"  # SQLAlchemy's URLs name a driver
+    r"(?:(?P<user>[^:@/?]*):?(?P<password>[^@/?]*)@)?"
+    r"(?P<host>[^/?]*)/?(?P<dbname>[^?]*)\??(?P<query>(?s:.*))"
+)
+_HOST_AND_PORT = re.compile(r"(\[.*\]|[^:]*):([^:/]*)")  # a bare ::1 does not match
 _SECONDS = re.compile(r"[0-9]+(\.[0-9]*)?")
 _LONGEST_CONNECT = 10.0
 
 _RENAMED = {
     "ssl": "sslmode",
+    "database": "dbname",
     "fallback_application_name": "application_name",
     "ApplicationName": "application_name",
     "currentSchema": "search_path",
@@ -31,12 +38,17 @@ _NOT_OURS = {
     *("statement_cache_size", "prepared_statement_cache_size", "command_timeout", "timeout"),
     *("pgbouncer", "connection_limit", "pool_timeout", "socket_timeout", "pool_mode", "supa"),
 }
-# asyncpg has none of these. Each has the values with which it demands nothing.
-_PROTECTIONS = {
-    "channel_binding": ("prefer", "disable"),
-    "gssencmode": ("prefer", "disable"),
-    "sslcertmode": ("allow",),
-    "require_auth": (),
+_VERIFY = "authenticate the server with sslmode=verify-full&sslrootcert=system"
+# asyncpg has none of these. Each has the values with which it demands nothing, and what to do.
+_LACKING = {
+    "channel_binding": (("prefer", "disable"), _VERIFY),
+    "gssencmode": (("prefer", "disable"), _VERIFY),
+    "require_auth": ((), _VERIFY),
+    "requirepeer": ((), "keep the socket in a folder that only the server can write to"),
+    "sslcertmode": (("allow",), "name the client's certificate in sslcert, if it has one"),
+    "sslidentity": ((), "convert that file to PEM files, for sslcert and sslkey"),
+    "sslcrldir": ((), "name one file in sslcrl"),
+    "hostaddr": ((), "write the address as the host"),
 }
 
 
@@ -48,11 +60,14 @@ class Address:
 
 def address_of(dsn: object) -> Address:
     """Raises `ValueError`, which never quotes the URL."""
-    if not isinstance(dsn, str) or not _SCHEME.match(dsn.strip()):
+    if not isinstance(dsn, str) or not (url := _URL.fullmatch(dsn.strip())):
         raise ValueError("dsn must be a URL such as postgresql://user@host/database")
-    base, _, query = _SCHEME.sub("postgresql://", dsn.strip(), count=1).partition("?")
+    if any(parameter and "=" not in parameter for parameter in url["query"].split("&")):
+        raise ValueError(
+            "write the URL's parameters as name=value, and percent-encode its password"
+        )
     given: dict[str, str] = {}
-    for name, value in parse_qsl(query):
+    for name, value in parse_qsl(url["query"]):
         is_another_host = name == "host" and name in given  # as SQLAlchemy lists them
         if name not in _NOT_OURS:
             given[name] = f"{given[name]},{value}" if is_another_host else value
@@ -60,12 +75,11 @@ def address_of(dsn: object) -> Address:
     timeout = given.pop("connect_timeout", "0")
     if not _SECONDS.fullmatch(timeout):
         raise ValueError("connect_timeout in the URL must be a number of seconds")
-    for name, harmless in _PROTECTIONS.items():
-        if name in given and given.pop(name) not in harmless:
-            raise ValueError(
-                f"asyncpg cannot give what {name} in the URL requires; "
-                "remove it, and use sslmode=verify-full to authenticate the server"
-            )
+    for name, (harmless, advice) in _LACKING.items():
+        variable = "PG" + name.replace("_", "").upper()  # libpq's default for the parameter
+        where = f"{name} in the URL" if name in given else variable
+        if (value := given.pop(name, os.getenv(variable, ""))) and value not in harmless:
+            raise ValueError(f"asyncpg cannot do what {where} asks; remove it, and {advice}")
     for theirs, ours in _RENAMED.items():
         if theirs in given:
             given.setdefault(ours, given.pop(theirs))
@@ -73,14 +87,31 @@ def address_of(dsn: object) -> Address:
         given.setdefault("search_path", '"' + schema.replace('"', '""') + '"')
     _translate_tls(given)
 
-    url = f"{base}?{urlencode(given, quote_via=quote)}" if given else base
-    return Address(url, float(timeout) or _LONGEST_CONNECT)  # libpq's 0 is for ever
+    # In libpq a parameter overrides the rest of the URL, and in asyncpg it is ignored. So asyncpg
+    # is given nothing but parameters.
+    hosts = _hosts(given.pop("host", ""))
+    before = {name: unquote(url[name] or "") for name in ("user", "password", "dbname")}
+    given = before | _hosts(unquote(url["host"])) | hosts | given
+    query = urlencode({name: value for name, value in given.items() if value}, quote_via=quote)
+    seconds = float(timeout) or _LONGEST_CONNECT  # libpq's 0 is for ever
+    return Address(f"postgresql://?{query}", seconds)
+
+
+def _hosts(text: str) -> dict[str, str]:
+    """The `host` and `port` parameters that a list such as `one:5433,two` stands for, if any."""
+    hosts, ports = [], []
+    for entry in text.split(","):
+        host, port = match.groups() if (match := _HOST_AND_PORT.fullmatch(entry)) else (entry, "")
+        hosts.append(f"[{host}]" if ":" in host and host[0] not in "[/" else host)
+        ports.append(port)
+    found = {"host": ",".join(hosts)} if any(hosts) else {}
+    return found | ({"port": ",".join(port or "5432" for port in ports)} if any(ports) else {})
 
 
 def _translate_tls(given: dict[str, str]) -> None:
     if given.pop("requiressl", None) == "1":
         given.setdefault("sslmode", "require")
-    if given.pop("sslaccept", None) == "strict":
+    if given.pop("sslaccept", None) not in (None, "accept_invalid_certs"):
         given["sslmode"] = "verify-full"
         given.setdefault("sslrootcert", "system")
     if given.get("sslrootcert") == "system":

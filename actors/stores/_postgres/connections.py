@@ -1,6 +1,7 @@
 """Connections to PostgreSQL, made on demand and dropped at the first doubt, and their errors."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -134,6 +135,11 @@ def _why_it_would_not_connect(error: Exception) -> str:
     name = type(error).__name__
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"TLS failed, since the certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError) and re.search("PEM lib|KEY_VALUES_MISMATCH", str(error)):
+        return (
+            "sslcert must be the client's certificate, with its key in sslkey (and sslpassword); "
+            "if it is the server's root certificate, as in Prisma's URLs, write sslrootcert instead"
+        )
     if isinstance(error, ssl.SSLError):
         return f"TLS failed ({error.reason or name})"
     if "rejected SSL" in str(error):
