@@ -1,6 +1,8 @@
 """Spans and metrics, as the real SDK exports them."""
 
 import gc
+import shutil
+import sqlite3
 import subprocess
 import sys
 import weakref
@@ -10,8 +12,9 @@ from dataclasses import replace
 import anyio
 import pytest
 from opentelemetry import trace
-from opentelemetry.sdk.metrics import ExemplarFilter, MeterProvider
+from opentelemetry.sdk.metrics import ExemplarFilter, Histogram, MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.metrics.view import ExplicitBucketHistogramAggregation
 from opentelemetry.sdk.trace import SynchronousMultiSpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -429,3 +432,22 @@ def test_the_manuals_example():
     page = "docs/guides/telemetry.md"
     printed = run_python(f"from tests.support.examples import load; load({page!r})")
     assert printed == ["actors.wait", "model", "actors.commit", "actors.turn", "request"]
+
+
+async def test_errors_of_one_name_are_told_apart_by_their_modules(otel, chats, cid):
+    for error in shutil.Error, sqlite3.Error:
+        with suppress(error):
+            async with chats.turn("ann", cid):
+                raise error
+    assert otel.endings() == [("rolled_back", "shutil.Error"), ("rolled_back", "sqlite3.Error")]
+
+
+async def test_durations_keep_their_buckets_under_the_otlp_exporters_preference(otel):
+    preference = {Histogram: ExplicitBucketHistogramAggregation()}
+    otel.reader = InMemoryMetricReader(preferred_aggregation=preference)
+    otel.meters = MeterProvider([otel.reader], shutdown_on_exit=False)
+    otel.meters.get_meter("app").create_histogram("app.size").record(1)
+    async with otel.watch(roomy()) as chats, chats.turn("ann", await chats.create("ann")):
+        pass
+    for name in "actors.turn.duration", "actors.turn.wait.duration":
+        assert otel.point(name).explicit_bounds[:2] == (0.001, 0.0025)

@@ -4,18 +4,13 @@ import threading
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-from opentelemetry.metrics import (
-    CallbackOptions,
-    Histogram,
-    MeterProvider,
-    Observation,
-    get_meter,
-    get_meter_provider,
-)
+from opentelemetry import metrics
+from opentelemetry.metrics import CallbackOptions, Histogram, MeterProvider, Observation
 
 from actors import Supervisor
 
 SCOPE = "actors"
+_Combine = Callable[[list[float]], float]
 
 # OpenTelemetry's default buckets suit milliseconds. These reach from a commit to an agent's run.
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 600)
@@ -29,7 +24,7 @@ _providers_lock = threading.Lock()  # callbacks run in the exporter's thread
 class Metrics:
     def __init__(self, chats: Supervisor, provider: MeterProvider | None) -> None:
         self._provider = provider
-        self._meter = meter = get_meter(SCOPE, meter_provider=provider)
+        self._meter = meter = metrics.get_meter(SCOPE, meter_provider=provider)
         with _providers_lock:
             _providers[chats] = provider
 
@@ -42,9 +37,9 @@ class Metrics:
         self.unanswered = meter.create_counter(
             "actors.inbox.unanswered", "{post}", "Posts that the handler failed to answer"
         )
-        self._gauge("actors.turns.open", "{turn}", "Turns that are running", _open)
-        self._gauge("actors.requests.waiting", "{request}", "Requests behind another", _waiting)
-        self._gauge("actors.store.backlog", "s", "How far the store is behind", _backlog)
+        self._gauge("actors.turns.open", "{turn}", "Turns that are running", "open_turns")
+        self._gauge("actors.requests.waiting", "{request}", "Requests behind another", "waiting")
+        self._gauge("actors.store.backlog", "s", "How far the store is behind", "backlog", max)
 
     def _seconds(self, name: str, description: str) -> Histogram:
         return self._meter.create_histogram(
@@ -52,29 +47,20 @@ class Metrics:
         )
 
     def _gauge(
-        self, name: str, unit: str, description: str, read: Callable[[list[Supervisor]], float]
+        self, name: str, unit: str, description: str, field: str, combine: _Combine = sum
     ) -> None:
+        """It reports that field of `Stats`, combined over the supervisors."""
+
         def observe(_: CallbackOptions) -> list[Observation]:
-            return [Observation(read(_reporting_to(self._provider)))]
+            values = [getattr(chats.stats(), field) for chats in _reporting_to(self._provider)]
+            return [Observation(combine(values or [0]))]
 
         self._meter.create_observable_gauge(name, [observe], unit, description)
 
 
 def _reporting_to(provider: MeterProvider | None) -> list[Supervisor]:
-    default = get_meter_provider()
+    default = metrics.get_meter_provider()
     with _providers_lock:
         return [
             chats for chats, its in _providers.items() if (its or default) is (provider or default)
         ]
-
-
-def _open(supervisors: list[Supervisor]) -> int:
-    return sum(chats.stats().open_turns for chats in supervisors)
-
-
-def _waiting(supervisors: list[Supervisor]) -> int:
-    return sum(chats.stats().waiting for chats in supervisors)
-
-
-def _backlog(supervisors: list[Supervisor]) -> float:
-    return max((chats.stats().backlog for chats in supervisors), default=0.0)

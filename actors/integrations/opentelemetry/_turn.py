@@ -13,25 +13,20 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import Histogram
 from opentelemetry.trace import INVALID_SPAN, Link, Span, StatusCode, Tracer
 
+import actors
 from actors import AlreadyCommitted, TurnAborted
 from actors.integrations.opentelemetry._guard import Guard
 from actors.integrations.opentelemetry._metrics import Metrics
+from actors.integrations.opentelemetry._nesting import is_plain_async_with
 
 _SPAN_NAMES = {"enter": "actors.wait", "save": "actors.save", "commit": "actors.commit"}
 
 
 class ObservedTurn:
     def __init__(
-        self,
-        tracer: Tracer,
-        metrics: Metrics,
-        guard: Guard,
-        kind: str,
-        conversation_id: str | None,
-        nests: bool,
+        self, tracer: Tracer, metrics: Metrics, guard: Guard, kind: str, conversation_id: str | None
     ) -> None:
         self._tracer, self._metrics, self._guard = tracer, metrics, guard
-        self._nests = nests  # whether the body's spans may go under the turn's
         self._token: Token[Context] | None = None
         self._began = perf_counter()
         self._labels: dict[str, str] = {"actors.turn.kind": kind}
@@ -53,8 +48,8 @@ class ObservedTurn:
         return done
 
     def entered(self) -> None:
-        if self._nests and self._span is not INVALID_SPAN:
-            with self._guard:
+        with self._guard:
+            if self._span is not INVALID_SPAN and is_plain_async_with():
                 self._token = context.attach(trace.set_span_in_context(self._span))
 
     def ended(self, outcome: str, cause: BaseException | None) -> None:
@@ -64,7 +59,7 @@ class ObservedTurn:
 
         labels = self._labels | {"actors.turn.outcome": outcome}
         if outcome in ("refused", "failed"):  # a body's errors could be of too many types
-            labels["error.type"] = type(cause).__name__
+            labels["error.type"] = _type_of(cause)
         self._measure(self._metrics.duration, self._began, labels)
         with self._guard:
             self._metrics.turns.add(1, labels)
@@ -91,7 +86,7 @@ class ObservedTurn:
         if span.is_recording():
             with self._guard:
                 if _is_fault(error):
-                    span.set_attribute("error.type", type(error).__name__)
+                    span.set_attribute("error.type", _type_of(error))
                     span.set_status(StatusCode.ERROR)
                 span.end()
 
@@ -99,6 +94,13 @@ class ObservedTurn:
         with self._guard:
             # The context lets an exemplar lead from a slow bucket to this turn's trace.
             histogram.record(perf_counter() - began, labels, trace.set_span_in_context(self._span))
+
+
+def _type_of(error: BaseException | None) -> str:
+    """With its module, since many have an `Error`. Python's own and ours need none."""
+    kind = type(error)
+    is_known = kind.__module__ == "builtins" or getattr(actors, kind.__name__, None) is kind
+    return kind.__name__ if is_known else f"{kind.__module__}.{kind.__qualname__}"
 
 
 def _is_fault(error: BaseException | None) -> bool:
