@@ -9,12 +9,13 @@ import anyio
 
 from actors import StoreError
 from actors.demo.options import Options, cookie_secret, parse
-from actors.integrations._extras import needs_extra
 
-with needs_extra("demo"):
+try:
     import uvicorn
 
     from actors.demo.server import OPTIONS_VARIABLE, supervisor
+except ModuleNotFoundError as missing:
+    sys.exit(f"{missing.name} is missing: pip install 'conversation-actors[demo]'")
 
 
 async def check_store(options: Options) -> None:

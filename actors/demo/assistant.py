@@ -20,7 +20,7 @@ class Assistant:
         self._model, self._options = model, options
 
     async def answer(self, turn: Turn) -> AsyncGenerator[str, None]:
-        """Yield the answer's text, and add it to the turn, which must have `add_reply=False`.
+        """Yield the answer's text, which the reply or the response stores.
 
         An answer that was stopped or cut short is kept, and marked. One that failed is not, and
         raises `ModelFailure` or `BadAnswer`.
@@ -37,7 +37,6 @@ class Assistant:
 
     async def _answer(self, turn: Turn) -> AsyncGenerator[str, None]:
         said, marks, most = "", {}, self._options.max_answer
-        turn.set_partial(lambda: partial_answer(said))
         try:
             async with aclosing(self._model(turn.prompt(system=self._options.system))) as pieces:
                 async for piece in pieces:
@@ -52,10 +51,4 @@ class Assistant:
             marks = {"interrupted": True, "cause": str(cause)}
         if not said.strip():
             raise BadAnswer("the model's answer was empty")
-        turn.add(Message.assistant(said, metadata=marks))
-
-
-def partial_answer(said: str) -> list[Message]:
-    if "\ud800" <= said[-1:] <= "\udbff":  # the first half of an emoji, which cannot be stored
-        said = said[:-1]
-    return [Message.assistant(said)] if said.strip() else []
+        turn.add(Message.assistant(said, metadata=marks))  # in place of the text that was yielded

@@ -52,7 +52,7 @@ async def start(request: Request) -> Response:
             raise
 
     reply = await chats(request).start(
-        *names(request), answer, key=key, instead_of=instead_of, if_busy="reject", add_reply=False
+        *names(request), answer, key=key, instead_of=instead_of, if_busy="reject"
     )
     return JSONResponse({"reply_id": reply.id}, 202)
 

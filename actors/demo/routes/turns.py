@@ -44,5 +44,4 @@ def respond(request: Request, question: Message | None) -> Response:
         key=request.headers.get("idempotency-key"),
         keep_partial=True,
         if_busy="reject",
-        add_reply=False,
     )
