@@ -27,6 +27,7 @@ from actors._features.replies.feed import Ending
 from actors._features.replies.reply import Event, Reply
 from actors._features.summaries.summaries import SummaryDue
 from actors._history.message import Message
+from actors._history.parts import Data, File, Part, Reasoning, Source, Text, ToolCall, ToolResult
 from actors._history.tokens import Budget
 from actors._history.windows import MessageWindow, TokenWindow, TurnWindow
 from actors._supervisor.supervisor import Supervisor
@@ -42,8 +43,10 @@ __all__ = [
     "ConversationBusy",
     "ConversationInfo",
     "ConversationUnavailable",
+    "Data",
     "Ending",
     "Event",
+    "File",
     "InvalidArgument",
     "InvalidMessage",
     "InvalidOwner",
@@ -54,13 +57,19 @@ __all__ = [
     "Observer",
     "Overloaded",
     "Page",
+    "Part",
+    "Reasoning",
     "Reply",
+    "Source",
     "Stats",
     "StoreError",
     "SummaryDue",
     "Supervisor",
     "SupervisorClosed",
+    "Text",
     "TokenWindow",
+    "ToolCall",
+    "ToolResult",
     "TranscriptEntry",
     "Turn",
     "TurnAborted",

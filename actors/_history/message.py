@@ -7,9 +7,10 @@ from typing import Any, get_args
 
 from actors._durations import as_datetime
 from actors._errors import InvalidMessage
-from actors._history.formats import FORMATS, GEMINI, OPAQUE, recognise
+from actors._history.formats import FORMATS, GEMINI, OPAQUE, form_of, recognise
 from actors._history.formats.base import Format, Role, Wire
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
+from actors._history.parts import Part, Text
 from actors._history.sdk import is_from_gemini
 
 _PLAIN: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
@@ -20,7 +21,7 @@ class Message:
 
     Build it with `system`, `user`, `assistant` or `of`. Each raises `InvalidMessage` for a lone
     surrogate, for what is not JSON, and for anything over 32 MiB or 100 levels deep.
-    Two messages are equal when their dicts and their metadata are, whatever their ids and times.
+    Two messages are equal when their roles, dicts and metadata are, whatever their ids and times.
     """
 
     # Most messages are only a role and a text. Those have no `_format`, and `_body` is the text.
@@ -126,6 +127,23 @@ class Message:
         return self._body if self._format is None else self._format.text(self.to_dict())
 
     @property
+    def parts(self) -> tuple[Part, ...]:
+        """All that it holds, in order, and in the same terms whatever form it is stored in.
+
+        Each is a `Text`, `Reasoning`, `File`, `Source`, `ToolCall`, `ToolResult` or `Data`.
+        """
+        if self._format is None:
+            return (Text(self._body),)
+        wire = self.to_dict()
+        return tuple(self._reader(wire).read(wire))
+
+    def _reader(self, wire: Wire) -> Format:
+        # Not the stored name: that was a guess, by a version that may have known fewer forms.
+        # Stores also hold Gemini's contents as opaque, from before they had a form of their own.
+        is_gemini = wire.keys() == {"role", "parts"} and wire["role"] in ("user", "model")
+        return OPAQUE if self._format is OPAQUE and not is_gemini else form_of(wire)
+
+    @property
     def metadata(self) -> dict[str, Any]:
         """A fresh copy of the application's own data, which never reaches a prompt."""
         return {} if self._metadata is None else dict(json.loads(self._metadata))
@@ -141,11 +159,13 @@ class Message:
         if not isinstance(other, Message):
             return NotImplemented
         return self is other or (
-            self.to_dict() == other.to_dict() and self.metadata == other.metadata
+            self._role == other._role
+            and self.to_dict() == other.to_dict()
+            and self.metadata == other.metadata
         )
 
     def __hash__(self) -> int:
-        return hash(self.text)
+        return hash(_frozen(self.to_dict()))
 
     def __repr__(self) -> str:
         return f"<Message role={self._role!r}>"
@@ -199,6 +219,13 @@ def _make(
     message._joined = False
     message._id = message._time = None
     return message
+
+
+def _frozen(value: object) -> object:
+    """JSON as a value that hashes alike whenever it is equal, whatever the order of its keys."""
+    if isinstance(value, dict):
+        return frozenset((key, _frozen(item)) for key, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _is_pinned(role: Role, form: Format, wire: Wire) -> bool:

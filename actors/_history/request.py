@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from actors._history.formats import ANTHROPIC, CHAT, GEMINI, OPAQUE, PROVIDERS, form_of
+from actors._history.formats import ANTHROPIC, CHAT, OPAQUE, PROVIDERS
 from actors._history.formats.base import Format, Outgoing, Wire, kind, parts
 from actors._history.formats.translation import translate
 from actors._history.message import Message
@@ -43,9 +43,4 @@ class Renderer:
     def _form(self, message: Message, wire: Wire) -> Format:
         if message._format is None:
             return ANTHROPIC if self.strict and self.target is None else CHAT
-        if message._format is OPAQUE:
-            # `role=` was once the only way to store Gemini's contents.
-            gemini = wire.keys() == {"role", "parts"} and wire["role"] in ("user", "model")
-            return GEMINI if gemini and self.target is not None else OPAQUE
-        # Not the stored name: that was a guess, by a version that may have known fewer forms.
-        return form_of(wire)
+        return OPAQUE if message._format is OPAQUE and not self.target else message._reader(wire)

@@ -7,8 +7,6 @@ call and its result stay paired, and media that a translation would have moved g
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from actors._history.formats import OPAQUE, form_of
-from actors._history.formats.base import Format, Wire
 from actors._history.jsontext import dumps
 from actors._history.message import Message
 
@@ -33,7 +31,7 @@ def shortenings(
         for index, message in enumerate(messages):
             if message._role == "tool":
                 wire = message.to_dict()
-                count = len(_form(message, wire).results(wire))
+                count = len(message._reader(wire).results(wire))
                 results += [(turn, index, number) for number in range(count)]
 
     found: list[Shortening] = []
@@ -57,16 +55,10 @@ def shortened(
 
 def _with_note(message: Message, number: int) -> Message:
     wire = message.to_dict()
-    form = _form(message, wire)
+    form = message._reader(wire)
     form.replace_result(form.results(wire)[number], NOTE)
     changed = object.__new__(Message)
     for field in Message.__slots__:
         setattr(changed, field, getattr(message, field))
     changed._body = dumps(wire)
     return changed
-
-
-def _form(message: Message, wire: Wire) -> Format:
-    # `role=` was once the only way to store Gemini's contents.
-    is_opaque = message._format is OPAQUE and wire.keys() != {"role", "parts"}
-    return OPAQUE if is_opaque else form_of(wire)

@@ -27,13 +27,18 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from actors import Message, Turn
+from actors import InvalidMessage, Message, ToolCall, Turn
 
 _NO_QUESTION = (
     "save_messages was given a run without its question, so the transcript may lack part of that "
     "run. If the framework shortens its history, pass the whole list, after every step."
+)
+_NOTHING_NEW = (
+    "save_messages was given no new message, so this turn would store nothing. If the run had a "
+    "slice of the history, or shortens it, pass the whole list that it returned."
 )
 
 
@@ -47,12 +52,13 @@ class Item:
     is_anonymous: bool = True  # it has no identity of the framework's, so equality may decide
     is_handmade: bool = False  # no run made it, so it may be a copy with a fresh identity
     is_unsaid: bool = False  # the framework made it up, as it does a summary
-    has_calls: bool = False
-    source: object = None  # the framework's object, if the adapter wants to know it again
+    is_suspended: bool = False  # its provider is still at work on it
+    source: Any = None  # the framework's object, if the adapter wants to know it again
 
     @property
-    def is_pinned(self) -> bool:
-        return self.message.pinned
+    def awaits_answer(self) -> bool:
+        has_calls = any(isinstance(p, ToolCall) and not p.hosted for p in self.message.parts)
+        return self.message.role != "assistant" or has_calls or self.is_suspended
 
     @property
     def is_question(self) -> bool:
@@ -67,7 +73,7 @@ class Ledger:
     left_out: set[int] = field(default_factory=set)  # a load did not pass these on
     saved: set[int] = field(default_factory=set)  # the framework said these in this turn
     gists: dict[int, str] = field(default_factory=dict)  # as loaded, so a repair is not an edit
-    sources: dict[int, list[object]] = field(default_factory=dict)  # the framework's objects
+    sources: dict[int, list[Any]] = field(default_factory=dict)  # the framework's objects
     times: dict[int, datetime] = field(default_factory=dict)  # given to messages that had none
     summary: str | None = None  # the running summary, as it was last loaded
 
@@ -98,8 +104,18 @@ def canonical(value: object) -> str:
     return json.dumps(value, sort_keys=True)
 
 
-def save(turn: Turn, ledger: Ledger, stored: list[Item], given: list[Item], replace: bool) -> None:
-    """Bring the turn up to date with `given`. `replace` is the caller's word that it is whole."""
+def save(
+    turn: Turn,
+    ledger: Ledger,
+    stored: list[Item],
+    given: list[Item],
+    replace: bool,
+    must_add: bool = False,
+) -> None:
+    """Bring the turn up to date with `given`. `replace` is the caller's word that it is whole.
+
+    `must_add` is for a framework whose run has its question in it from the first step.
+    """
     for item in stored:
         item.gist = ledger.gists.get(_position(item), item.gist)
     known = {item.position: item for item in stored}
@@ -123,6 +139,9 @@ def save(turn: Turn, ledger: Ledger, stored: list[Item], given: list[Item], repl
         window = [given_again.get(item.position, item) for item in stored] + _unknown(given)
 
     if _has_lost_its_start(ledger, seen, given, whole):
+        has_added = turn.saved or any(item.message.id is None for item in stored + _unknown(given))
+        if must_add and not has_added:
+            raise InvalidMessage(_NOTHING_NEW)
         warnings.warn(_NO_QUESTION, RuntimeWarning, stacklevel=3)
     _apply(turn, ledger, known, window, replace)
 
@@ -251,11 +270,11 @@ def _match_rebuilt(ledger: Ledger, seen: list[Item], given: list[Item]) -> None:
 
 def _with_system_matched(stored: list[Item], given: list[Item]) -> list[Item]:
     """System text is restated rather than said again, so it is known by its text, and kept once."""
-    pinned = {item.gist: item.position for item in stored if item.is_pinned}
-    stated = {item.gist for item in given if item.is_pinned and item.position is not None}
+    pinned = {item.gist: item.position for item in stored if item.message.pinned}
+    stated = {item.gist for item in given if item.message.pinned and item.position is not None}
     result = []
     for item in given:
-        if item.is_pinned and item.position is None:
+        if item.message.pinned and item.position is None:
             if item.gist in stated:
                 continue
             stated.add(item.gist)
@@ -283,8 +302,8 @@ def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item], replace: b
     positions = {item.position for item in given}
     missing = [item for item in stored if item.position not in positions]
     # A summariser sweeps the system text away with the rest, but it is pinned.
-    has_system = any(item.is_pinned for item in given)
-    system = [item for item in missing if item.is_pinned and not has_system]
+    has_system = any(item.message.pinned for item in given)
+    system = [item for item in missing if item.message.pinned and not has_system]
     window = [*system, *given]
     for item in _added_meanwhile(ledger, missing):
         if item not in system:
@@ -309,7 +328,7 @@ def _has_lost_its_start(ledger: Ledger, seen: list[Item], given: list[Item], who
         return False
     if seen and any(item.position == seen[-1].position for item in given):
         return False  # it joins on to the history
-    awaits_answer = bool(seen) and (seen[-1].message.role != "assistant" or seen[-1].has_calls)
+    awaits_answer = bool(seen) and seen[-1].awaits_answer
     if whole:
         return bool(said) and not awaits_answer and _dialogue(given)[0].is_unsaid
     return bool(ledger.seen and seen) and not (given and awaits_answer)
@@ -398,7 +417,7 @@ def _rewrites_dialogue(
 
 def after_last_known(given: list[Item]) -> list[Item]:
     for index in reversed(range(len(given))):
-        if given[index].position is not None and not given[index].is_pinned:
+        if given[index].position is not None and not given[index].message.pinned:
             return given[index + 1 :]
     return given
 
@@ -409,7 +428,7 @@ def _added_meanwhile(ledger: Ledger, stored: list[Item]) -> list[Item]:
 
 
 def _dialogue(items: Iterable[Item]) -> list[Item]:
-    return [item for item in items if not item.is_pinned]
+    return [item for item in items if not item.message.pinned]
 
 
 def _unknown(items: Iterable[Item]) -> list[Item]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-from actors import InvalidMessage, Message, Turn
+from actors import InvalidMessage, Message, Part, Reasoning, Text, ToolCall, ToolResult, Turn
 from actors.integrations import _reconcile
 from actors.integrations._extras import needs_extra
 from actors.integrations._reconcile import Item, Ledger
@@ -31,10 +31,8 @@ _RUNNING_SUMMARY = "actors_summary"
 # What a repair says, in the words of `turn.prompt`.
 _EMPTY_QUESTION = "(empty message)"
 _INTERRUPTED = "The tool call was interrupted and returned no result."
-# Content blocks, in LangChain's own spelling and in those that it passes on from providers.
-_CALL_IDS = {"tool_call": "id", "tool_use": "id", "function_call": "call_id"}
+# The content blocks of hosted calls, in LangChain's own spelling and in Anthropic's.
 _SERVER_CALLS = {"server_tool_call", "server_tool_call_chunk", "server_tool_use", "mcp_tool_use"}
-_THINKING = {"reasoning", "thinking", "redacted_thinking"}
 
 
 def load_messages(turn: Turn) -> list[lc.BaseMessage]:
@@ -51,7 +49,9 @@ def load_messages(turn: Turn) -> list[lc.BaseMessage]:
         raise InvalidMessage("the history holds a message that is not LangChain's")
     messages = dict(zip(history, parsed, strict=True))
     was_interrupted = any(m.metadata.get("interrupted") for m in list(history.values())[-1:])
-    repaired = _repaired(parsed, may_resume=not was_interrupted)
+    repaired = _repaired(
+        parsed, [m.parts for m in history.values()], may_resume=not was_interrupted
+    )
 
     passed_on = {id(message) for message in repaired}
     loaded = {position: m for position, m in messages.items() if id(m) in passed_on}
@@ -74,7 +74,8 @@ def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bo
 
     What is new enters the transcript, a summary is only remembered, and what a whole list has
     dropped is forgotten. With `replace`, only these are remembered, whatever the list looks like.
-    Raises `InvalidMessage`, and changes nothing, if one holds something that is not JSON.
+    Raises `InvalidMessage`, and changes nothing, if one holds something that is not JSON, or if
+    the turn would be left empty because a slice of the run has lost all its new messages.
     """
     ledger, messages = _reconcile.ledger_of(turn, _FIELDS), list(messages)
     for message in messages:
@@ -83,7 +84,7 @@ def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bo
     messages = _without_running_summary(turn, ledger, messages)
     given = [_given(m) for m in messages if m.additional_kwargs.get("lc_source") != _STAND_IN]
     stored = _identify(turn, ledger, given)
-    _reconcile.save(turn, ledger, stored, given, replace)
+    _reconcile.save(turn, ledger, stored, given, replace, must_add=True)
 
 
 # Identity.
@@ -132,8 +133,8 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
     by_id: dict[str, list[Item]] = {}
     for position, message in turn.by_position().items():
         wire, sources = _to_wire(message), ledger.sources.get(position, [])
-        ids = {wire.get("id"), *map(_id_of, sources)} - {None}
-        old = Item(message, _gist(wire), position, not ids, has_calls=bool(_call_ids(wire)))
+        ids = {wire.get("id"), *(source.id for source in sources)} - {None}
+        old = Item(message, _gist(wire), position, not ids)
         stored.append(old)
         by_object |= {id(source): old for source in sources}
         for name in ids or {_lent_id(turn, position)}:
@@ -146,7 +147,7 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
     for item in given:
         same = by_object.get(id(item.source))
         if same not in order:
-            namesakes = by_id.get(_id_of(item.source) or "", [])
+            namesakes = by_id.get(item.source.id or "", [])
             namesakes = [old for old in namesakes if order.get(old, -1) >= earliest]
             same = min(namesakes, key=lambda old: old.gist != item.gist, default=None)
         if item is last_question:
@@ -163,11 +164,6 @@ def _lent_id(turn: Turn, position: int | str) -> str:
     return f"lc_{uuid5(NAMESPACE_OID, f'{turn.conversation_id} {position}')}"
 
 
-def _id_of(source: Any) -> str | None:
-    name: str | None = source.id
-    return name
-
-
 def _gist(wire: Wire) -> str:
     fields = ("type", "role", "name", "content", "tool_calls", "tool_call_id")
     return _reconcile.canonical([wire.get(name) or None for name in fields])
@@ -176,57 +172,59 @@ def _gist(wire: Wire) -> str:
 # Repairs. They change only the copies that are loaded, and `save_messages` stores none of them.
 
 
-def _repaired(messages: list[lc.BaseMessage], may_resume: bool) -> list[lc.BaseMessage]:
+def _repaired(
+    messages: list[lc.BaseMessage], parts: list[tuple[Part, ...]], may_resume: bool
+) -> list[lc.BaseMessage]:
     """Every call followed by one result, and nothing that providers refuse as empty or stray."""
-    results, unanswered = _paired(messages)
-    dialogue = [i for i, m in enumerate(messages) if _role(m) in ("user", "assistant")]
-    is_paused = may_resume and bool(dialogue) and _can_be_resumed(messages[dialogue[-1]])
-    still_open = dialogue[-1] if is_paused else None
-    server_results = {id for message in messages for id in _answered_ids(message.content)}
+    results, unanswered = _paired(messages, parts)
+    last = max((i for i, m in enumerate(messages) if _role(m) in ("user", "assistant")), default=-1)
+    is_paused = may_resume and last >= 0 and _can_be_resumed(messages[last], parts[last])
+    answered = {part.call_id for held in parts for part in held if isinstance(part, ToolResult)}
     repaired: list[lc.BaseMessage] = []
     for index, message in enumerate(messages):
         if isinstance(message, lc.ToolMessage):
             continue  # it is in `results`, unless it answers nothing
-        if isinstance(message, lc.HumanMessage) and _is_blank(message.content):
+        said = [part for part in parts[index] if not _is_blank(part)]
+        if isinstance(message, lc.HumanMessage) and not said:
             message.content = _EMPTY_QUESTION
         stand_ins = []
-        if isinstance(message, lc.AIMessage) and index != still_open:
-            _mend_calls(message, unanswered[index], server_results)
+        if isinstance(message, lc.AIMessage) and not (is_paused and index == last):
+            _mend_calls(message, unanswered[index], answered)
             stand_ins = [_stand_in(message, call_id) for call_id in unanswered[index]]
-            if _says_nothing(message) and not (stand_ins or results[index]):
+            # A call that has no result, real or made up, has just been taken out.
+            said = [p for p in said if not isinstance(p, ToolCall) or p.id in answered - {None}]
+            if not (said or stand_ins or message.additional_kwargs.get("function_call")):
                 continue
         repaired += [message, *results.get(index, []), *stand_ins]
     return repaired
 
 
-def _can_be_resumed(message: lc.BaseMessage) -> bool:
+def _can_be_resumed(message: lc.BaseMessage, parts: tuple[Part, ...]) -> bool:
     """Whether it makes a call that someone could approve, or that a server could go on with."""
-    if any(block.get("type") in _SERVER_CALLS for block in _blocks(message.content)):
-        return True
-    return bool(_call_ids(vars(message) | {"invalid_tool_calls": []}))
+    invalid = [None, *(call["id"] for call in getattr(message, "invalid_tool_calls", ()))]
+    return any(isinstance(part, ToolCall) and part.id not in invalid for part in parts)
 
 
 def _paired(
-    messages: list[lc.BaseMessage],
+    messages: list[lc.BaseMessage], parts: list[tuple[Part, ...]]
 ) -> tuple[dict[int, list[lc.BaseMessage]], dict[int, list[str]]]:
     """By the index of each reply: the results of its calls, and the ids of those that have none."""
     results: dict[int, list[lc.BaseMessage]] = {}
     unanswered: dict[int, list[str]] = {}
     for index, message in enumerate(messages):
         if isinstance(message, lc.AIMessage):
-            results[index], unanswered[index] = [], _call_ids(vars(message))
-            continue
-        is_result = isinstance(message, lc.ToolMessage)
-        for call_id in _result_ids(message):
+            calls = [part for part in parts[index] if isinstance(part, ToolCall)]
+            results[index], unanswered[index] = [], [c.id for c in calls if c.id and not c.hosted]
+        for call_id in [p.call_id for p in parts[index] if isinstance(p, ToolResult) and p.call_id]:
             # The nearest, since some models reuse ids.
             reply = next((i for i in reversed(unanswered) if call_id in unanswered[i]), None)
             if reply is not None:
                 unanswered[reply].remove(call_id)
-                results[reply] += [message] if is_result else []
+                results[reply] += [message] if isinstance(message, lc.ToolMessage) else []
     return results, unanswered
 
 
-def _mend_calls(message: lc.AIMessage, unanswered: list[str], server_results: set[str]) -> None:
+def _mend_calls(message: lc.AIMessage, unanswered: list[str], answered: set[str | None]) -> None:
     """Take out the calls that no result could close, and the arguments that were cut off."""
     message.tool_calls = [call for call in message.tool_calls if call["id"]]
     message.invalid_tool_calls = [call for call in message.invalid_tool_calls if call["id"]]
@@ -239,7 +237,7 @@ def _mend_calls(message: lc.AIMessage, unanswered: list[str], server_results: se
             for block in message.content
             if isinstance(block, str)
             or block.get("type") not in _SERVER_CALLS
-            or block.get("id") in server_results
+            or block.get("id") in answered
         ]
 
 
@@ -254,48 +252,8 @@ def _stand_in(reply: lc.AIMessage, call_id: str) -> lc.ToolMessage:
     )
 
 
-def _call_ids(fields: Wire) -> list[str]:
-    calls = [*(fields.get("tool_calls") or []), *(fields.get("invalid_tool_calls") or [])]
-    ids = [call["id"] for call in _blocks(calls) if call.get("id")]
-    for block in _blocks(fields.get("content")):  # most of these repeat one of the above
-        call_id = block.get(_CALL_IDS.get(str(block.get("type")), ""))
-        if call_id and call_id not in ids:
-            ids.append(call_id)
-    return ids
-
-
-def _result_ids(message: lc.BaseMessage) -> list[str]:
-    if isinstance(message, lc.ToolMessage):
-        return [message.tool_call_id]
-    return _answered_ids(message.content)
-
-
-def _answered_ids(content: object) -> list[str]:
-    """The calls that these blocks are the results of."""
-    ids = [block.get("tool_call_id") or block.get("tool_use_id") for block in _blocks(content)]
-    return [call_id for call_id in ids if isinstance(call_id, str)]
-
-
-def _says_nothing(message: lc.AIMessage) -> bool:
-    if message.tool_calls or message.invalid_tool_calls:
-        return False
-    if any(message.additional_kwargs.get(key) for key in ("function_call", "audio", "refusal")):
-        return False
-    return _is_blank(message.content)
-
-
-def _is_blank(content: object) -> bool:
-    """Whether it has nothing but white space and thinking."""
-    if isinstance(content, list):
-        return all(map(_is_blank, content))
-    if isinstance(content, dict):
-        kind = str(content.get("type"))
-        return kind in _THINKING or (kind == "text" and _is_blank(content.get("text", "")))
-    return isinstance(content, str) and not content.strip()
-
-
-def _blocks(content: object) -> list[Wire]:
-    return [b for b in content if isinstance(b, dict)] if isinstance(content, list) else []
+def _is_blank(part: Part) -> bool:
+    return isinstance(part, Reasoning) or (isinstance(part, Text) and not part.text.strip())
 
 
 # Conversion.
@@ -329,7 +287,9 @@ def _role(message: lc.BaseMessage) -> Any:
         return "system"
     if isinstance(message, lc.HumanMessage) or name in ("user", "human"):
         # Anthropic's results come in a user's message, and a turn must not start at one.
-        return "tool" if _answered_ids(message.content) else "user"
+        blocks = [] if isinstance(message.content, str) else message.content
+        ids = (b.get("tool_use_id") or b.get("tool_call_id") for b in blocks if isinstance(b, dict))
+        return "tool" if any(ids) else "user"
     is_result = isinstance(message, lc.ToolMessage | lc.FunctionMessage)
     return "tool" if is_result or name in ("tool", "function") else "assistant"
 

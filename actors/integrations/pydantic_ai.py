@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from actors import InvalidMessage, Message, Turn
+from actors import InvalidMessage, Message, ToolCall, Turn
 from actors.integrations import _reconcile
 from actors.integrations._extras import needs_extra
 from actors.integrations._reconcile import Item, Ledger
@@ -98,7 +98,8 @@ def _let_a_question_follow(last: int, history: dict[int, Message], wires: dict[i
         return  # the provider is still at work on it, and a run with no prompt will resume it
     after = list(wires.values())[list(wires).index(last) + 1 :]
     answered = {part.get("tool_call_id") for wire in after for part in wire["parts"]}
-    if response.get("state") == "suspended" or not set(_call_ids(response)) <= answered:
+    calls = {p.id for p in history[last].parts if isinstance(p, ToolCall) and not p.hosted}
+    if response.get("state") == "suspended" or not calls <= answered:
         response["state"] = "interrupted"
 
 
@@ -163,10 +164,9 @@ class _Stored:
                 continue
             wire = self._wires[position] = _dump(parsed)[0]
             is_anonymous = message.format is None and position not in (ledger.seen or ())
-            has_calls = bool(_call_ids(wire)) or wire["state"] == "suspended"
-            self.items.append(
-                Item(message, _gist(wire), position, is_anonymous, has_calls=has_calls)
-            )
+            item = Item(message, _gist(wire), position, is_anonymous)
+            item.is_suspended = wire["state"] == "suspended"
+            self.items.append(item)
             for value in [wire, *wire["parts"]] if wire["kind"] == "request" else [wire]:
                 if (key := _identity(value)) is not None:
                     self._unclaimed.setdefault(key, []).append((position, value))
@@ -175,8 +175,8 @@ class _Stored:
     def _note_first_question(self, ledger: Ledger) -> None:
         """A processor may rebuild a question that was saved before it was sent. If nothing stands
         before that to know it by, it is the first request of the run that has taken it up."""
-        dialogue = [position for position in self._wires if not self._is_pinned(position)]
-        sources: list[Any] = ledger.sources.get(dialogue[0], []) if len(dialogue) == 1 else []
+        dialogue = [position for position in self._wires if not self._history[position].pinned]
+        sources = ledger.sources.get(dialogue[0], []) if len(dialogue) == 1 else []
         if sources and sources[-1].run_id is not None:
             self._first_questions[sources[-1].run_id] = dialogue[0]
 
@@ -187,7 +187,7 @@ class _Stored:
             return [_Piece(wire, self._claim(wire, wire))] if wire["timestamp"] else []
 
         owners = [self._claim(part, wire) for part in wire["parts"]]
-        known = [owner for owner in owners if owner is not None and not self._is_pinned(owner)]
+        known = [owner for owner in owners if owner is not None and not self._history[owner].pinned]
         if not known and (rebuilt := self._claim(wire, wire)) is not None:
             known = [rebuilt]
         if (first := self._first_questions.pop(wire["run_id"], None)) is not None:
@@ -208,7 +208,7 @@ class _Stored:
             if alike:
                 alike[0].wire["parts"].append(part)
             else:
-                is_pinned = owner is not None and self._is_pinned(owner)
+                is_pinned = owner is not None and self._history[owner].pinned
                 pieces.append(_Piece(wire | {"parts": [part]}, owner, is_unsaid, is_pinned))
         return pieces
 
@@ -249,9 +249,6 @@ class _Stored:
                 candidates.remove(candidate)
                 return candidate[0]
         return None
-
-    def _is_pinned(self, position: int) -> bool:
-        return self._history[position].pinned
 
 
 def _identity(value: Wire) -> Hashable:
@@ -313,10 +310,6 @@ def _gist(wire: Wire) -> str:
     parts = [_reconcile.canonical(part | {"timestamp": None}) for part in wire["parts"]]
     # A run may reorder a request's parts, to put the results first.
     return "\n".join(sorted(parts) if wire["kind"] == "request" else parts)
-
-
-def _call_ids(wire: Wire) -> list[str]:
-    return [p.get("tool_call_id") for p in wire["parts"] if p.get("part_kind") == "tool-call"]
 
 
 # Conversion.

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from datetime import timedelta
 from functools import partial
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Literal
 from uuid import UUID
 
@@ -193,9 +194,10 @@ class TurnResponse(EventStream):
 
 
 def _yielded(data: object, id: str | None = None) -> str:
-    if isinstance(data, str):
-        return data and event("text", data, id)
-    return event("data", data, id)
+    if not isinstance(data, str):
+        return event("data", data, id)
+    lines = data and f"event: text\ndata: {quoted(data)}\n\n"  # as `event` would, four calls sooner
+    return f"id: {id}\n{lines}" if id else lines
 
 
 def _refusal(error: Exception) -> Response:

@@ -161,3 +161,22 @@ def test_the_applications_own_model_keeps_every_field():
         stars: int = 5
 
     assert U("x", metadata={"r": Review(parsed=True)}).metadata["r"] == {"parsed": True, "stars": 5}
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
+        ({"a": 1}, {"a": 1.0}),
+    ],
+)
+def test_equal_messages_have_equal_hashes(one, other):
+    def result(response, **role):
+        part = {"functionResponse": {"name": "f", "response": response}}
+        return Message.of({"role": "user", "parts": [part]}, **role)
+
+    assert len({result(one), result(other), result(one, role="tool")}) == 1
+
+
+def test_opaque_messages_with_one_body_and_two_roles_are_not_equal():
+    assert Message.of({"says": "hi"}, role="user") != Message.of({"says": "hi"}, role="assistant")

@@ -13,7 +13,7 @@ from pydantic_ai import messages as pai
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.models.function import FunctionModel
 
-from actors import Message
+from actors import InvalidMessage, Message
 from actors.integrations import langchain as for_langchain
 from actors.integrations import pydantic_ai as for_pydantic_ai
 from actors.integrations.openai_agents import TurnSession
@@ -330,13 +330,42 @@ async def test_one_save_of_a_summarising_graphs_last_state_is_enough(chat):
     assert len(await chat.remembered()) < 8
 
 
-async def test_a_slice_that_a_summary_has_emptied_is_warned_of(chat):
+async def test_a_slice_that_a_summary_has_emptied_is_refused(chat):
     await chat.add(*[U("q"), A("a")] * 3)
     async with chat.turn() as turn:
         history = LangChain.load(turn)
         state = await summarising_graph().ainvoke({"messages": [*history, "q"]})
-        with pytest.warns(RuntimeWarning, match="pass the whole list"):
+        with pytest.raises(InvalidMessage, match="pass the whole list"):
             LangChain.save(turn, state["messages"][len(history) :])
+
+
+@pytest.mark.parametrize("kept", [0, 1, 2, 3])
+async def test_the_result_of_a_graph_that_had_a_slice_is_stored_or_refused(chat, kept):
+    await chat.add(*[U("q"), A("a")] * 3)
+    graph = create_agent(FakeListChatModel(responses=["A"]))
+    async with chat.turn() as turn:
+        history = LangChain.load(turn)
+        state = await graph.ainvoke({"messages": [*history[len(history) - kept :], "Q"]})
+        with pytest.raises(InvalidMessage, match="no new message"):
+            LangChain.save(turn, state["messages"][len(history) :])
+        LangChain.save(turn, state["messages"])
+    assert await chat.said() == [*["q", "a"] * 3, "Q", "A"]
+
+
+@both
+async def test_a_runs_answers_take_the_place_of_the_text_that_was_streamed(chat, fw):
+    async def model(text):
+        yield text
+
+    await two_turns(chat, fw)
+    async with chat.turn() as turn:
+        asked = [*fw.load(turn), fw.question("q3")]
+        fw.save(turn, asked)
+        for piece in "a", "3":
+            async for _ in turn.stream(model(piece)):
+                pass
+        fw.save(turn, [*asked, fw.answer("a3")])
+    assert await chat.said() == await chat.remembered() == [*TWO_TURNS, "q3", "a3"]
 
 
 async def test_a_question_that_middleware_redacts_is_stored_redacted(chat):

@@ -174,3 +174,26 @@ async def test_a_compaction_that_is_undone_keeps_the_summary_unless_it_was_clear
             turn.clear()
         await session.add_items(items)
     assert await seen(chats, cid) == (None if cleared else "q1 a1", "q2 a2 q3 a3")
+
+
+@pytest.mark.parametrize(
+    ("steps", "summary"),
+    [
+        ("keep", "q1 a1"),
+        ("drop keep", None),
+        ("drop drop restore", "q1 a1"),
+        ("drop save restore", None),
+        ("drop pop restore", None),
+    ],
+)
+async def test_replace_keeps_or_restores_the_summary_as_it_is_told(chats, cid, steps, summary):
+    async with chats.turn("ann", cid) as turn:
+        for step in steps.split():
+            if step == "save":
+                await turn.save()
+            elif step == "pop":
+                assert turn.pop().text == "a3"
+            else:
+                turn.replace(turn.messages, summary=step)
+    async with chats.turn("ann", cid) as turn:
+        assert turn.summary == summary

@@ -1,47 +1,14 @@
 """Anthropic Messages: content is blocks, and results open the user message after their calls."""
 
 import re
-from typing import Any
+from base64 import b64encode
 
-from actors._history.formats.base import (
-    EMPTY_QUESTION,
-    FAILED,
-    INTERRUPTED,
-    Format,
-    Outgoing,
-    Role,
-    Wire,
-    ends_request,
-    is_bare,
-    kind,
-    parts,
-    require,
-    speaker,
-    text_of,
-)
-from actors._history.formats.neutral import (
-    IMAGES,
-    NO_ATTACHMENT,
-    NO_CONTENT,
-    NO_TOOL,
-    PDF,
-    Call,
-    IdField,
-    Media,
-    Note,
-    Part,
-    Result,
-    Text,
-    arguments_from,
-    inline_media,
-    joined,
-    linked_media,
-    mapping,
-    string,
-)
-from actors._history.formats.pairing import Exchange, Pairing, Slots, gather_results
+from actors._history.formats import base, neutral
+from actors._history.formats.base import Format, Outgoing, Role, Wire, ends_request, kind, parts
+from actors._history.formats.neutral import NO_ATTACHMENT, PDF, Note, mapping, string
+from actors._history.formats.pairing import Exchange, Pairing, gather_results
+from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
-_THINKING = frozenset({"thinking", "redacted_thinking"})
 # These steer Anthropic's server, and are no part of the dialogue.
 _DIRECTIVES = {"fallback", "mcp_tool_listing", "tool_addition", "tool_removal"}
 _SERVER_CALLS = {"server_tool_use", "mcp_tool_use"}
@@ -50,7 +17,7 @@ _SERVER_CALLS = {"server_tool_use", "mcp_tool_use"}
 class Anthropic(Format):
     name = "anthropic"
     media = frozenset({"image", "container_upload"})
-    thinking = _THINKING
+    thinking = frozenset({"thinking", "redacted_thinking"})
     call_id = re.compile(r"[A-Za-z0-9_-]+")
     system_apart = True
 
@@ -58,17 +25,17 @@ class Anthropic(Format):
         return "role" in wire
 
     def shares(self, wire: Wire) -> bool:
-        spoken = is_bare(wire) and wire["role"] in ("user", "assistant")
+        spoken = base.is_bare(wire) and wire["role"] in ("user", "assistant")
         return spoken and isinstance(wire["content"], str)
 
     def role_of(self, wire: Wire) -> Role:
         if wire["role"] == "system" and "content" not in wire and wire.get("output_config"):
             return "system"
-        role = speaker(wire)
+        role = base.speaker(wire)
         for block in _blocks(wire, "tool_use"):
-            require(block, "id", "a tool_use block")
+            base.require(block, "id", "a tool_use block")
         for block in _blocks(wire, "tool_result"):
-            require(block, "tool_use_id", "a tool_result block")
+            base.require(block, "tool_use_id", "a tool_result block")
             role = "tool"  # even with text beside it: a turn must never start here
         return role
 
@@ -80,33 +47,17 @@ class Anthropic(Format):
         return wire.get("clear_at") == "next_user_message"
 
     def read(self, wire: Wire) -> list[Part]:
-        if not isinstance(wire.get("content"), list):
-            return [Text(string(wire.get("content")))]
-        found: list[Part] = []
-        for block in _after_fallback(parts(wire)):
-            if kind(block) == "tool_use":
-                name, arguments = string(block.get("name")), arguments_from(block.get("input"))
-                found.append(Call(block["id"], name, arguments, IdField(block, "id")))
-            elif kind(block) == "tool_result":
-                content, field = _read_content(block.get("content")), IdField(block, "tool_use_id")
-                failed, running = _has_failed(block), block.get("status") == "running"
-                found.append(Result(block["tool_use_id"], None, content, field, failed, running))
-            else:
-                found += _read_block(block)
-        return found
-
-    def results(self, wire: Wire) -> list[Wire]:
-        return list(_blocks(wire, "tool_result"))
+        return _read_content(_after_fallback(parts(wire)) or wire.get("content"))
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
-        if role == "assistant":  # only a user's message may hold media
-            parts = [NO_ATTACHMENT if isinstance(part, Media) else part for part in parts]
+        if role == "assistant":  # only a user's message may hold files
+            parts = [NO_ATTACHMENT if isinstance(part, File) else part for part in parts]
         name = "assistant" if role == "assistant" else "user"
         return [{"role": name, "content": [_write_block(part) for part in parts]}]
 
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         request = [m for m in request if m.form is not self or _mend(m.wire)]
-        request = gather_results(request, self, _ToolBlocks())
+        request = gather_results(request, self, "content", _read_tool, _interrupted)
         _drop_unpaired_server_blocks([m for m in request if m.form is self], request)
         request = [m for m in request if m.form is not self or _says_something(m.wire)]
         if request and request[-1].form is self and ends_request(request[-1], request):
@@ -114,22 +65,10 @@ class Anthropic(Format):
         return request
 
 
-class _ToolBlocks(Slots):
-    key = "content"
-
-    def call(self, part: Wire, place: int) -> Exchange[Wire] | None:
-        return Exchange(part, part["id"], None, place) if kind(part) == "tool_use" else None
-
-    def is_result(self, part: Wire) -> bool:
-        return kind(part) == "tool_result"
-
-    def answer(self, part: Wire, pairing: Pairing[Wire]) -> Exchange[Wire] | None:
-        return pairing.answer(part, part["tool_use_id"], running=part.get("status") == "running")
-
-    def interrupted(self, call: Wire) -> Wire:
-        result = {"type": "tool_result", "tool_use_id": call["id"], "content": INTERRUPTED}
-        toolset = {"toolset_name": call["toolset_name"]} if call.get("toolset_name") else {}
-        return {**result, "is_error": True, **toolset}
+def _interrupted(call: Exchange[Wire]) -> Wire:
+    result = _write_block(ToolResult(call.id, None, (Text(base.INTERRUPTED),), failed=True))
+    toolset = call.call.get("toolset_name")
+    return result | {"toolset_name": toolset} if toolset else result
 
 
 def _blocks(wire: Wire, name: str) -> list[Wire]:
@@ -150,67 +89,81 @@ def _after_fallback(blocks: list[Wire]) -> list[Wire]:
     return [b for i, b in enumerate(blocks) if i >= handed_over or kind(b) != "tool_use"]
 
 
-def _read_content(content: object) -> list[Text | Media]:
-    if isinstance(content, list):
-        return [part for block in content for part in _read_block(mapping(block))]
-    return [Text(string(content))]
+def _read_content(content: object) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(content)]
+    return [part for block in neutral.objects(content) for part in read_block(block)]
 
 
-def _read_block(block: Wire) -> list[Text | Media]:
-    name = kind(block)
-    if name in _THINKING or name in _DIRECTIVES:
-        return []
+def read_block(block: Wire) -> list[Part]:
+    name, content = kind(block), block.get("content")
+    if tool := _read_tool(block):
+        return [tool]
     if name in _SERVER_CALLS:
-        return [NO_TOOL]
+        return [_read_call(block, hosted=True)]
     if _is_server_result(block):
-        output = mapping(block.get("content"))
-        printed = string(output.get("text") or output.get("stdout"))
-        return [NO_TOOL, Note(printed or text_of(block.get("content")))]
+        output = mapping(content)
+        printed = string(output.get("text") or output.get("stdout")) or base.text_of(content)
+        hits = neutral.sources([hit for hit in [output, *parts(block)] if "url" in mapping(hit)])
+        failed = _has_failed(block) or kind(output).endswith("_error")
+        found = (Text(printed), *hits) if printed else tuple(hits)
+        return [ToolResult(block.get("tool_use_id"), None, found, failed, hosted=True)]
     match name:
         case "text":
-            return [Text(string(block.get("text")))]
-        case "image":
-            return _read_source(mapping(block.get("source")), "image/jpeg")
-        case "document":
-            return _read_source(mapping(block.get("source")), PDF)
+            return [Text(string(block.get("text"))), *neutral.sources(block.get("citations"))]
+        case "thinking" | "redacted_thinking":
+            return [Reasoning(string(block.get("thinking")))]
+        case "image" | "document":
+            return [_read_file(block, PDF if name == "document" else "image/jpeg")]
         case "compaction" | "search_result":
-            return [Note(text_of(block.get("content")))]
+            return [Data(block, _stand_in=(Note(base.text_of(content)),))]
         case "tool_reference":
-            return [Note(string(block.get("tool_name")))]
-    return [NO_CONTENT]
+            return [Data(block, _stand_in=(Note(string(block.get("tool_name"))),))]
+    return [Data(block, _stand_in=() if name in _DIRECTIVES else None)]
 
 
-def _read_source(source: Wire, default_type: str) -> list[Text | Media]:
+def _read_tool(block: Wire) -> ToolCall | ToolResult | None:
+    """A call to one of the application's own tools, or its result."""
+    if kind(block) != "tool_result":
+        return _read_call(block, hosted=False) if kind(block) == "tool_use" else None
+    id, content = block.get("tool_use_id"), tuple(_read_content(block.get("content")))
+    running, field = block.get("status") == "running", (block, "tool_use_id")
+    return ToolResult(id, None, content, _has_failed(block), running=running, _id_field=field)
+
+
+def _read_call(block: Wire, hosted: bool) -> ToolCall:
+    name, arguments = string(block.get("name")), neutral.arguments_from(block.get("input"))
+    return ToolCall(block.get("id"), name, arguments, hosted=hosted, _id_field=(block, "id"))
+
+
+def _read_file(block: Wire, default_type: str) -> Part:
+    source = mapping(block.get("source"))
+    data, title = string(source.get("data")), block.get("title")
     match kind(source):
         case "base64":
-            media_type = string(source.get("media_type")) or default_type
-            return [inline_media(media_type, source.get("data"))]
-        case "url":
-            return [linked_media(source.get("url"), default_type)]
+            return neutral.inline_file(
+                string(source.get("media_type")) or default_type, data, title
+            )
         case "text":
-            return [Note(string(source.get("data")))]
+            return neutral.inline_file("text/plain", b64encode(data.encode()).decode(), title)
         case "content":
-            return _read_content(source.get("content"))
-    return [NO_ATTACHMENT]
+            return Data(block, _stand_in=tuple(_read_content(source.get("content"))))
+    return neutral.linked_file(source.get("url"), default_type, title)
 
 
 def _write_block(part: Part) -> Wire:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
-    if isinstance(part, Call):
+    if isinstance(part, ToolCall):
         return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-    if isinstance(part, Result):
-        content: Any = joined(part.content)
-        if any(isinstance(piece, Media) for piece in part.content):
-            content = [_write_block(piece) for piece in part.content]
-        result = {"type": "tool_result", "tool_use_id": part.id, "content": content}
-        return result | {"is_error": True} if part.failed else result
-    if part.type not in IMAGES and part.type != PDF:
-        return _write_block(NO_ATTACHMENT)
-    source = {"type": "base64", "media_type": part.type, "data": part.data}
-    if part.url:
-        source = {"type": "url", "url": part.url}
-    return {"type": "document" if part.type == PDF else "image", "source": source}
+    if isinstance(part, ToolResult):
+        has_files = neutral.only(File, part.content)
+        content = [_write_block(piece) for piece in part.content] if has_files else part.text
+        result = {"type": "tool_result", "tool_use_id": part.call_id, "content": content}
+        return {**result, "is_error": True} if part.failed else result
+    if isinstance(part, File) and part.media_type in {*neutral.IMAGES, PDF}:
+        inline = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+        source = {"type": "url", "url": part.url} if part.url else inline
+        return {"type": "document" if part.media_type == PDF else "image", "source": source}
+    return {"type": "text", "text": (part if isinstance(part, Text) else NO_ATTACHMENT).text}
 
 
 def _mend(wire: Wire) -> bool:
@@ -231,7 +184,7 @@ def _mend(wire: Wire) -> bool:
         wire["content"] = []
 
     if not wire.get("content") and wire["role"] == "user":  # so that its turn keeps its place
-        wire["content"] = EMPTY_QUESTION
+        wire["content"] = base.EMPTY_QUESTION
     return _says_something(wire)
 
 
@@ -243,7 +196,7 @@ def _is_blank(block: object) -> bool:
 
 def _mend_block(block: Wire) -> None:
     if kind(block) == "tool_use" or kind(block) in _SERVER_CALLS:
-        block["input"] = arguments_from(block.get("input"))
+        block["input"] = neutral.arguments_from(block.get("input"))
     if kind(block) != "tool_result":
         return
     if block.get("status") and block.pop("is_error", False):  # the two cannot be sent together
@@ -251,7 +204,7 @@ def _mend_block(block: Wire) -> None:
     if parts(block):
         block["content"] = [inner for inner in parts(block) if not _is_blank(inner)]
     if _has_failed(block) and not parts(block) and not string(block.get("content")).strip():
-        block["content"] = FAILED
+        block["content"] = base.FAILED
 
 
 def _says_something(wire: Wire) -> bool:

@@ -1,11 +1,13 @@
 """What a message format must know, and the little that all of them share."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from actors._errors import InvalidMessage
-from actors._history.formats.neutral import Part
+from actors._history.formats.neutral import mapping, string
+from actors._history.parts import Data, Part, Text, ToolResult
 
 Role = Literal["system", "user", "assistant", "tool"]
 Wire = dict[str, Any]
@@ -43,7 +45,7 @@ class Format:
     """One provider's wire form: how to know it, read it, write it and keep it acceptable.
 
     Each needs a `name`, `claims`, `read` and `write`. The other defaults suit a message that has
-    OpenAI's `role` and `content`. One that lacks those also overrides `role_of`, `text`,
+    OpenAI's `role` and `content`. One that lacks those also overrides `role_of`,
     `is_only_text`, `replace_result` and `add_context`.
     """
 
@@ -70,7 +72,7 @@ class Format:
         return speaker(wire)
 
     def text(self, wire: Wire) -> str:
-        return text_of(wire.get("content"))
+        return _said(self.read(wire))
 
     def is_only_text(self, wire: Wire) -> bool:
         """Whether a system message holds nothing else, and so can be pinned."""
@@ -89,16 +91,17 @@ class Format:
         return False
 
     def read(self, wire: Wire) -> list[Part]:
-        """What another provider can be told of `wire`. Never raises."""
+        """All that `wire` holds, in order. Never raises."""
         raise NotImplementedError
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
-        """Say `parts` in this format. Results come alone, as "tool"; calls come as "assistant"."""
+        """Say `portable` parts. Results come alone, as "tool"; calls come as "assistant"."""
         raise NotImplementedError
 
     def results(self, wire: Wire) -> list[Wire]:
         """The objects in a "tool" message that each hold one result that text can stand in for."""
-        return [wire]
+        results = [part for part in self.read(wire) if isinstance(part, ToolResult)]
+        return [r._id_field[0] if r._id_field else wire for r in results if not r.hosted]
 
     def replace_result(self, result: Wire, text: str) -> None:
         """Make one of `results` say only this. Its id, and any mark of failure, stay."""
@@ -118,6 +121,18 @@ class Format:
             question["content"].insert(0, {"type": self.text_part, "text": context})
         else:
             question["content"] = f"{context}\n\n{question['content']}"
+
+
+def _said(parts: Iterable[Part]) -> str:
+    text = ""
+    for part in parts:
+        if isinstance(part, Text):
+            text += part.text
+        elif isinstance(part, ToolResult) and not part.hosted:
+            text += _said(part.content)
+        elif isinstance(part, Data):  # such as a kind of text that is newer than this library
+            text += string(mapping(part.value).get("text"))
+    return text
 
 
 def ends_request(message: Outgoing, request: list[Outgoing]) -> bool:

@@ -5,65 +5,23 @@ came, and what is written here is camelCase, as on the wire.
 """
 
 import base64
+import re
+from functools import cache
 from typing import Any
 
 from actors._errors import InvalidMessage
-from actors._history.formats.base import (
-    EMPTY_QUESTION,
-    FAILED,
-    INTERRUPTED,
-    UNNAMED,
-    Format,
-    Outgoing,
-    Role,
-    Wire,
-    ends_request,
-    require,
-)
-from actors._history.formats.neutral import (
-    IMAGES,
-    NO_ATTACHMENT,
-    NO_CONTENT,
-    NO_TOOL,
-    PDF,
-    Call,
-    IdField,
-    Media,
-    Note,
-    Part,
-    Result,
-    Text,
-    arguments_from,
-    inline_media,
-    joined,
-    linked_media,
-    mapping,
-    string,
-)
-from actors._history.formats.pairing import Exchange, Pairing, Slots, gather_results
+from actors._history.formats import base, neutral
+from actors._history.formats.base import Format, Outgoing, Role, Wire
+from actors._history.formats.neutral import NO_ATTACHMENT, Note, mapping, string
+from actors._history.formats.pairing import Exchange, gather_results
 from actors._history.jsontext import dumps
+from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
 # Google's documented stand-in, for a call that Gemini did not make and so did not sign.
 _NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 _USER_ROLES = ("user", None, "tool", "function")  # the SDK's guide gives responses the role "tool"
 _OPENING = "(start of the conversation)"
 _OWN_FILES = "https://generativelanguage.googleapis.com/"  # only readable with the same key
-_SNAKE_CASE = {
-    "audioTranscription": "audio_transcription",
-    "codeExecutionResult": "code_execution_result",
-    "displayName": "display_name",
-    "executableCode": "executable_code",
-    "fileData": "file_data",
-    "fileUri": "file_uri",
-    "functionCall": "function_call",
-    "functionResponse": "function_response",
-    "inlineData": "inline_data",
-    "mimeType": "mime_type",
-    "thoughtSignature": "thought_signature",
-    "toolCall": "tool_call",
-    "toolResponse": "tool_response",
-    "willContinue": "will_continue",
-}
 
 
 class Gemini(Format):
@@ -88,37 +46,14 @@ class Gemini(Format):
             if _get(part, "functionCall") is not None and wire.get("role") != "model":
                 raise InvalidMessage("a functionCall must be in a content whose role is model")
             if (response := _get(part, "functionResponse")) is not None:
-                require(response, "name", "a functionResponse")
+                base.require(response, "name", "a functionResponse")
                 if wire.get("role") == "model":
                     raise InvalidMessage("a functionResponse must be in a user's content")
                 role = "tool"  # even with text beside it: a turn must never start here
         return role
 
-    def text(self, wire: Wire) -> str:
-        return "".join(
-            _output(response)
-            if (response := _object(part, "functionResponse"))
-            else string(part.get("text"))
-            for part in _parts(wire)
-            if not part.get("thought")
-        )
-
     def read(self, wire: Wire) -> list[Part]:
-        found: list[Part] = []
-        for part in _parts(wire):
-            if part.get("thought") or _is_unsendable(part):
-                continue
-            if call := _object(part, "functionCall"):
-                arguments = arguments_from(call.get("args"))
-                found.append(Call(_id(call), call["name"], arguments, IdField(call, "id")))
-            elif response := _object(part, "functionResponse"):
-                found.append(_read_response(response))
-            else:
-                found.append(_read_part(part))
-        return found
-
-    def results(self, wire: Wire) -> list[Wire]:
-        return [found for part in _parts(wire) if (found := _object(part, "functionResponse"))]
+        return [_read_part(part) for part in _parts(wire) if not _is_unsendable(part)]
 
     def replace_result(self, result: Wire, text: str) -> None:
         result["response"] = {"error" if _read_response(result).failed else "output": text}
@@ -128,20 +63,21 @@ class Gemini(Format):
         name = "model" if role == "assistant" else "user"
         wires = [{"role": name, "parts": [_write_part(part) for part in parts]}]
         # Only the newest models take media inside a response, and all take it in the next content.
-        results = [part for part in parts if isinstance(part, Result)]
-        if attachments := [_write_part(p) for result in results for p in result.attachments()]:
+        if attachments := [_write_part(p) for p in neutral.attachments(parts)]:
             wires.append({"role": "user", "parts": attachments})
         return wires
 
     def tool_name(self, name: str) -> str:
-        return name or UNNAMED
+        return name or base.UNNAMED
 
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         request = [m for m in request if m.form is not self or _mend(m)]
         request = _with_replies_whole(request, self)
-        request = gather_results(request, self, _FunctionParts())
+        request = gather_results(
+            request, self, "parts", _read_tool, _interrupted, in_order_of_calls=True
+        )
         for message in request:
-            if message.form is self and not ends_request(message, request):
+            if message.form is self and not base.ends_request(message, request):
                 _drop_unanswered_server_calls(message, request)
         request = [m for m in request if m.form is not self or m.wire["parts"]]
         return _with_calls_prompted(request, self)
@@ -150,30 +86,18 @@ class Gemini(Format):
         question["parts"].insert(0, {"text": context})
 
 
-class _FunctionParts(Slots):
-    key = "parts"
-    in_order_of_calls = True
-
-    def call(self, part: Wire, place: int) -> Exchange[Wire] | None:
-        call = _object(part, "functionCall")
-        return Exchange(part, _id(call), call["name"], place) if call else None
-
-    def is_result(self, part: Wire) -> bool:
-        return bool(_object(part, "functionResponse"))
-
-    def answer(self, part: Wire, pairing: Pairing[Wire]) -> Exchange[Wire] | None:
-        response = _object(part, "functionResponse")
-        running = _get(response, "willContinue") is True
-        return pairing.answer(part, _id(response), string(response.get("name")), running=running)
-
-    def interrupted(self, call: Wire) -> Wire:
-        call = _object(call, "functionCall")
-        return _write_part(Result(_id(call), call["name"], [Text(INTERRUPTED)], failed=True))
+def _interrupted(call: Exchange[Wire]) -> Wire:
+    return _write_part(ToolResult(call.id, call.name, (Text(base.INTERRUPTED),), failed=True))
 
 
 def _get(value: Wire, name: str) -> Any:
     found = value.get(name)
-    return value.get(_SNAKE_CASE[name]) if found is None else found
+    return value.get(_snake_case(name)) if found is None else found
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub("([A-Z])", r"_\1", name).lower()
 
 
 def _object(value: Wire, name: str) -> Wire:
@@ -185,8 +109,7 @@ def _id(value: Wire) -> str | None:
 
 
 def _parts(wire: Wire) -> list[Wire]:
-    found = wire.get("parts")
-    return [part for part in found if isinstance(part, dict)] if isinstance(found, list) else []
+    return neutral.objects(wire.get("parts"))
 
 
 def _is_typed(part: Wire) -> bool:
@@ -207,54 +130,75 @@ def _output(response: Wire) -> str:
     return dumps(value) if value else ""
 
 
-def _read_response(response: Wire) -> Result:
-    content = [Text(_output(response)), *map(_read_part, _parts(response))]
+def _read_response(response: Wire) -> ToolResult:
+    id, name, field = _id(response), string(response.get("name")), (response, "id")
+    content = Text(_output(response)), *map(_read_part, _parts(response))
     failed = bool(mapping(response.get("response")).get("error"))
     running = _get(response, "willContinue") is True
-    name = string(response.get("name"))
-    return Result(_id(response), name, content, IdField(response, "id"), failed, running)
+    return ToolResult(id, name, content, failed, running=running, _id_field=field)
 
 
-def _read_part(part: Wire) -> Text | Media:
-    if blob := _object(part, "inlineData"):
-        media_type = string(_get(blob, "mimeType"))
-        return inline_media(media_type, blob.get("data"), _get(blob, "displayName"))
-    if file := _object(part, "fileData"):
+def _read_tool(part: Wire) -> ToolCall | ToolResult | None:
+    """A call to one of the application's own functions, or its response."""
+    if call := _object(part, "functionCall"):
+        arguments = neutral.arguments_from(call.get("args"))
+        return ToolCall(_id(call), string(call.get("name")), arguments, _id_field=(call, "id"))
+    return _read_response(response) if (response := _object(part, "functionResponse")) else None
+
+
+def _read_part(part: Wire) -> Part:
+    if part.get("thought"):
+        return Reasoning(string(part.get("text")))
+    if tool := _read_tool(part):
+        return tool
+    if file := _object(part, "inlineData") or _object(part, "fileData"):
+        media_type, name = string(_get(file, "mimeType")), _get(file, "displayName")
         uri = string(_get(file, "fileUri"))
-        if uri.startswith(_OWN_FILES):
-            return NO_ATTACHMENT
-        return linked_media(uri, string(_get(file, "mimeType")))
+        if uri and not uri.startswith(_OWN_FILES):
+            return neutral.linked_file(uri, media_type, name)
+        return neutral.inline_file(media_type, file.get("data"), name)
     if code := _object(part, "executableCode"):
-        return Note(f"```\n{string(code.get('code'))}\n```")
-    if outcome := _object(part, "codeExecutionResult"):
-        return Note(string(outcome.get("output")))
-    if _object(part, "toolCall") or _object(part, "toolResponse"):
-        return NO_TOOL
+        shown = (Note(f"```\n{string(code.get('code'))}\n```"),)
+        return ToolCall(_id(code), "code_execution", code, hosted=True, _stand_in=shown)
+    if run := _object(part, "codeExecutionResult"):
+        output, failed = (Text(string(run.get("output"))),), run.get("outcome") != "OUTCOME_OK"
+        told = (Note(output[0].text),)
+        return ToolResult(_id(run), "code_execution", output, failed, hosted=True, _stand_in=told)
+    if call := _object(part, "toolCall"):
+        name = string(_get(call, "toolType"))
+        return ToolCall(_id(call), name, mapping(call.get("args")), hosted=True)
+    if done := _object(part, "toolResponse"):
+        name = string(_get(done, "toolType"))
+        return ToolResult(_id(done), name, (Data(done.get("response")),), hosted=True)
     if speech := _object(part, "audioTranscription"):
         return Text(string(speech.get("text")))
     if part.get("text") is not None or _get(part, "thoughtSignature"):
         return Text(string(part.get("text")))
-    return NO_CONTENT
+    return Data(part)
 
 
 def _write_part(part: Part) -> Wire:
-    if isinstance(part, Text):
-        return {"text": part.text}
-    if isinstance(part, Media):
-        readable = IMAGES - {"image/gif"} | {PDF}
-        if part.type not in readable and not part.type.startswith(("audio/", "video/", "text/")):
-            return _write_part(NO_ATTACHMENT)
-        if part.url:
-            return {"fileData": {"mimeType": part.type, "fileUri": part.url}}
-        return {"inlineData": {"mimeType": part.type, "data": part.data}}
-    named = {"name": part.name} if part.id is None else {"id": part.id, "name": part.name}
-    if isinstance(part, Call):
+    if isinstance(part, ToolCall):
         # Only the newest turn needs it, but taking it off later would move the cached prefix.
-        call = {**named, "args": part.arguments}
+        call = {**_named(part.id, part.name), "args": part.arguments}
         return {"functionCall": call, "thoughtSignature": _NO_SIGNATURE}
-    text = joined(part.content)
-    response = {"error": text or FAILED} if part.failed else {"output": text}
-    return {"functionResponse": {**named, "response": response}}
+    if isinstance(part, ToolResult):
+        response = {"error": part.text or base.FAILED} if part.failed else {"output": part.text}
+        return {"functionResponse": {**_named(part.call_id, part.name), "response": response}}
+    if isinstance(part, File) and _is_readable(part.media_type):
+        if part.url:
+            return {"fileData": {"mimeType": part.media_type, "fileUri": part.url}}
+        return {"inlineData": {"mimeType": part.media_type, "data": part.base64}}
+    return {"text": (part if isinstance(part, Text) else NO_ATTACHMENT).text}
+
+
+def _named(id: str | None, name: str | None) -> Wire:
+    return {"name": name} if id is None else {"id": id, "name": name}
+
+
+def _is_readable(media_type: str) -> bool:
+    pictures = neutral.IMAGES - {"image/gif"} | {neutral.PDF}
+    return media_type in pictures or media_type.startswith(("audio/", "video/", "text/"))
 
 
 def _is_unsendable(part: Wire) -> bool:
@@ -272,7 +216,7 @@ def _mend(message: Outgoing) -> bool:
         wire["role"] = "model" if message.role == "assistant" else "user"
     parts = [part for part in _parts(wire) if not _is_unsendable(part)]
     if all(part.keys() == {"text"} and not string(part["text"]).strip() for part in parts):
-        parts = [] if message.role == "assistant" else [{"text": EMPTY_QUESTION}]
+        parts = [] if message.role == "assistant" else [{"text": base.EMPTY_QUESTION}]
     for part in parts:
         response = _object(part, "functionResponse")
         if response and not isinstance(value := response.get("response"), dict):

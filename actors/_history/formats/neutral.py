@@ -1,18 +1,19 @@
-"""The few kinds of content that every provider has, through which all translation passes.
+"""What the formats share as they read their messages into parts, and write parts as messages.
 
-A format reads its own messages into these parts, and writes these parts as its own messages. So
-no format knows another, and a new provider is one more file rather than one for each pair.
-Thinking has no part here: it is sealed for the provider that made it, and readers skip it.
+All translation passes through parts. So no provider's format knows another, and a new provider is
+one more file rather than one for each pair.
 """
 
-import base64
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from actors._history.jsontext import checked_json, dumps
+from actors._history.parts import Data, File, Part, Reasoning, Source, Text, ToolCall, ToolResult
+
+P = TypeVar("P", bound=Part)
 
 PDF = "application/pdf"
 IMAGES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})  # those that all take
@@ -31,11 +32,6 @@ _BY_EXTENSION = {
 }
 
 
-@dataclass(frozen=True, repr=False)
-class Text:
-    text: str
-
-
 class Note(Text):
     """Text that stands apart from the speaker's own words, such as a stand-in for what was lost."""
 
@@ -46,55 +42,47 @@ NO_CONTENT = Note("[Content that this model cannot read was left out.]")
 NO_REFERENT = Note("[An item that only another provider holds was left out.]")
 
 
-@dataclass(frozen=True, repr=False)
-class Media:
-    """An image, a document or a clip: either `data`, in standard base64, or a public `url`."""
-
-    type: str
-    data: str | None = None
-    url: str | None = None
-    name: str | None = None
-
-    def as_url(self) -> str:
-        return self.url or f"data:{self.type};base64,{self.data}"
-
-
-@dataclass(frozen=True, repr=False)
-class IdField:
-    """Where a message holds a call's id, so that it can change while the rest stays as it came."""
-
-    holder: dict[str, Any]
-    key: str
-
-    def set(self, id: str | None) -> None:
-        self.holder[self.key] = id
+def portable(parts: Iterable[Part]) -> Iterator[Part]:
+    """What another provider can be told: only text, files, and the application's own tools."""
+    for part in parts:
+        match part:
+            case _ if part._stand_in is not None:
+                yield from portable(part._stand_in)
+            case Reasoning() | Source():  # thinking is sealed for the provider that made it
+                pass
+            case Data():
+                yield NO_CONTENT
+            case ToolCall(hosted=True):
+                yield NO_TOOL
+            case ToolResult(hosted=True):
+                yield from (NO_TOOL, Note(part.text))
+            case ToolResult() if any(type(piece) is not Text for piece in part.content):
+                yield replace(part, content=tuple(portable(part.content)))
+            case File():
+                yield _as_text(part) or (part if part.url or part.base64 else NO_ATTACHMENT)
+            case _:
+                yield part
 
 
-@dataclass(repr=False)
-class Call:
-    id: str | None
-    name: str
-    arguments: dict[str, Any]
-    field: IdField | None = None
-    running: bool = False  # its result may come turns later
+def _as_text(file: File) -> Note | None:
+    """A text file becomes its text, which every model can read."""
+    if file.media_type.startswith("text/") or file.media_type == "application/json":
+        with suppress(UnicodeDecodeError):
+            return None if (data := file.data) is None else Note(data.decode())
+    return None
 
 
-@dataclass(repr=False)
-class Result:
-    id: str | None
-    name: str | None
-    content: list[Text | Media]
-    field: IdField | None = None
-    failed: bool = False
-    running: bool = False  # more results may follow
-
-    def attachments(self) -> list[Text | Media]:
-        """Its media under a label, for a format that must send them apart from the result."""
-        media = [part for part in self.content if isinstance(part, Media)]
-        return [Note(f"[The tool {self.name} returned this:]"), *media] if media else []
+def attachments(parts: Iterable[Part]) -> list[Part]:
+    """The results' files under labels, for a format that must send them apart from the results."""
+    found: list[Part] = []
+    for result in only(ToolResult, parts):
+        if files := only(File, result.content):
+            found += [Note(f"[The tool {result.name} returned this:]"), *files]
+    return found
 
 
-Part = Text | Media | Call | Result
+def only(kind: type[P], parts: Iterable[Part]) -> list[P]:
+    return [part for part in parts if isinstance(part, kind)]
 
 
 def joined(parts: Iterable[Part]) -> str:
@@ -111,36 +99,44 @@ def mapping(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def inline_media(media_type: str, data: object, name: object = None) -> Text | Media:
-    """Media from base64 in either alphabet. A text file becomes its text, which all can read."""
+def objects(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def sources(citations: object) -> list[Part]:
+    """Every form gives a citation an address or a title, though Chat's are a level down."""
+    found: list[Part] = []
+    for citation in objects(citations):
+        cited = mapping(citation.get("url_citation")) or citation
+        title = cited.get("title") or cited.get("document_title") or cited.get("filename")
+        found.append(Source(string(cited.get("url")) or None, string(title) or None))
+    return found
+
+
+def inline_file(media_type: str, data: object, name: object = None) -> File:
+    """From base64 in either alphabet."""
     encoded = string(data).replace("-", "+").replace("_", "/")
-    if not encoded:
-        return NO_ATTACHMENT
     if "\n" not in encoded:
         encoded += "=" * (-len(encoded) % 4)
     media_type = media_type.partition(";")[0].lower().replace("image/jpg", "image/jpeg")
-    if media_type.startswith("text/") or media_type == "application/json":
-        with suppress(ValueError):
-            return Note(base64.b64decode(encoded).decode())
-    return Media(media_type, data=encoded, name=string(name) or None)
+    return File(media_type, encoded or None, name=string(name) or None)
 
 
-def linked_media(url: object, default_type: str, name: object = None) -> Text | Media:
-    """Media from a data URL or a web address. Any other link is one provider's own."""
+def linked_file(url: object, default_type: str, name: object = None) -> File:
+    """From a data URL or a web address. Any other link is one provider's own."""
     url = string(url)
     if url.startswith("data:"):
         media_type, _, data = url.removeprefix("data:").partition(";base64,")
-        return inline_media(media_type, data, name)
-    if not url.startswith(("https://", "http://")):
-        return NO_ATTACHMENT
-    return Media(_type_by_name(url, default_type), url=url, name=string(name) or None)
+        return inline_file(media_type if data else default_type, data, name)
+    address = url if url.startswith(("https://", "http://")) else None
+    return File(_type_by_name(url, default_type), url=address, name=string(name) or None)
 
 
-def file_media(data: object, name: object) -> Text | Media:
+def named_file(data: object, name: object) -> File:
     """A file as OpenAI's two APIs hold it: a data URL, or bare base64 beside a file name."""
     if string(data).startswith("data:"):
-        return linked_media(data, PDF, name)
-    return inline_media(_type_by_name(string(name), PDF), data, name)
+        return linked_file(data, PDF, name)
+    return inline_file(_type_by_name(string(name), PDF), data, name)
 
 
 def _type_by_name(name: str, default: str) -> str:

@@ -1,42 +1,149 @@
-"""JSON in a framework's own form. It is never repaired, only read for its text and its cost."""
+"""JSON in a framework's own form. It is never repaired, and only its text is translated.
 
+The forms of Pydantic AI and LangChain are read into parts, without importing either.
+"""
+
+import json
+import re
+from itertools import chain
+from typing import Any
+
+from actors._history.formats import anthropic, neutral, openai_chat, openai_responses
 from actors._history.formats.base import Format, Wire, kind, parts, text_of
-from actors._history.formats.neutral import NO_CONTENT, Part, Text
+from actors._history.formats.neutral import arguments_from, mapping, objects, only, string
+from actors._history.parts import Data, Part, Reasoning, Text, ToolCall, ToolResult
+
+_PYDANTIC_FILES = {"audio-url", "binary", "document-url", "image-url", "uploaded-file", "video-url"}
+_LANGCHAIN_FILES = {"audio", "file", "image", "media", "video"}
+_LANGCHAIN_TYPE = re.compile("(human|ai|system|tool|function|chat)(MessageChunk)?", re.IGNORECASE)
+_UNKNOWN_TYPE = "application/octet-stream"
+_RESPONSES = openai_responses.OpenAIResponses()
 
 
 class Opaque(Format):
     name = "opaque"
-    media = frozenset(
-        {"audio", "audio_url", "file", "image", "media", "video", "video_url"}  # LangChain's
-        | {"audio-url", "binary", "document-url", "image-url", "uploaded-file", "video-url"}
-    )
+    media = frozenset(_PYDANTIC_FILES | _LANGCHAIN_FILES | {"audio_url", "video_url"})
     unsent = frozenset(
         {"artifact", "instructions", "metadata", "response_metadata", "usage", "usage_metadata"}
     )
 
     def text(self, wire: Wire) -> str:
-        if not isinstance(wire.get("parts"), list):
-            return super().text(wire)
-        return "".join(
-            text_of(piece.get("content"))
-            for piece in _pieces(wire)
-            if piece.get("part_kind") != "thinking"
-        )
+        """Even of JSON that is only data, if it has `content` where other forms have it."""
+        holders = objects(wire["parts"]) if isinstance(wire.get("parts"), list) else [wire]
+        said = (each for each in holders if each.get("part_kind") != "thinking")
+        return "".join(text_of(each.get("content")) for each in said)
 
     def is_summary(self, wire: Wire) -> bool:
-        return any(piece.get("part_kind") == "compaction" for piece in _pieces(wire))
+        return any(piece.get("part_kind") == "compaction" for piece in objects(wire.get("parts")))
 
     def results(self, wire: Wire) -> list[Wire]:
         if isinstance(wire.get("parts"), list):
-            return [piece for piece in _pieces(wire) if piece.get("part_kind") == "tool-return"]
+            return [p for p in objects(wire["parts"]) if p.get("part_kind") == "tool-return"]
         blocks = [block for block in parts(wire) if kind(block) == "tool_result"]
         return blocks or ([wire] if "content" in wire else [])
 
     def read(self, wire: Wire) -> list[Part]:
-        text = self.text(wire)
-        return [Text(text) if text.strip() else NO_CONTENT]
+        if wire.get("kind") in ("request", "response") and "parts" in wire:
+            return [part for piece in objects(wire["parts"]) for part in _read_pydantic_ai(piece)]
+        has_tools = not wire.keys().isdisjoint({"tool_calls", "tool_call_id"})
+        if has_tools or ("content" in wire and _LANGCHAIN_TYPE.fullmatch(kind(wire))):
+            return _read_langchain(wire)
+        return [Data(wire)]
 
 
-def _pieces(wire: Wire) -> list[Wire]:
-    pieces = wire.get("parts")  # Pydantic AI's word for content
-    return [p for p in pieces if isinstance(p, dict)] if isinstance(pieces, list) else []
+def _read_pydantic_ai(piece: Wire) -> list[Part]:
+    name, content = string(piece.get("part_kind")), piece.get("content")
+    id, tool = piece.get("tool_call_id"), string(piece.get("tool_name"))
+    items = content if isinstance(content, list) else [content]
+    marks: dict[str, Any] = {"hosted": name.startswith("builtin-")}
+    if piece.get("ui_visibility") in ("redacted", "private"):
+        marks["visibility"] = piece["ui_visibility"]
+    match name.removeprefix("builtin-"):
+        case "text" | "user-prompt" | "system-prompt" | "file":
+            cited = [
+                neutral.sources(each.get("sources")) for each in objects(piece.get("citations"))
+            ]
+            return [*map(_read_pydantic_item, items), *chain(*cited)]
+        case "speech":
+            return [_read_pydantic_item(piece[k]) for k in ("transcript", "audio") if piece.get(k)]
+        case "thinking":
+            return [Reasoning(string(content))]
+        case "tool-call":
+            return [ToolCall(id, tool, arguments_from(piece.get("args")), **marks)]
+        case "tool-return" | "retry-prompt" if tool:
+            files = [item for item in items if _is_pydantic_file(item)]
+            rest = [item for item in items if item not in files]
+            value = content if not files else rest[0] if len(rest) == 1 else rest
+            text = Text(value if isinstance(value, str) else json.dumps(value))
+            failed = name == "retry-prompt" or piece.get("outcome", "success") != "success"
+            found = (text,) if value or not files else ()
+            return [
+                ToolResult(id, tool, (*found, *map(_read_pydantic_item, files)), failed, **marks)
+            ]
+    return [Data(piece)]
+
+
+def _is_pydantic_file(item: object) -> bool:
+    return str(mapping(item).get("kind")) in _PYDANTIC_FILES and "media_type" in mapping(item)
+
+
+def _read_pydantic_item(item: Any) -> Part:
+    if isinstance(item, str) or mapping(item).get("kind") == "text-content":
+        return Text(string(item) or string(mapping(item).get("content")))
+    return _read_file(item, item["media_type"]) if _is_pydantic_file(item) else Data(item)
+
+
+def _read_langchain(wire: Wire) -> list[Part]:
+    content, name = wire.get("content"), string(wire.get("name")) or None
+    blocks = content if isinstance(content, list) else [content] if content else []
+    found = [part for block in blocks for part in _read_langchain_block(block)]
+    if "tool_call_id" in wire or kind(wire).lower().startswith("function"):
+        failed = wire.get("status") == "error"
+        return [ToolResult(wire.get("tool_call_id"), name, tuple(found), failed)]
+    listed = objects(wire.get("tool_calls")) + objects(wire.get("invalid_tool_calls"))
+    calls = [_read_langchain_call(call) for call in listed]  # both kinds are sent to the model
+    ids = [call.id for call in calls]
+    found = [part for part in found if not (isinstance(part, ToolCall) and part.id in ids)]
+    # It keeps there what it has no field for, in Chat's form, and a second copy of the calls.
+    extras = mapping(wire.get("additional_kwargs")) | {"tool_calls": None}
+    return [*openai_chat.read_beside_content(extras, found), *calls]
+
+
+def _read_langchain_call(call: Wire, hosted: bool = False) -> ToolCall:
+    if "function" in call:
+        return openai_chat.read_call(call)
+    arguments = arguments_from(call.get("args"))
+    return ToolCall(call.get("id"), string(call.get("name")), arguments, hosted=hosted)
+
+
+def _read_langchain_block(block: Any) -> list[Part]:
+    """One in LangChain's own spelling, or one that it has passed on from a provider."""
+    if not isinstance(block, dict):
+        return [Text(block) if isinstance(block, str) else Data(block)]
+    match name := kind(block):
+        case "text" if "citations" not in block:
+            return openai_responses.read_part(block)
+        case "reasoning" if "reasoning" in block:
+            return [Reasoning(string(block["reasoning"]))]
+        case "tool_call" | "invalid_tool_call" | "server_tool_call" | "server_tool_call_chunk":
+            return [_read_langchain_call(block, hosted=name.startswith("server_"))]
+        case "server_tool_result":
+            output, failed = block.get("output"), block.get("status") == "error"
+            content = (Text(output) if isinstance(output, str) else Data(output),)
+            return [ToolResult(block.get("tool_call_id"), None, content, failed, hosted=True)]
+        case _ if name in _LANGCHAIN_FILES and not block.keys() & {"source", "file"}:
+            return [_read_file(block, block.get("mime_type"))]
+    if _RESPONSES.claims(block):
+        return _RESPONSES.read(block)
+    if not isinstance(part := openai_chat.read_part(block), Data | Text):
+        return [part]
+    found = anthropic.read_block(block)
+    return openai_responses.read_part(block) if only(Data, found) else found
+
+
+def _read_file(file: Wire, media_type: object) -> Part:
+    media_type = string(media_type) or _UNKNOWN_TYPE
+    name = file.get("filename") or mapping(file.get("extras")).get("filename")
+    if file.get("url"):
+        return neutral.linked_file(file["url"], media_type, name)
+    return neutral.inline_file(media_type, file.get("base64") or file.get("data"), name)

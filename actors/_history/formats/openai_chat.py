@@ -1,45 +1,15 @@
 """OpenAI Chat Completions: each call is answered by a `tool` message right after it."""
 
 import re
+from dataclasses import replace
 
 from actors._errors import InvalidMessage
-from actors._history.formats.base import (
-    EMPTY_QUESTION,
-    INTERRUPTED,
-    UNNAMED,
-    Format,
-    Outgoing,
-    Role,
-    Wire,
-    check_content,
-    is_bare,
-    kind,
-    parts,
-    require,
-    speaker,
-)
-from actors._history.formats.neutral import (
-    IMAGES,
-    NO_ATTACHMENT,
-    NO_CONTENT,
-    PDF,
-    Call,
-    IdField,
-    Media,
-    Part,
-    Result,
-    Text,
-    arguments_from,
-    file_media,
-    inline_media,
-    joined,
-    linked_media,
-    mapping,
-    mend_arguments,
-    string,
-)
+from actors._history.formats import base, neutral
+from actors._history.formats.base import Format, Outgoing, Role, Wire, kind, parts, require
+from actors._history.formats.neutral import NO_ATTACHMENT, joined, mapping, only, string
 from actors._history.formats.pairing import Exchange, Pairing
 from actors._history.jsontext import dumps
+from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
 _OWN_FIELDS = {"audio", "function_call", "name", "prompt_cache_breakpoint", "refusal"}
 
@@ -65,7 +35,7 @@ class OpenAIChat(Format):
         return bool(fields & _OWN_FIELDS) and all(kind(part) == "text" for part in parts(wire))
 
     def shares(self, wire: Wire) -> bool:
-        if not is_bare(wire) or not parts(wire):
+        if not base.is_bare(wire) or not parts(wire):
             return False
         return all(kind(part) == "text" and part.keys() == {"type", "text"} for part in parts(wire))
 
@@ -74,7 +44,7 @@ class OpenAIChat(Format):
             return "tool"
         if wire["role"] == "tool":
             require(wire, "tool_call_id", "a tool message")
-            check_content(wire.get("content"))
+            base.check_content(wire.get("content"))
             return "tool"
         if wire.get("parts") and wire.get("content") is None and not wire.get("tool_calls"):
             raise InvalidMessage("the role of a message with parts must be user or model")
@@ -83,33 +53,26 @@ class OpenAIChat(Format):
                 raise InvalidMessage("tool_calls must be a list, in an assistant message")
             for call in calls:
                 require(call, "id", "a tool call")
-        return speaker(wire)
+        return base.speaker(wire)
 
     def read(self, wire: Wire) -> list[Part]:
-        said = _read_content(wire.get("content"))
-        name = string(wire.get("name")) or None
+        content, name = wire.get("content"), string(wire.get("name")) or None
+        said: list[Part] = [Text(content)] if isinstance(content, str) else []
+        said += map(read_part, neutral.objects(content))
         if wire["role"] == "tool":
-            return [Result(wire["tool_call_id"], name, said, IdField(wire, "tool_call_id"))]
+            field = wire, "tool_call_id"
+            return [ToolResult(wire["tool_call_id"], name, tuple(said), _id_field=field)]
         if wire["role"] == "function":
-            return [Result(None, name, said)]
-        if not joined(said) and (refusal := string(wire.get("refusal"))):
-            said.append(Text(refusal))
-        if not joined(said) and (audio := mapping(wire.get("audio"))):
-            transcript = string(audio.get("transcript"))
-            said.append(Text(transcript) if transcript else NO_ATTACHMENT)
-        calls = [_read_call(call) for call in wire.get("tool_calls") or ()]
-        if old := mapping(wire.get("function_call")):
-            calls.append(Call(None, string(old.get("name")), arguments_from(old.get("arguments"))))
-        return [*said, *calls]
+            return [ToolResult(None, name, tuple(said))]
+        return read_beside_content(wire, said)
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         if role == "tool":
-            return _write_results([part for part in parts if isinstance(part, Result)])
-        said = [part for part in parts if isinstance(part, Text | Media)]
-        if role == "user" and any(isinstance(part, Media) for part in said):
-            return [{"role": role, "content": [_write_part(part) for part in said]}]
-        text = joined(part if isinstance(part, Text) else NO_ATTACHMENT for part in said)
-        if calls := [_write_call(part) for part in parts if isinstance(part, Call)]:
+            return _write_results(only(ToolResult, parts))
+        if role == "user" and only(File, parts):
+            return [{"role": role, "content": [_write_part(part) for part in parts]}]
+        text = joined(NO_ATTACHMENT if isinstance(part, File) else part for part in parts)
+        if calls := [_write_call(call) for call in only(ToolCall, parts)]:
             return [{"role": role, "content": text or None, "tool_calls": calls}]
         return [{"role": role, "content": text}]
 
@@ -136,8 +99,8 @@ class OpenAIChat(Format):
             repaired += [message, *results.get(message, ())]
             for exchange in exchanges:
                 if not exchange.results:
-                    missing = {"role": "tool", "tool_call_id": exchange.id, "content": INTERRUPTED}
-                    repaired.append(message.beside(missing, "tool"))
+                    missing = ToolResult(exchange.id, None, (Text(base.INTERRUPTED),))
+                    repaired.append(message.beside(_write_results([missing])[0], "tool"))
         return repaired
 
 
@@ -148,14 +111,14 @@ def _mend(wire: Wire) -> bool:
     functions = [call.get("function") for call in wire.get("tool_calls") or ()]
     for function in *functions, wire.get("function_call"):
         if isinstance(function, dict):  # a stream may have been cut off before either field
-            function["name"] = function.get("name") or UNNAMED
+            function["name"] = function.get("name") or base.UNNAMED
             function["arguments"] = function.get("arguments") or "{}"
-            mend_arguments(function)
+            neutral.mend_arguments(function)
 
     if wire.get("content") not in (None, []) or wire["role"] == "function":
         return True
     if wire["role"] in ("user", "tool"):
-        wire["content"] = EMPTY_QUESTION if wire["role"] == "user" else ""
+        wire["content"] = base.EMPTY_QUESTION if wire["role"] == "user" else ""
         return True
     if wire.get("tool_calls") or wire.get("function_call") or wire.get("audio"):
         if "content" in wire:
@@ -165,62 +128,72 @@ def _mend(wire: Wire) -> bool:
     return bool(wire["content"])
 
 
-def _read_content(content: object) -> list[Text | Media]:
-    if isinstance(content, list):
-        return [_read_part(mapping(part)) for part in content]
-    return [Text(string(content))]
-
-
-def _read_part(part: Wire) -> Text | Media:
+def read_part(part: Wire) -> Part:
     value = part.get(kind(part))  # each part keeps its payload under the name of its type
+    fields = mapping(value)
     match kind(part):
         case "text" | "refusal":
             return Text(string(value))
         case "image_url":
-            return linked_media(mapping(value).get("url", value), "image/jpeg")
+            return neutral.linked_file(fields.get("url", value), "image/jpeg")
         case "input_audio":
-            clip = mapping(value)
-            return inline_media(f"audio/{clip.get('format')}", clip.get("data"))
+            return neutral.inline_file(f"audio/{fields.get('format')}", fields.get("data"))
         case "file":
-            return file_media(mapping(value).get("file_data"), mapping(value).get("filename"))
-    return NO_CONTENT
+            return neutral.named_file(fields.get("file_data"), fields.get("filename"))
+    return Data(part)
 
 
-def _read_call(call: Wire) -> Call:
+def read_beside_content(wire: Wire, said: list[Part]) -> list[Part]:
+    """`said`, which is its content, among what its other fields hold."""
+    # Compatible servers have two names for this.
+    if thought := string(wire.get("reasoning_content")) or string(wire.get("reasoning")):
+        said = [Reasoning(thought), *said]
+    if not joined(said) and (refusal := string(wire.get("refusal"))):
+        said.append(Text(refusal))
+    if audio := mapping(wire.get("audio")):
+        if not joined(said) and (transcript := string(audio.get("transcript"))):
+            said.append(Text(transcript))
+        clip = neutral.inline_file("audio/wav", audio.get("data"))  # only the request names a type
+        said.append(replace(clip, _stand_in=() if joined(said) else (NO_ATTACHMENT,)))
+    said += neutral.sources(wire.get("annotations"))
+    said += map(read_call, neutral.objects(wire.get("tool_calls")))
+    if old := mapping(wire.get("function_call")):
+        said.append(replace(read_call({"function": old}), _id_field=None))
+    return said
+
+
+def read_call(call: Wire) -> ToolCall:
     if kind(call) == "custom":
         tool = mapping(call.get("custom"))
         arguments = {"input": tool.get("input")}
     else:
         tool = mapping(call.get("function"))
-        arguments = arguments_from(tool.get("arguments"))
-    return Call(call["id"], string(tool.get("name")), arguments, IdField(call, "id"))
+        arguments = neutral.arguments_from(tool.get("arguments"))
+    return ToolCall(call.get("id"), string(tool.get("name")), arguments, _id_field=(call, "id"))
 
 
-def _write_part(part: Text | Media) -> Wire:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
-    if part.type in IMAGES:
+def _write_part(part: Part) -> Wire:
+    if isinstance(part, File) and part.media_type in neutral.IMAGES:
         return {"type": "image_url", "image_url": {"url": part.as_url()}}
-    if part.type == PDF and part.data:
+    if isinstance(part, File) and part.media_type == neutral.PDF and part.base64:
         file = {"filename": part.name or "document.pdf", "file_data": part.as_url()}
         return {"type": "file", "file": file}
-    return _write_part(NO_ATTACHMENT)
+    return {"type": "text", "text": (part if isinstance(part, Text) else NO_ATTACHMENT).text}
 
 
-def _write_call(call: Call) -> Wire:
+def _write_call(call: ToolCall) -> Wire:
     function = {"name": call.name, "arguments": dumps(call.arguments)}
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _write_results(results: list[Result]) -> list[Wire]:
+def _write_results(results: list[ToolResult]) -> list[Wire]:
     """A `tool` message holds only text, so media follows in a user's message."""
     wires: list[Wire] = []
     for result in results:
-        text = joined(result.content)
-        if result.id is None:  # it answers a `function_call`
-            wires.append({"role": "function", "name": result.name, "content": text})
+        if result.call_id is None:  # it answers a `function_call`
+            wires.append({"role": "function", "name": result.name, "content": result.text})
         else:
-            wires.append({"role": "tool", "tool_call_id": result.id, "content": text})
-    if attachments := [_write_part(part) for result in results for part in result.attachments()]:
+            wires.append({"role": "tool", "tool_call_id": result.call_id, "content": result.text})
+    if attachments := [_write_part(part) for part in neutral.attachments(results)]:
         wires.append({"role": "user", "content": attachments})
     return wires

@@ -1,47 +1,15 @@
 """OpenAI Responses: a flat list of items, in which calls and outputs pair by `call_id`."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
-from actors._history.formats.base import (
-    EMPTY_QUESTION,
-    INTERRUPTED,
-    Format,
-    Outgoing,
-    Role,
-    Wire,
-    ends_request,
-    is_bare,
-    kind,
-    parts,
-    require,
-    speaker,
-    text_of,
-)
-from actors._history.formats.neutral import (
-    IMAGES,
-    NO_ATTACHMENT,
-    NO_CONTENT,
-    NO_REFERENT,
-    NO_TOOL,
-    PDF,
-    Call,
-    IdField,
-    Media,
-    Note,
-    Part,
-    Result,
-    Text,
-    arguments_from,
-    file_media,
-    inline_media,
-    joined,
-    linked_media,
-    mapping,
-    mend_arguments,
-    string,
-)
+from actors._history.formats import base, neutral
+from actors._history.formats.base import INTERRUPTED, Format, Outgoing, Role, Wire, kind, parts
+from actors._history.formats.neutral import NO_ATTACHMENT, PDF, mapping, objects, only, string
 from actors._history.formats.pairing import Exchange, Pairing
 from actors._history.jsontext import dumps
+from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
 _MEDIA_PARTS = {"input_image", "input_file", "input_video", "input_video_reference"}
 _OWN_PARTS = _MEDIA_PARTS | {"input_text", "output_text"}
@@ -61,6 +29,7 @@ _ROLES: dict[str, Role] = {
     "reasoning_deadline": "system",
 }
 _NEED_CALL_ID = {"function_call", "custom_tool_call", "computer_call"}
+_TOOL_SUFFIX = re.compile("(_call)?(_output|_request|_response)?$")
 _OUTPUT_IDS = ("fco_", "ctco_")  # how the ids of stored outputs begin
 _ONE_PIXEL = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB"
@@ -89,43 +58,35 @@ class OpenAIResponses(Format):
         return marked and all(kind(part) == "refusal" for part in parts(wire))
 
     def shares(self, wire: Wire) -> bool:
-        return is_bare(wire) and wire["role"] != "function" and isinstance(wire["content"], str)
+        return (
+            base.is_bare(wire) and wire["role"] != "function" and isinstance(wire["content"], str)
+        )
 
     def role_of(self, wire: Wire) -> Role:
         if kind(wire) in _NEED_CALL_ID:
-            require(wire, "call_id", f"a {kind(wire)} item")
-        return _item_role(wire) or speaker(wire)
-
-    def text(self, wire: Wire) -> str:
-        return "" if kind(wire) == "reasoning" else text_of(wire.get("content", wire.get("output")))
+            base.require(wire, "call_id", f"a {kind(wire)} item")
+        return _item_role(wire) or base.speaker(wire)
 
     def is_summary(self, wire: Wire) -> bool:
         return kind(wire) == "compaction"
 
     def read(self, wire: Wire) -> list[Part]:
-        id, name, field = _call_id(wire), string(wire.get("name")), IdField(wire, "call_id")
-        running = wire.get("async") is True
-        match _item_kind(wire):
-            case "function_call":
-                return [Call(id, name, arguments_from(wire.get("arguments")), field, running)]
-            case "custom_tool_call":
-                return [Call(id, name, {"input": wire.get("input")}, field, running)]
-            case "function_call_output" | "custom_tool_call_output":
-                return [Result(id, name or None, _read_content(wire.get("output")), field)]
-            case "image_generation_call" if wire.get("result"):
-                return [inline_media(f"image/{wire.get('output_format') or 'png'}", wire["result"])]
-            case "item_reference":
-                return [NO_REFERENT]
-            case "compaction":
-                return [NO_CONTENT]
-            case "reasoning" | "mcp_list_tools":
-                return []
-        match _item_role(wire):
-            case None:
-                return [*_read_content(wire.get("content"))]
-            case "system":  # settings for this provider's requests, and no part of the dialogue
-                return []
-        return [NO_TOOL, Note(_printed(wire))]
+        match _item_kind(wire), _item_role(wire):
+            case _, None:
+                return _read_content(wire.get("content"))
+            case "reasoning", _:
+                thoughts = objects(wire.get("content")) or objects(wire.get("summary"))
+                return [Reasoning("\n\n".join(string(each.get("text")) for each in thoughts))]
+            case "image_generation_call", _ if wire.get("result"):
+                media_type = f"image/{wire.get('output_format') or 'png'}"
+                return [neutral.inline_file(media_type, wire["result"])]
+            case "item_reference", _:
+                return [Data(wire, _stand_in=(neutral.NO_REFERENT,))]
+            case "compaction", _:
+                return [Data(wire)]
+            case ("mcp_list_tools", _) | (_, "system"):  # settings, and no part of the dialogue
+                return [Data(wire, _stand_in=())]
+        return _read_tool_item(wire)
 
     def results(self, wire: Wire) -> list[Wire]:
         # Not a computer's screenshot, which the API takes only as an image.
@@ -140,17 +101,17 @@ class OpenAIResponses(Format):
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         wires: list[Wire] = []
-        said = [part for part in parts if isinstance(part, Text | Media)]
-        if role != "user":  # only a user's message may hold media
+        said: list[Part] = [part for part in parts if isinstance(part, Text | File)]
+        if role != "user":  # only a user's message may hold files
             said = [part if isinstance(part, Text) else NO_ATTACHMENT for part in said]
         if said:
             wires.append({"role": role, "content": _write_content(said)})
         for part in parts:
-            if isinstance(part, Call):
+            if isinstance(part, ToolCall):
                 call = {"call_id": part.id, "name": part.name, "arguments": dumps(part.arguments)}
                 wires.append({"type": "function_call", **call})
-            elif isinstance(part, Result):
-                output = {"call_id": part.id, "output": _write_content(part.content)}
+            elif isinstance(part, ToolResult):
+                output = {"call_id": part.call_id, "output": _write_content(part.content)}
                 wires.append({"type": "function_call_output", **output})
         return wires
 
@@ -206,55 +167,74 @@ def _call_id(wire: Wire) -> str | None:
     return found if isinstance(found, str) else None
 
 
-def _read_content(content: object) -> list[Text | Media]:
-    if isinstance(content, list):
-        return [_read_part(mapping(part)) for part in content]
-    return [Text(string(content))]
+def _read_content(content: object) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(content)]
+    return [part for each in objects(content) for part in read_part(each)]
 
 
-def _read_part(part: Wire) -> Text | Media:
+def read_part(part: Wire) -> list[Part]:
     match kind(part):
         case "input_text" | "output_text" | "text":
-            return Text(string(part.get("text")))
+            return [Text(string(part.get("text"))), *neutral.sources(part.get("annotations"))]
         case "refusal":
-            return Text(string(part.get("refusal")))
-        case "input_image":
-            return linked_media(part.get("image_url"), "image/jpeg")
+            return [Text(string(part.get("refusal")))]
+        case "input_image" | "computer_screenshot":
+            return [neutral.linked_file(part.get("image_url"), "image/jpeg")]
         case "input_audio":
-            return linked_media(part.get("audio_url"), "audio/wav")
+            return [neutral.linked_file(part.get("audio_url"), "audio/wav")]
         case "input_file" if part.get("file_url"):
-            return linked_media(part["file_url"], PDF, part.get("filename"))
+            return [neutral.linked_file(part["file_url"], PDF, part.get("filename"))]
         case "input_file":
-            return file_media(part.get("file_data"), part.get("filename"))
-    return NO_ATTACHMENT
+            return [neutral.named_file(part.get("file_data"), part.get("filename"))]
+    return [Data(part, _stand_in=(NO_ATTACHMENT,))]
 
 
-def _printed(wire: Wire) -> str:
-    """The text that one of this provider's own tools gave back."""
+def _read_tool_item(wire: Wire) -> list[Part]:
+    """A call, an output, or both: a tool that the provider runs has one item, with no `call_id`."""
+    id, tool, is_call = _call_id(wire), _TOOL_SUFFIX.sub("", kind(wire)), _item_role(wire) != "tool"
+    hosted = wire.get("execution") == "server" or tool == "program" or (is_call and id is None)
     output = wire.get("output", wire.get("outputs", wire.get("result")))
-    if not isinstance(output, list):
-        return string(output)
-    streams = [mapping(chunk).get(key) for chunk in output for key in ("stdout", "stderr", "logs")]
-    return "\n".join(filter(None, map(string, streams)))
+    name, marks = string(wire.get("name")), dict[str, Any](hosted=hosted)
+    if tool in ("function", "custom_tool"):
+        content, marks["_id_field"] = _read_content(output), (wire, "call_id")
+    else:  # no other provider has this tool
+        content, name = _read_output(wire, output), name or tool
+        marks["_stand_in"] = (neutral.NO_TOOL, neutral.Note(neutral.joined(content)))
+    failed = wire.get("status") == "failed" or wire.get("approve") is False
+    if not is_call:
+        return [ToolResult(id, name or None, tuple(content), failed, **marks)]
+
+    given = wire.get("arguments", wire.get("action", wire.get("operation")))
+    fields = {key: wire[key] for key in wire if key in ("actions", "code", "input", "queries")}
+    arguments = fields if given is None else neutral.arguments_from(given)
+    own_id = id or string(wire.get("id")) or None
+    call = ToolCall(own_id, name, arguments, running=wire.get("async") is True, **marks)
+    if id is not None:
+        return [call]
+    return [call, ToolResult(own_id, name, tuple(content), failed, hosted=True, _stand_in=())]
 
 
-def _write_content(content: list[Text | Media]) -> str | list[Wire]:
-    if all(isinstance(part, Text) for part in content):
-        return joined(content)
-    return [_write_part(part) for part in content]
+def _read_output(wire: Wire, output: object) -> list[Part]:
+    """What one of this provider's own tools printed, showed or found."""
+    streams = [chunk.get(key) for chunk in objects(output) for key in ("stdout", "stderr", "logs")]
+    printed = string(output) or "\n".join(filter(None, map(string, streams)))
+    shown = read_part(output) if isinstance(output, dict) else []
+    found = neutral.sources(wire.get("results") or mapping(wire.get("action")).get("sources"))
+    return [Text(printed), *shown, *found] if printed else shown + found
 
 
-def _write_part(part: Text | Media) -> Wire:
-    if isinstance(part, Text):
-        return {"type": "input_text", "text": part.text}
-    if part.type in IMAGES:
+def _write_content(content: Sequence[Part]) -> str | list[Wire]:
+    return list(map(_write_part, content)) if only(File, content) else neutral.joined(content)
+
+
+def _write_part(part: Part) -> Wire:
+    if isinstance(part, File) and part.media_type in neutral.IMAGES:
         return {"type": "input_image", "image_url": part.as_url(), "detail": "auto"}
-    if part.type == PDF and part.url:
-        return {"type": "input_file", "file_url": part.url}
-    if part.type == PDF:
-        name = part.name or "document.pdf"
-        return {"type": "input_file", "filename": name, "file_data": part.as_url()}
-    return _write_part(NO_ATTACHMENT)
+    if isinstance(part, File) and part.media_type == PDF:
+        inline = {"filename": part.name or "document.pdf", "file_data": part.as_url()}
+        return {"type": "input_file", **({"file_url": part.url} if part.url else inline)}
+    return {"type": "input_text", "text": (part if isinstance(part, Text) else NO_ATTACHMENT).text}
 
 
 def _mend(item: Outgoing, request: list[Outgoing]) -> bool:
@@ -262,13 +242,13 @@ def _mend(item: Outgoing, request: list[Outgoing]) -> bool:
     wire = item.wire
     match _item_kind(wire):
         case "function_call":
-            mend_arguments(wire)
+            neutral.mend_arguments(wire)
         case "compaction_trigger":
-            return ends_request(item, request)
+            return base.ends_request(item, request)
         case "video_read_call":
             return wire.get("status") == "completed"
         case "" | "message" if wire.get("content") in (None, []):
-            wire["content"] = EMPTY_QUESTION
+            wire["content"] = base.EMPTY_QUESTION
             return item.role == "user"
     return True
 

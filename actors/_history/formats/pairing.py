@@ -6,11 +6,12 @@ A call stops waiting when its turn ends, unless it is *running*: marked by its p
 whose results may come turns later.
 """
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from actors._history.formats.base import Format, Outgoing, Wire
+from actors._history.parts import ToolCall, ToolResult
 
 T = TypeVar("T")
 
@@ -24,7 +25,7 @@ class Exchange(Generic[T]):
     name: str | None
     place: int  # calls that were made together share a place, and later ones have a higher one
     running: bool = False
-    results: list[T] = field(default_factory=list)
+    results: list[Any] = field(default_factory=list)
 
 
 class Pairing(Generic[T]):
@@ -48,7 +49,7 @@ class Pairing(Generic[T]):
         return max(matches, key=lambda match: match.place, default=None)
 
     def answer(
-        self, result: T, id: str | None, name: str | None = None, *, running: bool = False
+        self, result: object, id: str | None, name: str | None = None, *, running: bool = False
     ) -> Exchange[T] | None:
         """File `result` under its call, if it has one. With `running`, that call stays open."""
         exchange = self.waiting_for(id, name)
@@ -67,31 +68,18 @@ def _matches(exchange: Exchange[T], id: str | None, name: str | None) -> bool:
     return name is not None and name == exchange.name
 
 
-class Slots(ABC):
-    """How a format whose calls and results are parts of a message holds them."""
-
-    key: ClassVar[str]  # the message's list of parts
-    in_order_of_calls: ClassVar[bool] = False
-
-    @abstractmethod
-    def call(self, part: Wire, place: int) -> Exchange[Wire] | None:
-        """The exchange that `part` opens, if it is a call."""
-
-    @abstractmethod
-    def is_result(self, part: Wire) -> bool: ...
-
-    @abstractmethod
-    def answer(self, part: Wire, pairing: Pairing[Wire]) -> Exchange[Wire] | None:
-        """Give the result `part` to `pairing`."""
-
-    @abstractmethod
-    def interrupted(self, call: Wire) -> Wire:
-        """The result for a call that has none."""
-
-
-def gather_results(request: list[Outgoing], form: Format, slots: Slots) -> list[Outgoing]:
+def gather_results(
+    request: list[Outgoing],
+    form: Format,
+    key: str,
+    read: Callable[[Wire], ToolCall | ToolResult | None],
+    interrupted: Callable[[Exchange[Wire]], Wire],
+    *,
+    in_order_of_calls: bool = False,
+) -> list[Outgoing]:
     """Put the first result of every call at the head of the message right after that call.
 
+    It is for a format whose calls and results are blocks in a list under `key`, which `read` reads.
     A running call's later results stay where they came, and a result with no call is left out.
     """
     pairing: Pairing[Wire] = Pairing()
@@ -100,35 +88,37 @@ def gather_results(request: list[Outgoing], form: Format, slots: Slots) -> list[
     carriers: set[int] = set()  # the places of the messages that held results
     for place, message in enumerate(request):
         pairing.enter(message.turn)
-        if message.form is not form or not isinstance(message.wire.get(slots.key), list):
+        if message.form is not form or not isinstance(message.wire.get(key), list):
             continue
         later, rest = [], []
-        for part in message.wire[slots.key]:
-            if not slots.is_result(part):
+        for part in message.wire[key]:
+            tool = read(part)
+            if isinstance(tool, ToolCall):
+                opened = pairing.call(Exchange(part, tool.id, tool.name, place))
+                calls.setdefault(place, []).append(opened)
+            if not isinstance(tool, ToolResult):
                 rest.append(part)
-                if exchange := slots.call(part, place):
-                    calls.setdefault(place, []).append(pairing.call(exchange))
                 continue
             carriers.add(place)
-            exchange = slots.answer(part, pairing)
+            exchange = pairing.answer(part, tool.call_id, tool.name, running=tool.running)
             if exchange and len(exchange.results) > 1:
                 later.append(part)
             elif exchange:
                 answered.setdefault(exchange.place, []).append(exchange)
-        message.wire[slots.key] = later + rest
+        message.wire[key] = later + rest
 
     repaired = []
     for place, message in enumerate(request):
-        if place not in carriers or message.wire[slots.key]:
+        if place not in carriers or message.wire[key]:
             repaired.append(message)
         if place not in calls:
             continue
         exchanges = calls[place]
-        if not slots.in_order_of_calls:
+        if not in_order_of_calls:
             exchanges = answered.get(place, []) + [e for e in exchanges if not e.results]
-        results = [e.results[0] if e.results else slots.interrupted(e.call) for e in exchanges]
+        results = [e.results[0] if e.results else interrupted(e) for e in exchanges]
         if place + 1 in carriers:
-            request[place + 1].wire[slots.key][:0] = results
+            request[place + 1].wire[key][:0] = results
         else:
-            repaired.append(message.beside({"role": "user", slots.key: results}, "tool"))
+            repaired.append(message.beside({"role": "user", key: results}, "tool"))
     return repaired

@@ -13,10 +13,11 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from actors._history.formats import OPAQUE
+from actors._history.formats import OPAQUE, neutral
 from actors._history.formats.base import EMPTY_QUESTION, Format, Outgoing, Role
-from actors._history.formats.neutral import NO_REFERENT, Call, Note, Part, Result, Text, joined
+from actors._history.formats.neutral import NO_REFERENT, Note, joined
 from actors._history.formats.pairing import Exchange, Pairing
+from actors._history.parts import Part, Text, ToolCall, ToolResult
 
 _STILL_RUNNING = Text("The tool call is still running, and its result will follow.")
 
@@ -50,17 +51,22 @@ def _read(request: list[Outgoing], target: Format) -> list[_Reading]:
     for place, message in enumerate(request):
         form, wire = message.form, message.wire
         if form is target or (form is not OPAQUE and target.shares(wire)):
-            readings.append(_Reading(message, form.read(wire), native=True))
+            readings.append(_Reading(message, _portable(message), native=True))
         elif not (form.has_lapsed(wire) and place < last_input):
-            reading = _Reading(
-                message, form.read(wire), native=False, unfinished=form.splits_replies
-            )
+            reading = _Reading(message, _portable(message), False, unfinished=form.splits_replies)
             if readings and _is_one_reply(readings[-1], reading):
                 readings[-1].parts += reading.parts
                 readings[-1].unfinished = True
             else:
                 readings.append(reading)
     return readings
+
+
+def _portable(message: Outgoing) -> list[Part]:
+    if message.form is not OPAQUE:
+        return list(neutral.portable(message.form.read(message.wire)))
+    text = OPAQUE.text(message.wire)
+    return [Text(text) if text.strip() else neutral.NO_CONTENT]
 
 
 def _is_one_reply(first: _Reading, second: _Reading) -> bool:
@@ -73,7 +79,7 @@ def _is_one_reply(first: _Reading, second: _Reading) -> bool:
 
 
 def _has_call(reading: _Reading) -> bool:
-    return any(isinstance(part, Call) for part in reading.parts)
+    return any(isinstance(part, ToolCall) for part in reading.parts)
 
 
 class _Calls:
@@ -82,16 +88,16 @@ class _Calls:
     def __init__(self, readings: list[_Reading], target: Format) -> None:
         self._readings = readings
         self._target = target
-        self._pairing: Pairing[Call | Result] = Pairing()
-        self._rewritten: set[Exchange[Call | Result]] = set()  # some part of these is translated
-        self._overdue: set[Exchange[Call | Result]] = set()  # the dialogue went on without these
+        self._pairing: Pairing[ToolCall] = Pairing()
+        self._rewritten: set[Exchange[ToolCall]] = set()  # some part of these is translated
+        self._overdue: set[Exchange[ToolCall]] = set()  # the dialogue went on without these
         self._attempts: Counter[str] = Counter()
         self._taken = {
-            part.id for r in readings if r.native for part in r.parts if isinstance(part, Call)
+            part.id for r in readings if r.native for part in r.parts if isinstance(part, ToolCall)
         }
 
     def link(self) -> None:
-        running: list[tuple[Exchange[Call | Result], _Reading]] = []
+        running: list[tuple[Exchange[ToolCall], _Reading]] = []
         turn_with_reference = None
         for place, reading in enumerate(self._readings):
             message = reading.message
@@ -104,33 +110,34 @@ class _Calls:
 
             linked: list[Part] = []
             for part in reading.parts:
-                if isinstance(part, Result):
+                if isinstance(part, ToolResult):
                     linked += self._answer(part, reading, message.turn == turn_with_reference)
                     continue
-                if isinstance(part, Call):
+                if isinstance(part, ToolCall):
                     exchange = self._open(part, reading, place)
                     if part.running:
                         running.append((exchange, reading))
+                    part = exchange.call
                 linked.append(part)
             reading.parts = linked
         self._promise_results(running)
 
-    def _open(self, call: Call, reading: _Reading, place: int) -> Exchange[Call | Result]:
+    def _open(self, call: ToolCall, reading: _Reading, place: int) -> Exchange[ToolCall]:
         exchange = self._pairing.call(Exchange(call, call.id, call.name, place, call.running))
         acceptable = call.id is not None and self._target.call_id.fullmatch(call.id)
         if not reading.native:
             self._rewritten.add(exchange)
             # Anthropic refuses an id that comes twice in one request, and others reuse theirs.
-            if not acceptable or call.id in self._taken:
-                call.id = self._fresh_id(call)
-            self._taken.add(call.id)
-            call.name = self._target.tool_name(call.name)
-        elif call.id is not None and call.field and not acceptable:
-            call.id = self._fresh_id(call)
-            call.field.set(call.id)
+            id = call.id if acceptable and call.id not in self._taken else self._fresh_id(call)
+            self._taken.add(id)
+            exchange.call = replace(call, id=id, name=self._target.tool_name(call.name))
+        elif call.id is not None and call._id_field and not acceptable:
+            holder, key = call._id_field
+            holder[key] = self._fresh_id(call)
+            exchange.call = replace(call, id=holder[key])
         return exchange
 
-    def _fresh_id(self, call: Call) -> str:
+    def _fresh_id(self, call: ToolCall) -> str:
         """Nine letters and digits, as Mistral requires, and the same for the same history."""
         seed = f"{call.id}:{call.name}"
         while True:
@@ -140,38 +147,41 @@ class _Calls:
                 self._taken.add(id)
                 return id
 
-    def _answer(self, result: Result, reading: _Reading, after_reference: bool) -> list[Part]:
+    def _answer(self, result: ToolResult, reading: _Reading, after_reference: bool) -> list[Part]:
         """What to send for `result`, if its message is translated."""
-        exchange = self._pairing.answer(result, result.id, result.name, running=result.running)
+        id, name = result.call_id, result.name
+        exchange = self._pairing.answer(result, id, name, running=result.running)
         if exchange is None:
             # Its call is not missing if the provider holds it, and so the result is worth keeping.
-            held = after_reference or (result.id is None and reading.message.form.splits_replies)
+            held = after_reference or (id is None and reading.message.form.splits_replies)
             return _as_words(result) if held else []
 
         call = exchange.call
-        result.name = call.name
+        result = replace(result, call_id=call.id, name=call.name)
         if not reading.native:
             self._rewritten.add(exchange)
         if exchange in self._rewritten and (len(exchange.results) > 1 or exchange in self._overdue):
             reading.native = False
             return _as_words(result)
         if call.id != exchange.id or exchange in self._rewritten:
-            result.id = call.id
-            if result.field and call.id is not None:
-                result.field.set(call.id)
-            elif result.field is None:
+            if result._id_field is None:
                 reading.native = False
+            elif call.id is not None:
+                holder, key = result._id_field
+                holder[key] = call.id
         return [result]
 
-    def _promise_results(self, running: list[tuple[Exchange[Call | Result], _Reading]]) -> None:
+    def _promise_results(self, running: list[tuple[Exchange[ToolCall], _Reading]]) -> None:
         """The target wants an answer at once, and "interrupted" would be untrue of these calls."""
         for exchange, reading in running:
             if not exchange.results and not reading.native:
-                reading.parts.append(Result(exchange.call.id, exchange.call.name, [_STILL_RUNNING]))
+                reading.parts.append(
+                    ToolResult(exchange.call.id, exchange.call.name, (_STILL_RUNNING,))
+                )
         running.clear()
 
 
-def _as_words(result: Result) -> list[Part]:
+def _as_words(result: ToolResult) -> list[Part]:
     """A result that cannot go beside its call, as labelled content where it came."""
     tool = f"the tool {result.name}" if result.name else "a tool"
     return [Note(f"[A result of an earlier call to {tool}:]"), *result.content]
@@ -180,11 +190,12 @@ def _as_words(result: Result) -> list[Part]:
 def _write(reading: _Reading, target: Format) -> list[Outgoing]:
     source = reading.message
     results: list[Part] = [
-        replace(part, content=[piece for piece in part.content if not _is_blank(piece)])
-        for part in reading.parts
-        if isinstance(part, Result)
+        replace(part, content=tuple(piece for piece in part.content if not _is_blank(piece)))
+        for part in neutral.only(ToolResult, reading.parts)
     ]
-    said = _tidied([part for part in reading.parts if not isinstance(part, Result)], source.role)
+    said = _tidied(
+        [part for part in reading.parts if not isinstance(part, ToolResult)], source.role
+    )
 
     role = source.role
     if role == "tool" or (role == "system" and target.system_apart):

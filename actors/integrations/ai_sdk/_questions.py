@@ -9,7 +9,7 @@ import base64
 from contextlib import suppress
 from typing import Any
 
-from actors import InvalidMessage, Message
+from actors import File, InvalidMessage, Message, Text
 
 KEY = "ai_sdk"  # in a question's metadata
 
@@ -60,16 +60,16 @@ def to_ui_parts(question: Message) -> list[Json] | None:
     outline = notes_on(question).get("parts")
     if outline is None:
         return None
-    content = question.to_dict()["content"]
-    pieces = iter([{"type": "text", "text": content}] if isinstance(content, str) else content)
-    parts = []
+    pieces, parts = iter(question.parts), []
     for part in outline:
-        if part["type"] == "text":
-            parts.append(part | {"text": next(pieces)["text"]})
-        elif part["type"] == "file":
-            parts.append(part | {"url": _file_url(next(pieces), part["mediaType"])})
-        else:
-            parts.append(part)
+        match None if part["type"].startswith("data-") else next(pieces):
+            case File() as file:
+                part |= {"url": file.as_url()}
+            case Text(text) if part["type"] == "file":
+                part |= {"url": _data_url(part["mediaType"], text.encode())}
+            case Text(text):
+                part |= {"text": text}
+        parts.append(part)
     return parts
 
 
@@ -90,13 +90,6 @@ def _file_content(part: Json) -> Json:
         with suppress(UnicodeDecodeError):
             return {"type": "text", "text": data.decode()}
     raise InvalidMessage("a file must be a GIF, JPEG, PNG or WebP image, a PDF, or text in UTF-8")
-
-
-def _file_url(content: Json, media_type: str) -> str:
-    if content["type"] == "text":
-        return _data_url(media_type, content["text"].encode())
-    is_image = content["type"] == "image_url"
-    return str(content["image_url"]["url"] if is_image else content["file"]["file_data"])
 
 
 def _decoded(url: str) -> bytes:

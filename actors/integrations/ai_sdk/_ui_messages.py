@@ -4,11 +4,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from actors import Message
-from actors._history.formats import FORMATS, neutral
-from actors._history.formats.neutral import Call, Media, Part, Result, Text
+from actors import Data, File, Message, Part, Text, ToolCall, ToolResult
 from actors.integrations.ai_sdk._exchanges import Exchange, answer_id
-from actors.integrations.ai_sdk._frameworks import framework_parts
 from actors.integrations.ai_sdk._questions import Json, notes_on, to_ui_parts
 
 _NO_RESULT = "The tool call returned no result."
@@ -32,51 +29,54 @@ def ui_messages(exchange: Exchange) -> list[Json]:
 def question_parts(question: Message) -> list[Json]:
     if parts := to_ui_parts(question):
         return parts
-    shown = [_shown(part) for part in _parts_of(question) if isinstance(part, Text | Media)]
+    shown = [_shown(part) for part in _visible(question) if isinstance(part, Text | File)]
     return shown or [{"type": "text", "text": ""}]  # the SDK wants at least one part
 
 
 def _answer_parts(messages: tuple[Message, ...]) -> list[Json]:
     parts: list[Json] = []
-    unanswered: list[tuple[Call, Json]] = []
+    unanswered: list[tuple[ToolCall, Json]] = []
     begins_step = True
     for message in messages:
-        for number, part in enumerate(_parts_of(message)):
-            if isinstance(part, Result):
+        for number, part in enumerate(_visible(message)):
+            if isinstance(part, ToolResult):
                 _give_result(part, unanswered)
                 begins_step = begins_step or message.role == "tool"
-            elif message.role == "assistant" and not (isinstance(part, Text) and not part.text):
+            elif message.role == "assistant":
                 if begins_step:
                     parts.append({"type": "step-start"})
                     begins_step = False
-                if isinstance(part, Call):
+                if isinstance(part, ToolCall):
                     parts.append(_tool_part(part, f"{message.id}-{number}"))
                     unanswered.append((part, parts[-1]))
                 elif isinstance(part, Text) and parts[-1]["type"] == "text":
                     parts[-1]["text"] += part.text  # citations and saves split an answer's text
-                else:
+                elif isinstance(part, Text | File):
                     parts.append(_shown(part))
     return parts
 
 
-def _parts_of(message: Message) -> list[Part]:
-    if message.format is None:
-        return [Text(message.text)]
-    if message.format == "opaque":
-        return framework_parts(message)
-    for_models = (neutral.NO_ATTACHMENT, neutral.NO_CONTENT, neutral.NO_REFERENT, neutral.NO_TOOL)
-    parts = FORMATS[message.format].read(message.to_dict())
-    return [part for part in parts if part not in for_models]
+def _visible(message: Message) -> list[Part]:
+    parts = message.parts
+    if parts == (Data(message.to_dict()),):  # an application's own JSON, which may have a text
+        parts = (Text(message.text),)
+    return [
+        part
+        for part in parts
+        if (isinstance(part, Text) and part.text)
+        or (isinstance(part, File) and (part.url or part.base64))
+        or (isinstance(part, ToolCall | ToolResult) and part.visibility != "private")
+    ]
 
 
-def _shown(part: Text | Media) -> Json:
+def _shown(part: Text | File) -> Json:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
-    file = {"type": "file", "mediaType": part.type, "url": part.as_url()}
+    file = {"type": "file", "mediaType": part.media_type, "url": part.as_url()}
     return file | ({"filename": part.name} if part.name else {})
 
 
-def _tool_part(call: Call, spare_id: str) -> Json:
+def _tool_part(call: ToolCall, spare_id: str) -> Json:
     """A failure until its result is found, since a page shows any other state as still running."""
     return {
         "type": f"tool-{call.name}",
@@ -87,10 +87,11 @@ def _tool_part(call: Call, spare_id: str) -> Json:
     }
 
 
-def _give_result(result: Result, unanswered: list[tuple[Call, Json]]) -> None:
+def _give_result(result: ToolResult, unanswered: list[tuple[ToolCall, Json]]) -> None:
     for index, (call, part) in enumerate(unanswered):
-        if call.id == result.id if call.id and result.id else call.name == result.name:
-            text = "\n\n".join(piece.text for piece in result.content if isinstance(piece, Text))
+        if call.id == result.call_id if call.id and result.call_id else call.name == result.name:
+            is_redacted = "redacted" in (call.visibility, result.visibility)
+            text = "[REDACTED]" if is_redacted else result.text
             if result.failed:
                 part["errorText"] = text
             else:

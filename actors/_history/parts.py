@@ -1,0 +1,112 @@
+"""What a message holds, in the same terms for every form. See `Message.parts`."""
+
+import base64
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """The base of every part. A repr gives only the kind, since the rest is users' text."""
+
+    _: KW_ONLY
+    # What another provider is told in its place, if that is not the usual for its kind.
+    _stand_in: "tuple[Part, ...] | None" = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Text(Part):
+    """What the speaker said. One answer may be split into several, as at each citation."""
+
+    text: str
+
+
+@dataclass(frozen=True, repr=False)
+class Reasoning(Part):
+    """A model's thinking, or the summary of it. It is empty if the provider has sealed it."""
+
+    text: str
+
+
+@dataclass(frozen=True, repr=False)
+class File(Part):
+    """An image, a document or a clip: inline, in standard `base64`, or at a web address.
+
+    It has neither if only its provider holds it. `media_type` is as labelled, or else a guess.
+    """
+
+    media_type: str
+    base64: str | None = None
+    url: str | None = None
+    name: str | None = None
+
+    @property
+    def data(self) -> bytes | None:
+        """An inline file's bytes. None for any other, and if its base64 is broken."""
+        try:
+            return None if self.base64 is None else base64.b64decode(self.base64)
+        except ValueError:
+            return None
+
+    def as_url(self) -> str | None:
+        """Its web address, or else a data URL."""
+        return self.url or (self.base64 and f"data:{self.media_type};base64,{self.base64}")
+
+
+@dataclass(frozen=True, repr=False)
+class Source(Part):
+    """A page or a document that was cited, or that a search found."""
+
+    url: str | None
+    title: str | None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class _ToolPart(Part):
+    hosted: bool = False
+    running: bool = False
+    visibility: Literal["shown", "redacted", "private"] = "shown"
+    # The object and the key that hold the call's id, so that a prompt can change only that.
+    _id_field: tuple[dict[str, Any], str] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, repr=False)
+class ToolCall(_ToolPart):
+    """A call, with its arguments parsed. Broken ones are given as `{"invalid_json": text}`.
+
+    `hosted` says that the provider runs it, and `running` that its result may come turns later.
+    `visibility` is a framework's mark: a page must not see a "private" call at all, or the result
+    of a "redacted" one. Gemini's calls may have no id.
+    """
+
+    id: str | None
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class ToolResult(_ToolPart):
+    """The result of a call, with the same marks. Here `running` says that more may follow.
+
+    A form may leave out the tool's `name`. Where there is no `call_id`, that pairs the two.
+    """
+
+    call_id: str | None
+    name: str | None
+    content: tuple[Part, ...]
+    failed: bool = False
+
+    @property
+    def text(self) -> str:
+        """The text in its content. A result that is JSON is given as JSON text."""
+        return "\n\n".join(part.text for part in self.content if isinstance(part, Text))
+
+
+@dataclass(frozen=True, repr=False)
+class Data(Part):
+    """Anything else, as it is stored: a compaction, a setting, or JSON of your own."""
+
+    value: Any
