@@ -28,6 +28,7 @@ from actors._features.replies.feed import Ending
 from actors._features.replies.reply import Event, Reply
 from actors._features.summaries.summaries import SummaryDue
 from actors._history.message import Message
+from actors._history.parts import Data, File, Part, Reasoning, Source, Text, ToolCall, ToolResult
 from actors._history.tokens import Budget
 from actors._history.windows import MessageWindow, TokenWindow, TurnWindow
 from actors._supervisor.supervisor import Supervisor
@@ -43,9 +44,11 @@ __all__ = [
     "ConversationBusy",
     "ConversationInfo",
     "ConversationUnavailable",
+    "Data",
     "EncryptionKeyMissing",
     "Ending",
     "Event",
+    "File",
     "InvalidArgument",
     "InvalidMessage",
     "InvalidOwner",
@@ -56,13 +59,19 @@ __all__ = [
     "Observer",
     "Overloaded",
     "Page",
+    "Part",
+    "Reasoning",
     "Reply",
+    "Source",
     "Stats",
     "StoreError",
     "SummaryDue",
     "Supervisor",
     "SupervisorClosed",
+    "Text",
     "TokenWindow",
+    "ToolCall",
+    "ToolResult",
     "TranscriptEntry",
     "Turn",
     "TurnAborted",

@@ -66,8 +66,6 @@ class SQLite:
         self.stop_waiting()
         await self._reader.close()
         if self._guarded:
-            with suppress(StoreError):
-                await self._writer.run("bare", _truncate_log)
             guard.unprotect(self._path)
         await self._writer.close()
         guard.close_unused()
@@ -162,9 +160,3 @@ class SQLite:
             return work(db)
 
         return await self._writer.run(access, noted)
-
-
-def _truncate_log(db: sqlite3.Connection) -> None:
-    """Deleted text lingers there until then."""
-    db.execute("PRAGMA busy_timeout = 1000")
-    db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

@@ -33,7 +33,7 @@ class Lease:
                 yield name, draft, result if name == "eviction" else result.with_key(self.key)
 
     def marked(self, state):
-        """An interrupted turn that has nothing new to store marks the last message that it saved."""
+        """An interrupted turn with nothing new to store marks the last message that it saved."""
         saved = [text for text in self.saved if text in self.history_saved.nodes]
         may_mark = (self.keep_partial or self.is_handler) and self.ending != "turn"
         if may_mark and saved and saved[-1] in state.history.stored():
