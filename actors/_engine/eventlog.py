@@ -33,9 +33,6 @@ class EventLog:
     def info(self, event: str, **fields: object) -> None:
         self._emit(logging.INFO, "info", event, fields)
 
-    def warning(self, event: str, **fields: object) -> None:
-        self._emit(logging.WARNING, "warning", event, fields)
-
     def posts_unanswered(self, conversation_id: str, count: int) -> None:
         """As loud as `failure`, and for the same reason."""
         with suppress(Exception):

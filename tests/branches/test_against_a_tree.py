@@ -92,7 +92,7 @@ class Driver:
         own_from = next(self.numbers)
         await chats.add("ann", self.cid, *self.new_messages(self.tree, roles))
         self.tree.commit(own_from)
-        self.tree.window = self.tree.fitted(self.tree.window)
+        self.tree.evict()
 
     async def switch(self, chats, back):
         if (number := self.pick(back)) is not None:
@@ -130,7 +130,7 @@ class Driver:
             body.interrupt()
         if ending != "fail":
             body.commit()
-        self.tree.window = self.tree.fitted(self.tree.window)
+        self.tree.evict()
 
     def compare(self, messages, numbers):
         nodes = [self.tree.nodes[number] for number in numbers]
@@ -166,7 +166,7 @@ class Driver:
         assert json.dumps(found, sort_keys=True) == json.dumps(self.metadata, sort_keys=True)
 
         bodies = await self.place.bodies()
-        assert len(bodies) == len(tree.stored())
+        assert len(bodies) == len(tree.stored()) + len(tree.set_aside)
         if not self.place.sealed:
             assert all(tree.nodes[number].text in "".join(bodies) for number in tree.stored())
         for number in sorted(self.ids.keys() - tree.stored())[-1:]:
@@ -181,6 +181,7 @@ class Body:
         self.driver, self.turn = driver, turn
         self.draft, self.own_from = deepcopy(driver.tree), next(driver.numbers)
         self.before_rewind = None  # what an interrupted turn keeps, until a reply begins
+        self.saved = []  # the number and the text of each message that it has stored
         self.snapshot, self.edited = dict(driver.metadata), None  # the conversation's metadata
         if instead_of is not None:
             self.draft.fork(instead_of)
@@ -262,7 +263,7 @@ class Body:
         elif twist == "system first":
             pairs.sort(key=lambda pair: pair[1].role != "system")
 
-        draft.window, messages = [], []
+        draft.window, draft.set_aside, messages = [], set(), []
         for number, message in pairs:
             if number is None:
                 number, draft.only_forked = next(self.driver.numbers), False
@@ -279,10 +280,17 @@ class Body:
         if draft.said(unsaved):
             for number in [n for n in draft.window if n in unsaved][-1:]:
                 draft.nodes[number].metadata["interrupted"] = True
+        elif saved := self.turn.saved:
+            [*_, number] = [n for n, text in self.saved if text == saved[-1].text and n in draft.nodes] or [None]
+            for tree in draft, self.driver.tree:
+                if number in tree.nodes:
+                    tree.nodes[number].metadata["interrupted"] = True
         self.draft = draft
 
     def commit(self):
         if not self.draft.only_forked:
+            nodes = self.draft.nodes.items()
+            self.saved += [(n, node.text) for n, node in nodes if node.said and not node.saved]
             self.draft.commit(self.own_from)
             self.driver.tree = deepcopy(self.draft)
         if self.edited is not None:

@@ -254,7 +254,7 @@ async def test_a_caller_who_leaves_while_its_branch_is_read_holds_nothing(place,
     reading, resume = anyio.Event(), anyio.Event()
     async with place.worker(window=MessageWindow(2)) as chats, anyio.create_task_group() as tasks:
         cid, ids = await chat(chats, 2)
-        store = chats._lifespan.engine().shared.store
+        store = chats._lifespan.engine().store
         read_log = store.read_log
         monkeypatch.setattr(store, "read_log", held_up)
         call = Call(tasks, instead, chats, cid, ids["a1"], A("never"))
@@ -280,7 +280,7 @@ async def test_work_near_the_end_of_a_long_conversation_reads_few_rows(place, mo
     messages = [{"id": n, "message": (A if n % 2 else U)(f"m{n}")} for n in range(2000)]
     async with place.worker(window=MessageWindow(10)) as chats:
         cid = await chats.restore("ann", {"messages": [{"message": S("rules")}, *messages]})
-        store = chats._lifespan.engine().shared.store
+        store = chats._lifespan.engine().store
         monkeypatch.setattr(store, "read_log", counting(store.read_log, lambda a: a.messages))
         exchange = counting(
             store.exchange, lambda a: a.state.window.entries if a and a.state else ()

@@ -108,7 +108,7 @@ async def test_an_export_is_from_one_moment(place, monkeypatch, meanwhile):
 
     async with place.worker() as one, place.worker() as two:
         cid, _ = await chat(one, 3)
-        before, store = await one.export("ann", cid), one._lifespan.engine().shared.store
+        before, store = await one.export("ann", cid), one._lifespan.engine().store
         monkeypatch.setattr(reader, "_PAGE", 2)
         monkeypatch.setattr(store, "read_log", read_log)
         during, after = await one.export("ann", cid), await one.export("ann", cid)
@@ -124,7 +124,7 @@ async def test_an_exports_time_is_that_of_its_last_message(chats, cid, clock, mo
         return await store.conversations(listing)
 
     await chats.add("ann", cid, U("q"))
-    store = chats._lifespan.engine().shared.store
+    store = chats._lifespan.engine().store
     monkeypatch.setattr(store, "conversations", conversations)
     data = await chats.export("ann", cid)
     assert data["updated_at"] == data["messages"][-1]["created_at"] != data["created_at"]

@@ -27,6 +27,7 @@ class Tree:
     head: int | None = None
     window: list[int] = field(default_factory=list)
     only_forked: bool = False
+    set_aside: set[int] = field(default_factory=set)  # made up and then evicted, but still stored
 
     def path_to(self, number):
         path = []
@@ -69,6 +70,7 @@ class Tree:
 
     def clear(self):
         self.nodes, self.head, self.window, self.only_forked = {}, None, [], False
+        self.set_aside = set()
 
     def last_turns(self, count, numbers):
         questions = self.of_role("user", numbers)[-count:]
@@ -87,7 +89,7 @@ class Tree:
         self.only_forked = True
         if number not in self.window:
             self.head = self.nodes[number].parent
-            self.window = self.refilled()
+            self.window, self.set_aside = self.refilled(), set()
             return
         old, index = self.window, self.window.index(number)
         self.window = old[:index]
@@ -108,13 +110,14 @@ class Tree:
         new = [n for n in refilled if n not in old_path]
         evicted = set(self.dialogue(self.transcript())) - set(refilled)
         if number not in old or evicted - set(old_path):
-            self.window = refilled
+            self.window, self.set_aside = refilled, self.set_aside if number in old else set()
             return
         self.window = self.on_branch(old)
         if self.lost_its_system_messages(old) or self.of_role("system", new):
             self.window = self.dialogue(self.window)
             self.bring_back([n for n in self.in_force() if n not in new])
-        self.window = self.fitted(self.window + new)
+        self.window += new
+        self.evict()
 
     def on_branch(self, numbers):
         path = self.transcript()
@@ -161,6 +164,11 @@ class Tree:
             if number in unsaved:
                 self.nodes[number].in_force, self.nodes[number].saved = in_force, True
         self.window = [n for n in self.window if n in staying or n not in systems]
+
+    def evict(self):
+        gone, self.window = set(self.window), self.fitted(self.window)
+        gone -= set(self.window)
+        self.set_aside |= {n for n in gone if self.has_transcript and not self.nodes[n].said}
 
     def fitted(self, numbers):
         dialogue, questions = self.dialogue(numbers), self.of_role("user", numbers)

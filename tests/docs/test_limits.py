@@ -6,14 +6,13 @@ from actors._durations import SECOND
 from actors._engine.conversations import roster
 from actors._features.erasure import sweeper
 from actors._features.inbox import dispatcher
-from actors._features.replies import events, mirror
-from actors._features.summaries import summaries
+from actors._features.replies import events, mirror, shelf
+from actors._features.summaries import folding, summaries
 from actors._history import jsontext
-from actors._history.log import state
+from actors._history.log import posts
 from actors._history.transfer import restore
 from actors._leases import worker
 from actors.integrations.ai_sdk import _request
-from actors.stores import _protocol
 from actors.stores._durable import backend
 from actors.stores._postgres import connections
 from tests.support.examples import ROOT
@@ -28,16 +27,15 @@ FIGURES = {
     "A commit,": f"{backend.MOST_BYTES / 10**9:g} GB",
     "The text of one": mib(jsontext.MAX_BYTES),
     "A reply's events": f"{mib(events.MOST_BYTES)}, counting {events.BYTES_AN_EVENT} bytes",
-    "An inbox": f"{_protocol.MOST_POSTS:,} posts, and {mib(_protocol.MOST_POSTED_BYTES)}",
+    "An inbox": f"{posts.MOST_POSTS:,} posts, and {mib(posts.MOST_POSTED_BYTES)}",
     "A restore |": f"{restore.MOST_MESSAGES:,} messages, and {mib(restore.MOST_BYTES)}",
     "A restore's system": f"{restore._MOST_IN_FORCE:,} in force",
     "A request from": mib(_request._MOST_BYTES),
     "A message's id": f"{_request._LONGEST_ID} characters",
-    "Turns' keys": f"The newest {state._KEYS_KEPT} |",
+    "What a summarizer": f"{folding.MOST_MESSAGES} messages, and {folding.MOST_CHARACTERS:,} char",
     "Inbox handlers": f"{dispatcher._MOST_HANDLERS:,} |",
     "Summaries": f"{summaries._AT_ONCE} |",
-    "An ended reply": f"{_protocol.KEPT_FOR / SECOND / 60:g} minutes",
-    "A post's key": f"{_protocol.POST_KEYS_LAST / SECOND / 3600:g} hours",
+    "An ended reply": f"{shelf.KEPT_FOR / SECOND / 60:g} minutes",
     "`stop`": f"{roster._STOP_SECONDS} seconds",
     "A summarizer": f"{summaries._LONGEST_SECONDS / 60:g} minutes",
     "A PostgreSQL statement": f"{connections._TIMEOUT_SECONDS} seconds",

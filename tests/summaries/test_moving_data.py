@@ -5,7 +5,9 @@ import json
 import pytest
 
 from actors import InvalidMessage, Message, TurnWindow
-from actors._engine.catalog import transfer
+from actors._features.inbox.inbox import Inbox
+from actors._history.log.posts import packed
+from actors._history.transfer import restore
 from tests.branches.support import EVERY_PLACE, edit, instead
 from tests.summaries.support import TWO_TURNS, Summarizer, seen, summarised
 from tests.support import A, U, roomy, texts, until
@@ -89,20 +91,20 @@ async def test_a_post_that_is_received_during_an_export_is_in_it_once(
 
     async def receive_one_and_post_another():
         nonlocal posted
-        monkeypatch.setattr(transfer.posts, "read", read)
+        monkeypatch.setattr(Inbox, "waiting", read)
         if posted < commits:
             await chats.run("ann", cid, lambda turn: turn.receive())
             posted += 1
             await chats.post("ann", cid, U(str(posted)))
         else:
             await chats.add("ann", cid)  # so the commits never let up
-        monkeypatch.setattr(transfer.posts, "read", read_amid_commits)
+        monkeypatch.setattr(Inbox, "waiting", read_amid_commits)
 
-    read, posted = transfer.posts.read, 0
+    read, posted = Inbox.waiting, 0
     async with place.worker() as chats:
         cid = await chats.create("ann")
         await chats.post("ann", cid, U("0"))
-        monkeypatch.setattr(transfer.posts, "read", read_amid_commits)
+        monkeypatch.setattr(Inbox, "waiting", read_amid_commits)
         data = await chats.export("ann", cid)
     items = data["messages"] + [item for post in data["posts"] for item in post["messages"]]
     assert [item["message"]["content"] for item in items] == [str(n) for n in range(commits + 1)]
@@ -110,9 +112,9 @@ async def test_a_post_that_is_received_during_an_export_is_in_it_once(
 
 async def test_restored_posts_are_measured_as_the_inbox_measures_them(chats, monkeypatch):
     data = {"messages": [], "posts": [{"messages": [{"message": U("🙂")}] * 2}] * 2}
-    size = 2 * len(transfer.posts.packed([U("🙂")] * 2))
-    monkeypatch.setattr(transfer, "MOST_POSTED_BYTES", size)
+    size = 2 * len(packed([U("🙂")] * 2))
+    monkeypatch.setattr(restore, "MOST_POSTED_BYTES", size)
     await chats.restore("ann", data)
-    monkeypatch.setattr(transfer, "MOST_POSTED_BYTES", size - 1)
+    monkeypatch.setattr(restore, "MOST_POSTED_BYTES", size - 1)
     with pytest.raises(InvalidMessage, match=r"^posts\[1\] takes the inbox past"):
         await chats.restore("ann", data)

@@ -89,7 +89,7 @@ async def test_a_summary_waits_for_a_running_turn_and_takes_no_place_in_the_mail
         assert await seen(chats, cid) == ("q1 a1 q2 a2", "q3 a3 stalled late")
 
 
-async def test_past_twice_the_window_messages_go_unsummarised_with_a_warning(place, caplog):
+async def test_past_twice_the_window_messages_leave_the_window_and_are_summarised_later(place):
     summarizer = Summarizer(held=True)
     async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:
         cid = await chats.create("ann")
@@ -97,13 +97,11 @@ async def test_past_twice_the_window_messages_go_unsummarised_with_a_warning(pla
         await summarizer.called()
         await talk(chats, cid, 4)
         assert await seen(chats, cid) == (None, "q1 a1 q2 a2 q3 a3 q4 a4")
-        assert "messages_unsummarised" not in caplog.text
         await talk(chats, cid, 5, 6)
         assert await seen(chats, cid) == (None, "q3 a3 q4 a4 q5 a5 q6 a6")
-        assert "messages_unsummarised" in caplog.text
         summarizer.gate.set()
         await settled(chats)
-        assert await seen(chats, cid) == ("q1 a1 q3 a3 q4 a4", "q5 a5 q6 a6")
+        assert await seen(chats, cid) == ("q1 a1 q2 a2 q3 a3 q4 a4", "q5 a5 q6 a6")
 
 
 async def raises():
@@ -212,20 +210,21 @@ async def test_a_regeneration_meanwhile_does_not_waste_the_summary():
         assert (await seen(chats, cid), len(summarizer.calls)) == (("q1 a1", "q2 a2 q3 b3"), 1)
 
 
-async def test_a_summary_is_outdated_when_a_switch_brings_back_older_messages():
+async def test_a_summary_is_kept_when_a_switch_brings_back_the_messages_that_it_covers():
     summarizer = Summarizer(held=True)
     async with roomy(window=TWO_TURNS, summarizer=summarizer, keep_transcript=True) as chats:
         cid = await chats.create("ann")
         five_turns = [message for n in "12345" for message in (U(f"q{n}"), A(f"a{n}"))]
         first, *_ = await chats.add("ann", cid, *five_turns)
         await summarizer.called()
-        assert texts(summarizer.calls[0].messages) == ["q2", "a2", "q3", "a3"]
+        assert texts(summarizer.calls[0].messages) == ["q1", "a1", "q2", "a2", "q3", "a3"]
         await edit(chats, cid, "rewind", 1)
         await instead(chats, cid, first.id, U("other"))
         await chats.switch_branch("ann", cid, first.id)
         summarizer.gate.set()
         await settled(chats)
-        assert await seen(chats, cid) == ("q1 a1 q2 a2", "q3 a3 q4 a4")
+        assert await seen(chats, cid) == ("q1 a1 q2 a2 q3 a3", "q4 a4")
+        assert len(summarizer.calls) == 1
 
 
 async def test_a_summary_that_races_a_delete_leaves_nothing(place, caplog):

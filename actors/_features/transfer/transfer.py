@@ -39,9 +39,9 @@ class Transfer:
     async def export(self, owner: str, id: str) -> dict[str, Any]:
         async for _ in Attempts(ATTEMPTS):
             state, listed, waiting = await self._moment(owner, id)
-            said = await self._all_that_was_said(owner, state)
-            if said is not None:
-                writer = Export(state, said, [post.messages for post in waiting])
+            log = await self._log(owner, state)
+            if log is not None:
+                writer = Export(state, log, [post.messages for post in waiting])
                 await _paced(writer.write_messages())
                 name = None if listed.name is None else listed.name.decode()
                 return writer.data(name, listed.created, listed.updated)
@@ -77,21 +77,21 @@ class Transfer:
             before = after
         raise StoreError(_KEEPS_CHANGING)
 
-    async def _all_that_was_said(self, owner: str, state: State) -> list[Entry] | None:
+    async def _log(self, owner: str, state: State) -> list[Entry] | None:
         """As of `state`, or None if that moment has passed.
 
         Later turns only append, which leaves that much of the log as it was. Whatever else changes
         the transcript raises the generation.
         """
         if not self._views.retention.has_transcript(state.details):
-            return [entry for entry in state.window.entries if entry[SAID]]
+            return list(state.window.entries)
         reader = self._views.logs.reader(owner, state)
         try:
-            async with aclosing(reader.each(((0, state.next_position - 1),))) as entries:
-                said = [entry async for entry in entries]
+            async with aclosing(reader.each(((0, state.next_position - 1),), only_said=False)) as entries:
+                log = [entry async for entry in entries]
         except Reshaped:
             return None
-        return said if reader.shape.generation == state.generation else None
+        return log if reader.shape.generation == state.generation else None
 
 
 def _name_in(restoration: Restoration) -> str | None:

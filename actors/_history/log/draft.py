@@ -255,7 +255,7 @@ class Draft:
         self.erased = ((0, self.next_position - 1),)
         self.outline, self.displaced, self._before_rewind = UNBRANCHED, (), None
         self.summary = self._dropped = None
-        self.dialogue = WHOLE.replaced_by(Remembered.of(()), (), UNBRANCHED, self.next_position)
+        self.dialogue = WHOLE
         self.cleared = self.rewritten = self.reshaped = True
         self._set_window(Remembered.of(()))
 

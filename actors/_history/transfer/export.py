@@ -10,6 +10,8 @@ from actors._history.log import metadata
 from actors._history.log.dialogue import WHOLE
 from actors._history.log.entries import (
     ALIAS,
+    KIND,
+    PINNED,
     POSITION,
     SAID,
     SYSTEMS,
@@ -18,7 +20,6 @@ from actors._history.log.entries import (
     message_id,
     messages_of,
 )
-from actors._history.log.spans import covers, minus
 from actors._history.log.state import State
 from actors._history.message import Message
 from actors._history.transfer.work import PER_MESSAGE, Work, work_of
@@ -30,20 +31,21 @@ class Export:
     """Exhaust `write_messages`, which lets the caller pause, and then call `data`."""
 
     def __init__(
-        self, state: State, said: Sequence[Entry], posts: Sequence[Sequence[Message]]
+        self, state: State, log: Sequence[Entry], posts: Sequence[Sequence[Message]]
     ) -> None:
         self._posts = posts
         self._state = state
-        self._said = {entry[POSITION]: entry for entry in said}
+        self._said = {entry[POSITION]: entry for entry in log if entry[SAID]}
         self._positions = sorted(self._said)
-        # Only if something has been evicted could a restored copy mistake these for that.
-        dialogue = state.details.dialogue if state.details.cut else WHOLE
-        self._taken_out = minus(dialogue.replaced, sorted(dialogue.kept))
+        # What lies between the summary and the window, in the order that it was remembered.
+        stored, made_up = {entry[POSITION]: entry for entry in log}, state.details.dialogue.made_up
+        ahead = (stored.get(p) for low, high in state.evicted() for p in range(low, high + 1))
+        self._earlier = [e for e in ahead if e and e[KIND] != PINNED and (e[SAID] or e[POSITION] in made_up)]
         self._items: list[dict[str, Any]] = []
         self._waiting: list[dict[str, Any]] = []
 
     def write_messages(self) -> Work:
-        made_up = [entry for entry in self._state.window.entries if not entry[SAID]]
+        made_up = [entry for entry in (*self._earlier, *self._state.window.entries) if not entry[SAID]]
         for entry in sorted([*self._said.values(), *made_up]):
             self._items.append(self._item(entry))
             yield work_of(entry)
@@ -54,7 +56,7 @@ class Export:
     def data(self, name: str | None, created: int, updated: int) -> dict[str, Any]:
         state = self._state
         leaf = self._at_or_above(state.outline.leaf(state.next_position))
-        return {
+        data = {
             "version": VERSION,
             "name": name,
             "metadata": metadata.parsed(state.metadata),
@@ -67,6 +69,9 @@ class Export:
             "summary": self._summary(),
             "posts": self._waiting,
         }
+        if state.details.dialogue != WHOLE and (self._earlier or state.details.cut):
+            data["earlier"] = [self._id(entry) for entry in self._earlier]
+        return data
 
     def _summary(self) -> dict[str, Any] | None:
         if self._state.summary is None:
@@ -84,8 +89,6 @@ class Export:
             in_force, inherited = self._system_ids(entry), self._system_ids(parent)
             if in_force is not None and (message.role == "system" or in_force != inherited):
                 item["system_ids"] = in_force
-            if covers(self._taken_out, entry[POSITION]):
-                item["replaced"] = True
         else:
             item["in_transcript"] = False
         item["created_at"] = _iso(entry[TIME] or 0)

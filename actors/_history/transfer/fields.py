@@ -14,9 +14,9 @@ from actors._history.log.entries import is_message_id
 from actors._history.message import Message
 
 CONVERSATION_FIELDS = {"version", "name", "metadata", "created_at", "updated_at", "messages"}
-CONVERSATION_FIELDS |= {"current", "remembered", "evicted", "summary", "posts"}
+CONVERSATION_FIELDS |= {"current", "remembered", "earlier", "evicted", "summary", "posts"}
 _MESSAGE_FIELDS = {"id", "parent_id", "created_at", "message", "metadata"}
-_MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role", "joined", "replaced"}
+_MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role", "joined"}
 _POSTED_FIELDS = {"message", "metadata", "opaque_role"}
 
 # Old tables have columns that nobody will miss, so an unknown field is ignored unless it seems to
@@ -41,7 +41,6 @@ class Item(NamedTuple):
     time: int | None
     said: bool
     joined: bool
-    replaced: bool
 
 
 def refuse(place: str, cause: str) -> NoReturn:
@@ -51,23 +50,19 @@ def refuse(place: str, cause: str) -> NoReturn:
 def item_of(value: object, place: str) -> Item:
     value = dict_at(value, place)
     message = _message_in(value, place)
-    id = as_id(value.get("id"))
+    id, said = as_id(value.get("id")), value.get("in_transcript", True)
     if id is None and value.get("id") is not None:
         refuse(f"{place}.id", "must be a string of 1 to 200 printable characters")
-    said = _flag(value, place, "in_transcript", default=True)
-    joined, replaced = _flag(value, place, "joined"), _flag(value, place, "replaced")
+    if not isinstance(said, bool):
+        refuse(f"{place}.in_transcript", "must be true or false")
+    if not isinstance(joined := value.get("joined", False), bool):
+        refuse(f"{place}.joined", "must be true or false")
     if joined and message.role != "user":
         refuse(f"{place}.joined", "is only for a user's message")
     check_unknown_fields(value, _MESSAGE_FIELDS, f"{place}.", message)
     time = time_at(value.get("created_at"), f"{place}.created_at")
-    links = "parent_id" in value, value.get("parent_id"), value.get("system_ids")
-    return Item(message, id, *links, time, said, joined, replaced)
-
-
-def _flag(value: Mapping[str, Any], place: str, name: str, default: bool = False) -> bool:
-    if not isinstance(flag := value.get(name, default), bool):
-        refuse(f"{place}.{name}", "must be true or false")
-    return flag
+    parent_id, system_ids = value.get("parent_id"), value.get("system_ids")
+    return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said, joined)
 
 
 def posted_message(value: object, place: str) -> Message:

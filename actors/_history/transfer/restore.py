@@ -127,15 +127,15 @@ class Restoration:
         yield BETWEEN_PAUSES
         path = [e for low, high in outline.path_to(head) for e in self._entries[low : high + 1]]
         is_given = data.get("remembered") is not None
-        found = self._remembered(outline) if is_given else self._end_of(path)
+        found = self._on_branch("remembered", outline) if is_given else self._end_of(path)
         window = found if is_given else without_covered(found, summary, outline)
         overflow = self._retention.window._overflow(window)
         window = window.without(overflow)
         yield BETWEEN_PAUSES
-        self._check_nothing_is_lost(window)
+        dialogue = self._dialogue(path, found, outline) if is_given else WHOLE
+        self._check_nothing_is_lost(window, dialogue)
 
         cut = len(window.entries) < len(found.entries) or data.get("evicted") is True
-        dialogue = self._dialogue(path, found, outline) if is_given else WHOLE
         dates = [item.time for item in self._items if item.time is not None]
         self.contents = Contents(
             metadata,
@@ -269,31 +269,34 @@ class Restoration:
             count *= 4
         return Remembered.of(sorted(dialogue[-count:] + systems))
 
-    def _remembered(self, outline: Outline) -> Remembered:
-        positions = self._positions_of(self._data["remembered"], "remembered")
+    def _on_branch(self, name: str, outline: Outline) -> Remembered:
+        positions = self._positions_of(self._data[name], name)
         for number, position in enumerate(positions):
             if self._entries[position][SAID] and not outline.is_current(position):
-                refuse(f"remembered[{number}]", "names a message that is not on the current branch")
+                refuse(f"{name}[{number}]", "names a message that is not on the current branch")
         return Remembered.of(self._entries[position] for position in positions)
 
     def _dialogue(self, path: list[Entry], remembered: Remembered, outline: Outline) -> Dialogue:
-        """What comes before the remembered messages had been evicted, if the data says so."""
-        given, earlier = {entry[POSITION] for entry in remembered.entries}, []
-        if self._data.get("evicted") is True:
+        """If the data does not say which messages were evicted, it is all that come earlier."""
+        if self._data.get("earlier") is not None:
+            earlier = list(self._on_branch("earlier", outline).entries)
+        else:
             first = min((e[POSITION] for e in remembered.entries if is_dialogue(e)), default=NEVER)
-            older = [e for e in path if e[POSITION] < first and e[POSITION] not in given]
-            earlier = [e for e in older if not self._items[self._order[e[POSITION]]].replaced]
-        whole = [*earlier, *remembered.entries]
-        if [e for e in whole if e[KIND] != PINNED] == [e for e in path if e[KIND] != PINNED]:
-            return WHOLE
-        return WHOLE.replaced_by(Remembered.of(whole), (), outline, len(self._entries))
+            has_evicted = self._data.get("evicted") is True
+            earlier = [e for e in path if e[POSITION] < first and e[KIND] != PINNED and has_evicted]
+            whole = [e for e in (*earlier, *remembered.entries) if e[KIND] != PINNED]
+            if whole == [entry for entry in path if entry[KIND] != PINNED]:
+                return WHOLE
+        once_each = Remembered.of({e[POSITION]: e for e in (*earlier, *remembered.entries)}.values())
+        return WHOLE.replaced_by(once_each, (), outline, len(self._entries))
 
-    def _check_nothing_is_lost(self, window: Remembered) -> None:
+    def _check_nothing_is_lost(self, window: Remembered, dialogue: Dialogue) -> None:
         remembered = {entry[POSITION] for entry in window.entries}
         for index, entry in zip(self._order, self._entries, strict=True):
-            if entry[POSITION] in remembered or (entry[SAID] and self._retention.keep_transcript):
+            can_stay = entry[SAID] or entry[POSITION] in dialogue.made_up
+            if entry[POSITION] in remembered or (can_stay and self._retention.keep_transcript):
                 continue
-            remedy = "set keep_transcript=True" if entry[SAID] else "it is not in the transcript"
+            remedy = "set keep_transcript=True" if can_stay else "it is not in the transcript"
             refuse(f"messages[{index}]", f"would be lost, being outside the window; {remedy}")
 
     def _index(self, id: object, place: str) -> int:

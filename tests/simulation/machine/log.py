@@ -12,9 +12,6 @@ class Log:
 
     info = debug
 
-    def warning(self, event, **fields):
-        self._world.note(f"log: {event}")
-
     def error(self, event, error=None, **fields):
         self._world.note(f"log: {event}", error)
         if event == "actor_crashed" or error in _BUGS:

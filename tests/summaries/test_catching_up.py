@@ -1,0 +1,110 @@
+"""Whatever lies between a summary and the window is due, whoever evicted it and whenever."""
+
+import pytest
+
+from actors import MessageWindow
+from actors._features.summaries import folding
+from tests.branches.support import edit, instead
+from tests.summaries.support import TWO_TURNS, Summarizer, seen, settled, summarised, talk
+from tests.support import A, U, roomy, texts
+
+
+def turns(first, last):
+    return " ".join(f"q{n} a{n}" for n in range(first, last + 1))
+
+
+class Flaky(Summarizer):
+    is_down = True
+
+    async def __call__(self, due):
+        if self.is_down:
+            raise ConnectionError
+        return await super().__call__(due)
+
+
+@pytest.mark.parametrize("keep_transcript", [True, False])
+async def test_a_summary_catches_up_after_an_outage(place, keep_transcript):
+    summarizer = Flaky()
+    settings = {"window": TWO_TURNS, "summarizer": summarizer, "keep_transcript": keep_transcript}
+    async with place.worker(**settings) as chats:
+        cid, _ = await summarised(chats, 20)
+        assert await seen(chats, cid) == (None, turns(17, 20))
+        summarizer.is_down = False
+        await talk(chats, cid, 21)
+        await settled(chats)
+        assert await seen(chats, cid) == (turns(1, 19), turns(20, 21))
+        assert len(await place.bodies()) == (42 if keep_transcript else 4)
+
+
+async def test_a_summary_takes_in_what_a_writer_with_no_summarizer_evicted(place):
+    async with (
+        place.worker(window=TWO_TURNS, summarizer=Summarizer()) as app,
+        roomy(place.store, window=MessageWindow(2)) as script,
+    ):
+        cid, _ = await summarised(app, 3)
+        await talk(script, cid, *range(4, 11))
+        await talk(app, cid, 11)
+        await settled(app)
+        assert await seen(app, cid) == (turns(1, 9), turns(10, 11))
+
+
+async def test_an_edit_before_the_summarys_end_gets_a_summary_of_its_whole_branch(place):
+    async with place.worker(window=TWO_TURNS, summarizer=Summarizer()) as chats:
+        cid, ids = await summarised(chats, 20)
+        await instead(chats, cid, ids["q11"], U("edited"), A("anew"))
+        await settled(chats)
+        assert await seen(chats, cid) == (turns(1, 9), "q10 a10 edited anew")
+
+
+async def test_restored_history_is_summarised_in_slices_of_whole_turns(place, monkeypatch):
+    monkeypatch.setattr(folding, "MOST_MESSAGES", 7)
+    old = [{"message": m} for n in range(1, 21) for m in (U(f"q{n}"), A(f"a{n}"))]
+    summarizer = Summarizer()
+    async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:
+        cid = await chats.restore("ann", {"messages": old})
+        await talk(chats, cid, 21)
+        await settled(chats)
+        assert await seen(chats, cid) == (turns(1, 19), turns(20, 21))
+        assert [len(due.messages) for due in summarizer.calls] == [6, 6, 6, 6, 6, 6, 2]
+
+
+async def test_a_slice_is_bounded_in_characters_but_has_at_least_one_message(monkeypatch):
+    monkeypatch.setattr(folding, "MOST_CHARACTERS", 10)
+    summarizer = Summarizer()
+    async with roomy(window=MessageWindow(1), summarizer=summarizer) as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, U("x" * 50), A("abcd"), A("efgh"), A("ijkl"), A("last"))
+        await settled(chats)
+    assert [texts(due.messages) for due in summarizer.calls] == [
+        ["x" * 50],
+        ["abcd", "efgh"],
+        ["ijkl"],
+    ]
+
+
+@pytest.mark.parametrize("keep_transcript", [True, False])
+async def test_what_replace_took_out_is_never_summarised(place, keep_transcript):
+    summarizer = Flaky()
+    settings = {"window": TWO_TURNS, "summarizer": summarizer, "keep_transcript": keep_transcript}
+    async with place.worker(**settings) as chats:
+        cid, _ = await summarised(chats, 6)
+        await edit(chats, cid, "replace", [U("note"), *(await chats.get("ann", cid))[-2:]])
+        await talk(chats, cid, *range(7, 12))
+        summarizer.is_down = False
+        await talk(chats, cid, 12)
+        await settled(chats)
+        assert await seen(chats, cid) == (f"note {turns(6, 10)}", turns(11, 12))
+        assert len(await place.bodies()) == (24 if keep_transcript else 4)
+
+
+@pytest.mark.parametrize("choices", [["keep"], ["drop", "restore"]], ids=["keep", "restore"])
+async def test_a_replace_that_keeps_the_summary_keeps_what_was_due_for_it(place, choices):
+    summarizer = Flaky()
+    async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:
+        cid, _ = await summarised(chats, 8)
+        summarizer.is_down = False
+        async with chats.turn("ann", cid) as turn:
+            for choice in choices:
+                turn.replace(turn.messages, summary=choice)
+        await settled(chats)
+        assert await seen(chats, cid) == (turns(1, 6), turns(7, 8))
