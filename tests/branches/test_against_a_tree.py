@@ -281,7 +281,9 @@ class Body:
             for number in [n for n in draft.window if n in unsaved][-1:]:
                 draft.nodes[number].metadata["interrupted"] = True
         elif saved := self.turn.saved:
-            [*_, number] = [n for n, text in self.saved if text == saved[-1].text and n in draft.nodes] or [None]
+            [*_, number] = [
+                n for n, text in self.saved if text == saved[-1].text and n in draft.nodes
+            ] or [None]
             for tree in draft, self.driver.tree:
                 if number in tree.nodes:
                     tree.nodes[number].metadata["interrupted"] = True

@@ -12,7 +12,7 @@ from actors._engine.names import checked_name
 from actors._errors import InvalidArgument, StoreError
 from actors._features.inbox.inbox import Inbox
 from actors._features.inbox.posts import as_records
-from actors._history.log.entries import SAID, Entry
+from actors._history.log.entries import Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State
 from actors._history.transfer.export import Export
@@ -87,7 +87,9 @@ class Transfer:
             return list(state.window.entries)
         reader = self._views.logs.reader(owner, state)
         try:
-            async with aclosing(reader.each(((0, state.next_position - 1),), only_said=False)) as entries:
+            async with aclosing(
+                reader.each(((0, state.next_position - 1),), only_said=False)
+            ) as entries:
                 log = [entry async for entry in entries]
         except Reshaped:
             return None

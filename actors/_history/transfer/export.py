@@ -40,12 +40,16 @@ class Export:
         # What lies between the summary and the window, in the order that it was remembered.
         stored, made_up = {entry[POSITION]: entry for entry in log}, state.details.dialogue.made_up
         ahead = (stored.get(p) for low, high in state.evicted() for p in range(low, high + 1))
-        self._earlier = [e for e in ahead if e and e[KIND] != PINNED and (e[SAID] or e[POSITION] in made_up)]
+        self._earlier = [
+            e for e in ahead if e and e[KIND] != PINNED and (e[SAID] or e[POSITION] in made_up)
+        ]
         self._items: list[dict[str, Any]] = []
         self._waiting: list[dict[str, Any]] = []
 
     def write_messages(self) -> Work:
-        made_up = [entry for entry in (*self._earlier, *self._state.window.entries) if not entry[SAID]]
+        made_up = [
+            entry for entry in (*self._earlier, *self._state.window.entries) if not entry[SAID]
+        ]
         for entry in sorted([*self._said.values(), *made_up]):
             self._items.append(self._item(entry))
             yield work_of(entry)

@@ -287,7 +287,9 @@ class Restoration:
             whole = [e for e in (*earlier, *remembered.entries) if e[KIND] != PINNED]
             if whole == [entry for entry in path if entry[KIND] != PINNED]:
                 return WHOLE
-        once_each = Remembered.of({e[POSITION]: e for e in (*earlier, *remembered.entries)}.values())
+        once_each = Remembered.of(
+            {e[POSITION]: e for e in (*earlier, *remembered.entries)}.values()
+        )
         return WHOLE.replaced_by(once_each, (), outline, len(self._entries))
 
     def _check_nothing_is_lost(self, window: Remembered, dialogue: Dialogue) -> None:
