@@ -30,11 +30,13 @@ _PER_OWNER = 20
 # `recency` differs between the stores, but the order that it gives must not.
 _ALL_ROWS = (
     """SELECT id, owner, name, created, updated, deadline, expiry, version, generation,
-        metadata_version, next_position, remembered, intact_from, CAST(cut AS integer), keys,
-        rewrites, summary, metadata
-    FROM {}conversations ORDER BY owner, recency""",
+        metadata_version, next_position, remembered, details, idle_timeout, numbered, summary,
+        metadata
+    FROM actors_conversations ORDER BY owner, recency""",
     """SELECT conversation, position, time, alias, systems, body, metadata
-    FROM {}messages ORDER BY conversation, position""",
+    FROM actors_messages ORDER BY conversation, position""",
+    """SELECT scope, kind, key, seq, due_at, body
+    FROM actors_records WHERE expires_at IS NULL ORDER BY scope, kind, key, seq""",
 )
 
 
@@ -69,12 +71,12 @@ async def are_equal(path: str, url: str) -> bool:
     source, target = hashlib.sha256(), hashlib.sha256()
     with closing(sqlite3.connect(path)) as file:
         for sql in _ALL_ROWS:
-            for row in file.execute(sql.format("")):
+            for row in file.execute(sql):
                 source.update(_as_bytes(row))
     server = await asyncpg.connect(url)
     async with server.transaction():
         for sql in _ALL_ROWS:
-            async for record in server.cursor(sql.format("actors_"), prefetch=1000):
+            async for record in server.cursor(sql, prefetch=1000):
                 target.update(_as_bytes(record))
     await server.close()
     return source.digest() == target.digest()

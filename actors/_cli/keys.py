@@ -10,7 +10,7 @@ VARIABLE = "ACTORS_ENCRYPTION_KEYS"
 
 def cipher_from_environment() -> Cipher:
     try:
-        return Cipher(os.environ.get(VARIABLE, "").replace(",", " ").split() or None)
+        return Cipher([text] if (text := os.environ.get(VARIABLE, "").strip()) else None)
     except ValueError:
         raise Failure(
             f"{VARIABLE} must hold keys of 32 bytes each, in base64, separated by commas or lines"

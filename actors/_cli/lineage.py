@@ -12,15 +12,18 @@ eight workers have committed since, and the two then count as having diverged.
 import hashlib
 from typing import Literal
 
-from actors.stores._durable.admin import Dump, Glance, Revision, revision_of
+from actors.stores._durable.admin import Glance, Revision
+from actors.stores._durable.dumps import Dump
 
 Verdict = Literal["missing", "same", "outdated", "ahead", "diverged"]
 
 
 def marked(dump: Dump, source_id: str) -> Dump:
-    head = dump.write.head
-    receipts = f"{_mark(revision_of(dump))}{source_id}:{head.version}"
-    return dump._replace(write=dump.write._replace(head=head._replace(receipts=receipts)))
+    write, head = dump.write, dump.write.head
+    counts = head.version, dump.generation, write.metadata_version
+    revision = Revision(*counts, write.updated or 0, write.expiry, dump.numbered)
+    head = head._replace(receipts=f"{_mark(revision)}{source_id}:{head.version}")
+    return dump._replace(write=write._replace(head=head))
 
 
 def is_untouched_copy(glance: Glance, source_id: str = "") -> bool:

@@ -30,6 +30,7 @@ class Line(NamedTuple):
     owner: str
     name: str | None
     contents: Contents
+    size: int
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def read(file: IO[str], retention: Retention, owner: str | None) -> Iterator[Lin
             try:
                 data = _parsed(text, owner)
                 if owner in (None, checked_owner(data["owner"])):
-                    yield _line(number, data, retention, tally)
+                    yield _line(number, data, len(text), retention, tally)
             except ActorsError as error:
                 raise Failure(f"line {number}: {error}") from None
 
@@ -83,7 +84,9 @@ def _parsed(text: str, owner: str | None) -> dict[str, Any]:
     return data
 
 
-def _line(number: int, data: dict[str, Any], retention: Retention, tally: "_Tally") -> Line:
+def _line(
+    number: int, data: dict[str, Any], size: int, retention: Retention, tally: "_Tally"
+) -> Line:
     owner = data.pop("owner")
     restoration = Restoration(data, retention, time.time_ns())
     name = None if restoration.name is None else checked_name(restoration.name)
@@ -94,7 +97,7 @@ def _line(number: int, data: dict[str, Any], retention: Retention, tally: "_Tall
     # Two lines that are alike are two conversations, such as two that are both still empty.
     digest = _digest(owner, data)
     id = UUID(bytes=_digest(digest.hex(), tally.note(digest, number).times), version=4)
-    return Line(number, str(id), owner, name, restoration.contents)
+    return Line(number, str(id), owner, name, restoration.contents, size)
 
 
 def _digest(*values: object) -> bytes:

@@ -3,14 +3,13 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import anyio
 
 from actors._cli.report import Failure
 from actors.stores import PostgresStore, SQLiteStore
 from actors.stores._durable.admin import Admin
-from actors.stores._durable.database import FORMAT
+from actors.stores._durable.database import FORMAT, Database
 
 # A mistyped URL must not pass for a path, which errors quote and `migrate` would create.
 _LIKE_A_URL = re.compile(
@@ -36,55 +35,34 @@ class Location:
             self._store = PostgresStore(text) if is_url else SQLiteStore(text)
         except ValueError as error:  # which never quotes the URL
             raise Failure(f"{called}: {error}") from None
-
-    @property
-    def path(self) -> Path | None:
-        return self._store._path if isinstance(self._store, SQLiteStore) else None
+        self.path = self._store._path if isinstance(self._store, SQLiteStore) else None
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator[Admin]:
-        """Whatever its format, and even if it does not exist."""
-        admin: Admin
-        # Imported here, since either driver may be missing.
-        if isinstance(self._store, SQLiteStore):
-            from actors.stores._sqlite.admin import SQLiteAdmin
-
-            admin = SQLiteAdmin(self._store._path)
-        else:
-            from actors.stores._postgres.admin import PostgresAdmin
-            from actors.stores._postgres.connections import Connections
-
-            admin = PostgresAdmin(Connections(self._store._address, 1, family=[]))
+    async def connect(self) -> AsyncIterator[Database]:
+        """Whatever its format, and even if it does not exist. It is not opened as a worker would
+        open it, so it needs no key."""
+        database = self._store._database()
         try:
-            yield admin
+            yield database
         finally:
             with anyio.CancelScope(shield=True):
-                await admin.close()
+                await database.close()
 
     @asynccontextmanager
     async def open(self, *, create: bool = False) -> AsyncIterator[Admin]:
         """It never upgrades a store, which would lock out the workers that are using it."""
-        async with self.connect() as admin:
-            found = await admin.format()
+        async with self.connect() as database:
+            found = await database.admin.format()
             if not found and not create:
                 raise self.missing()
             if not found:
-                await self.migrate()
+                await database.open()
             elif found < FORMAT:
                 raise Failure(
                     f"{self._called} has format {found}; "
                     f"run `python -m actors migrate` to upgrade it to format {FORMAT} first"
                 )
-            yield admin
-
-    async def migrate(self) -> None:
-        """It takes no key, so the store is not opened as a worker would open it."""
-        database = self._store._database()
-        try:
-            await database.open()
-        finally:
-            with anyio.CancelScope(shield=True):
-                await database.close()
+            yield database.admin
 
     def missing(self) -> Failure:
         if self.path is not None and not self.path.exists():

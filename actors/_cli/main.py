@@ -9,7 +9,7 @@ from argparse import Namespace
 from actors._cli.arguments import parse
 from actors._cli.commands.copy import copy
 from actors._cli.commands.export import export
-from actors._cli.commands.import_ import Options, import_
+from actors._cli.commands.import_ import import_
 from actors._cli.commands.migrate import migrate
 from actors._cli.commands.rekey import rekey
 from actors._cli.commands.status import status
@@ -17,6 +17,8 @@ from actors._cli.keys import VARIABLE
 from actors._cli.location import Location
 from actors._cli.report import Failure
 from actors._errors import ActorsError, EncryptionKeyMissing
+from actors._history.log.commit import Retention
+from actors._history.windows import MessageWindow, Unbounded
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
@@ -44,8 +46,9 @@ async def _run(given: Namespace) -> None:
     if given.command == "export":
         return await export(store, given.owner, given.output)
     if given.command == "import":
-        options = Options(given.owner, given.lifetime, given.idle_timeout, given.window)
-        return await import_(store, given.file, options)
+        window = Unbounded() if given.window is None else MessageWindow(given.window)
+        retention = Retention(window, keep_transcript=True, idle_timeout=given.idle_timeout)
+        return await import_(store, given.file, given.owner, given.lifetime, retention)
     return await {"status": status, "migrate": migrate, "rekey": rekey}[given.command](store)
 
 

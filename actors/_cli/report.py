@@ -19,7 +19,7 @@ class Progress:
     """A running count on standard error. Work that is soon done shows none."""
 
     def __init__(self, doing: str, total: int | None = None) -> None:
-        self._doing, self._total = doing, total
+        self._doing, self.total = doing, total
         self.done = 0
         self._on_a_terminal = sys.stderr.isatty()
         self._interval = _SECONDS_ON_A_TERMINAL if self._on_a_terminal else _SECONDS_IN_A_LOG
@@ -37,7 +37,7 @@ class Progress:
         if time.monotonic() - self._shown_at < self._interval:
             return
         self._shown_at = time.monotonic()
-        line = f"{self._doing}: {self.done:,}" + (f" of {self._total:,}" if self._total else "")
+        line = f"{self._doing}: {self.done:,}" + (f" of {self.total:,}" if self.total else "")
         if self._on_a_terminal:
             self._width = len(line)
             print(f"\r{line}", end="", file=sys.stderr, flush=True)

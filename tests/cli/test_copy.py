@@ -1,13 +1,24 @@
 import base64
+from datetime import timedelta
 
 import anyio
 import pytest
 
-from actors import AlreadyCommitted
+from actors import AlreadyCommitted, TurnWindow
 from bench import copying
-from tests.cli.support import OLD, everything, fill, line, process, worker
+from tests.cli.support import (
+    OLD,
+    VARIABLE,
+    assert_as_released,
+    everything,
+    exports,
+    fill,
+    line,
+    process,
+    worker,
+)
 from tests.stores import format_1
-from tests.support import U, eventually, texts, until
+from tests.support import U, eventually, roomy, store_at, texts, until
 
 
 async def test_everything_arrives_as_it_was_without_a_key(cli, location, other):
@@ -26,11 +37,10 @@ async def test_everything_arrives_as_it_was_without_a_key(cli, location, other):
 async def test_what_format_1_wrote_can_be_copied_and_rekeyed(cli, old_store, postgres):
     old, target = old_store("sqlite"), postgres.new_database()
     await cli("migrate", old.location)
-    assert (await cli("copy", old.location, target)).status == 0
-    for owner in format_1.OWNERS:
-        async with format_1.supervisor(target, owner) as chats:
-            assert await format_1.contents(chats, owner) == old.contents[owner]
     key = base64.b64encode(format_1.KEY).decode()
+    assert (await cli("copy", old.location, target)).failed_with(VARIABLE)  # it is half plain
+    assert (await cli("copy", old.location, target, keys=[key])).status == 0
+    await assert_as_released(target, old, key)
     before = await cli("export", old.location, keys=[key])
     assert (await cli("rekey", target, keys=[OLD, key])).status == before.status == 0
     assert await cli("export", target, keys=[OLD]) == before
@@ -71,19 +81,52 @@ async def test_it_never_overwrites_what_changed_in_the_target(cli, location, oth
     assert await everything(other) == before
 
 
-async def test_prune_deletes_only_copies_whose_originals_have_gone(cli, location, other):
+async def test_a_later_run_deletes_what_its_source_has_deleted_and_nothing_else(
+    cli, location, other, file, tmp_path
+):
     named, *_ = await fill(location)
-    await cli("copy", location, other)
+    await cli("import", third := tmp_path / "third.db", file(line(owner="yan")))
+    for source in location, third:
+        await cli("copy", source, other)
     async with worker(location) as source, worker(other) as target:
         await source.delete("ann", named)
         await source.get_or_create("ann", "trip")
         await target.create("zed")
     result = await cli("copy", location, other)
-    assert "kept 1 conversation that the source does not have" in result.out
-    assert (result.status, "its name is in use" in result.err) == (1, True)
-    assert (await cli("copy", location, other, "--prune")).status == 0
+    assert result.status == 0
+    assert "deleted 1 conversation that the source does not have" in result.out
     assert await everything(other) == await everything(location)
-    assert len(await everything(other, owners=["zed"])) == 1
+    assert len(await everything(other, owners=["yan", "zed"])) == 2
+    assert (await cli("copy", location, other, "--prune")).status == 0
+    assert [data["owner"] for data in await exports(other, owners=["yan", "zed"])] == ["zed"]
+
+
+async def test_a_copy_that_has_changed_outlives_its_original(cli, location, other):
+    id, *_ = await fill(location)
+    await cli("copy", location, other)
+    async with worker(location) as source, worker(other) as target:
+        await source.delete("ann", id)
+        await target.add("ann", id, U("only here"))
+        assert (await cli("copy", location, other, "--prune")).status == 0
+        assert texts(await target.get("ann", id))[-1] == "only here"
+
+
+@pytest.mark.parametrize("keep_transcript", [True, False])
+async def test_the_transcript_choice_and_the_idle_timeout_arrive(
+    cli, location, other, clock, keep_transcript
+):
+    async with worker(
+        location, keep_transcript=keep_transcript, idle_timeout=3600, clock=clock
+    ) as chats:
+        id = await chats.create("ann")
+    await cli("copy", location, other)
+    async with roomy(store_at(other), window=TurnWindow(1), clock=clock) as chats:
+        clock.advance(600)
+        for text in "ab":
+            await chats.add("ann", id, U(text))
+        assert len((await chats.export("ann", id))["messages"]) == (2 if keep_transcript else 1)
+        info = await chats.info("ann", id)
+        assert info.expires_at - info.updated_at == timedelta(hours=1)
 
 
 async def test_a_handler_that_saved_and_failed_is_still_due(cli, location, other):

@@ -40,7 +40,7 @@ async def test_a_damaged_row_counts_as_damage_too(cli, location, sql):
     assert f"{id} is damaged" in result.err
 
 
-@pytest.mark.parametrize(("keys", "cause"), [([], "is encrypted"), ([WRONG], "no key in")])
+@pytest.mark.parametrize(("keys", "cause"), [([], "is encrypted"), ([WRONG], "none of the")])
 async def test_a_wrong_key_ends_it_and_spares_the_last_export(cli, location, tmp_path, keys, cause):
     await fill(location, OLD)
     (output := tmp_path / "out.jsonl").write_text("yesterday's")
@@ -50,7 +50,7 @@ async def test_a_wrong_key_ends_it_and_spares_the_last_export(cli, location, tmp
 
 async def test_one_missing_key_of_two_is_not_taken_for_damage(cli, location):
     await fill(location, NEW)
-    async with worker(location, OLD) as chats:
+    async with worker(location, OLD, NEW) as chats:
         await chats.add("zed", id := await chats.create("zed"), U("hi"))
     assert (await cli("export", location, keys=[NEW])).failed_with(f"opens conversation {id}")
 

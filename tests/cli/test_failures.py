@@ -47,12 +47,12 @@ async def test_reading_creates_no_tables(each_command, postgres):
         assert result.failed_with("has no conversation-actors tables")
 
 
-async def test_another_programs_file_is_left_alone(each_command, tmp_path):
+async def test_reading_leaves_another_programs_file_alone(each_command, tmp_path):
     with closing(sqlite3.connect(path := tmp_path / "theirs.db")) as db:
         db.execute("CREATE TABLE theirs (a)")
     before = path.read_bytes()
-    for result in await each_command(path, [OLD]):
-        assert result.failed_with("not a conversation-actors database")
+    for result in await each_command(path, [OLD], ["status", "export", "copy", "rekey"]):
+        assert result.failed_with("has no conversation-actors tables")
     assert path.read_bytes() == before
 
 

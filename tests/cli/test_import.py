@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.cli.support import OLD, WRONG, everything, exports, fill, line, process, worker
-from tests.support import U, texts
+from tests.support import U
 
 TWO = line("é 🙂 \u2028") + line("second")
 
@@ -70,15 +70,15 @@ async def test_a_second_run_stores_only_what_is_missing(cli, location, file):
 
 
 async def test_a_worker_sees_that_a_conversation_was_imported_anew(cli, location, file):
-    messages = [{"message": {"role": "user", "content": text}} for text in "ab"]
-    path = file(line(name="n", messages=messages))
+    path = file(line("as imported", name="n"))
     await cli("import", location, path)
     async with worker(location) as reader, worker(location) as deleter:
         id = await reader.get_or_create("ann", "n")
-        assert texts(await reader.get("ann", id)) == ["a", "b"]
+        [before] = await reader.get("ann", id)
         await deleter.delete("ann", id)
-        await cli("import", location, path, "--window", 1)
-        assert texts(await reader.get("ann", id)) == ["b"]
+        await cli("import", location, path)
+        [after] = await reader.get("ann", id)
+        assert after.created_at > before.created_at
 
 
 async def test_a_name_in_use_is_reported_and_the_rest_is_stored(cli, location, file):

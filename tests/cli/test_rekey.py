@@ -2,11 +2,10 @@ import anyio
 import asyncpg
 import pytest
 
-from actors._cli.commands import rekey
-from actors.stores._durable.admin import SEALED_COLUMNS
+from actors.stores._durable import keyring
+from actors.stores._durable.admin import Admin
 from actors.stores._durable.cipher import Cipher
-from actors.stores._postgres.admin import PostgresAdmin
-from actors.stores._sqlite.admin import SQLiteAdmin
+from actors.stores._durable.dumps import SEALED_COLUMNS
 from tests.cli.support import NEW, OLD, WRONG, damage, everything, fill, line, process, worker
 from tests.support import PATIENCE, A, U, texts, until
 
@@ -19,7 +18,7 @@ def headers(sql, location, table, column):
 
 
 def header(key):
-    return Cipher([key]).seal(b"", "", "")[:5].hex()
+    return Cipher([key]).headers[0].hex()
 
 
 @pytest.mark.parametrize("keys", [[], [OLD]], ids=["plain", "encrypted"])
@@ -48,13 +47,15 @@ async def test_a_reply_can_still_be_followed(cli, location):
 
 
 async def test_without_the_stores_key_it_changes_nothing(cli, location):
-    async with worker(location) as chats:
-        await chats.create("ann", {"plain": "and met first"})
-    async with worker(location, OLD) as chats:
+    async with worker(location, NEW) as chats:
+        await chats.create("ann", {"under the key that is given": "and met first"})
+    async with worker(location, OLD, NEW) as chats:
         await chats.add("ann", await chats.create("ann"), U("hi"))
     assert (await cli("rekey", location)).failed_with("put the keys in")
-    assert (await cli("rekey", location, keys=[WRONG])).failed_with("no key in")
-    assert len(await everything(location, OLD)) == 2
+    assert (await cli("rekey", location, keys=[WRONG, NEW])).failed_with(
+        "none of the encryption keys"
+    )
+    assert len(await everything(location, OLD, NEW)) == 2
 
 
 @pytest.mark.parametrize("keys", [[], [OLD]], ids=["plain", "encrypted"])
@@ -71,15 +72,14 @@ async def test_it_names_a_damaged_conversation_and_does_the_rest(cli, location, 
 
 def after_each_read(monkeypatch, column, action):
     """Lets a worker act between `rekey`'s reading of a batch and its writing."""
-    for admin in PostgresAdmin, SQLiteAdmin:
 
-        async def cells(self, which, after, read=admin.cells):
-            found = await read(self, which, after)
-            if which[:2] == column:
-                await action()
-            return found
+    async def cells(self, which, after, header=b"", read=Admin.cells):
+        found = await read(self, which, after, header)
+        if which[:2] == column and not header:
+            await action()
+        return found
 
-        monkeypatch.setattr(admin, "cells", cells)
+    monkeypatch.setattr(Admin, "cells", cells)
 
 
 async def test_it_never_undoes_a_workers_write(cli, location, monkeypatch):
@@ -101,15 +101,15 @@ async def test_it_fails_while_a_worker_writes_under_the_old_key(cli, location, m
             await chats.create("ann", {"late": True})
 
     await fill(location, OLD)
-    after_each_read(monkeypatch, ("posts", "body"), write)
+    after_each_read(monkeypatch, ("records", "body"), write)
     assert (await cli("rekey", location, keys=[NEW, OLD])).failed_with("a worker still writes")
 
 
 async def test_it_gives_up_on_a_row_that_stays_locked(cli, postgres, monkeypatch):
     await fill(location := postgres.new_database(), OLD)
-    monkeypatch.setattr(rekey, "_ATTEMPTS", 2)
+    monkeypatch.setattr(keyring, "_LOCK_PATIENCE_SECONDS", 0.05)
     db = await asyncpg.connect(location)
-    await db.execute("BEGIN; SELECT FROM actors_posts FOR UPDATE")
+    await db.execute("BEGIN; SELECT FROM actors_records FOR UPDATE")
     result = await cli("rekey", location, keys=[NEW, OLD])
     await db.close()
     assert result.failed_with("keeps a row locked")

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from tests.cli.support import OLD, fill, worker
-from tests.stores.format_1 import OWNERS, contents, supervisor
+from tests.cli.support import OLD, assert_as_released, fill, worker
+from tests.stores.format_1 import KEY
 from tests.support import U, roomy, store_at
 
 
@@ -18,7 +18,7 @@ async def test_status_counts_what_is_there_without_a_key(cli, location):
         found = facts(await cli("status", location))
     assert float(found.pop("size").removesuffix(" MB")) > 0
     assert found == {
-        "format": "2",
+        "format": "3",
         "conversations": "4",
         "owners": "2",
         "awaiting erasure": "0",
@@ -32,8 +32,8 @@ async def test_status_counts_what_is_there_without_a_key(cli, location):
 
 
 async def test_migrate_makes_tables_for_a_worker_that_may_not(cli, location):
-    assert await cli("migrate", location) == (0, "created the tables in format 2\n", "")
-    assert await cli("migrate", location) == (0, "the store already has format 2\n", "")
+    assert await cli("migrate", location) == (0, "created the tables in format 3\n", "")
+    assert await cli("migrate", location) == (0, "the store already has format 3\n", "")
     async with roomy(store_at(location, migrate=False)) as chats:
         assert await chats.add("ann", await chats.create("ann"), U("hi"))
 
@@ -44,7 +44,5 @@ async def test_only_migrate_upgrades_a_store(cli, old_store, kind, file, tmp_pat
     for name, *rest in ["export"], ["rekey"], ["import", file("")], ["copy", tmp_path / "new.db"]:
         assert (await cli(name, old.location, *rest, keys=[OLD])).failed_with("actors migrate")
     assert facts(await cli("status", old.location))["format"].startswith("1 ")
-    assert (await cli("migrate", old.location))[:2] == (0, "upgraded the store to format 2\n")
-    for owner in OWNERS:
-        async with supervisor(old.location, owner) as chats:
-            assert await contents(chats, owner) == old.contents[owner]
+    assert (await cli("migrate", old.location))[:2] == (0, "upgraded the store to format 3\n")
+    await assert_as_released(old.location, old, KEY)

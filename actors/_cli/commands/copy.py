@@ -2,12 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 
-from actors._cli import lineage, sealing
-from actors._cli.listing import dumps_of, listed
+from actors._cli import lineage
+from actors._cli.keys import VARIABLE, cipher_from_environment
+from actors._cli.listing import ids_in
 from actors._cli.location import Location
 from actors._cli.report import Failure, Progress, counted
-from actors.stores._durable.admin import Admin, Dump, Glance
+from actors.stores._durable.admin import Admin, Glance
+from actors.stores._durable.cipher import Cipher
+from actors.stores._durable.dumps import Dump, headers_in, with_values
+from actors.stores._durable.keyring import Keyring
+from actors.stores._protocol import Damaged
 
 _REASONS = {
     "diverged": "it has changed in both stores",
@@ -18,16 +24,13 @@ _REASONS = {
 
 async def copy(origin: Location, destination: Location, prune: bool) -> None:
     async with origin.open() as source, destination.open(create=True) as target:
-        sealed, source_id = await sealing.for_target(source, target), (await source.about()).id
+        sealed, source_id = await _sealing(source, target), (await source.about()).id
         # First, so that the name of a deleted conversation is free for its successor.
         await _delete_leftovers(source, target, "" if prune else source_id)
-        async with listed(source) as ids:
-            with Progress("copying", ids.total) as progress:
-                copier = _Copier(
-                    source, target, progress, lambda d: lineage.marked(sealed(d), source_id)
-                )
-                for batch in ids.batches:
-                    await copier.copy(batch)
+        with Progress("copying") as progress:
+            copier = _Copier(source, target, progress)
+            async for ids in ids_in(source, progress):
+                await copier.copy(ids, lambda dump: lineage.marked(sealed(dump), source_id))
     counts = copier.counts
     print(
         f"copied {counted(counts['stored'], 'conversation')}; "
@@ -37,18 +40,45 @@ async def copy(origin: Location, destination: Location, prune: bool) -> None:
         raise Failure(f"left out {counted(left_out, 'conversation')}")
 
 
+async def _sealing(source: Admin, target: Admin) -> Callable[[Dump], Dump]:
+    """With keys, values go under the first. With none they go as they are, unless the target's
+    workers could not read them, or plain ones would enter an encrypted store."""
+    cipher = cipher_from_environment()
+    if cipher.has_keys:
+        await Keyring(source, cipher).admit_reader()
+        await Keyring(target, cipher).admit_writer()
+        return lambda dump: _resealed(dump, cipher)
+    theirs = await target.about()
+    in_use = theirs.headers | theirs.live_headers
+    has_no_other_keys = in_use <= (await source.about()).headers
+
+    def checked(dump: Dump) -> Dump:
+        if not has_no_other_keys and not in_use.issuperset(headers_in([dump])):
+            raise Failure(f"the two stores are not under the same keys; put theirs in {VARIABLE}")
+        return dump
+
+    return checked
+
+
+def _resealed(dump: Dump, cipher: Cipher) -> Dump:
+    def again(value: bytes, place: object) -> bytes:
+        with suppress(Damaged):
+            return cipher.seal(cipher.open(value, dump.id, place), dump.id, place)
+        return value
+
+    return with_values(dump, again)
+
+
 async def _delete_leftovers(source: Admin, target: Admin, source_id: str) -> None:
     """Untouched copies that the source lacks, if they came from that store, or for "" from any."""
     count = 0
-    async with listed(target) as ids:
-        with Progress("comparing", ids.total) as progress:
-            for batch in ids.batches:
-                originals = await source.glance(batch)
-                gone = [id for id in batch if id not in originals or not originals[id].available]
-                copies = (await target.glance(gone)).values()
-                leftovers = [copy for copy in copies if lineage.is_untouched_copy(copy, source_id)]
-                count += await target.remove(leftovers) if leftovers else 0
-                progress.advance(len(batch))
+    with Progress("comparing") as progress:
+        async for ids in ids_in(target, progress):
+            originals = await source.glance(ids)
+            gone = [id for id in ids if id not in originals or not originals[id].available]
+            copies = (await target.glance(gone)).values()
+            if leftovers := [copy for copy in copies if lineage.is_untouched_copy(copy, source_id)]:
+                count += len(await target.replace(leftovers, []))
     if count:
         print(f"deleted {counted(count, 'conversation')} that the source does not have")
 
@@ -60,16 +90,13 @@ class _Copier:
     order right by itself. In a later run, all that belongs above a rewritten one must move too.
     """
 
-    def __init__(
-        self, source: Admin, target: Admin, progress: Progress, prepare: Callable[[Dump], Dump]
-    ) -> None:
-        self._prepare = prepare
+    def __init__(self, source: Admin, target: Admin, progress: Progress) -> None:
         self.counts = Counter[str]()
         self._source, self._target, self._progress = source, target, progress
         self._owner = b""
         self._recency: int | None = 0  # of its last in the target, or None once any is out of place
 
-    async def copy(self, ids: list[str]) -> None:
+    async def copy(self, ids: list[str], prepare: Callable[[Dump], Dump]) -> None:
         originals, copies = await self._source.glance(ids), await self._target.glance(ids)
         wanted, rising = [], []
         for id in ids:
@@ -85,14 +112,13 @@ class _Copier:
                 if self._must_rise(originals[id].owner, kept):
                     rising.append(id)
 
-        async for dumps in dumps_of(self._source, wanted):
+        async for dumps in self._source.dumps(wanted):
             outdated = [copies[dump.id] for dump in dumps if dump.id in copies]
-            outcomes = await self._target.put([*map(self._prepare, dumps)], outdated)
+            outcomes = await self._target.replace(outdated, [*map(prepare, dumps)])
             for id, outcome in outcomes.items():
                 self._count(id, outcome)
         if rising != wanted:
             await self._target.move_to_top(rising)
-        self._progress.advance(len(ids))
 
     def _must_rise(self, owner: bytes, kept: Glance | None) -> bool:
         if owner != self._owner:

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from actors._cli.keys import cipher_from_environment
-from actors._cli.listing import dumps_of, listed
+from actors._cli.listing import ids_in
 from actors._cli.location import Location
 from actors._cli.report import Failure, Progress, counted
 from actors._engine.names import checked_owner
@@ -18,9 +18,9 @@ from actors._features.inbox import posts
 from actors._history.log.entries import SAID
 from actors._history.log.state import NOTHING
 from actors._history.transfer.export import Export
-from actors.stores._durable.admin import Dump
 from actors.stores._durable.codec import Codec
 from actors.stores._durable.database import Stored
+from actors.stores._durable.dumps import Dump
 from actors.stores._durable.keyring import Keyring
 from actors.stores._protocol import Damaged
 
@@ -28,48 +28,29 @@ from actors.stores._protocol import Damaged
 async def export(store: Location, owner: str | None, output: Path | None) -> None:
     cipher, written, damaged = cipher_from_environment(), 0, 0
     whose = None if owner is None else checked_owner(owner).encode()
-    async with store.open() as admin, listed(admin, whose) as ids:
+    async with store.open() as admin:
         await Keyring(admin, cipher).admit_reader()
-        with _destination(output, store) as file, Progress("exporting", ids.total) as progress:
-            for batch in ids.batches:
-                async for dumps in dumps_of(admin, batch):
+        with _destination(output, store) as file, Progress("exporting") as progress:
+            async for ids in ids_in(admin, progress, whose):
+                async for dumps in admin.dumps(ids):
                     for dump in dumps:
-                        if line := _line(dump, Codec(cipher)):
-                            file.write(line)
+                        try:
+                            file.write(_line(dump, Codec(cipher)))
                             written += 1
-                        else:
+                        except (Damaged, InvalidMessage, ValueError, LookupError, TypeError):
                             progress.warn(f"conversation {dump.id} is damaged, and was left out")
                             damaged += 1
-                    progress.advance(len(dumps))
     summary = f"exported {counted(written, 'conversation')}"
     if damaged:
         raise Failure(f"{summary}, and left out {damaged:,} damaged")
     print(summary, file=sys.stderr)
 
 
-def _line(dump: Dump, codec: Codec) -> bytes | None:
-    """None if it is damaged."""
-    try:
-        return json.dumps(_data(dump, codec), separators=(",", ":")).encode() + b"\n"
-    except (Damaged, InvalidMessage, ValueError, LookupError, TypeError):
-        return None
-
-
-def _data(dump: Dump, codec: Codec) -> dict[str, Any]:
+def _line(dump: Dump, codec: Codec) -> bytes:
     """What `Supervisor.export` gives, and the owner."""
     id, write = dump.id, dump.write
-    stored = Stored(
-        write.head,
-        dump.deadline,
-        write.idle_timeout,
-        write.expiry,
-        dump.generation,
-        write.metadata_version,
-        write.metadata or b"",
-        write.summary or b"",
-        write.outline or "",
-        write.inserted,
-    )
+    fields = dump._asdict() | write._asdict() | {"outline": write.outline or "", "messages": None}
+    stored = Stored._make(fields[name] for name in Stored._fields)  # as a new reader is sent it
     entries = codec.entries(id, write.inserted)
     state = codec.state_of(id, NOTHING, stored, entries)
     said = state.window.entries if state.details.has_transcript is False else entries
@@ -78,7 +59,8 @@ def _data(dump: Dump, codec: Codec) -> dict[str, Any]:
     for _ in writer.write_messages():
         pass
     name = None if dump.name is None else dump.name.decode()
-    return {"owner": dump.owner.decode()} | writer.data(name, dump.created, write.updated or 0)
+    data = {"owner": dump.owner.decode()} | writer.data(name, dump.created, write.updated or 0)
+    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
 
 
 @contextmanager

@@ -2,38 +2,28 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from actors._cli import lines
 from actors._cli.keys import cipher_from_environment
 from actors._cli.lines import Line
-from actors._cli.listing import AT_ONCE
 from actors._cli.location import Location
 from actors._cli.report import Failure, Progress, counted
 from actors._engine.names import checked_owner
 from actors._features.inbox import posts
 from actors._history.log.commit import Retention
-from actors._history.windows import MessageWindow, Unbounded
-from actors.stores._durable.admin import BATCH_BYTES, Dump, Outcome, size_of
+from actors.stores._durable.admin import Outcome
 from actors.stores._durable.codec import Codec
+from actors.stores._durable.dumps import Dump, in_batches
 from actors.stores._durable.keyring import Keyring
 
 
-class Options(NamedTuple):
-    owner: str | None
-    lifetime: int
-    idle_timeout: int
-    window: int | None
-
-
-async def import_(store: Location, path: Path | None, options: Options) -> None:
+async def import_(
+    store: Location, path: Path | None, owner: str | None, lifetime: int, retention: Retention
+) -> None:
     cipher, outcomes = cipher_from_environment(), Counter[Outcome]()
-    owner = None if options.owner is None else checked_owner(options.owner)
-    window = Unbounded() if options.window is None else MessageWindow(options.window)
-    retention = Retention(window, keep_transcript=True, idle_timeout=options.idle_timeout)
+    owner = None if owner is None else checked_owner(owner)
     with lines.rereadable(path) as file:
         with Progress("checking") as checked:
             for _ in lines.read(file, retention, owner):
@@ -41,34 +31,21 @@ async def import_(store: Location, path: Path | None, options: Options) -> None:
         async with store.open(create=True) as admin:
             await Keyring(admin, cipher).admit_writer()
             now = (await admin.about()).time
-            dump_of = partial(_dump, Codec(cipher), now, options.lifetime, retention)
+            dump_of = partial(_dump, Codec(cipher), now, lifetime, retention)
             with Progress("importing", checked.done) as progress:
-                for batch in _batches(lines.read(file, retention, owner), dump_of):
-                    earlier = await admin.glance([dump.id for dump in batch.values()])
+                for batch in in_batches(lines.read(file, retention, owner), lambda line: line.size):
+                    earlier = await admin.glance([line.id for line in batch])
                     gone = [glance for glance in earlier.values() if not glance.available]
-                    found = await admin.put(list(batch.values()), replacing=gone)
-                    for number, dump in batch.items():
-                        outcomes[found[dump.id]] += 1
-                        if found[dump.id] == "name taken":
-                            progress.warn(f"line {number}: its owner has that name in use")
+                    found = await admin.replace(gone, [*map(dump_of, batch)])
+                    outcomes.update(found.values())
+                    for line in batch:
+                        if found[line.id] == "name taken":
+                            progress.warn(f"line {line.number}: its owner has that name in use")
                     progress.advance(len(batch))
     stored = counted(outcomes["stored"], "conversation")
     print(f"imported {stored}; {outcomes['exists']:,} had been imported before")
     if taken := outcomes["name taken"]:
         raise Failure(f"left out {counted(taken, 'line')} whose name is in use")
-
-
-def _batches(found: Iterable[Line], dump_of: Callable[[Line], Dump]) -> Iterator[dict[int, Dump]]:
-    """Each is by the lines' numbers."""
-    batch, size = {}, 0
-    for line in found:
-        batch[line.number] = dump = dump_of(line)
-        size += size_of(dump)
-        if size >= BATCH_BYTES or len(batch) == AT_ONCE:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
 
 
 def _dump(codec: Codec, now: int, lifetime: int, retention: Retention, line: Line) -> Dump:

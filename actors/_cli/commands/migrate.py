@@ -7,12 +7,12 @@ from actors.stores._durable.database import FORMAT
 
 
 async def migrate(store: Location) -> None:
-    async with store.connect() as admin:
-        found = await admin.format()
-    if found == FORMAT:
-        print(f"the store already has format {FORMAT}")
-        return
-    if found:  # it is one transaction, with no count to show
-        print(f"upgrading from format {found}; a large store takes minutes", file=sys.stderr)
-    await store.migrate()
+    async with store.connect() as database:
+        found = await database.admin.format()
+        if found == FORMAT:
+            print(f"the store already has format {FORMAT}")
+            return
+        if found:  # it is one transaction, with no count to show
+            print(f"upgrading from format {found}; a large store takes minutes", file=sys.stderr)
+        await database.open()
     print(f"{'upgraded the store to' if found else 'created the tables in'} format {FORMAT}")

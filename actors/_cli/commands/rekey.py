@@ -2,6 +2,7 @@
 
 Each value names its key, so a run that was killed needs no journal. A second pass checks the first.
 It can find something only if a worker still writes under another key, and then that key must stay.
+The other keys are struck off between the passes, so a value that comes later lists its key again.
 """
 
 from actors._cli.keys import VARIABLE, cipher_from_environment
@@ -17,15 +18,16 @@ async def rekey(store: Location) -> None:
     first = cipher.headers[0]
     async with store.open() as admin:
         keyring = Keyring(admin, cipher)
-        await keyring.admit_writer(may_lock_out=True)
+        await keyring.admit_reader()
         with Progress("encrypting values") as progress:
             count = await keyring.reseal(lambda header: header != first, progress.advance)
+        await keyring.forget((await admin.about()).headers - {first})
         with Progress("checking values") as progress:
             late = await keyring.reseal(lambda header: header != first, progress.advance)
             for id in sorted(keyring.damaged):
                 progress.warn(f"conversation {id} is damaged")
-        if not late:
-            await keyring.forget((await admin.about()).headers - {first})
+            if (await admin.about()).live_headers - {first}:
+                progress.warn("a live worker does not have this key first yet")
     print(f"encrypted {counted(count + late, 'value')} under the first key")
     if late:
         raise Failure(

@@ -6,7 +6,8 @@ from actors.stores._durable.database import FORMAT
 
 
 async def status(store: Location) -> None:
-    async with store.connect() as admin:
+    async with store.connect() as database:
+        admin = database.admin
         found = await admin.format()
         if not found:
             raise store.missing()
@@ -14,9 +15,6 @@ async def status(store: Location) -> None:
         if found < FORMAT:
             facts["format"] += f" (run `python -m actors migrate` to upgrade it to {FORMAT})"
         else:
-            for name, count in (await admin.census(POST))._asdict().items():
-                facts["waiting posts" if name == "records" else name.replace("_", " ")] = (
-                    f"{count:,}"
-                )
+            facts |= {name: f"{count:,}" for name, count in (await admin.census(POST)).items()}
     for name, fact in facts.items():
         print(f"{name + ':':18}{fact}")

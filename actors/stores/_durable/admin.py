@@ -1,27 +1,64 @@
 """What the command line and the keyring ask of a database: its rows as stored, whoever owns them.
 
-Nothing here registers a worker, takes a lease or decrypts. Each call is one short transaction, so
-it is safe beside running workers, and a command that is killed leaves nothing half done.
+Nothing here registers a worker, takes a lease or decrypts. Each transaction is short, so it is
+safe beside running workers, and a command that is killed leaves nothing half done.
+
+The SQL here runs on both databases. Each has a subclass for what needs its own locks or catalogue.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import IO, Any, Literal, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import IO, Any, ClassVar, Literal, NamedTuple
+from uuid import UUID
 
 from actors._history.log.records import Record, RecordChange
-from actors.stores._durable.cipher import header_of
-from actors.stores._durable.codec import place_of_metadata, place_of_record
 from actors.stores._durable.database import Head, Write
-from actors.stores._protocol import New, Row
+from actors.stores._durable.dumps import BATCH_BYTES, ROW_BYTES, Dump, SealedColumn, in_batches
+from actors.stores._protocol import Row
 
-# One read stops once it has this much. That bounds the memory, and the write that follows it.
-BATCH_BYTES = 2 * 2**20
-ROW_BYTES = 100  # counted for each row, so that many tiny ones fill a batch too
-MOST_CELLS = 1000
+_MOST_CELLS = 1000
 
-Outcome = Literal["stored", "exists", "name taken"]
-Key = tuple[Any, ...]
-# A whole conversation at one moment, still sealed. It lacks its lease, and records that expire.
-Dump = New[Write]
+# A "look" reads a few rows, a "read" goes by an index, and a "scan" goes through whole tables.
+Access = Literal["look", "read", "scan", "write"]
+Outcome = Literal["deleted", "stored", "exists", "name taken"]
+
+_SIZES = f"""
+SELECT id, {ROW_BYTES} + length(c.metadata) + length(summary) + (
+    SELECT coalesce(sum({ROW_BYTES} + length(body) + coalesce(length(m.metadata), 0)), 0)
+    FROM actors_messages m WHERE conversation = c.id
+) + (SELECT coalesce(sum({ROW_BYTES} + length(body)), 0) FROM actors_records WHERE scope = c.id)
+FROM actors_conversations c WHERE id IN ({{ids}})
+"""
+# After the id, these three select the fields of a `New` and its `Write`, `MessageRow` and `Record`.
+_CONVERSATIONS = """
+SELECT id, owner, name, created, deadline, numbered, generation,
+    version, next_position, remembered, details, receipts,
+    updated, idle_timeout, expiry, metadata_version, metadata, summary,
+    (SELECT outline FROM actors_outlines WHERE conversation = id)
+FROM actors_conversations c WHERE id IN ({ids}) AND {visible}
+"""
+_MESSAGES = """
+SELECT conversation, position, time, {said}, alias, systems, body, metadata
+FROM actors_messages WHERE conversation IN ({ids}) ORDER BY conversation, position
+"""
+_RECORDS = """
+SELECT scope, kind, key, seq, body, due_at FROM actors_records
+WHERE scope IN ({ids}) AND expires_at IS NULL ORDER BY scope, kind, key, seq
+"""
+GLANCES = """
+SELECT id, owner, recency, receipts, {visible}, {held},
+    version, generation, metadata_version, updated, expiry, numbered
+FROM actors_conversations c WHERE id IN ({ids})
+"""
+_CENSUS = """
+SELECT count(*), count(DISTINCT owner), (SELECT count(*) FROM actors_conversations) - count(*),
+    (SELECT count(*) FROM actors_messages), (SELECT count(*) FROM actors_records WHERE kind = $1),
+    (SELECT count(*) FROM actors_workers WHERE until > {clock}),
+    count(*) FILTER (WHERE holder LIKE '%.%.turn.%' AND {held})
+FROM actors_conversations c WHERE {visible}
+"""
+_COUNTED = "conversations,owners,awaiting erasure,messages,waiting posts,live workers,running turns"
 
 
 class About(NamedTuple):
@@ -29,16 +66,6 @@ class About(NamedTuple):
     time: int  # by the database's clock
     headers: set[bytes]  # of the keys that its data may be under
     live_headers: set[bytes]  # of the keys that its live workers write under
-
-
-class Census(NamedTuple):
-    conversations: int
-    owners: int
-    awaiting_erasure: int  # expired or deleted, and so not among `conversations`
-    messages: int
-    records: int  # of the kind that was asked for
-    live_workers: int
-    running_turns: int
 
 
 class Revision(NamedTuple):
@@ -64,131 +91,154 @@ class Glance(NamedTuple):
     revision: Revision
 
 
-# What `dump_of` takes of a conversation's row. Either database can run it.
-DUMPED = """
-owner, name, created, deadline, numbered, generation,
-version, next_position, remembered, details, receipts,
-updated, idle_timeout, expiry, metadata_version, metadata, summary,
-(SELECT outline FROM actors_outlines WHERE conversation = id)
-"""
-
-
-def dump_of(id: str, columns: Row, messages: Sequence[Row], records: Sequence[Row]) -> Dump:
-    own, head, rest = columns[:6], Head(*columns[6:11]), columns[11:]
-    change = RecordChange([Record(*record) for record in records])
-    return New._make(
-        (id, *own, Write._make((head, *rest, messages, change, (), False)), None, None)
-    )
-
-
-def revision_of(dump: Dump) -> Revision:
-    write = dump.write
-    counts = write.head.version, dump.generation, write.metadata_version
-    return Revision(*counts, write.updated or 0, write.expiry, dump.numbered)
-
-
-def size_of(dump: Dump) -> int:
-    return sum(ROW_BYTES + len(value) for value in _values_in(dump))
-
-
-def headers_in(dumps: Sequence[Dump]) -> list[bytes]:
-    """With the plain one last, so that it is refused beside any other."""
-    headers = {header_of(value) for dump in dumps for value in _values_in(dump) if value}
-    return sorted(headers, reverse=True)
-
-
-def _values_in(dump: Dump) -> Iterator[bytes]:
-    write = dump.write
-    yield from (write.metadata or b"", write.summary or b"")
-    for *_, body, metadata in write.inserted:
-        yield from (body, metadata) if metadata else (body,)
-    yield from (record.body for record in (write.records.put if write.records else ()))
-
-
 class Cell(NamedTuple):
-    key: Key
+    key: tuple[Any, ...]  # the first is its conversation's id, as a `UUID`
     value: bytes  # no bytes where there is nothing to seal
 
-    @property
-    def id(self) -> str:
-        """Its conversation's."""
-        return str(self.key[0])
 
+class Admin(ABC):
+    """Calls raise only `StoreError`. All but `format` and `size` need today's format."""
 
-class SealedColumn(NamedTuple):
-    table: str
-    column: str
-    key: tuple[str, ...]  # the columns that name a row. The first is the conversation's id.
-    place: Callable[..., object]  # from the rest of the key, the place that a value is bound to
-    holds_json: bool = True
+    # Its own SQL for its {clock} and its size in {bytes}, for whether a message was {said}, and for
+    # whether the conversation called `c` is {visible}, or {held} by a live worker.
+    _DIALECT: ClassVar[dict[str, str]]
 
-    def place_of(self, cell: Cell) -> object:
-        return self.place(*cell.key[1:])
+    @abstractmethod
+    async def _execute(self, access: Access, sql: list[str], values: Sequence[object]) -> list[Any]:
+        """Each statement's rows, all from one moment. `values` fill `$1`, `$2`... in every one."""
 
-
-_MESSAGE, _RECORD = ("conversation", "position"), ("scope", "kind", "key", "seq")
-SEALED_COLUMNS = (
-    SealedColumn("conversations", "metadata", ("id",), lambda: place_of_metadata(None)),
-    SealedColumn("conversations", "summary", ("id",), lambda: "summary"),
-    SealedColumn("messages", "body", _MESSAGE, str),
-    SealedColumn("messages", "metadata", _MESSAGE, place_of_metadata),
-    SealedColumn("records", "body", _RECORD, lambda *name: place_of_record(*name[:2]), False),
-)
-
-
-class Swap(NamedTuple):
-    key: Key
-    old: bytes
-    new: bytes
-
-
-class Admin(Protocol):
-    """Calls raise only `StoreError`. All but `format`, `size` and `close` need today's format."""
-
-    async def close(self) -> None: ...
-
+    @abstractmethod
     async def format(self) -> int:
         """0 if there are no tables. It creates nothing, not even a file."""
 
-    async def size(self) -> int:
-        """In bytes."""
-
-    async def about(self) -> About: ...
-
-    async def note_header(self, header: bytes) -> None: ...
-
-    async def forget_header(self, header: bytes) -> None: ...
-
-    async def census(self, kind: str) -> Census: ...
-
+    @abstractmethod
     async def list_ids(self, file: IO[bytes], owner: bytes | None) -> int:
         """Write the ids of the available conversations, one a line, and return their count.
 
         They are from one moment, owner by owner, and the least recent of each owner's first.
         """
 
-    async def glance(self, ids: Sequence[str]) -> dict[str, Glance]:
-        """Those that have a row, available or not."""
+    @abstractmethod
+    async def replace(self, old: Sequence[Glance], new: Sequence[Dump]) -> dict[str, Outcome]:
+        """Delete those of `old` that still look the same, and create `new` in order, all at once.
+        Returns, by id, what became of each that is new or was deleted."""
 
-    async def dump(self, ids: Sequence[str]) -> Sequence[Dump | None]:
-        """As many from the front as fill a batch, and at least one. None if it is unavailable."""
-
-    async def put(
-        self, batch: Sequence[Dump], replacing: Sequence[Glance]
-    ) -> Mapping[str, Outcome]:
-        """`remove` those, and create these, in order and at once. Returns outcomes by id."""
-
-    async def remove(self, glances: Sequence[Glance]) -> int:
-        """Delete those that still look the same, and return their count."""
-
+    @abstractmethod
     async def move_to_top(self, ids: Sequence[str]) -> None:
         """Of their owners' listings, one after another."""
 
+    @abstractmethod
+    async def swap(self, column: SealedColumn, header: bytes, swaps: dict[Cell, bytes]) -> int:
+        """List the header, and give new values under it to those cells that are unchanged and not
+        locked. Returns their count."""
+
+    async def size(self) -> int:
+        [[(size,)]] = await self._fetch("scan", "SELECT {bytes}")
+        return int(size)
+
+    async def about(self) -> About:
+        [(id, now)], listed, live = await self._fetch(
+            "look",
+            "SELECT id, {clock} FROM actors_store",
+            "SELECT header FROM actors_keys",
+            "SELECT header FROM actors_workers WHERE until > {clock}",
+        )
+        return About(_uuid(id).hex, now, {row[0] for row in listed}, {row[0] for row in live})
+
+    async def forget_header(self, header: bytes) -> None:
+        await self._fetch("write", "DELETE FROM actors_keys WHERE header = $1", values=[header])
+
+    async def census(self, kind_of_posts: str) -> dict[str, int]:
+        [[counts]] = await self._fetch("scan", _CENSUS, values=[kind_of_posts])
+        return dict(zip(_COUNTED.split(","), counts, strict=True))
+
+    async def glance(self, ids: Sequence[str]) -> dict[str, Glance]:
+        """Those that have a row, available or not."""
+        [found] = await self._by_ids(ids, GLANCES)
+        return glances_in(found)
+
+    async def dumps(self, ids: Sequence[str]) -> AsyncIterator[list[Dump]]:
+        """In order, and in batches of a bounded size. One that is not available is left out."""
+        [found] = await self._by_ids(ids, _SIZES)
+        sizes = {str(_uuid(id)): size for id, size in found}
+        for batch in in_batches(ids, lambda id: sizes.get(id, 0)):
+            tables = await self._by_ids(batch, _CONVERSATIONS, _MESSAGES, _RECORDS)
+            rows, messages, records = map(_by_id, tables)
+            yield [_dump(id, row, messages[id], records[id]) for id in batch for row in rows[id]]
+
     async def cells(
-        self, column: SealedColumn, after: Key | None, header: bytes = b""
-    ) -> Sequence[Cell]:
+        self, column: SealedColumn, after: Cell | None, header: bytes = b""
+    ) -> list[Cell]:
         """The next batch of the available conversations' values that begin with `header`, in the
         order of their keys. It is empty only at the end."""
+        table, value, key = f"actors_{column.table}", column.column, ", ".join(column.key)
+        which = f"(SELECT {{visible}} FROM actors_conversations c WHERE id = t.{column.key[0]})"
+        values = [*after.key] if after else []
+        if after:
+            which += f" AND ({key}) > ({_marks(len(values))})"
+        if header:
+            values.append(header)
+            which += f" AND substr({value}, 1, {len(header)}) = ${len(values)}"
+        is_same_row = " AND ".join(f"{name} = m.{name}" for name in column.key)
+        # `length` does not fetch a large value, so only those that fit in the batch are read.
+        sql = f"""
+            SELECT {key}, (SELECT {value} FROM {table} WHERE {is_same_row}) FROM (
+                SELECT {key}, sum(size) OVER (ORDER BY {key}) - size AS ahead FROM (
+                    SELECT {key}, {ROW_BYTES} + coalesce(length({value}), 0) AS size
+                    FROM {table} t WHERE {which} ORDER BY {key} LIMIT {_MOST_CELLS}
+                ) page
+            ) m WHERE ahead < {BATCH_BYTES} ORDER BY {key}
+        """
+        [found] = await self._fetch("read", sql, values=values)
+        return [Cell((_uuid(id), *rest), value or b"") for id, *rest, value in found]
 
-    async def swap(self, column: SealedColumn, swaps: Sequence[Swap]) -> int:
-        """Replace those that still hold the old value and are not locked. Returns their count."""
+    async def _by_ids(self, ids: Sequence[str], *sql: str) -> list[Any]:
+        return await self._fetch("read", *sql, values=[*map(UUID, ids)])
+
+    async def _fetch(self, access: Access, *sql: str, values: Sequence[object] = ()) -> list[Any]:
+        return await self._execute(access, [self._sql(each, values) for each in sql], values)
+
+    def _sql(self, template: str, ids: Sequence[object] = ()) -> str:
+        return template.format(ids=_marks(len(ids)) or "NULL", **self._DIALECT)
+
+
+def glances_in(rows: Iterable[Row]) -> dict[str, Glance]:
+    found = {}
+    for key, owner, recency, receipts, available, held, *revision in rows:
+        id, flags = str(_uuid(key)), (bool(available), bool(held))
+        found[id] = Glance(id, owner, recency, receipts, *flags, Revision(*revision))
+    return found
+
+
+def outcomes_of(
+    deleted: Iterable[str], new: Sequence[Dump], tried: Sequence[Dump], refusals: Iterable[object]
+) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = dict.fromkeys(deleted, "deleted")
+    outcomes |= dict.fromkeys([dump.id for dump in new], "exists")
+    for dump, refusal in zip(tried, refusals, strict=True):
+        outcomes[dump.id] = "name taken" if refusal else "stored"
+    return outcomes
+
+
+def _dump(id: str, row: Row, messages: list[Row], records: list[Row]) -> Dump:
+    own, head, rest = row[:6], Head(*row[6:11]), row[11:]
+    # SQLite gives 0 and 1, where PostgreSQL will take only a bool.
+    inserted = [(position, time, bool(said), *more) for position, time, said, *more in messages]
+    change = RecordChange([Record(*record) for record in records])
+    write = Write._make((head, *rest, inserted, change, (), False))
+    return Dump._make((id, *own, write, None, None))
+
+
+def _by_id(rows: Iterable[Row]) -> defaultdict[str, list[Row]]:
+    found = defaultdict(list)
+    for id, *rest in rows:
+        found[str(_uuid(id))].append(tuple(rest))
+    return found
+
+
+def _marks(count: int) -> str:
+    return ", ".join(f"${number + 1}" for number in range(count))
+
+
+def _uuid(stored: object) -> UUID:
+    return UUID(bytes=stored) if isinstance(stored, bytes) else UUID(str(stored))

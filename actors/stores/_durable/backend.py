@@ -57,10 +57,7 @@ async def open_backend(database: Database, cipher: Cipher) -> AsyncIterator[prot
     lanes, keyring = Lanes(database), Keyring(database.admin, cipher)
     try:
         await database.open()
-        await keyring.admit_writer()
-        if cipher.has_keys:
-            with anyio.move_on_after(_SEALING_SECONDS):
-                await keyring.seal_what_names_no_key()
+        await keyring.admit_writer(_SEALING_SECONDS)
         async with anyio.create_task_group() as tasks, anyio.create_task_group() as sealing:
             for lane in lanes.all():
                 tasks.start_soon(lane.run)

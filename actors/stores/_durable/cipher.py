@@ -8,6 +8,7 @@ no fingerprint, so a value of that age which does not open counts as the latter.
 import base64
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -33,7 +34,7 @@ class Cipher:
     """The first key encrypts, and any may decrypt. With no keys, values pass through."""
 
     def __init__(self, keys: Keys | None) -> None:
-        self._keys = []
+        self._keys, self.has_keys = [], keys is not None
         self.headers = [PLAIN]  # of its keys, in order
         if keys is None:
             return
@@ -42,13 +43,10 @@ class Cipher:
         with needs_extra("encryption"):
             from cryptography.exceptions import InvalidTag
             from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-        self._keys = [AESGCM(_key_bytes(key)) for key in keys]
-        self.headers = [_SEALED + _fingerprint(_key_bytes(key)) for key in keys]
+        raw = [key for given in keys for key in _keys_in(given)]
+        self._keys = [AESGCM(key) for key in raw]
+        self.headers = [_SEALED + _fingerprint(key) for key in raw]
         self._mismatch = InvalidTag
-
-    @property
-    def has_keys(self) -> bool:
-        return bool(self._keys)
 
     def seal(self, value: bytes, id: str, place: object) -> bytes:
         """An empty value stays empty."""
@@ -79,12 +77,15 @@ def _fingerprint(key: bytes) -> bytes:
     return hashlib.blake2b(b"fingerprint", key=key, digest_size=_FINGERPRINT).digest()
 
 
-def _key_bytes(key: object) -> bytes:
-    if isinstance(key, str) or (isinstance(key, bytes) and len(key) != 32):
-        with suppress(ValueError):
-            # It reads both alphabets. Being strict, it never takes two keys for the first alone.
-            text = b"".join((key.encode() if isinstance(key, str) else key).split())
-            key = base64.b64decode(text, altchars=b"-_", validate=True)
-    if not isinstance(key, bytes) or len(key) != 32:
+def _keys_in(given: bytes | str) -> list[bytes]:
+    """One text may hold several, as a variable with a key on each line does."""
+    if isinstance(given, bytes) and len(given) == 32:
+        return [given]
+    keys = []
+    with suppress(ValueError, TypeError):
+        words = re.findall(r"[^\s,\"']+", given.decode() if isinstance(given, bytes) else given)
+        # It reads both alphabets. Being strict, it never takes two keys for the first alone.
+        keys = [base64.b64decode(word, altchars=b"-_", validate=True) for word in words]
+    if {len(key) for key in keys} != {32}:
         raise ValueError("each encryption key must be 32 random bytes, raw or in base64")
-    return key
+    return keys

@@ -9,6 +9,7 @@ that lacks a listed key looks for a value under it, and is refused only if there
 """
 
 import json
+import math
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -16,8 +17,9 @@ import anyio
 
 from actors._errors import EncryptionKeyMissing, StoreError
 from actors._retry import Attempts
-from actors.stores._durable.admin import SEALED_COLUMNS, Admin, Cell, Key, SealedColumn, Swap
+from actors.stores._durable.admin import Admin, Cell
 from actors.stores._durable.cipher import PLAIN, SEALED_BY_FORMAT_1, Cipher, header_of
+from actors.stores._durable.dumps import SEALED_COLUMNS, SealedColumn
 from actors.stores._protocol import Damaged
 
 _LOCK_PATIENCE_SECONDS = 10
@@ -35,29 +37,32 @@ class Keyring:
         lacked = (await self._admin.about()).headers - {PLAIN, *self._cipher.headers}
         return {header for header in lacked if not await self._try_values_under(header)}
 
-    async def admit_writer(self, *, may_lock_out: bool = False) -> None:
-        """Also raise if these keys cannot share the store with the workers that are running."""
-        unused, about = await self.admit_reader(), await self._admin.about()
-        for header in unused - about.live_headers:
-            await self._admin.forget_header(header)
-        is_encrypted = bool(about.headers - {PLAIN} - (unused - about.live_headers))
-        if is_encrypted and not self._cipher.has_keys:
-            raise EncryptionKeyMissing
-        is_first_key = self._cipher.has_keys and not is_encrypted
-        if is_first_key and PLAIN in about.live_headers and not may_lock_out:
+    async def admit_writer(self, sealing_seconds: float = math.inf) -> None:
+        """Also raise if these keys cannot share the store with the workers that are running. Then
+        encrypt what is plain, for that long at most."""
+        await self.forget(await self.admit_reader())
+        about = await self._admin.about()
+        is_encrypted = bool(about.headers - {PLAIN})
+        if not self._cipher.has_keys:
+            if is_encrypted:
+                raise EncryptionKeyMissing
+            return
+        if not is_encrypted and PLAIN in about.live_headers:
             raise StoreError(
                 "workers with no encryption key are using the store, and a first key would lock "
                 "them out; stop them first, or run `python -m actors rekey`"
             )
+        with anyio.move_on_after(sealing_seconds):
+            await self._seal_what_names_no_key()
 
     async def keep_sealed(self) -> None:
         """A worker with no key may have been let in while nothing was encrypted yet."""
         while True:
             with suppress(StoreError):  # the next round will try again
-                await self.seal_what_names_no_key()
+                await self._seal_what_names_no_key()
             await anyio.sleep(_LOOK_EVERY_SECONDS)
 
-    async def seal_what_names_no_key(self) -> None:
+    async def _seal_what_names_no_key(self) -> None:
         if unnamed := (await self._admin.about()).headers & {PLAIN, SEALED_BY_FORMAT_1}:
             await self.reseal(lambda header: header in unnamed)
             await self.forget(unnamed)
@@ -75,16 +80,16 @@ class Keyring:
         A value is replaced only if it still holds the bytes that were read, so a worker's write is
         never undone. Its meaning stays the same, so no version moves and no cache goes stale.
         """
-        await self._admin.note_header(self._cipher.headers[0])
-        count = 0
+        header, count = self._cipher.headers[0], 0
+        await self._admin.swap(SEALED_COLUMNS[0], header, {})  # so that no plain value can follow
         for column in SEALED_COLUMNS:
-            after: Key | None = None
+            after = None
             while True:
                 async for _ in Attempts(seconds=_LOCK_PATIENCE_SECONDS, longest_pause=0.05):
                     cells = await self._admin.cells(column, after)
                     due = [cell for cell in cells if cell.value and is_due(header_of(cell.value))]
-                    swaps = [swap for cell in due if (swap := self._swap(column, cell))]
-                    swapped = await self._admin.swap(column, swaps) if swaps else 0
+                    swaps = {cell: new for cell in due if (new := self._resealed(column, cell))}
+                    swapped = await self._admin.swap(column, header, swaps) if swaps else 0
                     count += swapped
                     if swapped == len(swaps):
                         break
@@ -93,28 +98,27 @@ class Keyring:
                 if not cells:
                     break
                 on_seen(sum(1 for cell in cells if cell.value))
-                after = cells[-1].key
+                after = cells[-1]
         return count
 
-    def _swap(self, column: SealedColumn, cell: Cell) -> Swap | None:
-        place = column.place_of(cell)
+    def _resealed(self, column: SealedColumn, cell: Cell) -> bytes | None:
+        id, place = column.binding(cell.key)
         with suppress(Damaged, ValueError):
-            text = self._cipher.open(cell.value, cell.id, place)
+            text = self._cipher.open(cell.value, id, place)
             if column.holds_json:  # or ciphertext with a damaged marker would pass for plain text
                 json.loads(text.decode())
-            return Swap(cell.key, cell.value, self._cipher.seal(text, cell.id, place))
-        self.damaged.add(cell.id)
+            return self._cipher.seal(text, id, place)
+        self.damaged.add(id)
         return None
 
     async def _try_values_under(self, header: bytes) -> bool:
         """Return whether there are any. Only trying can tell which keys format 1's need."""
         has_any = False
         for column in SEALED_COLUMNS:
-            cells = await self._admin.cells(column, None, header)
-            while cells:
-                has_any = True
+            after = None
+            while cells := await self._admin.cells(column, after, header):
+                has_any, after = True, cells[-1]
                 for cell in cells:
                     with suppress(Damaged):
-                        self._cipher.open(cell.value, cell.id, column.place_of(cell))
-                cells = await self._admin.cells(column, cells[-1].key, header)
+                        self._cipher.open(cell.value, *column.binding(cell.key))
         return has_any

@@ -3,98 +3,79 @@
 import os
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, ClassVar
+from uuid import UUID
 
 from actors.stores._durable import admin
-from actors.stores._durable.admin import Cell, Dump, Glance, Key, SealedColumn
-from actors.stores._sqlite import bulk, schema
+from actors.stores._durable.admin import GLANCES, Access, Admin, Cell, Glance, Outcome
+from actors.stores._durable.dumps import Dump, SealedColumn, headers_in
+from actors.stores._sqlite import schema
 from actors.stores._sqlite.connection import Connection
 from actors.stores._sqlite.sql import ALIVE, VISIBLE, id_of, rows
-from actors.stores._sqlite.tables import dumps, keys
+from actors.stores._sqlite.tables import catalog, keys
 
-_CENSUS = f"""
-SELECT count(*), count(DISTINCT owner), (SELECT count(*) FROM actors_conversations) - count(*),
-    (SELECT count(*) FROM actors_messages),
-    (SELECT count(*) FROM actors_records WHERE kind = :kind),
-    (SELECT count(*) FROM actors_workers WHERE until > :clock),
-    count(*) FILTER (WHERE holder LIKE '%.%.turn.%' AND {ALIVE})
-FROM actors_conversations c WHERE {VISIBLE}
+_FREE_NAME = f"""
+DELETE FROM actors_conversations AS c WHERE owner = :owner AND name = :name AND NOT {VISIBLE}
 """
 _MOVE_TO_TOP = """
 UPDATE actors_conversations SET recency = (SELECT recency FROM actors_store) WHERE id = :id
 """
 
 
-class SQLiteAdmin:
-    def __init__(self, path: Path, connection: Connection | None = None) -> None:
-        self._path = path
-        self._connection = connection or Connection(path)
-        self._run = self._connection.run
+class SQLiteAdmin(Admin):
+    _DIALECT: ClassVar = {
+        "clock": ":clock",
+        "bytes": "page_count * page_size FROM pragma_page_count, pragma_page_size",
+        "said": "said NOTNULL",
+        "visible": VISIBLE,
+        "held": ALIVE,
+    }
 
-    async def close(self) -> None:
-        await self._connection.close()
+    def __init__(self, path: Path, connection: Connection) -> None:
+        self._path, self._run = path, connection.run
+
+    async def _execute(self, access: Access, sql: list[str], values: Sequence[object]) -> list[Any]:
+        return await self._run(
+            "write" if access == "write" else "read",
+            lambda db: [db.execute(each, _bound(values)).fetchall() for each in sql],
+        )
 
     async def format(self) -> int:
         if not os.path.exists(self._path):  # connecting would create it
             return 0
         return await self._run("bare", schema.format_of)
 
-    async def size(self) -> int:
-        sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        [(size,)] = await self._run("read", lambda db: rows(db, sql))
-        return int(size)
-
-    async def about(self) -> admin.About:
-        def work(db: sqlite3.Connection) -> admin.About:
-            [(id, now)] = rows(db, "SELECT id, :clock FROM actors_store")
-            listed = rows(db, "SELECT header FROM actors_keys")
-            live = rows(db, "SELECT header FROM actors_workers WHERE until > :clock")
-            return admin.About(id, now, {row[0] for row in listed}, {row[0] for row in live})
-
-        return await self._run("read", work)
-
-    async def note_header(self, header: bytes) -> None:
-        await self._run("write", lambda db: keys.note(db, header))
-
-    async def forget_header(self, header: bytes) -> None:
-        sql = "DELETE FROM actors_keys WHERE header = :header"
-        await self._run("write", lambda db: rows(db, sql, header=header))
-
-    async def census(self, kind: str) -> admin.Census:
-        [counts] = await self._run("read", lambda db: rows(db, _CENSUS, kind=kind))
-        return admin.Census(*counts)
-
     async def list_ids(self, file: IO[bytes], owner: bytes | None) -> int:
-        whose = "" if owner is None else "owner = :owner AND"
-        sql = (
-            f"SELECT id FROM actors_conversations c WHERE {whose} {VISIBLE} ORDER BY owner, recency"
-        )
+        which = VISIBLE if owner is None else f"owner = $1 AND {VISIBLE}"
+        sql = f"SELECT id FROM actors_conversations c WHERE {which} ORDER BY owner, recency"
 
         def work(db: sqlite3.Connection) -> int:
-            count, now = 0, time.time_ns()
-            for (key,) in db.execute(sql, {"owner": owner, "now": now, "clock": now}):
+            count = 0
+            for (key,) in db.execute(sql, _bound([owner])):
                 file.write(f"{id_of(key)}\n".encode())
                 count += 1
             return count
 
         return await self._run("read", work)
 
-    async def glance(self, ids: Sequence[str]) -> dict[str, Glance]:
-        return await self._run("read", lambda db: dumps.glance(db, ids))
+    async def replace(self, old: Sequence[Glance], new: Sequence[Dump]) -> dict[str, Outcome]:
+        ids = [UUID(seen.id) for seen in old] + [UUID(dump.id) for dump in new]
 
-    async def dump(self, ids: Sequence[str]) -> Sequence[Dump | None]:
-        return await self._run("read", lambda db: dumps.read(db, ids))
+        def work(db: sqlite3.Connection) -> dict[str, Outcome]:
+            present = admin.glances_in(db.execute(self._sql(GLANCES, ids), _bound(ids)))
+            deleted = [seen.id for seen in old if present.get(seen.id) == seen]
+            for id in deleted:
+                rows(db, "DELETE FROM actors_conversations WHERE id = :id", id)
+            fresh = [dump for dump in new if dump.id in deleted or dump.id not in present]
+            for header in headers_in(fresh):
+                keys.note(db, header)
+            for dump in fresh:
+                rows(db, _FREE_NAME, owner=dump.owner, name=dump.name)
+            return admin.outcomes_of(deleted, new, fresh, catalog.create(db, fresh))
 
-    async def put(
-        self, batch: Sequence[Dump], replacing: Sequence[Glance]
-    ) -> Mapping[str, admin.Outcome]:
-        return await self._run("write", lambda db: dumps.put(db, batch, replacing))
-
-    async def remove(self, glances: Sequence[Glance]) -> int:
-        return await self._run("write", lambda db: dumps.remove(db, glances))
+        return await self._run("write", work)
 
     async def move_to_top(self, ids: Sequence[str]) -> None:
         def work(db: sqlite3.Connection) -> None:
@@ -104,40 +85,22 @@ class SQLiteAdmin:
 
         await self._run("write", work)
 
-    async def cells(
-        self, column: SealedColumn, after: Key | None, header: bytes = b""
-    ) -> Sequence[Cell]:
-        key, marks = ", ".join(column.key), ", ".join(f":{name}" for name in column.key)
-        sql = f"""
-            SELECT {key}, {column.column} FROM actors_{column.table} t
-            WHERE {f"({key}) > ({marks}) AND" if after else ""}
-            {f"substr({column.column}, 1, length(:header)) = :header AND" if header else ""}
-            EXISTS (SELECT 1 FROM actors_conversations c WHERE id = t.{column.key[0]} AND {VISIBLE})
-            ORDER BY {key} LIMIT {admin.MOST_CELLS}
-        """
-
-        def work(db: sqlite3.Connection) -> list[Cell]:
-            found, size, now = [], 0, time.time_ns()
-            values = dict(zip(column.key, _stored(after), strict=True)) if after else {}
-            values |= {"header": header, "now": now, "clock": now}
-            with closing(db.execute(sql, values)) as cursor:
-                for id, *rest, value in cursor:
-                    found.append(Cell((id_of(id), *rest), value or b""))
-                    size += admin.ROW_BYTES + len(value or b"")
-                    if size >= admin.BATCH_BYTES:
-                        break
-            return found
-
-        return await self._run("read", work)
-
-    async def swap(self, column: SealedColumn, swaps: Sequence[admin.Swap]) -> int:
+    async def swap(self, column: SealedColumn, header: bytes, swaps: dict[Cell, bytes]) -> int:
         sql = f"""
             UPDATE actors_{column.table} SET {column.column} = ? WHERE {column.column} = ?
             AND ({", ".join(column.key)}) = ({", ".join("?" * len(column.key))})
         """
-        values = [(new, old, *_stored(key)) for key, old, new in swaps]
-        return await self._run("write", lambda db: db.executemany(sql, values).rowcount)
+        values = [(new, old, id.bytes, *rest) for ((id, *rest), old), new in swaps.items()]
+
+        def work(db: sqlite3.Connection) -> int:
+            keys.note(db, header)
+            return db.executemany(sql, values).rowcount
+
+        return await self._run("write", work)
 
 
-def _stored(key: Key) -> Key:
-    return bulk.key(key[0]), *key[1:]
+def _bound(values: Sequence[object]) -> dict[str, object]:
+    """To SQLite, `$1` is a parameter whose name is "1"."""
+    stored = [value.bytes if isinstance(value, UUID) else value for value in values]
+    now = time.time_ns()
+    return {"now": now, "clock": now} | {str(n): value for n, value in enumerate(stored, 1)}
