@@ -238,7 +238,7 @@ class Memory:
     async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]:
         found: list[protocol.Due] = []
         latest: dict[tuple[str, str], int] = {}
-        for due_at, id, kind in self._records.due(search.before):
+        for due_at, id, kind in self._records.due(search.before, search.now):
             if len(found) == search.limit:
                 break
             unless = Selection(search.unless)
@@ -248,7 +248,7 @@ class Memory:
             is_over = search.now >= row.expiry or self._owners.awaits_erasure(row.owner, id)
             if not is_over and not self._alive(row.holder):
                 if (id, kind) not in latest:
-                    alike = self._records.select(id, Selection(kind))
+                    alike = self._records.select(id, Selection(kind), search.now)
                     latest[id, kind] = max(record.due_at or 0 for record in alike)
                 found.append(protocol.Due(id, row.owner, due_at, latest[id, kind]))
         return found

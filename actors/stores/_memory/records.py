@@ -44,12 +44,13 @@ class Records:
             if not spared or record[:3] not in spared:
                 self._remove(id, record)
 
-    def due(self, before: int) -> Iterator[tuple[int, str, str]]:
+    def due(self, before: int, now: int) -> Iterator[tuple[int, str, str]]:
         """Each one's time, conversation and kind, oldest first."""
-        for due_at, id, kind, _, _ in self._due:
+        for due_at, id, kind, key, seq in self._due:
             if due_at > before:
                 return
-            yield due_at, id, kind
+            if self.select(id, Selection(kind, key, seq, seq), now):
+                yield due_at, id, kind
 
     def purge(self, now: int, most: int) -> bool:
         """Return whether more has expired."""

@@ -37,8 +37,10 @@ BEGIN
         WHERE id = target AND EXISTS (SELECT FROM unnest(change.put) WHERE seq = -1)
         RETURNING numbered INTO number;
         INSERT INTO actors_records (scope, kind, key, seq, body, due_at, expires_at)
-        SELECT target, kind, key, coalesce(nullif(seq, -1), number), body, due_at, expires_at
-        FROM unnest(change.put) ON CONFLICT (scope, kind, key, seq) DO UPDATE
+        SELECT DISTINCT ON (2, 3, 4)  -- of those with one name, the last
+            target, kind, key, coalesce(nullif(seq, -1), number), body, due_at, expires_at
+        FROM unnest(change.put) WITH ORDINALITY ORDER BY 2, 3, 4, ordinality DESC
+        ON CONFLICT (scope, kind, key, seq) DO UPDATE
         SET body = excluded.body, due_at = excluded.due_at, expires_at = excluded.expires_at;
     END IF;
 END $$;
@@ -51,7 +53,8 @@ BEGIN
     FOR n IN 1 .. cardinality(e.conditions) LOOP
         c := e.conditions[n];
         PERFORM FROM actors_records r WHERE scope = e.id AND actors_selects(c.selection, r, e.now)
-        HAVING count(*) NOT BETWEEN c.fewest AND c.most OR sum(octet_length(body)) > c.most_bytes;
+        HAVING count(*) NOT BETWEEN c.fewest AND c.most
+            OR coalesce(sum(octet_length(body)), 0) > c.most_bytes;
         IF FOUND THEN
             RETURN n - 1;
         END IF;
@@ -141,12 +144,14 @@ SET enable_bitmapscan = off SET enable_sort = off
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     RETURN QUERY SELECT r.scope::text, c.owner, r.due_at, (
-        SELECT max(l.due_at + 0) FROM actors_records l WHERE l.scope = r.scope AND l.kind = r.kind
+        SELECT max(l.due_at + 0) FROM actors_records l
+        WHERE l.scope = r.scope AND l.kind = r.kind AND coalesce(l.expires_at > now, true)
     ) FROM actors_records r, LATERAL (
         SELECT c.owner FROM actors_conversations c WHERE c.id = r.scope AND NOT EXISTS (
             SELECT FROM actors_records u
             WHERE u.scope = r.scope AND u.kind = unless AND coalesce(u.expires_at > now, true)
         ) AND (now < expiry) IS TRUE AND NOT actors_alive(holder)
         AND NOT actors_awaits_erasure(c.owner, serial) LIMIT 1
-    ) c WHERE r.due_at <= before AND r.kind = ANY (kinds) ORDER BY r.due_at LIMIT most;
+    ) c WHERE r.due_at <= before AND r.kind = ANY (kinds) AND coalesce(r.expires_at > now, true)
+    ORDER BY r.due_at LIMIT most;
 END $$;

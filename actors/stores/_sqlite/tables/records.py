@@ -17,9 +17,10 @@ from actors.stores._sqlite.tables.reading import Allowance
 from actors.stores._steps import lease_id_of
 
 # Each row of the batch is a number, and then a `Wanted`. No key sorts after char(127).
+# With `seq` in the pair, the index goes straight to the first record that is wanted of one key.
 _SELECTED = f"""
 {{rows}} CROSS JOIN actors_records r ON scope = column2 AND kind = column3
-AND key BETWEEN coalesce(column4, '') AND coalesce(column4, char(127))
+AND (key, seq) BETWEEN (coalesce(column4, ''), column5) AND (coalesce(column4, char(127)), column6)
 AND seq BETWEEN column5 AND column6 AND coalesce(expires_at, {NEVER}) > column7
 """
 _MEASURE = f"""
@@ -48,13 +49,14 @@ UPDATE actors_conversations
 SET expiry = max(expiry, column2 + min(deadline - column2, coalesce(column3, idle_timeout)))
 FROM {rows} WHERE id = column1
 """
+_UNEXPIRED = f"coalesce(expires_at, {NEVER}) > :now"
 _DUE = f"""
-SELECT id, owner, due_at,
-    (SELECT max(+due_at) FROM actors_records WHERE scope = r.scope AND kind = r.kind)
-FROM actors_records r INDEXED BY actors_due CROSS JOIN actors_conversations c ON id = scope
-WHERE due_at <= :before AND kind IN (SELECT value FROM json_each(:kinds)) AND NOT EXISTS (
-    SELECT 1 FROM actors_records
-    WHERE scope = r.scope AND kind = :unless AND coalesce(expires_at, {NEVER}) > :now
+SELECT id, owner, due_at, (
+    SELECT max(+due_at) FROM actors_records WHERE scope = r.scope AND kind = r.kind AND {_UNEXPIRED}
+) FROM actors_records r INDEXED BY actors_due CROSS JOIN actors_conversations c ON id = scope
+WHERE due_at <= :before AND kind IN (SELECT value FROM json_each(:kinds)) AND {_UNEXPIRED}
+AND NOT EXISTS (
+    SELECT 1 FROM actors_records WHERE scope = r.scope AND kind = :unless AND {_UNEXPIRED}
 ) AND :now < expiry AND NOT {ALIVE} AND NOT {AWAITS_ERASURE} ORDER BY due_at LIMIT :limit
 """
 
