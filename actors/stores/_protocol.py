@@ -217,8 +217,8 @@ class RecordEdit(NamedTuple):
     conditions: Sequence[Condition] = ()
     lease_id: str | None = None  # unless this lease holds the conversation, it is not available
     is_durable: bool = False  # flush it to the disk before answering
-    is_activity: bool = False  # put off the expiry, by `idle_timeout` or by the conversation's own
-    idle_timeout: int | None = None
+    is_activity: bool = False  # put off the expiry, by the conversation's idle timeout
+    idle_timeout: int | None = None  # with activity, its new one. A change raises `generation`.
 
 
 class Edited(NamedTuple):

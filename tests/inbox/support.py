@@ -1,6 +1,8 @@
 import anyio
 
+from actors._features.inbox.posts import ATTEMPTS, PAUSE, POST, POST_KEY
 from tests.support import PATIENCE, A, U, texts
+from tests.support.records import stored_records
 
 DAY = 86_400
 
@@ -87,8 +89,6 @@ async def after_run(chats, cid, bot, number):
 
 
 async def leftovers(place):
-    """All that the store has of any inbox."""
-    if not place.location:
-        inboxes = place.store._backend._inboxes
-        return [*inboxes._inboxes.values(), *inboxes._keys.values()]
-    return [row for table in ("inboxes", "posts", "post_keys") for row in await place.rows(table)]
+    """The kind and the body of each record that the store has of any inbox."""
+    records = await stored_records(place.store, place.location)
+    return [(kind, body) for kind, body in records if kind in (POST, POST_KEY, ATTEMPTS, PAUSE)]

@@ -1,4 +1,4 @@
-"""`post` and `inbox`, and what `clear` does to them."""
+"""`post` and `inbox`."""
 
 from contextlib import asynccontextmanager
 from functools import partial
@@ -17,7 +17,7 @@ from actors import (
 )
 from tests.history.providers import PROVIDERS
 from tests.inbox.support import DAY, history, leftovers, post, posted, waiting
-from tests.support import PATIENCE, A, Call, S, U, stalled, texts, until
+from tests.support import PATIENCE, A, Call, S, U, stalled, texts
 
 
 async def test_a_post_waits_for_no_turn_and_outlives_its_worker(place):
@@ -55,29 +55,19 @@ async def test_a_post_keeps_its_form_and_its_metadata(place):
     assert [(m, m.role, m.metadata) for m in stored] == [(m, m.role, m.metadata) for m in sent]
 
 
-async def test_a_key_lasts_a_day_even_once_its_post_has_been_received(place, clock):
+async def test_a_posts_key_outlasts_its_post_and_the_days_until_a_clear(place, clock):
     async with place.worker(clock=clock) as chats:
         cid = await chats.create("ann")
         assert await chats.post("ann", cid, U("one"), key="k") is True
         await chats.run("ann", cid, lambda turn: turn.receive())
-        clock.advance(DAY - 1)
+        clock.advance(2 * DAY)
         await chats.purge_expired()
         assert await chats.post("ann", cid, U("two"), key="k") is False
-        clock.advance(2)
+        await chats.clear("ann", cid)
+        assert await leftovers(place) == []
         assert await chats.post("ann", cid, U("three"), key="k") is True
         assert await chats.post("ann", cid, U("four"), key="k") is False
         assert await waiting(chats, cid) == "three"
-
-
-async def test_old_keys_are_purged(place, clock):
-    async with place.worker(clock=clock) as chats:
-        cid = await chats.create("ann")
-        await chats.post("ann", cid, U("one"), key="k")
-        await chats.run("ann", cid, lambda turn: turn.receive())
-        assert len(await leftovers(place)) == 1
-        clock.advance(DAY + 1)
-        await chats.purge_expired()
-        assert await leftovers(place) == []
 
 
 async def test_posts_keys_are_apart_from_turns_and_from_other_conversations(place):
@@ -100,7 +90,7 @@ async def overlapping(place):
         return
     admin = await asyncpg.connect(place.location)
     try:
-        await admin.execute("BEGIN; LOCK actors_posts IN SHARE MODE")
+        await admin.execute("BEGIN; LOCK actors_records IN SHARE MODE")
         yield
         with anyio.fail_after(PATIENCE):
             while not await admin.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"):
@@ -159,9 +149,7 @@ async def test_a_full_inbox_refuses_a_new_post_and_still_knows_a_repeat(place):
 
 
 async def test_an_inbox_holds_only_so_many_bytes(place, monkeypatch):
-    for module in "_memory.inboxes", "_sqlite.tables.inboxes", "_postgres.database":
-        monkeypatch.setattr(f"actors.stores.{module}.MOST_POSTED_BYTES", 1000)
-    monkeypatch.setattr("actors._features.inbox.posts.MOST_POSTED_BYTES", 1000)
+    monkeypatch.setattr("actors._features.inbox.inbox.MOST_POSTED_BYTES", 1000)
     async with place.worker() as chats:
         cid = await posted(chats, "a" * 600)
         with pytest.raises(ConversationBusy):
@@ -185,43 +173,3 @@ async def test_a_closed_supervisor_takes_no_post(place):
         cid = await chats.create("ann")
     with pytest.raises(SupervisorClosed):
         await post(chats, cid, "one")
-
-
-async def test_a_queued_clear_erases_only_the_posts_made_before_it_was_called(place):
-    async with anyio.create_task_group() as tasks, place.worker() as chats, place.worker() as other:
-        cid = await chats.create("ann")
-        running = await stalled(tasks, chats, cid)
-        await other.post("ann", cid, U("before"), key="before")
-        clearing = Call(tasks, chats.clear, "ann", cid)
-        await until(lambda: chats.stats().waiting)
-        await other.post("ann", cid, U("after"), key="after")
-        running.resume()
-        await clearing.outcome()
-        assert (await history(chats, cid), await waiting(chats, cid)) == ("", "after")
-        assert await chats.post("ann", cid, U("again"), key="after") is False
-        assert await chats.post("ann", cid, U("again"), key="before") is True
-
-
-@pytest.mark.parametrize("receives", [False, True])
-async def test_a_turns_clear_erases_only_the_posts_made_before_it(place, clock, receives):
-    async with place.worker(clock=clock) as chats:  # so that all of it happens at one instant
-        cid = await posted(chats, "before")
-        async with chats.turn("ann", cid) as turn:
-            turn.clear()
-            await post(chats, cid, "after")
-            if receives:
-                assert texts(await turn.receive()) == ["after"]
-        found = await history(chats, cid), await waiting(chats, cid)
-        assert found == (("after", "") if receives else ("", "after"))
-
-
-async def test_a_clear_that_is_rolled_back_erases_no_post(place):
-    async with place.worker() as chats:
-        cid = await posted(chats, "one")
-        with pytest.raises(LookupError):
-            async with chats.turn("ann", cid) as turn:
-                turn.clear()
-                assert await turn.receive() == ()
-                raise LookupError
-        await chats.get("ann", cid)
-        assert await waiting(chats, cid) == "one"

@@ -1,5 +1,6 @@
 """One suite for every store. Two supervisors on one store stand for two workers."""
 
+from contextlib import suppress
 from datetime import timedelta
 
 import anyio
@@ -122,7 +123,7 @@ async def test_the_transcript_keeps_what_the_window_evicts(store, clock):
 
 
 async def test_without_a_transcript_what_is_evicted_is_erased(store):
-    async with roomy(store, window=MessageWindow(4)) as chats:
+    async with roomy(store, window=MessageWindow(4), keep_transcript=False) as chats:
         cid = await chats.create("ann")
         for n in range(7):
             await chats.add("ann", cid, U(str(n)))
@@ -164,20 +165,20 @@ async def test_conversations_are_listed_by_latest_commit_under_a_frozen_clock(st
                 await chats.conversations("ann", **bad)
 
 
-async def test_the_newest_32_keys_are_kept_until_a_clear(store):
-    async def send(key):
-        await chats.run("ann", cid, lambda turn: anyio.sleep(0), key=key)
+async def test_every_key_is_kept_until_a_clear(store):
+    async def send_all():
+        for n in range(40):
+            with suppress(AlreadyCommitted):
+                await chats.add("ann", cid, U(str(n)), key=f"key {n}")
+        assert texts(await chats.get("ann", cid)) == [str(n) for n in range(40)]
 
     async with roomy(store) as chats:
         cid = await chats.create("ann")
-        for n in range(33):
-            await send(f"key {n}")
+        await send_all()
     async with roomy(store) as chats:
-        with pytest.raises(AlreadyCommitted):
-            await send("key 1")
-        await send("key 0")
+        await send_all()
         await chats.clear("ann", cid)
-        await send("key 0")
+        await send_all()
 
 
 async def test_caps_are_exact_across_workers_and_the_expired_hold_no_place(store, clock):
@@ -211,6 +212,37 @@ async def test_only_a_commit_puts_off_the_idle_timeout_and_never_past_the_lifeti
         for call in chats.get, chats.peek, chats.stop, chats.delete, chats.transcript:
             with pytest.raises(ConversationUnavailable):
                 await call("ann", busy)
+
+
+@pytest.mark.parametrize("write", ["add", "post"])
+async def test_a_supervisor_that_was_given_no_idle_timeout_keeps_the_conversations(
+    store, clock, write
+):
+    async with roomy(store, clock=clock, idle_timeout=10) as chats:
+        cid = await chats.create("ann")
+    async with roomy(store, clock=clock) as script:
+        for _ in range(2):  # the second is in time only if the first put the expiry off
+            clock.advance(9)
+            await getattr(script, write)("ann", cid, U("q"))
+        clock.advance(9)
+        await script.peek("ann", cid)
+        clock.advance(1)
+        with pytest.raises(ConversationUnavailable):
+            await script.peek("ann", cid)
+
+
+@pytest.mark.parametrize("write", ["add", "post"])
+async def test_an_explicit_none_lifts_a_conversations_idle_timeout(store, clock, write):
+    async with roomy(store, clock=clock, idle_timeout=10) as chats:
+        cid = await chats.create("ann")
+    async with roomy(store, clock=clock) as script:
+        await script.get("ann", cid)  # so that it has the old one in its cache
+        async with roomy(store, clock=clock, idle_timeout=None) as chats:
+            await getattr(chats, write)("ann", cid, U("q"))
+        for _ in range(2):  # and the script's own write does not bring it back
+            clock.advance(1000)
+            await script.add("ann", cid, U("q"))
+        assert (await script.info("ann", cid)).expires_at is None
 
 
 async def test_what_expired_while_nothing_ran_is_removed_with_no_traffic(store, clock):

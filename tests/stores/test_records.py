@@ -91,7 +91,9 @@ class Script:
         return found and (found.holder, found.is_alive, Counter(found.records))
 
     async def probe(self, id):
-        found = await self.backend.exchange(Look(id, self.owner(), self.now, None, self.selection()))
+        found = await self.backend.exchange(
+            Look(id, self.owner(), self.now, None, self.selection())
+        )
         return found and found.has_record
 
     async def commit(self, id):
@@ -104,11 +106,13 @@ class Script:
         change = change_of(Draft(found.state), RETENTION, None, self.now, evict=True)
         change.records = records
         done = await self.backend.exchange(Commit(id, b"ann", self.now, ticket, keep, change))
-        return found.has_record, found.state.expiry, done.swapped
+        return found.has_record, found.state.expiry, found.state.generation, done.swapped
 
     async def search(self):
         kinds, limit = self.chance.sample(KINDS, 2), self.chance.choice([1, 3, 100])
-        found = await self.backend.find_due(DueSearch(kinds, self.time(), self.now, "snooze", limit))
+        found = await self.backend.find_due(
+            DueSearch(kinds, self.time(), self.now, "snooze", limit)
+        )
         return [(self.ids.index(due.id), *due[1:]) for due in found]
 
     async def purge(self):

@@ -2,10 +2,11 @@
 
 A clear may wait a long time for its commit, and what is posted meanwhile must stay. No clock can
 tell the two apart, since workers' clocks disagree. So at its call, a clear asks the store for the
-last number that has been given to a post. This worker's later posts wait for that answer.
+last number that has been given to a post. It lets this worker's earlier posts land first, and this
+worker's later posts wait for the answer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 import anyio
@@ -17,10 +18,12 @@ from actors._history.log.records import RecordChange, Selection
 from actors._leases.tickets import Ticket
 from actors.stores._protocol import Unreachable
 
+Wait = Callable[[], Awaitable[object]]
+
 
 class Cutoff:
     def __init__(
-        self, records: Records, owner: str, id: str, earlier: "Cutoff | None", is_handler: bool
+        self, records: Records, owner: str, id: str, earlier: list[Wait], is_handler: bool
     ) -> None:
         self._records, self._names = records, (owner, id)
         self._earlier, self._is_handler = earlier, is_handler
@@ -32,17 +35,16 @@ class Cutoff:
             await self.number()
 
     async def number(self) -> int:
-        if self._number is None:
-            async with self._lock:
-                if self._number is None:
-                    self._number = await self._ask()
-        return self._number
+        async with self._lock:  # even once it is known, so that waiting posts keep their order
+            if self._number is None:
+                self._number = await self._ask()
+            return self._number
 
     async def _ask(self) -> int:
-        if self._earlier is not None:  # so a post that waits for this one has waited for that too
-            await self._earlier.number()
-            self._earlier = None
-        try:  # An edit that changes nothing, which queues behind this worker's earlier posts.
+        for wait in self._earlier:
+            await wait()
+        self._earlier.clear()
+        try:  # an edit that changes nothing
             edited = await self._records.edit(*self._names, RecordChange(), is_durable=True)
         except CommitUnknown as error:
             raise Unreachable(*error.args) from None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 from weakref import WeakValueDictionary
 
+import anyio
 from anyio.abc import TaskGroup
 from anyio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
 
@@ -13,7 +14,7 @@ from actors._engine.records import Records
 from actors._engine.turns.state import TurnState
 from actors._errors import ConversationBusy, InvalidMessage
 from actors._features.inbox.attempts import Attempt
-from actors._features.inbox.cutoff import Cutoff
+from actors._features.inbox.cutoff import Cutoff, Wait
 from actors._features.inbox.posts import POST, POST_KEY, posts_in
 from actors._history.calls import has_unanswered_call
 from actors._history.log.entries import messages_of
@@ -29,6 +30,7 @@ class Inbox:
         self._idle_timeout = idle_timeout
         # Each conversation's latest, for as long as the request that called `clear` exists.
         self._cutoffs = WeakValueDictionary[tuple[str, str], Cutoff]()
+        self._posting: dict[anyio.Event, tuple[str, str]] = {}  # each is set once its post is over
 
     async def post(self, owner: str, id: str, messages: Sequence[Message], key: str | None) -> bool:
         """It does not suspend before the post is on its way, so calls keep their order."""
@@ -38,6 +40,14 @@ class Inbox:
         if len(body) > MOST_POSTED_BYTES:
             raise InvalidMessage("a post is larger than 64 MiB")
         await checkpoint_if_cancelled()
+        self._posting[is_over := anyio.Event()] = owner, id
+        try:
+            return await self._store(owner, id, body, key)
+        finally:
+            del self._posting[is_over]
+            is_over.set()
+
+    async def _store(self, owner: str, id: str, body: bytes, key: str | None) -> bool:
         if cutoff := self._cutoffs.get((owner, id)):
             await cutoff.number()
         put = [Record(POST, "", NEXT, body, due_at=self._records.now())]
@@ -89,7 +99,10 @@ class Inbox:
         return messages
 
     def on_clear(self, owner: str, id: str, request: Request) -> Cutoff:
-        earlier, is_handler = self._cutoffs.get((owner, id)), isinstance(request, Attempt)
+        earlier: list[Wait] = [post.wait for post, to in self._posting.items() if to == (owner, id)]
+        if previous := self._cutoffs.get((owner, id)):
+            earlier.append(previous.number)  # since a later post waits only for the latest
+        is_handler = isinstance(request, Attempt)
         cutoff = self._cutoffs[owner, id] = Cutoff(self._records, owner, id, earlier, is_handler)
         self._tasks.start_soon(cutoff.find_out)
         return cutoff

@@ -226,8 +226,9 @@ class Memory:
                 return protocol.Edited(index, row.numbered)
         self._change_records(edit.id, row, edit.change)
         if edit.is_activity:
-            idle_deadline = edit.now + (edit.idle_timeout or row.idle_timeout)
-            row.expiry = max(row.expiry, min(row.deadline, idle_deadline))
+            if edit.idle_timeout and edit.idle_timeout != row.idle_timeout:
+                row.idle_timeout, row.generation = edit.idle_timeout, row.generation + 1
+            row.expiry = max(row.expiry, min(row.deadline, edit.now + row.idle_timeout))
         self._put_back(edit.id, row)
         return protocol.Edited(None, row.numbered)
 

@@ -45,23 +45,6 @@ BEGIN
     END IF;
 END $$;
 
--- The index of the first condition that does not hold, from 0.
-CREATE FUNCTION actors_first_unmet(e actors_record_edit) RETURNS integer LANGUAGE plpgsql AS $$
-DECLARE
-    c actors_condition;
-BEGIN
-    FOR n IN 1 .. cardinality(e.conditions) LOOP
-        c := e.conditions[n];
-        PERFORM FROM actors_records r WHERE scope = e.id AND actors_selects(c.selection, r, e.now)
-        HAVING count(*) NOT BETWEEN c.fewest AND c.most
-            OR coalesce(sum(octet_length(body)), 0) > c.most_bytes;
-        IF FOUND THEN
-            RETURN n - 1;
-        END IF;
-    END LOOP;
-    RETURN NULL;
-END $$;
-
 CREATE FUNCTION actors_reaches(c actors_conversations, whose bytea, now bigint, lease_id text)
 RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT (whose IS NULL OR actors_available(c, whose, now))
@@ -85,7 +68,13 @@ BEGIN
         WHERE id = e.id AND id <> ALL (skipped) AND actors_reaches(c, e.owner, e.now, e.lease_id)
         FOR NO KEY UPDATE SKIP LOCKED;
         IF FOUND THEN
-            unmet := actors_first_unmet(e);
+            SELECT min(ordinality) - 1 INTO unmet FROM unnest(e.conditions) WITH ORDINALITY c
+            WHERE EXISTS (
+                SELECT FROM actors_records r
+                WHERE scope = e.id AND actors_selects(c.selection, r, e.now)
+                HAVING count(*) NOT BETWEEN c.fewest AND c.most
+                    OR coalesce(sum(octet_length(body)), 0) > c.most_bytes
+            );
         ELSIF EXISTS (
             SELECT FROM actors_conversations c
             WHERE id = e.id AND actors_reaches(c, e.owner, e.now, e.lease_id)
@@ -101,6 +90,8 @@ BEGIN
             UPDATE actors_conversations SET expiry = greatest(expiry, CASE WHEN e.is_activity THEN
                 e.now + least(deadline - e.now, coalesce(e.idle_timeout, idle_timeout))
             END) WHERE id = e.id RETURNING numbered INTO last_number;
+            UPDATE actors_conversations SET idle_timeout = e.idle_timeout, generation = generation + 1
+            WHERE id = e.id AND e.is_activity AND idle_timeout <> e.idle_timeout;
         END IF;
         RETURN NEXT;
     END LOOP;

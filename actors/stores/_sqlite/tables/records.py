@@ -1,6 +1,7 @@
 """Records. As for steps, each statement serves a whole batch."""
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import islice
 from sqlite3 import Connection
@@ -46,7 +47,9 @@ SELECT column1, column2, column3, iif(column4 = {NEXT}, numbered, column4),
 """
 _PUT_OFF_EXPIRY = """
 UPDATE actors_conversations
-SET expiry = max(expiry, column2 + min(deadline - column2, coalesce(column3, idle_timeout)))
+SET expiry = max(expiry, column2 + min(deadline - column2, coalesce(column3, idle_timeout))),
+    idle_timeout = coalesce(column3, idle_timeout),
+    generation = generation + ((column3 <> idle_timeout) IS TRUE)
 FROM {rows} WHERE id = column1
 """
 _UNEXPIRED = f"coalesce(expires_at, {NEVER}) > :now"
@@ -101,16 +104,13 @@ def read(db: Connection, reads: list[RecordRead], bulky: bool) -> list[StoredRec
 
 def edit(db: Connection, edits: list[RecordEdit]) -> list[Edited | None]:
     """An edit must see those before it, so a round takes only one for each conversation."""
-    rounds: list[list[int]] = []
-    counts: dict[str, int] = {}
+    counts, rounds = Counter[str](), defaultdict[int, dict[int, RecordEdit]](dict)
     for index, each in enumerate(edits):
-        counts[each.id] = counts.get(each.id, 0) + 1
-        if counts[each.id] > len(rounds):
-            rounds.append([])
-        rounds[counts[each.id] - 1].append(index)
+        counts[each.id] += 1
+        rounds[counts[each.id]][index] = each
     batch, results = Batch(db, counts), dict[int, Edited]()
-    for indexes in rounds:
-        results |= _edit_round(db, batch, {index: edits[index] for index in indexes})
+    for round in rounds.values():
+        results |= _edit_round(db, batch, round)
     return [results.get(index) for index in range(len(edits))]
 
 
