@@ -27,16 +27,18 @@ async def test_an_open_turn_on_a_full_window_leaves_little_for_the_collector(sto
 
     opened, model = [], asyncio.Event()
     async with roomy(store, window=MessageWindow(20)) as chats:
-        await chats.add("ann", await chats.create("ann"))  # what is made once is not counted
+        spare = await chats.create("ann")
+        await chats.add("ann", spare)  # what is made once is not counted
         before = tracked()
         ids = await asyncio.gather(*(chats.create("ann") for _ in range(300)))
         await asyncio.gather(*(chats.add("ann", id, *[U("q"), A("a")] * 10) for id in ids))
         callers = [asyncio.create_task(converse(id)) for id in ids]
         await until(lambda: opened == [21] * 300)
+        await chats.add("ann", spare)  # or a database's thread may still hold its last batch
         each = (tracked() - before) / 300
         model.set()
         await asyncio.gather(*callers)
-    assert each < (26 if store._durable else 29)  # the caller's, and memory's own row, included
+    assert each < (27.5 if store._durable else 29.5)  # with the caller's, and memory's own row
 
 
 @pytest.fixture

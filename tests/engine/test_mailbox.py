@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from actors import ConversationBusy, ConversationUnavailable
+from tests.replies.answers import at_once, data_of
 from tests.support import PATIENCE, A, Call, U, roomy, stalled, texts, until
 
 
@@ -95,10 +96,69 @@ async def test_reject_refuses_only_while_a_turn_is_running(chats, cid):
 async def test_queueing_from_the_task_that_holds_the_turn_raises(chats, cid):
     async with chats.turn("ann", cid) as turn:
         for call in chats.get, chats.add, chats.clear:
-            with pytest.raises(RuntimeError, match="holds the conversation's turn"):
+            with pytest.raises(RuntimeError, match="inside the conversation's turn"):
                 await call("ann", cid)
         turn.add(U("unharmed"))
     assert texts(await chats.get("ann", cid)) == ["unharmed"]
+
+
+async def test_queueing_from_a_child_task_of_the_turn_raises(store):
+    async def child():
+        for call in (
+            *(chats.get, chats.add, chats.clear),
+            partial(chats.switch_branch, message_id=first.id),
+            partial(chats.run, action=lambda _: anyio.sleep(0)),
+            partial(chats.start, answer=at_once("never")),
+        ):
+            with pytest.raises(RuntimeError, match="inside the conversation's turn"):
+                await call("ann", cid)
+        assert texts(await chats.peek("ann", cid)) == ["first"]
+        await chats.add("ann", other, U("another conversation is free"))
+
+    async def grandchild_in_another_turn():
+        async with chats.turn("ann", await chats.create("ann")), anyio.create_task_group() as tasks:
+            tasks.start_soon(child)
+
+    async with roomy(store) as chats:
+        cid, other = await chats.create("ann"), await chats.create("ann")
+        [first] = await chats.add("ann", cid, U("first"))
+        with anyio.fail_after(PATIENCE):
+            async with chats.turn("ann", cid) as turn, anyio.create_task_group() as tasks:
+                tasks.start_soon(child)
+                tasks.start_soon(grandchild_in_another_turn)
+                turn.add(U("unharmed"))
+        assert texts(await chats.get("ann", cid)) == ["first", "unharmed"]
+
+
+async def test_a_reply_that_is_started_inside_a_turn_may_queue_behind_it(store):
+    async def answer(turn):
+        yield (await chats.get("ann", outer))[0].text
+
+    async with roomy(store) as chats:
+        outer, inner = await chats.create("ann"), await chats.create("ann")
+        async with chats.turn("ann", outer) as turn:
+            reply = await chats.start("ann", inner, answer)
+            await until(lambda: chats.stats().waiting)
+            turn.add(U("committed"))
+        assert await data_of(reply) == ["committed"]
+
+
+async def test_a_child_task_that_outlives_its_turn_may_queue_behind_the_next(store):
+    async def child():
+        await next_is_open.wait()
+        seen.extend(texts(await chats.get("ann", cid)))
+
+    seen, next_is_open = [], anyio.Event()
+    async with roomy(store) as chats, anyio.create_task_group() as tasks:
+        cid = await chats.create("ann")
+        async with chats.turn("ann", cid):
+            tasks.start_soon(child)
+        async with chats.turn("ann", cid) as turn:
+            next_is_open.set()
+            await until(lambda: chats.stats().waiting)
+            turn.add(U("next"))
+        await until(lambda: seen)
+    assert seen == ["next"]
 
 
 async def test_a_turn_may_be_released_by_another_task_after_its_own_has_ended(chats, cid):

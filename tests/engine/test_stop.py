@@ -15,6 +15,7 @@ from actors import (
     TurnAborted,
 )
 from actors.stores import MemoryStore
+from actors.stores._steps import Swap
 from tests.support import PATIENCE, Call, U, roomy, stalled, texts, until
 
 
@@ -185,7 +186,7 @@ async def test_a_turn_whose_stop_gets_no_reply_is_known_not_to_be_stored(
 
     async def losing_the_stops_reply(step):
         found = await exchange(step)
-        if ".stopped." in step.become:
+        if isinstance(step, Swap) and ".stopped." in step.become:
             raise CommitUnknown("the connection broke")
         return found
 

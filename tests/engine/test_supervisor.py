@@ -19,7 +19,7 @@ from actors import (
     TokenWindow,
 )
 from actors.stores import SQLiteStore
-from tests.support import A, S, U, roomy, stalled, texts, until
+from tests.support import A, Call, S, U, roomy, stalled, texts, until
 
 
 async def test_ids_are_random_uuids_in_any_of_their_usual_spellings(chats, cid):
@@ -154,7 +154,7 @@ async def test_a_crash_fails_one_request_and_nothing_else(crash):
         with pytest.raises(Exception, match="cancelled" if crash == "cancellation" else None):
             async with chats.turn("ann", cid) as turn:
                 turn.add(U("poison"))
-                tasks.start_soon(chats.add, "ann", cid, U("behind"))
+                Call(tasks, chats.add, "ann", cid, U("behind"))
                 await until(lambda: chats.stats().waiting == 1)
         neighbour.resume()
         assert await neighbour.outcome() is None

@@ -317,15 +317,15 @@ async def test_a_shutdown_is_not_an_attempt(worker, log, kind):
     assert log.errors == []
 
 
-async def test_nor_is_a_shutdown_that_comes_just_before_the_handler(worker, monkeypatch):
+async def test_a_shutdown_just_before_the_handler_is_not_an_attempt(worker, monkeypatch):
     async def slow_begin(self, *arguments):
         await begin(self, *arguments)
         begun.set()
         await until(lambda: all(actor._shut_out for actor in roster.actors.values()))
 
-    begin, begun = attempts.Attempt.begin, anyio.Event()
+    begin, begun = attempts.Attempt.before_grant, anyio.Event()
     with monkeypatch.context() as patch:
-        patch.setattr(attempts.Attempt, "begin", slow_begin)
+        patch.setattr(attempts.Attempt, "before_grant", slow_begin)
         async with worker(hang) as chats:
             roster, cid = chats._roster(), await posted(chats, "one")
             await until(begun.is_set)
@@ -333,7 +333,7 @@ async def test_nor_is_a_shutdown_that_comes_just_before_the_handler(worker, monk
         await becomes(chats, cid, "one ok")  # with no back-off, since the clock stands still
 
 
-async def test_nor_is_a_handler_whose_calls_the_shutdown_refuses(worker):
+async def test_a_handler_whose_calls_the_shutdown_refuses_uses_no_attempt(worker):
     async def keep_peeking(turn):
         while True:
             await chats.peek("ann", turn.conversation_id)

@@ -95,7 +95,7 @@ async def test_killed_workers_lose_no_post_repeat_none_and_leave_none_unanswered
                     killer.start_soon(fleet.keep_killing)
                     await asyncio.gather(*(converse(fleet, id) for id in ids))
                     killer.cancel_scope.cancel()
-                while sql("SELECT count(*) FROM {}inboxes") != "0":
+                while sql("SELECT count(*) FROM {}records WHERE due_at IS NOT NULL") != "0":
                     await anyio.sleep(0.2)
         finally:
             with anyio.CancelScope(shield=True):
@@ -106,6 +106,6 @@ async def test_killed_workers_lose_no_post_repeat_none_and_leave_none_unanswered
             assert [text for text in history if text != "answer"] == [*map(str, range(DISTINCT))]
             assert history[-1] == "answer"
             fleet.counts["answers"] += history.count("answer")
-    assert sql("SELECT count(*) FROM {}posts") == "0"
+    assert sql("SELECT count(*) FROM {}records WHERE kind = 'post'") == "0"
     assert fleet.counts["kills"]
     print(dict(fleet.counts))

@@ -3,29 +3,22 @@
 import anyio
 import asyncpg
 
-from actors.stores._protocol import Schedule
-from tests.inbox.support import posted
+from tests.inbox.support import post, waiting
 from tests.support import PATIENCE, Call, roomy, store_at
 
 
-async def test_counting_attempts_holds_no_inbox_while_it_waits_for_another(postgres):
-    """Or it would deadlock with a batch of posts that takes the two in the other order."""
-
-    async def counted():
-        return await rival.fetchval("SELECT count(*) FROM actors_inboxes WHERE attempts = 1")
-
-    url = postgres.new_database()
-    async with anyio.create_task_group() as tasks, roomy(store_at(url)) as chats:
-        ids, rival = [await posted(chats, "q") for _ in range(2)], await asyncpg.connect(url)
-        async with chats.turn("ann", ids[0]) as one, chats.turn("ann", ids[1]) as two:
-            batch = [Schedule(t.conversation_id, t._state.lease_id, 1, 1, 0) for t in (one, two)]
-            async with rival.transaction():
-                sql = "SELECT FROM actors_inboxes WHERE conversation = $1 FOR UPDATE"
-                await rival.execute(sql, ids[1])
-                database = chats._lifespan.engine().shared.store._database
-                counting = Call(tasks, database.schedule, batch)
-                with anyio.fail_after(PATIENCE):
-                    while await counted() != 1:
-                        assert not counting.done
-            assert (await counting.outcome(), await counted()) == (None, 2)
+async def test_a_batch_of_posts_holds_no_conversation_while_it_waits_for_another(postgres_url):
+    """Or it would deadlock with a batch that takes the two in the other order."""
+    async with anyio.create_task_group() as tasks, roomy(store_at(postgres_url)) as chats:
+        free, locked = await chats.create("ann"), await chats.create("ann")
+        rival = await asyncpg.connect(postgres_url)
+        async with rival.transaction():
+            lock = "SELECT FROM actors_conversations WHERE id = $1 FOR UPDATE"
+            await rival.execute(lock, locked)
+            calls = [Call(tasks, post, chats, cid, "q") for cid in (free, locked)]
+            assert await calls[0].outcome() is None
+            await rival.execute(lock, free, timeout=PATIENCE)
+            assert not calls[1].done
         await rival.close()
+        assert await calls[1].outcome() is None
+        assert [await waiting(chats, cid) for cid in (free, locked)] == ["q", "q"]

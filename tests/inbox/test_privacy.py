@@ -57,14 +57,13 @@ async def test_posts_are_encrypted_with_the_rest(place):
 
 
 @pytest.mark.parametrize("place", ["sqlite-sealed"], indirect=True)
-async def test_a_worker_without_the_key_reads_no_post_and_loses_none(place, polls):
+async def test_a_worker_without_the_key_reads_no_post_and_loses_none(place):
     async with place.worker() as chats:
         cid, bot = await posted(chats, SECRET), Bot()
         wrong = store_at(place.location, encryption_keys=[bytes(32)])
-        async with roomy(wrong, on_post=bot.coroutine, post_delay=0) as other:
-            await until(lambda: polls.found)
-            with pytest.raises(StoreError):
-                await other.inbox("ann", cid)
+        with pytest.raises(StoreError, match="key"):
+            async with roomy(wrong, on_post=bot.coroutine, post_delay=0):
+                pass
         assert (bot.runs, await waiting(chats, cid)) == ([], SECRET)
 
 

@@ -15,7 +15,7 @@ from actors import (
     TurnAborted,
     TurnWindow,
 )
-from actors._features.inbox import posts
+from actors._features.inbox.inbox import Inbox
 from actors.integrations import langchain, pydantic_ai
 from tests.history.providers import PROVIDERS, Chat, Responses
 from tests.inbox.support import history, leftovers, post, posted, waiting
@@ -69,14 +69,14 @@ async def test_tasks_that_receive_and_save_at_once_store_each_post_once(place):
 
 async def test_a_slow_receive_drops_what_another_task_has_saved_meanwhile(chats, cid, monkeypatch):
     async def overtaken(*arguments):
-        monkeypatch.setattr(posts, "read", read)
+        monkeypatch.setattr(Inbox, "waiting", read)
         found = await read(*arguments)
         await turn.receive()
         await turn.save()
         return found
 
-    read = posts.read
-    monkeypatch.setattr(posts, "read", overtaken)
+    read = Inbox.waiting
+    monkeypatch.setattr(Inbox, "waiting", overtaken)
     await post(chats, cid, "one")
     async with chats.turn("ann", cid) as turn:
         assert await turn.receive() == ()

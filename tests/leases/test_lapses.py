@@ -24,7 +24,7 @@ async def take_lease_from(loser, other, cid):
 
 
 def worker_of(chats):
-    return chats._lifespan.engine().shared.worker
+    return chats._lifespan.engine().roster.shared.worker
 
 
 async def test_a_turn_that_has_lost_its_lease_hides_no_message_from_an_edit(location, monkeypatch):
@@ -65,12 +65,12 @@ async def test_no_turn_begins_on_a_lease_that_lapsed_during_a_large_read(locatio
         await take_lease_from(one, other, cid)
         return await read(*arguments)
 
-    read = _Durable._read_bulky
+    read = _Durable.read_log
     async with roomy(store_at(location)) as one, roomy(store_at(location)) as other:
         cid = await other.create("ann")
         await other.add("ann", cid, U("large " * 300_000))
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="lease lapsed"):
-            patch.setattr(_Durable, "_read_bulky", read_late)
+            patch.setattr(_Durable, "read_log", read_late)
             await one.turn("ann", cid).__aenter__()
         await one.add("ann", cid, U("next"))
 
@@ -84,7 +84,7 @@ async def test_a_claim_whose_large_read_fails_gives_the_lease_back(location, mon
         cid = await other.create("ann")
         await other.add("ann", cid, U("large " * 300_000))
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="away") as raised:
-            patch.setattr(_Durable, "_read_bulky", fail)
+            patch.setattr(_Durable, "read_log", fail)
             await one.turn("ann", cid).__aenter__()
         assert not isinstance(raised.value, CommitUnknown)  # no message was at stake
         await one.get("ann", cid)  # which queues behind the release
@@ -121,7 +121,7 @@ async def test_a_shutdown_leaves_no_reply_behind_to_publish_to_a_silent_store(
         await anyio.sleep_forever()
 
     publishers = []
-    monkeypatch.setattr(_Durable, "publish", silent)
+    monkeypatch.setattr(_Durable, "edit_records", silent)
     monkeypatch.setattr(replies, "_LAST_WORDS_SECONDS", 0)
     async with anyio.create_task_group() as tasks:
         async with roomy(store_at(location), shutdown_grace=0) as chats:

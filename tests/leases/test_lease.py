@@ -13,7 +13,7 @@ from actors._history.log.draft import Draft
 from actors._history.windows import Unbounded
 from actors._leases import receipts
 from actors._leases.worker import Worker
-from actors.stores._protocol import Step
+from actors.stores._steps import Look, Swap
 from tests.support import PATIENCE, U, roomy, texts
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
@@ -39,7 +39,7 @@ def lease_of(worker, cid):
 def saying(lease, text, now=1):
     draft = Draft(lease.state)
     draft.add([U(text)])
-    return change_of(draft, Retention(Unbounded(), True, NEVER), None, now, evict=True)
+    return change_of(draft, Retention(Unbounded(), keep_transcript=True), None, now, evict=True)
 
 
 async def commit(worker, lease, text, now=1):
@@ -99,13 +99,13 @@ async def test_a_dead_waiter_is_passed_over_at_once(store):
 
 async def test_a_worker_frees_a_ticket_in_its_name_that_it_does_not_hold(store):
     async with workers_on(store, "a") as (world, rival):
-        unused = f"{world.chats._lifespan.running.shared.worker.id}.999.turn."
-        await world.backend.exchange(Step(world.cid, None, 0, expect="", become=unused))
+        unused = f"{world.chats._lifespan.running.roster.shared.worker.id}.999.turn."
+        await world.backend.exchange(Swap(world.cid, None, expect="", become=unused))
         refused = lease_of(rival, world.cid)
         assert not await rival.claim(refused)
         await rival.release(refused)  # as a caller does that will not wait
         with anyio.fail_after(PATIENCE):
-            while (await world.backend.exchange(Step(world.cid, None, 0))).holder:
+            while (await world.backend.exchange(Look(world.cid, None))).holder:
                 await anyio.sleep(0.05)
 
 

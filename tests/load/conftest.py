@@ -48,7 +48,7 @@ def batches(location, monkeypatch):
 
         monkeypatch.setattr(database, name, noting)
 
-    reads = "look", "read_logs", "read_inboxes", "read_replies", "conversations"
+    reads = "look", "read_logs", "read_records", "conversations"
     for name in "exchange", "delete", *reads:
         spy_on(name)
     return seen

@@ -6,9 +6,9 @@ import pytest
 
 from actors import InvalidMessage, MessageWindow
 from actors.stores import PostgresStore
-from actors.stores._durable import backend
-from actors.stores._postgres import connections, database
-from actors.stores._sqlite.tables import reading
+from actors.stores._durable import backend, database
+from actors.stores._postgres import connections
+from actors.stores._steps import Commit
 from tests.support import PATIENCE, Call, U, roomy, store_at, texts
 
 LARGE = "large " * 300_000
@@ -23,7 +23,7 @@ async def test_a_large_commit_shares_no_batch(location, batches):
     with_large = [
         steps
         for name, steps, _ in batches
-        if name == "exchange" and any(s.write and s.id in ids[::4] for s in steps)
+        if name == "exchange" and any(isinstance(s, Commit) and s.id in ids[::4] for s in steps)
     ]
     assert [len(steps) for steps in with_large] == [1] * 5
 
@@ -49,12 +49,12 @@ async def test_a_large_window_or_page_is_fetched_apart_from_its_batch(location, 
             page = await chats.transcript("ann", cid)
             assert [entry.message.text for entry in page.items] == said
     apart = [(name, item.id) for name, items, bulky in batches if bulky for item in items]
-    assert apart == [("look", large), ("read_logs", large)]
+    assert apart == [("read_logs", large)] * 2
 
 
 async def test_a_large_inbox_or_reply_is_fetched_apart_from_its_batch(location, batches):
     async with roomy(store_at(location)) as one, roomy(store_at(location)) as other:
-        for text, expected in ("tiny", set()), (LARGE, {"read_inboxes", "read_replies"}):
+        for text, expected in ("tiny", set()), (LARGE, {"post", "events"}):
 
             async def answer(turn, text=text):
                 yield text
@@ -68,12 +68,12 @@ async def test_a_large_inbox_or_reply_is_fetched_apart_from_its_batch(location, 
             assert texts(await other.inbox("ann", cid)) == [text]
             followed = await other.follow("ann", cid, after=reply.id)
             assert [event.data async for event in followed.events()] == [text]
-            assert {name for name, _, bulky in batches if bulky} == expected
+            apart = [read for _, reads, bulky in batches if bulky for read in reads]
+            assert {read.selections[-1].kind for read in apart} == expected
 
 
 async def test_one_batch_reads_only_so_much(location, batches, monkeypatch):
-    for module in reading, database:
-        monkeypatch.setattr(module, "BATCH_BYTES", 250_000)
+    monkeypatch.setattr(database, "BATCH_BYTES", 250_000)
     async with roomy(store_at(location)) as chats:
         ids = [await chats.create("ann") for _ in range(10)]
         for cid in ids:
@@ -110,7 +110,7 @@ async def test_locked_message_rows_hold_up_only_their_own_conversation(
     # Or a batch that waited for the lock would time out, and let the others through after all.
     monkeypatch.setattr(connections, "_TIMEOUT_SECONDS", 10 * PATIENCE)
     url = postgres.new_database()
-    async with roomy(PostgresStore(url), window=MessageWindow(1)) as chats:
+    async with roomy(PostgresStore(url), window=MessageWindow(1), keep_transcript=False) as chats:
         locked, free = await chats.create("ann"), await chats.create("ann")
         ids = {cid: (await chats.add("ann", cid, U("old")))[0].id for cid in (locked, free)}
         act = {

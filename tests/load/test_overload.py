@@ -156,7 +156,7 @@ async def test_past_max_backlog_new_work_is_refused_and_begun_work_is_not(locati
 async def test_a_flood_that_is_turned_away_leaves_no_garbage(location, monkeypatch, error):
     async with roomy(store_at(location), max_backlog=1) as chats:
         if error is Overloaded:
-            monkeypatch.setattr(chats._lifespan.running.shared.store, "backlog", lambda *_: 2)
+            monkeypatch.setattr(chats._lifespan.running.store, "backlog", lambda *_: 2)
         gc.collect(), gc.disable()
         try:
             for _ in range(300):

@@ -177,14 +177,14 @@ async def test_no_call_reveals_text_when_the_store_fails(witness, location, refu
     async with witness.worker(store_at(location), keep_transcript=True) as chats:
         calls = [(cls, name, await arguments(chats)) for cls, name in CALLS]
     if fault == "refusal":
-        for table in "conversations", "messages", "posts":
+        for table in "conversations", "messages", "records":
             refuse("INSERT", table)
             refuse("DELETE", table)
         refuse("UPDATE", "messages")
     elif fault == "damage":
         damage("conversations", "metadata")
         damage("messages", "body")
-        damage("posts", "body")
+        damage("records", "body")
 
     async def make_each():
         for cls, name, values in calls:

@@ -6,6 +6,7 @@ import pytest
 from actors import ActorsError, ConversationUnavailable, TurnAborted
 from actors.stores._durable.backend import _Durable
 from actors.stores._memory.backend import Memory
+from actors.stores._protocol import Beat
 from tests.replies.answers import Answer, at_once, data_of
 from tests.support import A, Call, U, roomy, store_at, texts, until
 
@@ -121,8 +122,8 @@ async def test_nothing_is_written_for_a_chunk_until_another_worker_asks(store, m
             await anyio.sleep(0.001)
 
     backend, written, enough = _Durable if store._durable else Memory, [], anyio.Event()
-    publish = backend.publish
-    monkeypatch.setattr(backend, "publish", lambda s, p: written.append(p) or publish(s, p))
+    edit = backend.edit_records
+    monkeypatch.setattr(backend, "edit_records", lambda s, e: written.append(e) or edit(s, e))
     async with roomy(store) as one, roomy(store) as two, anyio.create_task_group() as tasks:
         cid = await one.create("ann")
         reply = await one.start("ann", cid, answer)
@@ -148,14 +149,14 @@ async def test_events_are_encrypted_and_then_erased(location, sql, clock, erased
         reply = await one.start("ann", cid, at_once("SECRET"))
         await reply.wait()
         assert await data_of(await two.follow("ann", cid, after=reply.id)) == ["SECRET"]
-        dump = sql("SELECT body FROM {}events")
+        dump = sql("SELECT body FROM {}records WHERE kind = 'events'")
         assert dump and "SECRET" not in dump and b"SECRET".hex() not in dump
         if erased_by == "time":
             clock.advance(120)
             await two.purge_expired()
         else:
             await getattr(two, erased_by)("ann", cid)
-        assert sql("SELECT (SELECT count(*) FROM {}events) + count(*) FROM {}replies") == "0"
+        assert sql("SELECT count(*) FROM {}records") == "0"
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
@@ -168,9 +169,9 @@ async def test_a_follower_fences_a_lapsed_worker_before_it_reports_the_loss(loca
         await anext(reply.events())
 
         async def silence(worker, lease):
-            return []
+            return Beat(None, ())
 
-        one._lifespan.running.shared.store.heartbeat = silence  # as if it had frozen
+        one._lifespan.running.store.heartbeat = silence  # as if it had frozen
         await anyio.sleep(0.1)
         sql(f"DELETE FROM {{}}workers WHERE id = '{reply.id.split('.')[0]}'")
         ending = await reply.wait()

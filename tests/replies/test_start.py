@@ -8,6 +8,7 @@ import sys
 import weakref
 from datetime import UTC, datetime
 from functools import partial
+from itertools import count, product
 
 import anyio
 import pydantic
@@ -21,6 +22,7 @@ from actors import (
     MessageUnavailable,
     SupervisorClosed,
 )
+from actors.stores._protocol import RecordEdit
 from tests.engine.test_stream import Model
 from tests.replies.answers import Answer, at_once, data_of
 from tests.support import PATIENCE, A, Call, U, roomy, stalled, texts, until
@@ -65,7 +67,7 @@ async def test_a_refusal_is_raised_by_start_and_runs_nothing(pair):
         assert await chats.follow("ann", pair.cid) is None  # a plain turn is not a reply
         running.resume()
     async with chats.turn("ann", pair.cid):
-        with pytest.raises(RuntimeError, match="holds the conversation's turn"):
+        with pytest.raises(RuntimeError, match="inside the conversation's turn"):
             await chats.start("ann", pair.cid, answer)
     assert answer.calls == 0
 
@@ -85,6 +87,70 @@ async def test_a_start_that_is_cancelled_at_any_moment_runs_all_or_nothing(store
             if answer.calls and spins > 25:
                 break
         assert answer.calls
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_keyed_start_that_is_cancelled_as_it_enters_runs_when_it_is_retried(
+    pair, monkeypatch
+):
+    """The cancellation comes at each step of the loop after each of the store's answers. The end
+    of what was cancelled is then slow to reach the store, so that the retry finds its traces."""
+
+    def cancel_after(steps, task):
+        if steps:
+            asyncio.get_running_loop().call_soon(cancel_after, steps - 1, task)
+        else:
+            task.cancel()
+
+    async def watched(method, request):
+        is_an_end = isinstance(request, RecordEdit) and request.change.erase
+        if is_an_end and not answer.calls:
+            await until(lambda: retrying.done())
+        result = await method(request)
+        if next(answered) == answers:
+            cancel_after(steps, starting)
+        return result
+
+    backend = pair.runner._lifespan.running.store
+    for name in "exchange", "edit_records":
+        monkeypatch.setattr(backend, name, partial(watched, getattr(backend, name)))
+    cancelled = []
+    for point in product([0, 1], range(8)):  # the claim, and the announcement
+        answers, steps = point
+        cid, answer, answered = await pair.runner.create("ann"), at_once("a"), count()
+        retrying = asyncio.Future()
+        starting = asyncio.create_task(pair.runner.start("ann", cid, answer, key="k"))
+        await asyncio.wait([starting])
+        cancelled.append(starting.cancelled())
+        retrying = asyncio.create_task(pair.follower.start("ann", cid, answer, key="k"))
+        ending = await (await retrying).wait()
+        assert (ending.outcome, texts(ending.messages)) == ("completed", ["q", "a"]), point
+        assert answer.calls == 1
+    assert cancelled[0] and not cancelled[-1]  # so every point in between has been tried
+
+
+@pytest.mark.parametrize("is_rated", [False, True])
+async def test_half_an_answer_that_was_saved_and_then_stopped_is_marked(pair, is_rated):
+    async def answer(turn):
+        turn.add(U("q"))
+        yield "half"
+        await turn.save()
+        saved.extend(turn.saved)
+        await anyio.sleep_forever()
+
+    chats, saved, rating = pair.follower, [], {"rating": 1} if is_rated else {}
+    await pair.runner.start("ann", pair.cid, answer)
+    reply = await chats.follow("ann", pair.cid)
+    await until(lambda: saved)
+    if is_rated:
+        await chats.update_metadata("ann", pair.cid, rating, message_id=saved[-1].id)
+    await chats.stop("ann", pair.cid)
+    ending = await reply.wait()
+    assert (ending.outcome, texts(ending.messages)) == ("stopped", ["q", "half"])
+    assert [m.metadata.get("interrupted") for m in ending.messages] == [None, True]
+    for worker in pair.runner, pair.follower:
+        stored = await worker.get("ann", pair.cid)
+        assert [m.metadata for m in stored] == [{}, {"interrupted": True, **rating}]
 
 
 async def test_a_start_that_is_cancelled_in_the_queue_frees_its_place(chats, cid):
