@@ -23,6 +23,7 @@ from actors._features.erasure.deletion import Deletions
 from actors._features.erasure.sweeper import Sweeper
 from actors._features.inbox.dispatcher import Dispatcher
 from actors._features.inbox.inbox import Inbox
+from actors._features.replies.feed import Parts
 from actors._features.replies.replies import Replies
 from actors._features.replies.shelf import Shelf
 from actors._features.summaries.summaries import Summaries
@@ -53,7 +54,7 @@ class Engine:
         hooks.make_room.append(self.sweeper.make_room)
 
         shelf = Shelf(records, shared.worker)
-        self.replies = Replies(self.runtime, settings.log, roster, views, shelf, tasks)
+        self.replies = Replies(Parts(self.runtime, settings.log, roster, views, shelf, tasks))
         hooks.on_notice.append(self.replies.asked_for)
         hooks.on_clear.append(shelf.on_clear)
 

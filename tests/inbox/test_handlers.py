@@ -8,7 +8,7 @@ import pytest
 
 from actors import Supervisor, SupervisorClosed, TurnWindow
 from actors._features.inbox import attempts, dispatcher
-from actors._features.replies.running import Running
+from actors._features.replies.shelf import Shelf
 from tests.history.providers import Chat
 from tests.inbox.support import (
     Bot,
@@ -139,12 +139,12 @@ async def test_a_post_made_while_a_handler_runs_gets_the_next_run(worker, kind):
 
 
 async def test_the_next_run_does_not_wait_for_the_last_reply_to_be_published(worker, monkeypatch):
-    async def slow_end(self, *ending):
+    async def slow_publish(*arguments):
         await published.wait()
-        await end(self, *ending)
+        await publish(*arguments)
 
-    end, published = Running.end, anyio.Event()
-    monkeypatch.setattr(Running, "end", slow_end)
+    publish, published = Shelf.publish, anyio.Event()
+    monkeypatch.setattr(Shelf, "publish", slow_publish)
     bot = Bot(lambda turn: post(chats, turn.conversation_id, "two"))
     async with worker(bot.generator) as chats:
         await becomes(chats, await posted(chats, "one"), "one ok two ok")
@@ -303,6 +303,20 @@ async def test_a_clear_forgets_the_failed_attempts(place, worker):
         await after_run(chats, cid, bot, 1)
         await chats.clear("ann", cid)
         assert await leftovers(place) == []
+
+
+async def test_a_handler_that_has_saved_a_clear_stays_due_in_case_its_worker_dies(place, worker):
+    async def clear_and_hang(turn):
+        turn.clear()
+        await turn.save()
+        saved.set()
+        await hang(turn)
+
+    saved = anyio.Event()
+    async with worker(clear_and_hang) as chats:
+        await posted(chats, "one")
+        await until(saved.is_set)
+        assert [kind for kind, _ in await leftovers(place)] == ["attempts"]  # which is always due
 
 
 async def test_a_shutdown_is_not_an_attempt(worker, log, kind):

@@ -1,20 +1,24 @@
-"""What one worker knows of one reply. All of its readers there share it."""
+"""What one worker knows of one reply: a `Running` if it runs the reply, or else a `Mirror`.
+
+A reader is only an index into a feed, so it can neither slow the reply nor hold a copy of it.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 import anyio
+from anyio.abc import TaskGroup
 
+from actors._engine.catalog.views import Views
+from actors._engine.conversations.roster import Roster
+from actors._engine.eventlog import EventLog
 from actors._errors import SupervisorClosed
 from actors._features.replies.events import Item
+from actors._features.replies.shelf import Heading, Outcome, Progress, Shelf
 from actors._history.message import Message
 from actors._runtime import Runtime, Waiter, wake
-
-Outcome = Literal[
-    "completed", "failed", "stopped", "timeout", "shutdown", "lease_lost", "unavailable"
-]
 
 # How often events are published and polled. A follower lags by up to twice this.
 _TICK_SECONDS = 0.08
@@ -30,37 +34,34 @@ class Ending:
     error: Exception | None = field(repr=False)
 
 
-class Progress(NamedTuple):
-    """What the store is told about a reply, apart from its events."""
+class Parts(NamedTuple):
+    """What replies use of their supervisor."""
 
-    saved: list[int]  # the positions of the messages that it has stored
-    outcome: Outcome | None = None  # until it ends
-    failure: dict[str, Any] | None = None  # what a client may be told
+    runtime: Runtime
+    log: EventLog
+    roster: Roster
+    views: Views
+    shelf: Shelf
+    tasks: TaskGroup
 
 
 class Feed(ABC):
-    def __init__(self, runtime: Runtime, conversation_id: str, id: str, parent_id: str | None):
-        self.runtime = runtime
-        self.conversation_id, self.id, self.parent_id = conversation_id, id, parent_id
+    def __init__(self, parts: Parts, owner: str, heading: Heading) -> None:
+        self.parts, self.owner, self.heading = parts, owner, heading
         self.items: list[Item] = []
         self.progress = Progress([])
         self.is_complete = False  # it has ended, and `items` is all there is
-        self.is_closing = False  # the supervisor is
         self._sleepers: set[Waiter] = set()
-
-    @abstractmethod
-    def wait_for_events(self) -> Awaitable[None]:
-        """Return when there may be more. It is called only while the feed is incomplete."""
 
     @abstractmethod
     async def ending(self) -> Ending: ...
 
-    def let_readers_go(self) -> None:
-        self.is_closing = True
-        self.wake_readers()
+    def wait_for_events(self) -> Awaitable[None]:
+        """Return when there may be more. It is called only while the feed is incomplete."""
+        return self.until_woken()
 
     def check_not_closing(self) -> None:
-        if self.is_closing:
+        if not self.parts.roster.accepting:
             raise SupervisorClosed("the supervisor is shutting down; follow on another worker")
 
     def wake_readers(self) -> None:
@@ -68,7 +69,7 @@ class Feed(ABC):
             wake(self._sleepers.pop())
 
     async def until_woken(self) -> None:
-        sleeper = self.runtime.waiter()
+        sleeper = self.parts.runtime.waiter()
         self._sleepers.add(sleeper)
         try:
             await sleeper

@@ -2,62 +2,42 @@
 
 import contextvars
 from collections.abc import Callable
+from functools import partial
 from weakref import WeakValueDictionary
 
 import anyio
-from anyio.abc import TaskGroup
 
-from actors._engine.catalog.views import Views
 from actors._engine.conversations.claim import OriginalIsRunning
-from actors._engine.conversations.roster import Roster, entered_turns
-from actors._engine.eventlog import EventLog
+from actors._engine.conversations.roster import entered_turns
 from actors._engine.settings import Handler
 from actors._engine.turns.state import TurnState
 from actors._errors import AlreadyCommitted
 from actors._features.replies.events import Place
-from actors._features.replies.feed import Feed
-from actors._features.replies.launch import Launch
+from actors._features.replies.feed import Feed, Parts
 from actors._features.replies.mirror import Mirror
 from actors._features.replies.reply import Reply
-from actors._features.replies.running import Answer, Running
-from actors._features.replies.shelf import Shelf, StoredReply
-from actors._runtime import Runtime, Waiter, wake
+from actors._features.replies.running import Running
+from actors._features.replies.shelf import StoredReply
 
 _ANNOUNCEMENT_SECONDS = 2  # how long a turn may have been running before it shows as a reply
 _LAST_WORDS_SECONDS = 2
 
 
 class Replies:
-    def __init__(
-        self,
-        runtime: Runtime,
-        log: EventLog,
-        roster: Roster,
-        views: Views,
-        shelf: Shelf,
-        tasks: TaskGroup,
-    ) -> None:
-        self.runtime, self.log, self.roster = runtime, log, roster
-        self.views, self.shelf, self.tasks = views, shelf, tasks
-        self._launches: dict[Launch, None] = {}  # a set that keeps its order
-        self._running: dict[str, Running] = {}  # until the store has been told of the end
-        self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()  # while anyone reads
-        self._drained: Waiter | None = None
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._roster, self._shelf = parts, parts.roster, parts.shelf
+        self._running: dict[Running, None] = {}  # until their tasks end. A set that keeps order.
+        self._feeds = WeakValueDictionary[str, Feed]()  # by id, while they run or anyone reads
 
     async def start(
-        self,
-        owner: str,
-        id: str,
-        answer: Answer,
-        add_reply: bool,
-        new_state: Callable[[], TurnState],
+        self, owner: str, id: str, answer: Handler, add_reply: bool, new: Callable[[], TurnState]
     ) -> Reply:
-        self.roster.check_backlog(owner)
+        self._roster.check_backlog(owner)
         began = anyio.current_time()
         while True:
-            state = new_state()
-            stored = await self.shelf.with_key(owner, id, state.key)
-            if stored is not None and _serves_a_retry(stored):
+            state = new()
+            stored = await self._shelf.with_key(owner, id, state.key)
+            if stored is not None and (stored.progress.saved or stored.is_running):
                 return Reply(self._feed(owner, stored))
             waited = anyio.current_time() - began
             # A turn with this key may be about to show as a reply, so do not queue behind it.
@@ -67,97 +47,75 @@ class Replies:
             except OriginalIsRunning:
                 await anyio.sleep(min(0.25, 0.005 + waited / 8))
             except AlreadyCommitted:
-                stored = await self.shelf.with_key(owner, id, state.key)
-                if stored is not None and _used_its_key(stored):
+                stored = await self._shelf.with_key(owner, id, state.key)
+                # If that reply ended with nothing stored, something else has used the key.
+                if stored is not None and (stored.progress.used_its_key or stored.may_go_on):
                     return Reply(self._feed(owner, stored))
                 raise
 
     async def handle(self, owner: str, id: str, state: TurnState, handler: Handler) -> None:
         """Run `on_post` to its end. If it is a generator, it is a reply like any other."""
-        if feed := await self._enter(owner, id, state, handler, add_reply=True):
-            await feed.ending()
+        running = await self._enter(owner, id, state, handler, add_reply=True)
+        await running.ending()
 
     async def follow(self, owner: str, id: str, after: object) -> Reply | None:
         place = Place.parse(after)
-        running = self._running.get(self.roster.lease_of_open_turn(owner, id) or "")
-        if running is not None and place is None:
-            return Reply(running)
+        running = self._feeds.get(self._roster.lease_of_open_turn(owner, id) or "")
+        if running is not None and (place is None or place.reply_id == running.heading.id):
+            return Reply(running, place if place and place.seen <= len(running.items) else None)
         if place is not None:
-            if running is not None and running.id == place.reply_id:
-                return Reply(running, place if place.seen <= len(running.items) else None)
-            stored = await self.shelf.read(owner, id, place.reply_id)
-            if stored is not None and not (stored.ended and place.seen > stored.total):
+            stored = await self._shelf.read(owner, id, place.reply_id)
+            if stored is not None and not (stored.progress.outcome and place.seen > stored.total):
                 return Reply(self._feed(owner, stored), place)
-        stored = await self.shelf.of_the_holder(owner, id)
-        return Reply(self._feed(owner, stored)) if stored and _is_running(stored) else None
+        stored = await self._shelf.of_the_holder(owner, id)
+        return Reply(self._feed(owner, stored)) if stored and stored.is_running else None
 
     def asked_for(self, conversation_id: str, reply_id: str) -> None:
         """Another worker is following one of this worker's replies."""
-        if running := self._running.get(reply_id):
-            running.followed()
+        if isinstance(feed := self._feeds.get(reply_id), Running) and feed in self._running:
+            feed.followed()
         else:
-            self.tasks.start_soon(self.shelf.disown, conversation_id, reply_id)
+            self._parts.tasks.start_soon(self._shelf.disown, conversation_id, reply_id)
 
     def let_readers_go(self) -> None:
+        """Each finds, when it wakes, that the shutdown has begun."""
         for feed in list(self._feeds.values()):
-            feed.let_readers_go()
+            feed.wake_readers()
 
     async def see_out(self) -> None:
         """Their turns have ended. Give them a moment to say so, and then cancel them."""
         with anyio.CancelScope(shield=True):
             await self._until_drained(_LAST_WORDS_SECONDS)
-            for launch in self._launches:
-                launch.cut_off()
+            for running in self._running:
+                running.cut_off()
             await self._until_drained(1)
-
-    def began(self, feed: Running) -> None:
-        self._running[feed.id] = self._feeds[feed.id] = feed
-        feed.is_closing = not self.roster.accepting
-
-    def done(self, launch: Launch) -> None:
-        self._running.pop(launch.state.lease_id, None)
-        del self._launches[launch]
-        if not self._launches:
-            wake(self._drained)
 
     async def _enter(
         self, owner: str, id: str, state: TurnState, answer: Handler, add_reply: bool
     ) -> Running:
-        self.roster.check_not_holding(owner, id)
-        launch = Launch(self, owner, id, state, answer, add_reply)
-        self._launches[launch] = None
+        self._roster.check_not_holding(owner, id)
+        running = Running(self._parts, owner, id, state)
+        self._running[running] = None
         context = contextvars.copy_context()
         context.run(entered_turns.set, ())  # it outlives any turn that its caller is in
-        launch.task = self.runtime.spawn(launch.run, context)
-        return await launch.entered()
+        main = partial(self._run, running, answer, add_reply)
+        running.task = self._parts.runtime.spawn(main, context)
+        await running.entered()
+        return running
+
+    async def _run(self, running: Running, answer: Handler, add_reply: bool) -> None:
+        try:
+            await running.run(answer, add_reply, self._feeds)
+        finally:
+            del self._running[running]
 
     def _feed(self, owner: str, stored: StoredReply) -> Feed:
-        feed = self._feeds.get(stored.id)
+        feed = self._feeds.get(stored.heading.id)
         if feed is None:
-            feed = self._feeds[stored.id] = Mirror(
-                self.runtime, self.shelf, self.views.logs, owner, stored
-            )
-            feed.is_closing = not self.roster.accepting
+            feed = self._feeds[stored.heading.id] = Mirror(self._parts, owner, stored)
         return feed
 
     async def _until_drained(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):
-            while self._launches:
-                self._drained = self.runtime.waiter()
-                await self._drained
-
-
-def _is_running(stored: StoredReply) -> bool:
-    return stored.holds and stored.alive and not stored.ended
-
-
-def _serves_a_retry(stored: StoredReply) -> bool:
-    """Whether a retry should get this reply, rather than try again."""
-    return bool(stored.progress.saved) or _is_running(stored)
-
-
-def _used_its_key(stored: StoredReply) -> bool:
-    """The key has been used. Whether that was by this reply, and it has something to show."""
-    progress = stored.progress
-    is_ending = stored.alive and not stored.ended
-    return bool(progress.saved) or progress.outcome == "completed" or is_ending
+            while self._running:
+                await anyio.sleep(0.002)

@@ -36,17 +36,17 @@ class Reply:
 
     def __init__(self, feed: Feed, place: Place | None = None) -> None:
         self._feed = feed
-        self._place = place or Place(feed.id)
+        self._place = place or Place(feed.heading.id)
 
     @property
     def id(self) -> str:
         """It is never reused."""
-        return self._feed.id
+        return self._feed.heading.id
 
     @property
     def conversation_id(self) -> str:
         """The conversation that it belongs to."""
-        return self._feed.conversation_id
+        return self._feed.heading.conversation_id
 
     @property
     def parent_id(self) -> str | None:
@@ -54,7 +54,7 @@ class Reply:
 
         Show the transcript up to there and the rest from the events, and nothing shows twice.
         """
-        return self._feed.parent_id
+        return self._feed.heading.parent_id
 
     @property
     def after(self) -> str | None:
@@ -87,12 +87,12 @@ class Reply:
 
     def batches(self) -> AsyncIterator[list[Event]]:
         """Like `events`, but as many at a time as are ready, to send in one write."""
-        self._feed.runtime.check_current()
+        self._feed.parts.runtime.check_current()
         return _Batches(self._feed, self._place)
 
     async def wait(self) -> Ending:
         """Wait for the end. For another worker's reply, it raises as `events` does."""
-        self._feed.runtime.check_current()
+        self._feed.parts.runtime.check_current()
         await checkpoint()
         return await self._feed.ending()
 
@@ -112,7 +112,7 @@ class _Batches:
 
     async def __anext__(self) -> list[Event]:
         feed = self._feed
-        feed.runtime.check_current()
+        feed.parts.runtime.check_current()
         if feed.is_complete or len(feed.items) > self._seen:
             await checkpoint()
         while not (self._is_closed or feed.is_complete):
@@ -123,9 +123,9 @@ class _Batches:
         items = feed.items[self._seen : self._seen + _MOST_AT_ONCE]
         if self._is_closed or not items:
             raise StopAsyncIteration
-        first, self._seen = self._seen + 1, self._seen + len(items)
+        id, first, self._seen = feed.heading.id, self._seen + 1, self._seen + len(items)
         return [
-            Event(f"{feed.id}.{number}", item if isinstance(item, str) else json.loads(item))
+            Event(f"{id}.{number}", item if isinstance(item, str) else json.loads(item))
             for number, item in enumerate(items, first)
         ]
 

@@ -8,15 +8,14 @@ publication needs the running record to be there, so a late one cannot undo an e
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from actors._durations import NEVER, SECOND
+from actors._durations import SECOND
 from actors._engine.conversations.mailbox import Request, Sparing
 from actors._engine.records import Records, json_in
 from actors._errors import ActorsError, ConversationUnavailable, TurnAborted
 from actors._features.replies import events
 from actors._features.replies.events import Item
-from actors._features.replies.feed import Progress
 from actors._history.log.records import Record, RecordChange, Selection
 from actors._leases.tickets import Ticket
 from actors._leases.worker import Worker
@@ -29,20 +28,40 @@ _RUNNING, _ENDED = 0, 1
 EVENTS = "events"  # its key is the reply's id, and its `seq` the number of its last event
 REPLY_KEY = "reply key"  # its key is an idempotency key's digest, and its body the reply's id
 
+Outcome = Literal[
+    "completed", "failed", "stopped", "timeout", "shutdown", "lease_lost", "unavailable"
+]
 
-class StoredReply(NamedTuple):
+
+class Heading(NamedTuple):
+    """What never changes about a reply."""
+
     conversation_id: str
-    id: str
-    parent_id: str | None
-    total: int  # of the events that it has published
-    progress: Progress
-    alive: bool  # its worker
-    holds: bool  # the lease
-    events: list[Item]  # those that the reader has not seen
+    id: str = ""
+    parent_id: str | None = None
+    lasts_until: int = 0  # its records, unless it ends
+
+
+class Progress(NamedTuple):
+    saved: list[int]  # the positions of the messages that it has stored
+    outcome: Outcome | None = None  # until it ends
+    failure: dict[str, Any] | None = None  # what a client may be told
 
     @property
-    def ended(self) -> bool:
-        return self.progress.outcome is not None
+    def used_its_key(self) -> bool:
+        return bool(self.saved) or self.outcome == "completed"
+
+    def lost(self) -> "Progress":
+        return Progress(self.saved, "lease_lost", ActorsError.describe(TurnAborted("lease_lost")))
+
+
+class StoredReply(NamedTuple):
+    heading: Heading
+    progress: Progress
+    total: int  # of its events, once it has ended
+    may_go_on: bool  # it has not ended, and its worker is alive
+    is_running: bool  # and it holds the lease
+    events: list[Item]  # those that the reader has not seen
 
 
 class Shelf:
@@ -60,13 +79,11 @@ class Shelf:
         items: list[Item] = []
         for record in found.records:  # the events first, and in order
             if record.kind == REPLY:
-                parent_id, total, progress = json_in(record)
-                news = (
-                    Progress(*progress),
-                    found.is_alive,
-                    Ticket.parse(found.holder).id == reply_id,
-                )
-                return StoredReply(id, reply_id, parent_id, total, *news, items)
+                parent_id, total, fields = json_in(record)
+                heading, progress = Heading(id, reply_id, parent_id), Progress(*fields)
+                may_go_on = found.is_alive and progress.outcome is None
+                is_running = may_go_on and Ticket.parse(found.holder).id == reply_id
+                return StoredReply(heading, progress, total, may_go_on, is_running, items)
             missing = record.seq - (seen or 0) - len(items)  # since publications may overlap
             items += events.unpacked(json_in(record)[-missing:])
         return None
@@ -81,19 +98,37 @@ class Shelf:
         holder = (await self.records.read(owner, id)).holder
         return await self.read(owner, id, Ticket.parse(holder).id) if holder else None
 
-    async def ask_for(self, id: str, reply_id: str) -> None:
-        """Tell the reply's worker that it has a follower."""
-        await self.records.notify(Ticket.parse(reply_id).worker, id, reply_id)
+    async def announce(self, heading: Heading) -> None:
+        record = _reply_record(heading, Progress([]), 0, heading.lasts_until)
+        is_new = Condition(Selection(REPLY, heading.id), most=0)
+        await self._edit(heading, RecordChange([record]), is_new)
+
+    async def publish(
+        self,
+        heading: Heading,
+        progress: Progress,
+        items: Sequence[Item] = (),
+        sent: int = 0,
+        key: str | None = None,
+    ) -> None:
+        """The store has the first `sent` items already. With a `key`, a retry finds this reply."""
+        id, until, erase = heading.id, heading.lasts_until, []
+        if progress.outcome is not None:
+            until, sent = self.records.now() + KEPT_FOR, 0
+            erase = [Selection(REPLY, id), Selection(EVENTS, id)]
+        put = [_reply_record(heading, progress, len(items), until)]
+        if fresh := items[sent:]:
+            put.append(Record(EVENTS, id, len(items), events.packed(fresh), expires_at=until))
+        if key is not None:
+            put.append(Record(REPLY_KEY, key, 0, json.dumps(id).encode(), expires_at=until))
+        is_running = Condition(Selection(REPLY, id, _RUNNING, _RUNNING), least=1)
+        await self._edit(heading, RecordChange(put, erase), is_running)
 
     async def disown(self, id: str, reply_id: str) -> None:
         """The store never heard how it ended, unless it has by now, and then this does nothing."""
         with suppress(ActorsError):  # the follower will ask again
             if stored := await self.read(None, id, reply_id, seen=0):
-                failure = ActorsError.describe(TurnAborted("lease_lost"))
-                progress = Progress(stored.progress.saved, "lease_lost", failure)
-                await Publisher(self, id, reply_id, stored.parent_id).publish(
-                    progress, stored.events
-                )
+                await self.publish(stored.heading, stored.progress.lost(), stored.events)
 
     def on_clear(self, owner: str, id: str, request: Request) -> Sparing:
         async def own_reply(ticket: Ticket) -> Sequence[Selection]:
@@ -102,58 +137,12 @@ class Shelf:
 
         return own_reply
 
+    async def _edit(self, heading: Heading, change: RecordChange, condition: Condition) -> None:
+        with suppress(ConversationUnavailable):  # then nobody is left to tell
+            await self.records.edit(None, heading.conversation_id, change, condition)
 
-class Publisher:
-    """Tells the store of one reply. If its conversation has gone, it does nothing."""
 
-    def __init__(
-        self,
-        shelf: Shelf,
-        conversation_id: str,
-        id: str,
-        parent_id: str | None,
-        key: str | None = None,
-        timeout: int = 0,
-    ) -> None:
-        self.id, self.parent_id = id, parent_id
-        self.total = 0  # how many events the store is known to have
-        self._records, self._conversation_id = shelf.records, conversation_id
-        self._key, self._has_taken_key = key, False
-        self._lasts_until = min(shelf.records.now() + timeout + KEPT_FOR, NEVER)
-        self._is_running = Condition(Selection(REPLY, id, _RUNNING, _RUNNING), least=1)
-
-    async def announce(self) -> None:
-        record = self._record(Progress([]), 0, self._lasts_until)
-        await self._edit(RecordChange([record]), Condition(Selection(REPLY, self.id), most=0))
-
-    async def take_key(self) -> None:
-        """Let a retry find it. That waits until it is sure to run, or the retry would not run."""
-        if self._key is not None:
-            await self._edit(RecordChange(self._key_records(self._lasts_until)), self._is_running)
-            self._has_taken_key = True
-
-    async def publish(self, progress: Progress, items: Sequence[Item]) -> None:
-        has_ended = progress.outcome is not None
-        until = self._records.now() + KEPT_FOR if has_ended else self._lasts_until
-        fresh, total = items[0 if has_ended else self.total :], max(self.total, len(items))
-        put = [self._record(progress, total, until)]
-        if fresh:
-            put.append(Record(EVENTS, self.id, total, events.packed(fresh), expires_at=until))
-        if not self._has_taken_key and (progress.saved or progress.outcome == "completed"):
-            put += self._key_records(until)
-        erase = [Selection(REPLY, self.id), Selection(EVENTS, self.id)] if has_ended else []
-        await self._edit(RecordChange(put, erase), self._is_running)
-        self.total = max(self.total, total)
-
-    def _record(self, progress: Progress, total: int, until: int) -> Record:
-        seq = _RUNNING if progress.outcome is None else _ENDED
-        body = json.dumps([self.parent_id, total, progress]).encode()
-        return Record(REPLY, self.id, seq, body, expires_at=until)
-
-    def _key_records(self, until: int) -> list[Record]:
-        body = json.dumps(self.id).encode()
-        return [Record(REPLY_KEY, self._key, 0, body, expires_at=until)] if self._key else []
-
-    async def _edit(self, change: RecordChange, condition: Condition) -> None:
-        with suppress(ConversationUnavailable):
-            await self._records.edit(None, self._conversation_id, change, condition)
+def _reply_record(heading: Heading, progress: Progress, total: int, until: int) -> Record:
+    seq = _RUNNING if progress.outcome is None else _ENDED
+    body = json.dumps([heading.parent_id, total, progress]).encode()
+    return Record(REPLY, heading.id, seq, body, expires_at=until)
