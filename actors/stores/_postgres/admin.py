@@ -85,7 +85,7 @@ class PostgresAdmin(Admin):
 
     async def replace(self, old: Sequence[Glance], new: Sequence[Dump]) -> dict[str, Outcome]:
         async def work(c: Connection) -> dict[str, Outcome]:
-            await c.fetch("SELECT actors_lock_counts()", ())  # first, as erasure.sql requires
+            await c.fetch("SELECT actors_lock_totals()", ())  # first, as erasure.sql requires
             # A row that is locked is being changed, so it is passed over as one that has been.
             locked = {id for (id,) in await c.fetch(_LOCK, ([seen.id for seen in old],))}
             ids = [seen.id for seen in old] + [dump.id for dump in new]

@@ -1,7 +1,8 @@
 -- Migrates format 2. Ciphertext is moved as it is, so this needs no encryption key.
 --
 -- No function that an earlier release calls is left under its name and with its arguments, so a
--- worker that is still running can do nothing.
+-- worker that is still running can do nothing. A call that was waiting for our locks goes on in its
+-- old function, so actors_available and actors_lock_counts, which it needs next, must not return.
 
 DROP FUNCTION IF EXISTS actors_deleted, actors_created CASCADE;
 DROP FUNCTION IF EXISTS actors_clock, actors_alive, actors_in_time, actors_awaits_erasure,
@@ -25,8 +26,8 @@ ALTER TABLE actors_conversations
 {schema};
 
 -- The idle timeout was not stored, but the expiry was set from it at the last commit or post.
--- Where `replace` may have been used, nothing older than the window counts as dialogue. Format 1,
--- whose conversations have the serial 0, did not count replaces.
+-- Where `replace` may have been used, nothing older than the window counts as dialogue. Nobody
+-- counted the replaces of format 1, whose messages have no `systems`, or those before a restore.
 UPDATE actors_conversations c SET holder = '', waiting = '{}', (idle_timeout, numbered) = (
     SELECT CASE WHEN active < expiry AND expiry < deadline THEN expiry - active
         ELSE 9223372036854775807 END,
@@ -35,19 +36,18 @@ UPDATE actors_conversations c SET holder = '', waiting = '{}', (idle_timeout, nu
         SELECT greatest(max(stamp), c.updated, 0) AS active, max(number) AS last_post
         FROM actors_posts WHERE conversation = c.id
     ) posts
-), details = json_build_array(
-    intact_from, cut, rewrites,
-    nullif(
-        EXISTS (SELECT FROM actors_outlines WHERE conversation = c.id AND outline <> '')
-        OR (SELECT count(*) FROM actors_messages WHERE conversation = c.id) > (
+), details = (
+    SELECT json_build_array(
+        intact_from, cut, rewrites,
+        nullif(count(*) > (
             SELECT coalesce(sum((span ->> 1)::bigint - (span ->> 0)::bigint + 1), 0)
             FROM json_array_elements(remembered::json) span
-        ), false
-    ),
-    CASE WHEN (rewrites = 0 AND serial > 0) OR next_position = 0 THEN '[[],[],[]]'
-    ELSE json_build_array(ARRAY[[0, next_position - 1]], remembered::json, ARRAY(
-        SELECT position FROM actors_messages WHERE conversation = c.id AND NOT said ORDER BY position
-    )) END
+        ), false),
+        CASE WHEN bool_or(rewrites > 0 OR systems IS NULL OR alias IS NOT NULL) THEN json_build_array(
+            ARRAY[[0, next_position - 1]], remembered::json,
+            coalesce(array_agg(position ORDER BY position) FILTER (WHERE NOT said), '{}')
+        ) ELSE '[[],[],[]]' END
+    ) FROM actors_messages WHERE conversation = c.id
 );
 INSERT INTO actors_owner_counts SELECT owner, count(*) FROM actors_conversations c
 WHERE NOT EXISTS (SELECT FROM actors_erasures WHERE owner = c.owner AND through >= serial)
@@ -74,16 +74,21 @@ FROM (
 ALTER TABLE actors_conversations DROP intact_from, DROP cut, DROP rewrites, DROP keys;
 DROP TABLE actors_posts, actors_post_keys, actors_inboxes;
 
--- Whoever could use the old tables can use the new.
+-- Whoever could use the old tables can use the new. Records hold text, so that takes the right to
+-- read messages, and row-level security guards them if it guards those.
 DO $$
 DECLARE
     given record;
     routine regprocedure;
 BEGIN
+    IF (SELECT relrowsecurity FROM pg_class WHERE oid = 'actors_messages'::regclass) THEN
+        ALTER TABLE actors_records ENABLE ROW LEVEL SECURITY;
+    END IF;
     FOR given IN
         SELECT privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS role
         FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
         WHERE oid = 'actors_conversations'::regclass
+        AND has_table_privilege(grantee, 'actors_messages', 'SELECT')
     LOOP
         EXECUTE format(
             'GRANT %s ON actors_keys, actors_records, actors_workers, actors_notices,

@@ -28,6 +28,10 @@ PERFORM set_config('role', pg_get_userbyid(relowner), true) FROM pg_class
 WHERE oid = 'actors_store'::regclass AND has_schema_privilege(relowner, relnamespace, 'CREATE');
 SET LOCAL lock_timeout = '30s';
 LOCK actors_conversations, actors_messages, actors_store;
+IF old_format = 2 THEN  -- now, or an old worker that held one while it waited would deadlock us
+    LOCK actors_inboxes, actors_posts, actors_post_keys, actors_replies, actors_events,
+        actors_workers, actors_notices, actors_outlines, actors_owner_counts, actors_erasures;
+END IF;
 """
 _MAY_NOT_CREATE = (
     "PostgreSQL: permission to create the tables was denied; "

@@ -14,8 +14,8 @@ PRAGMA legacy_alter_table = OFF;
 {schema};
 
 -- The idle timeout was not stored, but the expiry was set from it at the last commit or post.
--- Where `replace` may have been used, nothing older than the window counts as dialogue. Format 1,
--- whose conversations have the serial 0, did not count replaces.
+-- Where `replace` may have been used, nothing older than the window counts as dialogue. Nobody
+-- counted the replaces of format 1, whose messages have no `systems`, or those before a restore.
 INSERT INTO actors_conversations (
     id, owner, name, created, updated, deadline, expiry, serial, recency, version, generation,
     metadata_version, receipts, next_position, remembered, summary, metadata,
@@ -25,27 +25,23 @@ SELECT id, owner, name, created, updated, deadline, expiry, serial, recency, ver
     metadata_version, receipts, next_position, remembered, summary, metadata,
     iif(active < expiry AND expiry < deadline, expiry - active, 9223372036854775807),
     max(last_post, coalesce((SELECT tried FROM inboxes WHERE conversation = id), 0)),
-    json_array(
-        intact_from, json(iif(cut, 'true', 'false')), rewrites,
-        json(iif(
-            EXISTS (SELECT 1 FROM outlines WHERE conversation = id AND outline <> '')
-            OR (SELECT count(*) FROM actors_messages WHERE conversation = old.id) > (
-                SELECT total(json_extract(value, '$[1]') - json_extract(value, '$[0]') + 1)
-                FROM json_each(remembered)
-            ), 'true', 'null'
-        )),
-        json(iif((rewrites = 0 AND serial > 0) OR next_position = 0, '[[],[],[]]', json_array(
-            json_array(json_array(0, next_position - 1)), json(remembered), json((
-                SELECT json_group_array(position) FROM (
-                    SELECT position FROM actors_messages
-                    WHERE conversation = old.id AND said ISNULL ORDER BY position
-                )
-            ))
-        )))
+    (
+        SELECT json_array(
+            intact_from, json(iif(cut, 'true', 'false')), rewrites,
+            json(iif(count(*) > window_size, 'true', 'null')),
+            json(iif(max(rewrites OR systems ISNULL OR alias NOTNULL), json_array(
+                json_array(json_array(0, next_position - 1)), json(remembered),
+                json_group_array(position) FILTER (WHERE said ISNULL)
+            ), '[[],[],[]]'))
+        ) FROM actors_messages WHERE conversation = old.id
     )
 FROM (
     SELECT *, (SELECT coalesce(max(number), 0) FROM posts WHERE conversation = id) AS last_post,
-        max(updated, (SELECT coalesce(max(stamp), 0) FROM posts WHERE conversation = id)) AS active
+        max(updated, (SELECT coalesce(max(stamp), 0) FROM posts WHERE conversation = id)) AS active,
+        (
+            SELECT total(json_extract(value, '$[1]') - json_extract(value, '$[0]') + 1)
+            FROM json_each(remembered)
+        ) AS window_size
     FROM actors_old
 ) old;
 

@@ -75,13 +75,13 @@ BEGIN
     FROM unnest(listings) WITH ORDINALITY l, LATERAL ((
         SELECT * FROM actors_conversations c WHERE c.id = coalesce(l.id, (
             SELECT n.id FROM actors_conversations n WHERE n.owner = l.owner AND n.name = l.name
-        )) AND (c.recency < l.before) IS TRUE AND actors_available(c, l.owner, l.now) LIMIT 1
+        )) AND (c.recency < l.before) IS TRUE AND actors_is_available(c, l.owner, l.now) LIMIT 1
     ) UNION ALL (
         SELECT * FROM actors_conversations c
         WHERE l.id IS NULL AND l.name IS NULL AND c.owner = l.owner AND c.recency < l.before
         -- The lower bound saves stepping over all that awaits erasure.
         AND c.recency > coalesce((SELECT through FROM actors_erasures WHERE owner = l.owner), -1)
-        AND actors_available(c, l.owner, l.now) ORDER BY c.recency DESC LIMIT l.most
+        AND actors_is_available(c, l.owner, l.now) ORDER BY c.recency DESC LIMIT l.most
     )) c;
 END $$;
 
@@ -94,11 +94,11 @@ DECLARE
 BEGIN
     PERFORM actors_be_durable(), actors_note_key(header);
     FOREACH w IN ARRAY writes LOOP
-        PERFORM FROM actors_conversations c WHERE id = w.id AND actors_available(c, w.owner, w.now)
+        PERFORM FROM actors_conversations c WHERE id = w.id AND actors_is_available(c, w.owner, w.now)
             FOR NO KEY UPDATE SKIP LOCKED;
         IF NOT FOUND THEN
             PERFORM FROM actors_conversations c
-            WHERE id = w.id AND actors_available(c, w.owner, w.now);
+            WHERE id = w.id AND actors_is_available(c, w.owner, w.now);
             written := nullif(FOUND, true);
         ELSIF w.position IS NULL THEN
             UPDATE actors_conversations SET metadata = w.metadata, metadata_version = w.version + 1

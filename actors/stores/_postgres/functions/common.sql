@@ -58,7 +58,7 @@ BEGIN
 END $$;
 
 -- `IS TRUE` keeps the planner off the owner's index, which may lead to very many rows.
-CREATE FUNCTION actors_available(c actors_conversations, whose bytea, now bigint) RETURNS boolean
+CREATE FUNCTION actors_is_available(c actors_conversations, whose bytea, now bigint) RETURNS boolean
 LANGUAGE sql STABLE AS $$
     SELECT (c.owner = whose) IS TRUE AND actors_in_time(now, c.expiry, c.deadline, c.holder)
         AND NOT actors_awaits_erasure(c.owner, c.serial)

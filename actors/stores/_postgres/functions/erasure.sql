@@ -52,7 +52,7 @@ EXCEPTION WHEN lock_not_available THEN  -- on some conversation's messages, say:
         || actors_remove_unlocked(ids[cardinality(ids) / 2 + 1 :]);
 END $$;
 
-CREATE FUNCTION actors_lock_counts() RETURNS void LANGUAGE sql AS $$
+CREATE FUNCTION actors_lock_totals() RETURNS void LANGUAGE sql AS $$
     SELECT actors_be_durable();
     UPDATE actors_store SET conversations = conversations;  -- a write, for stricter isolations
     SELECT actors_mend_sequence();
@@ -79,7 +79,7 @@ BEGIN
     FOREACH d IN ARRAY deletions LOOP
         available := 0;
         IF d.id IS NULL AND EXISTS (SELECT FROM actors_owner_counts WHERE owner = d.owner) THEN
-            PERFORM actors_lock_counts();
+            PERFORM actors_lock_totals();
             DELETE FROM actors_owner_counts WHERE owner = d.owner RETURNING conversations INTO available;
             SELECT coalesce(available, 0) - count(*) INTO available FROM actors_conversations
             WHERE expiry <= d.now AND NOT actors_in_time(d.now, expiry, deadline, holder)
@@ -87,9 +87,10 @@ BEGIN
             INSERT INTO actors_erasures VALUES (d.owner, nextval('actors_recency'))
                 ON CONFLICT (owner) DO UPDATE SET through = excluded.through;
         ELSIF EXISTS (
-            SELECT FROM actors_conversations c WHERE id = d.id AND actors_available(c, d.owner, d.now)
+            SELECT FROM actors_conversations c
+            WHERE id = d.id AND actors_is_available(c, d.owner, d.now)
         ) THEN
-            PERFORM actors_lock_counts();
+            PERFORM actors_lock_totals();
             available := nullif(cardinality(actors_remove_unlocked(ARRAY[d.id])), 0);
         END IF;
         RETURN NEXT;
@@ -108,7 +109,7 @@ BEGIN
     IF NOT more THEN
         RETURN;
     END IF;
-    PERFORM actors_lock_counts();
+    PERFORM actors_lock_totals();
     -- At random, so that an owner whose rows are locked does not hold up the rest.
     SELECT * INTO mark FROM actors_erasures WHERE owner = coalesce(whose, owner)
     ORDER BY random() LIMIT 1;
@@ -131,7 +132,7 @@ BEGIN
     IF NOT FOUND THEN
         RETURN '{}';
     END IF;
-    PERFORM actors_lock_counts();
+    PERFORM actors_lock_totals();
     RETURN actors_remove_unlocked(actors_slice(ARRAY(
         SELECT id FROM actors_conversations
         WHERE expiry <= now AND NOT actors_in_time(now, expiry, deadline, holder)

@@ -73,7 +73,7 @@ BEGIN
         SELECT n, c.generation, c.next_position, c.details, CASE WHEN c.generation <> r.generation THEN
             coalesce((SELECT o.outline FROM actors_outlines o WHERE conversation = c.id), '')
         END INTO place, generation, next_position, details, outline
-        FROM actors_conversations c WHERE id = r.id AND actors_available(c, r.owner, r.now);
+        FROM actors_conversations c WHERE id = r.id AND actors_is_available(c, r.owner, r.now);
         CONTINUE WHEN NOT FOUND;
 
         SELECT coalesce(array_agg((position, size)::actors_sized), '{}'), coalesce(sum(size), 0)

@@ -47,7 +47,7 @@ END $$;
 
 CREATE FUNCTION actors_reaches(c actors_conversations, whose bytea, now bigint, lease_id text)
 RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT (whose IS NULL OR actors_available(c, whose, now))
+    SELECT (whose IS NULL OR actors_is_available(c, whose, now))
         AND (lease_id IS NULL OR starts_with(c.holder, lease_id || '.'))
 $$;
 
