@@ -6,7 +6,6 @@ import sys
 from typing import NamedTuple
 
 from actors import TurnWindow
-from tests.stores import format_1
 from tests.support import A, S, U, roomy, store_at
 from tests.support.examples import ROOT
 
@@ -38,14 +37,6 @@ def process(*arguments, keys=(), **options):
 def worker(location, *keys, **settings):
     usual = {"window": TurnWindow(2), "keep_transcript": True}
     return roomy(store_at(location, encryption_keys=keys or None), **(usual | settings))
-
-
-async def assert_as_released(location, old, *keys):
-    """That the store holds what the release of format 1 saw in `old`."""
-    for owner, expected in old.contents.items():
-        settings = {"window": TurnWindow(3), "keep_transcript": "transcript" in owner}
-        async with worker(location, *keys, **settings) as chats:
-            assert await format_1.contents(chats, owner) == expected
 
 
 def line(text="hi", owner="ann", **fields):

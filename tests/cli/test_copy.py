@@ -9,7 +9,6 @@ from bench import copying
 from tests.cli.support import (
     OLD,
     VARIABLE,
-    assert_as_released,
     everything,
     exports,
     fill,
@@ -17,7 +16,7 @@ from tests.cli.support import (
     process,
     worker,
 )
-from tests.stores import format_1
+from tests.stores import earlier
 from tests.support import U, eventually, roomy, store_at, texts, until
 
 
@@ -35,12 +34,12 @@ async def test_everything_arrives_as_it_was_without_a_key(cli, location, other):
 
 
 async def test_what_format_1_wrote_can_be_copied_and_rekeyed(cli, old_store, postgres):
-    old, target = old_store("sqlite"), postgres.new_database()
+    old, target = old_store("sqlite", 1, "part plain"), postgres.new_database()
     await cli("migrate", old.location)
-    key = base64.b64encode(format_1.KEY).decode()
+    key = base64.b64encode(earlier.KEY).decode()
     assert (await cli("copy", old.location, target)).failed_with(VARIABLE)  # it is half plain
     assert (await cli("copy", old.location, target, keys=[key])).status == 0
-    await assert_as_released(target, old, key)
+    await old._replace(location=target).assert_unchanged()
     before = await cli("export", old.location, keys=[key])
     assert (await cli("rekey", target, keys=[OLD, key])).status == before.status == 0
     assert await cli("export", target, keys=[OLD]) == before

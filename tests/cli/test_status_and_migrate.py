@@ -2,8 +2,7 @@ import re
 
 import pytest
 
-from tests.cli.support import OLD, assert_as_released, fill, worker
-from tests.stores.format_1 import KEY
+from tests.cli.support import OLD, fill, worker
 from tests.support import U, roomy, store_at
 
 
@@ -40,9 +39,9 @@ async def test_migrate_makes_tables_for_a_worker_that_may_not(cli, location):
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 async def test_only_migrate_upgrades_a_store(cli, old_store, kind, file, tmp_path):
-    old = old_store(kind)
+    old = old_store(kind, 1, "part plain")
     for name, *rest in ["export"], ["rekey"], ["import", file("")], ["copy", tmp_path / "new.db"]:
         assert (await cli(name, old.location, *rest, keys=[OLD])).failed_with("actors migrate")
     assert facts(await cli("status", old.location))["format"].startswith("1 ")
     assert (await cli("migrate", old.location))[:2] == (0, "upgraded the store to format 3\n")
-    await assert_as_released(old.location, old, KEY)
+    await old.assert_unchanged()

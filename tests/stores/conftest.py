@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.stores import earlier
 from tests.support.examples import ROOT
-from tests.support.released import extract_release
+from tests.support.released import COMMITS, extract_release
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -47,42 +48,57 @@ def workers():
 
 @pytest.fixture(scope="session")
 def released_worker(tmp_path_factory):
-    """Starts a process in which the released code does a job of format_1.py."""
-    release = extract_release(tmp_path_factory.mktemp("release"))
+    """Starts a process in which the release of that format does a job of earlier.py."""
 
-    def start(job, location):
-        command = [sys.executable, Path(__file__).with_name("format_1.py"), job, location]
-        return Process(command, env=os.environ | {"PYTHONPATH": str(release)}, **PIPES)
+    @cache
+    def release(format):
+        return extract_release(tmp_path_factory.mktemp("release"), COMMITS[format])
+
+    def start(format, job, *arguments, program=(earlier.__file__,)):
+        command, folder = [sys.executable, *program, job, *arguments], release(format)
+        return Process(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(folder)}, **PIPES)
 
     return start
 
 
 class OldStore(NamedTuple):
     location: str
+    format: int
+    keys: list | None
     contents: dict  # by owner, as the release saw them
 
     def id_of(self, owner, story):
         return next(c["id"] for c in self.contents[owner] if c["metadata"]["story"] == story)
 
+    def supervisor(self, owner, **settings):
+        return earlier.supervisor(self.location, owner, **{"keys": self.keys} | settings)
+
+    async def assert_unchanged(self):
+        for owner, expected in self.contents.items():
+            async with self.supervisor(owner) as chats:
+                assert await earlier.contents(chats, owner, self.format) == expected
+
 
 @pytest.fixture(scope="session")
 def old_store(released_worker, tmp_path_factory, request):
-    """Makes a store of format 1. The release writes one of each kind, and tests get copies."""
+    """Makes a store of an earlier format. Its release writes one, and tests get copies."""
 
     @cache
-    def original(kind):
+    def original(kind, format, sealing):
         if kind == "sqlite":
             location = str(tmp_path_factory.mktemp("old") / "chats.db")
         else:
             location = request.getfixturevalue("postgres").new_database()
-        with released_worker("write", location) as writer:
-            return OldStore(location, json.loads(writer.heard()))
+        with released_worker(format, "write", location, sealing) as writer:
+            contents = json.loads(writer.heard())
+        return OldStore(location, format, earlier.SEALINGS[sealing][-1], contents)
 
-    def copy(kind):
-        source = original(kind)
-        if kind == "sqlite":
-            location = shutil.copy(source.location, tmp_path_factory.mktemp("old"))
-            return source._replace(location=str(location))
+    def copy(kind, format=1, sealing="plain"):
+        source = original(kind, format, sealing)
+        if kind == "sqlite":  # with the log that the writer left
+            folder = tmp_path_factory.mktemp("old")
+            shutil.copytree(Path(source.location).parent, folder, dirs_exist_ok=True)
+            return source._replace(location=str(folder / "chats.db"))
         postgres, template = request.getfixturevalue("postgres"), source.location.split("/")[-1]
         name = f"copy_{next(postgres.names)}"
         postgres.sql(postgres.url(), f"CREATE DATABASE {name} TEMPLATE {template}")

@@ -10,20 +10,37 @@ from pathlib import Path
 import anyio
 import pytest
 
-from actors import AlreadyCommitted, ConversationBusy, Message, StoreError, TurnWindow
+from actors import (
+    AlreadyCommitted,
+    ConversationBusy,
+    EncryptionKeyMissing,
+    Message,
+    StoreError,
+    TurnWindow,
+)
 from tests.support import PATIENCE, A, Call, S, U, everything_in, roomy, stalled, store_at, texts
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 OLD, NEW = bytes(range(32)), bytes(range(1, 33))
 
 
-async def test_format_1_opens_whole_and_can_be_written_to(location, sql):
-    name = "postgres" if "://" in location else "sqlite"
-    fixture = Path(__file__).with_name("formats") / f"1.{name}"
-    if name == "sqlite":
-        Path(location).write_bytes(fixture.read_bytes())
-    else:
-        sql(fixture.read_text(encoding="utf-8"))
+@pytest.fixture
+def load(location, request):
+    """Fills the database from a fixture that an earlier release wrote."""
+
+    def fill(name):
+        folder = Path(__file__).with_name("formats")
+        if "://" in location:
+            dump = (folder / f"{name}.postgres").read_text(encoding="utf-8")
+            request.getfixturevalue("postgres").sql(location, dump)
+        else:
+            Path(location).write_bytes((folder / f"{name}.sqlite").read_bytes())
+
+    return fill
+
+
+async def test_format_1_opens_whole_and_can_be_written_to(location, load):
+    load("1")
     store = store_at(location, encryption_keys=[OLD])
     async with roomy(store, keep_transcript=True, max_conversations=3) as chats:
         sealed, plain = (await chats.conversations("ann")).items
@@ -45,11 +62,42 @@ async def test_format_1_opens_whole_and_can_be_written_to(location, sql):
         await chats.create("ann")
 
 
+@pytest.mark.parametrize(("name", "keys"), [("2", None), ("2-encrypted", [OLD])])
+async def test_format_2_opens_whole_and_can_be_written_to(location, load, name, keys):
+    load(name)
+    async with roomy(store_at(location, encryption_keys=keys), window=TurnWindow(2)) as chats:
+        [restored, home] = (await chats.conversations("ann")).items
+        assert (home.name, home.metadata) == ("home", {"title": "Format 2 \0🙂"})
+        assert await chats.get("ann", home.id) == (
+            S("rules"),
+            U("q2", metadata={"n": 2}),
+            Message.of({"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]}),
+            Message.of({"role": "tool", "tool_call_id": "1", "content": "r"}),
+            A("a2"),
+            U("q3"),
+            A("a3 again", metadata={"rating": 1}),
+        )
+        assert await chats.inbox("ann", home.id) == (U("p1", metadata={"n": 1}), U("p2"))
+        assert not await chats.post("ann", home.id, U("again"), key="posted")
+        with pytest.raises(AlreadyCommitted):
+            await chats.add("ann", home.id, U("again"), key="used")
+        last = (await chats.transcript("ann", home.id)).items[-1]
+        await chats.switch_branch("ann", home.id, last.alternatives[0])
+        await chats.add("ann", home.id, U("q4"))
+        said = texts(entry.message for entry in (await chats.transcript("ann", home.id)).items)
+        assert said == ["rules", "q1", "a1 \0🙂", "q2", "", "r", "a2", "q3", "a3", "q4"]
+
+        exported = await chats.export("ann", restored.id)
+        assert [message["id"] for message in exported["messages"]] == ["q", "a", "r"]
+        assert exported["summary"] == {"text": "so far", "last_id": "a"}
+        assert texts(await chats.get("ann", restored.id)) == ["remembered"]
+
+
 async def test_a_newer_format_is_refused(location, sql):
     async with roomy(store_at(location)) as chats:
         await chats.create("ann")
-    sql("UPDATE {}store SET format = 3" if "://" in location else "PRAGMA user_version = 3")
-    with pytest.raises(StoreError, match="format 3, which is newer"):
+    sql("UPDATE {}store SET format = 4")
+    with pytest.raises(StoreError, match="format 4, which is newer"):
         await roomy(store_at(location)).__aenter__()
     assert sql("SELECT count(*) FROM {}conversations") == "1"
 
@@ -61,7 +109,7 @@ async def test_a_row_that_the_database_refuses_fails_only_its_own_turn(location,
             sql("ALTER TABLE {}messages ADD CHECK (length(body) < 100)")
         else:
             sql(
-                "CREATE TRIGGER refuse BEFORE INSERT ON messages WHEN length(new.body) >= 100"
+                "CREATE TRIGGER refuse BEFORE INSERT ON {}messages WHEN length(new.body) >= 100"
                 " BEGIN SELECT RAISE(ABORT, 'SECRET'); END"
             )
         async with anyio.create_task_group() as tasks:
@@ -77,7 +125,8 @@ async def test_a_row_that_the_database_refuses_fails_only_its_own_turn(location,
 
 
 async def test_nothing_is_left_of_what_is_evicted_deleted_or_expired(location, sql, clock):
-    async with roomy(store_at(location), window=TurnWindow(1), lifetime=60, clock=clock) as chats:
+    settings = {"window": TurnWindow(1), "keep_transcript": False, "lifetime": 60, "clock": clock}
+    async with roomy(store_at(location), **settings) as chats:
         ids = [await chats.create(owner) for owner in ("ann", "ann", "bob")]
         for owner, id in zip(("ann", "ann", "bob") * 3, ids * 3, strict=True):
             await chats.add(owner, id, U("q"), A("a"))
@@ -117,15 +166,13 @@ async def test_encryption_hides_text_and_keys_rotate(location, sql):
                 turn.metadata["title"] = "SECRET"
             assert texts(await chats.get("ann", cid))[:2] == ["from before", "SECRET"]
     dump = sql("SELECT body FROM {}messages UNION ALL SELECT metadata FROM {}conversations")
-    assert "from before" in dump or b"from before".hex() in dump
-    assert "SECRET" not in dump
-    assert b"SECRET".hex() not in dump
+    for text in "from before", "SECRET":
+        assert text not in dump
+        assert text.encode().hex() not in dump
 
     for wrong in None, [NEW], [bytes(32)]:
-        async with roomy(store_at(location, encryption_keys=wrong)) as chats:
-            for call in chats.get, chats.add, chats.clear:
-                with pytest.raises(StoreError, match="encryption_keys"):
-                    await call("ann", cid)
+        with pytest.raises(EncryptionKeyMissing):
+            await roomy(store_at(location, encryption_keys=wrong)).__aenter__()
     async with roomy(store_at(location, encryption_keys=[OLD, NEW])) as chats:
         assert len(await chats.get("ann", cid)) == 3
 
@@ -167,7 +214,8 @@ async def test_reject_does_not_wait_out_a_dead_workers_stopped_turn(location, sq
     async with roomy(store_at(location, lease=float("inf"))) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid)
-        sql(f"INSERT INTO {{}}workers VALUES ('dead', {2**63 - 1})")
+        nothing = "''" if "://" in location else "x''"
+        sql(f"INSERT INTO {{}}workers VALUES ('dead', {2**63 - 1}, {nothing})")
         sql("UPDATE {}conversations SET holder = 'dead.1.stopped.'")
         with anyio.fail_after(PATIENCE), pytest.raises(ConversationBusy):
             await chats.run("ann", cid, None, if_busy="reject")

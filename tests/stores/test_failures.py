@@ -1,10 +1,8 @@
 """Workers that die or freeze, databases that go away, and replies that are lost."""
 
 import signal
-import sqlite3
 import sys
 import time
-from contextlib import closing
 
 import anyio
 import asyncpg
@@ -24,19 +22,6 @@ FOR_EVER = 100_000  # a lease that no test could wait out
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
-
-
-@pytest.fixture
-def value(location, request):
-    """What a query selects, as text. `{}` stands for the prefix of the tables' names."""
-
-    def select(sql):
-        if "://" in location:
-            return request.getfixturevalue("postgres").sql(location, sql.replace("{}", "actors_"))
-        with closing(sqlite3.connect(location)) as db:
-            return str(db.execute(sql.replace("{}", "")).fetchone()[0])
-
-    return select
 
 
 @pytest.fixture
@@ -100,12 +85,12 @@ async def test_a_worker_frozen_while_a_large_window_is_sent_to_it_loses_its_lock
         await chats.add("ann", cid, U("after"))
 
 
-def test_a_dead_waiter_is_passed_over_without_waiting_for_its_lease(location, workers, value):
+def test_a_dead_waiter_is_passed_over_without_waiting_for_its_lease(location, workers, sql):
     cid = call(location, "create")
     [holder] = workers(location, 1, "hold", cid, "holder")
     assert holder.heard() == "holding"
     [waiter] = workers(location, 1, "hold", cid, "waiter", lease=FOR_EVER)
-    eventually(lambda: "turn" in value("SELECT waiting FROM {}conversations"))
+    eventually(lambda: "turn" in sql("SELECT waiting FROM {}conversations"))
     waiter.kill()
     holder.tell()
     assert holder.heard() == "committed"
@@ -181,9 +166,9 @@ async def test_a_save_on_a_broken_connection_is_never_stored_twice(
         assert texts(await chats.get("ann", cid)) == [*expected, "next"]
 
 
-def test_a_dead_workers_row_and_notices_are_swept_away(location, workers, value):
+def test_a_dead_workers_row_and_notices_are_swept_away(location, workers, sql):
     def counts():
-        return [value(f"SELECT count(*) FROM {{}}{table}") for table in ("workers", "notices")]
+        return [sql(f"SELECT count(*) FROM {{}}{table}") for table in ("workers", "notices")]
 
     cid = call(location, "create")
     [dead] = workers(location, 1, "hold", cid, "dead", lease=0.3)
@@ -204,7 +189,7 @@ def test_a_dead_workers_row_and_notices_are_swept_away(location, workers, value)
 
 
 async def test_a_worker_that_wakes_after_its_notices_were_swept_still_gets_the_news(
-    location, workers, value
+    location, workers, sql
 ):
     async with roomy(store_at(location)) as chats:
         cid = await chats.create("ann")
@@ -213,7 +198,7 @@ async def test_a_worker_that_wakes_after_its_notices_were_swept_still_gets_the_n
         sleeper.tell()  # it blocks its loop, between two heartbeats
         assert sleeper.heard() == "asleep"
         await chats.delete("ann", cid)
-        while value("SELECT count(*) FROM {}notices") != "0":
+        while sql("SELECT count(*) FROM {}notices") != "0":
             await chats.purge_expired()
             await anyio.sleep(0.05)
         sleeper.tell()

@@ -192,6 +192,66 @@ async def test_plans_made_on_small_tables_do_not_read_all_of_large_ones(postgres
     assert rows_read() < 10_000
 
 
+async def test_a_turn_and_a_post_read_no_more_rows_for_having_many_keys(postgres, postgres_url):
+    async def use(chats, key):
+        await chats.add("ann", cid, U("q"), key=key)
+        await chats.post("ann", cid, U("posted"), key=key)
+        async with chats.turn("ann", cid) as turn:
+            await turn.receive()
+
+    many_keys = """
+        INSERT INTO actors_records (scope, kind, key, seq, body)
+        SELECT id, kind, md5(n::text), 0, '' FROM actors_conversations,
+            unnest(ARRAY['turn key', 'post key']) kind, generate_series(1, 2000) n
+    """
+    async with roomy(PostgresStore(postgres_url), window=MessageWindow(1)) as chats:
+        cid = await chats.create("ann")
+        await use(chats, "this makes the plans")
+        postgres.sql(postgres_url, many_keys)
+        for number in range(5):
+            await use(chats, str(number))
+    eventually(lambda: postgres.sql(postgres_url, OTHER_SESSIONS) == "0")  # they report last
+    assert int(postgres.sql(postgres_url, f"{ROWS_READ} WHERE relname = 'actors_records'")) < 500
+
+
+async def test_rows_that_arrive_without_their_sequence_can_be_listed_and_erased(
+    postgres, postgres_url
+):
+    async def listed():
+        return [item.id for item in (await chats.conversations("ann")).items]
+
+    async with roomy(PostgresStore(postgres_url)) as chats:
+        five = [await chats.create("ann") for _ in range(5)]
+        for cid in five:
+            await chats.add("ann", cid, U("replicated"))
+    lose_it = "ALTER SEQUENCE actors_recency RESTART"  # which is how a logical subscriber has it
+    postgres.sql(postgres_url, lose_it)
+    async with roomy(PostgresStore(postgres_url)) as chats:
+        await chats.add("ann", five[0], U("later"))
+        assert await listed() == [five[0], *five[:0:-1]]
+        postgres.sql(postgres_url, lose_it)  # as after a failover, with the worker still running
+        assert await chats.delete_all("ann") == 5
+        assert await listed() == []
+        assert postgres.sql(postgres_url, "SELECT count(*) FROM actors_messages") == "0"
+        assert [await chats.create("ann")] == await listed()
+
+
+async def test_a_worker_whose_clock_is_fast_erases_nothing_and_its_post_can_be_cleared(
+    postgres_url, workers
+):
+    async with roomy(PostgresStore(postgres_url), lifetime=3600) as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, U("alive"))
+        [fast] = workers(postgres_url, 1, "two_hours_fast", cid)
+        assert fast.heard() == "0 expired"
+        assert texts([*await chats.get("ann", cid), *await chats.inbox("ann", cid)]) == [
+            "alive",
+            "posted",
+        ]
+        await chats.clear("ann", cid)
+        assert await chats.inbox("ann", cid) == ()
+
+
 async def test_it_can_be_read_when_it_cannot_be_written(postgres, postgres_url):
     async with roomy(PostgresStore(postgres_url)) as chats:
         cid = await chats.create("ann")
@@ -200,7 +260,7 @@ async def test_it_can_be_read_when_it_cannot_be_written(postgres, postgres_url):
         postgres.sql(
             postgres.url(), f"ALTER DATABASE {name} SET default_transaction_read_only = on"
         )
-        await chats._lifespan.engine().shared.store._database.close()  # so that it connects anew
+        await chats._lifespan.engine().store._database.close()  # so that it connects anew
         assert texts(await chats.peek("ann", cid)) == ["hello"]
         with pytest.raises(StoreError, match="read-only"):
             await chats.add("ann", cid, U("refused"))
@@ -261,7 +321,7 @@ async def test_urls_work_as_other_tools_write_them(postgres):
 
 
 async def test_a_locked_row_holds_up_neither_renewals_nor_the_sweep(postgres, clock, monkeypatch):
-    monkeypatch.setattr(worker, "_LOCK_PATIENCE_SECONDS", 1000)
+    monkeypatch.setattr("actors.stores._protocol._LOCK_PATIENCE_SECONDS", 1000)
     url = postgres.new_database()
     async with (
         anyio.create_task_group() as tasks,
@@ -287,7 +347,9 @@ async def test_a_locked_row_holds_up_neither_renewals_nor_the_sweep(postgres, cl
 
 async def test_a_commit_that_is_held_up_past_the_deadline_fails(postgres, clock):
     async def unlock_later():
-        await anyio.sleep(1.2)
+        await anyio.sleep(0.2)
+        clock.advance(1.2)
+        await anyio.sleep(0.2)  # for a request that was already on its way
         await admin.close()
 
     url = postgres.new_database()

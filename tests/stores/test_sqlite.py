@@ -7,7 +7,6 @@ from contextlib import closing
 from functools import partial
 
 import anyio
-import apsw
 import pytest
 
 from actors import StoreError, TurnWindow
@@ -26,7 +25,7 @@ async def test_deleted_text_has_left_the_files_once_the_store_closes(tmp_path):
         await chats.delete_all("SECRET")
         # It keeps the log from being removed. The store would not see apsw's locks in this process.
         bystander = sqlite3.connect(tmp_path / "chats.db")
-        bystander.execute("SELECT count(*) FROM messages").fetchall()
+        bystander.execute("SELECT count(*) FROM actors_messages").fetchall()
     with closing(bystander):
         assert (tmp_path / "chats.db-wal").exists()
         left = b"".join(file.read_bytes() for file in tmp_path.iterdir())
@@ -34,18 +33,78 @@ async def test_deleted_text_has_left_the_files_once_the_store_closes(tmp_path):
     assert b"SECRET" not in left
 
 
-@pytest.mark.parametrize("content", ["text", "another program's tables"])
-async def test_a_file_that_is_not_ours_is_refused_and_untouched(tmp_path, content):
+async def test_a_file_that_is_not_a_database_is_refused_and_untouched(tmp_path):
     path = tmp_path / "other.db"
-    if content == "text":
-        path.write_text("Dear diary,\n" * 100)
-    else:
-        with closing(apsw.Connection(str(path))) as db:
-            db.execute("CREATE TABLE messages (x)")
+    path.write_text("Dear diary,\n" * 100)
     before = path.read_bytes()
     with pytest.raises(StoreError, match="not a conversation-actors database"):
         await roomy(SQLiteStore(path)).__aenter__()
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+async def test_the_file_may_have_the_applications_own_tables_and_user_version(tmp_path):
+    def run(script):
+        with closing(sqlite3.connect(path, isolation_level=None)) as db:
+            return [db.execute(statement).fetchall() for statement in script]
+
+    path, names = tmp_path / "app.db", ["messages", "posts", "conversations", "counters"]
+    run(f"CREATE TABLE {name} AS SELECT 'mine' AS body" for name in names)
+    for version in 1, 2, 99:
+        run([f"PRAGMA user_version = {version}", "PRAGMA application_id = 7"])
+        async with roomy(SQLiteStore(path)) as chats:
+            await chats.add("ann", cid := await chats.get_or_create("ann", "home"), U(str(version)))
+            await chats.post("bob", await chats.create("bob"), U("posted"))
+            await chats.delete_all("bob")
+            found = texts(await chats.get("ann", cid))
+        assert run(["SELECT * FROM pragma_user_version, pragma_application_id"]) == [[(version, 7)]]
+    assert found == ["1", "2", "99"]
+    assert run(f"SELECT * FROM {name}" for name in names) == [[("mine",)]] * len(names)
+
+
+async def test_a_file_that_was_restored_from_a_dump_opens(tmp_path):
+    one, two = tmp_path / "one.db", tmp_path / "two.db"
+    async with roomy(SQLiteStore(one, encryption_keys=[bytes(32)])) as chats:
+        await chats.add("ann", cid := await chats.create("ann"), U("kept"))
+        await chats.post("ann", cid, U("waiting"), key="once")
+    with closing(sqlite3.connect(one)) as source, closing(sqlite3.connect(two)) as target:
+        target.executescript("\n".join(source.iterdump()))
+    store = SQLiteStore(two, encryption_keys=[bytes(32)], migrate=False)
+    async with roomy(store, max_per_owner=2) as chats:
+        assert not await chats.post("ann", cid, U("again"), key="once")
+        assert texts([*await chats.get("ann", cid), *await chats.inbox("ann", cid)]) == [
+            "kept",
+            "waiting",
+        ]
+        await chats.create("ann")
+        assert await chats.delete_all("ann") == 2
+
+
+async def test_a_window_larger_than_sqlites_longest_value_can_be_read(tmp_path, monkeypatch):
+    """The limit is 1 GB, and here 3 MB. What is read at once shrinks with it."""
+
+    def limited(*arguments, connect=sqlite3.connect, **options):
+        db = connect(*arguments, **options)
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 3_000_000)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", limited)
+    monkeypatch.setattr("actors.stores._durable.backend.BATCH_BYTES", 2**20)
+    path, said = tmp_path / "chats.db", [f"{n} " + "x" * 60_000 for n in range(100)]
+    async with roomy(SQLiteStore(path), window=None) as chats:
+        await chats.add("ann", cid := await chats.create("ann"), *map(U, said))
+    for read in "get", "peek", "turn", "transcript", "clear":
+        async with roomy(SQLiteStore(path), window=None) as chats:
+            if read == "turn":
+                async with chats.turn("ann", cid) as turn:
+                    assert texts(turn.messages) == said
+            elif read == "transcript":
+                page = await chats.transcript("ann", cid)
+                assert texts(entry.message for entry in page.items) == said
+            elif read == "clear":
+                await chats.clear("ann", cid)
+                assert await chats.get("ann", cid) == ()
+            else:
+                assert texts(await getattr(chats, read)("ann", cid)) == said
 
 
 async def test_a_missing_folder_is_named_and_a_tilde_is_expanded(tmp_path, monkeypatch):
@@ -102,7 +161,7 @@ def test_a_full_disk_fails_the_turn_and_damages_nothing(tmp_path):
     assert output.splitlines()[-1] == "['before', 'after']"
 
 
-OPEN_AND_CLOSE = "{0}.{1}('chats.db'); db.execute('SELECT * FROM counters').fetchall(); db.close()"
+OPEN_AND_CLOSE = "{0}.{1}('chats.db'); [*db.execute('SELECT * FROM actors_store')]; db.close()"
 MEDDLING = {
     "sqlite3": "db = " + OPEN_AND_CLOSE.format("sqlite3", "connect"),
     "apsw": "db = " + OPEN_AND_CLOSE.format("apsw", "Connection"),

@@ -4,6 +4,7 @@ import os
 import signal
 import sqlite3
 import sys
+import time
 
 import anyio
 
@@ -142,6 +143,17 @@ async def look(chats, owner):
     say(len((await chats.conversations(owner)).items))
 
 
+async def two_hours_fast(chats, cid):
+    expired = await chats.purge_expired()
+    await chats.post("ann", cid, U("posted"))
+    say(expired, "expired")
+
+
+def set_the_clock_forward(seconds, time_ns=time.time_ns):
+    time.time_ns = lambda: time_ns() + seconds * 10**9
+    time.time = lambda: time.time_ns() / 10**9
+
+
 def die_at(statement):
     """Have SIGKILL arrive as SQLite is about to run that statement."""
 
@@ -161,6 +173,8 @@ def die_at(statement):
 async def main(job, location, lease, *arguments):
     if job == "die_at":
         die_at(*arguments)
+    if job == "two_hours_fast":
+        set_the_clock_forward(7200)
     say("loaded")
     await hear()
     async with roomy(store_at(location, lease=float(lease)), max_conversations=25) as chats:
