@@ -101,4 +101,4 @@ async def open_engine(
                 tasks.cancel_scope.cancel()
         # Whatever lease could not be released lapses at once.
         with anyio.move_on_after(_DEPARTURE_SECONDS), suppress(ActorsError):
-            await store.depart(worker_id)
+            await store.heartbeat(worker_id, 0)

@@ -168,6 +168,7 @@ class LogRead(NamedTuple):
     generation: int
     stretches: Sequence[Stretch]
     backwards: bool = False
+    alias: str | None = None  # read the message that has this, in place of any stretches
 
 
 class Excerpt(NamedTuple):
@@ -263,11 +264,8 @@ class Backend(Protocol):
         """A hint that the conversation has gone idle."""
 
     async def heartbeat(self, worker: str, lease: int) -> Beat:
-        """Count this worker as alive for `lease` more, by the store's own clock. Return, and
-        forget, its notices."""
-
-    async def depart(self, worker: str) -> None:
-        """Count it as dead from now on."""
+        """Count this worker as alive for `lease` more, by the store's own clock, so for 0 as dead.
+        Return, and forget, its notices."""
 
     async def notify(self, notice: Notice) -> None: ...
 
@@ -290,9 +288,6 @@ class Backend(Protocol):
         """Erase a slice of the conversations and of the records that have expired."""
 
     async def read_log(self, read: LogRead) -> Excerpt | None: ...
-
-    async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
-        """The position of the message with this alias. It does not check the owner."""
 
     async def read_records(self, read: RecordRead) -> RecordsFound | None: ...
 

@@ -50,7 +50,7 @@ async def test_only_the_holder_can_commit_and_only_before_the_deadline(store):
     async with workers_on(store, "ab") as (world, frozen, successor):
         stale, current = lease_of(frozen, world.cid), lease_of(successor, world.cid)
         assert await frozen.claim(stale)
-        await world.backend.depart("a")
+        await world.backend.heartbeat("a", 0)
         assert [await successor.claim(current) for _ in range(2)] == [False, True]
         with pytest.raises(TurnAborted, match="lease_lost"):
             await commit(frozen, stale, "stale")
@@ -66,7 +66,7 @@ async def test_a_lapsed_lease_that_nobody_wanted_still_commits(store):
     async with workers_on(store, "a") as (world, slow):
         lease = lease_of(slow, world.cid)
         assert await slow.claim(lease)
-        await world.backend.depart("a")
+        await world.backend.heartbeat("a", 0)
         await commit(slow, lease, "slow")
         assert texts(await world.chats.get("ann", world.cid)) == ["slow"]
 
@@ -93,7 +93,7 @@ async def test_a_dead_waiter_is_passed_over_at_once(store):
     async with workers_on(store, "abc") as (world, first, dead, live):
         held, waiting = lease_of(first, world.cid), lease_of(live, world.cid)
         await first.claim(held), await dead.claim(lease_of(dead, world.cid))
-        await first.release(held), await world.backend.depart("b")
+        await first.release(held), await world.backend.heartbeat("b", 0)
         assert [await live.claim(waiting) for _ in range(2)] == [False, True]
 
 

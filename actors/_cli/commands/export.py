@@ -15,7 +15,6 @@ from actors._cli.report import Failure, Progress, counted
 from actors._engine.names import checked_owner
 from actors._errors import InvalidMessage
 from actors._features.inbox import posts
-from actors._history.log.entries import SAID
 from actors._history.log.state import NOTHING
 from actors._history.transfer.export import Export
 from actors.stores._durable.codec import Codec
@@ -53,9 +52,9 @@ def _line(dump: Dump, codec: Codec) -> bytes:
     stored = Stored._make(fields[name] for name in Stored._fields)  # as a new reader is sent it
     entries = codec.entries(id, write.inserted)
     state = codec.state_of(id, NOTHING, stored, entries)
-    said = state.window.entries if state.details.has_transcript is False else entries
+    log = state.window.entries if state.details.has_transcript is False else entries
     waiting = posts.posts_in(codec.open_records(id, write.records.put if write.records else ()))
-    writer = Export(state, [e for e in said if e[SAID]], [post.messages for post in waiting])
+    writer = Export(state, log, [post.messages for post in waiting])
     for _ in writer.write_messages():
         pass
     name = None if dump.name is None else dump.name.decode()

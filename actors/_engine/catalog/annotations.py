@@ -11,10 +11,9 @@ from typing import Any
 import anyio
 
 from actors._engine.catalog.reader import Logs, Reader
-from actors._errors import ConversationUnavailable, MessageUnavailable, StoreError
+from actors._errors import ConversationUnavailable, StoreError
 from actors._history.log import metadata
-from actors._history.log.entries import ALIAS, METADATA
-from actors._history.log.entries import message_id as id_at
+from actors._history.log.entries import METADATA, POSITION
 from actors._retry import Attempts
 from actors.stores._protocol import Damaged, Listing, MetadataWrite, despite_locks
 
@@ -75,9 +74,6 @@ class Annotations:
                 return MetadataWrite(id, whose, now, None, row.metadata_version, row.metadata)
             raise ConversationUnavailable
         reader = Reader(self._logs, owner, id)
-        position = await self._logs.position_of(owner, id, message_id)
-        for entry in await reader.at([position], only_said=False):
-            if id_at(id, position, entry[ALIAS]) == message_id:
-                text = (entry[METADATA] or "").encode()
-                return MetadataWrite(id, whose, now, position, reader.shape.generation, text)
-        raise MessageUnavailable
+        entry = await reader.find(message_id)
+        text = (entry[METADATA] or "").encode()
+        return MetadataWrite(id, whose, now, entry[POSITION], reader.shape.generation, text)

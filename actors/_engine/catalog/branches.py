@@ -14,16 +14,7 @@ from actors._engine.catalog.views import Views
 from actors._errors import MessageUnavailable
 from actors._history.log.dialogue import WHOLE
 from actors._history.log.draft import Draft
-from actors._history.log.entries import (
-    ALIAS,
-    KIND,
-    PINNED,
-    POSITION,
-    SAID,
-    SYSTEMS,
-    Entry,
-    message_id,
-)
+from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEMS, Entry
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
@@ -43,7 +34,7 @@ class Branches:
     """`state` must be the one that the caller's lease is on, except for `find`."""
 
     def __init__(self, views: Views, owner: str, state: State) -> None:
-        self._state, self._logs, self._owner = state, views.logs, owner
+        self._state = state
         self._rule = views.retention.window
         self._has_transcript = views.retention.has_transcript(state.details)
         self._reader = views.logs.reader(owner, state)
@@ -54,11 +45,8 @@ class Branches:
         index = state.window.find(state.id, id)
         if index is not None:
             return state.window.entries[index], index
-        if self._has_transcript:
-            position = await self._logs.position_of(self._owner, state.id, id)
-            for entry in await self._reader.at([position]):
-                if message_id(state.id, position, entry[ALIAS]) == id:
-                    return entry, None
+        if self._has_transcript and (entry := await self._reader.find(id))[SAID]:
+            return entry, None
         raise MessageUnavailable
 
     async def fork(self, draft: Draft, instead_of: str) -> None:

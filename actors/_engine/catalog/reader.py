@@ -8,14 +8,13 @@ from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER
 from actors._engine.timing.clock import Clock
-from actors._errors import ConversationUnavailable, StoreError
-from actors._history.log.entries import POSITION, SAID, Entry, is_message_id, position_in
+from actors._errors import ConversationUnavailable, MessageUnavailable, StoreError
+from actors._history.log.entries import ALIAS, POSITION, SAID, Entry, is_message_id, position_in
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
 from actors._history.log.state import NOTHING, Details, State
 from actors.stores._protocol import Backend, LogRead, Stretch
 
-NOWHERE = -1
 ATTEMPTS = 20  # at a read that `Reshaped` cuts short
 _FIRST_PAGE, _PAGE = 64, 500
 
@@ -42,15 +41,6 @@ class Logs:
     def reader(self, owner: str, state: State) -> "Reader":
         shape = Shape(state.outline, state.generation, state.next_position)
         return Reader(self, owner, state.id, shape, state.details)
-
-    async def position_of(self, owner: str, id: str, message_id: str) -> int:
-        """Where a message of that id would be. The caller must check the owner, and then the id."""
-        if not is_message_id(message_id):
-            return NOWHERE
-        position = position_in(id, message_id)
-        if position is None:
-            position = await self.store.locate(owner.encode(), id, message_id)
-        return NOWHERE if position is None else position
 
 
 class Reader:
@@ -105,14 +95,29 @@ class Reader:
             start, count = page[-1][POSITION] + (-1 if backwards else 1), min(4 * count, _PAGE)
             await checkpoint()
 
-    async def at(self, positions: Sequence[int], only_said: bool = True) -> list[Entry]:
-        """Those of these messages that are stored, on any branch, oldest first."""
-        found = await self._fetch([Stretch(p, p, 1) for p in positions], backwards=False)
-        return sorted(entry for entry in found if entry[SAID] or not only_said)
+    async def at(self, positions: Sequence[int]) -> list[Entry]:
+        """Those of these messages that are in the transcript, on any branch, oldest first."""
+        found = await self._fetch([Stretch(p, p, 1) for p in positions])
+        return sorted(entry for entry in found if entry[SAID])
 
-    async def _fetch(self, stretches: list[Stretch], backwards: bool) -> Sequence[Entry]:
+    async def find(self, message_id: str) -> Entry:
+        """Any stored message. Raises `MessageUnavailable`, once the owner has been checked."""
+        is_valid = is_message_id(message_id)
+        position = position_in(self._id, message_id) if is_valid else None
+        stretches = [] if position is None else [Stretch(position, position, 1)]
+        alias = message_id if is_valid and position is None else None
+        for entry in await self._fetch(stretches, alias=alias):
+            if entry[ALIAS] in (None, message_id):
+                return entry
+        raise MessageUnavailable
+
+    async def _fetch(
+        self, stretches: list[Stretch], backwards: bool = False, alias: str | None = None
+    ) -> Sequence[Entry]:
         now, believed = self._logs.clock._wall(), self.shape.outline
-        read = LogRead(self._id, self._owner, now, self.shape.generation, stretches, backwards)
+        read = LogRead(
+            self._id, self._owner, now, self.shape.generation, stretches, backwards, alias
+        )
         excerpt = await self._logs.store.read_log(read)
         if excerpt is None:
             raise ConversationUnavailable

@@ -37,9 +37,10 @@ class Export:
         self._state = state
         self._said = {entry[POSITION]: entry for entry in log if entry[SAID]}
         self._positions = sorted(self._said)
-        # What lies between the summary and the window, in the order that it was remembered.
+        # What lies between the summary and the window, if that is not simply the branch.
         stored, made_up = {entry[POSITION]: entry for entry in log}, state.details.dialogue.made_up
-        ahead = (stored.get(p) for low, high in state.evicted() for p in range(low, high + 1))
+        spans = () if state.details.dialogue == WHOLE else state.evicted()
+        ahead = (stored.get(p) for low, high in spans for p in range(low, high + 1))
         self._earlier = [
             e for e in ahead if e and e[KIND] != PINNED and (e[SAID] or e[POSITION] in made_up)
         ]

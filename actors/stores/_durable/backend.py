@@ -6,6 +6,7 @@ not all in memory twice. What it reads turns out to be bulky only once the datab
 the answer then lacks its messages or records, and the call asks again, for a part at a time.
 """
 
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -14,6 +15,7 @@ from typing import Any, TypeVar, cast
 import anyio
 from anyio.lowlevel import checkpoint
 
+from actors._durations import Duration, nanoseconds
 from actors._errors import CommitUnknown, InvalidMessage, StoreError
 from actors._history.log.entries import BODY, METADATA
 from actors._history.log.records import RecordChange
@@ -21,7 +23,7 @@ from actors._history.log.spans import Spans, spans_of
 from actors._history.log.state import Change, State
 from actors._retry import Attempts
 from actors.stores import _protocol as protocol
-from actors.stores._durable.cipher import Cipher
+from actors.stores._durable.cipher import Cipher, Keys
 from actors.stores._durable.codec import Codec, details_in, spans_lacked
 from actors.stores._durable.database import (
     BATCH_BYTES,
@@ -52,28 +54,39 @@ _READS = 20  # of something large that keeps changing
 _KEEPS_CHANGING = "the conversation keeps changing while it is read"
 
 
-@asynccontextmanager
-async def open_backend(database: Database, cipher: Cipher) -> AsyncIterator[protocol.Backend]:
-    lanes, keyring = Lanes(database), Keyring(database.admin, cipher)
-    try:
-        await database.open()
-        await keyring.admit_writer(_SEALING_SECONDS)
-        async with anyio.create_task_group() as tasks, anyio.create_task_group() as sealing:
-            for lane in lanes.all():
-                tasks.start_soon(lane.run)
-            if cipher.has_keys:
-                sealing.start_soon(keyring.keep_sealed)
-            try:
-                yield _Durable(database, Codec(cipher), lanes)
-            finally:
-                sealing.cancel_scope.cancel()
-                database.stop_waiting()
+class DurableStore(protocol.Store):
+    _durable = True
+
+    def __init__(self, lease: Duration, encryption_keys: Keys | None, migrate: bool) -> None:
+        self._lease = nanoseconds("lease", lease)
+        self._cipher, self._migrate = Cipher(encryption_keys), migrate
+
+    @abstractmethod
+    def _database(self) -> Database: ...
+
+    @asynccontextmanager
+    async def _open(self, worker: str, on_news: object) -> AsyncIterator[protocol.Backend]:
+        database, cipher = self._database(), self._cipher
+        lanes, keyring = Lanes(database), Keyring(database.admin, cipher)
+        try:
+            await database.open()
+            await keyring.admit_writer(_SEALING_SECONDS)
+            async with anyio.create_task_group() as tasks, anyio.create_task_group() as sealing:
                 for lane in lanes.all():
-                    lane.close()
-                tasks.cancel_scope.deadline = anyio.current_time() + _DRAIN_SECONDS
-    finally:
-        with anyio.CancelScope(shield=True):
-            await database.close()
+                    tasks.start_soon(lane.run)
+                if cipher.has_keys:
+                    sealing.start_soon(keyring.keep_sealed)
+                try:
+                    yield _Durable(database, Codec(cipher), lanes)
+                finally:
+                    sealing.cancel_scope.cancel()
+                    database.stop_waiting()
+                    for lane in lanes.all():
+                        lane.close()
+                    tasks.cancel_scope.deadline = anyio.current_time() + _DRAIN_SECONDS
+        finally:
+            with anyio.CancelScope(shield=True):
+                await database.close()
 
 
 class _Durable:
@@ -101,7 +114,7 @@ class _Durable:
             found = await lanes.bulky.submit(partial(self._commit_bulky, step), step.owner)
         if found is not None and (stored := found.state) is not None:
             try:
-                found.state = await self._state(step, stored, found.swapped)
+                found.state = await self._state(step, stored, found.holder if found.swapped else "")
             except (Unreachable, Locked) as error:
                 if not isinstance(step, Claim):
                     raise
@@ -115,11 +128,12 @@ class _Durable:
         sealed = _with_write(step, await self._seal_in_slices(step.write))
         return await _alone(partial(self._database.exchange, bulky=True), sealed)
 
-    async def _state(self, step: Step[Change], stored: Stored, was_granted: bool) -> State | None:
-        """Decode it, and read its window first if that was left out. None if it has gone since."""
+    async def _state(self, step: Step[Change], stored: Stored, granted: str) -> State | None:
+        """Decode it, and read its window first if that was left out. None if it has gone since.
+        `granted` is the ticket that the step has made the holder, if any."""
         id, owner, known = step.id, step.owner, step.known
         assert owner is not None and known is not None
-        for _ in range(_READS):
+        async for _ in Attempts(_READS):
             if stored.messages is not None:
                 sent = self._codec.entries(id, stored.messages)
                 return self._codec.state_of(id, known, stored, sent)
@@ -130,8 +144,7 @@ class _Durable:
             latest = await self._lanes.looks.submit(Look(id, owner, step.now, known), owner)
             if excerpt is None or latest is None:
                 return None
-            is_holder = was_granted and isinstance(step, Claim)
-            if is_holder and lease_id_of(latest.holder) != lease_id_of(cast(Claim, step).ticket):
+            if granted and lease_id_of(latest.holder) != lease_id_of(granted):
                 # Its commit would be fenced, so do not let it pay for a model.
                 raise StoreError("the lease lapsed while the conversation was being read")
             is_whole = len(excerpt.messages) == sum(stretch.most for stretch in stretches)
@@ -151,9 +164,6 @@ class _Durable:
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
         beat = partial(self._database.heartbeat, worker, lease)
         return protocol.Beat(*await self._lanes.heartbeats.submit(beat))
-
-    async def depart(self, worker: str) -> None:
-        await self._lanes.heartbeats.submit(partial(self._database.depart, worker))
 
     async def notify(self, notice: protocol.Notice) -> None:
         await self._lanes.notices.submit(notice)
@@ -217,7 +227,7 @@ class _Durable:
         decode = partial(self._codec.entries, read.id)
         messages = await _in_slices(decode, found.messages)
         for spans in _parts(found.left_out):
-            wanted = read._replace(generation=found.generation, stretches=_whole(spans))
+            wanted = read._replace(generation=found.generation, stretches=_whole(spans), alias=None)
             part = await self._apart(
                 partial(self._database.read_logs, bulky=True), wanted, read.owner
             )
@@ -225,9 +235,6 @@ class _Durable:
                 return None
             messages += await _in_slices(decode, part.messages)
         return messages
-
-    async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
-        return cast("int | None", await self._lanes.aliases.submit((id, alias), owner))
 
     # Records.
 

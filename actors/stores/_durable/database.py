@@ -147,8 +147,6 @@ class Database(Protocol):
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat: ...
 
-    async def depart(self, worker: str) -> None: ...
-
     async def notify(self, notices: list[protocol.Notice]) -> None: ...
 
     async def create(
@@ -174,8 +172,6 @@ class Database(Protocol):
     async def read_logs(
         self, reads: list[protocol.LogRead], bulky: bool = False
     ) -> Sequence[StoredExcerpt | None]: ...
-
-    async def locate(self, ids_and_aliases: list[tuple[str, str]]) -> Sequence[int | None]: ...
 
     async def read_records(
         self, reads: list[protocol.RecordRead], bulky: bool = False

@@ -24,7 +24,6 @@ class Lanes:
         self.deletes = lane(database.delete)
         self.listings = lane(database.conversations)
         self.log_reads = lane(database.read_logs)
-        self.aliases = lane(database.locate)
         self.metadata_writes = lane(database.write_metadata)
         self.record_reads = lane(database.read_records)
         self.durable_edits = lane(database.edit_records)

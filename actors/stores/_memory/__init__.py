@@ -26,4 +26,4 @@ class MemoryStore(Store):
         try:
             yield self._backend
         finally:
-            await self._backend.depart(worker)
+            await self._backend.heartbeat(worker, 0)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count, islice
 
 from actors._durations import NEVER, SECOND
-from actors._history.log.entries import with_metadata
+from actors._history.log.entries import ALIAS, with_metadata
 from actors._history.log.records import RecordChange, Selection
 from actors._history.log.state import Change, State
 from actors.stores import _protocol as protocol
@@ -83,11 +83,9 @@ class Memory:
         self._workers[worker] = on_news
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
+        if not lease:
+            self._workers.pop(worker, None)
         return protocol.Beat(None, self._notices.pop(worker, ()))
-
-    async def depart(self, worker: str) -> None:
-        self._workers.pop(worker, None)
-        self._notices.pop(worker, None)
 
     async def notify(self, notice: protocol.Notice) -> None:
         self._notify(notice)
@@ -183,12 +181,10 @@ class Memory:
         if row is None:
             return None
         messages = [e for part in read.stretches for e in row.entries_in(part, read.backwards)]
+        if read.alias is not None:
+            messages = [entry for entry in row.log if entry[ALIAS] == read.alias]
         outline = None if read.generation == row.generation else row.outline
         return protocol.Excerpt(row.generation, row.next_position, row.details, outline, messages)
-
-    async def locate(self, owner: bytes, id: str, alias: str) -> int | None:
-        row = self._find(None, id, 0)
-        return row.locate(alias) if row else None
 
     async def write_metadata(self, write: protocol.MetadataWrite) -> bool:
         row = self._find(write.owner, write.id, write.now)

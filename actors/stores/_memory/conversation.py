@@ -5,7 +5,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
-from actors._history.log.entries import ALIAS, BODY, POSITION, Entry
+from actors._history.log.entries import BODY, Entry
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans
@@ -89,9 +89,6 @@ class Conversation:
     def index_of(self, position: int) -> int | None:
         found = self._between(position, position)
         return found.start if found.start < found.stop else None
-
-    def locate(self, alias: str) -> int | None:
-        return next((e[POSITION] for e in reversed(self.log) if e[ALIAS] == alias), None)
 
     def _between(self, low: int, high: int) -> slice:
         # An entry begins with its position, and `(n,)` sorts just before the one at n.

@@ -1,18 +1,14 @@
 """The PostgreSQL store. Its driver is imported only when one is made."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-
-from actors._durations import Duration, nanoseconds
+from actors._durations import Duration
 from actors._extras import needs_extra
-from actors.stores._durable.backend import open_backend
-from actors.stores._durable.cipher import Cipher, Keys
+from actors.stores._durable.backend import DurableStore
+from actors.stores._durable.cipher import Keys
 from actors.stores._durable.database import Database
 from actors.stores._postgres.address import address_of
-from actors.stores._protocol import Backend, Store
 
 
-class PostgresStore(Store):
+class PostgresStore(DurableStore):
     """Keeps conversations in a PostgreSQL database, which any number of machines may share.
 
     `dsn` is a `postgresql://` URL. The other arguments are as for `SQLiteStore`.
@@ -21,8 +17,6 @@ class PostgresStore(Store):
     Raises `ValueError` for a bad argument and `ImportError` without the `postgres` extra. It
     connects, and creates or migrates its tables if need be, when a supervisor is entered.
     """
-
-    _durable = True
 
     def __init__(
         self,
@@ -36,14 +30,7 @@ class PostgresStore(Store):
             from actors.stores._postgres.database import Postgres
         self._postgres = Postgres
         self._address = address_of(dsn)
-        self._lease = nanoseconds("lease", lease)
-        self._cipher = Cipher(encryption_keys)
-        self._migrate = migrate
-
-    def _open(
-        self, worker: str, on_news: Callable[[], None]
-    ) -> AbstractAsyncContextManager[Backend]:
-        return open_backend(self._database(), self._cipher)
+        super().__init__(lease, encryption_keys, migrate)
 
     def _database(self) -> Database:
         return self._postgres(self._address, self._migrate, self._cipher.headers[0])

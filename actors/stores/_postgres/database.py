@@ -48,11 +48,6 @@ SELECT * FROM unnest($1::text[], $2::uuid[], $3::text[])
 _PURGE = (
     "SELECT ids::text[], soonest, spared, more, awaits_erasure FROM actors_purge($1, $2, $3, $4)"
 )
-_LOCATE = """
-SELECT (
-    SELECT position FROM actors_messages m WHERE conversation = w.id AND m.alias = w.alias LIMIT 1
-) FROM unnest($1::uuid[], $2::text[]) WITH ORDINALITY w (id, alias, place) ORDER BY place
-"""
 
 
 class Postgres:
@@ -105,9 +100,6 @@ class Postgres:
         [(now, news, _)] = await self._beats.fetch(_HEARTBEAT, worker, lease, self._header)
         return protocol.Beat(now, [protocol.Notice(worker, *each) for each in news])
 
-    async def depart(self, worker: str) -> None:
-        await self._beats.fetch("DELETE FROM actors_workers WHERE id = $1", worker)
-
     async def notify(self, notices: list[protocol.Notice]) -> None:
         await self._fetch(_NOTIFY, *zip(*notices, strict=True), writes=True)
 
@@ -154,10 +146,6 @@ class Postgres:
     ) -> Sequence[StoredExcerpt | None]:
         found = await self._read("actors_excerpts", reads, bulky)
         return [StoredExcerpt(*fields) if fields else None for fields in found]
-
-    async def locate(self, ids_and_aliases: list[tuple[str, str]]) -> Sequence[int | None]:
-        rows = await self._fetch(_LOCATE, *zip(*ids_and_aliases, strict=True))
-        return [position for (position,) in rows]
 
     async def read_records(
         self, reads: list[protocol.RecordRead], bulky: bool = False

@@ -24,7 +24,7 @@ from actors.stores._durable.database import (
 from actors.stores._sqlite import bulk, guard, schema
 from actors.stores._sqlite.admin import SQLiteAdmin
 from actors.stores._sqlite.connection import Access, Connection, Work
-from actors.stores._sqlite.sql import id_of, rows
+from actors.stores._sqlite.sql import id_of
 from actors.stores._sqlite.tables import catalog, erasure, keys, reading, records
 from actors.stores._sqlite.tables.exchange import exchange
 from actors.stores._steps import Commit, Found, Step
@@ -96,10 +96,6 @@ class SQLite:
 
         return await self._writer.run("lease", work)
 
-    async def depart(self, worker: str) -> None:
-        sql = "DELETE FROM actors_workers WHERE id = :worker"
-        await self._writer.run("lease", lambda db: rows(db, sql, worker=worker))
-
     async def notify(self, notices: list[protocol.Notice]) -> None:
         values = [(worker, bulk.key(id), subject) for worker, id, subject in notices]
         sql = "INSERT INTO actors_notices SELECT * FROM {rows}"
@@ -131,9 +127,6 @@ class SQLite:
         self, reads: list[protocol.LogRead], bulky: bool = False
     ) -> Sequence[StoredExcerpt | None]:
         return await self._read(lambda db: reading.excerpts(db, reads, bulky))
-
-    async def locate(self, ids_and_aliases: list[tuple[str, str]]) -> Sequence[int | None]:
-        return await self._read(lambda db: [catalog.locate(db, *pair) for pair in ids_and_aliases])
 
     async def read_records(
         self, reads: list[protocol.RecordRead], bulky: bool = False

@@ -5,7 +5,7 @@ CREATE TYPE actors_stretch AS (low bigint, high bigint, most bigint);
 CREATE TYPE actors_sized AS (position bigint, size bigint);
 CREATE TYPE actors_log_read AS (
     id uuid, owner bytea, now bigint, generation bigint, stretches actors_stretch[],
-    backwards boolean
+    backwards boolean, alias text
 );
 
 -- A row counts as BYTES_A_ROW in stores/_durable/database.py.
@@ -75,6 +75,12 @@ BEGIN
         END INTO place, generation, next_position, details, outline
         FROM actors_conversations c WHERE id = r.id AND actors_is_available(c, r.owner, r.now);
         CONTINUE WHEN NOT FOUND;
+        IF r.alias IS NOT NULL THEN
+            r.stretches := ARRAY(
+                SELECT (position, position, 1)::actors_stretch FROM actors_messages m
+                WHERE conversation = r.id AND m.alias = r.alias
+            );
+        END IF;
 
         SELECT coalesce(array_agg((position, size)::actors_sized), '{}'), coalesce(sum(size), 0)
         INTO left_out, bytes

@@ -62,12 +62,6 @@ def listed(db: Connection, listing: Listing) -> list[Listed]:
     return [Listed(id_of(id), *rest) for id, *rest in rows(db, sql, **listing._asdict())]
 
 
-def locate(db: Connection, id: str, alias: str) -> int | None:
-    sql = "SELECT position FROM actors_messages WHERE conversation = :id AND alias = :alias"
-    found = rows(db, sql, id=id, alias=alias)
-    return found[0][0] if found else None
-
-
 def write_metadata(db: Connection, write: MetadataWrite) -> bool:
     values = write._asdict()
     if write.position is None:

@@ -43,6 +43,9 @@ _LOG = f"""
 SELECT generation, next_position, details, CASE WHEN generation <> :generation THEN {_OUTLINE} END
 FROM actors_conversations c WHERE {AVAILABLE}
 """
+_WITH_ALIAS = """
+SELECT position, position, 1 FROM actors_messages WHERE conversation = :id AND alias = :alias
+"""
 _STRETCHES = """
 SELECT json_group_array(json_array({what})) FROM {{rows}} CROSS JOIN actors_messages m
 ON m.rowid IN (
@@ -93,6 +96,8 @@ def excerpts(db: Connection, reads: list[LogRead], bulky: bool) -> list[StoredEx
     allowance, found = Allowance(bulky), list[StoredExcerpt | None]()
     for read in reads:
         found.append(None)
+        if read.alias is not None:
+            read = read._replace(stretches=rows(db, _WITH_ALIAS, **read._asdict()))
         for columns in rows(db, _LOG, **read._asdict()):
             sizes = _select(db, read, f"position, {_SIZE}")
             fits = allowance.spend(sum(size for _, size in sizes))
