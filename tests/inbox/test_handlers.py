@@ -139,9 +139,10 @@ async def test_a_post_made_while_a_handler_runs_gets_the_next_run(worker, kind):
 
 
 async def test_the_next_run_does_not_wait_for_the_last_reply_to_be_published(worker, monkeypatch):
-    async def slow_publish(*arguments):
-        await published.wait()
-        await publish(*arguments)
+    async def slow_publish(shelf, heading, progress, *arguments, **options):
+        if progress.outcome is not None:
+            await published.wait()
+        await publish(shelf, heading, progress, *arguments, **options)
 
     publish, published = Shelf.publish, anyio.Event()
     monkeypatch.setattr(Shelf, "publish", slow_publish)

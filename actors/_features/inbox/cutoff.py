@@ -37,18 +37,14 @@ class Cutoff:
     async def number(self) -> int:
         async with self._lock:  # even once it is known, so that waiting posts keep their order
             if self._number is None:
-                self._number = await self._ask()
+                for wait in self._earlier:
+                    await wait()
+                try:  # an edit that changes nothing
+                    edited = await self._records.edit(*self._names, RecordChange(), is_durable=True)
+                except CommitUnknown as error:
+                    raise Unreachable(*error.args) from None
+                self._number, self._earlier = edited.numbered, []
             return self._number
-
-    async def _ask(self) -> int:
-        for wait in self._earlier:
-            await wait()
-        self._earlier.clear()
-        try:  # an edit that changes nothing
-            edited = await self._records.edit(*self._names, RecordChange(), is_durable=True)
-        except CommitUnknown as error:
-            raise Unreachable(*error.args) from None
-        return edited.numbered
 
     async def __call__(self, ticket: Ticket) -> Sequence[Selection]:
         """What the clear spares. A handler that has cleared must still be run again if it dies."""

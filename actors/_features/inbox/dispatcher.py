@@ -96,12 +96,10 @@ class Dispatcher:
         self._is_failing, self._has_more = True, False
 
     async def _handle(self, owner: str, id: str, attempt: Attempt) -> None:
-        try:
-            with suppress(Exception):  # it has been logged, and what is still due is found again
-                await self._run_turn(owner, id, attempt, partial(self._answer, attempt))
-        finally:
-            if self._latest.get(id) is attempt:
-                del self._latest[id]
+        with suppress(Exception):  # it has been logged, and what is still due is found again
+            await self._run_turn(owner, id, attempt, partial(self._answer, attempt))
+        if self._latest.get(id) is attempt:
+            del self._latest[id]
 
     def _answer(self, attempt: Attempt, turn: Turn) -> Any:
         assert self._settings.on_post is not None

@@ -31,8 +31,7 @@ class Place(NamedTuple):
 
     @staticmethod
     def parse(after: object) -> "Place | None":
-        found = _PLACE.fullmatch(after.strip()) if isinstance(after, str) else None
-        if found is None:
+        if not isinstance(after, str) or not (found := _PLACE.fullmatch(after.strip())):
             return None
         reply_id, number = found.groups()
         if number == "end":

@@ -31,9 +31,7 @@ class Mirror(Feed):
     async def wait_for_events(self) -> None:
         self._readers += 1
         try:
-            seen = len(self.items)
-            while len(self.items) == seen and not self.is_complete:
-                await self._refresh()
+            await self._refresh()
         finally:
             self._readers -= 1
 

@@ -110,10 +110,7 @@ class Replies:
             del self._running[running]
 
     def _feed(self, owner: str, stored: StoredReply) -> Feed:
-        feed = self._feeds.get(stored.heading.id)
-        if feed is None:
-            feed = self._feeds[stored.heading.id] = Mirror(self._parts, owner, stored)
-        return feed
+        return self._feeds.setdefault(stored.heading.id, Mirror(self._parts, owner, stored))
 
     async def _until_drained(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):

@@ -137,7 +137,7 @@ class Running(Feed):
         self.heading = Heading(turn.conversation_id, state.lease_id, parent_id, lasts_until)
         turn._reply_id, feeds[state.lease_id] = state.lease_id, self
         try:
-            await shelf.announce(self.heading)
+            await shelf.publish(self.heading, self.progress, is_first=True)
         except StoreError as error:  # never `CommitUnknown`, since no message was at stake
             raise StoreError(*error.args) from None
         wake(self._entered)

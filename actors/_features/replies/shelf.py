@@ -2,7 +2,7 @@
 
 While a reply runs, its records last a little longer than its turn may, so those of a worker that
 has died go by themselves. Its end replaces them all with records that last for `KEPT_FOR`. Every
-publication needs the running record to be there, so a late one cannot undo an end or a clear.
+publication but the first needs the running record, so a late one cannot undo an end or a clear.
 """
 
 import json
@@ -98,11 +98,6 @@ class Shelf:
         holder = (await self.records.read(owner, id)).holder
         return await self.read(owner, id, Ticket.parse(holder).id) if holder else None
 
-    async def announce(self, heading: Heading) -> None:
-        record = _reply_record(heading, Progress([]), 0, heading.lasts_until)
-        is_new = Condition(Selection(REPLY, heading.id), most=0)
-        await self._edit(heading, RecordChange([record]), is_new)
-
     async def publish(
         self,
         heading: Heading,
@@ -110,19 +105,24 @@ class Shelf:
         items: Sequence[Item] = (),
         sent: int = 0,
         key: str | None = None,
+        is_first: bool = False,
     ) -> None:
         """The store has the first `sent` items already. With a `key`, a retry finds this reply."""
-        id, until, erase = heading.id, heading.lasts_until, []
+        id, seq, until, erase = heading.id, _RUNNING, heading.lasts_until, []
         if progress.outcome is not None:
-            until, sent = self.records.now() + KEPT_FOR, 0
+            seq, until, sent = _ENDED, self.records.now() + KEPT_FOR, 0
             erase = [Selection(REPLY, id), Selection(EVENTS, id)]
-        put = [_reply_record(heading, progress, len(items), until)]
+        body = json.dumps([heading.parent_id, len(items), progress]).encode()
+        put = [Record(REPLY, id, seq, body, expires_at=until)]
         if fresh := items[sent:]:
             put.append(Record(EVENTS, id, len(items), events.packed(fresh), expires_at=until))
         if key is not None:
             put.append(Record(REPLY_KEY, key, 0, json.dumps(id).encode(), expires_at=until))
         is_running = Condition(Selection(REPLY, id, _RUNNING, _RUNNING), least=1)
-        await self._edit(heading, RecordChange(put, erase), is_running)
+        change = RecordChange(put, erase)
+        condition = Condition(Selection(REPLY, id), most=0) if is_first else is_running
+        with suppress(ConversationUnavailable):  # then nobody is left to tell
+            await self.records.edit(None, heading.conversation_id, change, condition)
 
     async def disown(self, id: str, reply_id: str) -> None:
         """The store never heard how it ended, unless it has by now, and then this does nothing."""
@@ -136,13 +136,3 @@ class Shelf:
             return (*own, Selection(REPLY_KEY, ticket.key)) if request.is_turn else ()
 
         return own_reply
-
-    async def _edit(self, heading: Heading, change: RecordChange, condition: Condition) -> None:
-        with suppress(ConversationUnavailable):  # then nobody is left to tell
-            await self.records.edit(None, heading.conversation_id, change, condition)
-
-
-def _reply_record(heading: Heading, progress: Progress, total: int, until: int) -> Record:
-    seq = _RUNNING if progress.outcome is None else _ENDED
-    body = json.dumps([heading.parent_id, total, progress]).encode()
-    return Record(REPLY, heading.id, seq, body, expires_at=until)
