@@ -40,13 +40,20 @@ async def test_posts_and_clears_that_are_under_way_together_keep_their_order(pla
         assert await waiting(chats, cid) == "third"
 
 
-async def test_a_clear_erases_a_large_post_that_is_still_on_its_way(place):
+async def test_a_clear_erases_a_post_that_is_still_on_its_way(place, monkeypatch):
+    async def slow_for_a_post(edit):
+        if edit.change.put:  # as if it were large, or had met a locked row
+            await anyio.sleep(0.1)
+        return await edit_records(edit)
+
     async with place.worker() as chats:
-        cid = await chats.create("ann")
+        cid, backend = await chats.create("ann"), chats._lifespan.running.store
+        edit_records = backend.edit_records
+        monkeypatch.setattr(backend, "edit_records", slow_for_a_post)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(post, chats, cid, "large " * 300_000)
+            tasks.start_soon(post, chats, cid, "slow")
             tasks.start_soon(chats.clear, "ann", cid)
-        assert await chats.inbox("ann", cid) == ()
+        assert await waiting(chats, cid) == ""
 
 
 @pytest.mark.parametrize("ahead", [0, 7200, -7200], ids=["same", "fast", "slow"])
@@ -66,8 +73,9 @@ async def test_a_queued_clear_erases_only_the_posts_made_before_it_was_called(
         await other.post("ann", cid, U("before"), key="before")
         clearing = Call(tasks, chats.clear, "ann", cid)
         await until(lambda: chats.stats().waiting)
-        if is_elsewhere:  # A repeat stores nothing, and returns once the store knows of the clear.
-            assert await chats.post("ann", cid, U("before"), key="before") is False
+        if is_elsewhere:  # which cannot know of the clear until the store has answered it
+            cutoff = chats._lifespan.running.inbox._cutoffs["ann", cid]
+            await until(lambda: cutoff._number is not None)
         await poster.post("ann", cid, U("after"), key="after")
         running.resume()
         assert await clearing.outcome() is None
