@@ -113,12 +113,12 @@ class Running(Feed):
             self._is_queueing = True
             async with TurnScope(roster.if_accepting, self.owner, id, state, kind) as turn:
                 self._is_queueing, self._has_begun = False, kind == "inbox"
-                handled: Any = answer(turn) if kind == "inbox" else None
+                handled = answer(turn) if kind == "inbox" else None
                 if inspect.isawaitable(handled):
                     await turn._run(handled)
                 else:
                     await self._begin(turn, feeds)
-                    items = handled if kind == "inbox" else answer(turn)
+                    items: Any = handled if kind == "inbox" else answer(turn)
                     await turn.forward(items, self._emit, add_reply=add_reply)
         except Exception as raised:
             error = raised
