@@ -19,7 +19,7 @@ SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_t
 # Statistics are out of date while tables fill, and a plan that scanned one would do so per batch.
 _BY_INDEX = """
 SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
-SET LOCAL jit = off;
+SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;
 """
 _SETTINGS: dict[Access, str] = {
     "look": _AT_ONE_MOMENT,
