@@ -1,13 +1,11 @@
 """What a message format must know, and the little that all of them share."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from actors._errors import InvalidMessage
-from actors._history.formats.neutral import mapping, string
-from actors._history.parts import Data, Part, Text, ToolResult
+from actors._history.parts import Part, ToolResult
 
 Role = Literal["system", "user", "assistant", "tool"]
 Wire = dict[str, Any]
@@ -45,7 +43,7 @@ class Format:
     """One provider's wire form: how to know it, read it, write it and keep it acceptable.
 
     Each needs a `name`, `claims`, `read` and `write`. The other defaults suit a message that has
-    OpenAI's `role` and `content`. One that lacks those also overrides `role_of`,
+    OpenAI's `role` and `content`. One that lacks those also overrides `role_of`, `text`,
     `is_only_text`, `replace_result` and `add_context`.
     """
 
@@ -72,7 +70,7 @@ class Format:
         return speaker(wire)
 
     def text(self, wire: Wire) -> str:
-        return _said(self.read(wire))
+        return text_of(wire.get("content"))
 
     def is_only_text(self, wire: Wire) -> bool:
         """Whether a system message holds nothing else, and so can be pinned."""
@@ -121,18 +119,6 @@ class Format:
             question["content"].insert(0, {"type": self.text_part, "text": context})
         else:
             question["content"] = f"{context}\n\n{question['content']}"
-
-
-def _said(parts: Iterable[Part]) -> str:
-    text = ""
-    for part in parts:
-        if isinstance(part, Text):
-            text += part.text
-        elif isinstance(part, ToolResult) and not part.hosted:
-            text += _said(part.content)
-        elif isinstance(part, Data):  # such as a kind of text that is newer than this library
-            text += string(mapping(part.value).get("text"))
-    return text
 
 
 def ends_request(message: Outgoing, request: list[Outgoing]) -> bool:

@@ -52,6 +52,10 @@ class Gemini(Format):
                 role = "tool"  # even with text beside it: a turn must never start here
         return role
 
+    def text(self, wire: Wire) -> str:
+        said = (part for part in _parts(wire) if not part.get("thought"))
+        return "".join(_output(_object(p, "functionResponse")) or string(p.get("text")) for p in said)
+
     def read(self, wire: Wire) -> list[Part]:
         return [_read_part(part) for part in _parts(wire) if not _is_unsendable(part)]
 

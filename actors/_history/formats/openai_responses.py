@@ -67,6 +67,10 @@ class OpenAIResponses(Format):
             base.require(wire, "call_id", f"a {kind(wire)} item")
         return _item_role(wire) or base.speaker(wire)
 
+    def text(self, wire: Wire) -> str:
+        said = wire.get("content", wire.get("output"))
+        return "" if kind(wire) == "reasoning" else base.text_of(said)
+
     def is_summary(self, wire: Wire) -> bool:
         return kind(wire) == "compaction"
 
