@@ -1,9 +1,8 @@
 """Turns callers' values into JSON text, refusing what a store or a provider would choke on."""
 
-import base64
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,18 +14,9 @@ MAX_DEPTH = 100
 _MAX_INT_BITS = 14_000  # Python will not read back an integer of over 4,300 digits
 _TOO_LARGE = "larger than 32 MiB"
 
-dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_input).encode
-
-
-def _in_gemini_form(value: object) -> object:
-    if isinstance(value, bytes):
-        return base64.urlsafe_b64encode(value).decode()
-    return as_gemini_input(value)
-
-
-_dumps_gemini = json.JSONEncoder(
-    ensure_ascii=False, separators=(",", ":"), default=_in_gemini_form
-).encode
+_USUAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_input)
+_GEMINI = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_gemini_input)
+dumps = _USUAL.encode
 
 
 def checked_text(text: str) -> str:
@@ -50,12 +40,10 @@ def checked_text(text: str) -> str:
 
 
 def checked_json(value: object, *, gemini: bool = False) -> str:
-    """`value` as JSON text, with SDK objects in their input form.
-
-    With `gemini`, bytes are allowed too, and become base64 as that SDK writes it.
-    """
-    _least_size(value, 1, {}, gemini)
-    return checked_text(_dumps_gemini(value) if gemini else dumps(value))
+    """`value` as JSON text, with SDK objects in their input form. `gemini` allows bytes too."""
+    encoder = _GEMINI if gemini else _USUAL
+    _least_size(value, 1, {}, encoder.default)
+    return checked_text(encoder.encode(value))
 
 
 def checked_metadata(
@@ -74,16 +62,16 @@ def checked_metadata(
 
 
 def _least_size(
-    value: Any, depth: int, seen: dict[tuple[int, int], tuple[int, object]], gemini: bool
+    value: Any, depth: int, seen: dict[object, tuple[int, object]], read: Callable[[Any], Any]
 ) -> int:
     """Check `value`, and give up as soon as its JSON is sure to be too large."""
-    if isinstance(value, str) or (gemini and isinstance(value, bytes)):
+    if isinstance(value, (str, bytes)):
         return len(value) + 2
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidMessage("NaN and infinity are not JSON")
     if isinstance(value, int) and value.bit_length() > _MAX_INT_BITS:
         raise InvalidMessage("an integer is too long for JSON")
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, (int, float)):
         return 1
     if depth > MAX_DEPTH:
         raise InvalidMessage(f"nested deeper than {MAX_DEPTH} levels, or circular")
@@ -91,10 +79,9 @@ def _least_size(
     if known := seen.get((id(value), depth)):
         return known[0]
 
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         size, children = 2 * len(value), iter(value)
     else:
-        read = as_gemini_input if gemini else as_input
         entries = value if isinstance(value, dict) else read(value)
         if not all(isinstance(key, str) for key in entries):
             raise InvalidMessage("the keys of a JSON object must be strings")
@@ -102,6 +89,6 @@ def _least_size(
     for child in children:
         if size > MAX_BYTES:
             raise InvalidMessage(_TOO_LARGE)
-        size += _least_size(child, depth + 1, seen, gemini)
+        size += _least_size(child, depth + 1, seen, read)
     seen[id(value), depth] = size, value  # holding the value keeps its id from being reused
     return size

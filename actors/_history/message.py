@@ -68,8 +68,7 @@ class Message:
                 raise InvalidMessage("a Message's role cannot be changed")
             if metadata is None:
                 return value
-            extra = checked_metadata(metadata)
-            return _make(value._role, value._body, value._format, extra, value._pinned)
+            return _make(value._role, value._body, value._format, checked_metadata(metadata))
 
         if type(value) is dict and len(value) == 2 and role is None:  # most are this simple
             name, text = value.get("role"), value.get("content")
@@ -93,7 +92,7 @@ class Message:
         text = wire.get("content")
         if role != "tool" and isinstance(text, str) and wire == {"role": role, "content": text}:
             return _from_text(role, text, metadata)
-        return _make(role, body, form, checked_metadata(metadata), _is_pinned(role, form, wire))
+        return _make(role, body, form, checked_metadata(metadata))
 
     @property
     def id(self) -> str | None:
@@ -139,9 +138,11 @@ class Message:
 
     def _reader(self, wire: Wire) -> Format:
         # Not the stored name: that was a guess, by a version that may have known fewer forms.
+        if self._format is not OPAQUE:
+            return form_of(wire)
         # Stores also hold Gemini's contents as opaque, from before they had a form of their own.
         is_gemini = wire.keys() == {"role", "parts"} and wire["role"] in ("user", "model")
-        return OPAQUE if self._format is OPAQUE and not is_gemini else form_of(wire)
+        return form_of(wire) if is_gemini else OPAQUE
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -171,15 +172,8 @@ class Message:
         return f"<Message role={self._role!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return decode, (encode(self),), (None, {"_id": self._id, "_time": self._time})
-
-
-def encode(message: Message) -> bytes:
-    return dumps(stored_form(message)).encode()
-
-
-def decode(stored: bytes) -> Message:
-    return from_stored_form(json.loads(stored))
+        labels = {"_id": self._id, "_time": self._time}
+        return from_stored_form, (stored_form(self),), (None, labels)
 
 
 def stored_form(message: Message) -> list[Any]:
@@ -194,28 +188,23 @@ def from_stored_form(stored: list[Any]) -> Message:
     """Nothing is checked again, so stricter rules never lock out old data."""
     role, body, *rest = stored
     name, metadata = rest or (None, None)
-    metadata = dumps(metadata) if metadata else None
-    if name is None:
-        return _make(role, body, None, metadata, role == "system")
-    return _make(role, dumps(body), FORMATS[name], metadata, _is_pinned(role, FORMATS[name], body))
+    form = None if name is None else FORMATS[name]
+    return _make(role, dumps(body) if form else body, form, dumps(metadata) if metadata else None)
 
 
 def _from_text(role: Role, text: str, metadata: Mapping[str, Any] | None) -> Message:
     if not isinstance(text, str):
         raise InvalidMessage(f"the text must be a str, not {type(text).__name__}")
-    extra = None if metadata is None else checked_metadata(metadata)
-    return _make(role, checked_text(str.__str__(text)), None, extra, role == "system")
+    return _make(role, checked_text(str.__str__(text)), None, checked_metadata(metadata))
 
 
-def _make(
-    role: Role, body: str, form: Format | None, metadata: str | None, pinned: bool
-) -> Message:
+def _make(role: Role, body: str, form: Format | None, metadata: str | None) -> Message:
     message = object.__new__(Message)
     message._role = role
     message._body = body
     message._format = form
     message._metadata = metadata
-    message._pinned = pinned
+    message._pinned = role == "system" and (form is None or form.is_only_text(json.loads(body)))
     message._joined = False
     message._id = message._time = None
     return message
@@ -226,7 +215,3 @@ def _frozen(value: object) -> object:
     if isinstance(value, dict):
         return frozenset((key, _frozen(item)) for key, item in value.items())
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-def _is_pinned(role: Role, form: Format, wire: Wire) -> bool:
-    return role == "system" and form is not OPAQUE and form.is_only_text(wire)

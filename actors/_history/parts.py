@@ -2,7 +2,7 @@
 
 import base64
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 
 @dataclass(frozen=True, repr=False)
@@ -15,6 +15,12 @@ class Part:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
+
+    def _with(self, **changes: Any) -> Self:
+        """`dataclasses.replace`, which is too slow to run for each call in each prompt."""
+        part = object.__new__(type(self))
+        vars(part).update(vars(self), **changes)
+        return part
 
 
 @dataclass(frozen=True, repr=False)

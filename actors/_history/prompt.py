@@ -17,14 +17,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from actors._errors import ContextOverflow
-from actors._history.formats import ANTHROPIC, OPAQUE, PROVIDERS, form_of
-from actors._history.formats.base import Format, Outgoing, Wire
+from actors._history.formats import ANTHROPIC, CHAT, OPAQUE, PROVIDERS, form_of
+from actors._history.formats.base import Outgoing, Wire
 from actors._history.message import Message
-from actors._history.request import Renderer
+from actors._history.request import Renderer, Turns
 from actors._history.shortening import Shortening, shortened, shortenings
-from actors._history.tokens import Budget, TokenCounts, cost_of_text
-
-Turns = list[list[Message]]
+from actors._history.tokens import Budget, TokenCounts
 
 _CHARACTERS_PER_TOKEN = 4  # a guess, on which only speed depends
 
@@ -42,24 +40,30 @@ def build_prompt(
     cut: bool = False,
     summary: Message | None = None,
 ) -> list[Wire]:
-    """`Turn.prompt`. `cut` says that a window has evicted the start of the oldest turn."""
+    """`Turn.prompt`. `cut` says that a window has evicted the start of the oldest turn.
+
+    Without `cut`, whatever comes before the first question is an opening, and stays.
+    """
     if budget is not None and not isinstance(budget, Budget):
         raise ValueError("budget must be a Budget(max_tokens, count_tokens)")
-    target = _target(format)
+    if format not in (None, *PROVIDERS):
+        raise ValueError(f"format must be one of {', '.join(map(repr, sorted(PROVIDERS)))}")
+    target = PROVIDERS[format] if format else None
     inline_system = inline_system and not (target and target.system_apart)
     system_text = "" if system is None else Message.system(system).text
     context = "" if context is None else Message.user(context).text
 
-    had_dialogue = _has_dialogue(history)
-    history = without_cut_turn(history, cut=cut)
-    if had_dialogue and not _has_dialogue(history):
-        raise ContextOverflow("the history has no user message, since the window evicted it")
+    if cut:
+        had_dialogue = any(message._role != "system" for message in history)
+        history = without_cut_turn(history)
+        if had_dialogue and all(message._role == "system" for message in history):
+            raise ContextOverflow("the history has no user message, since the window evicted it")
     pinned = [m for m in history if m._pinned] if system is None else []
     if system is not None or not inline_system:
         history = [m for m in history if not m._pinned]
     # Plain messages do not say whom they are for, so the rest of the request must.
     strict = not inline_system or any(m._format is ANTHROPIC for m in history)
-    renderer = Renderer(target, strict, keep_thinking)
+    renderer = Renderer(target, ANTHROPIC if strict and not target else CHAT, keep_thinking)
 
     turns = _turns(history)
     has_question = any(message._role == "user" for message in history)
@@ -72,7 +76,9 @@ def build_prompt(
     else:
         count, counts = budget.count_tokens, TokenCounts() if counts is None else counts
         fixed = budget.reserve + sum(counts.cost(message, count) for message in pinned)
-        fixed += sum(cost_of_text(text, count) for text in (system_text, context) if text)
+        # These two are not in the conversation, so their counts stay out of its cache.
+        unstored = [Message.user(text) for text in (system_text, context) if text]
+        fixed += sum(TokenCounts().cost(message, count) for message in unstored)
         request = _Fitting(budget, fixed, summary, renderer, counts).request(turns)
 
     wires = _with_context(request, context) if context.strip() else [m.wire for m in request]
@@ -81,13 +87,8 @@ def build_prompt(
     return wires
 
 
-def without_cut_turn(history: Sequence[Message], *, cut: bool = False) -> list[Message]:
-    """The history less what a window left of a cut turn, for frameworks that build the prompt.
-
-    Without `cut`, whatever comes before the first question is an opening, and stays.
-    """
-    if not cut:
-        return list(history)
+def without_cut_turn(history: Sequence[Message]) -> list[Message]:
+    """A history whose oldest turn a window has cut, less what is left of that turn."""
     kept: list[Message] = []
     for place, message in enumerate(history):
         if message._role == "user" or _is_summary(message):
@@ -95,18 +96,6 @@ def without_cut_turn(history: Sequence[Message], *, cut: bool = False) -> list[M
         if message._role == "system" and not _follows_a_question(message):
             kept.append(message)
     return kept
-
-
-def _target(format: object) -> Format | None:
-    if format is None:
-        return None
-    if not isinstance(format, str) or format not in PROVIDERS:
-        raise ValueError(f"format must be one of {', '.join(map(repr, sorted(PROVIDERS)))}")
-    return PROVIDERS[format]
-
-
-def _has_dialogue(history: Sequence[Message]) -> bool:
-    return any(message._role != "system" for message in history)
 
 
 def _is_summary(message: Message) -> bool:

@@ -1,5 +1,6 @@
 """Reads a provider SDK's object the way that SDK would when sending it back."""
 
+import base64
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -34,8 +35,10 @@ def is_from_gemini(value: object) -> bool:
     return any(cls.__module__.startswith("google.genai.") for cls in type(value).__mro__)
 
 
-def as_gemini_input(value: Any) -> dict[Any, Any]:
+def as_gemini_input(value: Any) -> dict[Any, Any] | str:
     """`as_input` within a Gemini content, whose SDK has its own spelling and its own base64."""
+    if isinstance(value, bytes):
+        return base64.urlsafe_b64encode(value).decode()
     if not (is_from_gemini(value) and hasattr(value, "model_dump")):
         return as_input(value)
     with suppress(ValueError):  # not chained, since pydantic's errors quote their input

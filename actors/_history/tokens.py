@@ -91,12 +91,10 @@ class TokenCounts:
         if form is None:
             return PER_MESSAGE + self._tokens(body, body, count)
         # The total is kept too, so that a window need not parse each message at every commit.
-        key = hash((form.name, "as stored"))
-        total = self._recall(body, key, count)
-        if total is None:
-            total = self._measure(message.to_dict(), form, body, count)
-            self._remember(body, key, total, count)
-        return total
+        key = form.name, "as stored"
+        return self._once(
+            body, key, count, lambda: self._measure(message.to_dict(), form, body, count)
+        )
 
     def cost_as_sent(self, message: Outgoing, count: CountTokens) -> int:
         """What it costs after translation and repair. Text that they left alone is known."""
@@ -127,21 +125,19 @@ class TokenCounts:
         return total
 
     def _tokens(self, text: str, body: str, count: CountTokens) -> int:
-        tokens = self._recall(body, hash(text), count)
-        if tokens is None:
-            tokens = _tokens_in(text, count)
-            self._remember(body, hash(text), tokens, count)
-        return tokens
+        return self._once(body, text, count, lambda: count(text))
 
-    def _recall(self, body: str, key: int, count: CountTokens) -> int | None:
-        for known_key, tokens in self._known_to(count).get(hash(body), ()):
-            if known_key == key:
+    def _once(self, body: str, key: object, count: CountTokens, measure: Callable[[], int]) -> int:
+        """What `measure` returns, which is remembered under `body` and `key`."""
+        known, wanted = self._known_to(count), hash(key)
+        for known_key, tokens in known.get(hash(body), ()):
+            if known_key == wanted:
                 return tokens
-        return None
-
-    def _remember(self, body: str, key: int, tokens: int, count: CountTokens) -> None:
-        known = self._known_to(count)
-        known[hash(body)] = ((key, tokens), *known.get(hash(body), ()))[:_COUNTS_FOR_EACH_BODY]
+        tokens = measure()
+        if not hasattr(tokens, "__int__"):  # such as the list that a tokenizer's `encode` returns
+            raise ValueError(f"count_tokens must return an int, not {type(tokens).__name__}")
+        known[hash(body)] = ((wanted, tokens), *known.get(hash(body), ()))[:_COUNTS_FOR_EACH_BODY]
+        return tokens
 
     def _known_to(self, count: CountTokens) -> _Known:
         for counter, known in self._counters:
@@ -150,17 +146,6 @@ class TokenCounts:
         fresh: _Known = {}
         self._counters = ((count, fresh), *self._counters)[:_COUNTERS_REMEMBERED]
         return fresh
-
-
-def cost_of_text(text: str, count: CountTokens) -> int:
-    return PER_MESSAGE + _tokens_in(text, count)
-
-
-def _tokens_in(text: str, count: CountTokens) -> int:
-    tokens = count(text)
-    if not hasattr(tokens, "__int__"):  # such as the list that a tokenizer's `encode` returns
-        raise ValueError(f"count_tokens must return an int, not {type(tokens).__name__}")
-    return tokens
 
 
 def _gather(value: Any, texts: list[str]) -> int:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import ClassVar
 
 from actors._history.log.entries import PINNED, QUESTION, SYSTEM
@@ -30,9 +30,9 @@ class Window(ABC):
     def _overflow(self, history: Remembered) -> Sequence[int]:
         """The messages that must go for the rest to fit."""
 
-    @abstractmethod
     def _doubled(self) -> "Window":
         """The most that may be remembered while a summary is awaited."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,8 @@ class MessageWindow(Window):
         oldest = history.kinds[:excess]
         if SYSTEM not in oldest and PINNED not in oldest:
             return range(excess)
-        found: list[int] = []
-        for index, kind in enumerate(history.kinds):
-            if len(found) >= excess:
-                break
-            if kind not in self._instructions:
-                found.append(index)
-        return found
+        dialogue = (i for i, kind in enumerate(history.kinds) if kind not in self._instructions)
+        return list(islice(dialogue, excess))
 
     def _doubled(self) -> Window:
         return MessageWindow(2 * self.max_messages)
@@ -93,20 +88,14 @@ class _WholeTurns(Window):
     def _overflow(self, history: Remembered) -> Sequence[int]:
         return [index for index in range(self._cut(history)) if history.kinds[index] != PINNED]
 
-    @abstractmethod
     def _cut(self, history: Remembered) -> int:
         """The index at which remembering begins."""
+        return 0
 
 
 @dataclass(frozen=True)
 class Unbounded(_WholeTurns):
     """What `window=None` means."""
-
-    def _cut(self, history: Remembered) -> int:
-        return 0
-
-    def _doubled(self) -> Window:
-        return self
 
 
 @dataclass(frozen=True)

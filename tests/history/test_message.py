@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 from enum import StrEnum
 
@@ -7,7 +8,7 @@ import pytest
 from google.genai import types
 
 from actors import InvalidMessage, Message
-from actors._history.message import decode, encode
+from actors._history.message import from_stored_form, stored_form
 from tests.history.providers import Anthropic, Chat, Gemini, Responses
 from tests.support import A, U, everything_in
 
@@ -33,13 +34,22 @@ FORMS = [
     (Gemini.say("assistant", "hi")[0], "assistant", "hi"),
     (Gemini.think("private")[0], "assistant", ""),
     (Gemini.result("1")[0], "tool", "done"),
+    ({"role": "assistant", "content": None, "refusal": "no"}, "assistant", ""),
+    ({"role": "assistant", "audio": {"id": "1", "transcript": "hi"}}, "assistant", ""),
+    ({"type": "shell_call_output", "call_id": "1", "output": [{"stdout": "hi"}]}, "tool", ""),
+    ({"type": "mcp_call", "id": "1", "name": "f", "output": "done"}, "assistant", "done"),
+    ({"role": "model", "parts": [{"audioTranscription": {"text": "hi"}}]}, "assistant", ""),
 ]
+
+
+def reloaded(message):
+    return from_stored_form(json.loads(json.dumps(stored_form(message))))
 
 
 @pytest.mark.parametrize(("wire", "role", "text"), FORMS)
 def test_a_message_keeps_its_dict_and_knows_its_part(wire, role, text):
     message = Message.of(wire, metadata={"n": 1})
-    for same in message, decode(encode(message)), pickle.loads(pickle.dumps(message)):
+    for same in message, reloaded(message), pickle.loads(pickle.dumps(message)):
         assert (same.to_dict(), same.role, same.text, same.metadata) == (wire, role, text, {"n": 1})
 
 
@@ -141,7 +151,7 @@ def test_geminis_bytes_come_back_to_its_sdk_from_an_object_or_a_dict():
     content.parts.append(types.Part.from_bytes(data=b"\xfe\xff", mime_type="image/png"))
     nested = {"role": "model", "parts": content.parts}
     for given in content, nested, content.model_dump(), content.model_dump(by_alias=True):
-        back = types.Content.model_validate(decode(encode(Message.of(given))).to_dict())
+        back = types.Content.model_validate(reloaded(Message.of(given)).to_dict())
         assert (back.role, back.parts) == ("model", content.parts)
 
 

@@ -131,9 +131,9 @@ def test_a_cut_spares_what_was_no_part_of_that_turn():
 
 def test_frameworks_get_the_opening_and_a_summary_but_not_a_cut_turn():
     summary = Message.of({"parts": [{"part_kind": "compaction", "content": "x"}]}, role="assistant")
-    assert without_cut_turn([A("a"), U("q")]) == [A("a"), U("q")]
-    assert without_cut_turn([A("a"), U("q")], cut=True) == [U("q")]
-    assert without_cut_turn([A("a"), summary, U("q")], cut=True) == [summary, U("q")]
+    assert build_prompt([A("a"), U("q")]) == [A("a").to_dict(), U("q").to_dict()]
+    assert without_cut_turn([A("a"), U("q")]) == [U("q")]
+    assert without_cut_turn([A("a"), summary, U("q")]) == [summary, U("q")]
 
 
 @pytest.mark.parametrize(

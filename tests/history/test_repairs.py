@@ -5,7 +5,7 @@ import json
 import pytest
 
 from actors import Message
-from actors._history.message import decode
+from actors._history.message import from_stored_form
 from actors._history.prompt import build_prompt
 from tests.history.providers import Anthropic, Chat, Gemini, Responses
 from tests.history.test_prompt import prompt
@@ -267,7 +267,7 @@ def test_an_opaque_message_is_never_repaired():
     ],
 )
 def test_a_message_stored_under_another_formats_name_still_goes_as_it_came(name, role, wire, p):
-    stored = decode(json.dumps([role, wire, name, None]).encode())
+    stored = from_stored_form([role, wire, name, None])
     assert build_prompt([Message.user("q"), stored], format=p.format)[1:] == [wire]
 
 

@@ -79,7 +79,7 @@ class Turn:
         stored = (entry[POSITION] for entry in draft.window().entries)
         numbered = dict(zip(chain(stored, count(draft.next_position)), messages, strict=False))
         if whole_turns and draft.cut:
-            staying = set(map(id, without_cut_turn(messages, cut=True)))
+            staying = set(map(id, without_cut_turn(messages)))
             return {position: m for position, m in numbered.items() if id(m) in staying}
         return numbered
 

@@ -29,7 +29,10 @@ FORMATS = PROVIDERS | {OPAQUE.name: OPAQUE}
 
 
 def form_of(wire: Wire) -> Format:
-    return next((form for form in PROVIDERS.values() if form.claims(wire)), OPAQUE)
+    for form in PROVIDERS.values():
+        if form.claims(wire):
+            return form
+    return OPAQUE
 
 
 def recognise(wire: Wire) -> tuple[Format, Role]:

@@ -5,13 +5,14 @@ from base64 import b64encode
 
 from actors._history.formats import base, neutral
 from actors._history.formats.base import Format, Outgoing, Role, Wire, ends_request, kind, parts
-from actors._history.formats.neutral import NO_ATTACHMENT, PDF, Note, mapping, string
+from actors._history.formats.neutral import NO_ATTACHMENT, PDF, Note, mapping, read_content, string
 from actors._history.formats.pairing import Exchange, Pairing, gather_results
 from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
 # These steer Anthropic's server, and are no part of the dialogue.
 _DIRECTIVES = {"fallback", "mcp_tool_listing", "tool_addition", "tool_removal"}
 _SERVER_CALLS = {"server_tool_use", "mcp_tool_use"}
+_CALLS = {"tool_use", *_SERVER_CALLS}
 
 
 class Anthropic(Format):
@@ -47,7 +48,7 @@ class Anthropic(Format):
         return wire.get("clear_at") == "next_user_message"
 
     def read(self, wire: Wire) -> list[Part]:
-        return _read_content(_after_fallback(parts(wire)) or wire.get("content"))
+        return read_content(_after_fallback(parts(wire)) or wire.get("content"), read_block)
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         if role == "assistant":  # only a user's message may hold files
@@ -85,18 +86,17 @@ def _is_server_result(block: Wire) -> bool:
 
 def _after_fallback(blocks: list[Wire]) -> list[Wire]:
     """Leave out the calls of a model that then declined, and handed the reply to another."""
-    handed_over = max((i for i, b in enumerate(blocks) if kind(b) == "fallback"), default=0)
-    return [b for i, b in enumerate(blocks) if i >= handed_over or kind(b) != "tool_use"]
-
-
-def _read_content(content: object) -> list[Part]:
-    if isinstance(content, str):
-        return [Text(content)]
-    return [part for block in neutral.objects(content) for part in read_block(block)]
+    kinds = list(map(kind, blocks))
+    if "fallback" not in kinds:
+        return blocks
+    handed_over = max(i for i, name in enumerate(kinds) if name == "fallback")
+    return [b for i, b in enumerate(blocks) if i >= handed_over or kinds[i] != "tool_use"]
 
 
 def read_block(block: Wire) -> list[Part]:
     name, content = kind(block), block.get("content")
+    if name == "text":
+        return [Text(string(block.get("text"))), *neutral.sources(block.get("citations"))]
     if tool := _read_tool(block):
         return [tool]
     if name in _SERVER_CALLS:
@@ -109,8 +109,6 @@ def read_block(block: Wire) -> list[Part]:
         found = (Text(printed), *hits) if printed else tuple(hits)
         return [ToolResult(block.get("tool_use_id"), None, found, failed, hosted=True)]
     match name:
-        case "text":
-            return [Text(string(block.get("text"))), *neutral.sources(block.get("citations"))]
         case "thinking" | "redacted_thinking":
             return [Reasoning(string(block.get("thinking")))]
         case "image" | "document":
@@ -126,7 +124,7 @@ def _read_tool(block: Wire) -> ToolCall | ToolResult | None:
     """A call to one of the application's own tools, or its result."""
     if kind(block) != "tool_result":
         return _read_call(block, hosted=False) if kind(block) == "tool_use" else None
-    id, content = block.get("tool_use_id"), tuple(_read_content(block.get("content")))
+    id, content = block.get("tool_use_id"), tuple(read_content(block.get("content"), read_block))
     running, field = block.get("status") == "running", (block, "tool_use_id")
     return ToolResult(id, None, content, _has_failed(block), running=running, _id_field=field)
 
@@ -141,13 +139,12 @@ def _read_file(block: Wire, default_type: str) -> Part:
     data, title = string(source.get("data")), block.get("title")
     match kind(source):
         case "base64":
-            return neutral.inline_file(
-                string(source.get("media_type")) or default_type, data, title
-            )
+            media_type = string(source.get("media_type")) or default_type
+            return neutral.inline_file(media_type, data, title)
         case "text":
             return neutral.inline_file("text/plain", b64encode(data.encode()).decode(), title)
         case "content":
-            return Data(block, _stand_in=tuple(_read_content(source.get("content"))))
+            return Data(block, _stand_in=tuple(read_content(source.get("content"), read_block)))
     return neutral.linked_file(source.get("url"), default_type, title)
 
 
@@ -195,7 +192,7 @@ def _is_blank(block: object) -> bool:
 
 
 def _mend_block(block: Wire) -> None:
-    if kind(block) == "tool_use" or kind(block) in _SERVER_CALLS:
+    if kind(block) in _CALLS:
         block["input"] = neutral.arguments_from(block.get("input"))
     if kind(block) != "tool_result":
         return
@@ -208,11 +205,8 @@ def _mend_block(block: Wire) -> None:
 
 
 def _says_something(wire: Wire) -> bool:
-    if isinstance(wire.get("content"), list):
-        said = any(kind(block) != "fallback" for block in parts(wire))
-    else:
-        said = bool(wire.get("content"))
-    return said or any(mapping(wire.get("output_config")).values())
+    said = any(kind(block) != "fallback" for block in parts(wire)) or string(wire.get("content"))
+    return bool(said) or any(mapping(wire.get("output_config")).values())
 
 
 def _drop_unpaired_server_blocks(own: list[Outgoing], request: list[Outgoing]) -> None:

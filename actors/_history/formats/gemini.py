@@ -21,6 +21,7 @@ from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, T
 _NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 _USER_ROLES = ("user", None, "tool", "function")  # the SDK's guide gives responses the role "tool"
 _OPENING = "(start of the conversation)"
+_READABLE = re.compile("image/(jpeg|png|webp)|application/pdf|(audio|video|text)/.*", re.DOTALL)
 _OWN_FILES = "https://generativelanguage.googleapis.com/"  # only readable with the same key
 
 
@@ -53,8 +54,13 @@ class Gemini(Format):
         return role
 
     def text(self, wire: Wire) -> str:
-        said = (part for part in _parts(wire) if not part.get("thought"))
-        return "".join(_output(_object(p, "functionResponse")) or string(p.get("text")) for p in said)
+        return "".join(
+            _output(response)
+            if (response := _object(part, "functionResponse"))
+            else string(part.get("text"))
+            for part in _parts(wire)
+            if not part.get("thought")
+        )
 
     def read(self, wire: Wire) -> list[Part]:
         return [_read_part(part) for part in _parts(wire) if not _is_unsendable(part)]
@@ -122,14 +128,15 @@ def _is_typed(part: Wire) -> bool:
 
 
 def _has_call(message: Outgoing) -> bool:
-    return any(_object(part, "functionCall") for part in _parts(message.wire))
+    return any(_object(part, "functionCall") for part in message.wire["parts"])
 
 
 def _output(response: Wire) -> str:
     """A response as text: bare, if it is only a string under one of the customary keys."""
     value = response.get("response")
-    for key in ("output", "result", "error"):
-        if mapping(value).keys() == {key} and isinstance(text := mapping(value)[key], str):
+    if isinstance(value, dict) and len(value) == 1:
+        [(key, text)] = value.items()
+        if key in ("output", "result", "error") and isinstance(text, str):
             return text
     return dumps(value) if value else ""
 
@@ -151,6 +158,8 @@ def _read_tool(part: Wire) -> ToolCall | ToolResult | None:
 
 
 def _read_part(part: Wire) -> Part:
+    if len(part) == 1 and isinstance(part.get("text"), str):  # most are this simple
+        return Text(part["text"])
     if part.get("thought"):
         return Reasoning(string(part.get("text")))
     if tool := _read_tool(part):
@@ -189,7 +198,7 @@ def _write_part(part: Part) -> Wire:
     if isinstance(part, ToolResult):
         response = {"error": part.text or base.FAILED} if part.failed else {"output": part.text}
         return {"functionResponse": {**_named(part.call_id, part.name), "response": response}}
-    if isinstance(part, File) and _is_readable(part.media_type):
+    if isinstance(part, File) and _READABLE.fullmatch(part.media_type):
         if part.url:
             return {"fileData": {"mimeType": part.media_type, "fileUri": part.url}}
         return {"inlineData": {"mimeType": part.media_type, "data": part.base64}}
@@ -200,16 +209,10 @@ def _named(id: str | None, name: str | None) -> Wire:
     return {"name": name} if id is None else {"id": id, "name": name}
 
 
-def _is_readable(media_type: str) -> bool:
-    pictures = neutral.IMAGES - {"image/gif"} | {neutral.PDF}
-    return media_type in pictures or media_type.startswith(("audio/", "video/", "text/"))
-
-
 def _is_unsendable(part: Wire) -> bool:
     """A part with nothing in it, or a streamed call that never became whole."""
-    if _get(part, "functionCall") is not None:
-        call = _object(part, "functionCall")
-        return not string(call.get("name")) or _get(call, "willContinue") is True
+    if (call := _get(part, "functionCall")) is not None:
+        return not string(mapping(call).get("name")) or _get(call, "willContinue") is True
     return not any(value for key, value in part.items() if key != "thought")
 
 
@@ -233,7 +236,7 @@ def _with_replies_whole(request: list[Outgoing], form: Format) -> list[Outgoing]
     """Join a call to the model's contents before it, such as the earlier chunks of a stream."""
     whole: list[Outgoing] = []
     for message in request:
-        if message.form is form and _has_call(message):
+        if message.form is form and whole and whole[-1].role == "assistant" and _has_call(message):
             while whole and whole[-1].form is form and whole[-1].role == "assistant":
                 message.wire["parts"][:0] = whole.pop().wire["parts"]
         whole.append(message)
@@ -252,7 +255,7 @@ def _with_calls_prompted(request: list[Outgoing], form: Format) -> list[Outgoing
 
 def _drop_unanswered_server_calls(message: Outgoing, request: list[Outgoing]) -> None:
     """A call to one of Google's own tools goes back only together with its response."""
-    if not any(_object(part, "toolCall") for part in _parts(message.wire)):
+    if not any(_object(part, "toolCall") for part in message.wire["parts"]):
         return
     turn = [part for m in request if m.turn == message.turn for part in _parts(m.wire)]
     answered = {_id(response) for part in turn if (response := _object(part, "toolResponse"))}

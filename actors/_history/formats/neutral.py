@@ -5,13 +5,12 @@ one more file rather than one for each pair.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from actors._history.jsontext import checked_json, dumps
-from actors._history.parts import Data, File, Part, Reasoning, Source, Text, ToolCall, ToolResult
+from actors._history.parts import Data, File, Part, Source, Text, ToolCall, ToolResult
 
 P = TypeVar("P", bound=Part)
 
@@ -43,25 +42,25 @@ NO_REFERENT = Note("[An item that only another provider holds was left out.]")
 
 
 def portable(parts: Iterable[Part]) -> Iterator[Part]:
-    """What another provider can be told: only text, files, and the application's own tools."""
+    """What another provider can be told: only text, files, and the application's own tools.
+
+    Sources are left out, and so is thinking, which is sealed for the provider that made it.
+    """
     for part in parts:
-        match part:
-            case _ if part._stand_in is not None:
-                yield from portable(part._stand_in)
-            case Reasoning() | Source():  # thinking is sealed for the provider that made it
-                pass
-            case Data():
-                yield NO_CONTENT
-            case ToolCall(hosted=True):
-                yield NO_TOOL
-            case ToolResult(hosted=True):
-                yield from (NO_TOOL, Note(part.text))
-            case ToolResult() if any(type(piece) is not Text for piece in part.content):
-                yield replace(part, content=tuple(portable(part.content)))
-            case File():
-                yield _as_text(part) or (part if part.url or part.base64 else NO_ATTACHMENT)
-            case _:
-                yield part
+        if part._stand_in is not None:
+            yield from portable(part._stand_in)
+        elif isinstance(part, Text):
+            yield part
+        elif isinstance(part, ToolCall):
+            yield NO_TOOL if part.hosted else part
+        elif isinstance(part, ToolResult) and part.hosted:
+            yield from (NO_TOOL, Note(part.text))
+        elif isinstance(part, ToolResult):
+            yield part._with(content=tuple(portable(part.content)))
+        elif isinstance(part, File):
+            yield _as_text(part) or (part if part.url or part.base64 else NO_ATTACHMENT)
+        elif isinstance(part, Data):
+            yield NO_CONTENT
 
 
 def _as_text(file: File) -> Note | None:
@@ -101,6 +100,13 @@ def mapping(value: object) -> dict[str, Any]:
 
 def objects(value: object) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def read_content(content: object, read: Callable[[dict[str, Any]], list[Part]]) -> list[Part]:
+    """Most forms hold a string, or else a list of objects, each of which `read` reads."""
+    if isinstance(content, str):
+        return [Text(content)]
+    return [part for each in objects(content) for part in read(each)]
 
 
 def sources(citations: object) -> list[Part]:
@@ -147,11 +153,10 @@ def _type_by_name(name: str, default: str) -> str:
 def arguments_from(value: object) -> dict[str, Any]:
     """A call's arguments as an object, whatever the model wrote, and with none of it lost."""
     if isinstance(value, str):
-        if not value.strip():
-            return {}
-        if not _is_json(value):
+        try:
+            value = _parsed(value) if value.strip() else None
+        except (ValueError, RecursionError):
             return {"invalid_json": value}
-        value = json.loads(value)
     if value is None:
         return {}
     return value if isinstance(value, dict) else {"input": value}
@@ -159,14 +164,14 @@ def arguments_from(value: object) -> dict[str, Any]:
 
 def mend_arguments(call: dict[str, Any]) -> None:
     """Many servers parse `arguments` again, so ones that were cut off would fail every request."""
-    arguments = call.get("arguments")
-    if isinstance(arguments, str) and not _is_json(arguments):
-        call["arguments"] = dumps(arguments_from(arguments))
+    if isinstance(arguments := call.get("arguments"), str):
+        try:
+            _parsed(arguments)
+        except (ValueError, RecursionError):
+            call["arguments"] = dumps(arguments_from(arguments))
 
 
-def _is_json(text: str) -> bool:
-    try:
-        checked_json(json.loads(text))  # Python's parser lets NaN and lone surrogates through
-    except (ValueError, RecursionError):
-        return False
-    return True
+def _parsed(text: str) -> object:
+    value = json.loads(text)
+    checked_json(value)  # Python's parser lets NaN and lone surrogates through
+    return value

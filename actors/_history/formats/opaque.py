@@ -33,6 +33,9 @@ class Opaque(Format):
         said = (each for each in holders if each.get("part_kind") != "thinking")
         return "".join(text_of(each.get("content")) for each in said)
 
+    def is_only_text(self, wire: Wire) -> bool:
+        return False
+
     def is_summary(self, wire: Wire) -> bool:
         return any(piece.get("part_kind") == "compaction" for piece in objects(wire.get("parts")))
 

@@ -1,7 +1,6 @@
 """OpenAI Chat Completions: each call is answered by a `tool` message right after it."""
 
 import re
-from dataclasses import replace
 
 from actors._errors import InvalidMessage
 from actors._history.formats import base, neutral
@@ -29,10 +28,10 @@ class OpenAIChat(Format):
             return False
         if not isinstance(wire.get("content"), list):
             return True
-        if any(kind(part) in self.media or kind(part) == "refusal" for part in parts(wire)):
-            return True
-        fields = {key for holder in (wire, *parts(wire)) for key in mapping(holder)}
-        return bool(fields & _OWN_FIELDS) and all(kind(part) == "text" for part in parts(wire))
+        kinds = set(map(kind, parts(wire)))
+        if not kinds <= {"text"}:
+            return bool(kinds & self.media) or "refusal" in kinds
+        return any(_OWN_FIELDS & holder.keys() for holder in (wire, *parts(wire)))
 
     def shares(self, wire: Wire) -> bool:
         if not base.is_bare(wire) or not parts(wire):
@@ -64,7 +63,7 @@ class OpenAIChat(Format):
             return [ToolResult(wire["tool_call_id"], name, tuple(said), _id_field=field)]
         if wire["role"] == "function":
             return [ToolResult(None, name, tuple(said))]
-        return read_beside_content(wire, said)
+        return said if base.is_bare(wire) else read_beside_content(wire, said)
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         if role == "tool":
@@ -154,11 +153,11 @@ def read_beside_content(wire: Wire, said: list[Part]) -> list[Part]:
         if not joined(said) and (transcript := string(audio.get("transcript"))):
             said.append(Text(transcript))
         clip = neutral.inline_file("audio/wav", audio.get("data"))  # only the request names a type
-        said.append(replace(clip, _stand_in=() if joined(said) else (NO_ATTACHMENT,)))
+        said.append(clip._with(_stand_in=() if joined(said) else (NO_ATTACHMENT,)))
     said += neutral.sources(wire.get("annotations"))
     said += map(read_call, neutral.objects(wire.get("tool_calls")))
     if old := mapping(wire.get("function_call")):
-        said.append(replace(read_call({"function": old}), _id_field=None))
+        said.append(read_call({"function": old})._with(_id_field=None))
     return said
 
 

@@ -29,7 +29,7 @@ _ROLES: dict[str, Role] = {
     "reasoning_deadline": "system",
 }
 _NEED_CALL_ID = {"function_call", "custom_tool_call", "computer_call"}
-_TOOL_SUFFIX = re.compile("(_call)?(_output|_request|_response)?$")
+_TOOL_SUFFIX = re.compile("_(call_output|call|output|request|response)$")
 _OUTPUT_IDS = ("fco_", "ctco_")  # how the ids of stored outputs begin
 _ONE_PIXEL = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB"
@@ -51,16 +51,15 @@ class OpenAIResponses(Format):
             return True
         if "role" not in wire:
             return False
-        if any(_is_own_part(part) for part in parts(wire)):
+        if any(map(_is_own_part, parts(wire))):
             return True
         # A whole Anthropic reply is a "message" too, but its blocks or its fields give it away.
         marked = "phase" in wire or (kind(wire) == "message" and "stop_reason" not in wire)
         return marked and all(kind(part) == "refusal" for part in parts(wire))
 
     def shares(self, wire: Wire) -> bool:
-        return (
-            base.is_bare(wire) and wire["role"] != "function" and isinstance(wire["content"], str)
-        )
+        spoken = base.is_bare(wire) and wire["role"] != "function"
+        return spoken and isinstance(wire["content"], str)
 
     def role_of(self, wire: Wire) -> Role:
         if kind(wire) in _NEED_CALL_ID:
@@ -77,7 +76,7 @@ class OpenAIResponses(Format):
     def read(self, wire: Wire) -> list[Part]:
         match _item_kind(wire), _item_role(wire):
             case _, None:
-                return _read_content(wire.get("content"))
+                return neutral.read_content(wire.get("content"), read_part)
             case "reasoning", _:
                 thoughts = objects(wire.get("content")) or objects(wire.get("summary"))
                 return [Reasoning("\n\n".join(string(each.get("text")) for each in thoughts))]
@@ -104,12 +103,10 @@ class OpenAIResponses(Format):
             result["output"] = text
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
-        wires: list[Wire] = []
         said: list[Part] = [part for part in parts if isinstance(part, Text | File)]
         if role != "user":  # only a user's message may hold files
             said = [part if isinstance(part, Text) else NO_ATTACHMENT for part in said]
-        if said:
-            wires.append({"role": role, "content": _write_content(said)})
+        wires: list[Wire] = [{"role": role, "content": _write_content(said)}] if said else []
         for part in parts:
             if isinstance(part, ToolCall):
                 call = {"call_id": part.id, "name": part.name, "arguments": dumps(part.arguments)}
@@ -140,15 +137,15 @@ class OpenAIResponses(Format):
 
 
 def _is_own_part(part: object) -> bool:
-    if kind(part) == "input_audio":  # Chat has one too, with its clip a level down
-        return "input_audio" not in mapping(part)
-    return kind(part) in _OWN_PARTS
+    name = kind(part)  # Chat has an "input_audio" too, with its clip a level down
+    return name in _OWN_PARTS or (name == "input_audio" and name not in mapping(part))
 
 
 def _item_kind(wire: Wire) -> str:
-    if not kind(wire) and isinstance(wire.get("id"), str) and wire.keys() <= {"id", "type"}:
+    name = kind(wire)
+    if not name and isinstance(wire.get("id"), str) and wire.keys() <= {"id", "type"}:
         return "item_reference"  # the one item whose type is optional
-    return kind(wire)
+    return name
 
 
 def _item_role(wire: Wire) -> Role | None:
@@ -169,12 +166,6 @@ def _call_id(wire: Wire) -> str | None:
         case _:
             found = wire.get("call_id") if _item_role(wire) else None
     return found if isinstance(found, str) else None
-
-
-def _read_content(content: object) -> list[Part]:
-    if isinstance(content, str):
-        return [Text(content)]
-    return [part for each in objects(content) for part in read_part(each)]
 
 
 def read_part(part: Wire) -> list[Part]:
@@ -199,9 +190,10 @@ def _read_tool_item(wire: Wire) -> list[Part]:
     id, tool, is_call = _call_id(wire), _TOOL_SUFFIX.sub("", kind(wire)), _item_role(wire) != "tool"
     hosted = wire.get("execution") == "server" or tool == "program" or (is_call and id is None)
     output = wire.get("output", wire.get("outputs", wire.get("result")))
-    name, marks = string(wire.get("name")), dict[str, Any](hosted=hosted)
+    name = string(wire.get("name"))
+    marks: dict[str, Any] = {"hosted": hosted}
     if tool in ("function", "custom_tool"):
-        content, marks["_id_field"] = _read_content(output), (wire, "call_id")
+        content, marks["_id_field"] = neutral.read_content(output, read_part), (wire, "call_id")
     else:  # no other provider has this tool
         content, name = _read_output(wire, output), name or tool
         marks["_stand_in"] = (neutral.NO_TOOL, neutral.Note(neutral.joined(content)))

@@ -11,7 +11,7 @@ unanswered call or a misplaced result in the same way wherever the message came 
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from actors._history.formats import OPAQUE, neutral
 from actors._history.formats.base import EMPTY_QUESTION, Format, Outgoing, Role
@@ -73,13 +73,9 @@ def _is_one_reply(first: _Reading, second: _Reading) -> bool:
     """Whether a call belongs with the item beside it: other formats keep the two in one message."""
     if first.native or first.message.role != "assistant" or second.message.role != "assistant":
         return False
-    if _has_call(first) and not first.unfinished:
-        return False
-    return second.unfinished and (_has_call(first) or _has_call(second))
-
-
-def _has_call(reading: _Reading) -> bool:
-    return any(isinstance(part, ToolCall) for part in reading.parts)
+    if neutral.only(ToolCall, first.parts):
+        return first.unfinished and second.unfinished
+    return second.unfinished and bool(neutral.only(ToolCall, second.parts))
 
 
 class _Calls:
@@ -100,18 +96,18 @@ class _Calls:
         running: list[tuple[Exchange[ToolCall], _Reading]] = []
         turn_with_reference = None
         for place, reading in enumerate(self._readings):
-            message = reading.message
-            self._pairing.enter(message.turn)
-            if message.role == "user" or (message.role == "assistant" and joined(reading.parts)):
+            role, turn = reading.message.role, reading.message.turn
+            self._pairing.enter(turn)
+            if running and (role == "user" or (role == "assistant" and joined(reading.parts))):
                 self._overdue.update(exchange for exchange, _ in running)
                 self._promise_results(running)
             if NO_REFERENT in reading.parts:
-                turn_with_reference = message.turn
+                turn_with_reference = turn
 
             linked: list[Part] = []
             for part in reading.parts:
                 if isinstance(part, ToolResult):
-                    linked += self._answer(part, reading, message.turn == turn_with_reference)
+                    linked += self._answer(part, reading, turn == turn_with_reference)
                     continue
                 if isinstance(part, ToolCall):
                     exchange = self._open(part, reading, place)
@@ -130,11 +126,11 @@ class _Calls:
             # Anthropic refuses an id that comes twice in one request, and others reuse theirs.
             id = call.id if acceptable and call.id not in self._taken else self._fresh_id(call)
             self._taken.add(id)
-            exchange.call = replace(call, id=id, name=self._target.tool_name(call.name))
+            exchange.call = call._with(id=id, name=self._target.tool_name(call.name))
         elif call.id is not None and call._id_field and not acceptable:
             holder, key = call._id_field
             holder[key] = self._fresh_id(call)
-            exchange.call = replace(call, id=holder[key])
+            exchange.call = call._with(id=holder[key])
         return exchange
 
     def _fresh_id(self, call: ToolCall) -> str:
@@ -157,7 +153,7 @@ class _Calls:
             return _as_words(result) if held else []
 
         call = exchange.call
-        result = replace(result, call_id=call.id, name=call.name)
+        result = result._with(call_id=call.id, name=call.name)
         if not reading.native:
             self._rewritten.add(exchange)
         if exchange in self._rewritten and (len(exchange.results) > 1 or exchange in self._overdue):
@@ -190,7 +186,7 @@ def _as_words(result: ToolResult) -> list[Part]:
 def _write(reading: _Reading, target: Format) -> list[Outgoing]:
     source = reading.message
     results: list[Part] = [
-        replace(part, content=tuple(piece for piece in part.content if not _is_blank(piece)))
+        part._with(content=tuple(piece for piece in part.content if not _is_blank(piece)))
         for part in neutral.only(ToolResult, reading.parts)
     ]
     said = _tidied(
@@ -206,7 +202,7 @@ def _write(reading: _Reading, target: Format) -> list[Outgoing]:
     if role == "assistant":
         groups.reverse()
     return [
-        replace(source, wire=wire, form=target, role=role, translated=True)
+        Outgoing(wire, target, role, source.turn, source.origin, source.pinned, translated=True)
         for role, parts in groups
         if parts
         for wire in target.write(role, parts)

@@ -27,12 +27,12 @@ from actors._history.log.entries import (
 )
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
-from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS
+from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, packed
 from actors._history.log.records import Record, RecordChange
 from actors._history.log.remembered import Remembered
 from actors._history.log.state import NOTHING, Change, Details
 from actors._history.log.summary import Summary, is_dialogue, without_covered
-from actors._history.message import Message, encode
+from actors._history.message import Message
 from actors._history.transfer import fields
 from actors._history.transfer.export import VERSION
 from actors._history.transfer.fields import Item, metadata_at, refuse, time_at
@@ -179,7 +179,7 @@ class Restoration:
             total += len("[")
             for number, item in enumerate(tuple(post["messages"])):
                 message = fields.posted_message(item, f"{place}.messages[{number}]")
-                size = len(encode(message)) + len(",")
+                size = len(packed([message])) - len("[")
                 total += size
                 if total > MOST_POSTED_BYTES:
                     refuse(place, f"takes the inbox past {MOST_POSTED_BYTES // 2**20} MiB")
