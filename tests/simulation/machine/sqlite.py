@@ -71,7 +71,7 @@ class SimulatedSQLite:
     def installed(self):
         for table in self._tables():
             self._db.execute(f"DELETE FROM {table}")
-        self._db.execute("INSERT INTO actors_store VALUES (3, '', 0, 0)")
+        self._db.execute("INSERT INTO actors_store VALUES (3, hex(zeroblob(16)), 0, 0)")
         connect = partial(Connection, self._world, self._db)
         with patch("actors.stores._sqlite.database.Connection", connect):
             yield

@@ -7,6 +7,7 @@ class Lease:
     def __init__(self, conversation, process, granted_at):
         self.conversation, self.process, self.granted_at = conversation, process, granted_at
         self.is_turn = False
+        self.idle_timeout = conversation.idle_timeout  # its commits do not see a later post's
         self.since = len(conversation.states) - 1  # the state that it was granted on
         self.is_stopped = False  # by the store's account
         self.is_closed = False  # someone has been told that it will commit nothing more

@@ -184,16 +184,18 @@ class Oracle:
             self._world.note("summarizer: caught up")
 
     def _check_expiry(self, conversation, row, change, process):
-        before, idle_timeout = conversation.row, _idle_timeout(conversation, process)
+        before = conversation.row
         self._require(row.expiry <= row.deadline == before.deadline, "its lifetime was extended")
         if change in (None, "metadata", "summary"):
             self._require(row.expiry == before.expiry, "its expiry moved with no activity")
             return
         if change == "post":  # which only ever puts it off
             began, floor = conversation.state.inbox[-1].called_at, before.expiry
+            idle_timeout = _idle_timeout(conversation, process)
         else:
             began, floor = conversation.lease.granted_at, 0
-            conversation.idle_timeout = idle_timeout
+            idle_timeout = _idle_timeout(conversation.lease, process)
+        conversation.idle_timeout = idle_timeout
         idle = round(idle_timeout * SECOND) if idle_timeout else row.deadline
         earliest, latest = began - self._world.lag + idle, self._world.loop.time_ns() + idle
         self._require(
@@ -202,6 +204,6 @@ class Oracle:
         self._require(row.expiry <= max(floor, latest), "its expiry was put off too far")
 
 
-def _idle_timeout(conversation, process):
+def _idle_timeout(recorded, process):
     given = process.settings.idle_timeout
-    return conversation.idle_timeout if given is DEFAULT else given
+    return recorded.idle_timeout if given is DEFAULT else given
