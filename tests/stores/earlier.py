@@ -59,8 +59,7 @@ async def contents(chats, owner, format):
         )
         if format > 1:
             found[-1]["export"] = await chats.export(owner, item.id)
-            for message in found[-1]["export"]["messages"]:
-                message.pop("replaced", None)  # which format 2 did not say
+            found[-1]["export"].pop("earlier", None)  # which format 2 did not say
     return found
 
 
