@@ -1,9 +1,6 @@
 """Checks the options and the store, and hands over to uvicorn."""
 
-import json
-import os
 import sys
-from dataclasses import asdict
 
 import anyio
 
@@ -13,7 +10,7 @@ from actors.demo.options import Options, cookie_secret, parse
 try:
     import uvicorn
 
-    from actors.demo.server import OPTIONS_VARIABLE, supervisor
+    from actors.demo.server import supervisor
 except ModuleNotFoundError as missing:
     sys.exit(f"{missing.name} is missing: pip install 'conversation-actors[demo]'")
 
@@ -30,7 +27,6 @@ if __name__ == "__main__":
         cookie_secret(options)
     except (StoreError, ValueError, OSError) as error:
         sys.exit(f"error: {error}")
-    os.environ[OPTIONS_VARIABLE] = json.dumps(asdict(options))
     uvicorn.run(
         "actors.demo.server:create_app",
         factory=True,

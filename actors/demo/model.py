@@ -50,7 +50,7 @@ async def stand_in(prompt: list[Any]) -> AsyncGenerator[str, None]:
         yield f" {word}" if number else word
 
 
-async def stand_in_summary(due: SummaryDue) -> str:
+def stand_in_summary(due: SummaryDue) -> str:
     """The start of each of the last ten questions that have left the window."""
     lines = (due.summary or "").splitlines()[1:]
     lines += [f"“{' '.join(m.text.split())[:40]}”" for m in due.messages if m.role == "user"]

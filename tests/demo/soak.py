@@ -29,7 +29,7 @@ SWEEP_SECONDS = 35  # the longest between two sweeps, and a little
 SLACK = {"MB": 1.05, "tasks": 1.3, "descriptors": 1.3, "database MB": 1.3, "log MB": 1.3}
 LATE_FILES = 4  # SQLite's reader and checkpointer each open the database and its log when needed
 MUST_HAPPEN = "answers", "edits", "followers", "reloads", "stops", "posts", "cut off by a kill"
-MUST_BE_STORED = "events", "post_keys", "summaries"
+MUST_BE_STORED = "events", "post key", "summaries"
 HEADERS = {"connection": "close"}  # so that each request may reach either worker
 
 
@@ -69,9 +69,10 @@ class Soak:
 
     def _check_sweeps(self):
         overdue = time.time_ns() - SWEEP_SECONDS * 10**9
-        for rows in "workers WHERE until", "replies WHERE until", "conversations WHERE expiry":
+        for rows in "workers WHERE until", "records WHERE expires_at", "conversations WHERE expiry":
             assert not self._count(f"{rows} < {overdue}"), f"{rows} is long past"
-        assert not self._count("events WHERE reply NOT IN (SELECT id FROM replies)")
+        replies = "SELECT key FROM actors_records WHERE kind = 'reply'"
+        assert not self._count(f"records WHERE kind = 'events' AND key NOT IN ({replies})")
 
     async def _check_nothing_is_left(self, idle):
         with anyio.move_on_after(LIFETIME + SWEEP_SECONDS):
@@ -80,7 +81,7 @@ class Soak:
         await anyio.sleep(6)  # for the last actors to retire
         last = await self._sample()
         left = {table: rows for table in self._tables() if (rows := self._count(table))}
-        assert left == {"counters": 1, "workers": 2}, left
+        assert left == {"store": 1, "workers": 2}, left
         assert last["tasks"] <= idle["tasks"] + 2, "tasks were left"
         assert last["descriptors"] <= idle["descriptors"] + LATE_FILES, self._spared.open_files()
 
@@ -105,8 +106,10 @@ class Soak:
             "log MB": round(Path(f"{self._path}-wal").stat().st_size / 1e6, 2),
             "summaries": self._count("conversations WHERE length(summary)"),
         }
-        for table in "conversations", "replies", "events", "post_keys", "workers":
+        for table in "conversations", "workers":
             sample[table] = self._count(table)
+        for kind in "reply", "events", "post key":
+            sample[kind] = self._count(f"records WHERE kind = '{kind}'")
         print(time.strftime("%X"), sample, flush=True)
         return sample
 
@@ -121,10 +124,10 @@ class Soak:
 
     def _tables(self):
         sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-        return self._query(sql)
+        return [name.removeprefix("actors_") for name in self._query(sql)]
 
     def _count(self, rows):
-        return self._query(f"SELECT count(*) FROM {rows}")[0]
+        return self._query(f"SELECT count(*) FROM actors_{rows}")[0]
 
     def _query(self, sql):
         with closing(sqlite3.connect(self._path)) as db:

@@ -1,14 +1,9 @@
 """What any chat page is expected to do, and who it takes the visitor to be."""
 
-import json
-from base64 import b64encode
-
 import httpx
-from itsdangerous import TimestampSigner
 from playwright.sync_api import expect
 
-from tests.demo.tab import PHONE, Tab
-from tests.demo.test_server import Visitor
+from tests.demo.tab import PHONE
 from tests.support.server import serving
 
 
@@ -22,19 +17,6 @@ def test_a_link_or_a_form_on_another_site_costs_no_conversation(tab, site):
     tab.ask("mine")
     from_another_site(tab, f'<form method=post action="{site.url}/api/conversations"><button>Go')
     expect(tab.page.locator("body")).to_contain_text("another site may not")
-    from_another_site(tab, f'<a href="{site.url}">Go</a>')
-    tab.shows("mine", "You said: mine")
-
-
-def test_a_strict_cookie_of_the_plain_name_opens_its_conversations(context, site):
-    signer = TimestampSigner((site.folder / "actors-demo.secret").read_text())
-    value = signer.sign(b64encode(json.dumps({"owner": "regular"}).encode())).decode()
-    with Visitor(site, {"actors_demo": value}) as visitor:
-        visitor.ask(visitor.begin(), "mine")
-    context.add_cookies(
-        [{"name": "actors_demo", "value": value, "url": site.url, "sameSite": "Strict"}]
-    )
-    tab = Tab(context)
     from_another_site(tab, f'<a href="{site.url}">Go</a>')
     tab.shows("mine", "You said: mine")
 

@@ -58,14 +58,20 @@ def test_system_text_is_sent_every_time_and_only_dialogue_is_stored(visitor, mod
 
 def test_only_the_signed_cookie_says_who_is_asking(demo, visitor):
     cid = visitor.begin()
-    payload = visitor.cookies["actors_demo"].rsplit(".", 1)[0]
-    for cookies in None, {"actors_demo": f"{payload}.forged"}:
+    [(name, value)] = visitor.cookies.items()
+    for cookies in None, {name: value.rsplit(".", 1)[0] + ".forged"}:
         with Visitor(demo, cookies) as stranger:
             assert stranger.get(stranger.index).json() == []
             assert stranger.get(cid).status_code == stranger.delete(cid).status_code == 404
             assert stranger.post(f"{cid}/messages", json={"text": "q"}).status_code == 404
     assert visitor.get(cid, headers={"host": "elsewhere.test"}).status_code == 400
     assert visitor.delete(cid).status_code == 204
+
+
+def test_a_browser_checks_the_scripts_again_and_stores_nothing_else(demo, visitor):
+    paths = "/static/app.js", "/", "/api/conversations"
+    caching = [visitor.get(demo.url + path).headers["cache-control"] for path in paths]
+    assert caching == ["no-cache", "no-store", "no-store"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import anyio
 import httpx
 
 from actors import Message
-from actors.demo.visitors import PLAIN_NAME
 
 _numbers = count()
 
@@ -26,7 +25,8 @@ class Visitor:
         created = await self._request("POST", "/api/conversations")
         self._id = created.raise_for_status().json()["id"]
         self._path = f"/api/conversations/{self._id}"
-        self._owner = json.loads(b64decode(self._http.cookies[PLAIN_NAME].split(".")[0]))["owner"]
+        [cookie] = self._http.cookies.values()
+        self._owner = json.loads(b64decode(cookie.split(".")[0]))["owner"]
         steps = [self._ask, self._ask_as_a_script_does, self._edit, self._regenerate, self._post]
         leave_at = anyio.current_time() + seconds
         for step in random.choices(steps, [6, 2, 2, 1, 2], k=random.randint(1, 12)):

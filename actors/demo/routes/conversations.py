@@ -1,4 +1,8 @@
-"""Creates, lists, reads, renames and deletes conversations."""
+"""Creates, lists, reads, renames and deletes conversations.
+
+A conversation is called after its first question, until the visitor renames it. The two titles have
+a key each, so that a rename wins even if the first question is saved after it.
+"""
 
 import os
 from datetime import UTC, datetime
@@ -8,11 +12,11 @@ import anyio
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from actors import ConversationInfo, TranscriptEntry
-from actors.demo import titles
-from actors.demo.options import Options
+from actors import ConversationInfo, Message, TranscriptEntry, Turn
 from actors.demo.routes.inputs import body_of, chats, names, string
 from actors.demo.visitors import owner
+
+LONGEST_TITLE = 60
 
 
 async def create(request: Request) -> Response:
@@ -43,9 +47,14 @@ async def read(request: Request) -> Response:
 
 
 async def rename(request: Request) -> Response:
-    title = string(await body_of(request), "title", titles.LONGEST)
-    await titles.choose_title(chats(request), *names(request), title)
+    """It does not wait for a running reply. A blank title goes back to the first question."""
+    title = string(await body_of(request), "title", LONGEST_TITLE).strip()
+    await chats(request).update_metadata(*names(request), {"chosen_title": title or None})
     return Response(status_code=204)
+
+
+def suggest_title(turn: Turn, question: Message) -> None:
+    turn.metadata.setdefault("title", question.text.strip()[:LONGEST_TITLE])
 
 
 async def switch_branch(request: Request) -> Response:
@@ -74,7 +83,7 @@ async def memory(request: Request, entries: list[TranscriptEntry]) -> dict[str, 
 
     Outside a turn only an export has the summary, and it has the window of the same moment.
     """
-    options: Options = request.state.options
+    options = request.state.options
     data = await chats(request).export(*names(request))
     ids, remembered = [entry.message.id for entry in entries], set(data["remembered"])
     text, covered = None, 0
@@ -96,7 +105,8 @@ def message_json(entry: TranscriptEntry) -> dict[str, Any]:
 
 def summary(info: ConversationInfo) -> dict[str, Any]:
     seconds_left = info.expires_at and (info.expires_at - datetime.now(UTC)).total_seconds()
-    return {"id": info.id, "title": titles.title_of(info), "seconds_left": seconds_left}
+    title = info.metadata.get("chosen_title") or info.metadata.get("title")
+    return {"id": info.id, "title": title, "seconds_left": seconds_left}
 
 
 def activity(info: ConversationInfo) -> dict[str, Any]:

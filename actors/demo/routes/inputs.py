@@ -42,13 +42,6 @@ def string(body: dict[str, Any], field: str, longest: int = 200) -> str:
     return value
 
 
-async def question_of(request: Request) -> Message:
-    body = {}
-    with suppress(InvalidMessage):
-        body = await body_of(request)
-    return question_in(body, request)
-
-
 def question_in(body: dict[str, Any], request: Request) -> Message:
     text, most = body.get("text"), request.state.options.max_question
     if not isinstance(text, str) or not text.strip():

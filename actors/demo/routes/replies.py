@@ -13,11 +13,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from actors import InvalidMessage, Message, TranscriptEntry, Turn
-from actors.demo.assistant import Assistant, BadAnswer
+from actors.demo.assistant import BadAnswer, ask_model
 from actors.demo.model import ModelFailure
-from actors.demo.routes.conversations import activity, memory, message_json, transcript
+from actors.demo.routes import conversations
 from actors.demo.routes.inputs import body_of, chats, names, question_in, string
-from actors.demo.titles import suggest_title, withdraw_title
 from actors.integrations.starlette import ReplyResponse
 
 
@@ -30,19 +29,19 @@ async def start(request: Request) -> Response:
     question = question_in(body, request) if "text" in body else None
     instead_of = string(body, "instead_of") if "instead_of" in body else None
     key = string(body, "key") if "key" in body else None
-    assistant: Assistant = request.state.assistant
+    state = request.state
 
     async def answer(turn: Turn) -> AsyncIterator[object]:
         if question is not None:
             yield {"question": question.text}
             # By the key, a page whose connection dropped can tell that its question arrived.
             turn.add(Message.user(question.text, metadata={"key": key} if key else None))
-            suggest_title(turn, question.text)
+            conversations.suggest_title(turn, question)
             await turn.save()  # the question survives a crash
         elif not turn.messages or turn.messages[-1].role != "user":
             raise InvalidMessage("there is no question to answer")
         try:
-            async with aclosing(assistant.answer(turn)) as pieces:
+            async with aclosing(ask_model(state.model, state.options, turn)) as pieces:
                 async for piece in pieces:
                     yield piece
         except (ModelFailure, BadAnswer) as failure:
@@ -62,7 +61,7 @@ async def take_back_question(turn: Turn) -> None:
     with every later one."""
     turn.rewind()
     if not turn.messages:
-        withdraw_title(turn)
+        turn.metadata.pop("title", None)
     await turn.save()
 
 
@@ -72,21 +71,16 @@ async def view(request: Request) -> Response:
     # stores after `follow` lies beyond its parent.
     info = await chats(request).info(*names(request))
     reply = await chats(request).follow(*names(request), after=request.query_params.get("reply"))
-    entries = await transcript(request)
+    entries = await conversations.transcript(request)
     if reply is not None:
         ids = [None, *(entry.message.id for entry in entries)]
         if reply.parent_id in ids:
             entries = entries[: ids.index(reply.parent_id)]
         else:
             reply = None  # it is on another branch
-    return JSONResponse(
-        {
-            "messages": [message_json(entry) | handles(entry) for entry in entries],
-            "reply_id": reply and reply.id,
-        }
-        | await memory(request, entries)
-        | activity(info)
-    )
+    messages = [conversations.message_json(entry) | handles(entry) for entry in entries]
+    state = await conversations.memory(request, entries) | conversations.activity(info)
+    return JSONResponse({"messages": messages, "reply_id": reply and reply.id} | state)
 
 
 def handles(entry: TranscriptEntry) -> dict[str, object]:

@@ -4,20 +4,19 @@ They suit a script, which wants one request for one answer. The page uses `repli
 """
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from actors import InvalidMessage, Message, Turn
-from actors.demo.assistant import Assistant
-from actors.demo.routes.inputs import chats, names, question_of
-from actors.demo.titles import suggest_title
+from actors.demo.assistant import ask_model
+from actors.demo.routes.conversations import suggest_title
+from actors.demo.routes.inputs import body_of, chats, names, question_in
 from actors.integrations.starlette import TurnResponse
 
 
 async def ask(request: Request) -> Response:
-    return respond(request, await question_of(request))
+    return respond(request, question_in(await body_of(request), request))
 
 
 async def regenerate(request: Request) -> Response:
@@ -25,17 +24,13 @@ async def regenerate(request: Request) -> Response:
 
 
 def respond(request: Request, question: Message | None) -> Response:
-    assistant: Assistant = request.state.assistant
-
-    async def answer(turn: Turn) -> AsyncIterator[str]:
+    def answer(turn: Turn) -> AsyncIterator[str]:
         asked = (question,) if question else turn.rewind()[:1]
         if not asked:
             raise InvalidMessage("there is no answer to regenerate")
         turn.add(Message.of(asked[0], metadata={}))
-        suggest_title(turn, asked[0].text)
-        async with aclosing(assistant.answer(turn)) as pieces:
-            async for piece in pieces:
-                yield piece
+        suggest_title(turn, asked[0])
+        return ask_model(request.state.model, request.state.options, turn)
 
     return TurnResponse(
         chats(request),
