@@ -10,14 +10,12 @@ from collections.abc import Awaitable, Mapping
 
 import anyio
 from anyio.lowlevel import RunVar
+from starlette.responses import Response
+from starlette.types import Receive, Send
 
 from actors import Event, SupervisorClosed
-from actors.integrations._extras import needs_extra
 
-with needs_extra("starlette"):
-    from starlette.responses import Response
-    from starlette.types import Receive, Send
-
+_PING_SECONDS = 15  # proxies drop a stream that is silent while a model thinks
 _EXIT_POLL_SECONDS = 0.25
 _LAST_SEND_SECONDS = 1  # once the server is exiting, for a client that has stopped reading
 _exit_watch = RunVar[anyio.Lock]("exit_watch")
@@ -61,13 +59,12 @@ class _Interrupt:
 class EventStream(Response, ABC):
     media_type = "text/event-stream"
 
-    def __init__(self, headers: Mapping[str, str] | None, ping_seconds: float) -> None:
+    def __init__(self, headers: Mapping[str, str] | None) -> None:
         self.status_code = 200
         self.background = None
         self.init_headers(headers)
         self.headers.setdefault("cache-control", "no-store")
         self.headers.setdefault("x-accel-buffering", "no")
-        self._ping_seconds = ping_seconds
         self._started = self._streamed = self._disconnected = False
 
     @abstractmethod
@@ -83,26 +80,24 @@ class EventStream(Response, ABC):
 
     async def _serve(self, receive: Receive, send: Send, grace: float) -> Exception | None:
         """Return what went wrong. If that was before `_start`, nothing has been sent."""
-        streaming, closing = _Interrupt(), anyio.CancelScope()
+        self._streaming, self._closing = _Interrupt(), anyio.CancelScope()
         async with anyio.create_task_group() as watchers:
-            watchers.start_soon(self._watch_client, receive, streaming, closing)
-            watchers.start_soon(self._watch_server, grace, streaming, closing)
+            watchers.start_soon(self._watch_client, receive)
+            watchers.start_soon(self._watch_server, grace)
             watchers.start_soon(self._ping, send)
-            failure = await self._attempt(send, streaming)
+            try:
+                is_whole = await self._streaming.run(self._stream(send))
+                failure = None if is_whole else self._cut_short()
+            except Exception as error:
+                failure = error
             self._streamed = True
             if self._started and not self._disconnected:
-                with closing:
+                with self._closing:
                     await self._send(send, self._last_event(failure), more=False)
             watchers.cancel_scope.cancel()
         if self._started and self.background is not None:
             await self.background()
         return failure
-
-    async def _attempt(self, send: Send, streaming: _Interrupt) -> Exception | None:
-        try:
-            return None if await streaming.run(self._stream(send)) else self._cut_short()
-        except Exception as error:
-            return error
 
     async def _start(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
@@ -115,30 +110,26 @@ class EventStream(Response, ABC):
         except OSError:  # some servers' word for a disconnect: see `_watch_client`
             return
 
-    async def _watch_client(
-        self, receive: Receive, *blocks: _Interrupt | anyio.CancelScope
-    ) -> None:
+    async def _watch_client(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
         self._disconnected = True
-        for block in blocks:
-            block.cancel()
+        self._streaming.cancel()
+        self._closing.cancel()
 
-    async def _watch_server(
-        self, grace: float, streaming: _Interrupt, closing: anyio.CancelScope
-    ) -> None:
+    async def _watch_server(self, grace: float) -> None:
         """uvicorn ends the lifespan only after the last response, so the grace must start here."""
         await _until_server_exits()
         await anyio.sleep(grace)
-        streaming.cancel()
+        self._streaming.cancel()
         while not self._streamed:  # its clean-up may take a while, and must not cost the last event
             await anyio.sleep(_EXIT_POLL_SECONDS)
         await anyio.sleep(_LAST_SEND_SECONDS)
-        closing.cancel()
+        self._closing.cancel()
 
     async def _ping(self, send: Send) -> None:
         while True:
-            await anyio.sleep(self._ping_seconds)
+            await anyio.sleep(_PING_SECONDS)
             if self._started and not self._streamed:
                 await self._send(send, ": ping\n\n")
 

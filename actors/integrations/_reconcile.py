@@ -27,6 +27,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -231,12 +232,8 @@ def match_by_equality(stored: list[Item], given: list[Item]) -> None:
 
 
 def _common_run(stored: list[Item], given: list[Item]) -> int:
-    length = 0
-    for old, item in zip(stored, given, strict=False):
-        if not _may_be(old, item):
-            break
-        length += 1
-    return length
+    """For how many messages, from their starts, the two lists may be the same."""
+    return len(list(takewhile(bool, map(_may_be, stored, given))))
 
 
 def _may_be(old: Item, item: Item) -> bool:
@@ -350,8 +347,10 @@ def _apply(
         item.position = position
         ledger.saved.add(position)
 
-    if edited or not _is_remembered(ledger, current, window, in_order=replace):
-        is_rewrite = _rewrites_dialogue(ledger, current, window, edited, in_order=replace)
+    wanted = [item.position for item in window if item.position not in ledger.left_out]
+    present = {p: message for p, message in current.items() if p not in ledger.left_out}
+    is_rewrite = bool(_dialogue(edited)) or not _keeps_dialogue(present, wanted, in_order=replace)
+    if is_rewrite or edited or set(wanted) != set(present):
         messages = [
             edited.get(item) or (item.message if item.position is None else current[item.position])
             for item in window
@@ -390,29 +389,14 @@ def _apply_edits(
     return edited
 
 
-def _is_remembered(
-    ledger: Ledger, current: dict[int, Message], window: list[Item], in_order: bool
-) -> bool:
-    """Loading moves results up to their calls and system text to the front. That is no rewrite."""
-    wanted = [item.position for item in window if item.position not in ledger.left_out]
-    present = [position for position in current if position not in ledger.left_out]
-    if set(wanted) != set(present) or not in_order:
-        return set(wanted) == set(present)
-    pinned = {position for position in present if current[position].pinned}
-    return [p for p in wanted if p not in pinned] == [p for p in present if p not in pinned]
+def _keeps_dialogue(present: dict[int, Message], wanted: list[int | None], in_order: bool) -> bool:
+    """Whether no stored message but the system text is dropped or, with `in_order`, moved.
 
-
-def _rewrites_dialogue(
-    ledger: Ledger,
-    current: dict[int, Message],
-    window: list[Item],
-    edited: dict[Item, Message],
-    in_order: bool,
-) -> bool:
-    """Whether any stored message but the system text is dropped, edited or moved."""
-    dialogue = {position: m for position, m in current.items() if not m.pinned}
-    staying = [item for item in window if item.position in dialogue]
-    return bool(_dialogue(edited)) or not _is_remembered(ledger, dialogue, staying, in_order)
+    Loading moves results up to their calls and system text to the front. That is no rewrite.
+    """
+    dialogue = [position for position, message in present.items() if not message.pinned]
+    staying = [p for p in wanted if p in present and not present[p].pinned]
+    return staying == dialogue if in_order else set(staying) == set(dialogue)
 
 
 def after_last_known(given: list[Item]) -> list[Item]:

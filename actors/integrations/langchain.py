@@ -11,8 +11,8 @@ from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
 from actors import InvalidMessage, Message, Part, Reasoning, Text, ToolCall, ToolResult, Turn
+from actors._extras import needs_extra
 from actors.integrations import _reconcile
-from actors.integrations._extras import needs_extra
 from actors.integrations._reconcile import Item, Ledger
 
 with needs_extra("langchain"):

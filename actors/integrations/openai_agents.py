@@ -9,8 +9,8 @@ from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from actors import Message, Turn
+from actors._extras import needs_extra
 from actors.integrations import _reconcile
-from actors.integrations._extras import needs_extra
 from actors.integrations._reconcile import Item
 
 with needs_extra("openai-agents"):
@@ -76,16 +76,13 @@ class TurnSession:
         traffic.identify(items, given)
         following = _reconcile.after_last_known(given)
         said = [item for item in following if item.position is None and not item.is_unsaid]
+        before = self._turn.messages
+        self._turn.add(*(item.message for item in said))  # only `add` reaches the transcript
         if len(said) < len(given):
-            # Only `add` reaches the transcript, so what is new goes in first.
-            before = self._turn.messages
-            self._turn.add(*(item.message for item in said))
             messages = [*before, *map(traffic.put_back, given)]
             # A compaction that failed, and was undone, has rewritten nothing.
             is_undone = not traffic.cleared and all(item.position is not None for item in given)
             self._turn.replace(messages, summary="restore" if is_undone and has_summary else "drop")
-        else:
-            self._turn.add(*messages)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item, from the transcript too, and return it."""

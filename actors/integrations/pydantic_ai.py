@@ -13,8 +13,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from actors import InvalidMessage, Message, ToolCall, Turn
+from actors._extras import needs_extra
 from actors.integrations import _reconcile
-from actors.integrations._extras import needs_extra
 from actors.integrations._reconcile import Item, Ledger
 
 with needs_extra("pydantic-ai"):

@@ -23,8 +23,7 @@ from actors import (
     Turn,
     TurnAborted,
 )
-from actors.integrations._event_stream import EventStream, event
-from actors.integrations._extras import needs_extra
+from actors._extras import needs_extra
 
 with needs_extra("starlette"):
     from sse_starlette import ServerSentEvent
@@ -32,12 +31,13 @@ with needs_extra("starlette"):
     from starlette.responses import JSONResponse, Response
     from starlette.types import Receive, Scope, Send
 
+from actors.integrations._event_stream import EventStream, event
+
 __all__ = ["ReplyResponse", "TurnResponse", "error_handler"]
 
 _EVENTS_BETWEEN_CHECKPOINTS = 64
 # Events that come closer together than this are sent in groups, which halves their cost.
 _GROUPING_SECONDS, _FULL_GROUP = 0.005, 64
-_PING_SECONDS = 15  # proxies drop a stream that is silent while a model thinks
 
 
 async def error_handler(request: Request, error: Exception) -> Response:
@@ -45,7 +45,9 @@ async def error_handler(request: Request, error: Exception) -> Response:
 
     Install it with `app.add_exception_handler(ActorsError, error_handler)`.
     """
-    return _refusal(error)
+    status = error.http_status if isinstance(error, ActorsError) else 500
+    headers = {"retry-after": str(error.retry_after)} if isinstance(error, Overloaded) else None
+    return JSONResponse(ActorsError.describe(error), status, headers)
 
 
 class ReplyResponse(EventStream):
@@ -58,11 +60,12 @@ class ReplyResponse(EventStream):
     """
 
     def __init__(self, reply: Reply | None, *, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(headers, _PING_SECONDS)
-        self._reply = reply
+        super().__init__(headers)
         if reply is None or reply.after == f"{reply.id}.end":
             self.status_code, self.body = 204, b""
             del self.headers["content-type"]
+        else:
+            self._reply = reply
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self.status_code == 204:
@@ -73,11 +76,10 @@ class ReplyResponse(EventStream):
             raise failure
 
     async def _stream(self, send: Send) -> None:
-        assert self._reply is not None
         batches = self._reply.batches()
         await self._start(send)
         if self._reply.after is None:
-            await self._send(send, self._opening(self._reply))
+            await self._send(send, self._opening())
         asked_at = -math.inf  # so that the first events never wait
         async for events in batches:
             waited = time.monotonic() - asked_at
@@ -86,11 +88,8 @@ class ReplyResponse(EventStream):
                 await anyio.sleep(_GROUPING_SECONDS)
             asked_at = time.monotonic()
 
-    def _last_event(self, failure: Exception | None) -> str:
-        assert self._reply is not None
-        return self._closing(self._reply) if failure is None else ""
-
-    def _opening(self, reply: Reply) -> str:
+    def _opening(self) -> str:
+        reply = self._reply
         ids = {
             "conversation_id": reply.conversation_id,
             "reply_id": reply.id,
@@ -101,7 +100,10 @@ class ReplyResponse(EventStream):
     def _body(self, events: list[Event]) -> str:
         return "".join([_yielded(each.data, each.id) for each in events])
 
-    def _closing(self, reply: Reply) -> str:
+    def _last_event(self, failure: Exception | None) -> str:
+        if failure is not None:
+            return ""
+        reply = self._reply
         data = (reply.failure or {}) | {"message_ids": reply.message_ids}
         return event("done" if reply.failure is None else "error", data, f"{reply.id}.end")
 
@@ -118,8 +120,6 @@ class TurnResponse(EventStream):
     ends as on any cancellation.
     """
 
-    media_type = "text/event-stream"
-
     def __init__(
         self,
         chats: Supervisor,
@@ -135,7 +135,7 @@ class TurnResponse(EventStream):
         add_reply: bool = True,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(headers, _PING_SECONDS)
+        super().__init__(headers)
         self._chats = chats
         self._turn = chats.turn(
             owner,
@@ -157,7 +157,8 @@ class TurnResponse(EventStream):
         handlers = getattr(scope.get("app"), "exception_handlers", {})
         if any(cls in handlers and issubclass(cls, ActorsError) for cls in type(failure).mro()):
             raise failure  # the application has its own way to word it
-        await _refusal(failure)(scope, receive, send)
+        refusal = await error_handler(Request(scope), failure)
+        await refusal(scope, receive, send)
 
     async def _stream(self, send: Send) -> None:
         conversation_id = ""
@@ -198,9 +199,3 @@ def _yielded(data: object, id: str | None = None) -> str:
         return event("data", data, id)
     lines = data and f"event: text\ndata: {quoted(data)}\n\n"  # as `event` would, four calls sooner
     return f"id: {id}\n{lines}" if id else lines
-
-
-def _refusal(error: Exception) -> Response:
-    status = error.http_status if isinstance(error, ActorsError) else 500
-    headers = {"retry-after": str(error.retry_after)} if isinstance(error, Overloaded) else None
-    return JSONResponse(ActorsError.describe(error), status, headers)

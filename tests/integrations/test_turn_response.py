@@ -8,7 +8,7 @@ import pydantic
 from sse_starlette import ServerSentEvent
 from starlette.background import BackgroundTask
 
-from actors.integrations import starlette
+from actors.integrations import _event_stream, starlette
 from actors.integrations.starlette import ReplyResponse, TurnResponse
 from tests.support import A, Call, U, stalled, texts, until
 
@@ -77,7 +77,7 @@ async def test_a_silent_model_gets_pings(chats, cid, monkeypatch):
         await until(lambda: ": ping" in client.body)
         yield "at last"
 
-    monkeypatch.setattr(starlette, "_PING_SECONDS", 0.001)
+    monkeypatch.setattr(_event_stream, "_PING_SECONDS", 0.001)
     client = Client()
     assert (await client.fetch(TurnResponse(chats, "ann", cid, reply))).endswith("data: {}\n\n")
 

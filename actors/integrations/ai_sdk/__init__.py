@@ -9,7 +9,10 @@ Here a chat's id is a conversation's name, and only the newest question is taken
                                            '-> _ui_messages.py
 """
 
-from actors.integrations.ai_sdk._loading import history, resume
-from actors.integrations.ai_sdk._sending import send, stop
+from actors._extras import needs_extra
+
+with needs_extra("starlette"):
+    from actors.integrations.ai_sdk._loading import history, resume
+    from actors.integrations.ai_sdk._sending import send, stop
 
 __all__ = ["history", "resume", "send", "stop"]

@@ -22,39 +22,34 @@ class AnswerReportedError(Exception):
     """The answer yielded an `error` chunk, after which the client reads no more."""
 
 
-class _Fields(NamedTuple):
-    required: str = ""
-    optional: str = ""
-
-
-_PROVIDER = "providerMetadata"
-_TOOL = f"providerExecuted {_PROVIDER} toolMetadata dynamic"
-_DATA = _Fields("data", "id transient")  # of every type that begins with "data-"
-_TYPES = {
-    "start": _Fields(optional="messageId messageMetadata"),
-    "finish": _Fields(optional="finishReason messageMetadata"),
-    "start-step": _Fields(),
-    "finish-step": _Fields(),
-    "message-metadata": _Fields("messageMetadata"),
-    "abort": _Fields(optional="reason"),
-    "error": _Fields("errorText"),
-    "text-start": _Fields("id", _PROVIDER),
-    "text-delta": _Fields("id delta", _PROVIDER),
-    "text-end": _Fields("id", _PROVIDER),
-    "reasoning-start": _Fields("id", _PROVIDER),
-    "reasoning-delta": _Fields("id delta", _PROVIDER),
-    "reasoning-end": _Fields("id", _PROVIDER),
-    "tool-input-start": _Fields("toolCallId toolName", f"{_TOOL} title inputEncoding"),
-    "tool-input-delta": _Fields("toolCallId inputTextDelta"),
-    "tool-input-available": _Fields("toolCallId toolName input", f"{_TOOL} title"),
-    "tool-input-error": _Fields("toolCallId toolName input errorText", f"{_TOOL} title"),
-    "tool-approval-request": _Fields("toolCallId approvalId", "signature"),
-    "tool-output-available": _Fields("toolCallId output", f"{_TOOL} preliminary"),
-    "tool-output-error": _Fields("toolCallId errorText", _TOOL),
-    "tool-output-denied": _Fields("toolCallId"),
-    "source-url": _Fields("sourceId url", f"title {_PROVIDER}"),
-    "source-document": _Fields("sourceId mediaType title", f"filename {_PROVIDER}"),
-    "file": _Fields("url mediaType", _PROVIDER),
+_PROVIDER = "providerMetadata?"
+_TOOL = f"providerExecuted? {_PROVIDER} toolMetadata? dynamic?"
+_FIELDS = {  # of each type of chunk. As in TypeScript, a "?" marks one that is optional.
+    "start": "messageId? messageMetadata?",
+    "finish": "finishReason? messageMetadata?",
+    "start-step": "",
+    "finish-step": "",
+    "message-metadata": "messageMetadata",
+    "abort": "reason?",
+    "error": "errorText",
+    "text-start": f"id {_PROVIDER}",
+    "text-delta": f"id delta {_PROVIDER}",
+    "text-end": f"id {_PROVIDER}",
+    "reasoning-start": f"id {_PROVIDER}",
+    "reasoning-delta": f"id delta {_PROVIDER}",
+    "reasoning-end": f"id {_PROVIDER}",
+    "tool-input-start": f"toolCallId toolName {_TOOL} title? inputEncoding?",
+    "tool-input-delta": "toolCallId inputTextDelta",
+    "tool-input-available": f"toolCallId toolName input {_TOOL} title?",
+    "tool-input-error": f"toolCallId toolName input errorText {_TOOL} title?",
+    "tool-approval-request": "toolCallId approvalId signature?",
+    "tool-output-available": f"toolCallId output {_TOOL} preliminary?",
+    "tool-output-error": f"toolCallId errorText {_TOOL}",
+    "tool-output-denied": "toolCallId",
+    "source-url": f"sourceId url title? {_PROVIDER}",
+    "source-document": f"sourceId mediaType title filename? {_PROVIDER}",
+    "file": f"url mediaType {_PROVIDER}",
+    "data-*": "data id? transient?",
 }
 
 
@@ -76,7 +71,7 @@ _RULES = {  # every other field is a string
     "finishReason": _one_of("stop", "length", "content-filter", "tool-calls", "error", "other"),
     "inputEncoding": _one_of("json", "text"),
     "toolMetadata": _Rule("an object", lambda value: isinstance(value, dict)),
-    _PROVIDER: _Rule(
+    "providerMetadata": _Rule(
         "an object of objects",
         lambda value: isinstance(value, dict) and all(isinstance(v, dict) for v in value.values()),
     ),
@@ -85,7 +80,7 @@ _RULES = {  # every other field is a string
 
 async def checked(items: AsyncGenerator[object, None]) -> AsyncGenerator[str | Chunk, None]:
     """Pass on text as it is, and anything else as a chunk. Raises `InvalidChunk`."""
-    order = _Order()
+    order = Order()
     async with aclosing(items):
         async for item in items:
             if isinstance(item, str):
@@ -107,16 +102,16 @@ def _as_chunk(item: Any) -> Chunk | None:
     if is_model and chunk["type"] == "done":  # the response sends its own, after the commit
         return None
 
-    kind = "data" if chunk["type"].startswith("data-") else chunk["type"]
-    fields = _DATA if chunk["type"].startswith("data-") else _TYPES.get(kind)
-    if fields is None:
+    kind = "data-*" if chunk["type"].startswith("data-") else chunk["type"]
+    if kind not in _FIELDS:
         raise InvalidChunk("a chunk's type is not one that the AI SDK knows")
-    required = fields.required.split()
+    fields = _FIELDS[kind].split()
     # The client takes a missing field, but not a null one.
-    chunk = {name: value for name, value in chunk.items() if value is not None or name in required}
-    for name in required + [name for name in fields.optional.split() if name in chunk]:
+    chunk = {name: value for name, value in chunk.items() if value is not None or name in fields}
+    for field in fields:
+        name = field.removesuffix("?")
         rule = _RULES.get(name, _STRING)
-        if name not in chunk or not rule.holds(chunk[name]):
+        if not (rule.holds(chunk[name]) if name in chunk else field.endswith("?")):
             raise InvalidChunk(f"in a {kind} chunk, {name} must be {rule.wants}")
     return chunk
 
@@ -128,18 +123,18 @@ def _without_prototype(value: Chunk) -> Chunk:
     return value
 
 
-class _Order:
+class Order:
     """What the client will have open, as it reads the chunks so far."""
 
     def __init__(self) -> None:
-        self._open_parts: set[tuple[str, str]] = set()
+        self.open_parts: list[tuple[str, str]] = []  # the kind and the id of each
         self._calls: set[str] = set()
         self._streamed_calls: set[str] = set()
 
     def check(self, chunk: Chunk) -> None:
         kind = chunk["type"]
         if kind == "finish-step":
-            self._open_parts.clear()
+            self.open_parts.clear()
         elif kind.startswith(("text-", "reasoning-")):
             self._check_part(kind, chunk["id"])
         elif kind.startswith("tool-"):
@@ -147,12 +142,12 @@ class _Order:
 
     def _check_part(self, kind: str, id: str) -> None:
         part, _, stage = kind.partition("-")
-        if stage == "start":
-            self._open_parts.add((part, id))
-        elif (part, id) not in self._open_parts:
-            raise InvalidChunk(f"a {kind} chunk must follow a {part}-start with its id")
+        if (part, id) not in self.open_parts:
+            if stage != "start":
+                raise InvalidChunk(f"a {kind} chunk must follow a {part}-start with its id")
+            self.open_parts.append((part, id))
         elif stage == "end":
-            self._open_parts.remove((part, id))
+            self.open_parts.remove((part, id))
 
     def _check_call(self, kind: str, id: str) -> None:
         if kind == "tool-input-start":

@@ -1,11 +1,10 @@
 """A transcript as the client sees it: each question, and one message for all that answers it."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from dataclasses import dataclass
 
 from actors import Message, Reply, Supervisor
-from actors.integrations.ai_sdk._questions import notes_on
+from actors.integrations.ai_sdk._questions import Json, notes_on
 
 _FIRST_PAGE, _LATER_PAGES = 8, 500  # most callers want only the newest exchange
 
@@ -21,26 +20,22 @@ class Exchange:
     answer: tuple[Message, ...]
 
     @property
+    def notes(self) -> Json:
+        return notes_on(self.question) if self.question else {}
+
+    @property
     def id(self) -> str:
         """The client's id for the question, or else the stored one."""
-        return self._note("id") or str((self.question or self.answer[0]).id)
+        return self.notes.get("id") or str((self.question or self.answer[0]).id)
 
     @property
     def reply_id(self) -> str | None:
         """Of the latest reply to the question, whether or not it has stored anything."""
-        return self._note("reply")
-
-    @property
-    def request_digest(self) -> str | None:
-        """Of the request that began that reply."""
-        return self._note("request")
+        return self.notes.get("reply")
 
     @property
     def is_interrupted(self) -> bool:
         return bool(self.answer) and self.answer[-1].metadata.get("interrupted") is True
-
-    def _note(self, name: str) -> str | None:
-        return notes_on(self.question).get(name) if self.question else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,10 +71,6 @@ class Chat:
             cursor, limit = page.next_cursor, _LATER_PAGES
         if answer:
             yield Exchange(None, tuple(reversed(answer)))
-
-    async def newest_exchange(self) -> Exchange | None:
-        async with aclosing(self.exchanges()) as exchanges:
-            return await anext(exchanges, None)
 
     async def running_reply(self) -> Reply | None:
         return await self.chats.follow(self.owner, self.id)

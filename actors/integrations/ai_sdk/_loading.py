@@ -8,18 +8,16 @@ them. Three rules make each message show once all the same:
 3. An answer has the same id in both, so a page that has it already replaces it with the replay.
 """
 
+from contextlib import aclosing
 from typing import Any
 
 import anyio
+from starlette.responses import Response
 
 from actors import Reply, Supervisor
-from actors.integrations._extras import needs_extra
 from actors.integrations.ai_sdk._exchanges import Chat, Exchange
 from actors.integrations.ai_sdk._response import UIMessageStream
 from actors.integrations.ai_sdk._ui_messages import ui_messages
-
-with needs_extra("starlette"):
-    from starlette.responses import Response
 
 _PATIENCE_SECONDS = 5  # for a reply to save its question, or to say how it ended
 
@@ -62,7 +60,8 @@ async def _running_reply(chat: Chat) -> Reply | None:
 
 
 async def _recent_reply(chat: Chat) -> Reply | None:
-    exchange = await chat.newest_exchange()
+    async with aclosing(chat.exchanges()) as newest_first:
+        exchange = await anext(newest_first, None)
     if exchange is None or (reply := await chat.reply_to(exchange)) is None:
         return None
     with anyio.move_on_after(_PATIENCE_SECONDS):

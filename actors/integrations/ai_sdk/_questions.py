@@ -55,13 +55,10 @@ def from_ui(ui_message: Json, *, files: bool) -> Message:
     return Message.of({"role": "user", "content": content}, metadata={KEY: notes})
 
 
-def to_ui_parts(question: Message) -> list[Json] | None:
-    """The parts that `from_ui` was given. None for a question that it did not make."""
-    outline = notes_on(question).get("parts")
-    if outline is None:
-        return None
+def to_ui_parts(question: Message) -> list[Json]:
+    """The parts that `from_ui` was given. A question that it did not make has none."""
     pieces, parts = iter(question.parts), []
-    for part in outline:
+    for part in notes_on(question).get("parts") or ():
         match None if part["type"].startswith("data-") else next(pieces):
             case File() as file:
                 part |= {"url": file.as_url()}

@@ -5,11 +5,9 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from actors import InvalidArgument, InvalidMessage
-from actors.integrations._extras import needs_extra
+from starlette.requests import ClientDisconnect, Request
 
-with needs_extra("starlette"):
-    from starlette.requests import ClientDisconnect, Request
+from actors import InvalidArgument, InvalidMessage
 
 _MOST_BYTES = 64 * 2**20  # the client posts the whole history, with its files
 _LONGEST_ID = 256

@@ -21,6 +21,8 @@ from datetime import timedelta
 from functools import partial
 
 import anyio
+from starlette.requests import Request
+from starlette.responses import Response
 
 from actors import (
     DEFAULT,
@@ -32,17 +34,12 @@ from actors import (
     Supervisor,
     Turn,
 )
-from actors.integrations._extras import needs_extra
 from actors.integrations.ai_sdk._chunks import checked
 from actors.integrations.ai_sdk._exchanges import Chat, Exchange, answer_id
 from actors.integrations.ai_sdk._questions import KEY, from_ui, notes_on
 from actors.integrations.ai_sdk._request import Posted, read_request
 from actors.integrations.ai_sdk._response import UIMessageStream
 from actors.integrations.ai_sdk._ui_messages import question_parts
-
-with needs_extra("starlette"):
-    from starlette.requests import Request
-    from starlette.responses import Response
 
 Answer = Callable[[Turn], AsyncGenerator[object, None]]
 
@@ -133,7 +130,7 @@ class _Asking:
 
     async def original_reply(self, stored: Exchange) -> Reply | None:
         """The reply that this very request began, unless the user wants another."""
-        if stored.request_digest != self._digest:
+        if stored.notes.get("request") != self._digest:
             return None
         running = await self._chat.running_reply()
         if running and running.id == stored.reply_id:

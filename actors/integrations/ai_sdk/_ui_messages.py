@@ -6,7 +6,7 @@ from typing import Any
 
 from actors import Data, File, Message, Part, Text, ToolCall, ToolResult
 from actors.integrations.ai_sdk._exchanges import Exchange, answer_id
-from actors.integrations.ai_sdk._questions import Json, notes_on, to_ui_parts
+from actors.integrations.ai_sdk._questions import Json, to_ui_parts
 
 _NO_RESULT = "The tool call returned no result."
 
@@ -16,7 +16,7 @@ def ui_messages(exchange: Exchange) -> list[Json]:
     messages = []
     if question := exchange.question:
         asked = {"id": exchange.id, "role": "user", "parts": question_parts(question)}
-        notes = notes_on(question)
+        notes = exchange.notes
         messages.append(asked | ({"metadata": notes["metadata"]} if "metadata" in notes else {}))
     if parts := _answer_parts(exchange.answer):
         answer: Json = {"id": answer_id(exchange.id), "role": "assistant", "parts": parts}

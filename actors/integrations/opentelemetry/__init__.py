@@ -7,13 +7,12 @@ owner, a name, a key or an exception's message.
 from collections.abc import Sequence
 
 from actors import Supervisor
-from actors.integrations._extras import needs_extra
+from actors._extras import needs_extra
 
 with needs_extra("otel"):
     from opentelemetry.metrics import MeterProvider
-    from opentelemetry.trace import TracerProvider, get_tracer
+    from opentelemetry.trace import Tracer, TracerProvider, get_tracer
 
-from actors.integrations.opentelemetry._guard import Guard
 from actors.integrations.opentelemetry._metrics import SCOPE, Metrics
 from actors.integrations.opentelemetry._turn import ObservedTurn
 
@@ -33,28 +32,23 @@ def instrument(
     """
     if not isinstance(chats, Supervisor):
         raise TypeError("chats must be a Supervisor")
-    chats.observe(_Observer(chats, tracer_provider, meter_provider))
+    tracer = get_tracer(SCOPE, tracer_provider=tracer_provider)
+    chats.observe(_Observer(tracer, Metrics(chats, meter_provider)))
 
 
 class _Observer:
-    def __init__(
-        self, chats: Supervisor, tracers: TracerProvider | None, meters: MeterProvider | None
-    ) -> None:
-        self._tracer = get_tracer(SCOPE, tracer_provider=tracers)
-        self._metrics, self._guard = Metrics(chats, meters), Guard(chats)
+    def __init__(self, tracer: Tracer, metrics: Metrics) -> None:
+        self._tracer, self._metrics = tracer, metrics
 
     def turn(self, kind: str, conversation_id: str | None) -> ObservedTurn:
-        return ObservedTurn(self._tracer, self._metrics, self._guard, kind, conversation_id)
+        return ObservedTurn(self._tracer, self._metrics, kind, conversation_id)
 
     def posted(self, outcome: str) -> None:
-        with self._guard:
-            self._metrics.posts.add(1, {"actors.post.outcome": outcome})
+        self._metrics.posts.add(1, {"actors.post.outcome": outcome})
 
     def posts_taken(self, seconds_waited: Sequence[float]) -> None:
         for seconds in seconds_waited:
-            with self._guard:
-                self._metrics.delay.record(seconds)
+            self._metrics.delay.record(seconds)
 
     def posts_given_up(self, count: int) -> None:
-        with self._guard:
-            self._metrics.unanswered.add(count)
+        self._metrics.unanswered.add(count)

@@ -2,20 +2,22 @@
 
 Spans are started and ended by hand. OpenTelemetry's own `with` blocks would record an exception's
 message, which may quote a prompt.
+
+The supervisor catches whatever a broken processor or sampler raises here. Each method is ordered so
+that the turn is still counted, and its span still ends, if the other of the two fails.
 """
 
 from collections.abc import Callable
 from contextvars import Token
+from functools import partial
 from time import perf_counter
 
 from opentelemetry import context, trace
 from opentelemetry.context import Context
-from opentelemetry.metrics import Histogram
 from opentelemetry.trace import INVALID_SPAN, Link, Span, StatusCode, Tracer
 
 import actors
 from actors import AlreadyCommitted, TurnAborted
-from actors.integrations.opentelemetry._guard import Guard
 from actors.integrations.opentelemetry._metrics import Metrics
 from actors.integrations.opentelemetry._nesting import is_plain_async_with
 
@@ -23,77 +25,67 @@ _SPAN_NAMES = {"enter": "actors.wait", "save": "actors.save", "commit": "actors.
 
 
 class ObservedTurn:
-    def __init__(
-        self, tracer: Tracer, metrics: Metrics, guard: Guard, kind: str, conversation_id: str | None
-    ) -> None:
-        self._tracer, self._metrics, self._guard = tracer, metrics, guard
+    def __init__(self, tracer: Tracer, metrics: Metrics, kind: str, id: str | None) -> None:
+        self._metrics, self._kind = metrics, kind
+        self._span: Span = INVALID_SPAN  # until the first wait: a failure here would lose the turn
         self._token: Token[Context] | None = None
         self._began = perf_counter()
-        self._labels: dict[str, str] = {"actors.turn.kind": kind}
-        self._attributes = dict(self._labels)
-        if conversation_id is not None:
-            self._attributes["gen_ai.conversation.id"] = conversation_id
-        self._span = self._start_turn(kind)
+        self._labels = {"actors.turn.kind": kind}
+        attributes = self._labels | ({"gen_ai.conversation.id": id} if id else {})
+        self._start_span = partial(tracer.start_span, attributes=attributes)
 
     def waiting(self, step: str) -> Callable[[BaseException | None], None]:
-        name = _SPAN_NAMES[step]
+        if step == "enter":
+            self._span = self._start_turn()
         histogram = self._metrics.wait if step == "enter" else self._metrics.commit
-        span = INVALID_SPAN if self._span is INVALID_SPAN else self._start_span(name, self._span)
+        is_traced = self._span is not INVALID_SPAN
+        span = self._start_span(_SPAN_NAMES[step], self._context()) if is_traced else INVALID_SPAN
         began = perf_counter()
 
         def done(failure: BaseException | None) -> None:
-            self._measure(histogram, began, self._labels)
-            self._end_span(span, failure)
+            try:
+                histogram.record(perf_counter() - began, self._labels, self._context())
+            finally:
+                _end(span, failure)
 
         return done
 
     def entered(self) -> None:
-        with self._guard:
-            if self._span is not INVALID_SPAN and is_plain_async_with():
-                self._token = context.attach(trace.set_span_in_context(self._span))
+        if self._span is not INVALID_SPAN and is_plain_async_with():
+            self._token = context.attach(self._context())
 
     def ended(self, outcome: str, cause: BaseException | None) -> None:
         if self._token is not None:
-            with self._guard:
-                context.detach(self._token)
-
+            context.detach(self._token)
         labels = self._labels | {"actors.turn.outcome": outcome}
         if outcome in ("refused", "failed"):  # a body's errors could be of too many types
             labels["error.type"] = _type_of(cause)
-        self._measure(self._metrics.duration, self._began, labels)
-        with self._guard:
+        try:
             self._metrics.turns.add(1, labels)
-        with self._guard:
+            self._metrics.duration.record(perf_counter() - self._began, labels, self._context())
+        finally:
             self._span.set_attribute("actors.turn.outcome", outcome)
-        self._end_span(self._span, cause)
+            _end(self._span, cause)
 
-    def _start_turn(self, kind: str) -> Span:
-        if kind == "turn":
-            return self._start_span("actors.turn", trace.get_current_span())
+    def _start_turn(self) -> Span:
+        if self._kind == "turn":
+            return self._start_span("actors.turn")
         # These outlive whatever began them, so each has a trace of its own. A reply's task has its
         # request's context. A handler's has only that in which the supervisor was entered.
         request = trace.get_current_span().get_span_context()
-        links = (Link(request),) if kind == "reply" and request.is_valid else ()
-        return self._start_span("actors.turn", INVALID_SPAN, links)
+        links = [Link(request)] if self._kind == "reply" and request.is_valid else []
+        return self._start_span("actors.turn", trace.set_span_in_context(INVALID_SPAN), links=links)
 
-    def _start_span(self, name: str, parent: Span, links: tuple[Link, ...] = ()) -> Span:
-        with self._guard:
-            under = trace.set_span_in_context(parent)
-            return self._tracer.start_span(name, under, attributes=self._attributes, links=links)
-        return INVALID_SPAN
+    def _context(self) -> Context:
+        """In a measurement, it lets an exemplar lead from a slow bucket to this turn's trace."""
+        return trace.set_span_in_context(self._span)
 
-    def _end_span(self, span: Span, error: BaseException | None) -> None:
-        if span.is_recording():
-            with self._guard:
-                if _is_fault(error):
-                    span.set_attribute("error.type", _type_of(error))
-                    span.set_status(StatusCode.ERROR)
-                span.end()
 
-    def _measure(self, histogram: Histogram, began: float, labels: dict[str, str]) -> None:
-        with self._guard:
-            # The context lets an exemplar lead from a slow bucket to this turn's trace.
-            histogram.record(perf_counter() - began, labels, trace.set_span_in_context(self._span))
+def _end(span: Span, error: BaseException | None) -> None:
+    if _is_fault(error):
+        span.set_attribute("error.type", _type_of(error))
+        span.set_status(StatusCode.ERROR)
+    span.end()
 
 
 def _type_of(error: BaseException | None) -> str:
