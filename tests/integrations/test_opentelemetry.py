@@ -391,6 +391,8 @@ async def test_broken_telemetry_fails_no_turn_and_is_logged_once(part, monkeypat
         assert logged == [("telemetry_failed", "OSError")]
     if part != "metrics":
         assert otel.counts("actors.turns", "actors.turn.kind") == {"inbox": 1, "turn": 1}
+    else:
+        assert set(otel.parents()) == {"actors.wait", "actors.save", "actors.commit", "actors.turn"}
 
 
 async def test_it_is_recorded_once_after_a_second_call_and_after_a_restart(otel):
