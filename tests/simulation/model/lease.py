@@ -35,6 +35,8 @@ class Lease:
 
     def marked(self, state):
         """An interrupted turn with nothing new to store marks the last message that it saved."""
+        if self.history_saved is None:
+            return []
         saved = [text for text in self.saved if text in self.history_saved.nodes]
         may_mark = (self.keep_partial or self.is_handler) and self.ending != "turn"
         if may_mark and saved and saved[-1] in state.history.stored():
