@@ -20,9 +20,11 @@ from actors import (
     ConversationUnavailable,
     InvalidMessage,
     MessageUnavailable,
+    StoreError,
     SupervisorClosed,
 )
 from actors.stores._protocol import RecordEdit
+from actors.stores._steps import Commit
 from tests.engine.test_stream import Model
 from tests.replies.answers import Answer, at_once, data_of
 from tests.support import PATIENCE, A, Call, U, roomy, stalled, texts, until
@@ -151,6 +153,32 @@ async def test_half_an_answer_that_was_saved_and_then_stopped_is_marked(pair, is
     for worker in pair.runner, pair.follower:
         stored = await worker.get("ann", pair.cid)
         assert [m.metadata for m in stored] == [{}, {"interrupted": True, **rating}]
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_stopped_reply_whose_partial_commit_fails_ends_with_that_failure(
+    chats, cid, monkeypatch
+):
+    async def refusing_commits(step):
+        if isinstance(step, Commit):
+            raise StoreError("the disk is full")
+        return await exchange(step)
+
+    async def answer(turn):
+        try:
+            yield "text"
+            await anyio.sleep_forever()
+        finally:
+            await may_finish.wait()  # so that the reply is ended without it
+
+    may_finish, backend = anyio.Event(), chats._lifespan.running.store
+    reply, exchange = await chats.start("ann", cid, answer), backend.exchange
+    await anext(reply.events())
+    monkeypatch.setattr(backend, "exchange", refusing_commits)
+    await chats.stop("ann", cid)
+    ending = await reply.wait()
+    may_finish.set()
+    assert (ending.outcome, type(ending.error)) == ("failed", StoreError)
 
 
 async def test_a_start_that_is_cancelled_in_the_queue_frees_its_place(chats, cid):

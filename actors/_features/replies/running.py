@@ -208,8 +208,11 @@ class Running(Feed):
 
     def _turn_ended(self) -> None:
         if self._state.revocation is not None:
-            error = self._state.error or self._state.revocation
-            self.parts.tasks.start_soon(self._end, error if isinstance(error, Exception) else None)
+            self.parts.tasks.start_soon(self._end_revoked)
+
+    async def _end_revoked(self) -> None:
+        error = self._state.error or self._state.revocation  # by now a failed commit has set it
+        await self._end(error if isinstance(error, Exception) else None)
 
     async def _end(self, error: Exception | None) -> None:
         if self._is_ending and not self._is_cut_off:
