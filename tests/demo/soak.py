@@ -81,7 +81,7 @@ class Soak:
         await anyio.sleep(6)  # for the last actors to retire
         last = await self._sample()
         left = {table: rows for table in self._tables() if (rows := self._count(table))}
-        assert left == {"store": 1, "workers": 2}, left
+        assert left == {"store": 1, "keys": 1, "workers": 2}, left
         assert last["tasks"] <= idle["tasks"] + 2, "tasks were left"
         assert last["descriptors"] <= idle["descriptors"] + LATE_FILES, self._spared.open_files()
 

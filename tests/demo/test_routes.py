@@ -89,3 +89,9 @@ def test_a_stop_between_the_halves_of_an_emoji_keeps_the_text_before_it(visitor)
             if name == "text":
                 visitor.post(f"{cid}/stop")
     assert visitor.said(cid) == ["half-emoji", "Smile "]
+
+
+def test_a_browser_checks_the_scripts_again_and_stores_nothing_else(site, visitor):
+    paths = "/static/app.js", "/", "/api/conversations"
+    caching = [visitor.get(site.url + path).headers["cache-control"] for path in paths]
+    assert caching == ["no-cache", "no-store", "no-store"]

@@ -68,12 +68,6 @@ def test_only_the_signed_cookie_says_who_is_asking(demo, visitor):
     assert visitor.delete(cid).status_code == 204
 
 
-def test_a_browser_checks_the_scripts_again_and_stores_nothing_else(demo, visitor):
-    paths = "/static/app.js", "/", "/api/conversations"
-    caching = [visitor.get(demo.url + path).headers["cache-control"] for path in paths]
-    assert caching == ["no-cache", "no-store", "no-store"]
-
-
 @pytest.mark.parametrize(
     "body",
     [
