@@ -37,6 +37,8 @@ def lay_out(commit: str, folder: Path) -> tuple[Path, Path]:
     subprocess.run(["tar", "-x", "-C", then], input=archive, capture_output=True, check=True)
     shutil.copytree(then / "bench", now / "bench")
     shutil.copytree(_ROOT / "actors", now / "actors")
+    # This scenario is not compared, but it is imported, and it uses the engine's private names.
+    shutil.copy(_ROOT / "bench/scenarios/inbox.py", now / "bench/scenarios")
     return then, now
 
 

@@ -49,7 +49,9 @@ async def export(call):
     )
 
     def view(state):
-        history, stored = state.history, state.history.reachable()
+        history = state.history
+        wanted = {*history.reachable(), *(history.behind() if history.has_transcript else ())}
+        stored = [text for text in history.stored() if text in wanted]
         messages = []
         for text, notes in state.shown(stored):
             ancestors = [other for other in history.path_to(text)[:-1] if other in stored]
