@@ -33,21 +33,18 @@ class EventLog:
     def info(self, event: str, **fields: object) -> None:
         self._emit(logging.INFO, "info", event, fields)
 
-    def posts_unanswered(self, conversation_id: str, count: int) -> None:
-        """As loud as `failure`, and for the same reason."""
-        with suppress(Exception):
-            self._logger.error("posts_unanswered", conversation_id=conversation_id, count=count)
-
     def error(self, event: str, error: BaseException, **fields: object) -> None:
         # Only the type: an exception's text and its frames may hold a prompt.
         self._emit(logging.ERROR, "error", event, fields | {"error": type(error).__name__})
 
-    def failure(self, event: str, error: BaseException, **fields: object) -> None:
-        """Nobody else may ever hear of it, so this one shows even with no logging set up."""
-        frames = traceback.extract_tb(error.__traceback__)
-        where = [f"{frame.filename}:{frame.lineno}" for frame in frames]
+    def loud(self, event: str, **fields: object) -> None:
+        """Nobody else may ever hear of it, so it shows even with no logging set up."""
         with suppress(Exception):
-            self._logger.error(event, **fields, error=type(error).__name__, where=where)
+            self._logger.error(event, **fields)
+
+    def failure(self, event: str, error: BaseException, **fields: object) -> None:
+        where = [f"{at.filename}:{at.lineno}" for at in traceback.extract_tb(error.__traceback__)]
+        self.loud(event, **fields, error=type(error).__name__, where=where)
 
     def _emit(self, level: int, method: str, event: str, fields: dict[str, object]) -> None:
         if self.wants(level):

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from actors._engine.conversations.mailbox import Request, Sparing
-from actors._engine.observer import Observing
 from actors._history.log.state import State
 from actors._history.message import Message
 
@@ -35,7 +34,6 @@ class Hooks:
     after_commit: list[Callable[[str, State], None]] = field(default_factory=list)
     # Another worker has sent a notice. Told the conversation's id and the subject.
     on_notice: list[Callable[[str, str], None]] = field(default_factory=list)
-    observing: Observing | None = None
 
     def clear_is_called(self, owner: str, id: str, request: Request) -> None:
         request.sparing = tuple(hook(owner, id, request) for hook in self.on_clear)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, Protocol, TypeVar
 
 from actors._engine.eventlog import EventLog
+from actors._engine.stats import OUTCOMES
 
 T = TypeVar("T")
 
@@ -54,17 +55,23 @@ class Skipped(Exception):
     """Marks the exceptions that end a turn because nobody needs it any more. None is a failure."""
 
 
-class Observing:
-    """An application's observer, whose failures must not become a turn's."""
+class Telemetry:
+    """A supervisor's counts, and its observer, whose failures must not become a turn's."""
 
-    def __init__(self, observer: Observer, log: EventLog) -> None:
-        self._observer, self._log, self._has_failed = observer, log, False
+    def __init__(self, log: EventLog) -> None:
+        self.outcomes = dict.fromkeys(OUTCOMES, 0)
+        self.observer: Observer | None = None
+        self._log = log
+        self._failed: Observer | None = None
 
     def tell(self, call: Callable[[Observer], T]) -> T | None:
+        return None if self.observer is None else self.guard(call, self.observer)
+
+    def guard(self, call: Callable[..., T], *arguments: object) -> T | None:
         try:
-            return call(self._observer)
+            return call(*arguments)
         except Exception as error:
-            if not self._has_failed:  # every turn would repeat it
-                self._has_failed = True
+            if self._failed is not self.observer:  # every turn would repeat it
+                self._failed = self.observer
                 self._log.error("telemetry_failed", error)
             return None

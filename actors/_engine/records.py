@@ -6,9 +6,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from actors._engine.timing.clock import Clock
 from actors._errors import ConversationUnavailable
 from actors._history.log.records import Record, RecordChange, Selection
+from actors._leases.worker import Worker
 from actors.stores import _protocol as protocol
 from actors.stores._protocol import Condition, Damaged, despite_locks
 
@@ -16,11 +16,8 @@ from actors.stores._protocol import Condition, Damaged, despite_locks
 class Records:
     """Calls raise `ConversationUnavailable`. An owner of None checks neither owner nor time."""
 
-    def __init__(self, store: protocol.Backend, clock: Clock) -> None:
-        self._store, self._clock = store, clock
-
-    def now(self) -> int:
-        return self._clock._wall()
+    def __init__(self, worker: Worker) -> None:
+        self._store, self.now = worker.store, worker.now
 
     async def read(
         self, owner: str | None, id: str, *selections: Selection, worker: str = ""

@@ -7,6 +7,7 @@ from typing import Any
 
 from actors._durations import NEVER, Duration, nanoseconds
 from actors._engine.eventlog import EventLog
+from actors._engine.observer import Telemetry
 from actors._engine.timing.clock import Clock
 from actors._history.log.commit import Retention
 from actors._history.tokens import check_count
@@ -41,6 +42,7 @@ class Settings:
     store: Store
     clock: Clock
     log: EventLog
+    telemetry: Telemetry
     on_post: Handler | None
     post_delay: int
     summarizer: Summarizer | None

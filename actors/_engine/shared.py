@@ -20,4 +20,3 @@ class Shared:
     views: Views
     annotations: Annotations
     hooks: Hooks
-    outcomes: dict[str, int]

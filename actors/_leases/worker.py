@@ -51,7 +51,7 @@ class Worker:
         self.doubts: set[str] = set()  # conversations whose rows the heartbeat should look at
         self.heartbeat: Waiter | None = None  # what that is sleeping on
         self._lost_claims: deque[tuple[int, str]] = deque(maxlen=_MOST_DOUBTS)
-        self._now = now
+        self.now = now
         self._serials = count()
 
     def lease(
@@ -72,7 +72,7 @@ class Worker:
         """Take the lease, or else a place in line. Either way, bring `lease.state` up to date."""
         was_on_row, lease.on_row = lease.on_row, True
         try:
-            found = await self._exchange(lease.claim(self._now()))
+            found = await self._exchange(lease.claim(self.now()))
             if found is None:
                 raise ConversationUnavailable
             lease.state, lease.key_is_used = found.state or lease.state, found.has_record
@@ -85,7 +85,7 @@ class Worker:
             lease.on_row = was_on_row
             raise
         except CommitUnknown as error:  # it was only the claim, and no message was at stake
-            self._lost_claims.append((self._now() + _LATEST_LANDING, lease.id))
+            self._lost_claims.append((self.now() + _LATEST_LANDING, lease.id))
             raise Unreachable(*error.args) from None
         return lease.granted
 
@@ -166,17 +166,17 @@ class Worker:
 
     def doubt_lost_claims(self) -> None:
         """Look again where a claim got no answer, as it may have landed after the first look."""
-        while self._lost_claims and self._lost_claims[0][0] <= self._now():
+        while self._lost_claims and self._lost_claims[0][0] <= self.now():
             _, id = self._lost_claims.popleft()
             self.doubts.add(id)
 
     async def read(self, owner: str, id: str, cached: State | None) -> State:
         known = cached or NOTHING
-        found = await self._look(Look(id, owner.encode(), self._now(), known))
+        found = await self._look(Look(id, owner.encode(), self.now(), known))
         return found.state or known
 
     async def has_used(self, owner: str, id: str, key: str) -> bool:
-        found = await self._look(Look(id, owner.encode(), self._now(), probe=probe_for(key)))
+        found = await self._look(Look(id, owner.encode(), self.now(), probe=probe_for(key)))
         return found.has_record
 
     async def stop(
@@ -186,7 +186,7 @@ class Worker:
 
         Returns whether there was one, and the holder that must go before it has ended.
         """
-        found = await self._look(Look(id, owner.encode(), self._now()))
+        found = await self._look(Look(id, owner.encode(), self.now()))
         for _ in range(_STOP_ATTEMPTS):  # a turn may end, and another begin, between two steps
             ticket = Ticket.parse(found.holder)
             if only not in (None, ticket.id):
@@ -195,7 +195,7 @@ class Worker:
                 break
             # Even if its worker has lapsed: that may be only slow, and could still commit.
             alive = found.alive
-            found = await self._look(stopping(id, owner.encode(), self._now(), found.holder))
+            found = await self._look(stopping(id, owner.encode(), self.now(), found.holder))
             if found.swapped:
                 return alive, found.holder if alive else ""
         ending = found.alive and Ticket.parse(found.holder).purpose == "stopped"
@@ -238,4 +238,4 @@ class Worker:
 
     def _afresh(self, step: Step[Change]) -> Step[Change]:
         """`now` goes stale while the store is away, and a late commit must meet its deadline."""
-        return replace(step, now=self._now()) if self._now() - step.now >= SECOND else step
+        return replace(step, now=self.now()) if self.now() - step.now >= SECOND else step

@@ -8,7 +8,6 @@ from anyio.abc import TaskGroup
 
 from actors._engine.catalog.annotations import Annotations
 from actors._engine.catalog.catalog import Catalog
-from actors._engine.catalog.reader import Logs
 from actors._engine.catalog.transcripts import Transcripts
 from actors._engine.catalog.views import Views
 from actors._engine.conversations.cache import StateCache
@@ -40,10 +39,7 @@ class Engine:
     def __init__(self, shared: Shared, store: Backend, tasks: TaskGroup) -> None:
         settings, hooks, views = shared.settings, shared.hooks, shared.views
         self.runtime, self.store, self.hooks, self.views = shared.runtime, store, hooks, views
-        cache, records = (
-            StateCache(shared.deadlines, settings.clock),
-            Records(store, settings.clock),
-        )
+        cache, records = StateCache(shared.deadlines, settings.clock), Records(shared.worker)
         roster = self.roster = Roster(shared, cache)
         self.catalog, self.transcripts = Catalog(store, settings, hooks), Transcripts(views)
         self.annotations = shared.annotations
@@ -58,11 +54,11 @@ class Engine:
         hooks.on_notice.append(self.replies.asked_for)
         hooks.on_clear.append(shelf.on_clear)
 
-        self.inbox = Inbox(records, hooks, tasks, settings.retention.idle_timeout)
+        self.inbox = Inbox(records, settings, tasks)
         hooks.on_receive.append(self.inbox.receive)
         hooks.on_clear.append(self.inbox.on_clear)
         if settings.on_post is not None:
-            dispatcher = Dispatcher(settings, records, hooks, roster, self.replies.handle)
+            dispatcher = Dispatcher(settings, records, roster, self.replies.handle)
             tasks.start_soon(dispatcher.run)
 
         if settings.summarizer is not None:
@@ -73,19 +69,15 @@ class Engine:
 
 
 @asynccontextmanager
-async def open_engine(
-    settings: Settings, runtime: Runtime, outcomes: dict[str, int]
-) -> AsyncIterator[Engine]:
+async def open_engine(settings: Settings, runtime: Runtime) -> AsyncIterator[Engine]:
     worker_id, clock, hooks = new_worker_id(), settings.clock, Hooks()
     async with settings.store._open(worker_id, lambda: heartbeat.hurry()) as store:
-        worker, logs = Worker(worker_id, store, clock._wall), Logs(store, clock)
+        worker = Worker(worker_id, store, clock._wall)
         heartbeat: Heartbeat = Heartbeat(
             worker, settings.store._lease, runtime, clock._follow, hooks.notice_has_come
         )
-        deadlines, views = Deadlines(clock, runtime), Views(logs, worker, settings.retention)
-        shared = Shared(
-            settings, runtime, worker, deadlines, views, Annotations(logs), hooks, outcomes
-        )
+        deadlines, views = Deadlines(clock, runtime), Views(worker, settings.retention)
+        shared = Shared(settings, runtime, worker, deadlines, views, Annotations(worker), hooks)
         async with anyio.create_task_group() as tasks:
             await heartbeat.beat()  # a lease in the name of an unknown worker would have lapsed
             tasks.start_soon(heartbeat.run, settings.store._durable)

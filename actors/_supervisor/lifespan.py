@@ -10,7 +10,6 @@ import contextvars
 import anyio
 
 from actors._engine.conversations.roster import Roster
-from actors._engine.observer import Observing
 from actors._engine.settings import Settings
 from actors._errors import SupervisorClosed
 from actors._runtime import Runtime, current_runtime
@@ -20,12 +19,10 @@ from actors._supervisor.engine import Engine, open_engine
 class Lifespan:
     """It can be started again once it has stopped."""
 
-    def __init__(self, settings: Settings, outcomes: dict[str, int]) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.running: Engine | None = None
         self._settings = settings
-        self._outcomes = outcomes
         self._runtime: Runtime | None = None
-        self._observing: Observing | None = None
 
     def engine(self, *, in_grace: bool = False) -> Engine:
         """Raises unless the caller may begin a request now. Some may during the shutdown."""
@@ -39,12 +36,6 @@ class Lifespan:
 
     def roster(self) -> Roster:
         return self.engine().roster
-
-    def observe(self, observing: Observing | None) -> None:
-        """From now on, and after every later start."""
-        self._observing = observing
-        if self.running is not None:
-            self.running.hooks.observing = observing
 
     async def start(self) -> None:
         if self._runtime is not None:
@@ -83,8 +74,7 @@ class Lifespan:
     async def _run(self) -> None:
         assert self._runtime is not None
         try:
-            async with open_engine(self._settings, self._runtime, self._outcomes) as self.running:
-                self.observe(self._observing)
+            async with open_engine(self._settings, self._runtime) as self.running:
                 self._opened.set()
                 await self._closing.wait()
         except Exception as error:

@@ -18,9 +18,9 @@ from actors._engine.catalog.transcripts import PageRequest, remembered_page
 from actors._engine.conversations.mailbox import IfBusy, Read, Write
 from actors._engine.eventlog import EventLog
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
-from actors._engine.observer import Observer, Observing
+from actors._engine.observer import Observer, Telemetry
 from actors._engine.settings import DEFAULT, Settings, cap, span, with_defaults
-from actors._engine.stats import OUTCOMES, Stats
+from actors._engine.stats import Stats
 from actors._engine.timing.clock import Clock
 from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
@@ -92,7 +92,7 @@ class Supervisor:
             store, max_conversations, lifetime, window
         )
         mailbox_size = cap("mailbox_size", mailbox_size, least=0)
-        is_durable = isinstance(store, Store) and store._durable
+        is_durable, log = isinstance(store, Store) and store._durable, EventLog(logger)
         self._settings = Settings(
             cap("max_conversations", max_conversations),
             cap("max_per_owner", max_per_owner),
@@ -110,14 +110,14 @@ class Supervisor:
             NEVER if mailbox_size is None else mailbox_size,
             MemoryStore() if store is None else store,
             Clock() if clock is None else clock,
-            EventLog(logger),
+            log,
+            Telemetry(log),
             on_post,
             nanoseconds("post_delay", post_delay, zero=True),
             summarizer,
             span("max_backlog", max_backlog),
         )
-        self._outcomes = dict.fromkeys(OUTCOMES, 0)
-        self._lifespan = Lifespan(self._settings, self._outcomes)
+        self._lifespan = Lifespan(self._settings)
         self._roster = self._lifespan.roster
 
     async def __aenter__(self) -> Self:
@@ -206,15 +206,8 @@ class Supervisor:
         instead_of: str | None = None,
     ) -> T:
         """Return `await action(turn)`. Like `turn`, except that a revocation cancels `action`."""
-        async with self.turn(
-            owner,
-            conversation_id,
-            key=key,
-            keep_partial=keep_partial,
-            if_busy=if_busy,
-            timeout=timeout,
-            instead_of=instead_of,
-        ) as turn:
+        state = self._turn_state(key, keep_partial, if_busy, timeout, instead_of)
+        async with TurnScope(self._roster, owner, conversation_id, state) as turn:
             return await turn._run(action(turn))
 
     async def start(
@@ -410,7 +403,7 @@ class Supervisor:
         actors = list(engine.roster.actors.values()) if engine else []
         waiting = sum(max(0, len(actor.mailbox) - 1) for actor in actors)
         backlog = engine.store.backlog(None) if engine else 0.0
-        turns = MappingProxyType(dict(self._outcomes))
+        turns = MappingProxyType(dict(self._settings.telemetry.outcomes))
         open_turns = sum(actor.turn is not None for actor in actors)
         return Stats(len(actors), waiting, turns, backlog, open_turns)
 
@@ -424,8 +417,7 @@ class Supervisor:
 
     def observe(self, observer: Observer | None) -> None:
         """Tell `observer` of every turn and post from now on, in place of any earlier one."""
-        log = self._settings.log
-        self._lifespan.observe(None if observer is None else Observing(observer, log))
+        self._settings.telemetry.observer = observer
 
     def log_failure(self, event: str, error: BaseException, **fields: object) -> None:
         """Log an exception that has no caller to go to, even if no logging is set up.

@@ -77,5 +77,5 @@ async def _fill(chats: Supervisor, count: int) -> None:
 def _dispatcher(chats: Supervisor) -> Dispatcher:
     """One that is not running, so that its polls can be timed. No public call makes one poll."""
     engine = chats._lifespan.engine()
-    records = Records(engine.store, chats._settings.clock)
-    return Dispatcher(chats._settings, records, engine.hooks, engine.roster, engine.replies.handle)
+    records = Records(engine.views.worker)
+    return Dispatcher(chats._settings, records, engine.roster, engine.replies.handle)

@@ -10,10 +10,11 @@ from typing import Any
 
 import anyio
 
-from actors._engine.catalog.reader import Logs, Reader
+from actors._engine.catalog.reader import Reader
 from actors._errors import ConversationUnavailable, StoreError
 from actors._history.log import metadata
 from actors._history.log.entries import METADATA, POSITION
+from actors._leases.worker import Worker
 from actors._retry import Attempts
 from actors.stores._protocol import Damaged, Listing, MetadataWrite, despite_locks
 
@@ -21,8 +22,8 @@ _PATIENCE_SECONDS = 10
 
 
 class Annotations:
-    def __init__(self, logs: Logs) -> None:
-        self._logs = logs
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
         # One update at a time for each conversation, or n at once would take n² attempts.
         self._locks: dict[tuple[str, str], anyio.Lock] = {}
 
@@ -58,7 +59,7 @@ class Annotations:
             return True
         # Wait for the write's result even past the deadline, because it may have committed.
         deadline, waiting.deadline = waiting.deadline, math.inf
-        write = partial(self._logs.store.write_metadata, current._replace(metadata=merged))
+        write = partial(self._worker.store.write_metadata, current._replace(metadata=merged))
         if await despite_locks(write):
             return True
         waiting.deadline = deadline
@@ -66,14 +67,14 @@ class Annotations:
 
     async def _read(self, owner: str, id: str, message_id: str | None) -> MetadataWrite:
         """A write that would leave the metadata as it is."""
-        whose, now = owner.encode(), self._logs.clock._wall()
+        whose, now = owner.encode(), self._worker.now()
         if message_id is None:
-            for row in await self._logs.store.conversations(Listing(whose, now, id=id)):
+            for row in await self._worker.store.conversations(Listing(whose, now, id=id)):
                 if row.metadata is None:
                     raise Damaged
                 return MetadataWrite(id, whose, now, None, row.metadata_version, row.metadata)
             raise ConversationUnavailable
-        reader = Reader(self._logs, owner, id)
+        reader = Reader(self._worker, owner, id)
         entry = await reader.find(message_id)
         text = (entry[METADATA] or "").encode()
         return MetadataWrite(id, whose, now, entry[POSITION], reader.shape.generation, text)

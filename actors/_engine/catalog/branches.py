@@ -37,7 +37,7 @@ class Branches:
         self._state = state
         self._rule = views.retention.window
         self._has_transcript = views.retention.has_transcript(state.details)
-        self._reader = views.logs.reader(owner, state)
+        self._reader = views.reader(owner, state)
 
     async def find(self, id: str) -> tuple[Entry, int | None]:
         """The message, and its index in the window if it is there. Raises `MessageUnavailable`."""

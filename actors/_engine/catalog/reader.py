@@ -7,13 +7,13 @@ from typing import NamedTuple
 from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER
-from actors._engine.timing.clock import Clock
 from actors._errors import ConversationUnavailable, MessageUnavailable, StoreError
 from actors._history.log.entries import ALIAS, POSITION, SAID, Entry, is_message_id, position_in
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
-from actors._history.log.state import NOTHING, Details, State
-from actors.stores._protocol import Backend, LogRead, Stretch
+from actors._history.log.state import NOTHING
+from actors._leases.worker import Worker
+from actors.stores._protocol import LogRead, Stretch
 
 ATTEMPTS = 20  # at a read that `Reshaped` cuts short
 _FIRST_PAGE, _PAGE = 64, 500
@@ -34,27 +34,10 @@ class Reshaped(StoreError):
     """
 
 
-class Logs:
-    def __init__(self, store: Backend, clock: Clock) -> None:
-        self.store, self.clock = store, clock
-
-    def reader(self, owner: str, state: State) -> "Reader":
-        shape = Shape(state.outline, state.generation, state.next_position)
-        return Reader(self, owner, state.id, shape, state.details)
-
-
 class Reader:
-    def __init__(
-        self,
-        logs: Logs,
-        owner: str,
-        id: str,
-        shape: Shape | None = None,
-        details: Details = NOTHING.details,
-    ) -> None:
-        self.shape, self.details = shape or Shape(), details  # both as of its last read
-        self._logs = logs
-        self._owner, self._id = owner.encode(), id
+    def __init__(self, worker: Worker, owner: str, id: str, shape: Shape | None = None) -> None:
+        self.shape, self.details = shape or Shape(), NOTHING.details  # both as of its last read
+        self._worker, self._owner, self._id = worker, owner.encode(), id
 
     async def read(
         self, path: Spans, start: int, count: int, backwards: bool, only_said: bool = True
@@ -114,11 +97,11 @@ class Reader:
     async def _fetch(
         self, stretches: list[Stretch], backwards: bool = False, alias: str | None = None
     ) -> Sequence[Entry]:
-        now, believed = self._logs.clock._wall(), self.shape.outline
+        now, believed = self._worker.now(), self.shape.outline
         read = LogRead(
             self._id, self._owner, now, self.shape.generation, stretches, backwards, alias
         )
-        excerpt = await self._logs.store.read_log(read)
+        excerpt = await self._worker.store.read_log(read)
         if excerpt is None:
             raise ConversationUnavailable
         unchanged = excerpt.outline is None or excerpt.outline == believed.text

@@ -55,13 +55,13 @@ class PageRequest:
 
 class Transcripts:
     def __init__(self, views: Views) -> None:
-        self._logs, self._retention = views.logs, views.retention
+        self._worker, self._retention = views.worker, views.retention
         # Of branched conversations. It spares a page one round trip, and holds no text.
         self._shapes: OrderedDict[str, Shape] = OrderedDict()
 
     async def page(self, owner: str, id: str, request: PageRequest) -> Page[TranscriptEntry] | None:
         """None if the conversation has no transcript."""
-        reader = Reader(self._logs, owner, id, self._shapes.get(id))
+        reader = Reader(self._worker, owner, id, self._shapes.get(id))
         async for _ in Attempts(ATTEMPTS):
             path = request.path(reader.shape.outline, reader.shape.end)
             try:

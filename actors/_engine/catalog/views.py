@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
-from actors._engine.catalog.reader import ATTEMPTS, Logs, Reader, Reshaped
+from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
 from actors._errors import StoreError
 from actors._history.log.commit import Retention
 from actors._history.log.entries import KIND, POSITION, SAID, Entry
@@ -22,9 +22,14 @@ from actors._retry import Attempts
 
 
 class Views:
-    def __init__(self, logs: Logs, worker: Worker, retention: Retention) -> None:
-        self.logs, self.retention = logs, retention
-        self._worker, self._rule = worker, retention.window
+    def __init__(self, worker: Worker, retention: Retention) -> None:
+        self.worker, self.retention, self._rule = worker, retention, retention.window
+
+    def reader(self, owner: str, state: State) -> Reader:
+        shape = Shape(state.outline, state.generation, state.next_position)
+        reader = Reader(self.worker, owner, state.id, shape)
+        reader.details = state.details
+        return reader
 
     def differs(self, stored: State) -> bool:
         details = stored.details
@@ -32,22 +37,22 @@ class Views:
 
     async def of(self, owner: str, stored: State) -> State:
         """For the holder of the lease."""
-        return await self._view(self.logs.reader(owner, stored), stored)
+        return await self._view(self.reader(owner, stored), stored)
 
     async def read(self, owner: str, id: str, cached: State | None) -> tuple[State, State]:
         """The last committed state, and its view."""
-        stored = await self._worker.read(owner, id, cached)
+        stored = await self.worker.read(owner, id, cached)
         if not self.differs(stored):
             return stored, stored
         async for _ in Attempts(ATTEMPTS):
-            reader = self.logs.reader(owner, stored)
+            reader = self.reader(owner, stored)
             try:
                 view = await self._view(reader, stored)
                 if reader.shape.generation == stored.generation:
                     return stored, view
             except Reshaped:
                 pass
-            stored = await self._worker.read(owner, id, stored)
+            stored = await self.worker.read(owner, id, stored)
         raise StoreError("the conversation's branches keep changing")
 
     async def evicted(

@@ -25,7 +25,7 @@ from actors._errors import (
 )
 from actors._history.log.commit import change_of
 from actors._history.log.draft import INTERRUPTED, Draft, marked_as_interrupted
-from actors._history.log.entries import ALIAS, POSITION, message_id
+from actors._history.log.entries import id_of
 from actors._history.log.records import Selection
 from actors._history.log.state import Change, State
 from actors._leases.lease import Lease
@@ -232,7 +232,7 @@ class Actor:
     async def _mark_last_saved(self, turn: TurnState) -> None:
         """Not in a commit, which could undo an `update_metadata` of that message."""
         last = turn.saved[-1]
-        id = message_id(self.id, last[POSITION], last[ALIAS])
+        id = id_of(self.id, last)
         try:
             await self.shared.annotations.update(self.owner, self.id, {INTERRUPTED: True}, id)
         except ActorsError as error:  # it must not cost the turn the rest of its ending
@@ -384,7 +384,7 @@ class Actor:
         self.mailbox.withdraw(turn)
 
     def _record(self, turn: TurnState, outcome: str) -> None:
-        self.shared.outcomes[outcome] += 1
+        self.shared.settings.telemetry.outcomes[outcome] += 1
         self._active = self._clock._monotonic()
         log = self.shared.settings.log
         if log.wants(INFO):

@@ -1,19 +1,21 @@
 """How an actor gets the lease for a request, when another worker may have it."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import anyio
 
 from actors._engine.catalog.branches import Branches
 from actors._engine.catalog.views import Views
-from actors._engine.conversations.mailbox import Mailbox, Request
+from actors._engine.conversations.mailbox import Request
 from actors._engine.observer import Skipped
-from actors._engine.shared import Shared
 from actors._errors import AlreadyCommitted, ConversationBusy
 from actors._history.log.state import State
 from actors._leases.lease import Lease
 from actors._leases.tickets import Ticket
 from actors.stores._protocol import Withdrawn
+
+if TYPE_CHECKING:
+    from actors._engine.conversations.actor import Actor
 
 _HANDOVER_SECONDS = 2  # even a caller that will not queue waits out a write, or a stopped turn
 _SHORTEST_PAUSE, _LONGEST_PAUSE_IF_NEXT, _LONGEST_PAUSE = 0.002, 0.025, 0.1
@@ -23,18 +25,9 @@ class OriginalIsRunning(ConversationBusy, Skipped):
     """Told to a request that would rather read along with a turn of the same key than wait."""
 
 
-class Claimant(Protocol):
-    shared: Shared
-    owner: str
-    state: State | None
-    mailbox: Mailbox
-
-    def still_wants(self, request: Request) -> bool: ...
-
-
-async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
+async def claim(actor: "Actor", lease: Lease, request: Request) -> bool:
     """Wait for the lease, and keep `actor.state` current. False if the caller left first."""
-    worker, began = actor.shared.worker, None
+    worker, views, began = actor.shared.worker, actor.shared.views, None
     while actor.still_wants(request):
         try:
             granted = await worker.claim(lease)
@@ -47,15 +40,11 @@ async def claim(actor: Claimant, lease: Lease, request: Request) -> bool:
                 raise AlreadyCommitted
             return actor.still_wants(request)
 
-        if (
-            request.yields_to_original
-            and Ticket.parse(lease.running_elsewhere or "").key == request.key
-        ):
+        running = Ticket.parse(lease.running_elsewhere or "")
+        if request.yields_to_original and running.key == request.key:
             raise OriginalIsRunning
         if request.if_busy != "wait" and lease.running_elsewhere:
-            await check_before_if_busy(
-                actor.shared.views, actor.owner, request, state, lease.key_is_used
-            )
+            await check_before_if_busy(views, actor.owner, request, state, lease.key_is_used)
             if request.if_busy == "reject":
                 raise ConversationBusy("a turn is running")
             await worker.make_way(actor.owner, lease.id, request.key)

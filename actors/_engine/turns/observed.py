@@ -1,33 +1,32 @@
 """Puts the course of one turn into the plain values that an observer is given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal
 
 from actors._engine.names import checked_id
-from actors._engine.observer import Observing, Skipped, TurnKind, TurnObserver
+from actors._engine.observer import Skipped, T, Telemetry, TurnKind, TurnObserver
 from actors._engine.stats import outcome_of
 from actors._engine.turns.state import TurnState
 from actors._errors import ConversationUnavailable
 
 
 class Observed:
-    def __init__(self, observing: Observing, observer: TurnObserver, state: TurnState) -> None:
-        self._tell, self._observer, self._state = observing.tell, observer, state
-
-    @staticmethod
-    def begin(
-        observing: Observing, kind: TurnKind, unchecked_id: object, state: TurnState
-    ) -> "Observed | None":
+    def __init__(
+        self, telemetry: Telemetry, kind: TurnKind, unchecked_id: object, state: TurnState
+    ) -> None:
         id = None
         with suppress(ConversationUnavailable):  # what is no id could be anything a client sent
             id = checked_id(unchecked_id)
-        observer = observing.tell(lambda observer: observer.turn(kind, id))
-        return None if observer is None else Observed(observing, observer, state)
+        self._observer = telemetry.tell(lambda observer: observer.turn(kind, id))
+        self._guard, self._state = telemetry.guard, state
+
+    def _tell(self, call: Callable[[TurnObserver], T]) -> T | None:
+        return None if self._observer is None else self._guard(call, self._observer)
 
     @contextmanager
     def waiting(self, step: Literal["enter", "save", "commit"]) -> Iterator[None]:
-        done = self._tell(lambda _: self._observer.waiting(step))
+        done = self._tell(lambda observer: observer.waiting(step))
         failure: BaseException | None = None
         try:
             yield
@@ -37,14 +36,14 @@ class Observed:
             raise
         finally:
             if done is not None:
-                self._tell(lambda _: done(failure))
+                self._guard(done, failure)
 
     def entered(self) -> None:
-        self._tell(lambda _: self._observer.entered())
+        self._tell(lambda observer: observer.entered())
 
     def ended(self, body_error: BaseException | None, error: BaseException | None) -> None:
         """`error` is what cut short the entering or the leaving."""
-        self._tell(lambda _: self._observer.ended(*self._ending(body_error, error)))
+        self._tell(lambda observer: observer.ended(*self._ending(body_error, error)))
 
     def _ending(
         self, body_error: BaseException | None, error: BaseException | None

@@ -39,8 +39,9 @@ class TurnScope:
             raise RuntimeError("a turn can be entered only once; call turn() again")
         roster, state = self._roster(), self._state
         self._used, state.task = True, roster.shared.runtime.current_task()
-        observing = roster.shared.hooks.observing
-        observer = Observed.begin(observing, self._kind, self._id, state) if observing else None
+        telemetry, observer = roster.shared.settings.telemetry, None
+        if telemetry.observer is not None:
+            observer = Observed(telemetry, self._kind, self._id, state)
         try:
             with observer.waiting("enter") if observer else _UNOBSERVED:
                 self._turn = Turn(await roster.ask(self._owner, self._id, state), state, observer)

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from actors._durations import SECOND
-from actors._engine.hooks import Hooks
 from actors._engine.observer import Skipped
 from actors._engine.records import Records
+from actors._engine.settings import Settings
 from actors._engine.turns.state import TurnState
 from actors._errors import ActorsError, ConversationUnavailable
 from actors._features.inbox.posts import ATTEMPTS, PAUSE, POST, posts_in
@@ -25,9 +25,9 @@ class Attempt(TurnState):
     is_retried = True
     taken_at_the_end = Selection(ATTEMPTS), Selection(PAUSE)
 
-    def __init__(self, records: Records, hooks: Hooks, owner: str, id: str, timeout: int) -> None:
-        super().__init__(keep_partial=True, timeout=timeout)
-        self._records, self._hooks, self._owner, self._id = records, hooks, owner, id
+    def __init__(self, records: Records, settings: Settings, owner: str, id: str) -> None:
+        super().__init__(keep_partial=True, timeout=settings.turn_timeout)
+        self._records, self._settings, self._owner, self._id = records, settings, owner, id
         self.gives_up = False  # no handler is to run: the posts enter the history unanswered
         self._number = 0
         self._tried = 0  # the last post that a handler has been given
@@ -59,11 +59,10 @@ class Attempt(TurnState):
         if waiting:
             messages = [message for post in waiting for message in post.messages]
             draft.receive(messages, Selection(POST, "", high=waiting[-1].number))
-        if observing := self._hooks.observing:
-            waits = [max(0, self._records.now() - post.time) / SECOND for post in fresh]
-            observing.tell(lambda observer: observer.posts_taken(waits))
-            if self.gives_up:
-                observing.tell(lambda observer: observer.posts_given_up(len(waiting)))
+        waits = [max(0, self._records.now() - post.time) / SECOND for post in fresh]
+        self._settings.telemetry.tell(lambda observer: observer.posts_taken(waits))
+        if self.gives_up:
+            self._settings.telemetry.tell(lambda observer: observer.posts_given_up(len(waiting)))
 
     async def after_failure(self, is_shutdown: bool) -> None:
         """A shutdown is not an attempt."""

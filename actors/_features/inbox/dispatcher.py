@@ -13,7 +13,6 @@ import anyio
 
 from actors._durations import SECOND
 from actors._engine.conversations.roster import Roster
-from actors._engine.hooks import Hooks
 from actors._engine.records import Records
 from actors._engine.settings import Handler, Settings
 from actors._engine.turns.turn import Turn
@@ -35,11 +34,10 @@ class Dispatcher:
         self,
         settings: Settings,
         records: Records,
-        hooks: Hooks,
         roster: Roster,
         run_turn: Callable[[str, str, Attempt, Handler], Awaitable[None]],
     ) -> None:
-        self._settings, self._records, self._hooks = settings, records, hooks
+        self._settings, self._records = settings, records
         self._roster, self._run_turn = roster, run_turn
         self._latest: dict[str, Attempt] = {}  # each conversation's, until its handler has ended
         self._has_more = self._is_failing = False
@@ -52,8 +50,8 @@ class Dispatcher:
                     # An attempt that is past the phase "waiting" no longer wants the lease, though
                     # its reply may still be publishing.
                     if due.id not in self._latest or self._latest[due.id].phase != "waiting":
-                        names, timeout = (due.owner.decode(), due.id), self._settings.turn_timeout
-                        self._latest[due.id] = Attempt(self._records, self._hooks, *names, timeout)
+                        names = due.owner.decode(), due.id
+                        self._latest[due.id] = Attempt(self._records, self._settings, *names)
                         tasks.start_soon(self._handle, *names, self._latest[due.id])
                 await anyio.sleep(0 if self._has_more else _POLL_SECONDS)
 
@@ -106,4 +104,5 @@ class Dispatcher:
         return self._give_up(attempt, turn) if attempt.gives_up else self._settings.on_post(turn)
 
     async def _give_up(self, attempt: Attempt, turn: Turn) -> None:
-        self._settings.log.posts_unanswered(turn.conversation_id, len(attempt.draft.added))
+        id, count = turn.conversation_id, len(attempt.draft.added)
+        self._settings.log.loud("posts_unanswered", conversation_id=id, count=count)

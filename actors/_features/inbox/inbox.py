@@ -9,8 +9,8 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
 
 from actors._engine.conversations.mailbox import Request, Sparing
-from actors._engine.hooks import Hooks
 from actors._engine.records import Records
+from actors._engine.settings import Settings
 from actors._engine.turns.state import TurnState
 from actors._errors import ConversationBusy, InvalidMessage
 from actors._features.inbox.attempts import Attempt
@@ -25,9 +25,8 @@ from actors.stores._protocol import Condition
 
 
 class Inbox:
-    def __init__(self, records: Records, hooks: Hooks, tasks: TaskGroup, idle_timeout: int | None):
-        self._records, self._hooks, self._tasks = records, hooks, tasks
-        self._idle_timeout = idle_timeout
+    def __init__(self, records: Records, settings: Settings, tasks: TaskGroup) -> None:
+        self._records, self._settings, self._tasks = records, settings, tasks
         # Each conversation's latest, for as long as the request that called `clear` exists.
         self._cutoffs = WeakValueDictionary[tuple[str, str], Cutoff]()
         self._posting: dict[anyio.Event, tuple[str, str]] = {}  # each is set once its post is over
@@ -62,14 +61,13 @@ class Inbox:
             *conditions,
             is_durable=True,
             is_activity=True,
-            idle_timeout=self._idle_timeout,
+            idle_timeout=self._settings.retention.idle_timeout,
         )
         await cancel_shielded_checkpoint()  # the memory store never suspends, and a loop must
         unmet = None if edited.unmet is None else conditions[edited.unmet]
         outcome: Literal["posted", "repeated", "full"]
         outcome = "posted" if unmet is None else "repeated" if unmet is is_new else "full"
-        if observing := self._hooks.observing:
-            observing.tell(lambda observer: observer.posted(outcome))
+        self._settings.telemetry.tell(lambda observer: observer.posted(outcome))
         if unmet is has_place:
             raise ConversationBusy(setting="the inbox's limit on posts", limit=MOST_POSTS)
         if unmet is has_room:

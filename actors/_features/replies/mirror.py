@@ -42,7 +42,7 @@ class Mirror(Feed):
         entries: list[Entry] = []  # those of its messages that the conversation still has
         if saved := self.progress.saved:
             with suppress(ConversationUnavailable):
-                entries = await Reader(self.parts.views.logs, self.owner, id).at(saved)
+                entries = await Reader(self.parts.views.worker, self.owner, id).at(saved)
         return Ending(self.progress.outcome, messages_of(entries, id), None)
 
     async def _refresh(self) -> None:

@@ -155,7 +155,7 @@ class Running(Feed):
         leaf = draft.outline.leaf(base.next_position)
         is_leaf = bool(last) and last[0][SAID] and last[0][POSITION] == leaf
         if views.retention.has_transcript(base.details) and not is_leaf:
-            reader = views.logs.reader(self.owner, base)
+            reader = views.reader(self.owner, base)
             last = await reader.read(draft.outline.current_path, leaf, 1, True) if leaf >= 0 else []
         return messages_of(last, base.id)[0].id if last else None
 

@@ -27,7 +27,7 @@ class Slice(NamedTuple):
 
 async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Slice | None:
     """Raises `Reshaped` if `state` is too old to go with what the log has now."""
-    reader = views.logs.reader(owner, state)
+    reader = views.reader(owner, state)
     evicted, remembered = await _unsummarised(views, reader, state)
     if (reader.shape.generation, reader.details.rewrites) != (
         state.generation,
@@ -76,7 +76,7 @@ class Fold(Write):
             return False
         if state.generation == basis.generation:  # it has only grown
             return True
-        reader = self._views.logs.reader(self._owner, state)
+        reader = self._views.reader(self._owner, state)
         evicted, remembered = await _unsummarised(self._views, reader, state)
         first = [entry[POSITION] for entry in (evicted + remembered)[: len(self._covered)]]
         is_on_branch = text_on_branch(self._summary, state.outline) is not None

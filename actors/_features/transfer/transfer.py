@@ -48,7 +48,7 @@ class Transfer:
         raise StoreError(_KEEPS_CHANGING)
 
     async def restore(self, owner: str, data: object, name: object) -> str:
-        now = self._views.logs.clock._wall()
+        now = self._views.worker.now()
         restoration = Restoration(data, self._views.retention, now)
         chosen = _name_in(restoration) if name is None else checked_name(name)
         await _paced(restoration.read())
@@ -85,7 +85,7 @@ class Transfer:
         """
         if not self._views.retention.has_transcript(state.details):
             return list(state.window.entries)
-        reader = self._views.logs.reader(owner, state)
+        reader = self._views.reader(owner, state)
         try:
             async with aclosing(
                 reader.each(((0, state.next_position - 1),), only_said=False)

@@ -5,15 +5,7 @@ from dataclasses import dataclass
 
 from actors._history.log import metadata
 from actors._history.log.draft import Draft
-from actors._history.log.entries import (
-    KIND,
-    PINNED,
-    POSITION,
-    SAID,
-    SYSTEM,
-    Entry,
-    committed,
-)
+from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEM, Entry, committed
 from actors._history.log.records import TURN_KEY, Record, RecordChange, Selection
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, minus, spans_of

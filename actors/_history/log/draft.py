@@ -18,7 +18,6 @@ from actors._history.jsontext import checked_metadata
 from actors._history.log import metadata
 from actors._history.log.dialogue import WHOLE, Dialogue
 from actors._history.log.entries import (
-    ALIAS,
     ANSWER,
     BODY,
     FORMAT,
@@ -34,8 +33,8 @@ from actors._history.log.entries import (
     TOOL,
     Entry,
     entry_of,
+    id_of,
     joined,
-    message_id,
     messages_of,
     position_in,
     with_metadata,
@@ -317,7 +316,7 @@ class Draft:
     def began_instead_of(self, entry: Entry) -> None:
         """Unless another edit follows, the turn will leave the history as it was."""
         self.only_forked = True
-        self._taken_back += (message_id(self.base.id, entry[POSITION], entry[ALIAS]),)
+        self._taken_back += (id_of(self.base.id, entry),)
 
     def intact_from(self) -> int:
         """See `State.intact_from`."""

@@ -88,6 +88,10 @@ def message_id(conversation_id: str, position: int, alias: str | None = None) ->
     return alias or f"{_prefix(conversation_id)}{position}"
 
 
+def id_of(conversation_id: str, entry: Entry) -> str:
+    return message_id(conversation_id, entry[POSITION], entry[ALIAS])
+
+
 def is_message_id(value: object) -> bool:
     """Whether any message could have it as its id."""
     return isinstance(value, str) and 0 < len(value) <= 200 and value.isprintable()

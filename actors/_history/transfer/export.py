@@ -6,20 +6,9 @@ from typing import Any
 
 from actors._durations import as_datetime
 from actors._history.formats import OPAQUE
-from actors._history.log import metadata
+from actors._history.log import entries, metadata
 from actors._history.log.dialogue import WHOLE
-from actors._history.log.entries import (
-    ALIAS,
-    KIND,
-    PINNED,
-    POSITION,
-    SAID,
-    SYSTEMS,
-    TIME,
-    Entry,
-    message_id,
-    messages_of,
-)
+from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEMS, TIME, Entry
 from actors._history.log.state import State
 from actors._history.message import Message
 from actors._history.transfer.work import PER_MESSAGE, Work, work_of
@@ -86,7 +75,7 @@ class Export:
         return {"text": text, "last_id": last and self._id(last)}
 
     def _item(self, entry: Entry) -> dict[str, Any]:
-        [message] = messages_of([entry], self._state.id)
+        [message] = entries.messages_of([entry], self._state.id)
         item: dict[str, Any] = {"id": message.id}
         if entry[SAID]:
             parent = self._at_or_above(self._state.outline.parent(entry[POSITION]))
@@ -111,7 +100,7 @@ class Export:
         return [self._id(self._said[p]) for p in positions if p in self._said]
 
     def _id(self, entry: Entry) -> str:
-        return message_id(self._state.id, entry[POSITION], entry[ALIAS])
+        return entries.id_of(self._state.id, entry)
 
     def _at_or_above(self, position: int) -> Entry | None:
         """The message at this position, or if that is a hole the nearest ancestor that is not."""

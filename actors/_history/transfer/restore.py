@@ -12,19 +12,10 @@ from typing import Any
 
 from actors._durations import NEVER
 from actors._errors import InvalidMessage
+from actors._history.log import entries
 from actors._history.log.commit import Retention
 from actors._history.log.dialogue import WHOLE, Dialogue
-from actors._history.log.entries import (
-    KIND,
-    PINNED,
-    POSITION,
-    QUESTION,
-    SAID,
-    Entry,
-    committed,
-    entry_of,
-    joined,
-)
+from actors._history.log.entries import KIND, PINNED, POSITION, QUESTION, SAID, Entry
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
 from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, packed
@@ -226,14 +217,14 @@ class Restoration:
         for position, index in enumerate(self._order):
             item = self._items[index]
             time = self._now if item.time is None else item.time
-            entry = entry_of(item.message, position, item.said, time, item.id)
-            self._entries.append(joined(entry) if item.joined else entry)
+            entry = entries.entry_of(item.message, position, item.said, time, item.id)
+            self._entries.append(entries.joined(entry) if item.joined else entry)
             instructions = self._instructions_at(position, item, f"messages[{index}]")
             self._instructions.append(instructions)
             if instructions.in_force is not in_force:
                 in_force = instructions.in_force
                 systems = " ".join([str(entry[POSITION]) for entry in in_force])
-            self._entries[position] = committed(self._entries[position], time, systems)
+            self._entries[position] = entries.committed(self._entries[position], time, systems)
             yield PER_MESSAGE + len(systems)
 
     def _instructions_at(self, position: int, item: Item, place: str) -> Instructions:
