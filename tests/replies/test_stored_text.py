@@ -160,3 +160,12 @@ async def test_a_message_that_takes_the_place_of_text_can_begin_a_branch():
         entries = (await chats.transcript("ann", cid)).items
     assert texts(entry.message for entry in entries) == ["Hi", "Hello."]
     assert entries[1].alternatives == (old.id, entries[1].message.id)
+
+
+async def test_a_piece_that_the_answer_skips_does_not_cost_those_that_follow(chats, cid):
+    async def answer(turn):
+        async for piece in turn.stream(model("One.", "\n\n", " Two", "<x>", "<y>", " three.")):
+            if piece.strip() and "<" not in piece:
+                yield {"delta": piece}
+
+    assert (await run(chats, cid, answer))[1] == (A("One. Two three."),)

@@ -9,7 +9,7 @@ inner stream, so that each call to a model is still one message, and a failed on
 import inspect
 import math
 from collections import deque
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -136,16 +136,20 @@ class Stream(Generic[T]):
 
     def _origin(self, item: object) -> tuple["Stream[Any]", object]:
         """The inner stream that `item` was made from, and its text if it has any."""
+        held = set(_strings_in(item))
         for inner, pieces in self._offered.items():
-            if pieces and _holds(item, pieces[0]):
+            if pieces and pieces[0] in held:
                 return inner, pieces.popleft()
         inner, pieces = next(reversed(self._offered.items()))
         text = item if isinstance(item, str) else "".join(pieces)
-        if not (text and _holds(item, text)):
+        if text not in held:  # it may carry a later piece, if the answer has skipped some
+            text = next((piece for piece in pieces if piece in held), "")
+        if not text:
             return self, None
-        if pieces:
+        while pieces:
             inner._is_reworded = True
-            pieces.clear()
+            if pieces.popleft() == text:
+                break
         return inner, text
 
     async def aclose(self) -> None:
@@ -183,13 +187,14 @@ class Stream(Generic[T]):
         return text, ""
 
 
-def _holds(item: object, text: str, depth: int = 6) -> bool:
-    """Whether `item` is that text, or is an event such as `{"delta": text}` that carries it."""
+def _strings_in(item: object, depth: int = 6) -> Iterator[str]:
+    """`item` itself, or those that an event such as `{"delta": text}` carries."""
+    item = item if isinstance(item, str) else getattr(item, "__dict__", None) or item
     if isinstance(item, str):
-        return item == text
-    item = getattr(item, "__dict__", None) or item
-    values = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
-    return depth > 0 and any(_holds(value, text, depth - 1) for value in values)
+        yield item
+    elif depth and isinstance(item, dict | list):
+        for value in item.values() if isinstance(item, dict) else item:
+            yield from _strings_in(value, depth - 1)
 
 
 def _as_message(text: str) -> tuple[Message, ...]:
