@@ -316,3 +316,8 @@ async def test_a_missing_key_is_named_as_the_cause_over_http(location):
             response = await client.get("http://127.0.0.1/")
     assert (response.status_code, response.json()["error"]) == (500, "EncryptionKeyMissing")
     assert "none of the encryption keys" in response.json()["detail"]
+
+
+async def test_another_key_is_refused_beside_a_live_worker_even_if_nothing_is_stored(location):
+    async with worker(location, OLD):
+        assert isinstance(await refusal(location, WRONG), EncryptionKeyMissing)

@@ -47,6 +47,8 @@ class Keyring:
             if is_encrypted:
                 raise EncryptionKeyMissing
             return
+        if about.live_headers - {PLAIN, *self._cipher.headers}:
+            raise EncryptionKeyMissing("running workers encrypt under a key that was not given")
         if not is_encrypted and PLAIN in about.live_headers:
             raise StoreError(
                 "workers with no encryption key are using the store, and a first key would lock "
