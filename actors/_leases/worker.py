@@ -187,7 +187,7 @@ class Worker:
         Returns whether there was one, and the holder that must go before it has ended.
         """
         found = await self._look(Look(id, owner.encode(), self.now()))
-        for _ in range(_STOP_ATTEMPTS):  # a turn may end, and another begin, between two steps
+        async for _ in Attempts(_STOP_ATTEMPTS):  # a turn may end and another begin between steps
             ticket = Ticket.parse(found.holder)
             if only not in (None, ticket.id):
                 return False, ""

@@ -18,6 +18,7 @@ from actors._features.replies.mirror import Mirror
 from actors._features.replies.reply import Reply
 from actors._features.replies.running import Running
 from actors._features.replies.shelf import StoredReply
+from actors._retry import Attempts
 
 _ANNOUNCEMENT_SECONDS = 2  # how long a turn may have been running before it shows as a reply
 _LAST_WORDS_SECONDS = 2
@@ -33,19 +34,20 @@ class Replies:
         self, owner: str, id: str, answer: Handler, add_reply: bool, new: Callable[[], TurnState]
     ) -> Reply:
         self._roster.check_backlog(owner)
-        began = anyio.current_time()
+        attempts = Attempts(longest_pause=0.25)  # which the original's timeout bounds
         while True:
+            await anext(attempts)
             state = new()
             stored = await self._shelf.with_key(owner, id, state.key)
             if stored is not None and (stored.progress.saved or stored.is_running):
                 return Reply(self._feed(owner, stored))
-            waited = anyio.current_time() - began
+            waited = attempts.elapsed()
             # A turn with this key may be about to show as a reply, so do not queue behind it.
             state.yields_to_original = state.if_busy != "reject" or waited < _ANNOUNCEMENT_SECONDS
             try:
                 return Reply(await self._enter(owner, id, state, answer, add_reply))
             except OriginalIsRunning:
-                await anyio.sleep(min(0.25, 0.005 + waited / 8))
+                continue
             except AlreadyCommitted:
                 stored = await self._shelf.with_key(owner, id, state.key)
                 # If that reply ended with nothing stored, something else has used the key.
