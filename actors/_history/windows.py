@@ -20,7 +20,7 @@ class Window(ABC):
     @cached_property
     def _name(self) -> str:
         """The same for equal rules, in any process."""
-        return repr(self)
+        return repr(self) + getattr(getattr(self, "count_tokens", None), "__qualname__", "")
 
     @abstractmethod
     def _superseded(self, history: Remembered, stored: int) -> list[int]:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from actors import MessageWindow, Supervisor, TokenWindow, TurnWindow
+from actors._history.log import dialogue
 from tests.branches.support import edit, instead, remembered, said
 from tests.summaries.support import seen, talk
 from tests.support import A, S, U, roomy, store_at, texts, words
@@ -138,3 +139,41 @@ async def test_a_third_worker_whose_cache_has_the_small_window_reads_the_large_o
         await two.get("ann", cid)
         await one.add("ann", cid, U("q3"), A("a3"))
         assert texts(await two.get("ann", cid)) == turns(1, 3).split()
+
+
+async def test_restating_the_system_text_at_every_turn_leaves_nothing_to_note(place):
+    async with place.worker(window=THREE_TURNS) as app:
+        cid = await app.create("ann")
+        for n in range(1, 21):
+            async with app.turn("ann", cid) as turn:
+                rest = [message for message in turn.messages if not message.pinned]
+                turn.replace([S(f"day {n}"), *rest], summary="keep")
+                turn.add(U(f"q{n}"), A(f"a{n}"))
+        assert "earlier" not in await app.export("ann", cid)
+    async with script(place, window=None) as reader:
+        everything = texts(await reader.get("ann", cid))
+    assert [text for text in everything if text != "day 20"] == turns(1, 20).split()
+
+
+async def test_only_so_many_rewritten_stretches_can_come_back(place, monkeypatch):
+    monkeypatch.setattr(dialogue, "MOST_STRETCHES", 2)
+    async with place.worker(window=TurnWindow(1)) as app:
+        cid = await app.create("ann")
+        for n in range(1, 7):
+            await talk(app, cid, n)
+            async with app.turn("ann", cid) as turn:
+                turn.replace(turn.messages[:1], summary="keep")
+        assert await said(app, cid) == turns(1, 6)
+    async with script(place, window=None) as reader:
+        assert texts(await reader.get("ann", cid)) == ["q4", "q5", "q6"]
+
+
+async def test_token_windows_that_count_differently_are_different_windows(place):
+    async with (
+        place.worker(window=TokenWindow(200, words)) as app,
+        script(place, window=TokenWindow(200, lambda text: 50)) as other,
+    ):
+        cid = await app.create("ann")
+        await talk(app, cid, *range(1, 6))
+        await talk(other, cid, 6)
+        assert await remembered(app, cid) == turns(1, 6)

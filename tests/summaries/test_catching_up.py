@@ -57,7 +57,7 @@ async def test_an_edit_before_the_summarys_end_gets_a_summary_of_its_whole_branc
 
 
 async def test_restored_history_is_summarised_in_slices_of_whole_turns(place, monkeypatch):
-    monkeypatch.setattr(folding, "MOST_MESSAGES", 7)
+    monkeypatch.setattr(folding, "MOST_MESSAGES", 3)
     old = [{"message": m} for n in range(1, 21) for m in (U(f"q{n}"), A(f"a{n}"))]
     summarizer = Summarizer()
     async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:
@@ -65,7 +65,7 @@ async def test_restored_history_is_summarised_in_slices_of_whole_turns(place, mo
         await talk(chats, cid, 21)
         await settled(chats)
         assert await seen(chats, cid) == (turns(1, 19), turns(20, 21))
-        assert [len(due.messages) for due in summarizer.calls] == [6, 6, 6, 6, 6, 6, 2]
+        assert [len(due.messages) for due in summarizer.calls] == [2] * 19
 
 
 async def test_a_slice_is_bounded_in_characters_but_has_at_least_one_message(monkeypatch):
@@ -108,3 +108,40 @@ async def test_a_replace_that_keeps_the_summary_keeps_what_was_due_for_it(place,
                 turn.replace(turn.messages, summary=choice)
         await settled(chats)
         assert await seen(chats, cid) == (turns(1, 6), turns(7, 8))
+
+
+async def test_a_slice_is_no_larger_than_the_window_which_the_model_is_known_to_take():
+    summarizer = Flaky()
+    async with roomy(window=TWO_TURNS, summarizer=summarizer) as chats:
+        cid, _ = await summarised(chats, 8)
+        summarizer.is_down = False
+        await talk(chats, cid, 9)
+        await settled(chats)
+    assert [len(due.messages) for due in summarizer.calls] == [4, 4, 4, 2]
+
+
+@pytest.mark.parametrize("move", ["edit", "edit and back"])
+async def test_an_edit_of_an_old_message_does_not_bring_back_what_replace_took_out(place, move):
+    summarizer = Summarizer()
+    async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:
+        cid, ids = await summarised(chats, 2)
+        await edit(chats, cid, "replace", (await chats.get("ann", cid))[2:])
+        ids |= await talk(chats, cid, *range(3, 13))
+        await settled(chats)
+        await instead(chats, cid, ids["q7"], U("edited"), A("anew"))
+        await settled(chats)
+        assert await seen(chats, cid) == (turns(2, 5), "q6 a6 edited anew")
+        if move == "edit and back":
+            await chats.switch_branch("ann", cid, ids["q7"])
+            await settled(chats)
+            assert await seen(chats, cid) == (turns(2, 10), turns(11, 12))
+
+
+async def test_without_a_transcript_an_export_has_what_awaits_its_summary(place):
+    async with place.worker(window=TWO_TURNS, summarizer=Flaky(), keep_transcript=False) as chats:
+        cid, _ = await summarised(chats, 9)
+        data = await chats.export("ann", cid)
+    async with place.worker(window=TWO_TURNS, summarizer=Summarizer()) as chats:
+        await talk(chats, cid := await chats.restore("ann", data), 10)
+        await settled(chats)
+        assert await seen(chats, cid) == (turns(1, 8), turns(9, 10))

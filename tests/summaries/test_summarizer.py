@@ -217,13 +217,13 @@ async def test_a_summary_is_kept_when_a_switch_brings_back_the_messages_that_it_
         five_turns = [message for n in "12345" for message in (U(f"q{n}"), A(f"a{n}"))]
         first, *_ = await chats.add("ann", cid, *five_turns)
         await summarizer.called()
-        assert texts(summarizer.calls[0].messages) == ["q1", "a1", "q2", "a2", "q3", "a3"]
+        assert texts(summarizer.calls[0].messages) == ["q1", "a1", "q2", "a2"]
         await edit(chats, cid, "rewind", 1)
         await instead(chats, cid, first.id, U("other"))
         await chats.switch_branch("ann", cid, first.id)
         summarizer.gate.set()
         await settled(chats)
-        assert await seen(chats, cid) == ("q1 a1 q2 a2 q3 a3", "q4 a4")
+        assert await seen(chats, cid) == ("q1 a1 q2 a2", "q3 a3 q4 a4")
         assert len(summarizer.calls) == 1
 
 

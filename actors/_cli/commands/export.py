@@ -52,9 +52,8 @@ def _line(dump: Dump, codec: Codec) -> bytes:
     stored = Stored._make(fields[name] for name in Stored._fields)  # as a new reader is sent it
     entries = codec.entries(id, write.inserted)
     state = codec.state_of(id, NOTHING, stored, entries)
-    log = state.window.entries if state.details.has_transcript is False else entries
     waiting = posts.posts_in(codec.open_records(id, write.records.put if write.records else ()))
-    writer = Export(state, log, [post.messages for post in waiting])
+    writer = Export(state, entries, [post.messages for post in waiting])
     for _ in writer.write_messages():
         pass
     name = None if dump.name is None else dump.name.decode()

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from actors._durations import NEVER
 from actors._engine.catalog.views import Views
 from actors._errors import MessageUnavailable
-from actors._history.log.dialogue import WHOLE
 from actors._history.log.draft import Draft
 from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEMS, Entry
 from actors._history.log.instructions import Instructions
@@ -56,7 +55,7 @@ class Branches:
         if index is None:
             outline = state.outline.forked_before(entry, state.next_position)
             draft.move(outline, *await self._refill(outline))
-            draft.dialogue = WHOLE  # since the window is filled from the transcript
+            draft.dialogue = draft.dialogue.refilled(draft.kept)
         elif self._has_transcript:
             await self._fork_in_window(draft, index)
         else:
@@ -88,7 +87,7 @@ class Branches:
         refill = await self._refill(outline)
         draft.move(outline, *(refill if index is None else self._spliced(refill, outline)))
         if index is None:
-            draft.dialogue = WHOLE
+            draft.dialogue = draft.dialogue.refilled(draft.kept)
         return True
 
     def _spliced(self, refill: _Refill, outline: Outline) -> _Refill:

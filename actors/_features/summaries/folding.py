@@ -13,8 +13,10 @@ from actors._engine.conversations.mailbox import Write
 from actors._history.log.draft import Draft
 from actors._history.log.entries import BODY, KIND, POSITION, QUESTION, SAID, Entry
 from actors._history.log.outline import ROOT
+from actors._history.log.remembered import Remembered
 from actors._history.log.state import State
 from actors._history.log.summary import is_dialogue, text_on_branch
+from actors._history.tokens import TokenCounts
 from actors._history.windows import Window
 
 MOST_MESSAGES, MOST_CHARACTERS = 100, 200_000  # in a slice, which has at least one message
@@ -29,14 +31,12 @@ async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Sl
     """Raises `Reshaped` if `state` is too old to go with what the log has now."""
     reader = views.reader(owner, state)
     evicted, remembered = await _unsummarised(views, reader, state)
-    if (reader.shape.generation, reader.details.rewrites) != (
-        state.generation,
-        state.details.rewrites,
-    ):
+    is_rewritten = reader.details.rewrites != state.details.rewrites
+    if is_rewritten or reader.shape.generation != state.generation:
         raise Reshaped
     dialogue = evicted + remembered
     due = dialogue[: len(evicted) + len(rule._overflow(state.window))]
-    entries = due[: _count_that_fits(due)]
+    entries = due[: _count_that_fits(due, rule)]
     if not entries:
         return None
     outline, summary = state.outline, state.summary
@@ -71,10 +71,9 @@ class Fold(Write):
         return self.was_current
 
     async def _is_current(self, state: State) -> bool:
-        basis = self._basis
-        if (state.summary, state.details.rewrites) != (basis.summary, basis.details.rewrites):
+        if not state.has_summary_of(self._basis):
             return False
-        if state.generation == basis.generation:  # it has only grown
+        if state.generation == self._basis.generation:  # it has only grown
             return True
         reader = self._views.reader(self._owner, state)
         evicted, remembered = await _unsummarised(self._views, reader, state)
@@ -97,12 +96,15 @@ async def _unsummarised(
     return evicted, [entry for entry in state.window.entries if entry[KIND] not in instructions]
 
 
-def _count_that_fits(due: list[Entry]) -> int:
-    """In whole turns, unless the first is too large for that."""
-    size = whole_turns = 0
+def _count_that_fits(due: list[Entry], rule: Window) -> int:
+    """In whole turns, unless the first is too large for that. No more than the window holds, since
+    that is all that the user's model is known to take."""
+    size, whole_turns, counts = 0, 0, TokenCounts()
     for count, entry in enumerate(due):
         whole_turns = count if entry[KIND] == QUESTION else whole_turns
         size += len(entry[BODY])
         if count and (count == MOST_MESSAGES or size > MOST_CHARACTERS):
             return whole_turns or count
+        if whole_turns and rule._overflow(Remembered.of(due[: count + 1], counts)):
+            return whole_turns
     return len(due)

@@ -81,19 +81,22 @@ class Transfer:
         """As of `state`, or None if that moment has passed.
 
         Later turns only append, which leaves that much of the log as it was. Whatever else changes
-        the transcript raises the generation.
+        the transcript raises the generation. Without one, what awaits a summary stays as long as
+        the last summary does.
         """
-        if not self._views.retention.has_transcript(state.details):
-            return list(state.window.entries)
-        reader = self._views.reader(owner, state)
+        views, reader = self._views, self._views.reader(owner, state)
+        has_transcript = views.retention.has_transcript(state.details)
+        whole = ((0, state.next_position - 1),)
+        rows = reader.each(whole, False, False) if has_transcript else views.evicted(reader, state)
         try:
-            async with aclosing(
-                reader.each(((0, state.next_position - 1),), only_said=False)
-            ) as entries:
-                log = [entry async for entry in entries]
+            async with aclosing(rows):
+                log = [entry async for entry in rows]
         except Reshaped:
             return None
-        return log if reader.shape.generation == state.generation else None
+        if has_transcript:
+            return log if reader.shape.generation == state.generation else None
+        latest = await views.worker.read(owner, state.id, state)
+        return [*log, *state.window.entries] if latest.has_summary_of(state) else None
 
 
 def _name_in(restoration: Restoration) -> str | None:

@@ -16,6 +16,8 @@ from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, minus, spans_of
 
+MOST_STRETCHES = 256  # of evicted dialogue that `kept` notes, since every commit writes them
+
 
 class Dialogue(NamedTuple):
     replaced: Spans = ()  # the part of the branch that `kept` stands in for, ascending
@@ -26,10 +28,15 @@ class Dialogue(NamedTuple):
         self, window: Remembered, evicted: Spans, outline: Outline, end: int
     ) -> "Dialogue":
         """Only `evicted` and then this window are left of it. `end` is the log's next position."""
+        evicted = minus(evicted, sorted(window.spans))[-MOST_STRETCHES:]
         made_up = [e[POSITION] for e in window.entries if not e[SAID] and e[KIND] != PINNED]
         made_up += [position for position in self.made_up if covers(evicted, position)]
-        kept = minus(evicted, sorted(window.spans)) + window.spans
+        kept = evicted + window.spans
         return Dialogue(outline.path_to(outline.leaf(end)), kept, tuple(sorted(made_up)))
+
+    def refilled(self, window: Remembered) -> "Dialogue":
+        """This window was filled from the transcript. The rest of what was taken out stays out."""
+        return Dialogue(minus(minus(self.replaced, sorted(self.kept)), sorted(window.spans)))
 
     def without(self, positions: Iterable[int]) -> "Dialogue":
         gone = spans_of(sorted(positions))

@@ -229,8 +229,9 @@ class Draft:
         self.displaced = tuple(entry for index, entry in enumerate(old) if index not in staying)
         window = Remembered.of(entries, before.counts)
         self.cut = self.cut and window.opening() == before.opening()
-        evicted = self._settle_summary(summary, before)
-        self.dialogue = self.dialogue.replaced_by(window, evicted, self.outline, self.next_position)
+        if summary != "keep" or _unpinned(window) != _unpinned(before):
+            evicted, end = self._settle_summary(summary, before), self.next_position
+            self.dialogue = self.dialogue.replaced_by(window, evicted, self.outline, end)
         self.turn_start = self.next_position
         only_forked = self.only_forked and None not in matches  # still no message to store
         self._set_window(window)
@@ -364,6 +365,10 @@ class Draft:
         if change.metadata_edit is not None:
             _, draft.metadata_snapshot = change.metadata_edit
         return draft
+
+
+def _unpinned(window: Remembered) -> list[Entry]:
+    return [entry for entry in window.entries if entry[KIND] != PINNED]
 
 
 def marked_as_interrupted(entry: Entry) -> Entry:

@@ -78,6 +78,10 @@ class State:
         dialogue = self.details.dialogue
         return dialogue.evicted(self.window, self.outline, self.next_position, summarised)
 
+    def has_summary_of(self, earlier: "State") -> bool:
+        """Whether nothing has been folded in, replaced or cleared since."""
+        return (self.summary, self.details.rewrites) == (earlier.summary, earlier.details.rewrites)
+
     def details_under(self, rule: str) -> Details:
         """With a note of where the last rule's window begins, in case that rule returns."""
         details, opening = self.details, self.window.opening()

@@ -169,7 +169,7 @@ class History:
         if not self.has_transcript:
             return self.erased_from(text)
         if text not in self.window:
-            return self._afresh()._refilled(self.nodes[text].parent)._moved_from(self)
+            return self._refilled(self.nodes[text].parent)._moved_from(self, afresh=True)
         index = self.window.index(text)
         said = self.said(self.window[index:])
         head = self.nodes[said[0]].parent if said else self.head
@@ -181,13 +181,13 @@ class History:
         leaf = self._there(self.subtree(text))[-1]
         if leaf == self.head:
             return self
-        moved = (self if text in self.window else self._afresh())._refilled(leaf)
+        moved = self._refilled(leaf)
         path = self._there(self.path_to(leaf))
         new = tuple(t for t in path if t not in self.path_to(self.head))
         if text in self.window and len(new) <= len(moved.window):  # what is remembered stays so
             shared = tuple(t for t in self.window if t in path or not self.nodes[t].said)
             moved = replace(moved, window=shared + new)
-        return moved._moved_from(self).evicted()
+        return moved._moved_from(self, afresh=text not in self.window).evicted()
 
     def summarized(self, text, basis, covered):
         """With a summary of those messages of `basis`, an earlier history. None if outdated."""
@@ -221,13 +221,14 @@ class History:
         lost = {t for t in self.nodes if t not in wanted and not self._is_in_transcript(t)}
         return replace(self, holes=self.holes | lost)
 
-    def _afresh(self):
-        return replace(self, replaced=(), kept=())
-
     def _refilled(self, head):
         return replace(self, head=head, window=self._there(self.path_to(head))).evicted()
 
-    def _moved_from(self, old):
+    def _moved_from(self, old, afresh=False):
         window = tuple(text for text in self.window if text not in self._covered())
         left = {t for t in old.window if t not in window and not self.nodes[t].said}
-        return replace(self, window=window, holes=self.holes | left)._tidied()
+        moved = replace(self, window=window, holes=self.holes | left)
+        if afresh:  # what `replace` took out stays out, unless the new window has it
+            out = tuple(text for text in self.replaced if text not in (*self.kept, *window))
+            moved = replace(moved, replaced=out, kept=())
+        return moved._tidied()

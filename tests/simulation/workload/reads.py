@@ -50,7 +50,7 @@ async def export(call):
 
     def view(state):
         history = state.history
-        wanted = {*history.reachable(), *(history.behind() if history.has_transcript else ())}
+        wanted = {*history.reachable(), *history.behind()}
         stored = [text for text in history.stored() if text in wanted]
         messages = []
         for text, notes in state.shown(stored):
