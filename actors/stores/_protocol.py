@@ -29,8 +29,8 @@ T = TypeVar("T")
 SLICE_CONVERSATIONS, SLICE_MESSAGES, SLICE_RECORDS = 200, 2000, 5000
 _LOCK_PATIENCE_SECONDS = 10
 
-# A message, whose first two fields are its position and its time. It is an `Entry` in memory,
-# and a `MessageRow` on its way to or from a database.
+# A message. In memory it is an `Entry`. On its way to or from a database it is (position, time,
+# said, alias, systems, body, metadata), and the metadata is None if format 1 kept it in the body.
 Row = tuple[Any, ...]
 
 

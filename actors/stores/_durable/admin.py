@@ -30,7 +30,7 @@ SELECT id, {ROW_BYTES} + length(c.metadata) + length(summary) + (
 ) + (SELECT coalesce(sum({ROW_BYTES} + length(body)), 0) FROM actors_records WHERE scope = c.id)
 FROM actors_conversations c WHERE id IN ({{ids}})
 """
-# After the id, these three select the fields of a `New` and its `Write`, `MessageRow` and `Record`.
+# After the id, these three select the fields of a `New` and its `Write`, a `Row` and a `Record`.
 _CONVERSATIONS = """
 SELECT id, owner, name, created, deadline, numbered, generation,
     version, next_position, remembered, details, receipts,

@@ -35,12 +35,13 @@ from actors.stores._durable.database import (
     Write,
 )
 from actors.stores._durable.keyring import Keyring
-from actors.stores._durable.lane import Lane
+from actors.stores._durable.lane import Execute, Lane
 from actors.stores._durable.lanes import Lanes
 from actors.stores._protocol import Excerpt, Locked, LogRead, Row, Stretch, Unreachable
 from actors.stores._steps import Claim, Commit, Found, Look, Step, lease_id_of
 
 T = TypeVar("T")
+Read = protocol.Listing | LogRead | protocol.RecordRead
 
 MOST_BYTES = 10**9  # in one commit. PostgreSQL takes no larger statement.
 # Each of these takes about as long as a whole ordinary call. A lane's batches grow with the time
@@ -178,11 +179,7 @@ class _Durable:
         return cast("protocol.Refusal | None", refusal)
 
     async def conversations(self, listing: protocol.Listing) -> Sequence[protocol.Listed]:
-        cost = 1 + listing.limit // _LISTED_A_COST
-        if listing.limit * BYTES_A_ROW <= BULKY_BYTES:
-            found = await self._lanes.listings.submit(listing, listing.owner, cost)
-        else:
-            found = await self._apart(self._database.conversations, listing, listing.owner)
+        found = await self._read(self._lanes.listings, listing, listing.limit, _LISTED_A_COST)
         return await _in_slices(self._codec.open_listed, found)
 
     async def write_metadata(self, write: protocol.MetadataWrite) -> bool:
@@ -208,11 +205,7 @@ class _Durable:
     async def read_log(self, read: LogRead) -> Excerpt | None:
         rows = sum(min(most, high - low + 1) for low, high, most in read.stretches)
         async for _ in Attempts(_READS):
-            if rows * BYTES_A_ROW <= BULKY_BYTES:
-                cost = 1 + rows // _READ_A_COST
-                found = await self._lanes.log_reads.submit(read, read.owner, cost)
-            else:
-                found = await self._apart(self._database.read_logs, read, read.owner)
+            found = await self._read(self._lanes.log_reads, read, rows, _READ_A_COST)
             if found is None:
                 return None
             if (messages := await self._messages(read, found)) is not None:
@@ -228,9 +221,7 @@ class _Durable:
         messages = await _in_slices(decode, found.messages)
         for spans in _parts(found.left_out):
             wanted = read._replace(generation=found.generation, stretches=_whole(spans), alias=None)
-            part = await self._apart(
-                partial(self._database.read_logs, bulky=True), wanted, read.owner
-            )
+            part = await self._apart(partial(self._database.read_logs, bulky=True), wanted)
             if part is None or part.generation != found.generation:
                 return None
             messages += await _in_slices(decode, part.messages)
@@ -241,9 +232,7 @@ class _Durable:
     async def read_records(self, read: protocol.RecordRead) -> protocol.RecordsFound | None:
         found = await self._lanes.record_reads.submit(read, read.owner)
         if found is not None and found.records is None:
-            found = await self._apart(
-                partial(self._database.read_records, bulky=True), read, read.owner
-            )
+            found = await self._apart(partial(self._database.read_records, bulky=True), read)
         if found is None:
             return None
         records = self._codec.open_records(read.id, found.records)
@@ -260,13 +249,11 @@ class _Durable:
     async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]:
         return list(await self._lanes.polls.submit(partial(self._database.find_due, search)))
 
-    # What is bulky.
+    # Each call goes by its own lane unless it is bulky.
 
     async def _write(
         self, lane: Lane[Any], seal: Callable[[], Awaitable[object]], owner: bytes | str, size: int
     ) -> object:
-        """By its own lane if it is small."""
-
         async def in_its_turn() -> object:
             return await _alone(lane.execute, await seal())
 
@@ -274,13 +261,13 @@ class _Durable:
             return await lane.submit(await seal(), owner, _cost(size))
         return await self._lanes.bulky.submit(in_its_turn, owner)
 
-    async def _apart(
-        self,
-        execute: Callable[[list[T]], Awaitable[Sequence[object]]],
-        item: T,
-        owner: bytes | None,
-    ) -> Any:
-        return await self._lanes.bulky.submit(partial(_alone, execute, item), owner)
+    async def _read(self, lane: Lane[Any], read: Read, rows: int, rows_a_cost: int) -> Any:
+        if rows * BYTES_A_ROW <= BULKY_BYTES:
+            return await lane.submit(read, read.owner, 1 + rows // rows_a_cost)
+        return await self._apart(lane.execute, read)
+
+    async def _apart(self, execute: Execute[Any], read: Read) -> Any:
+        return await self._lanes.bulky.submit(partial(_alone, execute, read), read.owner)
 
     async def _seal_in_slices(self, change: Change) -> Write:
         rows = await _in_slices(partial(self._codec.rows, change.state.id), change.inserted)
@@ -308,7 +295,7 @@ def _parts(positions_and_sizes: Sequence[tuple[int, int]]) -> list[Spans]:
     return [spans_of(part) for part in parts]
 
 
-async def _alone(execute: Callable[[list[T]], Awaitable[Sequence[object]]], item: T) -> object:
+async def _alone(execute: Execute[T], item: T) -> object:
     [result] = await execute([item])
     return result
 

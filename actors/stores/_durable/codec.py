@@ -145,7 +145,7 @@ class Codec:
         raise Damaged
 
     def _row(self, id: str, entry: Entry) -> Row:
-        """A `MessageRow`, as a plain tuple for the reason that an entry is one."""
+        """It is a plain tuple, for the reason that an entry is one."""
         position, time, said, alias, systems, kind, body, form, metadata = entry
         role = _STORED_ROLES[kind]
         text = dumps((role, body) if form is None else (role, json.loads(body), form, None))

@@ -89,14 +89,7 @@ class Stored(NamedTuple):
     messages: Sequence[Row] | None  # of the window, in any order. None if they are too large.
 
 
-class MessageRow(NamedTuple):
-    position: int
-    time: int
-    said: bool
-    alias: str | None
-    systems: str | None
-    body: bytes
-    metadata: bytes | None  # None if format 1 stored it, which kept the metadata in the body
+Answer = Found[Stored] | Locked | None  # to a step
 
 
 class StoredExcerpt(NamedTuple):
@@ -137,12 +130,10 @@ class Database(Protocol):
     async def ping(self) -> None:
         """Raise unless it could be written to, and write nothing."""
 
-    async def exchange(
-        self, steps: list[Step[Write]], bulky: bool = False
-    ) -> Sequence[Found[Stored] | Locked | None]:
+    async def exchange(self, steps: list[Step[Write]], bulky: bool = False) -> Sequence[Answer]:
         """Of several steps that would change one row, all but the first may be `Locked`."""
 
-    async def look(self, steps: list[Step[Write]]) -> Sequence[Found[Stored] | Locked | None]:
+    async def look(self, steps: list[Step[Write]]) -> Sequence[Answer]:
         """As `exchange`, for steps that change nothing."""
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat: ...

@@ -22,6 +22,7 @@ from actors.stores._durable.queue import Call, Queue
 from actors.stores._protocol import Unreachable, Withdrawn
 
 T = TypeVar("T")
+Execute = Callable[[list[T]], Awaitable[Any]]  # gives a result for each item, or None for all
 
 # A batch's results are dealt with all at once, so a large one holds up the whole event loop. But
 # a small one wastes a slow round trip. So the budget grows with the time that the last one took.
@@ -39,7 +40,7 @@ class Lane(Generic[T]):
     def __init__(
         self,
         runtime: Runtime,
-        execute: Callable[[list[T]], Awaitable[Sequence[object]]],
+        execute: Execute[T],
         probe: Callable[[], Awaitable[None]],
         *,
         singly: bool = False,
@@ -146,7 +147,7 @@ class Lane(Generic[T]):
         if self._outage is not None:  # it began while a batch was being halved
             return [Unreachable(*self._outage.args)] * len(items)
         try:
-            return await self.execute(items)
+            return await self.execute(items) or [None] * len(items)
         except (Unreachable, CommitUnknown) as error:
             self._outage = copy.copy(error)  # without the frames, which hold the items
             return [self._outage] * len(items)

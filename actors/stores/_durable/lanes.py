@@ -33,8 +33,8 @@ class Lanes:
         # The worker's own business.
         self.heartbeats = lane(_jobs, singly=True)
         self.polls = lane(_jobs, singly=True)
-        self.notices = lane(partial(_no_results, database.notify))
-        self.pings = lane(partial(_no_results, lambda _: database.ping()))
+        self.notices = lane(database.notify)
+        self.pings = lane(lambda _: database.ping())
 
         # Long work. Where there is one write lock, the rests let every other writer through.
         rests = database.has_one_lock
@@ -52,11 +52,6 @@ class Lanes:
 
 async def _jobs(jobs: list[Job]) -> list[object]:
     return [await job() for job in jobs]
-
-
-async def _no_results(call: Callable[[Any], Awaitable[None]], items: list[Any]) -> list[None]:
-    await call(items)
-    return [None] * len(items)
 
 
 async def _one_purge(database: Database, times: list[int]) -> Sequence[Purged]:

@@ -11,6 +11,7 @@ import anyio
 import asyncpg
 
 from actors._errors import CommitUnknown, EncryptionKeyMissing, StoreError
+from actors._retry import Attempts
 from actors.stores._postgres.address import Address
 from actors.stores._protocol import Unreachable
 
@@ -88,7 +89,7 @@ class Connections:
         connection, seconds = None, seconds or _TIMEOUT_SECONDS
         try:
             async with asyncio.timeout(seconds), self._room:
-                for _ in range(_ATTEMPTS):
+                async for _ in Attempts(_ATTEMPTS):
                     connection = await self._take()
                     try:
                         result = await work(connection)

@@ -12,6 +12,7 @@ from actors.stores import _protocol as protocol
 from actors.stores._durable.admin import Admin
 from actors.stores._durable.database import (
     MIGRATION_SECONDS,
+    Answer,
     Head,
     Stored,
     StoredExcerpt,
@@ -85,14 +86,12 @@ class Postgres:
         [(format,)] = await self._fetch(_PING)
         check_format(format)
 
-    async def exchange(
-        self, steps: list[Step[Write]], bulky: bool = False
-    ) -> Sequence[Found[Stored] | Locked | None]:
+    async def exchange(self, steps: list[Step[Write]], bulky: bool = False) -> Sequence[Answer]:
         fetch = self._fetch if bulky else self._steps.fetch
         values = self._header, [*map(_as_row, steps)], *allowance(bulky=False)
         return [_found(*row) for row in await fetch(_EXCHANGE, *values, writes=True)]
 
-    async def look(self, steps: list[Step[Write]]) -> Sequence[Found[Stored] | Locked | None]:
+    async def look(self, steps: list[Step[Write]]) -> Sequence[Answer]:
         values = self._header, [*map(_as_row, steps)], *allowance(bulky=False)
         return [_found(*row) for row in await self._fetch(_EXCHANGE, *values)]
 
@@ -144,14 +143,12 @@ class Postgres:
     async def read_logs(
         self, reads: list[protocol.LogRead], bulky: bool = False
     ) -> Sequence[StoredExcerpt | None]:
-        found = await self._read("actors_excerpts", reads, bulky)
-        return [StoredExcerpt(*fields) if fields else None for fields in found]
+        return await self._read("actors_excerpts", reads, bulky, StoredExcerpt)
 
     async def read_records(
         self, reads: list[protocol.RecordRead], bulky: bool = False
     ) -> Sequence[StoredRecords | None]:
-        found = await self._read("actors_read_records", reads, bulky)
-        return [StoredRecords(*fields) if fields else None for fields in found]
+        return await self._read("actors_read_records", reads, bulky, StoredRecords)
 
     async def edit_records(
         self, edits: list[protocol.RecordEdit]
@@ -167,10 +164,10 @@ class Postgres:
         rows = await self._fetch("SELECT * FROM actors_find_due($1, $2, $3, $4, $5)", *search)
         return [protocol.Due(*row) for row in rows]
 
-    async def _read(self, function: str, reads: Sequence[object], bulky: bool) -> list[Any]:
-        """Each read's fields, or None if its conversation is not available."""
+    async def _read(self, function: str, reads: list[Any], bulky: bool, record: type) -> list[Any]:
+        """A record for each read, or None if its conversation is not available."""
         rows = await self._fetch(f"SELECT * FROM {function}($1, $2, $3)", reads, *allowance(bulky))
-        by_place = {place: fields for place, *fields in rows}
+        by_place = {place: record(*fields) for place, *fields in rows}
         return [by_place.get(place) for place in range(1, len(reads) + 1)]
 
 
@@ -190,7 +187,7 @@ def _as_row(step: Step[Write]) -> tuple[object, ...]:
     return *asked, expect, become, joins, write, leaves, notify
 
 
-def _found(outcome: str, *fields: Any) -> Found[Stored] | Locked | None:
+def _found(outcome: str, *fields: Any) -> Answer:
     if outcome != "found":
         return _no_answer(outcome)
     found: Found[Any] = Found(*fields)

@@ -14,6 +14,9 @@ from actors.stores._postgres import rights
 from actors.stores._postgres.connections import Connection
 
 _FUNCTIONS = "common", "reading", "records", "commit", "exchange", "erasure", "catalog"
+# It stands for {by_index} in those files. A function keeps its plans, so that no call pays for
+# planning or compiling. One that was made while a table was small must not go on scanning it.
+_BY_INDEX = "SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off"
 _LOCK = int.from_bytes(b"CvActors")
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'actors_store' AND pg_table_is_visible(oid)"
 _PATIENTLY = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"  # whatever the role's
@@ -79,7 +82,8 @@ def _script(name: str) -> str:
 
 
 def _upgrade() -> str:
-    schema = _script("schema") + "".join(_script(f"functions/{name}") for name in _FUNCTIONS)
+    functions = "".join(_script(f"functions/{name}") for name in _FUNCTIONS)
+    schema = _script("schema") + functions.replace("{by_index}", _BY_INDEX)
     # The lock is the transaction's, since PgBouncer would share a session's between clients.
     # Whoever gets it second must see what the first did, whatever the default isolation.
     return f"""

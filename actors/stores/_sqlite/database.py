@@ -15,7 +15,7 @@ from actors.stores._durable.admin import Admin
 from actors.stores._durable.database import (
     FORMAT,
     MIGRATION_SECONDS,
-    Stored,
+    Answer,
     StoredExcerpt,
     StoredRecords,
     Write,
@@ -27,7 +27,7 @@ from actors.stores._sqlite.connection import Access, Connection, Work
 from actors.stores._sqlite.sql import id_of
 from actors.stores._sqlite.tables import catalog, erasure, keys, reading, records
 from actors.stores._sqlite.tables.exchange import exchange
-from actors.stores._steps import Commit, Found, Step
+from actors.stores._steps import Commit, Step
 
 T = TypeVar("T")
 
@@ -73,14 +73,12 @@ class SQLite:
     async def ping(self) -> None:
         await self._writer.run("lease", schema.check_usable)
 
-    async def exchange(
-        self, steps: list[Step[Write]], bulky: bool = False
-    ) -> Sequence[Found[Stored] | None]:
+    async def exchange(self, steps: list[Step[Write]], bulky: bool = False) -> Sequence[Answer]:
         if any(isinstance(step, Commit) for step in steps):
             return await self._write(lambda db: exchange(db, steps, bulky))
         return await self._writer.run("lease", lambda db: exchange(db, steps, bulky))
 
-    async def look(self, steps: list[Step[Write]]) -> Sequence[Found[Stored] | None]:
+    async def look(self, steps: list[Step[Write]]) -> Sequence[Answer]:
         return await self._read(lambda db: exchange(db, steps, bulky=False))
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:

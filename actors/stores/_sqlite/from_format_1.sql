@@ -59,8 +59,3 @@ CREATE TEMP TABLE outlines (conversation, outline);
 CREATE TEMP TABLE inboxes (conversation, attempts, tried, not_before);
 CREATE TEMP TABLE posts (conversation, number, stamp, body);
 CREATE TEMP TABLE post_keys (conversation, key);
-CREATE TEMP TABLE owner_counts (unused);
-CREATE TEMP TABLE workers (unused);
-CREATE TEMP TABLE notices (unused);
-CREATE TEMP TABLE replies (unused);
-CREATE TEMP TABLE events (unused);

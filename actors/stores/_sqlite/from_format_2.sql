@@ -1,5 +1,6 @@
 -- Migrates format 2. Ciphertext is moved as it is, so this needs no encryption key. Every table
 -- changes its name, so a worker of an earlier release that is still running can do nothing.
+-- schema.py drops the old tables afterwards.
 
 DROP TRIGGER conversation_deleted;
 DROP INDEX IF EXISTS messages_by_alias;
@@ -68,16 +69,3 @@ FROM (
     UNION ALL SELECT body FROM actors_messages UNION ALL SELECT metadata FROM actors_messages
     UNION ALL SELECT body FROM posts
 ) WHERE value <> x'';
-
-DROP TABLE actors_old;
-DROP TABLE counters;
-DROP TABLE owner_counts;
-DROP TABLE erasures;
-DROP TABLE outlines;
-DROP TABLE workers;
-DROP TABLE notices;
-DROP TABLE replies;
-DROP TABLE events;
-DROP TABLE inboxes;
-DROP TABLE posts;
-DROP TABLE post_keys;

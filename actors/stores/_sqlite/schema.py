@@ -11,6 +11,9 @@ from actors._errors import StoreError
 from actors.stores._durable.database import FORMAT, check_format
 
 _OLDEST_SQLITE = (3, 37)  # for STRICT tables
+# What a migration from each format leaves over. Any other table may be the application's.
+_COPIED = "actors_old counters erasures outlines inboxes posts post_keys"
+_LEFT_OVER = {1: _COPIED, 2: f"{_COPIED} owner_counts workers notices replies events"}
 
 
 def format_of(db: sqlite3.Connection) -> int:
@@ -34,6 +37,8 @@ def prepare(db: sqlite3.Connection) -> None:
         _run(db, _script("schema.sql"))
     for old in range(found or FORMAT, FORMAT):
         _run(db, _script(f"from_format_{old}.sql").replace("{schema};", _script("schema.sql")))
+    for table in _LEFT_OVER.get(found, "").split():
+        db.execute(f"DROP TABLE {table}")
     db.execute("UPDATE actors_store SET recency = recency")  # a read-only file fails now, not later
 
 

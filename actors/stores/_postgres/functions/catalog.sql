@@ -23,8 +23,7 @@ CREATE TRIGGER created AFTER INSERT ON actors_conversations REFERENCING NEW TABL
 -- For each, NULL if it was created, or else the reason that it was not. Their values are under the
 -- keys that have these headers.
 CREATE FUNCTION actors_create(headers bytea[], news actors_new[]) RETURNS TABLE (refusal text)
-LANGUAGE plpgsql SET enable_bitmapscan = off
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     n actors_new;
     total bigint;
@@ -67,8 +66,7 @@ END $$;
 CREATE FUNCTION actors_listings(listings actors_listing[]) RETURNS TABLE (
     place bigint, id text, name bytea, created bigint, updated bigint, expiry bigint,
     recency bigint, holder text, metadata_version bigint, metadata bytea
-) LANGUAGE plpgsql STABLE SET enable_bitmapscan = off
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+) LANGUAGE plpgsql STABLE SET enable_bitmapscan = off {by_index} AS $$
 BEGIN
     RETURN QUERY SELECT l.ordinality, c.id::text, c.name, c.created, c.updated, c.expiry, c.recency,
         CASE WHEN actors_alive(c.holder) THEN c.holder ELSE '' END, c.metadata_version, c.metadata
@@ -87,8 +85,7 @@ END $$;
 
 -- For each, whether its version was still true, or NULL if another transaction has it locked.
 CREATE FUNCTION actors_annotate(header bytea, writes actors_metadata_write[])
-RETURNS TABLE (written boolean) LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+RETURNS TABLE (written boolean) LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     w actors_metadata_write;
 BEGIN

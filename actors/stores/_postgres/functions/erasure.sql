@@ -72,7 +72,7 @@ END $$;
 
 -- For each, how many were available, or NULL if another transaction has it locked.
 CREATE FUNCTION actors_delete_each(deletions actors_deletion[]) RETURNS TABLE (available bigint)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     d actors_deletion;
 BEGIN
@@ -99,8 +99,7 @@ END $$;
 
 CREATE FUNCTION actors_erase_slice(
     whose bytea, most bigint, most_messages bigint, OUT ids uuid[], OUT more boolean
-) LANGUAGE plpgsql SET enable_bitmapscan = off
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+) LANGUAGE plpgsql SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     mark actors_erasures;
 BEGIN
@@ -124,31 +123,25 @@ BEGIN
     more := EXISTS (SELECT FROM actors_erasures WHERE owner = coalesce(whose, owner));
 END $$;
 
-CREATE FUNCTION actors_expire(now bigint, most bigint, most_messages bigint) RETURNS uuid[]
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
-BEGIN
-    PERFORM FROM actors_conversations
-    WHERE expiry <= now AND NOT actors_in_time(now, expiry, deadline, holder) LIMIT 1;
-    IF NOT FOUND THEN
-        RETURN '{}';
-    END IF;
-    PERFORM actors_lock_totals();
-    RETURN actors_remove_unlocked(actors_slice(ARRAY(
-        SELECT id FROM actors_conversations
-        WHERE expiry <= now AND NOT actors_in_time(now, expiry, deadline, holder)
-        ORDER BY expiry LIMIT most FOR UPDATE SKIP LOCKED
-    ), most_messages));
-END $$;
-
 -- Removes what has had its time, and says when to look again.
 CREATE FUNCTION actors_purge(
     now bigint, most bigint, most_messages bigint, most_records bigint, OUT ids uuid[],
     OUT soonest bigint, OUT spared boolean, OUT more boolean, OUT awaits_erasure boolean
-) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+) LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     removed bigint;
 BEGIN
-    ids := actors_expire(now, most, most_messages);
+    ids := '{}';
+    PERFORM FROM actors_conversations
+    WHERE expiry <= now AND NOT actors_in_time(now, expiry, deadline, holder) LIMIT 1;
+    IF FOUND THEN
+        PERFORM actors_lock_totals();
+        ids := actors_remove_unlocked(actors_slice(ARRAY(
+            SELECT id FROM actors_conversations
+            WHERE expiry <= now AND NOT actors_in_time(now, expiry, deadline, holder)
+            ORDER BY expiry LIMIT most FOR UPDATE SKIP LOCKED
+        ), most_messages));
+    END IF;
     DELETE FROM actors_workers WHERE id = ANY (ARRAY(
         SELECT id FROM actors_workers WHERE until <= actors_clock() FOR UPDATE SKIP LOCKED
     ));

@@ -1,6 +1,10 @@
 -- Takes a batch of steps: locks their rows, judges each step, and then writes what follows.
 
--- What a step comes to. The first five fields are its answer.
+CREATE TYPE actors_answer AS (
+    outcome text, swapped boolean, holder text, alive boolean, waiting text[], has_record boolean,
+    stored actors_stored
+);
+-- What a step comes to. The first five fields are its answer's.
 CREATE TYPE actors_verdict AS (
     outcome text, swapped boolean, holder text, alive boolean, waiting text[],
     id uuid, commits boolean, moves_lease boolean, notifies text, lacks actors_known,
@@ -76,15 +80,14 @@ END $$;
 -- A row that another transaction has locked is skipped, so that it holds up no other and no two
 -- batches can deadlock.
 CREATE FUNCTION actors_take_steps(header bytea, steps actors_step[], most_bytes bigint, room bigint)
-RETURNS TABLE (
-    outcome text, swapped boolean, holder text, alive boolean, waiting text[], has_record boolean,
-    stored actors_stored
-) LANGUAGE plpgsql SET lock_timeout = '5ms' SET enable_bitmapscan = off
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+RETURNS SETOF actors_answer LANGUAGE plpgsql SET lock_timeout = '5ms'
+SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     locks uuid[];
     verdicts actors_verdict[];
     verdict actors_verdict;
+    stored actors_stored;
+    has_record boolean;
     has_commits boolean := false;
     has_leases boolean := false;
 BEGIN
@@ -122,12 +125,10 @@ BEGIN
                 WHERE scope = verdict.id AND actors_selects(verdict.probe, r, verdict.now)
             );
         END IF;
-        outcome := verdict.outcome;
-        swapped := verdict.swapped;
-        holder := verdict.holder;
-        alive := verdict.alive;
-        waiting := verdict.waiting;
-        RETURN NEXT;
+        RETURN NEXT (
+            verdict.outcome, verdict.swapped, verdict.holder, verdict.alive, verdict.waiting,
+            has_record, stored
+        )::actors_answer;
     END LOOP;
 
     IF has_leases THEN
@@ -145,10 +146,7 @@ END $$;
 -- Only a conversation's own row can be skipped. If someone has locked its messages, say, the batch
 -- times out at once and is undone. Each step then goes alone, and only that one is told to wait.
 CREATE FUNCTION actors_exchange(header bytea, steps actors_step[], most_bytes bigint, room bigint)
-RETURNS TABLE (
-    outcome text, swapped boolean, holder text, alive boolean, waiting text[], has_record boolean,
-    stored actors_stored
-) LANGUAGE plpgsql AS $$
+RETURNS SETOF actors_answer LANGUAGE plpgsql AS $$
 DECLARE
     step actors_step;
     flushing text := actors_be_durable();

@@ -62,8 +62,7 @@ CREATE FUNCTION actors_excerpts(reads actors_log_read[], most_bytes bigint, room
 RETURNS TABLE (
     place integer, generation bigint, next_position bigint, details text, outline text,
     messages actors_message[], left_out actors_sized[]
-) LANGUAGE plpgsql STABLE SET enable_bitmapscan = off
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+) LANGUAGE plpgsql STABLE SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     r actors_log_read;
     bytes bigint;

@@ -53,8 +53,7 @@ $$;
 
 CREATE FUNCTION actors_edit_records(header bytea, edits actors_record_edit[])
 RETURNS TABLE (outcome text, unmet integer, last_number bigint) LANGUAGE plpgsql
-SET enable_bitmapscan = off
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     e actors_record_edit;
     skipped uuid[] := '{}';  -- or a later edit could overtake one that must be sent again
@@ -101,8 +100,7 @@ END $$;
 -- are NULL if they are more than it is allowed.
 CREATE FUNCTION actors_read_records(reads actors_record_read[], most_bytes bigint, room bigint)
 RETURNS TABLE (place integer, holder text, is_alive boolean, records actors_record[])
-LANGUAGE plpgsql STABLE SET enable_bitmapscan = off
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     w actors_record_read;
     bytes bigint;
@@ -131,8 +129,7 @@ END $$;
 
 CREATE FUNCTION actors_find_due(kinds text[], before bigint, now bigint, unless text, most bigint)
 RETURNS TABLE (id text, owner bytea, due_at bigint, latest bigint) LANGUAGE plpgsql STABLE
-SET enable_bitmapscan = off SET enable_sort = off
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+SET enable_bitmapscan = off SET enable_sort = off {by_index} AS $$
 BEGIN
     RETURN QUERY SELECT r.scope::text, c.owner, r.due_at, (
         SELECT max(l.due_at + 0) FROM actors_records l

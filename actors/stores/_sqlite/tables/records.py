@@ -3,7 +3,6 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import islice
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -80,26 +79,20 @@ def measure(db: Connection, wanted: Sequence[Wanted]) -> list[tuple[int, int]]:
 
 def read(db: Connection, reads: list[RecordRead], bulky: bool) -> list[StoredRecords | None]:
     batch, allowance = Batch(db, [read.id for read in reads]), Allowance(bulky)
-    wanted = {
-        index: [Wanted(row.key, selection, read.now) for selection in read.selections]
-        for index, read in enumerate(reads)
-        if (row := batch.available(read.id, read.owner, read.now))
+    found = {n: row for n, r in enumerate(reads) if (row := batch.available(r.id, r.owner, r.now))}
+    wanted = [(n, found[n].key, *s, reads[n].now) for n in found for s in reads[n].selections]
+    sizes = Counter[int]()  # of the reads that select any record
+    for n, _, size in bulk.execute(db, _MEASURE, wanted):
+        sizes[n] += size
+    records = {n: list[Row]() for n in found if allowance.spend(sizes[n])}
+    wanted = [each for each in wanted if each[0] in records and each[0] in sizes]
+    for n, kind, key, seq, body, *times in bulk.execute(db, _READ, wanted):
+        records[n].append((kind, key, seq, bulk.blob(db, body), *times))
+    answers = {
+        n: StoredRecords(row.holder, batch.is_alive(reads[n].worker), records.get(n))
+        for n, row in found.items()
     }
-    measures = iter(measure(db, [one for group in wanted.values() for one in group]))
-    found: list[StoredRecords | None] = [None] * len(reads)
-    fetched: list[Wanted] = []
-    destinations: list[list[Row]] = []  # for each of those
-    for index, group in wanted.items():
-        sizes = [size for count, size in islice(measures, len(group)) if count]
-        records: list[Row] | None = [] if allowance.spend(sum(sizes)) else None
-        if records is not None and sizes:
-            fetched += group
-            destinations += [records] * len(group)
-        holder = batch.rows[reads[index].id].holder
-        found[index] = StoredRecords(holder, batch.is_alive(reads[index].worker), records)
-    for n, kind, key, seq, body, *times in _for_each(db, _READ, fetched):
-        destinations[n].append((kind, key, seq, bulk.blob(db, body), *times))
-    return found
+    return [answers.get(n) for n in range(len(reads))]
 
 
 def edit(db: Connection, edits: list[RecordEdit]) -> list[Edited | None]:
