@@ -2,19 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import get_args
 
-from actors._errors import ConversationUnavailable, TurnAborted
+from actors._errors import AbortReason, ConversationUnavailable, TurnAborted
 
-OUTCOMES = (
-    "committed",
-    "rolled_back",
-    "stopped",
-    "timeout",
-    "shutdown",
-    "lease_lost",
-    "unavailable",
-    "failed",
-)
+OUTCOMES = ("committed", "rolled_back", *get_args(AbortReason), "unavailable", "failed")
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from actors._durations import SECOND
 from actors._engine.conversations.mailbox import Request, Sparing
 from actors._engine.records import Records, json_in
-from actors._errors import ActorsError, ConversationUnavailable, TurnAborted
+from actors._errors import AbortReason, ActorsError, ConversationUnavailable, TurnAborted
 from actors._features.replies import events
 from actors._features.replies.events import Item
 from actors._history.log.records import Record, RecordChange, Selection
@@ -28,9 +28,7 @@ _RUNNING, _ENDED = 0, 1
 EVENTS = "events"  # its key is the reply's id, and its `seq` the number of its last event
 REPLY_KEY = "reply key"  # its key is an idempotency key's digest, and its body the reply's id
 
-Outcome = Literal[
-    "completed", "failed", "stopped", "timeout", "shutdown", "lease_lost", "unavailable"
-]
+Outcome = Literal["completed", "failed", "unavailable"] | AbortReason
 
 
 class Heading(NamedTuple):

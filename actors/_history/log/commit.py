@@ -140,7 +140,7 @@ def _systems_in_force(window: Remembered, rule: Window) -> str:
 def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembered, Sequence[int]]:
     """The draft's new entries as they will be stored, its window with those in place, and the
     indexes of the system messages that the draft's own make needless."""
-    window = draft.window()
+    window, first_new = draft.window(), draft.base.next_position
     stored = len(window.entries) - draft.own_count(window)
     superseded = rule._superseded(window, stored)
     instructions = window.indexes(rule._instructions)
@@ -150,15 +150,11 @@ def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembere
         if index in instructions and (index < stored or index in staying):
             in_force = instructions if index < stored else staying
             systems = _systems_text(window, [other for other in in_force if other <= index])
-        if entry[POSITION] >= draft.base.next_position:
+        if entry[POSITION] >= first_new:
             entries[index] = committed(entry, now, systems)
             new.append(entries[index])
-    new += [committed(e, now, systems) for e in draft.displaced if _is_new(e, draft)]
+    new += [committed(e, now, systems) for e in draft.displaced if e[POSITION] >= first_new]
     return sorted(new), Remembered.of(entries, window.counts), superseded
-
-
-def _is_new(entry: Entry, draft: Draft) -> bool:
-    return entry[POSITION] >= draft.base.next_position
 
 
 def _systems_text(window: Remembered, indexes: Sequence[int]) -> str:
