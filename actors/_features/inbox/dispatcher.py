@@ -16,7 +16,7 @@ from actors._engine.conversations.roster import Roster
 from actors._engine.records import Records
 from actors._engine.settings import Handler, Settings
 from actors._engine.turns.turn import Turn
-from actors._errors import ActorsError, ConversationUnavailable
+from actors._errors import ActorsError, ConversationUnavailable, SupervisorClosed
 from actors._features.inbox.attempts import Attempt
 from actors._features.inbox.posts import ATTEMPTS, PAUSE, POST
 from actors._history.log.records import Record, RecordChange, Selection
@@ -78,8 +78,9 @@ class Dispatcher:
         pause = Record(PAUSE, expires_at=now + _RESERVED_FOR if ready_at <= now else ready_at)
         is_first = Condition(Selection(PAUSE), most=0)
         try:
+            self._roster.if_accepting()  # or the pause would only keep other workers waiting
             edited = await self._records.edit(None, due.id, RecordChange([pause]), is_first)
-        except ConversationUnavailable:
+        except (ConversationUnavailable, SupervisorClosed):
             return
         except ActorsError as error:
             self._note_failure(error)
