@@ -82,7 +82,9 @@ async def test_a_key_that_no_data_is_under_is_not_required(location):
         await chats.create("ann")
     async with worker(location) as chats:
         id = await say(chats)
-    async with worker(location, OLD), worker(location, NEW, OLD), worker(location, OLD) as chats:
+    async with worker(location, OLD), worker(location, NEW, OLD):
+        pass
+    async with worker(location, OLD) as chats:
         assert texts(await chats.get("ann", id)) == ["hi"]
 
 
