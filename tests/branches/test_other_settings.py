@@ -7,7 +7,7 @@ import pytest
 from actors import MessageWindow, Supervisor, TokenWindow, TurnWindow
 from actors._history.log import dialogue
 from tests.branches.support import edit, instead, remembered, said
-from tests.summaries.support import seen, talk
+from tests.summaries.support import seen, talk, turns
 from tests.support import A, S, U, roomy, store_at, texts, words
 
 THREE_TURNS = TurnWindow(3)
@@ -16,10 +16,6 @@ THREE_TURNS = TurnWindow(3)
 def script(place, **settings):
     """Only the settings that are required, and a small window."""
     return roomy(place.store, **({"window": MessageWindow(2)} | settings))
-
-
-def turns(first, last):
-    return " ".join(f"q{n} a{n}" for n in range(first, last + 1))
 
 
 async def test_a_durable_store_keeps_every_message_and_branch_by_default(location):

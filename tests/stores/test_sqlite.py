@@ -11,6 +11,7 @@ import pytest
 
 from actors import StoreError, TurnWindow
 from actors.stores import SQLiteStore
+from tests.stores.checkpoints import watch_checkpoints
 from tests.support import Call, U, roomy, texts
 from tests.support.examples import ROOT
 
@@ -211,22 +212,7 @@ def test_the_log_stays_small_under_load_from_several_processes(tmp_path, workers
 
 
 async def test_every_checkpoint_is_made_under_the_write_lock(tmp_path, monkeypatch):
-    def trace(sql):
-        if "wal_checkpoint(PASSIVE)" in sql:
-            with closing(connect(tmp_path / "chats.db", timeout=0)) as other:
-                try:
-                    other.execute("BEGIN IMMEDIATE")
-                    checkpoints.append("another could write")
-                except sqlite3.OperationalError:
-                    checkpoints.append("locked")
-
-    def traced(*arguments, **options):
-        db = connect(*arguments, **options)
-        db.set_trace_callback(trace)
-        return db
-
-    checkpoints, connect = [], sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", traced)
+    checkpoints = watch_checkpoints(monkeypatch, tmp_path / "chats.db", "wal_checkpoint(PASSIVE)")
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         for _ in range(10):
             await chats.add("ann", await chats.create("ann"), U("x" * 2**20))

@@ -13,6 +13,7 @@ import pytest
 
 from actors import TurnWindow
 from actors.stores import SQLiteStore
+from tests.stores.checkpoints import watch_checkpoints
 from tests.support import PATIENCE, U, roomy, texts, until
 from tests.support.examples import ROOT
 
@@ -176,22 +177,7 @@ async def test_erased_text_leaves_the_files_of_a_store_that_is_never_idle(tmp_pa
 async def test_the_log_is_emptied_only_by_checkpoints_under_the_write_lock(tmp_path, monkeypatch):
     """The other kinds of checkpoint ask for that lock too, but go ahead if they do not get it."""
 
-    def trace(sql):
-        if "wal_checkpoint" in sql:
-            with closing(connect(tmp_path / "chats.db", timeout=0)) as other:
-                try:
-                    other.execute("BEGIN IMMEDIATE")
-                    checkpoints.append("another could write")
-                except sqlite3.OperationalError:
-                    checkpoints.append("locked")
-
-    def traced(*arguments, **options):
-        db = connect(*arguments, **options)
-        db.set_trace_callback(trace)
-        return db
-
-    checkpoints, connect = [], sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", traced)
+    checkpoints = watch_checkpoints(monkeypatch, tmp_path / "chats.db", "wal_checkpoint")
     monkeypatch.setattr(INTERVAL, 0.05)
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         await chats.delete("ann", await chats.create("ann", {"title": "SECRET"}))

@@ -31,6 +31,10 @@ async def talk(chats, cid, *numbers):
     return ids
 
 
+def turns(first, last):
+    return " ".join(f"q{n} a{n}" for n in range(first, last + 1))
+
+
 def is_summarising(chats):
     return any(hook.__self__._again for hook in chats._lifespan.engine().hooks.after_commit)
 
@@ -39,10 +43,10 @@ async def settled(chats):
     await until(lambda: not is_summarising(chats))
 
 
-async def summarised(chats, turns):
+async def summarised(chats, count):
     """A new conversation of so many turns, in which no summary was late."""
     cid, ids = await chats.create("ann"), {}
-    for n in range(1, turns + 1):
+    for n in range(1, count + 1):
         ids |= await talk(chats, cid, n)
         await settled(chats)
     return cid, ids

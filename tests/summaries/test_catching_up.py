@@ -5,12 +5,8 @@ import pytest
 from actors import MessageWindow
 from actors._features.summaries import folding
 from tests.branches.support import edit, instead
-from tests.summaries.support import TWO_TURNS, Summarizer, seen, settled, summarised, talk
+from tests.summaries.support import TWO_TURNS, Summarizer, seen, settled, summarised, talk, turns
 from tests.support import A, U, roomy, texts
-
-
-def turns(first, last):
-    return " ".join(f"q{n} a{n}" for n in range(first, last + 1))
 
 
 class Flaky(Summarizer):
