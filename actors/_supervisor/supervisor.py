@@ -206,8 +206,15 @@ class Supervisor:
         instead_of: str | None = None,
     ) -> T:
         """Return `await action(turn)`. Like `turn`, except that a revocation cancels `action`."""
-        state = self._turn_state(key, keep_partial, if_busy, timeout, instead_of)
-        async with TurnScope(self._roster, owner, conversation_id, state) as turn:
+        async with self.turn(
+            owner,
+            conversation_id,
+            key=key,
+            keep_partial=keep_partial,
+            if_busy=if_busy,
+            timeout=timeout,
+            instead_of=instead_of,
+        ) as turn:
             return await turn._run(action(turn))
 
     async def start(
