@@ -40,7 +40,8 @@ class Keyring:
     async def admit_writer(self, sealing_seconds: float = math.inf) -> None:
         """Also raise if these keys cannot share the store with the workers that are running. Then
         encrypt what is plain, for that long at most."""
-        await self.forget(await self.admit_reader())
+        if unused := await self.admit_reader():
+            await self.forget(unused)
         about = await self._admin.about()
         is_encrypted = bool(about.headers - {PLAIN})
         if not self._cipher.has_keys:
