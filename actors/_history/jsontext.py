@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from actors._errors import InvalidMessage
-from actors._history.sdk import as_gemini_input, as_input
+from actors._history.sdk import as_gemini_input, as_input, as_output
 
 MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 100
@@ -16,6 +16,7 @@ _TOO_LARGE = "larger than 32 MiB"
 
 _USUAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_input)
 _GEMINI = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_gemini_input)
+_OUTPUT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_output)
 dumps = _USUAL.encode
 
 
@@ -41,7 +42,15 @@ def checked_text(text: str) -> str:
 
 def checked_json(value: object, *, gemini: bool = False) -> str:
     """`value` as JSON text, with SDK objects in their input form. `gemini` allows bytes too."""
-    encoder = _GEMINI if gemini else _USUAL
+    return _checked(value, _GEMINI if gemini else _USUAL)
+
+
+def checked_output(value: object) -> str:
+    """A tool's output as JSON text. It may hold dataclasses and Pydantic models."""
+    return _checked(value, _OUTPUT)
+
+
+def _checked(value: object, encoder: json.JSONEncoder) -> str:
     _least_size(value, 1, {}, encoder.default)
     return checked_text(encoder.encode(value))
 

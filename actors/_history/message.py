@@ -10,7 +10,7 @@ from actors._errors import InvalidMessage
 from actors._history.formats import FORMATS, GEMINI, OPAQUE, form_of, recognise
 from actors._history.formats.base import Format, Role, Wire
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
-from actors._history.parts import Part, Text
+from actors._history.parts import NO_MARKS, Part, ResultMarks, Text
 from actors._history.sdk import is_from_gemini
 
 _PLAIN: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
@@ -134,7 +134,12 @@ class Message:
         if self._format is None:
             return (Text(self._body),)
         wire = self.to_dict()
-        return tuple(self._reader(wire).read(wire))
+        return tuple(self._marks().put_on(self._reader(wire).read(wire)))
+
+    def _marks(self) -> ResultMarks:
+        if self._role != "tool" or self._metadata is None:
+            return NO_MARKS
+        return ResultMarks.from_metadata(self.metadata)
 
     def _reader(self, wire: Wire) -> Format:
         # Not the stored name: that was a guess, by a version that may have known fewer forms.

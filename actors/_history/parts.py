@@ -4,6 +4,8 @@ import base64
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Self
 
+RESULT = "result"  # the key in a message's metadata that holds its `ResultMarks`
+
 
 @dataclass(frozen=True, repr=False)
 class Part:
@@ -85,12 +87,16 @@ class ToolCall(_ToolPart):
 
     `hosted` says that the provider runs it, and `running` that its result may come turns later.
     `visibility` is a framework's mark: a page must not see a "private" call at all, or the result
-    of a "redacted" one. Gemini's calls may have no id.
+    of a "redacted" one. Gemini's calls may have no id. A turn sets `approved` and `waiting_for`
+    on the calls that it hands out.
     """
 
     id: str | None
     name: str
     arguments: dict[str, Any]
+    _: KW_ONLY
+    approved: bool = False
+    waiting_for: Literal["approval", "output"] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,6 +110,7 @@ class ToolResult(_ToolPart):
     name: str | None
     content: tuple[Part, ...]
     failed: bool = False
+    _skip: int = field(default=0, compare=False, kw_only=True)  # see `Pairing.skip_for`
 
     @property
     def text(self) -> str:
@@ -116,3 +123,33 @@ class Data(Part):
     """Anything else, as it is stored: a compaction, a setting, or JSON of your own."""
 
     value: Any
+
+
+@dataclass(frozen=True)
+class ResultMarks:
+    """What a provider's form has no field for, and so is kept in the result's metadata."""
+
+    failed: bool = False
+    skip: int = 0
+
+    @staticmethod
+    def from_metadata(metadata: dict[str, Any]) -> "ResultMarks":
+        """Users can edit metadata, so a malformed mark is ignored."""
+        marks = metadata.get(RESULT)
+        if not isinstance(marks, dict):
+            return NO_MARKS
+        skip = marks.get("skip")
+        return ResultMarks(marks.get("failed") is True, max(skip, 0) if type(skip) is int else 0)
+
+    def put_on(self, parts: list[Part]) -> list[Part]:
+        if self is NO_MARKS:
+            return parts
+        return [
+            part._with(failed=part.failed or self.failed, _skip=self.skip)
+            if isinstance(part, ToolResult)
+            else part
+            for part in parts
+        ]
+
+
+NO_MARKS = ResultMarks()

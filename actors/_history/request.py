@@ -41,4 +41,6 @@ class Renderer:
             form = message._reader(wire)
         if turn > 0 and not self.keep_thinking and form.thinking and parts(wire):
             wire["content"] = [part for part in parts(wire) if kind(part) not in form.thinking]
-        return Outgoing(wire, form, message._role, turn, message._body, message._pinned)
+        return Outgoing(
+            wire, form, message._role, turn, message._body, message._pinned, marks=message._marks()
+        )

@@ -1,6 +1,7 @@
 """Reads a provider SDK's object the way that SDK would when sending it back."""
 
 import base64
+import dataclasses
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -29,6 +30,18 @@ def as_input(value: Any) -> dict[Any, Any]:
         if name in value.model_fields_set and name not in _PARSED
     }
     return given | (value.model_extra or {})
+
+
+def as_output(value: Any) -> dict[Any, Any]:
+    """`as_input` within a tool's output, which may hold the application's own records."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if not hasattr(type(value), "model_dump"):
+        return as_input(value)
+    with suppress(ValueError):  # not chained, since pydantic's errors quote their input
+        dumped = value.model_dump(mode="json", warnings=False)
+        return dumped if isinstance(dumped, dict) else {"root": dumped}
+    raise InvalidMessage(f"a {type(value).__name__} holds something that is not JSON")
 
 
 def is_from_gemini(value: object) -> bool:

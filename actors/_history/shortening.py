@@ -52,4 +52,4 @@ def _with_note(message: Message, number: int) -> Message:
     wire = message.to_dict()
     form = message._reader(wire)
     form.replace_result(form.results(wire)[number], NOTE)
-    return from_stored_form([message.role, wire, message.format, None])
+    return from_stored_form([message.role, wire, message.format, message.metadata])

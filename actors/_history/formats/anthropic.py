@@ -4,7 +4,16 @@ import re
 from base64 import b64encode
 
 from actors._history.formats import base, neutral
-from actors._history.formats.base import Format, Outgoing, Role, Wire, ends_request, kind, parts
+from actors._history.formats.base import (
+    Format,
+    Outgoing,
+    Output,
+    Role,
+    Wire,
+    ends_request,
+    kind,
+    parts,
+)
 from actors._history.formats.neutral import NO_ATTACHMENT, PDF, Note, mapping, read_content, string
 from actors._history.formats.pairing import Exchange, Pairing, gather_results
 from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
@@ -56,6 +65,11 @@ class Anthropic(Format):
         name = "assistant" if role == "assistant" else "user"
         return [{"role": name, "content": [_write_block(part) for part in parts]}]
 
+    def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
+        assert call._id_field is not None
+        block, _ = call._id_field
+        return {"role": "user", "content": [_result_of(block, output.text, output.failed)]}
+
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         request = [m for m in request if m.form is not self or _mend(m.wire)]
         request = gather_results(request, self, "content", _read_tool, _interrupted)
@@ -67,8 +81,12 @@ class Anthropic(Format):
 
 
 def _interrupted(call: Exchange[Wire]) -> Wire:
-    result = _write_block(ToolResult(call.id, None, (Text(base.INTERRUPTED),), failed=True))
-    toolset = call.call.get("toolset_name")
+    return _result_of(call.call, base.INTERRUPTED, failed=True)
+
+
+def _result_of(call: Wire, text: str, failed: bool) -> Wire:
+    result = _write_block(ToolResult(call.get("id"), None, (Text(text),), failed))
+    toolset = call.get("toolset_name")
     return result | {"toolset_name": toolset} if toolset else result
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from actors._errors import InvalidMessage
-from actors._history.parts import Part, ToolResult
+from actors._history.parts import NO_MARKS, Part, ResultMarks, ToolCall, ToolResult
 
 Role = Literal["system", "user", "assistant", "tool"]
 Wire = dict[str, Any]
 
-INTERRUPTED = "The tool call was interrupted and returned no result."
+INTERRUPTED = "The tool call was interrupted and returned no result. The tool may have run."
 FAILED = "The tool call failed and gave no reason."
 EMPTY_QUESTION = "(empty message)"
 UNNAMED = "unknown"  # for a call whose tool has no name
@@ -33,17 +33,27 @@ class Outgoing:
     origin: str  # the stored body that it was made from, under which its cost is cached
     pinned: bool = False
     translated: bool = False
+    marks: ResultMarks = NO_MARKS
 
     def beside(self, wire: Wire, role: Role) -> "Outgoing":
         """A message that a repair makes up to go with this one."""
-        return replace(self, wire=wire, role=role, pinned=False)
+        return replace(self, wire=wire, role=role, pinned=False, marks=NO_MARKS)
+
+
+@dataclass(frozen=True, repr=False)
+class Output:
+    """What one of the application's tools gave."""
+
+    value: Any  # a string, or any other JSON
+    text: str  # the same, for a form that takes only text
+    failed: bool
 
 
 class Format:
     """One provider's wire form: how to know it, read it, write it and keep it acceptable.
 
-    Each needs a `name`, `claims`, `read` and `write`. The other defaults suit a message that has
-    OpenAI's `role` and `content`. One that lacks those also overrides `role_of`, `text`,
+    Each needs a `name`, `claims`, `read`, `write` and `answer`. The other defaults suit a message
+    with OpenAI's `role` and `content`. One that lacks those also overrides `role_of`, `text`,
     `is_only_text`, `replace_result` and `add_context`.
     """
 
@@ -56,6 +66,7 @@ class Format:
     system_apart: ClassVar[bool] = False  # the system text is a parameter of its own
     system_first: ClassVar[bool] = False
     splits_replies: ClassVar[bool] = False  # one reply is stored as several messages
+    splits_calls: ClassVar[bool] = False  # calls in a run of its replies were made together
 
     def claims(self, wire: Wire) -> bool:
         """Whether `wire` looks like this format's, well formed or not. Never raises."""
@@ -94,6 +105,10 @@ class Format:
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         """Say `portable` parts. Results come alone, as "tool"; calls come as "assistant"."""
+        raise NotImplementedError
+
+    def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
+        """The message that gives `output` as the result of `call`, which was read from `wire`."""
         raise NotImplementedError
 
     def results(self, wire: Wire) -> list[Wire]:

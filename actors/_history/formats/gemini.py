@@ -11,7 +11,7 @@ from typing import Any
 
 from actors._errors import InvalidMessage
 from actors._history.formats import base, neutral
-from actors._history.formats.base import Format, Outgoing, Role, Wire
+from actors._history.formats.base import Format, Outgoing, Output, Role, Wire
 from actors._history.formats.neutral import NO_ATTACHMENT, Note, mapping, string
 from actors._history.formats.pairing import Exchange, gather_results
 from actors._history.jsontext import dumps
@@ -29,6 +29,7 @@ class Gemini(Format):
     name = "gemini"
     media = frozenset()  # its parts have no type, and are known as media by their MIME type
     system_apart = True
+    splits_calls = True
 
     def claims(self, wire: Wire) -> bool:
         if wire.get("role") == "model":
@@ -76,6 +77,12 @@ class Gemini(Format):
         if attachments := [_write_part(p) for p in neutral.attachments(parts)]:
             wires.append({"role": "user", "parts": attachments})
         return wires
+
+    def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
+        # Always under a key, so that an output with an "error" of its own is not a failure.
+        response = {"error": output.text} if output.failed else {"output": output.value}
+        part = {"functionResponse": {**_named(call.id, call.name), "response": response}}
+        return {"role": "user", "parts": [part]}
 
     def tool_name(self, name: str) -> str:
         return name or base.UNNAMED
@@ -132,12 +139,14 @@ def _has_call(message: Outgoing) -> bool:
 
 
 def _output(response: Wire) -> str:
-    """A response as text: bare, if it is only a string under one of the customary keys."""
+    """A response as text: bare, if it is only an output, or a string under a customary key."""
     value = response.get("response")
     if isinstance(value, dict) and len(value) == 1:
         [(key, text)] = value.items()
         if key in ("output", "result", "error") and isinstance(text, str):
             return text
+        if key == "output":
+            return dumps(text)
     return dumps(value) if value else ""
 
 

@@ -3,14 +3,15 @@
 The forms of Pydantic AI and LangChain are read into parts, without importing either.
 """
 
-import json
 import re
+from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
 from actors._history.formats import anthropic, neutral, openai_chat, openai_responses
-from actors._history.formats.base import Format, Wire, kind, parts, text_of
+from actors._history.formats.base import Format, Output, Wire, kind, parts, text_of
 from actors._history.formats.neutral import arguments_from, mapping, objects, only, string
+from actors._history.jsontext import dumps
 from actors._history.parts import Data, Part, Reasoning, Text, ToolCall, ToolResult
 
 _PYDANTIC_FILES = {"audio-url", "binary", "document-url", "image-url", "uploaded-file", "video-url"}
@@ -46,12 +47,41 @@ class Opaque(Format):
         return blocks or ([wire] if "content" in wire else [])
 
     def read(self, wire: Wire) -> list[Part]:
-        if wire.get("kind") in ("request", "response") and "parts" in wire:
+        if _is_pydantic_ai(wire):
             return [part for piece in objects(wire["parts"]) for part in _read_pydantic_ai(piece)]
         has_tools = not wire.keys().isdisjoint({"tool_calls", "tool_call_id"})
         if has_tools or ("content" in wire and _LANGCHAIN_TYPE.fullmatch(kind(wire))):
             return _read_langchain(wire)
         return [Data(wire)]
+
+    def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
+        if _is_pydantic_ai(wire):
+            return {"kind": "request", "parts": [_pydantic_ai_return(call, output)]}
+        if "role" in wire and "type" not in wire:  # Chat's form, which was stored with a `role=`
+            return openai_chat.write_result(call.id, call.name, output.text)
+        result = {"name": call.name, "content": output.text}
+        if call.id is None:
+            return {"type": "function", **result}
+        status = "error" if output.failed else "success"
+        return {"type": "tool", "tool_call_id": call.id, "status": status, **result}
+
+
+def _is_pydantic_ai(wire: Wire) -> bool:
+    return wire.get("kind") in ("request", "response") and "parts" in wire
+
+
+def _pydantic_ai_return(call: ToolCall, output: Output) -> Wire:
+    # It would load JSON that looks like one of its files as that file, and might fetch its address.
+    looks_like_file = any(f'"kind":"{name}"' in output.text for name in _PYDANTIC_FILES)
+    part = {
+        "part_kind": "tool-return",
+        "tool_name": call.name,
+        "tool_call_id": call.id,
+        "content": output.text if looks_like_file else output.value,
+        "outcome": "failed" if output.failed else "success",
+        "timestamp": datetime.now(UTC).isoformat(),  # the adapter knows a part by its time
+    }
+    return part if call.visibility == "shown" else part | {"ui_visibility": call.visibility}
 
 
 def _read_pydantic_ai(piece: Wire) -> list[Part]:
@@ -77,7 +107,7 @@ def _read_pydantic_ai(piece: Wire) -> list[Part]:
             files = [item for item in items if _is_pydantic_file(item)]
             rest = [item for item in items if item not in files]
             value = content if not files else rest[0] if len(rest) == 1 else rest
-            text = Text(value if isinstance(value, str) else json.dumps(value))
+            text = Text(value if isinstance(value, str) else dumps(value))
             failed = name == "retry-prompt" or piece.get("outcome", "success") != "success"
             found = (text,) if value or not files else ()
             return [

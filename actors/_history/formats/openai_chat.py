@@ -4,9 +4,9 @@ import re
 
 from actors._errors import InvalidMessage
 from actors._history.formats import base, neutral
-from actors._history.formats.base import Format, Outgoing, Role, Wire, kind, parts, require
+from actors._history.formats.base import Format, Outgoing, Output, Role, Wire, kind, parts, require
 from actors._history.formats.neutral import NO_ATTACHMENT, joined, mapping, only, string
-from actors._history.formats.pairing import Exchange, Pairing
+from actors._history.formats.pairing import Exchange, Pairing, have_distinct_ids
 from actors._history.jsontext import dumps
 from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
@@ -75,32 +75,63 @@ class OpenAIChat(Format):
             return [{"role": role, "content": text or None, "tool_calls": calls}]
         return [{"role": role, "content": text}]
 
+    def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
+        return write_result(call.id, call.name, output.text)
+
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         pairing: Pairing[Outgoing] = Pairing()
         kept: dict[Outgoing, list[Exchange[Outgoing]]] = {}
         results: dict[Outgoing, list[Outgoing]] = {}  # for each message with calls, as they came
         for place, message in enumerate(request):
             pairing.enter(message.turn)
+            wire = message.wire
             if message.form is not self:
                 kept[message] = []
-            elif not _mend(message.wire):
+            elif not _mend(wire):
                 continue
-            elif message.wire["role"] != "tool":
-                kept[message] = [
-                    pairing.call(Exchange(message, call["id"], None, place))
-                    for call in message.wire.get("tool_calls") or ()
-                ]
-            elif exchange := pairing.answer(message, message.wire["tool_call_id"]):
+            elif wire["role"] not in ("tool", "function"):
+                kept[message] = [pairing.call(call) for call in _calls(message, place)]
+            elif exchange := pairing.answer(message, *_answered(wire), skip=message.marks.skip):
                 results.setdefault(exchange.call, []).append(message)
+            elif wire["role"] == "function":  # the API takes one of these without its call
+                kept[message] = []
 
         repaired = []
         for message, exchanges in kept.items():
-            repaired += [message, *results.get(message, ())]
-            for exchange in exchanges:
-                if not exchange.results:
-                    missing = ToolResult(exchange.id, None, (Text(base.INTERRUPTED),))
-                    repaired.append(message.beside(_write_results([missing])[0], "tool"))
+            repaired.append(message)
+            if exchanges:
+                repaired += _results_of(exchanges, results.get(message, []))
         return repaired
+
+
+def _calls(message: Outgoing, place: int) -> list[Exchange[Outgoing]]:
+    listed = message.wire.get("tool_calls") or ()
+    calls = [Exchange(message, call["id"], None, place) for call in listed]
+    if old := mapping(message.wire.get("function_call")):
+        calls.append(Exchange(message, None, old["name"], place))
+    return calls
+
+
+def _answered(result: Wire) -> tuple[str | None, str | None]:
+    """The id of the call that `result` answers, or else the name of its function."""
+    if result["role"] == "tool":
+        return result["tool_call_id"], None
+    return None, result.get("name")
+
+
+def _results_of(
+    exchanges: list[Exchange[Outgoing]], as_they_came: list[Outgoing]
+) -> list[Outgoing]:
+    """One result for each of a message's calls."""
+    stand_ins = []
+    for exchange in exchanges:
+        if not exchange.results:
+            missing = write_result(exchange.id, exchange.name, base.INTERRUPTED)
+            stand_ins.append(exchange.call.beside(missing, "tool"))
+            exchange.results.append(stand_ins[-1])
+    if have_distinct_ids(exchanges):
+        return as_they_came + stand_ins
+    return [exchange.results[0] for exchange in exchanges]
 
 
 def _mend(wire: Wire) -> bool:
@@ -185,14 +216,15 @@ def _write_call(call: ToolCall) -> Wire:
     return {"id": call.id, "type": "function", "function": function}
 
 
+def write_result(call_id: str | None, name: str | None, text: str) -> Wire:
+    if call_id is None:  # it answers a `function_call`
+        return {"role": "function", "name": name or base.UNNAMED, "content": text}
+    return {"role": "tool", "tool_call_id": call_id, "content": text}
+
+
 def _write_results(results: list[ToolResult]) -> list[Wire]:
     """A `tool` message holds only text, so media follows in a user's message."""
-    wires: list[Wire] = []
-    for result in results:
-        if result.call_id is None:  # it answers a `function_call`
-            wires.append({"role": "function", "name": result.name, "content": result.text})
-        else:
-            wires.append({"role": "tool", "tool_call_id": result.call_id, "content": result.text})
+    wires = [write_result(result.call_id, result.name, result.text) for result in results]
     if attachments := [_write_part(part) for part in neutral.attachments(results)]:
         wires.append({"role": "user", "content": attachments})
     return wires

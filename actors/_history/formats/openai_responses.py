@@ -4,10 +4,20 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from actors._errors import InvalidMessage
 from actors._history.formats import base, neutral
-from actors._history.formats.base import INTERRUPTED, Format, Outgoing, Role, Wire, kind, parts
+from actors._history.formats.base import (
+    INTERRUPTED,
+    Format,
+    Outgoing,
+    Output,
+    Role,
+    Wire,
+    kind,
+    parts,
+)
 from actors._history.formats.neutral import NO_ATTACHMENT, PDF, mapping, objects, only, string
-from actors._history.formats.pairing import Exchange, Pairing
+from actors._history.formats.pairing import Exchange, Pairing, places
 from actors._history.jsontext import dumps
 from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
@@ -45,6 +55,7 @@ class OpenAIResponses(Format):
     )
     call_id = re.compile(r".{1,64}")
     splits_replies = True
+    splits_calls = True
 
     def claims(self, wire: Wire) -> bool:
         if _item_role(wire):
@@ -116,19 +127,22 @@ class OpenAIResponses(Format):
                 wires.append({"type": "function_call_output", **output})
         return wires
 
+    def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
+        return _output_item(wire, output)
+
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         refused = {m for m in request if m.form is self and not _mend(m, request)}
         answers: dict[Outgoing, Outgoing] = {}  # outputs to put right after these calls
         moved: set[Outgoing] = set()
-        calls, strays = _paired([m for m in request if m.form is self and m not in refused])
+        calls, strays = _paired([m for m in request if m not in refused], self)
         for exchange, repeated in calls:
             call = exchange.call
-            if exchange.results:
+            if _cannot_be_closed(call.wire) and all(r.marks.failed for r in exchange.results):
+                refused.update([call, *exchange.results])
+            elif exchange.results:
                 if repeated:  # two calls with one id cannot both be open
                     answers[call] = exchange.results[0]
                     moved.add(exchange.results[0])
-            elif _cannot_be_closed(call.wire):
-                refused.add(call)
             elif not exchange.running and (output := _interrupted(call.wire)):
                 answers[call] = call.beside(output, "tool")
 
@@ -189,7 +203,7 @@ def _read_tool_item(wire: Wire) -> list[Part]:
     """A call, an output, or both: a tool that the provider runs has one item, with no `call_id`."""
     id, tool, is_call = _call_id(wire), _TOOL_SUFFIX.sub("", kind(wire)), _item_role(wire) != "tool"
     hosted = wire.get("execution") == "server" or tool == "program" or (is_call and id is None)
-    output = wire.get("output", wire.get("outputs", wire.get("result")))
+    output = wire.get("output", wire.get("outputs", wire.get("result", wire.get("reason"))))
     name = string(wire.get("name"))
     marks: dict[str, Any] = {"hosted": hosted}
     if tool in ("function", "custom_tool"):
@@ -249,14 +263,18 @@ def _mend(item: Outgoing, request: list[Outgoing]) -> bool:
     return True
 
 
-def _paired(items: list[Outgoing]) -> tuple[list[tuple[Exchange[Outgoing], bool]], set[Outgoing]]:
+def _paired(
+    items: list[Outgoing], form: Format
+) -> tuple[list[tuple[Exchange[Outgoing], bool]], set[Outgoing]]:
     """Each call, with whether its id came again while it was open; and the outputs with no call."""
     pairing: Pairing[Outgoing] = Pairing()
     calls: list[Exchange[Outgoing]] = []
     latest: dict[str, Exchange[Outgoing]] = {}
     repeated, strays = set(), set()
-    place, turn_with_reference = 0, None
-    for item in items:
+    turn_with_reference = None
+    for item, place in zip(items, places((m.form, m.role) for m in items), strict=True):
+        if item.form is not form:
+            continue
         pairing.enter(item.turn)
         id = _call_id(item.wire)
         if id is not None and item.role != "tool":
@@ -266,7 +284,6 @@ def _paired(items: list[Outgoing]) -> tuple[list[tuple[Exchange[Outgoing], bool]
             latest[id] = pairing.call(Exchange(item, id, None, place, running))
             calls.append(latest[id])
             continue
-        place += 1
         if _item_kind(item.wire) == "item_reference":
             # It may stand for a call, or for the output of one that would otherwise be given up.
             turn_with_reference = item.turn
@@ -274,8 +291,10 @@ def _paired(items: list[Outgoing]) -> tuple[list[tuple[Exchange[Outgoing], bool]
                 waiting = (c for c in calls if c.call.turn == item.turn and not c.results)
                 if exchange := next(waiting, None):
                     pairing.answer(item, exchange.id)
-        elif id is not None and not pairing.answer(item, id) and item.turn != turn_with_reference:
-            strays.add(item)
+        elif id is not None:
+            answered = pairing.answer(item, id, skip=item.marks.skip)
+            if not answered and item.turn != turn_with_reference:
+                strays.add(item)
     return [(exchange, exchange in repeated) for exchange in calls], strays
 
 
@@ -320,26 +339,62 @@ def _interrupted(call: Wire) -> Wire | None:
     """The output that closes `call`, in the shape its kind needs. Hosted calls need none."""
     if call.get("execution") == "server" or kind(call) == "program":
         return None
-    call_id = _call_id(call)
-    output: Wire = {"type": f"{kind(call)}_output", "call_id": call_id, "output": INTERRUPTED}
+    return _output_item(call, Output(INTERRUPTED, INTERRUPTED, failed=True))
+
+
+def _output_item(call: Wire, output: Output) -> Wire:
+    """The item that answers `call`. A built-in tool's output has a shape of its own."""
+    call_id, fields = _call_id(call), mapping(output.value)
+    item: Wire = {"type": f"{kind(call)}_output", "call_id": call_id, "output": output.text}
     if call.get("caller"):  # the program that made the call is waiting for it
-        output["caller"] = call["caller"]
+        item["caller"] = call["caller"]
     match kind(call):
         case "mcp_approval_request":
-            refusal = {"approval_request_id": call_id, "approve": False, "reason": INTERRUPTED}
-            return {"type": "mcp_approval_response", **refusal}
+            approve = not output.failed and output.value is not False
+            item = {"type": "mcp_approval_response", "approval_request_id": call_id}
+            item |= {"approve": True} if approve else {"approve": False, "reason": output.text}
         case "tool_search_call":
-            nothing_found: Wire = {"call_id": call_id, "execution": "client", "tools": []}
-            return {"type": "tool_search_output", **nothing_found}
+            item = {"type": "tool_search_output", "call_id": call_id, "execution": "client"}
+            item["tools"] = [] if output.failed else fields.get("tools", output.value)
+            if item["tools"] != objects(item["tools"]):
+                raise InvalidMessage("the output of a tool search must be a list of tools")
         case "computer_call":
-            output["output"] = {"type": "computer_screenshot", "image_url": _ONE_PIXEL}
+            item["output"] = {"type": "computer_screenshot", **_screenshot(output)}
+            if call.get("pending_safety_checks") and not output.failed:  # the action was taken
+                item["acknowledged_safety_checks"] = call["pending_safety_checks"]
         case "shell_call":
-            outcome = {"type": "exit", "exit_code": 1}
-            output["output"] = [{"stdout": "", "stderr": INTERRUPTED, "outcome": outcome}]
+            item["output"] = _shell_chunks(output)
         case "local_shell_call":
-            output["id"] = call_id
+            item["id"] = call_id
+        case "clock_call":
+            item["id"] = f"{call.get('id')}_output"
         case "apply_patch_call":
-            output["status"] = "failed"
+            item["status"] = "failed" if output.failed else "completed"
         case "video_read_call":
-            output |= {"execution": "client", "status": "completed"}
-    return output
+            item |= {"execution": "client", "status": "completed"}
+    if kind(call).startswith("video_") and fields and not output.failed:
+        item["output"] = fields
+    return item
+
+
+def _screenshot(output: Output) -> Wire:
+    if output.failed:  # the API takes nothing but an image
+        return {"image_url": _ONE_PIXEL}
+    if output.text.startswith(("data:image/", "https://", "http://")):
+        return {"image_url": output.text}
+    fields = mapping(output.value)
+    if found := {key: fields[key] for key in ("image_url", "file_id") if string(fields.get(key))}:
+        return found
+    raise InvalidMessage(
+        "the output of a computer call must be a screenshot: its URL, or {'file_id': ...}"
+    )
+
+
+def _shell_chunks(output: Output) -> list[Wire]:
+    """The API's own chunks, one for each command, go as they are. Anything else was printed."""
+    chunks = output.value if isinstance(output.value, list) else [output.value]
+    if chunks and all(mapping(c).keys() == {"stdout", "stderr", "outcome"} for c in chunks):
+        return chunks
+    stdout, stderr = ("", output.text) if output.failed else (output.text, "")
+    outcome = {"type": "exit", "exit_code": 1 if output.failed else 0}
+    return [{"stdout": stdout, "stderr": stderr, "outcome": outcome}]

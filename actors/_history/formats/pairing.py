@@ -4,13 +4,18 @@ Ids alone cannot decide it: some models reuse them, and Gemini's are optional. S
 the nearest message that has a matching call still unanswered, and the first such call in it.
 A call stops waiting when its turn ends, unless it is *running*: marked by its provider as one
 whose results may come turns later.
+
+Results may be added in any order, so that rule can pick the wrong call. Such a result is stored
+with a *skip*: how many matching calls to pass over. Say that Gemini calls `f` twice, with no ids,
+and the first call waits for a person. The second call's result comes first, with a skip of 1. The
+first call's result needs none, since by then only that call is unanswered.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from actors._history.formats.base import Format, Outgoing, Wire
+from actors._history.formats.base import Format, Outgoing, Role, Wire
 from actors._history.parts import ToolCall, ToolResult
 
 T = TypeVar("T")
@@ -23,7 +28,7 @@ class Exchange(Generic[T]):
     call: T
     id: str | None
     name: str | None
-    place: int  # calls that were made together share a place, and later ones have a higher one
+    place: int  # from `places`: calls that were made together share one, and later ones are higher
     running: bool = False
     results: list[Any] = field(default_factory=list)
 
@@ -44,15 +49,45 @@ class Pairing(Generic[T]):
         self._waiting.append(exchange)
         return exchange
 
-    def waiting_for(self, id: str | None, name: str | None = None) -> Exchange[T] | None:
+    def unanswered(self) -> list[Exchange[T]]:
+        """The calls that a result could still answer, oldest first. Running ones are among them."""
+        return list(self._waiting)
+
+    def skip_for(self, exchange: Exchange[T]) -> int:
+        """The `skip` with which a result that is added next answers `exchange`.
+
+        First tell it of all the messages so far, giving each stored result's own `_skip` to
+        `answer`. Take each message's place from `results.places`, and not from its index: Responses
+        and Gemini spread one reply's calls over several messages, and prompts count them as one.
+        Raises `ValueError` if `exchange` is not among the `unanswered`.
+        """
+        return self._candidates(exchange.id, exchange.name).index(exchange)
+
+    def waiting_for(
+        self, id: str | None, name: str | None = None, *, skip: int = 0
+    ) -> Exchange[T] | None:
+        """The call that such a result answers. A `skip` past the last match is ignored."""
+        candidates = self._candidates(id, name)
+        if not candidates:
+            return None
+        return candidates[skip if skip < len(candidates) else 0]
+
+    def _candidates(self, id: str | None, name: str | None) -> list[Exchange[T]]:
+        """The matching calls: those of the nearest place first, and in their order within each."""
         matches = [exchange for exchange in self._waiting if _matches(exchange, id, name)]
-        return max(matches, key=lambda match: match.place, default=None)
+        return sorted(matches, key=lambda match: -match.place)
 
     def answer(
-        self, result: object, id: str | None, name: str | None = None, *, running: bool = False
+        self,
+        result: object,
+        id: str | None,
+        name: str | None = None,
+        *,
+        running: bool = False,
+        skip: int = 0,
     ) -> Exchange[T] | None:
         """File `result` under its call, if it has one. With `running`, that call stays open."""
-        exchange = self.waiting_for(id, name)
+        exchange = self.waiting_for(id, name, skip=skip)
         if exchange is None:
             return None
         exchange.results.append(result)
@@ -66,6 +101,26 @@ def _matches(exchange: Exchange[T], id: str | None, name: str | None) -> bool:
     if id is not None and exchange.id is not None:
         return id == exchange.id
     return name is not None and name == exchange.name
+
+
+def places(messages: Iterable[tuple[Format | None, Role]]) -> list[int]:
+    """A place for each message, given its form and role. The pieces of one reply share theirs."""
+    found: list[int] = []
+    first_piece = None  # in the current run of assistant messages
+    for index, (form, role) in enumerate(messages):
+        if role != "assistant":
+            first_piece = None
+        if role == "assistant" and form is not None and form.splits_calls:
+            first_piece = index if first_piece is None else first_piece
+            found.append(first_piece)
+        else:
+            found.append(index)
+    return found
+
+
+def have_distinct_ids(exchanges: list[Exchange[T]]) -> bool:
+    """If not, a provider can pair their results with them only by order."""
+    return len({exchange.id for exchange in exchanges}) == len(exchanges)
 
 
 def gather_results(
@@ -83,10 +138,11 @@ def gather_results(
     A running call's later results stay where they came, and a result with no call is left out.
     """
     pairing: Pairing[Wire] = Pairing()
-    calls: dict[int, list[Exchange[Wire]]] = {}  # by the place of their message
-    answered: dict[int, list[Exchange[Wire]]] = {}  # the same, in the order of their results
-    carriers: set[int] = set()  # the places of the messages that held results
-    for place, message in enumerate(request):
+    calls: dict[int, list[Exchange[Wire]]] = {}  # by the index of their message
+    answered: dict[Exchange[Wire], int] = {}  # with the order in which their results came
+    carriers: set[int] = set()  # the indexes of the messages that held results
+    place_of = places((message.form, message.role) for message in request)
+    for index, message in enumerate(request):
         pairing.enter(message.turn)
         if message.form is not form or not isinstance(message.wire.get(key), list):
             continue
@@ -94,31 +150,33 @@ def gather_results(
         for part in message.wire[key]:
             tool = read(part)
             if isinstance(tool, ToolCall):
-                opened = pairing.call(Exchange(part, tool.id, tool.name, place))
-                calls.setdefault(place, []).append(opened)
+                opened = pairing.call(Exchange(part, tool.id, tool.name, place_of[index]))
+                calls.setdefault(index, []).append(opened)
             if not isinstance(tool, ToolResult):
                 rest.append(part)
                 continue
-            carriers.add(place)
-            exchange = pairing.answer(part, tool.call_id, tool.name, running=tool.running)
+            carriers.add(index)
+            exchange = pairing.answer(
+                part, tool.call_id, tool.name, running=tool.running, skip=message.marks.skip
+            )
             if exchange and len(exchange.results) > 1:
                 later.append(part)
             elif exchange:
-                answered.setdefault(exchange.place, []).append(exchange)
+                answered[exchange] = len(answered)
         message.wire[key] = later + rest
 
     repaired = []
-    for place, message in enumerate(request):
-        if place not in carriers or message.wire[key]:
+    for index, message in enumerate(request):
+        if index not in carriers or message.wire[key]:
             repaired.append(message)
-        if place not in calls:
+        if index not in calls:
             continue
-        exchanges = calls[place]
-        if not in_order_of_calls:
-            exchanges = answered.get(place, []) + [e for e in exchanges if not e.results]
+        exchanges = calls[index]
+        if not in_order_of_calls and have_distinct_ids(exchanges):
+            exchanges = sorted(exchanges, key=lambda e: answered.get(e, len(answered)))
         results = [e.results[0] if e.results else interrupted(e) for e in exchanges]
-        if place + 1 in carriers:
-            request[place + 1].wire[key][:0] = results
+        if index + 1 in carriers:
+            request[index + 1].wire[key][:0] = results
         else:
             repaired.append(message.beside({"role": "user", key: results}, "tool"))
     return repaired

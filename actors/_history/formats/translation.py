@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from actors._history.formats import OPAQUE, neutral
 from actors._history.formats.base import EMPTY_QUESTION, Format, Outgoing, Role
 from actors._history.formats.neutral import NO_REFERENT, Note, joined
-from actors._history.formats.pairing import Exchange, Pairing
+from actors._history.formats.pairing import Exchange, Pairing, places
 from actors._history.parts import Part, Text, ToolCall, ToolResult
 
 _STILL_RUNNING = Text("The tool call is still running, and its result will follow.")
@@ -25,6 +25,7 @@ _STILL_RUNNING = Text("The tool call is still running, and its result will follo
 @dataclass(eq=False, repr=False)
 class _Reading:
     message: Outgoing
+    place: int
     parts: list[Part]
     native: bool  # it is in the target's form, and goes as it came
     unfinished: bool = False  # the next message may be more of the same reply
@@ -48,14 +49,16 @@ def translate(request: list[Outgoing], target: Format) -> list[Outgoing]:
 def _read(request: list[Outgoing], target: Format) -> list[_Reading]:
     readings: list[_Reading] = []
     last_input = max((i for i, m in enumerate(request) if m.role in ("user", "tool")), default=0)
-    for place, message in enumerate(request):
-        form, wire = message.form, message.wire
+    place_of = places((message.form, message.role) for message in request)
+    for index, message in enumerate(request):
+        form, wire, place = message.form, message.wire, place_of[index]
         if form is target or (form is not OPAQUE and target.shares(wire)):
-            readings.append(_Reading(message, _portable(message), native=True))
-        elif not (form.has_lapsed(wire) and place < last_input):
-            reading = _Reading(message, _portable(message), False, unfinished=form.splits_replies)
+            readings.append(_Reading(message, place, _portable(message), native=True))
+        elif not (form.has_lapsed(wire) and index < last_input):
+            reading = _Reading(message, place, _portable(message), False, form.splits_replies)
             if readings and _is_one_reply(readings[-1], reading):
                 readings[-1].parts += reading.parts
+                readings[-1].place = place
                 readings[-1].unfinished = True
             else:
                 readings.append(reading)
@@ -64,7 +67,7 @@ def _read(request: list[Outgoing], target: Format) -> list[_Reading]:
 
 def _portable(message: Outgoing) -> list[Part]:
     if message.form is not OPAQUE:
-        return list(neutral.portable(message.form.read(message.wire)))
+        return list(neutral.portable(message.marks.put_on(message.form.read(message.wire))))
     text = OPAQUE.text(message.wire)
     return [Text(text) if text.strip() else neutral.NO_CONTENT]
 
@@ -95,7 +98,7 @@ class _Calls:
     def link(self) -> None:
         running: list[tuple[Exchange[ToolCall], _Reading]] = []
         turn_with_reference = None
-        for place, reading in enumerate(self._readings):
+        for reading in self._readings:
             role, turn = reading.message.role, reading.message.turn
             self._pairing.enter(turn)
             if running and (role == "user" or (role == "assistant" and joined(reading.parts))):
@@ -110,7 +113,7 @@ class _Calls:
                     linked += self._answer(part, reading, turn == turn_with_reference)
                     continue
                 if isinstance(part, ToolCall):
-                    exchange = self._open(part, reading, place)
+                    exchange = self._open(part, reading)
                     if part.running:
                         running.append((exchange, reading))
                     part = exchange.call
@@ -118,8 +121,10 @@ class _Calls:
             reading.parts = linked
         self._promise_results(running)
 
-    def _open(self, call: ToolCall, reading: _Reading, place: int) -> Exchange[ToolCall]:
-        exchange = self._pairing.call(Exchange(call, call.id, call.name, place, call.running))
+    def _open(self, call: ToolCall, reading: _Reading) -> Exchange[ToolCall]:
+        exchange = self._pairing.call(
+            Exchange(call, call.id, call.name, reading.place, call.running)
+        )
         acceptable = call.id is not None and self._target.call_id.fullmatch(call.id)
         if not reading.native:
             self._rewritten.add(exchange)
@@ -146,7 +151,7 @@ class _Calls:
     def _answer(self, result: ToolResult, reading: _Reading, after_reference: bool) -> list[Part]:
         """What to send for `result`, if its message is translated."""
         id, name = result.call_id, result.name
-        exchange = self._pairing.answer(result, id, name, running=result.running)
+        exchange = self._pairing.answer(result, id, name, running=result.running, skip=result._skip)
         if exchange is None:
             # Its call is not missing if the provider holds it, and so the result is worth keeping.
             held = after_reference or (id is None and reading.message.form.splits_replies)
