@@ -130,6 +130,15 @@ class ContextOverflow(ActorsError):
         self.budget = budget
 
 
+class ModelStreamError(ActorsError):
+    """A model's stream carried an error, ended before its last event, or was not a stream.
+
+    The text gives the provider's code for the error, and never the provider's own words.
+    """
+
+    http_status = 502
+
+
 class StoreError(ActorsError):
     """The store failed. A turn that raises this stored nothing, unless it is `CommitUnknown`."""
 

@@ -1,0 +1,89 @@
+"""What a reader of one provider's stream must do, and the little that all of them share."""
+
+import json
+import secrets
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeGuard
+
+from actors._history.formats.base import Wire
+from actors._history.message import Message
+from actors._history.parts import Data, Part, Reasoning, Text, ToolCall
+from actors._history.streams.held import Budget
+
+FinishReason = Literal["stop", "length", "tool_calls", "refusal", "paused", "other"]
+Shown = str | Part
+
+
+class Reader:
+    """Follows one stream. Any built-in error from `feed` means that the event was malformed."""
+
+    def __init__(self) -> None:
+        self.budget = Budget()
+        self.model: object = None
+        self.usage: dict[str, int] | None = None
+        self.finish_reason: FinishReason | None = None  # set by the stream's last event
+        self.has_calls = False  # to the application's own tools
+
+    @staticmethod
+    def claims(event: Wire) -> bool:
+        """Whether a stream that opens with `event` is this provider's."""
+        raise NotImplementedError
+
+    def feed(self, event: Wire) -> Sequence[Shown]:
+        """Take in one event's `fields`, without changing them, and return what is new to show."""
+        raise NotImplementedError
+
+    def whole(self) -> list[Wire]:
+        """The messages that the non-streaming call would have given. There is at least one."""
+        raise NotImplementedError
+
+    def so_far(self) -> list[Wire]:
+        """The messages that a stop at this moment keeps."""
+        raise NotImplementedError
+
+    def show(self, parts: Iterable[Part]) -> list[Shown]:
+        """Finished parts, as `feed` returns them."""
+        shown: list[Shown] = []
+        for part in parts:
+            if isinstance(part, Data) or (isinstance(part, Text | Reasoning) and not part.text):
+                continue
+            shown.append(part.text if isinstance(part, Text) else part)
+            self.has_calls |= is_client_call(part)
+        return shown
+
+    def count(self, *, read: Iterable[object], written: Iterable[object], cached: object) -> None:
+        """Set `usage` from a provider's figures, any of which may be missing."""
+        inputs = [tokens for tokens in read if _is_count(tokens)]
+        outputs = [tokens for tokens in written if _is_count(tokens)]
+        if inputs or outputs:
+            self.usage = {
+                "input_tokens": sum(inputs),
+                "output_tokens": sum(outputs),
+                "cached_tokens": cached if _is_count(cached) else 0,
+            }
+
+
+def parts_of(wire: Wire) -> tuple[Part, ...]:
+    """Reading through `Message` also proves, before a part is shown, that it can be stored."""
+    return Message.of(wire).parts
+
+
+def is_client_call(part: Part) -> bool:
+    return isinstance(part, ToolCall) and not part.hosted
+
+
+def is_closed(arguments: object) -> bool:
+    """Whether a call's arguments are a whole JSON object, to which nothing can be added."""
+    try:
+        return isinstance(json.loads(arguments) if isinstance(arguments, str) else arguments, dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def new_call_id() -> str:
+    """For a server that gives a call none, in a form that cannot pair a result without one."""
+    return f"call_{secrets.token_hex(12)}"
+
+
+def _is_count(value: object) -> TypeGuard[int]:
+    return type(value) is int and 0 <= value < 2**53
