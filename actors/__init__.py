@@ -8,6 +8,7 @@ from actors._engine.turns.turn import Turn
 from actors._errors import (
     ActorsError,
     AlreadyCommitted,
+    CallUnavailable,
     CapacityReached,
     CommitUnknown,
     ContextOverflow,
@@ -28,6 +29,7 @@ from actors._errors import (
 from actors._features.replies.feed import Ending
 from actors._features.replies.reply import Event, Reply
 from actors._features.summaries.summaries import SummaryDue
+from actors._history.calls.decisions import Decision
 from actors._history.message import Message
 from actors._history.parts import Data, File, Part, Reasoning, Source, Text, ToolCall, ToolResult
 from actors._history.tokens import Budget
@@ -39,6 +41,7 @@ __all__ = [
     "ActorsError",
     "AlreadyCommitted",
     "Budget",
+    "CallUnavailable",
     "CapacityReached",
     "CommitUnknown",
     "ContextOverflow",
@@ -46,6 +49,7 @@ __all__ = [
     "ConversationInfo",
     "ConversationUnavailable",
     "Data",
+    "Decision",
     "EncryptionKeyMissing",
     "Ending",
     "Event",

@@ -66,6 +66,15 @@ class MessageUnavailable(ActorsError):
         return "Message unavailable"
 
 
+class CallUnavailable(ActorsError):
+    """The tool call does not wait, or not for that: it was decided, or is on another branch."""
+
+    http_status = 409
+
+    def __str__(self) -> str:
+        return super().__str__() or "The call is not waiting for this decision"
+
+
 class NameTaken(ActorsError):
     """The owner already has a conversation of that name."""
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from actors._engine.conversations.mailbox import Request, Sparing
-from actors._history.log.state import State
+from actors._history.log.state import Change, State
 from actors._history.message import Message
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ class Hooks:
     )
     # `clear` is called. Its commit will erase every record that no feature spares.
     on_clear: list[Callable[[str, str, Request], Sparing]] = field(default_factory=list)
+    # Any commit is about to be sent. Add to its records, and they change with it.
+    before_commit: list[Callable[[Change], None]] = field(default_factory=list)
     # A request has made its last commit.
     after_commit: list[Callable[[str, State], None]] = field(default_factory=list)
     # Another worker has sent a notice. Told the conversation's id and the subject.

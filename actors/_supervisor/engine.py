@@ -21,7 +21,7 @@ from actors._errors import ActorsError
 from actors._features.erasure.deletion import Deletions
 from actors._features.erasure.sweeper import Sweeper
 from actors._features.inbox.dispatcher import Dispatcher
-from actors._features.inbox.inbox import Inbox
+from actors._features.inbox.inbox import Inbox, release_held_posts
 from actors._features.replies.feed import Parts
 from actors._features.replies.replies import Replies
 from actors._features.replies.shelf import Shelf
@@ -57,6 +57,7 @@ class Engine:
         self.inbox = Inbox(records, settings, tasks)
         hooks.on_receive.append(self.inbox.receive)
         hooks.on_clear.append(self.inbox.on_clear)
+        hooks.before_commit.append(release_held_posts)
         if settings.on_post is not None:
             dispatcher = Dispatcher(settings, records, roster, self.replies.handle)
             tasks.start_soon(dispatcher.run)

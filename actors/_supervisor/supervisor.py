@@ -28,12 +28,15 @@ from actors._engine.turns.turn import Turn, checked_messages
 from actors._errors import InvalidArgument
 from actors._features.replies.reply import Reply
 from actors._features.summaries.summaries import SummaryDue
+from actors._history.calls.decisions import Decision, checked_decisions
+from actors._history.calls.deferrals import awaiting
 from actors._history.jsontext import checked_metadata
 from actors._history.log.commit import Retention
 from actors._history.log.draft import Draft
 from actors._history.log.entries import messages_of
 from actors._history.log.metadata import parsed
 from actors._history.message import Message
+from actors._history.parts import ToolCall
 from actors._history.transfer.restore import Contents
 from actors._history.windows import Window
 from actors._supervisor.engine import Engine
@@ -177,20 +180,22 @@ class Supervisor:
         if_busy: Literal["wait", "reject", "stop"] = "wait",
         timeout: Duration | None = DEFAULT,
         instead_of: str | None = None,
+        decisions: Mapping[str, Decision] | None = None,
     ) -> AbstractAsyncContextManager[Turn, None]:
         """Hold the conversation for one `async with` block, and commit its draft on the way out.
 
         An exception or a cancellation stores nothing since the last `save`, unless `keep_partial`
         asks for the draft so far. `if_busy` says what to do about a running turn. `timeout`
         overrides `turn_timeout`. With `instead_of`, the turn begins just before that message.
+        `decisions` answer calls that wait, and are committed before the block runs.
 
         Entering raises `AlreadyCommitted` if `key` has been used, `MessageUnavailable` for a bad
-        `instead_of`, `ConversationBusy` if the mailbox is full or `if_busy` is "reject", and
-        `RuntimeError` inside a turn of the same conversation, child tasks included. Leaving raises
-        `TurnAborted` or `ConversationUnavailable` if the turn was revoked, and `CommitUnknown` if
-        the store's reply was lost.
+        `instead_of`, `CallUnavailable` for a bad decision, `ConversationBusy` if the mailbox is
+        full or `if_busy` is "reject", and `RuntimeError` inside a turn of the same conversation,
+        child tasks included. Leaving raises `TurnAborted` or `ConversationUnavailable` if the turn
+        was revoked, and `CommitUnknown` if the store's reply was lost.
         """
-        state = self._turn_state(key, keep_partial, if_busy, timeout, instead_of)
+        state = self._turn_state(key, keep_partial, if_busy, timeout, instead_of, decisions)
         return TurnScope(self._roster, owner, conversation_id, state)
 
     async def run(
@@ -204,6 +209,7 @@ class Supervisor:
         if_busy: Literal["wait", "reject", "stop"] = "wait",
         timeout: Duration | None = DEFAULT,
         instead_of: str | None = None,
+        decisions: Mapping[str, Decision] | None = None,
     ) -> T:
         """Return `await action(turn)`. Like `turn`, except that a revocation cancels `action`."""
         async with self.turn(
@@ -214,6 +220,7 @@ class Supervisor:
             if_busy=if_busy,
             timeout=timeout,
             instead_of=instead_of,
+            decisions=decisions,
         ) as turn:
             return await turn._run(action(turn))
 
@@ -221,23 +228,28 @@ class Supervisor:
         self,
         owner: str,
         conversation_id: Id,
-        answer: Callable[[Turn], AsyncIterable[object]],
+        answer: Callable[[Turn], AsyncIterable[object] | Awaitable[object]],
         *,
         key: str | None = None,
         keep_partial: bool = True,
         if_busy: Literal["wait", "reject", "stop"] = "wait",
         timeout: Duration | None = DEFAULT,
         instead_of: str | None = None,
+        decisions: Mapping[str, Decision] | None = None,
         add_reply: bool = True,
     ) -> Reply:
         """Run `answer(turn)` in a task of the supervisor's, and return once the turn is entered.
 
-        `answer` is an async generator of `str` and other JSON. Unless `add_reply` is False, its
-        text becomes the assistant's message. It raises as entering `turn` does, and if cancelled
-        runs nothing. With the key of a reply that `follow` can still find, it returns that reply,
-        unless that ended with nothing stored.
+        `answer` is a coroutine function, or an async generator of `str` and other JSON. Unless
+        `add_reply` is False, the text that it yields becomes the assistant's message. It raises as
+        entering `turn` does, and if cancelled runs nothing, unless `decisions` were committed. With
+        the key of a reply that `follow` can still find, it returns that reply, unless that ended
+        with nothing stored.
         """
-        options = partial(self._turn_state, key, keep_partial, if_busy, timeout, instead_of)
+        decisions = checked_decisions(decisions)
+        options = partial(
+            self._turn_state, key, keep_partial, if_busy, timeout, instead_of, decisions
+        )
         engine, names = self._lifespan.engine(), _checked(owner, conversation_id)
         return await engine.replies.start(*names, answer, add_reply, options)
 
@@ -252,7 +264,11 @@ class Supervisor:
         request = Write(lambda draft: draft.add(checked), key_digest(key))
         actor = await self._roster().ask(owner, conversation_id, request)
         self._settings.log.debug("messages_added", conversation_id=actor.id, count=len(checked))
-        return messages_of(request.stored, actor.id)
+        stored = list(request.stored)
+        if extra := len(stored) - len(checked):  # the results of the calls that a question closed
+            question = [message.role for message in checked].index("user")
+            del stored[question : question + extra]
+        return messages_of(stored, actor.id)
 
     async def clear(self, owner: str, conversation_id: Id) -> None:
         """Erase all but the conversation's name and metadata. Queues and raises as `add` does.
@@ -291,6 +307,12 @@ class Supervisor:
         engine, names = await self._admit_to(owner, conversation_id)
         state = await engine.roster.peek(*names)
         return messages_of(state.window.entries, state.id)
+
+    async def awaiting(self, owner: str, conversation_id: Id) -> tuple[ToolCall, ...]:
+        """The tool calls on the current branch that wait for a decision, as last committed."""
+        engine, names = await self._admit_to(owner, conversation_id)
+        state = await engine.roster.peek(*names)
+        return tuple(each.call for each in awaiting(state.window.entries, state.details.waiting))
 
     async def post(
         self, owner: str, conversation_id: Id, *messages: object, key: str | None = None
@@ -440,11 +462,13 @@ class Supervisor:
         if_busy: IfBusy,
         timeout: Duration | None,
         instead_of: str | None,
+        decisions: object,
     ) -> TurnState:
         if if_busy not in ("wait", "reject", "stop"):
             raise ValueError('if_busy must be "wait", "reject" or "stop"')
         longest = self._settings.turn_timeout if timeout is DEFAULT else span("timeout", timeout)
-        return TurnState(key_digest(key), if_busy, instead_of, keep_partial, longest)
+        checked = checked_decisions(decisions)
+        return TurnState(key_digest(key), if_busy, instead_of, checked, keep_partial, longest)
 
     async def _engine(self, *, in_grace: bool = False) -> Engine:
         await checkpoint()  # the memory store never suspends, and a loop of calls must

@@ -1,8 +1,9 @@
+import anyio
 import pytest
 
 from actors._features.inbox import dispatcher
 from tests.branches.conftest import anyio_backend, place, shared_database
-from tests.support import until
+from tests.support import PATIENCE, until
 
 __all__ = ["anyio_backend", "place", "shared_database"]
 
@@ -17,6 +18,12 @@ class Polls:
         count, found = self.count, self.found
         await until(lambda: self.count >= count + 4)
         return self.found == found
+
+    async def settle(self):
+        """Wait until nothing is due any more."""
+        with anyio.fail_after(PATIENCE):
+            while not await self.find_nothing():
+                pass
 
 
 @pytest.fixture(autouse=True)

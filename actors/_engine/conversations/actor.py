@@ -23,6 +23,8 @@ from actors._errors import (
     SupervisorClosed,
     TurnAborted,
 )
+from actors._history.calls.decisions import matched
+from actors._history.calls.deferrals import awaiting
 from actors._history.log.commit import change_of
 from actors._history.log.draft import INTERRUPTED, Draft, marked_as_interrupted
 from actors._history.log.entries import id_of
@@ -152,6 +154,8 @@ class Actor:
         """Read whatever it begins with. False if its caller left meanwhile."""
         if turn.instead_of is not None:
             await Branches(self.shared.views, self.owner, draft.base).fork(draft, turn.instead_of)
+        if turn.decisions is not None:  # the caller commits them, but only if all are good
+            matched(turn.decisions, awaiting(draft.window().entries, draft.waiting))
         if turn.is_retried:
             await turn.before_grant(draft, Ticket.parse(lease.ticket).id)
             if self._shut_out:  # so its body will not run
@@ -258,6 +262,8 @@ class Actor:
             draft.taken += self.turn.taken_at_the_end
         retention, now = self.shared.settings.retention, self._clock._wall()
         change = change_of(draft, retention, key, now, not keep, spared)
+        for adjust in self.shared.hooks.before_commit:
+            adjust(change)
         change.is_quiet, self._writing = quiet, True
         try:
             await self.shared.worker.commit(self._lease, change, keep, partial)

@@ -9,6 +9,8 @@ from actors._engine.catalog.views import Views
 from actors._engine.conversations.mailbox import Request
 from actors._engine.observer import Skipped
 from actors._errors import AlreadyCommitted, ConversationBusy
+from actors._history.calls.decisions import matched
+from actors._history.calls.deferrals import awaiting
 from actors._history.log.state import State
 from actors._leases.lease import Lease
 from actors._leases.tickets import Ticket
@@ -43,11 +45,12 @@ async def claim(actor: "Actor", lease: Lease, request: Request) -> bool:
         running = Ticket.parse(lease.running_elsewhere or "")
         if request.yields_to_original and running.key == request.key:
             raise OriginalIsRunning
-        if request.if_busy != "wait" and lease.running_elsewhere:
+        if request.is_checked_early() and lease.running_elsewhere:
             await check_before_if_busy(views, actor.owner, request, state, lease.key_is_used)
             if request.if_busy == "reject":
                 raise ConversationBusy("a turn is running")
-            await worker.make_way(actor.owner, lease.id, request.key)
+            if request.stops_others():
+                await worker.make_way(actor.owner, lease.id, request.key)
         if request.if_busy == "stop":
             request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
 
@@ -70,3 +73,8 @@ async def check_before_if_busy(
         raise AlreadyCommitted
     if request.instead_of is not None:
         await Branches(views, owner, state).find(request.instead_of)
+    if decisions := request.decisions:
+        waiting = state.details.waiting
+        if request.if_busy == "wait":  # the running turn may yet commit a call that is new
+            decisions = {id: each for id, each in decisions.items() if waiting.may_have_used(id)}
+        matched(decisions, awaiting(state.window.entries, waiting))

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from actors._history.calls.decisions import Decisions
 from actors._history.log.draft import Draft
 from actors._history.log.entries import Entry
 from actors._history.log.records import Selection
@@ -24,6 +25,7 @@ class Request:
     key: str | None = None  # a digest
     if_busy: IfBusy = "wait"
     instead_of: str | None = None
+    decisions: Decisions | None = None
     yields_to_original: bool = field(init=False, default=False)  # see `OriginalIsRunning`
     sparing: tuple[Sparing, ...] = field(init=False, default=())  # once it has called `clear`
     waiter: Waiter | None = field(init=False, default=None)  # what its caller is waiting on
@@ -34,6 +36,15 @@ class Request:
     def may_be_refused(self) -> bool:
         """Whether it is new work, which an overloaded worker turns away."""
         return True
+
+    def is_checked_early(self) -> bool:
+        """Whether to see if it is bound to fail as soon as it meets a running turn."""
+        return self.if_busy != "wait" or self.decisions is not None
+
+    def stops_others(self) -> bool:
+        """Never for a decision. Between its check and its stop, an equal one could be committed,
+        and the stop would then cut that one's tool short."""
+        return self.if_busy == "stop" and self.decisions is None
 
     def caller_has_left(self) -> bool:
         return not self.queued or (self.waiter is not None and self.waiter.cancelled())

@@ -80,10 +80,10 @@ class Roster:
         names = actor.owner, actor.id
         self.check_not_holding(*names)
         _check_for_original(actor, request)
-        if request.if_busy != "wait" and actor.has_turn_ahead():
+        if request.is_checked_early() and actor.has_turn_ahead():
             # An open turn's state can lag, if a save is on its way back or the lease is lost. That
             # must not pass for a missing message.
-            must_ask = request.instead_of is not None
+            must_ask = request.instead_of is not None or request.decisions is not None
             state = await (self.peek(*names) if must_ask else self._state(actor))
             is_used = request.key and await self.shared.worker.has_used(*names, request.key)
             await check_before_if_busy(
@@ -92,8 +92,9 @@ class Roster:
             is_retry = _check_for_original(actor, request)  # again, since that may have suspended
             if request.if_busy == "reject":
                 raise self._busy(actor, ConversationBusy("a turn is running"))
-            await self._check_room(actor, leaving=bool(actor.open_turn()) and not is_retry)
-            if not is_retry and not self._stop_here(*names):
+            stops = request.stops_others() and not is_retry
+            await self._check_room(actor, leaving=stops and bool(actor.open_turn()))
+            if stops and not self._stop_here(*names):
                 await self.shared.worker.make_way(*names, request.key)
             request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
             actor = self.if_accepting()._actor_for(*names)  # the first may have retired meanwhile

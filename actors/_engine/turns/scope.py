@@ -53,6 +53,12 @@ class TurnScope:
         roster.note_entry(state)
         if observer is not None:
             observer.entered()
+        if state.decisions is not None and self._kind == "turn":  # a reply chooses its own moment
+            try:
+                await self._turn._decide()
+            except BaseException as failure:
+                await self.__aexit__(type(failure), failure, None)
+                raise
         return self._turn
 
     async def __aexit__(

@@ -24,12 +24,16 @@ that starts from what was saved. If it fails, the old draft has everything alrea
 
 import asyncio
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
 from actors._durations import NEVER
 from actors._engine.conversations.mailbox import Request
+from actors._engine.turns.calls import Calls
+from actors._engine.turns.events import MODEL_DISCARD
+from actors._engine.turns.outlet import Outlet
+from actors._engine.turns.relay import Relay
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Waits
 from actors._errors import ActorsError, InvalidMessage, TurnAborted
@@ -64,6 +68,7 @@ class TurnState(Request):
     draft: Draft = field(init=False)  # from the grant on
     ticket: str = ""  # of its lease
     started: int = 0  # when that was, in monotonic time
+    first_position: int = 0  # what the log has from here on, this turn has added
 
     revocation: ActorsError | None = None
     waits: Waits | None = None  # what a revocation must cut short
@@ -81,15 +86,20 @@ class TurnState(Request):
     stream_failure: InvalidMessage | None = None
     snapshot: Snapshot | None = None
     snapshot_failure: BaseException | None = None
+    relay: Relay | None = None  # while one runs, and for a while after it has failed
+    outlet: Outlet | None = None  # while `forward` runs
+    opening_events: Sequence[object] = ()  # its decisions', which come before it has an outlet
+    _calls: Calls | None = None
 
     # The transitions.
 
     def grant(self, draft: Draft, ticket: str, now: int) -> None:
         self.phase, self.draft, self.ticket, self.started = "open", draft, ticket, now
+        self.first_position = draft.base.next_position
 
     def finish(self) -> None:
         """The body ended normally. Raises, and stays OPEN, if its streamed text is not valid."""
-        if self.streams:
+        if self.streams or self.relay:
             self._take_streamed(even_failed=False)
         self.phase, self.snapshot = "finished", None
 
@@ -111,6 +121,7 @@ class TurnState(Request):
 
     def end(self) -> None:
         self.phase, self.snapshot, self.task, self.on_save = "ended", None, None, None
+        self.relay = self._calls = None  # which refer to the turn, and so would need the collector
         if self.on_end is not None:
             on_end, self.on_end = self.on_end, None
             on_end()
@@ -161,6 +172,20 @@ class TurnState(Request):
     def lease_id(self) -> str:
         return Ticket.parse(self.ticket).id
 
+    @property
+    def calls(self) -> Calls:
+        self._calls = self._calls or Calls(self)
+        return self._calls
+
+    def publish(self, event: object) -> None:
+        if self.outlet is not None and event is not None:
+            self.outlet.send_soon(event)
+
+    async def drain(self) -> None:
+        """Wait until the reader has taken what was published."""
+        if self.outlet is not None:
+            await self.outlet.drain()
+
     def check_not_revoked(self) -> None:
         if self.revocation is not None:
             raise copy.copy(self.revocation)  # so that tracebacks do not pile up on one object
@@ -173,12 +198,16 @@ class TurnState(Request):
     def edit(self, edit: Callable[..., T], *arguments: object) -> T:
         """Call a method of the draft, once the text streamed so far is in its place."""
         self.check_open()
-        if self.streams:
+        if self.streams or self.relay:
             self._take_streamed(even_failed=False)
         return self._apply(edit, *arguments)
 
     def add(self, messages: tuple[Message, ...]) -> None:
-        if self.phase == "open" and not self.streams and self._edits_while_saving is None:
+        if (
+            self.phase == "open"
+            and self._edits_while_saving is None
+            and not (self.streams or self.relay)
+        ):
             self.draft.add(messages)  # what `edit` would come to, three calls sooner
         else:
             self.edit(Draft.add, messages)
@@ -191,6 +220,12 @@ class TurnState(Request):
     def ask_to_save(self, waiter: Waiter) -> None:
         self.add(())
         self.savers += (waiter,)
+
+    def begin_relay(self, relay: Relay) -> None:
+        self.add(())
+        if self.relay is not None:
+            raise RuntimeError("a turn relays one stream at a time")
+        self.relay = relay
 
     def between_streams(self) -> None:
         """A stream is starting or has ended."""
@@ -208,6 +243,12 @@ class TurnState(Request):
         return result
 
     def _take_streamed(self, *, even_failed: bool) -> None:
+        if (relay := self.relay) is not None and (even_failed or relay.has_failed):
+            self.relay = None
+            if even_failed:
+                self._apply(Draft.add_relayed, relay.so_far())
+            else:
+                self.publish(MODEL_DISCARD)
         for stream in self.streams:
             for message in stream.take(even_failed=even_failed):
                 self._apply(Draft.add_streamed, message)

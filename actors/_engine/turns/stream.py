@@ -156,12 +156,7 @@ class Stream(Generic[T]):
         if self.closed:
             return
         self.closed = True
-        # Shielded only if it must be: a scope that the source holds cannot exit inside ours.
-        cancelled = anyio.current_effective_deadline() == -math.inf
-        with anyio.move_on_after(_CLOSE_SECONDS, shield=True) if cancelled else nullcontext():
-            await _close(self._iterator)
-            if self._items is not self._iterator:
-                await _close(self._items)
+        await close(self._iterator, self._items)
 
     def message(self) -> tuple[Message, ...]:
         """The text that is not yet in the draft, as no message or one."""
@@ -201,8 +196,13 @@ def _as_message(text: str) -> tuple[Message, ...]:
     return (Message.assistant(text),) if text.strip() else ()
 
 
-async def _close(source: object) -> None:
-    close = getattr(source, "aclose", None) or getattr(source, "close", None)
-    with suppress(Exception):  # it must not hide why the stream ended
-        if close is not None and inspect.isawaitable(closing := close()):
-            await closing
+async def close(iterator: object, iterable: object) -> None:
+    """Close both, even while cancelled. A failure must not hide why the stream ended."""
+    # Shielded only if it must be: a scope that the source holds cannot exit inside ours.
+    cancelled = anyio.current_effective_deadline() == -math.inf
+    with anyio.move_on_after(_CLOSE_SECONDS, shield=True) if cancelled else nullcontext():
+        for source in (iterator,) if iterator is iterable else (iterator, iterable):
+            method = getattr(source, "aclose", None) or getattr(source, "close", None)
+            with suppress(Exception):
+                if method is not None and inspect.isawaitable(closing := method()):
+                    await closing

@@ -1,22 +1,29 @@
 """What a turn's body sees."""
 
+import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import chain, count
 from typing import Any, Literal, TypeVar, get_args
 
 from anyio.lowlevel import checkpoint
 
+from actors._durations import NEVER
 from actors._engine.conversations.actor import Actor
+from actors._engine.turns.events import event_of
 from actors._engine.turns.observed import Observed
+from actors._engine.turns.outlet import Outlet
+from actors._engine.turns.relay import Relay
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Interruptible, Waits
+from actors._history.calls.deferrals import stand_ins
 from actors._history.log.draft import Draft, SummaryChoice
 from actors._history.log.entries import PINNED, POSITION, entry_of, messages_of
 from actors._history.log.remembered import Remembered
 from actors._history.log.summary import as_message, text_on_branch
 from actors._history.message import Message
+from actors._history.parts import Part, ToolCall
 from actors._history.prompt import build_prompt, without_cut_turn
 from actors._history.tokens import Budget, check_count
 from actors._runtime import wake
@@ -118,6 +125,29 @@ class Turn:
         self._state.check_open()
         self._state.draft.metadata = value
 
+    @property
+    def open_calls(self) -> tuple[ToolCall, ...]:
+        """The calls that this turn has added or approved, and that have no result and do not wait.
+
+        Each `id` is the provider's, or ours if that is missing or was used before. A call whose
+        arguments are not JSON is not among them, and is given an error as its result.
+        """
+        self._state.check_not_revoked()
+        return tuple(self._state.calls.open())
+
+    @property
+    def awaiting(self) -> tuple[ToolCall, ...]:
+        """The calls that wait for a decision, each with its `waiting_for`."""
+        self._state.check_not_revoked()
+        return tuple(deferred.call for deferred in self._state.calls.awaiting())
+
+    @property
+    def needs_answer(self) -> bool:
+        """Whether it is the model's move: no call waits, and the last message is a question, a
+        result, or an answer that the provider has paused."""
+        self._state.check_not_revoked()
+        return self._state.calls.needs_answer() and not self._streamed()
+
     def add(self, *messages: object) -> None:
         """Append messages: each a `Message`, or a provider's dict or SDK object.
 
@@ -125,6 +155,22 @@ class Turn:
         Raises `InvalidMessage`, and adds none of them, if any is bad.
         """
         self._state.add(checked_messages(messages))
+
+    def add_result(self, call: ToolCall, output: object, *, error: bool = False) -> None:
+        """Add the result of one of `open_calls`, as text or JSON, in that call's own form.
+
+        It also ends the wait of one of `awaiting`, though if that is for an approval then only
+        with an `error`. Raises `CallUnavailable` for any other call, and otherwise as `add` does.
+        """
+        self._state.calls.add_result(call, output, bool(error))
+
+    def defer(self, call: ToolCall, waiting_for: Literal["approval", "output"]) -> None:
+        """Have one of `open_calls` wait, for a yes or a no, or for a result from elsewhere.
+
+        The turn ends as usual, and a later one brings the `decisions`. Raises `CallUnavailable`
+        for a call that is not open.
+        """
+        self._state.calls.defer(call, waiting_for)
 
     def clear(self) -> None:
         """Empty the conversation, with all that it has stored. Its name and metadata stay."""
@@ -175,6 +221,7 @@ class Turn:
         runtime = self._actor.shared.runtime
         runtime.check_current()
         waiter = runtime.waiter()
+        await self._catch_up()
         self._state.ask_to_save(waiter)
         wake(self._actor.mailbox.reader)
         with self._observer.waiting("save") if self._observer else nullcontext():
@@ -185,8 +232,8 @@ class Turn:
         """Move the inbox's messages into the draft, in order, and return them.
 
         They join this turn's question as one turn of history, and leave the inbox only when the
-        draft is committed. It takes nothing while a tool call made in this turn is unanswered,
-        or if it is cancelled.
+        draft is committed. It takes nothing while a call that this turn added or approved has no
+        result, or if it is cancelled. Like a new question, it closes the other calls that wait.
         """
         actor, state = self._actor, self._state
         actor.shared.runtime.check_current()
@@ -234,6 +281,9 @@ class Turn:
                 text = system is not None and Message.system(system).text
                 return [{"role": "system", "content": text}, *plain] if text else plain
         window = self._window_to_send()
+        if state.draft.waiting.deferrals:
+            told = stand_ins(window.entries, state.draft.waiting)
+            window = Remembered.of((*window.entries, *(entry_of(m, NEVER) for m in told)))
         return build_prompt(
             messages_of(window.entries, self._actor.id),
             system=system,
@@ -246,6 +296,29 @@ class Turn:
             summary=self.summary_message,
             counts=None if budget is None else state.draft.kept.token_counts(),
         )
+
+    async def relay(self, stream: object) -> tuple[Message, ...]:
+        """Read a model's stream, publish it as it comes, and add and return its messages.
+
+        `stream` is what OpenAI's, Anthropic's or Gemini's async SDK gives, awaited or not. It is
+        closed whatever happens. Raises `ModelStreamError` if it carries an error or ends early, and
+        lets the SDK's own errors through. Then nothing has been added, so a retry starts clean.
+
+        A revocation interrupts it. After that, a cancellation or a failure that ends the turn,
+        `keep_partial` keeps the text so far, signed thinking and finished calls.
+        """
+        self._actor.shared.runtime.check_current()
+        return await Relay(self._state).run(stream, self._interruptible())
+
+    async def publish(self, event: object) -> None:
+        """Show the turn's readers something, and store nothing: text, JSON, or a `Part`, which
+        becomes the event that `relay` would make of it. With no reader, it does nothing.
+
+        A revocation interrupts the wait for a slow reader.
+        """
+        self._state.check_open()
+        self._state.publish(event_of(event) if isinstance(event, Part) else event)
+        await self._catch_up()
 
     def stream(self, items: AsyncIterable[T]) -> AsyncIterator[T]:
         """Pass every item on, and add the assistant message that the `str` ones make up.
@@ -262,17 +335,52 @@ class Turn:
 
     async def forward(
         self,
-        items: AsyncIterable[T],
-        send: Callable[[T], Awaitable[None] | None],
+        items: AsyncIterable[object] | Awaitable[object],
+        send: Callable[[Any], Awaitable[None] | None],
         *,
         add_reply: bool = True,
     ) -> None:
         """Like `stream`, but call `send` with each item, and await whatever that returns.
 
+        Meanwhile `send` gets what the turn publishes too, in order. So `items` may also be a plain
+        coroutine, such as an answer that only relays.
+
         A revocation interrupts `send` too, so a client that has stopped reading cannot hold the
-        turn. If `add_reply` is False, it adds no message.
+        turn. If `add_reply` is False, the items add no message.
         """
-        await self._stream(items, add_reply).pour(send)
+        state, outlet = self._state, Outlet(send)
+        outer, state.outlet = state.outlet, outlet
+        try:
+            opening, state.opening_events = state.opening_events, ()
+            for event in opening:
+                state.publish(event)
+            if inspect.isawaitable(items):
+                await self._run(items)
+                state.between_streams()
+            else:
+                await self._stream(items, add_reply).pour(outlet.send)
+            await self._catch_up()
+        except Exception:
+            with suppress(Exception):  # a reader should see all that `keep_partial` will keep
+                await self._catch_up()
+            raise
+        finally:
+            state.outlet = outer
+            outlet.close()
+
+    async def _catch_up(self) -> None:
+        if self._state.outlet is not None and self._state.outlet.is_behind:
+            with self._interruptible():
+                await self._state.drain()
+
+    async def _decide(self) -> None:
+        """Commit the turn's decisions. If that fails, no part of them is kept."""
+        state = self._state
+        keep_partial, state.keep_partial = state.keep_partial, False
+        state.opening_events = state.calls.decide(state.decisions or {})
+        await self.save()
+        state.check_not_revoked()
+        state.keep_partial = keep_partial
 
     def _stream(self, items: AsyncIterable[T], collect: bool) -> Stream[T]:
         stream = Stream(items, self._state, self._interruptible(), collect)
@@ -282,15 +390,21 @@ class Turn:
 
     async def _run(self, action: Awaitable[T]) -> T:
         """Await it, unless the turn is revoked first."""
-        with self._interruptible(insistent=True):
-            try:
-                return await action
-            finally:
-                await self._close_streams()  # they may hold scopes that nest in this one
+        outer = self._state.streams
+        try:
+            with self._interruptible(insistent=True):
+                try:
+                    return await action
+                finally:
+                    await self._close_streams(but=outer)  # their scopes may nest in this one
+        finally:
+            if inspect.iscoroutine(action):  # if it never began, that would be warned of
+                action.close()
 
-    async def _close_streams(self) -> None:
+    async def _close_streams(self, but: tuple[Stream[Any], ...] = ()) -> None:
         for stream in reversed(self._state.streams):
-            await stream.aclose()
+            if stream not in but:
+                await stream.aclose()
 
     def _interruptible(self, *, insistent: bool = False) -> Interruptible:
         self._state.waits = self._state.waits or Waits(self._actor.shared.runtime)

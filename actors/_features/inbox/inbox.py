@@ -15,11 +15,10 @@ from actors._engine.turns.state import TurnState
 from actors._errors import ConversationBusy, InvalidMessage
 from actors._features.inbox.attempts import Attempt
 from actors._features.inbox.cutoff import Cutoff, Wait
-from actors._features.inbox.posts import POST, POST_KEY, posts_in
-from actors._history.calls import has_unanswered_call
-from actors._history.log.entries import messages_of
+from actors._features.inbox.posts import HELD, PAUSE, POST, POST_KEY, posts_in
 from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, Post, packed
 from actors._history.log.records import NEXT, Record, RecordChange, Selection
+from actors._history.log.state import Change
 from actors._history.message import Message
 from actors.stores._protocol import Condition
 
@@ -57,7 +56,9 @@ class Inbox:
         edited = await self._records.edit(
             owner,
             id,
-            RecordChange([*put, Record(POST_KEY, key, NEXT)] if key else put),
+            RecordChange(
+                [*put, Record(POST_KEY, key, NEXT)] if key else put, [Selection(PAUSE, HELD)]
+            ),
             *conditions,
             is_durable=True,
             is_activity=True,
@@ -90,7 +91,7 @@ class Inbox:
                 cleared = await cutoff.number()
         turn.check_open()
         posts = [post for post in posts if post.number > max(cleared, _last_received(turn))]
-        if not posts or has_unanswered_call(messages_of(turn.draft.own_entries(), id)):
+        if not posts or turn.calls.has_any_in_hand():
             return ()
         messages = tuple(message for post in posts for message in post.messages)
         turn.receive(messages, Selection(POST, "", high=posts[-1].number))
@@ -104,6 +105,12 @@ class Inbox:
         cutoff = self._cutoffs[owner, id] = Cutoff(self._records, owner, id, earlier, is_handler)
         self._tasks.start_soon(cutoff.find_out)
         return cutoff
+
+
+def release_held_posts(change: Change) -> None:
+    if change.base.details.waiting.is_awaiting and not change.state.details.waiting.is_awaiting:
+        records = change.records or RecordChange()
+        change.records = records._replace(erase=[*records.erase, Selection(PAUSE, HELD)])
 
 
 def _last_received(turn: TurnState) -> int:

@@ -13,6 +13,11 @@ POST_KEY = "post key"  # it has its post's number, and outlasts the post
 # the last post that was tried. It is always due, since the posts themselves may have been saved.
 ATTEMPTS = "attempts"
 PAUSE = "pause"  # until it expires, no worker starts a handler
+# While a tool call waits, posts stay in the inbox. Its `seq` is the last that a handler ran for.
+SEEN = "seen"
+# The key of a pause that never expires, on an inbox whose posts have all been seen. A new post
+# erases it, and so does the commit after which no call waits.
+HELD = "held"
 
 
 def as_records(posts: Iterable[Sequence[Message]], now: int) -> list[Record]:

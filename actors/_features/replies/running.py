@@ -5,6 +5,8 @@ A reply has a task of its own, so it outlives the caller of `start`. The task go
 1. It enters the turn, and announces the reply to the store, where any worker can now find it.
 2. It answers its caller, and waits to hear that the caller is still there. If not, the answer never
    runs. Only after that does the reply take its key, so a retry never finds one that will not run.
+   Decisions are committed just before this step. They cannot be made twice, so once they are, the
+   answer runs whether or not its caller has stayed.
 3. It runs the answer, whose events go to the readers in this worker. The store hears of each save.
    It gets the events only while a `Mirror` in another worker keeps asking for them.
 4. It ends. Once the actor has stored what it may, the store is told, and only then the readers, so
@@ -140,13 +142,17 @@ class Running(Feed):
             await shelf.publish(self.heading, self.progress, is_first=True)
         except StoreError as error:  # never `CommitUnknown`, since no message was at stake
             raise StoreError(*error.args) from None
+        if state.decisions is not None and not self._entered.cancelled():
+            await turn._decide()
         wake(self._entered)
-        if not await self._caller_stayed:
+        if not await self._caller_stayed and not state.has_committed:
             raise CallerLeft
         self._has_begun, state.on_save, state.on_end = True, self._publish_soon, self._turn_ended
         if state.key is not None:
             with suppress(StoreError):  # then it takes the key when it has stored something
                 await shelf.publish(self.heading, self.progress, key=state.key)
+        if state.saved:
+            self._publish_soon()
 
     async def _parent_id(self) -> str | None:
         """The last message that a transcript shows ahead of what the turn will add."""

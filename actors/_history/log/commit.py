@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from actors._history.calls.deferrals import as_committed
 from actors._history.log import metadata
 from actors._history.log.draft import Draft
 from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEM, Entry, committed
@@ -10,6 +11,7 @@ from actors._history.log.records import TURN_KEY, Record, RecordChange, Selectio
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, minus, spans_of
 from actors._history.log.state import Change, Details, State
+from actors._history.log.usage import UNUSED
 from actors._history.windows import Window
 
 
@@ -56,6 +58,10 @@ def change_of(
     unwanted = [e[POSITION] for e in leaving if not (has_transcript and e[SAID])]
 
     intact_from, overflow = draft.intact_from(), rule._overflow(window) if evict else ()
+    waiting = draft.waiting
+    if waiting.deferrals or waiting.is_awaiting:
+        waiting = as_committed(window.entries, waiting, draft.outline, draft.erased)
+        overflow = waiting.evictable(window, overflow)
     may_return = has_transcript or retention.awaits_summary  # see `dialogue.py`
     for index in overflow:
         entry = window.entries[index]
@@ -86,6 +92,8 @@ def change_of(
         draft.dialogue,
         noted.rule,
         noted.openings,
+        waiting,
+        (UNUSED if draft.cleared else noted.usage).plus(said),
     )
     idle_timeout = retention.idle_timeout or base.idle_timeout
     # Another worker's cache can catch up only with a log that has grown.

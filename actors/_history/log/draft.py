@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
+from actors._history.calls.deferrals import not_run
 from actors._history.jsontext import checked_metadata
 from actors._history.log import metadata
 from actors._history.log.dialogue import WHOLE, Dialogue
@@ -47,6 +48,7 @@ from actors._history.log.spans import Spans, covers, minus, spans_of
 from actors._history.log.state import Change, State
 from actors._history.log.streamed import Streamed
 from actors._history.log.summary import Summary, without_covered
+from actors._history.log.waiting import Deferral
 from actors._history.message import Message
 
 INTERRUPTED = "interrupted"
@@ -81,6 +83,7 @@ class Draft:
         self.cut = base.details.cut
         self.dialogue = base.details.dialogue
         self.summary = base.summary
+        self.waiting = base.details.waiting
         self.rewritten = False
         self.cleared = False
         self.taken: tuple[Selection, ...] = ()  # the records that its commit erases
@@ -142,6 +145,16 @@ class Draft:
         return checked_metadata(self._metadata)
 
     def add(self, messages: Sequence[Message]) -> None:
+        if self.waiting.deferrals:
+            for index, message in enumerate(messages):
+                if message._role == "user":
+                    self._append(messages[:index])  # which may be results
+                    self.close_calls()
+                    messages = messages[index:]
+                    break
+        self._append(messages)
+
+    def _append(self, messages: Sequence[Message]) -> None:
         if messages and self.outline.head != GROWING:
             self.outline = self.outline.grown(self.next_position)
         added = [*self.added]
@@ -166,11 +179,37 @@ class Draft:
         self.add((message,))
         self._streamed = Streamed.ending_with(self.added, earlier)
 
+    def add_relayed(self, messages: Sequence[Message]) -> None:
+        """Their text was published apart from any that was streamed, so both stay."""
+        self._streamed = None
+        self.add(messages)
+
+    def defer(self, deferral: Deferral, id: str) -> None:
+        self.waiting = self.waiting.plus(deferral, id)
+        self._streamed = None  # which could still move the call to another position
+
+    def stop_waiting(self, position: int, part: int) -> None:
+        self.waiting = self.waiting.minus(position, part)
+
+    def close_calls(self) -> None:
+        """End every wait, on every branch."""
+        self.waiting = self.waiting.closed()
+        self.answer_closed_calls()
+
+    def answer_closed_calls(self) -> None:
+        """These results are no answer of the turn's, so they do not make its other edits final."""
+        if self.waiting.deferrals:
+            only_forked, before_rewind = self.only_forked, self._before_rewind
+            self._append(not_run(self.kept.entries + self.added, self.waiting))
+            self.only_forked, self._before_rewind = only_forked, before_rewind
+
     def receive(self, messages: Sequence[Message], taken: Selection) -> None:
         """Add messages in place of those records, as part of this turn's question if it has one."""
+        own = set(map(_kind_of, self.own_entries()))
+        if self.waiting.deferrals:
+            self.close_calls()
         self.add(messages)
         first = len(self.added) - len(messages)
-        own = set(map(_kind_of, self.own_entries()[: -len(messages) or None]))
         # A turn that has run tools and asked nothing is at work on a stored question.
         has_question = QUESTION in own or (TOOL in own and QUESTION in self.kept.kinds)
         added = list(self.added)
@@ -318,6 +357,8 @@ class Draft:
         """Unless another edit follows, the turn will leave the history as it was."""
         self.only_forked = True
         self._taken_back += (id_of(self.base.id, entry),)
+        if self.waiting.deferrals:
+            self.close_calls()
 
     def intact_from(self) -> int:
         """See `State.intact_from`."""
@@ -348,7 +389,7 @@ class Draft:
             marked = marked_as_interrupted(entries[new[-1]])
             entries = (*entries[: new[-1]], marked, *entries[new[-1] + 1 :])
             draft._set_window(Remembered.of(entries, draft.kept.counts))
-        edited = draft.kept is not draft.base.window
+        edited = draft.kept is not draft.base.window or draft.waiting != draft.base.details.waiting
         return draft if edited or draft.metadata_text() != draft.metadata_snapshot else None
 
     def after(self, change: Change, live: "Draft") -> "Draft":

@@ -12,6 +12,8 @@ from actors._history.log.records import RecordChange
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans
 from actors._history.log.summary import Summary, text_on_branch
+from actors._history.log.usage import UNUSED, Usage
+from actors._history.log.waiting import NOBODY, Waiting
 
 _RULES_NOTED = 3
 
@@ -29,6 +31,8 @@ class Details(NamedTuple):
     dialogue: Dialogue = WHOLE
     rule: str = ""  # names the window's rule that was applied last, if that is known
     openings: tuple[tuple[str, int], ...] = ()  # where the windows of earlier rules began
+    waiting: Waiting = NOBODY
+    usage: Usage = UNUSED
 
     @staticmethod
     def parse(fields: Sequence[Any]) -> "Details":
@@ -37,7 +41,12 @@ class Details(NamedTuple):
         replaced, kept, made_up = found.dialogue
         dialogue = Dialogue(_pairs(replaced), _pairs(kept), tuple(made_up))
         dialogue = WHOLE if dialogue == WHOLE else dialogue  # one object fewer for the collector
-        return found._replace(dialogue=dialogue, openings=_pairs(found.openings))
+        return found._replace(
+            dialogue=dialogue,
+            openings=_pairs(found.openings),
+            waiting=Waiting.parse(found.waiting),
+            usage=Usage._make(found.usage) if any(found.usage) else UNUSED,
+        )
 
 
 def _pairs(lists: Sequence[Any]) -> tuple[Any, ...]:

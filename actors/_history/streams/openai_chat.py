@@ -144,7 +144,7 @@ class ChatReader(Reader):
         if call is None and index is None and self._calls:
             call = self._calls[-1]
         if call is None or _begins_another(piece, call):
-            shown = self._show_closed_calls() if self._calls else self._show_attachments()
+            shown = self._show_closed_calls()
             self.budget.spend(256)  # for what `_finished` fills in
             call = self._by_index[index] = {}
             self._calls.append(call)
@@ -167,16 +167,13 @@ class ChatReader(Reader):
             self._settled += 1
         return shown
 
-    def _show_attachments(self) -> list[Shown]:
-        """Audio and citations, which stand between the text and the calls in `parts`."""
-        if not (self._message.get("annotations") or self._message.get("audio")):
-            return []
-        attachments = [p for p in parts_of(self._without_calls()) if isinstance(p, File | Source)]
-        new, self._attachments_shown = attachments[self._attachments_shown :], len(attachments)
-        return self.show(new)
-
     def _finish(self, reason: FinishReason) -> list[Shown]:
-        shown = self._show_attachments()
+        shown = []
+        if self._message.get("annotations") or self._message.get("audio"):
+            parts = parts_of(self._without_calls())
+            attachments = [part for part in parts if isinstance(part, File | Source)]
+            shown = self.show(attachments[self._attachments_shown :])
+            self._attachments_shown = len(attachments)
         for call in self._calls[self._settled :]:
             if reason in ("stop", "tool_calls") or is_closed(_arguments(call)):
                 shown += self._keep(call)

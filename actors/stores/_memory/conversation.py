@@ -4,6 +4,7 @@ import marshal
 from bisect import bisect_left
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
+from typing import Any
 
 from actors._history.log.entries import BODY, Entry
 from actors._history.log.outline import Outline
@@ -106,7 +107,12 @@ def packed(conversation: Conversation) -> Conversation | bytes:
         if size > _MOST_TO_PACK:
             return conversation
     *columns, details = _everything(conversation)
-    return marshal.dumps((columns, tuple(details._replace(dialogue=tuple(details.dialogue)))))
+    return marshal.dumps((columns, _plain(details)))
+
+
+def _plain(value: object) -> Any:
+    """`marshal` takes no named tuple."""
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
 
 
 def unpacked(stored: Conversation | bytes) -> Conversation:

@@ -1,0 +1,50 @@
+"""Where a turn's events go while `Turn.forward` runs: those that are yielded, and its own."""
+
+import inspect
+from collections import deque
+from collections.abc import Awaitable
+
+from actors._engine.turns.stream import Sink
+
+
+class Outlet:
+    """`add_result` and `defer` cannot wait for a slow reader. So `send` is called at once, and
+    whatever it returns is awaited, in order, before the next event that can wait."""
+
+    __slots__ = ("_is_draining", "_send", "_unsent")
+
+    def __init__(self, send: Sink[object]) -> None:
+        self._send = send
+        self._unsent: deque[Awaitable[None]] | None = None
+        self._is_draining = False
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._unsent)
+
+    def send(self, item: object) -> Awaitable[None] | None:
+        if not self._unsent:
+            return self._send(item)
+        self.send_soon(item)
+        return self.drain()
+
+    def send_soon(self, item: object) -> None:
+        if (sending := self._send(item)) is not None:
+            self._unsent = self._unsent or deque()
+            self._unsent.append(sending)
+
+    async def drain(self) -> None:
+        if self._is_draining:  # in another of the turn's tasks, which will send the rest too
+            return
+        self._is_draining = True
+        try:
+            while self._unsent:
+                await self._unsent.popleft()
+        finally:
+            self._is_draining = False
+
+    def close(self) -> None:
+        """After a failure, give up what is unsent without a warning that it was never awaited."""
+        while self._unsent:
+            if inspect.iscoroutine(sending := self._unsent.popleft()):
+                sending.close()

@@ -1,0 +1,74 @@
+"""Matches what is stored about waiting with the calls that a window holds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from actors._history.calls.unanswered import Placed, Unanswered
+from actors._history.log.entries import Entry
+from actors._history.log.outline import Outline
+from actors._history.log.spans import Spans, covers
+from actors._history.log.waiting import Deferral, Waiting
+from actors._history.message import Message
+from actors._history.parts import ToolCall
+
+MOST_DEFERRALS = 256  # since every commit writes them
+
+_NOT_RUN = "The tool call was not run, because the conversation moved on while it was waiting."
+_STILL_WAITING = "The tool call has not run yet. It is waiting for the user."
+
+
+class Deferred(NamedTuple):
+    placed: Placed
+    deferral: Deferral
+
+    @property
+    def call(self) -> ToolCall:
+        """As the application sees it."""
+        call, deferral = self.placed.call, self.deferral
+        return call._with(id=deferral.own_id or call.id, waiting_for=deferral.waiting_for)
+
+
+def awaiting(entries: Sequence[Entry], waiting: Waiting) -> list[Deferred]:
+    """The calls in this window that wait, in their order."""
+    if not waiting.deferrals:
+        return []
+    return [d for d in _deferred(Unanswered(entries), waiting) if d.deferral.waiting_for]
+
+
+def not_run(entries: Sequence[Entry], waiting: Waiting) -> list[Message]:
+    """Results for the window's calls that have been closed."""
+    unanswered = Unanswered(entries)
+    return [
+        unanswered.answer(placed, _NOT_RUN, failed=True, outcome="closed", call_id=deferral.own_id)
+        for placed, deferral in _deferred(unanswered, waiting)
+        if deferral.waiting_for is None
+    ]
+
+
+def stand_ins(entries: Sequence[Entry], waiting: Waiting) -> list[Message]:
+    """For a prompt that is built while calls wait. Its repairs would say that they may have run."""
+    unanswered = Unanswered(entries)
+    waits = _deferred(unanswered, waiting)
+    return [unanswered.answer(placed, _STILL_WAITING, failed=False) for placed, _ in waits]
+
+
+def as_committed(
+    entries: Sequence[Entry], waiting: Waiting, outline: Outline, erased: Spans
+) -> Waiting:
+    """Without the deferrals whose calls have been answered, overtaken or taken out.
+
+    Past the limit, the oldest on other branches go too. Those calls then count as abandoned.
+    """
+    here = [deferral for _, deferral in _deferred(Unanswered(entries), waiting)]
+    elsewhere = [
+        deferral
+        for deferral in waiting.deferrals
+        if not (outline.is_current(deferral.position) or covers(erased, deferral.position))
+    ]
+    is_awaiting = any(deferral.waiting_for for deferral in here)
+    return Waiting((*elsewhere, *here)[-MOST_DEFERRALS:], is_awaiting, waiting.used_ids)
+
+
+def _deferred(unanswered: Unanswered, waiting: Waiting) -> list[Deferred]:
+    by_place = {(deferral.position, deferral.part): deferral for deferral in waiting.deferrals}
+    return [Deferred(p, by_place[p.place]) for p in unanswered.calls() if p.place in by_place]

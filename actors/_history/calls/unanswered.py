@@ -1,0 +1,63 @@
+"""Finds the calls of the newest turn that have no result, and writes results for them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from actors._history.formats.pairing import Exchange, Pairing, places
+from actors._history.log.entries import KIND, POSITION, QUESTION, SAID, Entry, messages_of
+from actors._history.message import Message
+from actors._history.parts import ToolCall, ToolResult
+from actors._history.results import result_message
+
+
+class Placed(NamedTuple):
+    """A call, and where it is stored."""
+
+    position: int
+    part: int
+    message: Message
+    call: ToolCall  # with the provider's id
+    is_said: bool  # False in a copy that `replace` has made up
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.position, self.part
+
+
+class Unanswered:
+    """It pairs results with calls by the rule that prompts use, so the two always agree."""
+
+    def __init__(self, entries: Sequence[Entry], settled: Entry | None = None) -> None:
+        """`entries` end with the newest turn. Every call up to `settled` is known to be answered,
+        which spares a long run reading all its steps again at each."""
+        self._pairing: Pairing[Placed] = Pairing()
+        start = len(entries)
+        while start and entries[start - 1][KIND] != QUESTION and entries[start - 1] != settled:
+            start -= 1
+        messages = messages_of(entries[start:], "")
+        groups = places((message._format, message._role) for message in messages)
+        for entry, message, group in zip(entries[start:], messages, groups, strict=True):
+            if message._format is not None:  # or it is plain text
+                self._read(entry, message, group)
+
+    def _read(self, entry: Entry, message: Message, group: int) -> None:
+        for index, part in enumerate(message.parts):
+            if isinstance(part, ToolCall) and not part.hosted:
+                placed = Placed(entry[POSITION], index, message, part, entry[SAID])
+                self._pairing.call(Exchange(placed, part.id, part.name, group))
+            elif isinstance(part, ToolResult) and not part.hosted:
+                self._pairing.answer(part, part.call_id, part.name, skip=part._skip)
+
+    def calls(self) -> list[Placed]:
+        return [exchange.call for exchange in self._pairing.unanswered()]
+
+    def answer(self, placed: Placed, output: object, *, failed: bool, **marks: Any) -> Message:
+        """The message to add. From here on, the call counts as answered."""
+        [exchange] = [e for e in self._pairing.unanswered() if e.call.place == placed.place]
+        skip = self._pairing.skip_for(exchange)
+        marks = {name: value for name, value in marks.items() if value is not None}
+        result = result_message(
+            placed.message, placed.part, output, failed=failed, skip=skip, marks=marks
+        )
+        self._pairing.answer(result, exchange.id, exchange.name, skip=skip)
+        return result

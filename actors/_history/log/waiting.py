@@ -1,0 +1,67 @@
+"""What a conversation stores about its calls that wait. `_history/calls` has the rules.
+
+It is part of `Details`, which is not encrypted, so it holds places and hashes and never any text.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from actors._history.log.entries import QUESTION
+from actors._history.log.remembered import Remembered
+
+WaitingFor = Literal["approval", "output"]
+
+_FILTER_BITS, _BITS_AN_ID = 2048, 4
+
+
+class Deferral(NamedTuple):
+    position: int  # of the call's message
+    part: int  # the call's index among that message's parts
+    waiting_for: WaitingFor | None  # None once it is closed
+    own_id: str | None = None  # if it does not go by the provider's
+
+
+class Waiting(NamedTuple):
+    deferrals: tuple[Deferral, ...] = ()  # on every branch, oldest first
+    is_awaiting: bool = False  # whether any of the current branch's waited, at the last commit
+    # Every id that a call has waited under. No later call may go by one of these, or a late click
+    # on an old button could approve it. It is a Bloom filter, in hexadecimal, so its size is
+    # bounded. When it errs, a new call only gets an id of ours that it did not need.
+    used_ids: str = "0"
+
+    @staticmethod
+    def parse(fields: Sequence[Any]) -> "Waiting":
+        deferrals, is_awaiting, used_ids = fields
+        found = Waiting(tuple(map(Deferral._make, deferrals)), is_awaiting, used_ids)
+        return NOBODY if found == NOBODY else found  # one object fewer for the collector
+
+    def may_have_used(self, id: str) -> bool:
+        return not _bits_of(id) & ~int(self.used_ids, 16)
+
+    def plus(self, deferral: Deferral, id: str) -> "Waiting":
+        used_ids = f"{int(self.used_ids, 16) | _bits_of(id):x}"
+        return self._replace(deferrals=(*self.deferrals, deferral), used_ids=used_ids)
+
+    def minus(self, position: int, part: int) -> "Waiting":
+        others = tuple(d for d in self.deferrals if (d.position, d.part) != (position, part))
+        return self._replace(deferrals=others)
+
+    def closed(self) -> "Waiting":
+        return self._replace(deferrals=tuple(d._replace(waiting_for=None) for d in self.deferrals))
+
+    def evictable(self, window: Remembered, overflow: Sequence[int]) -> Sequence[int]:
+        """That overflow, less the newest turn if a call waits: the model has yet to finish it."""
+        if not self.is_awaiting:
+            return overflow
+        newest_question = window.kinds.rfind(QUESTION)
+        return [index for index in overflow if index < newest_question]
+
+
+NOBODY = Waiting()
+
+
+def _bits_of(id: str) -> int:
+    digest = hashlib.sha256(id.encode(errors="surrogatepass")).digest()
+    numbers = {int.from_bytes(digest[2 * n : 2 * n + 2]) for n in range(_BITS_AN_ID)}
+    return sum({1 << number % _FILTER_BITS for number in numbers})
