@@ -14,6 +14,8 @@ class Part:
     _: KW_ONLY
     # What another provider is told in its place, if that is not the usual for its kind.
     _stand_in: "tuple[Part, ...] | None" = field(default=None, compare=False)
+    # The stored JSON that the model reads, if that is more than the part shows. It is for counting.
+    _whole: Any = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
@@ -43,13 +45,15 @@ class Reasoning(Part):
 class File(Part):
     """An image, a document or a clip: inline, in standard `base64`, or at a web address.
 
-    It has neither if only its provider holds it. `media_type` is as labelled, or else a guess.
+    It has neither if only its provider holds it. `media_type` is as labelled, unless the bytes
+    show that to be wrong. With no label it is a guess.
     """
 
     media_type: str
     base64: str | None = None
     url: str | None = None
     name: str | None = None
+    _wrong_label: str | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def data(self) -> bytes | None:

@@ -2,34 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
-from actors._history.formats import FORMATS
-from actors._history.formats.base import Format, Outgoing, Wire, is_bare, kind, parts
-from actors._history.jsontext import dumps
+from actors._history.contents import Contents
+from actors._history.filetypes import PDF
+from actors._history.formats.base import Format, Outgoing, Wire, is_bare
 from actors._history.message import Message
+from actors._history.parts import File, Reasoning
+from actors._history.pdf import count_pages
 
 CountTokens = Callable[[str], int]
 # From the hash of a stored body, to pairs of the hash of something made from it and its tokens.
 _Known = dict[int, tuple[tuple[int, int], ...]]
 
 PER_MESSAGE = 8  # role markers, and a share of the header that opens the reply
-PER_MEDIA = 1600
+PER_MEDIA = 1600  # for an image, a clip, a page of a PDF, or a file of any other kind
 _SEALED_CHARACTERS_PER_TOKEN = 4
-# Frameworks carry providers' parts inside their own messages, so every format's names apply.
-_MEDIA = frozenset().union(*(form.media for form in FORMATS.values()))
-_MEDIA_SOURCES = {"base64", "file", "url"}
-_MIME_TYPES = {"mime_type", "mimeType"}
-_PAYLOADS = {"base64", "data", "file_id", "url"}
-_UNSEEN = (
-    {"role", "type", "status", "cache_control", "encrypted_index", "logprobs", "fingerprint"}
-    | {"signature", "thought_signature", "thoughtSignature"}
-    | {"__gemini_function_call_thought_signatures__"}  # where LangChain keeps them
-)
-_SEALED = {"encrypted_content", "encrypted_stdout"}
-_SEALED_DATA = {"redacted_thinking", "reasoning.encrypted"}
-_TEXT = {"text", "content", "output"}
-_ARGUMENTS = {"input", "arguments", "args", "action", "tools", "response"}
 _COUNTS_FOR_EACH_BODY = 16  # its translations, and the results that repairs put beside it
 _COUNTERS_REMEMBERED = 2  # one for the window and one for the budget
 
@@ -90,11 +77,13 @@ class TokenCounts:
         body, form = message._body, message._format
         if form is None:
             return PER_MESSAGE + self._tokens(body, body, count)
+
+        def measure() -> int:
+            wire = message.to_dict()
+            return self._measure(wire, message._reader(wire), body, count)
+
         # The total is kept too, so that a window need not parse each message at every commit.
-        key = form.name, "as stored"
-        return self._once(
-            body, key, count, lambda: self._measure(message.to_dict(), form, body, count)
-        )
+        return self._once(body, (form.name, "as stored"), count, measure)
 
     def cost_as_sent(self, message: Outgoing, count: CountTokens) -> int:
         """What it costs after translation and repair. Text that they left alone is known."""
@@ -111,18 +100,26 @@ class TokenCounts:
     def _measure(self, wire: Wire, form: Format, body: str, count: CountTokens) -> int:
         if is_bare(wire) and isinstance(wire["content"], str):  # most are this simple
             return PER_MESSAGE + self._tokens(wire["content"], body, count)
-        sent = {key: value for key, value in wire.items() if key not in form.unsent}
+        parts = form.read(wire)
         # Thinking is counted apart, so that the rest is still known once it is left out.
-        thoughts = [part for part in parts(wire) if kind(part) in form.thinking]
-        if thoughts:
-            sent["content"] = [part for part in parts(wire) if kind(part) not in form.thinking]
+        said, thought = Contents(), Contents()
+        said.add(part for part in parts if not isinstance(part, Reasoning))
+        thought.add(part for part in parts if isinstance(part, Reasoning))
         total = PER_MESSAGE
-        for value in sent, thoughts:
-            texts: list[str] = []
-            total += _gather(value, texts)
-            if texts:
-                total += self._tokens("\n".join(texts), body, count)
+        for contents in said, thought:
+            total += contents.sealed // _SEALED_CHARACTERS_PER_TOKEN
+            total += PER_MEDIA * self._pages(contents.files, body, count)
+            if contents.texts:
+                total += self._tokens("\n".join(contents.texts), body, count)
         return total
+
+    def _pages(self, files: list[File], body: str, count: CountTokens) -> int:
+        """One for each file, except for a PDF whose bytes are at hand."""
+        pdfs = tuple(file for file in files if file.media_type == PDF and file.base64)
+        if not pdfs:
+            return len(files)
+        pages = self._once(body, pdfs, count, lambda: sum(count_pages(f.data or b"") for f in pdfs))
+        return pages + len(files) - len(pdfs)
 
     def _tokens(self, text: str, body: str, count: CountTokens) -> int:
         return self._once(body, text, count, lambda: count(text))
@@ -146,56 +143,3 @@ class TokenCounts:
         fresh: _Known = {}
         self._counters = ((count, fresh), *self._counters)[:_COUNTERS_REMEMBERED]
         return fresh
-
-
-def _gather(value: Any, texts: list[str]) -> int:
-    """Collect what the model reads into `texts`, and return the allowances for the rest.
-
-    Unknown fields count, because guessing too high is the safe mistake.
-    """
-    if isinstance(value, list):
-        return sum(_gather(item, texts) for item in value)
-    if not isinstance(value, dict):
-        if value is not None:
-            texts.append(str(value))
-        return 0
-    if _is_media_part(value):
-        return PER_MEDIA
-    allowances = 0
-    for key, item in value.items():
-        if key in _SEALED or (key == "data" and kind(value) in _SEALED_DATA):
-            allowances += len(str(item or "")) // _SEALED_CHARACTERS_PER_TOKEN
-        elif _is_media_field(key, item):
-            allowances += PER_MEDIA
-        elif (key in _ARGUMENTS and isinstance(item, dict | list)) or _is_result(key, item):
-            texts.append(dumps(item))
-        elif key not in _UNSEEN:
-            allowances += _gather(item, texts)
-    return allowances
-
-
-def _is_media_part(part: Wire) -> bool:
-    if part.get("file_type") in ("image", "pdf"):  # Anthropic's text editor, viewing one
-        return kind(part).endswith("_view_result")
-    name = kind(part) or str(part.get("kind"))
-    is_blob = not _MIME_TYPES.isdisjoint(part) and not _PAYLOADS.isdisjoint(part)
-    if name in _MEDIA or is_blob or "file_uri" in part or "fileUri" in part:
-        return name != "text" and all(part.get(key) is None for key in _TEXT)
-    return False
-
-
-def _is_media_field(key: str, item: object) -> bool:
-    if isinstance(item, str):
-        return key not in _TEXT and item.startswith("data:") and ";base64," in item[:100]
-    if not isinstance(item, dict):
-        return False
-    if key == "source":  # of Anthropic's documents, or of Bedrock's
-        return kind(item) in _MEDIA_SOURCES or "bytes" in item
-    return key == "audio"
-
-
-def _is_result(key: str, item: object) -> bool:
-    """A tool's own JSON, which the model reads keys and all."""
-    if key not in _TEXT or not isinstance(item, dict):
-        return False
-    return item.keys().isdisjoint({"type", "kind", "frames", "audio"})  # the last two: a video's

@@ -62,7 +62,8 @@ class Chat:
                 continue
             assert not owed
             calls = message.get("tool_calls", [])
-            assert calls or message.get("content") not in (None, []) or message.get("function_call")
+            has_other = calls or message.get("function_call") or message.get("audio")
+            assert has_other or message.get("content") not in (None, [])
             owed = [call["id"] for call in calls]
             assert all(0 < len(id) <= 40 for id in owed)
             for call in calls:
@@ -72,7 +73,11 @@ class Chat:
 
 class Responses:
     format = "openai-responses"
-    say = Chat.say
+
+    @staticmethod
+    def say(role, text):
+        typed = {"type": "message"} if role == "assistant" else {}
+        return [{"role": role, "content": text, **typed}]
 
     @staticmethod
     def call(*ids, arguments="{}"):
@@ -88,7 +93,7 @@ class Responses:
     @staticmethod
     def think(text):
         return [
-            {"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": text}]}
+            {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": text}]}
         ]
 
     @staticmethod
@@ -104,6 +109,7 @@ class Responses:
             untyped = "call_id" if item.get("type") == "local_shell_call_output" else None
             typed = {key: value for key, value in item.items() if key != untyped}
             assert conforms(typed, ResponseInputItemParam), item
+            assert item.get("role") != "assistant" or item["type"] == "message"
             assert item.get("type") != "compaction_trigger" or item is prompt[-1]
         items, owed = dialogue(prompt), {}
         for item, following in zip(items, [*items[1:], None], strict=False):
@@ -176,7 +182,9 @@ class Anthropic:
             owed = [block["id"] for block in blocks(message, "tool_use")]
             assert all(re.fullmatch(r"[\w-]+", id, flags=re.ASCII) for id in owed)
             for call in blocks(message, "server_tool_use", "mcp_tool_use"):
-                assert call["id"] in served or message is prompt[-1]
+                waits = owed and prompt[-2] is message
+                waits = waits and blocks(prompt[-1]) == blocks(prompt[-1], "tool_result")
+                assert call["id"] in served or message is prompt[-1] or waits
         assert not owed
         if prompt and prompt[-1]["role"] == "assistant":
             last = prompt[-1]["content"]

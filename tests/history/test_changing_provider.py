@@ -55,7 +55,12 @@ class Handler(BaseHTTPRequestHandler):
         if p is Responses:
             if "role" in message:
                 text = {"type": "output_text", "text": message["content"], "annotations": []}
-                message |= {"type": "message", "id": "m", "status": "completed", "content": [text]}
+                message |= {
+                    "type": "message",
+                    "id": "msg_1",
+                    "status": "completed",
+                    "content": [text],
+                }
             return {"output": [thought, message]}
         if p is Anthropic:
             return reply(message | {"content": thought["content"] + message["content"]})

@@ -70,7 +70,7 @@ def test_arguments_and_thinking_count_against_the_budget(p):
     long = "word " * 2000
     for costly in p.call("1", arguments=json.dumps({"type": "file", "x": long})), p.think(long):
         with pytest.raises(ContextOverflow):
-            prompt(p.say("user", "q") + costly + p.say("assistant", "a"), 1900)
+            prompt(p.say("user", "q") + costly + p.say("assistant", "a"), 1900, keep_thinking=True)
 
 
 @every_provider
@@ -220,7 +220,8 @@ def test_reasoning_stays_with_its_item_and_hosted_calls_need_no_output():
     ],
 )
 def test_each_kind_of_interrupted_call_gets_an_output_that_the_sdks_types_accept(kind):
-    history = [*Responses.say("user", "q"), {"type": kind, "id": "1", "call_id": "1"}]
+    id = "ctc_1" if kind == "custom_tool_call" else "fc_1"
+    history = [*Responses.say("user", "q"), {"type": kind, "id": id, "call_id": "1"}]
     *same, output = prompt(history)
     assert same == history
     assert TypeAdapter(ResponseInputItemParam).validate_python(output)["type"] == output["type"]

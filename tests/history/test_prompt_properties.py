@@ -100,6 +100,8 @@ def check_prompt(p, wires, tokens, cut, reserve=0, **options):
             assert error.needed > error.budget == tokens
         return
     p.check(sent)
+    if sent and history and history[-1].role == "tool":
+        assert Message.of(sent[-1]).role != "assistant"
     assert not tokens or spent(sent) + reserve <= tokens
     assert build_prompt(history, **options) == sent
     for wire in sent:

@@ -163,10 +163,11 @@ def test_a_running_calls_result_is_sent_turns_later(p):
 
 @pytest.mark.parametrize("p", [Anthropic, Responses])
 def test_a_late_result_goes_with_its_call_under_any_budget(p):
-    sent = [prompt(late_result(p), tokens) for tokens in range(20, 120)]
+    sent = [prompt(late_result(p), tokens) for tokens in range(45, 120)]
     for one in sent:
         p.check(one)
-    assert {len(one) for one in sent} == {2, 4, len(late_result(p))}
+    # Without its call, the result leaves a note, so that the request still ends with input.
+    assert {len(one) for one in sent} == {3, 5, len(late_result(p))}
 
 
 @pytest.mark.parametrize(
@@ -220,7 +221,7 @@ def test_an_item_that_cannot_be_sent_takes_its_reasoning_with_it(item):
 
 def test_reasoning_is_not_sent_ahead_of_another_providers_reply():
     history = Q + Responses.think("hm") + Gemini.say("assistant", "a")
-    assert prompt(history, format="openai-responses") == Q + A
+    assert prompt(history, format="openai-responses") == Q + Responses.say("assistant", "a")
 
 
 def test_an_interrupted_output_goes_to_the_program_that_made_the_call():

@@ -118,6 +118,8 @@ def responses_histories():
     calls = {answer: call for call, answer in answers.items()}
     for kind in ITEMS:
         item, name = sample(kind), tag(kind)
+        if "id" in item and name in ("message", "reasoning"):
+            item["id"] = "msg_1" if name == "message" else "rs_1"
         if name in calls:
             paired = {"call_id": "1"} if "call_id" in fields(kind) else {}
             call = by_tag[calls[name]]
@@ -125,7 +127,7 @@ def responses_histories():
             for part in inside([kind], "output") if kind in OUTPUT_ITEMS else ():
                 yield [call, item | paired | {"output": [sample(part)]}]
         elif name == "reasoning":
-            yield [item, *Chat.say("assistant", "a")]
+            yield [item, *Responses.say("assistant", "a")]
         elif name not in answers:
             yield [item]
         for part in inside([kind], "content") if name == "message" else ():

@@ -1,5 +1,8 @@
 import base64
+import io
+import json
 
+import pypdf
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from pydantic_ai import messages as pai
@@ -96,9 +99,10 @@ def test_a_budget_counts_what_the_translation_sends():
 
     data = base64.b64encode(b"word " * 3000).decode()
     file = [{"role": "user", "parts": [{"inlineData": {"mimeType": "text/plain", "data": data}}]}]
-    assert prompt(file, 2000, format="gemini") == file
-    with pytest.raises(ContextOverflow):
-        prompt(file, 2000, format="anthropic")
+    for format in "gemini", "anthropic":
+        assert len(prompt(file, 3010, format=format)) == 1
+        with pytest.raises(ContextOverflow):
+            prompt(file, 3000, format=format)
 
 
 def test_no_text_is_tokenised_twice_and_the_cache_holds_none_of_it():
@@ -140,4 +144,124 @@ def test_older_thinking_costs_nothing_once_it_is_left_out():
 
 def test_sealed_output_is_counted_by_its_length():
     sealed = holding({"type": "encrypted_code_execution_result", "encrypted_stdout": BLOB})
-    assert cost(sealed) == 8 + len(BLOB) // 4
+    assert 0 < cost(sealed) - len(BLOB) // 4 < 100
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        holding({"type": "redacted_thinking", "data": BLOB}),
+        Message.of({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": BLOB}),
+        Message.of({"type": "compaction", "encrypted_content": BLOB}),
+        holding({"type": "web_search_tool_result", "content": [{"encrypted_content": BLOB}]}),
+        Message.of(
+            {
+                "role": "assistant",
+                "content": "a",
+                "reasoning_details": [{"type": "reasoning.encrypted", "data": BLOB}],
+            }
+        ),
+    ],
+)
+def test_sealed_thinking_and_search_results_are_counted_by_their_length(message):
+    assert 0 < cost(message) - len(BLOB) // 4 < 100
+
+
+LONG = "word " * 2000
+PAGE = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": LONG}}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        holding(PAGE),
+        holding(PAGE | {"source": {"type": "text", "data": "a"}, "context": LONG}),
+        holding({"type": "web_fetch_tool_result", "content": {"url": "u", "content": PAGE}}),
+        holding({"type": "bash_code_execution_tool_result", "content": {"stderr": LONG}}),
+        holding({"type": "not_invented_yet", "anything": LONG}),
+        Message.of({"type": "file_search_call", "id": "1", "results": [{"text": LONG}]}),
+        Message.of({"type": "tool_search_output", "tools": [{"description": LONG}]}),
+        Message.of({"type": "mcp_list_tools", "tools": [{"description": LONG}]}),
+        Message.of({"type": "mcp_call", "id": "1", "name": "f", "output": LONG}),
+        Message.of({"role": "assistant", "thinking_blocks": [{"thinking": LONG}]}),
+        langchain({"type": "file", "source_type": "text", "text": LONG}),
+    ],
+)
+def test_text_is_counted_once_even_where_the_parts_do_not_show_it(message):
+    assert 0 < cost(message) - len(LONG) < 200
+
+
+FILES = [{"type": "file", "name": f"a{n}.py"} for n in range(100)]
+PEOPLE = [{"status": "active", "role": "admin", "signature": "Ann"}] * 500
+
+
+@pytest.mark.parametrize("rows", [FILES, PEOPLE], ids=["files", "people"])
+@pytest.mark.parametrize("form", ["pydantic-ai", "gemini", "anthropic"])
+def test_a_tools_rows_are_counted_as_the_json_that_is_sent(rows, form):
+    part = pai.ToolReturnPart("f", rows, "1")
+    message = {
+        "pydantic-ai": pydantic_ai(part),
+        "gemini": holding({"functionResponse": {"name": "f", "response": {"rows": rows}}}),
+        "anthropic": holding({"type": "server_tool_use", "id": "1", "input": {"rows": rows}}),
+    }[form]
+    assert 0 < cost(message) - len(part.model_response_str()) < 50
+
+
+def test_json_of_your_own_is_counted_with_its_keys_and_is_not_taken_for_files():
+    wire = {"rows": [*FILES, {"status": LONG}]}
+    assert cost(Message.of(wire, role="tool")) == 8 + len(json.dumps(wire, separators=(",", ":")))
+
+
+def pdf(pages, password=None):
+    writer, file = pypdf.PdfWriter(), io.BytesIO()
+    for _ in range(pages):
+        writer.add_blank_page(100, 100)
+    if password:
+        writer.encrypt(password)
+    writer.write(file)
+    return file.getvalue()
+
+
+def document(data):
+    source = {"type": "base64", "media_type": "application/pdf"}
+    return {"type": "document", "source": source | {"data": base64.b64encode(data).decode()}}
+
+
+@pytest.mark.parametrize("p", PROVIDERS)
+def test_a_pdf_is_counted_by_its_pages(p):
+    with pytest.raises(ContextOverflow) as caught:
+        prompt([{"role": "user", "content": [document(pdf(100))]}], 2000, format=p.format)
+    assert caught.value.needed == 8 + 100 * 1600
+
+
+def test_a_pdf_is_counted_by_its_pages_in_a_frameworks_message_and_in_a_fetched_page():
+    data = pdf(7)
+    for message in (
+        langchain(document(data)),
+        pydantic_ai(pai.UserPromptPart([pai.BinaryContent(data, media_type="application/pdf")])),
+        holding({"type": "web_fetch_tool_result", "content": {"content": document(data)}}),
+    ):
+        assert cost(message) // 1600 == 7
+
+
+def test_a_damaged_pdf_is_counted_and_its_text_is_not_logged(caplog):
+    damaged = pdf(3).replace(b"/Type /Catalog", b"/SECRET 1/SECRET 2/Type /Catalog")
+    assert cost(holding(document(damaged))) // 1600 == 3
+    assert caplog.records == []
+    assert len(pypdf.PdfReader(io.BytesIO(damaged)).pages) == 3
+    assert "SECRET" in caplog.text  # the application's own use of pypdf is left alone
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        lambda: b"%PDF-1.7" + b"x" * 100_000,
+        lambda: pdf(3, password="locked"),
+        lambda: pdf(3).replace(b"/Count 3", b"/Count-3"),
+        lambda: pdf(3).replace(b"trailer", b"trailer" + b" " * 400_000),
+        lambda: pdf(3).replace(b"1 0 obj", b"\n" * 1_100_000 + b"1 0 obj"),
+    ],
+    ids=["broken", "locked", "false count", "too many reads", "too large to mend"],
+)
+def test_a_pdf_that_cannot_be_read_cheaply_is_counted_by_its_size(data):
+    assert cost(holding(document(data()))) // 1600 == 1 + len(data()) // 20_000

@@ -7,7 +7,7 @@ import pytest
 from actors import Budget, ContextOverflow, Message
 from actors._history.prompt import build_prompt
 from actors._history.shortening import NOTE
-from actors._history.tokens import TokenCounts, _gather
+from actors._history.tokens import TokenCounts
 from tests.history.providers import PNG, PROVIDERS, Anthropic, Chat
 from tests.support import A, U, roomy, words
 from tests.support.examples import load
@@ -38,8 +38,8 @@ def test_a_hundred_steps_with_long_results_fit_at_every_step(form):
     for n in range(100):
         history += step(PROVIDERS[n % 4], f"c{n}x", length=2000)
         wires = prompt(history, 16_000, 3, format=form.format, counts=counts)
-        text, texts = json.dumps(wires), []
-        assert _gather(wires, texts) + 8 * len(wires) + words(" ".join(texts)) <= 16_000
+        text = json.dumps(wires)
+        assert text.count(" word") + 8 * len(wires) <= 16_000
         assert all(f"C{newest}X" in text for newest in range(max(0, n - 2), n + 1))
         assert text.count(NOTE) + text.count("X word") == n + 1
         if n % 33 == 0:  # checking against the SDKs' types is slow

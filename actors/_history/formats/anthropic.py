@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 
+from actors._history.filetypes import IMAGES, PDF, UNKNOWN
 from actors._history.formats import base, neutral
 from actors._history.formats.base import (
     Format,
@@ -14,7 +15,8 @@ from actors._history.formats.base import (
     kind,
     parts,
 )
-from actors._history.formats.neutral import NO_ATTACHMENT, PDF, Note, mapping, read_content, string
+from actors._history.formats.blocks import blocks_in, correct_file, replace_block
+from actors._history.formats.neutral import NO_ATTACHMENT, Note, mapping, read_content, string
 from actors._history.formats.pairing import Exchange, Pairing, gather_results
 from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
@@ -22,12 +24,12 @@ from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, T
 _DIRECTIVES = {"fallback", "mcp_tool_listing", "tool_addition", "tool_removal"}
 _SERVER_CALLS = {"server_tool_use", "mcp_tool_use"}
 _CALLS = {"tool_use", *_SERVER_CALLS}
+_THINKING = {"thinking", "redacted_thinking"}
 
 
 class Anthropic(Format):
     name = "anthropic"
     media = frozenset({"image", "container_upload"})
-    thinking = frozenset({"thinking", "redacted_thinking"})
     call_id = re.compile(r"[A-Za-z0-9_-]+")
     system_apart = True
 
@@ -69,6 +71,10 @@ class Anthropic(Format):
         assert call._id_field is not None
         block, _ = call._id_field
         return {"role": "user", "content": [_result_of(block, output.text, output.failed)]}
+
+    def drop_thinking(self, wire: Wire, *, in_newest_turn: bool) -> None:
+        if parts(wire) and not in_newest_turn:
+            wire["content"] = [block for block in parts(wire) if kind(block) not in _THINKING]
 
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         request = [m for m in request if m.form is not self or _mend(m.wire)]
@@ -125,12 +131,17 @@ def read_block(block: Wire) -> list[Part]:
         hits = neutral.sources([hit for hit in [output, *parts(block)] if "url" in mapping(hit)])
         failed = _has_failed(block) or kind(output).endswith("_error")
         found = (Text(printed), *hits) if printed else tuple(hits)
-        return [ToolResult(block.get("tool_use_id"), None, found, failed, hosted=True)]
+        return [
+            ToolResult(block.get("tool_use_id"), None, found, failed, hosted=True, _whole=block)
+        ]
     match name:
-        case "thinking" | "redacted_thinking":
+        case "thinking":
             return [Reasoning(string(block.get("thinking")))]
+        case "redacted_thinking":
+            return [Reasoning("", _whole=block)]
         case "image" | "document":
-            return [_read_file(block, PDF if name == "document" else "image/jpeg")]
+            file = _read_file(block, PDF if name == "document" else "image/jpeg")
+            return [file._with(_whole=block) if block.get("context") else file]
         case "compaction" | "search_result":
             return [Data(block, _stand_in=(Note(base.text_of(content)),))]
         case "tool_reference":
@@ -163,7 +174,8 @@ def _read_file(block: Wire, default_type: str) -> Part:
             return neutral.inline_file("text/plain", b64encode(data.encode()).decode(), title)
         case "content":
             return Data(block, _stand_in=tuple(read_content(source.get("content"), read_block)))
-    return neutral.linked_file(source.get("url"), default_type, title)
+    file = neutral.linked_file(source.get("url"), default_type, title)
+    return file._with(media_type=default_type) if file.media_type == UNKNOWN else file
 
 
 def _write_block(part: Part) -> Wire:
@@ -174,7 +186,7 @@ def _write_block(part: Part) -> Wire:
         content = [_write_block(piece) for piece in part.content] if has_files else part.text
         result = {"type": "tool_result", "tool_use_id": part.call_id, "content": content}
         return {**result, "is_error": True} if part.failed else result
-    if isinstance(part, File) and part.media_type in {*neutral.IMAGES, PDF}:
+    if isinstance(part, File) and part.media_type in {*IMAGES, PDF}:
         inline = {"type": "base64", "media_type": part.media_type, "data": part.base64}
         source = {"type": "url", "url": part.url} if part.url else inline
         return {"type": "document" if part.media_type == PDF else "image", "source": source}
@@ -195,6 +207,9 @@ def _mend(wire: Wire) -> bool:
         for block in blocks:
             _mend_block(block)
         wire["content"] = blocks
+        for block in blocks_in(wire):
+            _drop_output_fields(block)
+            _mend_file(block)
     elif not string(wire.get("content")).strip() and "content" in wire:
         wire["content"] = []
 
@@ -222,6 +237,24 @@ def _mend_block(block: Wire) -> None:
         block["content"] = base.FAILED
 
 
+def _drop_output_fields(block: Wire) -> None:
+    """A reply has these, and a request may not."""
+    if kind(block) == "text":
+        block.pop("parsed_output", None)
+        for citation in neutral.objects(block.get("citations")):
+            citation.pop("file_id", None)
+
+
+def _mend_file(block: Wire) -> None:
+    if kind(block) not in ("image", "document") or kind(block.get("source")) != "base64":
+        return
+    [file] = read_block(block)
+    if kind(block) == "image" and isinstance(file, File) and file.media_type not in IMAGES:
+        replace_block(block, _write_block(file))
+    else:
+        correct_file(block, file, _write_block)
+
+
 def _says_something(wire: Wire) -> bool:
     said = any(kind(block) != "fallback" for block in parts(wire)) or string(wire.get("content"))
     return bool(said) or any(mapping(wire.get("output_config")).values())
@@ -237,7 +270,7 @@ def _drop_unpaired_server_blocks(own: list[Outgoing], request: list[Outgoing]) -
         for block in parts(message.wire):
             if kind(block) in _SERVER_CALLS:
                 pairing.call(Exchange(block, string(block.get("id")), None, place))
-                if not ends_request(message, request):
+                if not _can_be_resumed(message, request):
                     unpaired.add(id(block))
             elif _is_server_result(block):
                 if exchange := pairing.answer(block, string(block.get("tool_use_id"))):
@@ -255,6 +288,15 @@ def _drop_unpaired_server_blocks(own: list[Outgoing], request: list[Outgoing]) -
         for block in parts(message.wire):
             if id(callers.get(id(block))) in unpaired:
                 del block["caller"]
+
+
+def _can_be_resumed(reply: Outgoing, request: list[Outgoing]) -> bool:
+    """Whether it is last, or only its results follow. Text after those ends the server's turn."""
+    last = request[-1]
+    if reply is last or last.turn > 0:
+        return ends_request(reply, request)
+    only_results = parts(last.wire) and parts(last.wire) == _blocks(last.wire, "tool_result")
+    return bool(only_results) and reply is request[-2]
 
 
 def _trim_prefill(wire: Wire) -> None:

@@ -31,6 +31,7 @@ class Outgoing:
     role: Role
     turn: int  # 0 in the newest turn, and counting up into the past
     origin: str  # the stored body that it was made from, under which its cost is cached
+    index: int  # of the message that it was made from, among those that are rendered together
     pinned: bool = False
     translated: bool = False
     marks: ResultMarks = NO_MARKS
@@ -59,9 +60,7 @@ class Format:
 
     name: ClassVar[str]  # stored with each message, so it can never change
     text_part: ClassVar[str] = "text"
-    media: ClassVar[frozenset[str]] = frozenset()  # parts that take a flat allowance of tokens
-    unsent: ClassVar[frozenset[str]] = frozenset()  # fields that no model reads
-    thinking: ClassVar[frozenset[str]] = frozenset()  # parts that only the newest turn sends
+    media: ClassVar[frozenset[str]] = frozenset()  # the types of its blocks that are files
     call_id: ClassVar[re.Pattern[str]] = re.compile(r".+")  # the ids that it accepts
     system_apart: ClassVar[bool] = False  # the system text is a parameter of its own
     system_first: ClassVar[bool] = False
@@ -123,6 +122,9 @@ class Format:
     def tool_name(self, name: str) -> str:
         """Another provider's name for a tool, in the characters that this one allows."""
         return re.sub(r"[^A-Za-z0-9_-]", "_", name) or UNNAMED
+
+    def drop_thinking(self, wire: Wire, *, in_newest_turn: bool) -> None:
+        """Take out whatever thinking a request does not need."""
 
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         """Make its own messages acceptable. Those of other formats pass through untouched."""

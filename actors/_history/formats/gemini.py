@@ -12,6 +12,7 @@ from typing import Any
 from actors._errors import InvalidMessage
 from actors._history.formats import base, neutral
 from actors._history.formats.base import Format, Outgoing, Output, Role, Wire
+from actors._history.formats.blocks import relabel
 from actors._history.formats.neutral import NO_ATTACHMENT, Note, mapping, string
 from actors._history.formats.pairing import Exchange, gather_results
 from actors._history.jsontext import dumps
@@ -237,6 +238,10 @@ def _mend(message: Outgoing) -> bool:
         response = _object(part, "functionResponse")
         if response and not isinstance(value := response.get("response"), dict):
             response["response"] = {} if value is None else {"output": value}
+        for holder in part, *_parts(response):
+            blob = _object(holder, "inlineData")
+            if blob and isinstance(file := _read_part(holder), File) and file._wrong_label:
+                relabel(blob, file)
     wire["parts"] = parts
     return bool(parts)
 

@@ -4,31 +4,19 @@ All translation passes through parts. So no provider's format knows another, and
 one more file rather than one for each pair.
 """
 
+import base64
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
+from actors._history import filetypes
+from actors._history.filetypes import PDF
 from actors._history.jsontext import checked_json, dumps
 from actors._history.parts import Data, File, Part, Source, Text, ToolCall, ToolResult
 
 P = TypeVar("P", bound=Part)
-
-PDF = "application/pdf"
-IMAGES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})  # those that all take
-_BY_EXTENSION = {
-    "csv": "text/csv",
-    "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
-    "gif": "image/gif",
-    "jpeg": "image/jpeg",
-    "jpg": "image/jpeg",
-    "md": "text/markdown",
-    "pdf": PDF,
-    "png": "image/png",
-    "txt": "text/plain",
-    "webp": "image/webp",
-    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-}
 
 
 class Note(Text):
@@ -65,7 +53,7 @@ def portable(parts: Iterable[Part]) -> Iterator[Part]:
 
 def _as_text(file: File) -> Note | None:
     """A text file becomes its text, which every model can read."""
-    if file.media_type.startswith("text/") or file.media_type == "application/json":
+    if filetypes.is_text(file.media_type):
         with suppress(UnicodeDecodeError):
             return None if (data := file.data) is None else Note(data.decode())
     return None
@@ -124,8 +112,20 @@ def inline_file(media_type: str, data: object, name: object = None) -> File:
     encoded = string(data).replace("-", "+").replace("_", "/")
     if "\n" not in encoded:
         encoded += "=" * (-len(encoded) % 4)
-    media_type = media_type.partition(";")[0].lower().replace("image/jpg", "image/jpeg")
-    return File(media_type, encoded or None, name=string(name) or None)
+    label = media_type.partition(";")[0]
+    claimed = label.lower().replace("image/jpg", "image/jpeg")
+    media_type = filetypes.true_type(claimed, _first_bytes(encoded))
+    is_misspelt = label != claimed and claimed in filetypes.IMAGES
+    wrong_label = claimed if is_misspelt or media_type != claimed else None
+    return File(media_type, encoded or None, name=string(name) or None, _wrong_label=wrong_label)
+
+
+def _first_bytes(encoded: str) -> bytes:
+    head = "".join(encoded[: filetypes.HEAD * 4 // 3].split())
+    try:
+        return base64.b64decode(head[: len(head) - len(head) % 4])
+    except ValueError:
+        return b""
 
 
 def linked_file(url: object, default_type: str, name: object = None) -> File:
@@ -135,19 +135,26 @@ def linked_file(url: object, default_type: str, name: object = None) -> File:
         media_type, _, data = url.removeprefix("data:").partition(";base64,")
         return inline_file(media_type if data else default_type, data, name)
     address = url if url.startswith(("https://", "http://")) else None
-    return File(_type_by_name(url, default_type), url=address, name=string(name) or None)
+    name = string(name)
+    return File(_type_at(url, name, default_type), url=address, name=name or None)
+
+
+def _type_at(url: str, name: str, default: str) -> str:
+    """The type of a file whose bytes are not at hand. `default` is the usual for its block."""
+    path = ""
+    with suppress(ValueError):
+        path = urlsplit(url).path
+    found = filetypes.type_by_name(name) or filetypes.type_by_name(path) or default
+    if default.startswith(("image/", "audio/")) and found[:6] != default[:6]:
+        return default  # the block says what it is, and "photo.php" only what serves it
+    return found
 
 
 def named_file(data: object, name: object) -> File:
     """A file as OpenAI's two APIs hold it: a data URL, or bare base64 beside a file name."""
     if string(data).startswith("data:"):
         return linked_file(data, PDF, name)
-    return inline_file(_type_by_name(string(name), PDF), data, name)
-
-
-def _type_by_name(name: str, default: str) -> str:
-    extension = name.partition("?")[0].rpartition(".")[2]
-    return _BY_EXTENSION.get(extension.lower(), default)
+    return inline_file(filetypes.type_by_name(string(name)) or PDF, data, name)
 
 
 def arguments_from(value: object) -> dict[str, Any]:

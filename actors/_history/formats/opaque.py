@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
+from actors._history.filetypes import UNKNOWN
 from actors._history.formats import anthropic, neutral, openai_chat, openai_responses
 from actors._history.formats.base import Format, Output, Wire, kind, parts, text_of
 from actors._history.formats.neutral import arguments_from, mapping, objects, only, string
@@ -17,16 +18,15 @@ from actors._history.parts import Data, Part, Reasoning, Text, ToolCall, ToolRes
 _PYDANTIC_FILES = {"audio-url", "binary", "document-url", "image-url", "uploaded-file", "video-url"}
 _LANGCHAIN_FILES = {"audio", "file", "image", "media", "video"}
 _LANGCHAIN_TYPE = re.compile("(human|ai|system|tool|function|chat)(MessageChunk)?", re.IGNORECASE)
-_UNKNOWN_TYPE = "application/octet-stream"
+_LANGCHAIN_PAYLOADS = {"base64", "data", "file_id", "file_uri", "id", "url"}
+# Where frameworks keep their own notes, which no model reads.
+_UNSENT = {"artifact", "instructions", "metadata", "response_metadata", "usage", "usage_metadata"}
 _RESPONSES = openai_responses.OpenAIResponses()
 
 
 class Opaque(Format):
     name = "opaque"
     media = frozenset(_PYDANTIC_FILES | _LANGCHAIN_FILES | {"audio_url", "video_url"})
-    unsent = frozenset(
-        {"artifact", "instructions", "metadata", "response_metadata", "usage", "usage_metadata"}
-    )
 
     def text(self, wire: Wire) -> str:
         """Even of JSON that is only data, if it has `content` where other forms have it."""
@@ -52,7 +52,7 @@ class Opaque(Format):
         has_tools = not wire.keys().isdisjoint({"tool_calls", "tool_call_id"})
         if has_tools or ("content" in wire and _LANGCHAIN_TYPE.fullmatch(kind(wire))):
             return _read_langchain(wire)
-        return [Data(wire)]
+        return [Data(wire, _whole={key: wire[key] for key in wire if key not in _UNSENT})]
 
     def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
         if _is_pydantic_ai(wire):
@@ -89,6 +89,8 @@ def _read_pydantic_ai(piece: Wire) -> list[Part]:
     id, tool = piece.get("tool_call_id"), string(piece.get("tool_name"))
     items = content if isinstance(content, list) else [content]
     marks: dict[str, Any] = {"hosted": name.startswith("builtin-")}
+    if name == "builtin-tool-return":  # the provider's own JSON, which may be sealed
+        marks["_whole"] = content
     if piece.get("ui_visibility") in ("redacted", "private"):
         marks["visibility"] = piece["ui_visibility"]
     match name.removeprefix("builtin-"):
@@ -165,7 +167,8 @@ def _read_langchain_block(block: Any) -> list[Part]:
             content = (Text(output) if isinstance(output, str) else Data(output),)
             return [ToolResult(block.get("tool_call_id"), None, content, failed, hosted=True)]
         case _ if name in _LANGCHAIN_FILES and not block.keys() & {"source", "file"}:
-            return [_read_file(block, block.get("mime_type"))]
+            is_file = block.keys() & _LANGCHAIN_PAYLOADS
+            return [_read_file(block, block.get("mime_type")) if is_file else Data(block)]
     if _RESPONSES.claims(block):
         return _RESPONSES.read(block)
     if not isinstance(part := openai_chat.read_part(block), Data | Text):
@@ -175,7 +178,7 @@ def _read_langchain_block(block: Any) -> list[Part]:
 
 
 def _read_file(file: Wire, media_type: object) -> Part:
-    media_type = string(media_type) or _UNKNOWN_TYPE
+    media_type = string(media_type) or UNKNOWN
     name = file.get("filename") or mapping(file.get("extras")).get("filename")
     if file.get("url"):
         return neutral.linked_file(file["url"], media_type, name)

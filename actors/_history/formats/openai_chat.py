@@ -1,16 +1,24 @@
 """OpenAI Chat Completions: each call is answered by a `tool` message right after it."""
 
 import re
+import time
 
 from actors._errors import InvalidMessage
+from actors._history.filetypes import IMAGES, PDF
 from actors._history.formats import base, neutral
 from actors._history.formats.base import Format, Outgoing, Output, Role, Wire, kind, parts, require
+from actors._history.formats.blocks import correct_file
 from actors._history.formats.neutral import NO_ATTACHMENT, joined, mapping, only, string
 from actors._history.formats.pairing import Exchange, Pairing, have_distinct_ids
 from actors._history.jsontext import dumps
 from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
 _OWN_FIELDS = {"audio", "function_call", "name", "prompt_cache_breakpoint", "refusal"}
+# Compatible servers each have their own field for this, and strict ones refuse the others'.
+_THINKING_TEXT = ("reasoning_content", "reasoning")
+_THINKING_BLOCKS = ("reasoning_details", "thinking_blocks")
+_ONLY_OUTPUT = ("annotations", "parsed")
+_SECONDS_TO_SEND = 60  # a clip that expires sooner might do so on the way
 
 
 class OpenAIChat(Format):
@@ -78,6 +86,11 @@ class OpenAIChat(Format):
     def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
         return write_result(call.id, call.name, output.text)
 
+    def drop_thinking(self, wire: Wire, *, in_newest_turn: bool) -> None:
+        if not (in_newest_turn and wire.get("tool_calls")):  # DeepSeek needs it beside those
+            for key in *_THINKING_TEXT, *_THINKING_BLOCKS:
+                wire.pop(key, None)
+
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         pairing: Pairing[Outgoing] = Pairing()
         kept: dict[Outgoing, list[Exchange[Outgoing]]] = {}
@@ -138,6 +151,10 @@ def _mend(wire: Wire) -> bool:
     """Correct what is refused in one message, and say whether anything is left to send."""
     if wire.get("tool_calls") == []:
         del wire["tool_calls"]
+    if wire["role"] == "assistant":
+        _drop_output_fields(wire)
+    for part in neutral.objects(wire.get("content")):
+        _mend_file(part)
     functions = [call.get("function") for call in wire.get("tool_calls") or ()]
     for function in *functions, wire.get("function_call"):
         if isinstance(function, dict):  # a stream may have been cut off before either field
@@ -158,6 +175,36 @@ def _mend(wire: Wire) -> bool:
     return bool(wire["content"])
 
 
+def _drop_output_fields(reply: Wire) -> None:
+    """A completion has these, and a request may not."""
+    for key in _ONLY_OUTPUT:
+        reply.pop(key, None)
+    for call in reply.get("tool_calls") or ():
+        call.pop("index", None)
+        mapping(call.get("function")).pop("parsed_arguments", None)
+
+    if not (audio := mapping(reply.get("audio"))):
+        return
+    expiry = audio.get("expires_at")
+    has_expired = isinstance(expiry, int | float) and expiry < time.time() + _SECONDS_TO_SEND
+    if audio.get("id") and not has_expired:
+        reply["audio"] = {"id": audio["id"]}
+    else:
+        del reply["audio"]
+        transcript = string(audio.get("transcript")) or NO_ATTACHMENT.text
+        reply["content"] = reply.get("content") or transcript
+
+
+def _mend_file(part: Wire) -> None:
+    file = read_part(part)
+    if kind(part) != "input_audio":
+        correct_file(part, file, _write_part)
+    elif isinstance(file, File) and file._wrong_label and file.media_type.startswith("audio/"):
+        part["input_audio"]["format"] = file.media_type.removeprefix("audio/").replace(
+            "mpeg", "mp3"
+        )
+
+
 def read_part(part: Wire) -> Part:
     value = part.get(kind(part))  # each part keeps its payload under the name of its type
     fields = mapping(value)
@@ -175,9 +222,10 @@ def read_part(part: Wire) -> Part:
 
 def read_beside_content(wire: Wire, said: list[Part]) -> list[Part]:
     """`said`, which is its content, among what its other fields hold."""
-    # Compatible servers have two names for this.
-    if thought := string(wire.get("reasoning_content")) or string(wire.get("reasoning")):
-        said = [Reasoning(thought), *said]
+    thought = next(filter(None, (string(wire.get(key)) for key in _THINKING_TEXT)), "")
+    blocks = [wire[key] for key in _THINKING_BLOCKS if wire.get(key)]
+    if thought or blocks:
+        said = [Reasoning(thought, _whole=[thought, *blocks] if blocks else None), *said]
     if not joined(said) and (refusal := string(wire.get("refusal"))):
         said.append(Text(refusal))
     if audio := mapping(wire.get("audio")):
@@ -203,9 +251,9 @@ def read_call(call: Wire) -> ToolCall:
 
 
 def _write_part(part: Part) -> Wire:
-    if isinstance(part, File) and part.media_type in neutral.IMAGES:
+    if isinstance(part, File) and part.media_type in IMAGES:
         return {"type": "image_url", "image_url": {"url": part.as_url()}}
-    if isinstance(part, File) and part.media_type == neutral.PDF and part.base64:
+    if isinstance(part, File) and part.media_type == PDF and part.base64:
         file = {"filename": part.name or "document.pdf", "file_data": part.as_url()}
         return {"type": "file", "file": file}
     return {"type": "text", "text": (part if isinstance(part, Text) else NO_ATTACHMENT).text}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from actors._errors import InvalidMessage
+from actors._history.filetypes import IMAGES, PDF
 from actors._history.formats import base, neutral
 from actors._history.formats.base import (
     INTERRUPTED,
@@ -16,7 +17,8 @@ from actors._history.formats.base import (
     kind,
     parts,
 )
-from actors._history.formats.neutral import NO_ATTACHMENT, PDF, mapping, objects, only, string
+from actors._history.formats.blocks import blocks_in, correct_file, relabel
+from actors._history.formats.neutral import NO_ATTACHMENT, mapping, objects, only, string
 from actors._history.formats.pairing import Exchange, Pairing, places
 from actors._history.jsontext import dumps
 from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
@@ -41,6 +43,17 @@ _ROLES: dict[str, Role] = {
 _NEED_CALL_ID = {"function_call", "custom_tool_call", "computer_call"}
 _TOOL_SUFFIX = re.compile("_(call_output|call|output|request|response)$")
 _OUTPUT_IDS = ("fco_", "ctco_")  # how the ids of stored outputs begin
+# The items that can be sent without an id, and how OpenAI's ids for them begin, if that is known.
+_ID_PREFIXES = {
+    **dict.fromkeys(["apply_patch_call", "compaction", "shell_call", "tool_search_call"], ""),
+    **dict.fromkeys(["apply_patch_call_output", "computer_call_output", "shell_call_output"], ""),
+    **dict.fromkeys(["mcp_approval_response", "tool_search_output"], ""),
+    **dict.fromkeys(["custom_tool_call", "custom_tool_call_output"], "ctc"),
+    **dict.fromkeys(["function_call", "function_call_output"], "fc"),
+    "message": "msg",
+    "reasoning": "rs",
+}
+_ITEM_ID = re.compile("(?=.{,64}$)[a-z]+_[A-Za-z0-9_-]+")
 _ONE_PIXEL = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgAB"
     "SK+kcQAAAABJRU5ErkJggg=="
@@ -90,7 +103,8 @@ class OpenAIResponses(Format):
                 return neutral.read_content(wire.get("content"), read_part)
             case "reasoning", _:
                 thoughts = objects(wire.get("content")) or objects(wire.get("summary"))
-                return [Reasoning("\n\n".join(string(each.get("text")) for each in thoughts))]
+                text = "\n\n".join(string(each.get("text")) for each in thoughts)
+                return [Reasoning(text, _whole=wire if wire.get("encrypted_content") else None)]
             case "image_generation_call", _ if wire.get("result"):
                 media_type = f"image/{wire.get('output_format') or 'png'}"
                 return [neutral.inline_file(media_type, wire["result"])]
@@ -210,6 +224,7 @@ def _read_tool_item(wire: Wire) -> list[Part]:
         content, marks["_id_field"] = neutral.read_content(output, read_part), (wire, "call_id")
     else:  # no other provider has this tool
         content, name = _read_output(wire, output), name or tool
+        marks["_whole"] = wire
         marks["_stand_in"] = (neutral.NO_TOOL, neutral.Note(neutral.joined(content)))
     failed = wire.get("status") == "failed" or wire.get("approve") is False
     if not is_call:
@@ -222,7 +237,9 @@ def _read_tool_item(wire: Wire) -> list[Part]:
     call = ToolCall(own_id, name, arguments, running=wire.get("async") is True, **marks)
     if id is not None:
         return [call]
-    return [call, ToolResult(own_id, name, tuple(content), failed, hosted=True, _stand_in=())]
+    # The call stands for the whole item, both in a translation and in a count.
+    result = ToolResult(own_id, name, tuple(content), failed, hosted=True, _stand_in=(), _whole={})
+    return [call, result]
 
 
 def _read_output(wire: Wire, output: object) -> list[Part]:
@@ -239,7 +256,7 @@ def _write_content(content: Sequence[Part]) -> str | list[Wire]:
 
 
 def _write_part(part: Part) -> Wire:
-    if isinstance(part, File) and part.media_type in neutral.IMAGES:
+    if isinstance(part, File) and part.media_type in IMAGES:
         return {"type": "input_image", "image_url": part.as_url(), "detail": "auto"}
     if isinstance(part, File) and part.media_type == PDF:
         inline = {"filename": part.name or "document.pdf", "file_data": part.as_url()}
@@ -250,6 +267,12 @@ def _write_part(part: Part) -> Wire:
 def _mend(item: Outgoing, request: list[Outgoing]) -> bool:
     """Correct what is refused in one item, and say whether it may be sent."""
     wire = item.wire
+    if wire.get("role") == "assistant" and not kind(wire):
+        wire["type"] = "message"  # OpenAI infers it, but llama.cpp does not
+    _drop_foreign_id(wire)
+    _drop_output_fields(wire)
+    for part in blocks_in(wire):
+        _mend_file(part)
     match _item_kind(wire):
         case "function_call":
             neutral.mend_arguments(wire)
@@ -261,6 +284,31 @@ def _mend(item: Outgoing, request: list[Outgoing]) -> bool:
             wire["content"] = base.EMPTY_QUESTION
             return item.role == "user"
     return True
+
+
+def _drop_foreign_id(wire: Wire) -> None:
+    """Compatible servers make up ids in their own ways, and OpenAI refuses those."""
+    prefix, id = _ID_PREFIXES.get(_item_kind(wire) or "message"), string(wire.get("id"))
+    if prefix is not None and not (id.startswith(prefix) and _ITEM_ID.fullmatch(id)):
+        wire.pop("id", None)
+
+
+def _drop_output_fields(wire: Wire) -> None:
+    """A response has these, and a request may not."""
+    if wire.get("status") is None or kind(wire) == "custom_tool_call":
+        wire.pop("status", None)
+    for holder in wire, *blocks_in(wire):
+        for key in "created_by", "parsed", "parsed_arguments":
+            holder.pop(key, None)
+
+
+def _mend_file(part: Wire) -> None:
+    if kind(part) in ("input_image", "input_file"):
+        correct_file(part, read_part(part)[0], _write_part)
+    elif kind(part) == "computer_screenshot":  # no other kind of part could take its place
+        [file] = read_part(part)
+        if isinstance(file, File) and file._wrong_label:
+            relabel(part, file)
 
 
 def _paired(
