@@ -80,7 +80,7 @@ LANGCHAIN_BLOCKS = {
     "video": MEDIA,
     "audio": MEDIA,
     "file": MEDIA,
-    "text-plain": MEDIA | {"mime_type": "text/plain"},
+    "text-plain": {"base64": "QUJD", "mime_type": "text/plain"},  # it is counted as its text
     "tool_call": CALL,
     "tool_call_chunk": CALL | {"args": "{}"},
     "invalid_tool_call": CALL | {"args": "{", "error": "cut"},

@@ -207,7 +207,16 @@ def _write(reading: _Reading, target: Format) -> list[Outgoing]:
     if role == "assistant":
         groups.reverse()
     return [
-        Outgoing(wire, target, role, source.turn, source.origin, source.index, source.pinned, translated=True)
+        Outgoing(
+            wire,
+            target,
+            role,
+            source.turn,
+            source.origin,
+            source.index,
+            source.pinned,
+            translated=True,
+        )
         for role, parts in groups
         if parts
         for wire in target.write(role, parts)
