@@ -188,11 +188,25 @@ def test_a_reply_goes_on_in_the_page_from_where_its_connection_broke(tab, script
 
     def deliver_three_events(route):
         script.may_go_on.set()
-        route.fulfill(body="".join(f"{e}\n\n" for e in route.fetch().text().split("\n\n")[:3]))
+        body = "".join(f"{e}\n\n" for e in route.fetch().text().split("\n\n")[:3])
+        route.fulfill(body=body, content_type="text/event-stream")
 
-    tab.page.on("request", lambda r: asked_after.append(r.headers.get("last-event-id")))
-    tab.page.route("**/events", deliver_three_events, times=1)
+    tab.page.on("request", lambda r: asked_after.append(r.url.partition("?after=")[2]))
+    tab.page.route("**/events?*", deliver_three_events, times=1)
     tab.ask("hold on")
     tab.shows("hold on", "You said: hold on")
     first, second = filter(None, asked_after)
     assert second == f"{first}.2"
+
+
+def test_a_reply_whose_events_are_refused_is_shown_from_the_store(tab, script):
+    def refuse(route):
+        script.may_go_on.set()
+        route.fulfill(status=204)
+
+    tab.page.route("**/events?*", refuse)
+    with tab.page.expect_response("**/events?*"):
+        tab.send("hold on")
+    tab.shows_idle()
+    tab.shows("hold on", "You said: hold on")
+    expect(tab.notice).to_have_text("")

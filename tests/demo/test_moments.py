@@ -106,7 +106,7 @@ def test_a_page_that_loads_at_any_moment_shows_each_message_once(
             at_follow, at_transcript, at_events = moment
             reply = SteppedReply(visitor, script, save_gate, action)
             held.clear()
-            tab.page.route("**/events", lambda route: held.append(route), times=1)
+            tab.page.route("**/events?*", lambda route: held.append(route), times=1)
 
             reply.advance_to(at_follow)
             transcript_gate.shut()

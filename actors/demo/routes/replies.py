@@ -90,8 +90,11 @@ def handles(entry: TranscriptEntry) -> dict[str, object]:
 
 
 async def events(request: Request) -> Response:
-    """`Last-Event-ID` is a reply's id to read it all, or an event's to go on after that one."""
-    after = request.headers.get("last-event-id")
+    """`Last-Event-ID` is a reply's id to read it all, or an event's to go on after that one.
+
+    A new `EventSource` cannot set that header, so `?after=` stands in for it.
+    """
+    after = request.headers.get("last-event-id") or request.query_params.get("after")
     return ReplyResponse(await chats(request).follow(*names(request), after=after))
 
 

@@ -3,18 +3,14 @@
 export const OFFLINE = { error: "Offline" };
 const PATIENCE_MS = 20_000;
 
-export async function request(path, options) {
-  const response = await fetch(`/api/${path}`, options).catch(() => Promise.reject(OFFLINE));
-  if (response.ok) return response;
-  throw await response.json().catch(() => ({ detail: `the server answered ${response.status}` }));
-}
-
 export async function call(method, path, body) {
-  const response = await request(path, {
+  const response = await fetch(`/api/${path}`, {
     method,
     headers: { "content-type": "application/json" },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(PATIENCE_MS),
-  });
-  return response.status === 204 ? null : response.json().catch(() => Promise.reject(OFFLINE));
+  }).catch(() => Promise.reject(OFFLINE));
+  if (response.status === 204) return null;
+  if (response.ok) return response.json().catch(() => Promise.reject(OFFLINE));
+  throw await response.json().catch(() => ({ detail: `the server answered ${response.status}` }));
 }

@@ -134,13 +134,13 @@ export class Pane {
     const replyId = this.#view.reply_id;
     let cause;
     this.#notice.clearIf(...ENDINGS);
-    await follow(`${this.#path}/events`, replyId, signal, ({ name, data }) => {
+    await follow(`${this.#path}/events`, replyId, signal, (name, data) => {
       if (name === "text") this.#log.appendText(data);
       if (name === "data" && data.question) this.#log.showQuestion(data.question);
       if (name === "data" && data.failure) cause = data.failure;
       if (name === "error") this.#notice.show({ ...data, cause });
+      if (name === "error" || name === "done") this.#endedReplyId = replyId;
     });
-    if (!signal.aborted) this.#endedReplyId = replyId;
   }
 
   async #ask(request) {
