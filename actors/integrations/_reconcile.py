@@ -133,7 +133,7 @@ def save(
         _match_added_meanwhile(ledger, stored, given)
         given = _with_system_matched(stored, given)
         _mark_unsaid(seen, given, replace)
-        window = _rewritten(ledger, stored, given, replace)
+        window = given if replace else _rewritten(ledger, stored, given)
     else:
         _unmatch_reused_ids(ledger, known, given)
         given_again = {item.position: item for item in given}
@@ -292,10 +292,8 @@ def _mark_unsaid(seen: list[Item], given: list[Item], replace: bool) -> None:
         dialogue[0].is_unsaid = True
 
 
-def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item], replace: bool) -> list[Item]:
+def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item]) -> list[Item]:
     """A whole list, and what the framework lacks without having meant to drop it."""
-    if replace:
-        return given
     positions = {item.position for item in given}
     missing = [item for item in stored if item.position not in positions]
     # A summariser sweeps the system text away with the rest, but it is pinned.

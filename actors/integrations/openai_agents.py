@@ -187,20 +187,19 @@ def _unpaired(history: dict[int, Message], wires: dict[int, Wire]) -> set[int]:
     """
     waiting: dict[str, int] = {}
     calls: set[str] = set()
-    overtaken: set[int] = set()
-    strays: set[int] = set()
+    unpaired: set[int] = set()
     has_reference = False  # which may stand for any call
     for position, wire in wires.items():
         kind, call_id = str(wire.get("type")), str(wire.get("call_id"))
         has_reference |= kind == "item_reference" or wire.keys() == {"id"}
         if history[position].role == "user":
-            overtaken.update(waiting.values())
+            unpaired.update(waiting.values())
         elif kind in _CALLS:
             calls.add(call_id)
             if wire.get("async") is not True:
                 waiting[call_id] = position
         elif kind in _OUTPUTS and call_id in waiting:
-            overtaken.discard(waiting.pop(call_id))
+            unpaired.discard(waiting.pop(call_id))
         elif kind in _OUTPUTS and wire.get("call_id") and not (call_id in calls or has_reference):
-            strays.add(position)
-    return overtaken | strays
+            unpaired.add(position)
+    return unpaired
