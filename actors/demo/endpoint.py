@@ -7,7 +7,7 @@ whether the endpoint said `[DONE]` or hung up, and its timeout is put off by eve
 import json
 import os
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,9 +50,25 @@ class Endpoint:
     async def ask(self, prompt: list[Any]) -> AsyncGenerator[str, None]:
         """The answer's text, piece by piece. Raises `ModelFailure` unless it is all there."""
         try:
-            async with aclosing(self._pieces(prompt)) as pieces:
-                async for piece in pieces:
-                    yield piece
+            deadline = anyio.current_time() + self._timeout
+            with anyio.fail_after(self._timeout):
+                stream = await self.client.chat.completions.create(
+                    model=self._model, messages=prompt, stream=True, extra_body=self._limit
+                )
+            async with stream, aclosing(lines_of(stream.response.aiter_bytes())) as lines:
+                chunk = Chunk()
+                while chunk.finish_reason is None:
+                    with anyio.fail_after(deadline - anyio.current_time()):
+                        line = await anext(lines, None)
+                    if line is None:
+                        raise CutShort("the endpoint's stream ended early")
+                    chunk = parse(line)
+                    if chunk.text:
+                        yield chunk.text
+                    if chunk.text or chunk.is_thinking:  # a keep-alive is not progress
+                        deadline = anyio.current_time() + self._timeout
+            if chunk.finish_reason in UNFINISHED:
+                raise CutShort(UNFINISHED[chunk.finish_reason])
             return
         except APIStatusError as error:
             advice = ADVICE.get(error.status_code, "the fault is on its side")
@@ -62,29 +78,6 @@ class Endpoint:
         except APIConnectionError:
             cause = "the endpoint cannot be reached; check OPENAI_BASE_URL"
         raise ModelFailure(cause)  # out here, so that it does not carry the SDK's error with it
-
-    async def _pieces(self, prompt: list[Any]) -> AsyncGenerator[str, None]:
-        request = self.client.chat.completions.with_streaming_response.create(
-            model=self._model, messages=prompt, stream=True, extra_body=self._limit
-        )
-        async with AsyncExitStack() as stack:
-            deadline = anyio.current_time() + self._timeout
-            with anyio.fail_after(self._timeout):
-                response = await stack.enter_async_context(request)
-            lines = await stack.enter_async_context(aclosing(lines_of(response.iter_bytes())))
-            chunk = Chunk()
-            while chunk.finish_reason is None:
-                with anyio.fail_after(deadline - anyio.current_time()):
-                    line = await anext(lines, None)
-                if line is None:
-                    raise CutShort("the endpoint's stream ended early")
-                chunk = parse(line)
-                if chunk.text:
-                    yield chunk.text
-                if chunk.text or chunk.is_thinking:  # a keep-alive is not progress
-                    deadline = anyio.current_time() + self._timeout
-        if chunk.finish_reason in UNFINISHED:
-            raise CutShort(UNFINISHED[chunk.finish_reason])
 
 
 async def lines_of(body: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
