@@ -199,12 +199,16 @@ def test_a_reply_goes_on_in_the_page_from_where_its_connection_broke(tab, script
     assert second == f"{first}.2"
 
 
-def test_a_reply_whose_events_are_refused_is_shown_from_the_store(tab, script):
-    def refuse(route):
+def test_a_reply_that_the_server_has_forgotten_is_shown_from_the_store(tab, script):
+    def without_reply(route):
+        route.continue_(url=route.request.url.partition("?")[0])
+
+    def forget(route):
         script.may_go_on.set()
         route.fulfill(status=204)
 
-    tab.page.route("**/events?*", refuse)
+    tab.page.route("**/view?*", without_reply)
+    tab.page.route("**/events?*", forget)
     with tab.page.expect_response("**/events?*"):
         tab.send("hold on")
     tab.shows_idle()

@@ -95,3 +95,19 @@ def test_on_a_phone_buttons_suit_a_finger_and_the_list_has_the_screen(tab, site)
     tab.page.locator("#list .open").last.click()
     expect(tab.box).to_be_focused()
     tab.shows()
+
+
+def test_a_conversation_that_was_scrolled_up_opens_again_at_its_end(tab, script):
+    log, gap = (
+        tab.page.locator(".log"),
+        "log => log.scrollHeight - log.scrollTop - log.clientHeight",
+    )
+    script.may_go_on.set()
+    tab.ask("lines")
+    expect(tab.texts.last).to_contain_text("end")
+    log.evaluate("log => log.scrollTop -= 200")
+    tab.until_polled()
+    assert log.evaluate(gap) > 100
+    tab.button("Close").click()
+    tab.page.locator("#list .open").click()
+    tab.until(lambda: log.evaluate(gap) < 2)

@@ -38,11 +38,9 @@ function go(ids, { replace = false } = {}) {
 }
 
 function showUrl() {
-  const before = openIds;
   openIds = idsInUrl();
   sidebar.closeDrawer();
   setChildren(document.querySelector("#panes"), openIds.map((id) => pane(id).node));
-  for (const id of openIds) if (!before.includes(id)) pane(id).scrollToEnd();
   (panes.get(openIds.at(-1)) ?? document.querySelector("#new")).focus();
   wakeVisiblePanes();
   poll();

@@ -12,12 +12,12 @@ export class Composer {
     this.#input = form.querySelector("textarea");
     this.#banner = form.querySelector(".editing");
     this.#storageName = `draft ${conversationId}`;
-    const { text = "", editing = null } = recall(this.#storageName) ?? {};
+    const { text = "", editing = null } = recall(this.#storageName);
     this.#set(text, editing);
 
     form.querySelector(".cancel").onclick = () => {
       this.clear();
-      this.focus();
+      this.#input.focus();
     };
     form.onsubmit = (event) => {
       event.preventDefault();
@@ -35,18 +35,6 @@ export class Composer {
     return { text: this.#input.value, instead_of: this.#editing?.id };
   }
 
-  get isEditing() {
-    return this.#editing !== null;
-  }
-
-  set readOnly(value) {
-    this.#input.readOnly = value;
-  }
-
-  focus() {
-    this.#input.focus();
-  }
-
   edit(id, text) {
     this.#set(text, { id, setAside: this.#editing?.setAside ?? this.#input.value });
   }
@@ -57,7 +45,7 @@ export class Composer {
 
   // Returns a question that was not stored, without losing what has been typed since.
   putBack({ text, instead_of }) {
-    if (instead_of && !this.isEditing) this.edit(instead_of, text);
+    if (instead_of && !this.#editing) this.edit(instead_of, text);
     else this.#set([text, this.#input.value].filter(Boolean).join("\n"), this.#editing);
   }
 
@@ -69,7 +57,6 @@ export class Composer {
   }
 
   #remember() {
-    const draft = { text: this.#input.value, editing: this.#editing };
-    remember(this.#storageName, draft.text || draft.editing ? draft : null);
+    remember(this.#storageName, { text: this.#input.value, editing: this.#editing });
   }
 }

@@ -3,6 +3,7 @@
 // A browser opens six connections to a host, for all of its tabs together, and further requests
 // wait. So streams are rationed with Web Locks, which tabs share. Three may stay open. The rest
 // take turns on a fourth, each going on from its last event, and two are left for other requests.
+// Web Locks need HTTPS, or loopback.
 
 const EVENTS = ["start", "data", "text", "done", "error"];
 const LASTING_STREAMS = 3;
@@ -52,7 +53,6 @@ export async function follow(path, replyId, signal, onEvent) {
 }
 
 async function withConnection(read) {
-  if (!navigator.locks) return read({ briefly: true }); // they need HTTPS, or loopback
   for (let slot = 0; slot < LASTING_STREAMS; slot++) {
     const outcome = await navigator.locks.request(
       `stream ${slot}`,

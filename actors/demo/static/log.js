@@ -28,6 +28,7 @@ export class Log {
     this.#node = node;
     this.#actions = actions;
     node.onscroll = () => this.#noteScroll();
+    // Closing the pane shrinks the log to nothing, so it opens again at its end.
     new ResizeObserver(() => this.#keepingPlace(() => {})).observe(node);
   }
 
@@ -58,10 +59,6 @@ export class Log {
 
   appendText(text) {
     this.#keepingPlace(() => this.#answer.querySelector(".text").append(text));
-  }
-
-  set locked(isLocked) {
-    for (const tools of this.#node.querySelectorAll(".tools")) tools.disabled = isLocked;
   }
 
   scrollToEnd() {

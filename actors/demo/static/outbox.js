@@ -10,30 +10,24 @@ export class Outbox {
   #path;
   #composer;
   #storageName;
-  #request = null; // {text, instead_of, key}, and once the server has accepted it, replyId
+  request = null; // {text, instead_of, key}, and once the server has accepted it, replyId
   #inDoubt = null; // a request that got no answer
-  isPosting = false;
 
   constructor(path, composer) {
     this.#path = path;
     this.#composer = composer;
     this.#storageName = `outbox ${path}`;
-    const { request = null, inDoubt = null } = recall(this.#storageName) ?? {};
+    const { request = null, inDoubt = null } = recall(this.#storageName);
     this.#set(request, inDoubt);
     if (request && !request.replyId) this.#giveUp(request); // the reload cut it off
-  }
-
-  get request() {
-    return this.#request;
   }
 
   // Throws the server's refusal, after returning the question to the composer.
   async send({ text, instead_of }) {
     const earlier = this.#inDoubt;
     const isRepeat = earlier && earlier.text === text && earlier.instead_of === instead_of;
-    const request = { text, instead_of, key: isRepeat ? earlier.key : newKey() };
+    const request = { text, instead_of, key: isRepeat ? earlier.key : crypto.randomUUID() };
     this.#set(request, null);
-    this.isPosting = true;
     try {
       const { reply_id } = await call("POST", `${this.#path}/replies`, request);
       this.#set({ ...request, replyId: reply_id }, null);
@@ -41,35 +35,29 @@ export class Outbox {
       if (failure.error === "AlreadyCommitted") return; // `settle` finds out what became of it
       this.#giveUp(failure === OFFLINE || isRepeat ? request : null);
       throw failure;
-    } finally {
-      this.isPosting = false;
     }
   }
 
-  // Call it with the stored messages when no reply is running.
+  // Call it with the stored messages when no reply is running, and no `send` is under way.
   settle(messages) {
     const isStored = (request) => messages.some(({ key }) => key === request.key);
     if (this.#inDoubt && isStored(this.#inDoubt)) {
       if (this.#composer.question.text === this.#inDoubt.text) this.#composer.clear();
-      this.#set(this.#request, null);
+      this.#set(this.request, null);
     }
-    if (!this.#request || this.isPosting) return;
-    if (isStored(this.#request)) this.#set(null, null);
+    if (!this.request) return;
+    if (isStored(this.request)) this.#set(null, null);
     else this.#giveUp(null);
   }
 
   #giveUp(inDoubt) {
-    if (this.#request.text) this.#composer.putBack(this.#request);
+    if (this.request.text) this.#composer.putBack(this.request);
     this.#set(null, inDoubt);
   }
 
   #set(request, inDoubt) {
-    this.#request = request;
+    this.request = request;
     this.#inDoubt = inDoubt;
-    remember(this.#storageName, request || inDoubt ? { request, inDoubt } : null);
+    remember(this.#storageName, { request, inDoubt });
   }
-}
-
-function newKey() {
-  return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }

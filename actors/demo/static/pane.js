@@ -20,14 +20,18 @@ export class Pane {
   #id;
   #path;
   #onChange;
-  #title;
-  #log;
-  #notice;
+  #title = new Title(this.node, (title) => this.#attempt(() => this.#rename(title)));
+  #log = new Log(this.#find(".log"), {
+    edit: (message) => this.#edit(message),
+    retry: (message) => this.#ask({ instead_of: message.id }),
+    switchTo: (messageId) => this.#attempt(() => this.#switchTo(messageId)),
+  });
+  #notice = new Notice(this.#find(".notice"));
   #composer;
   #outbox;
   #view = { messages: [] }; // the server's last answer
   #syncing = null; // an AbortController, while `#sync` runs
-  #posted = null; // resolves once the server has answered this tab's last request for a reply
+  #posting = null; // a promise, until the server has answered this tab's request for a reply
   #endedReplyId = null;
   #summaryPollsLeft = 0;
   #isAwake = false;
@@ -38,15 +42,8 @@ export class Pane {
     this.#id = id;
     this.#path = `conversations/${encodeURIComponent(id)}`;
     this.#onChange = onChange;
-    this.#notice = new Notice(this.#find(".notice"));
-    this.#title = new Title(this.node, (title) => this.#attempt(() => this.#rename(title)));
     this.#composer = new Composer(this.#find("form"), id, (question) => this.#ask(question));
     this.#outbox = new Outbox(this.#path, this.#composer);
-    this.#log = new Log(this.#find(".log"), {
-      edit: (message) => this.#edit(message),
-      retry: (message) => this.#ask({ instead_of: message.id }),
-      switchTo: (messageId) => this.#attempt(() => this.#switchTo(messageId)),
-    });
 
     this.#find(".regenerate").onclick = () => this.#regenerate();
     this.#find(".stop").onclick = () => this.#attempt(() => this.#stop());
@@ -55,17 +52,13 @@ export class Pane {
     this.#find(".close").onclick = onClose;
     this.node.onkeydown = (event) => {
       if (event.key !== "Escape" || event.isComposing) return;
-      this.#find(this.#composer.isEditing ? ".cancel" : ".stop").click();
+      this.#find(this.#composer.question.instead_of ? ".cancel" : ".stop").click();
     };
     this.#updateControls();
   }
 
   focus() {
-    this.#composer.focus();
-  }
-
-  scrollToEnd() {
-    this.#log.scrollToEnd();
+    this.#find("textarea").focus();
   }
 
   // A pane that is out of sight holds no connection. The reply goes on without it.
@@ -79,7 +72,7 @@ export class Pane {
   hear(row) {
     if (row) this.#title.text = row.title;
     this.#notice.clearIf(...OUTAGES);
-    if (this.#syncing || this.#outbox.isPosting) return;
+    if (this.#syncing || this.#posting) return;
     const hasMovedOn = row?.updated_at !== this.#view.updated_at;
     if (hasMovedOn && !this.#isStale) this.#notice.clearIf(...ENDINGS);
     if (!row || hasMovedOn || row.busy || this.#view.busy || this.#isStale) this.#sync();
@@ -90,8 +83,8 @@ export class Pane {
   async #sync() {
     this.#cancelSync();
     if (!this.#isAwake || this.#isGone) return;
-    const syncing = (this.#syncing = new AbortController());
-    const { signal } = syncing;
+    this.#syncing = new AbortController();
+    const { signal } = this.#syncing;
     try {
       await this.#load(signal);
       while (this.#view.reply_id && !signal.aborted) {
@@ -103,7 +96,7 @@ export class Pane {
     } catch (failure) {
       if (!signal.aborted) this.#report(failure);
     }
-    if (this.#syncing === syncing) this.#syncing = null;
+    if (!signal.aborted) this.#syncing = null;
     this.#updateControls();
   }
 
@@ -125,7 +118,7 @@ export class Pane {
     this.#log.show(view);
     const { request } = this.#outbox;
     if (request?.text && request.replyId === view.reply_id) this.#log.showQuestion(request.text);
-    if (!view.reply_id) this.#outbox.settle(view.messages);
+    if (!view.reply_id && !this.#posting) this.#outbox.settle(view.messages);
     if (!view.reply_id && !view.busy) this.#notice.clearIf("ConversationBusy");
     this.#updateControls();
   }
@@ -149,9 +142,10 @@ export class Pane {
     this.#notice.clear();
     this.focus(); // the button that had the focus is about to be disabled
     this.#cancelSync();
-    this.#posted = this.#attempt(() => this.#outbox.send(request));
+    this.#posting = this.#attempt(() => this.#outbox.send(request));
     this.#updateControls();
-    await this.#posted;
+    await this.#posting;
+    this.#posting = null;
     this.#log.scrollToEnd();
     this.#sync();
   }
@@ -175,7 +169,7 @@ export class Pane {
 
   async #stop() {
     this.focus();
-    await this.#posted;
+    await this.#posting;
     const replyId = this.#outbox.request?.replyId ?? this.#view.reply_id;
     await call("POST", `${this.#path}/stop${replyId ? `?reply=${replyId}` : ""}`);
   }
@@ -213,8 +207,8 @@ export class Pane {
     const isAsking = Boolean(this.#outbox.request);
     const isRunning = !isGone && Boolean(isAsking || reply_id || busy);
     this.#find(".log").ariaBusy = isRunning;
-    this.#log.locked = isGone || isRunning;
-    this.#composer.readOnly = isGone;
+    for (const tools of this.node.querySelectorAll(".tools")) tools.disabled = isGone || isRunning;
+    this.#find("textarea").readOnly = isGone;
     this.#find(".send").disabled = isGone || isAsking;
     this.#find(".regenerate").disabled = isGone || isRunning || messages.length === 0;
     this.#find(".stop").disabled = !isRunning;

@@ -1,17 +1,16 @@
-// Small values that outlive a reload of this tab. If the browser refuses storage, they do not.
+// Small objects that outlive a reload of this tab. If the browser refuses storage, they do not.
 
 export function recall(name) {
   try {
-    return JSON.parse(sessionStorage.getItem(name));
+    return JSON.parse(sessionStorage.getItem(name)) ?? {};
   } catch {
-    return null;
+    return {};
   }
 }
 
 export function remember(name, value) {
   try {
-    if (value) sessionStorage.setItem(name, JSON.stringify(value));
-    else sessionStorage.removeItem(name);
+    sessionStorage.setItem(name, JSON.stringify(value));
   } catch {
     // The page works without it.
   }

@@ -36,18 +36,13 @@ export class Sidebar {
   }
 
   #item({ id, title, seconds_left, busy }, isOpen) {
-    const node = [...this.#list.children].find((child) => child.dataset.id === id) ?? this.#new(id);
+    const node = this.#list.querySelector(`[data-id="${id}"]`) ?? fromTemplate("item");
+    node.dataset.id = id;
     node.querySelector(".title").textContent = title ?? UNTITLED;
     node.querySelector(".left").textContent = timeLeft(seconds_left);
     node.querySelector(".answering").hidden = !busy;
     node.querySelector(".open").ariaCurrent = isOpen;
     node.querySelector(".beside").ariaLabel = `Open beside: ${title ?? UNTITLED}`;
-    return node;
-  }
-
-  #new(id) {
-    const node = fromTemplate("item");
-    node.dataset.id = id;
     node.querySelector(".open").onclick = () => this.#actions.open(id);
     node.querySelector(".beside").onclick = () => this.#actions.openBeside(id);
     return node;

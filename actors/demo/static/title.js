@@ -16,13 +16,13 @@ export class Title {
     const button = pane.querySelector(".rename");
     button.onclick = () => {
       this.#field.value = this.#heading.textContent;
-      this.#showField(true);
+      this.#field.hidden = false;
       this.#field.focus();
       this.#field.select();
     };
     this.#field.onblur = () => {
       if (this.#field.hidden) return;
-      this.#showField(false);
+      this.#field.hidden = true;
       if (this.#field.value !== this.#heading.textContent) onRename(this.#field.value);
     };
     this.#field.onkeydown = (event) => {
@@ -37,10 +37,5 @@ export class Title {
   set text(text) {
     if (!this.#field.hidden) return;
     this.#heading.textContent = this.#pane.ariaLabel = text ?? UNTITLED;
-  }
-
-  #showField(isShown) {
-    this.#field.hidden = !isShown;
-    this.#heading.hidden = isShown;
   }
 }
