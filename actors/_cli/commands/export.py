@@ -53,11 +53,10 @@ def _line(dump: Dump, codec: Codec) -> bytes:
     entries = codec.entries(id, write.inserted)
     state = codec.state_of(id, NOTHING, stored, entries)
     waiting = posts.posts_in(codec.open_records(id, write.records.put if write.records else ()))
-    writer = Export(state, entries, [post.messages for post in waiting])
+    writer = Export(state, entries, waiting)
     for _ in writer.write_messages():
         pass
-    name = None if dump.name is None else dump.name.decode()
-    data = {"owner": dump.owner.decode()} | writer.data(name, dump.created, write.updated or 0)
+    data = {"owner": dump.owner.decode()} | writer.data(dump.name, dump.created, write.updated or 0)
     return json.dumps(data, separators=(",", ":")).encode() + b"\n"
 
 

@@ -35,8 +35,16 @@ class Annotations:
             with anyio.move_on_after(_PATIENCE_SECONDS) as waiting:
                 async with lock:
                     async for _ in Attempts(longest_pause=0.005):
-                        if await self._try_update(owner, id, changes, message_id, waiting):
+                        current = await self._read(owner, id, message_id)
+                        merged = metadata.updated(current.metadata.decode(), changes) or ""
+                        write = current._replace(metadata=merged.encode())
+                        if write == current:
                             return
+                        # Wait for the result even past the deadline, because it may have committed.
+                        deadline, waiting.deadline = waiting.deadline, math.inf
+                        if await despite_locks(partial(self._worker.store.write_metadata, write)):
+                            return
+                        waiting.deadline = deadline
             raise StoreError(
                 f"the metadata could not be updated within {_PATIENCE_SECONDS} seconds: "
                 "the store is away, or the metadata keeps changing"
@@ -44,26 +52,6 @@ class Annotations:
         finally:
             if not lock.locked():
                 self._locks.pop((owner, id), None)
-
-    async def _try_update(
-        self,
-        owner: str,
-        id: str,
-        changes: Mapping[str, Any],
-        message_id: str | None,
-        waiting: anyio.CancelScope,
-    ) -> bool:
-        current = await self._read(owner, id, message_id)
-        merged = (metadata.updated(current.metadata.decode(), changes) or "").encode()
-        if merged == current.metadata:
-            return True
-        # Wait for the write's result even past the deadline, because it may have committed.
-        deadline, waiting.deadline = waiting.deadline, math.inf
-        write = partial(self._worker.store.write_metadata, current._replace(metadata=merged))
-        if await despite_locks(write):
-            return True
-        waiting.deadline = deadline
-        return False
 
     async def _read(self, owner: str, id: str, message_id: str | None) -> MetadataWrite:
         """A write that would leave the metadata as it is."""

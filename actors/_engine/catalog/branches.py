@@ -20,8 +20,6 @@ from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers
 from actors._history.log.state import State
 
-_FIRST_PAGE = 64
-
 
 class _Refill(NamedTuple):
     window: Remembered
@@ -33,7 +31,7 @@ class Branches:
     """`state` must be the one that the caller's lease is on, except for `find`."""
 
     def __init__(self, views: Views, owner: str, state: State) -> None:
-        self._state = state
+        self._views, self._state = views, state
         self._rule = views.retention.window
         self._has_transcript = views.retention.has_transcript(state.details)
         self._reader = views.reader(owner, state)
@@ -116,20 +114,11 @@ class Branches:
 
     async def _refill(self, outline: Outline) -> _Refill:
         """The window at the end of the outline's current branch, from the transcript."""
-        path, rule, counts = outline.current_path, self._rule, self._state.window.counts
-        newest_first: list[Entry] = []
-        start, count = outline.head, _FIRST_PAGE
-        while True:  # until the window is full, or the branch is at its root
-            page = await self._reader.read(path, start, count, backwards=True)
-            newest_first += page
-            dialogue = [e for e in reversed(newest_first) if e[KIND] not in rule._instructions]
-            if len(page) < count or rule._overflow(Remembered.of(dialogue, counts)):
-                break
-            start, count = page[-1][POSITION] - 1, count * 2
-
-        systems = await self._in_force(newest_first[0], path) if newest_first else []
-        window = Remembered.of(sorted(dialogue + systems), counts)
-        overflow = rule._overflow(window)
+        path, empty = outline.current_path, Remembered.of((), self._state.window.counts)
+        dialogue, last, _ = await self._views.filled(empty, self._reader.each(path, backwards=True))
+        systems = await self._in_force(last, path) if last else []
+        window = Remembered.of(sorted([*dialogue.entries, *systems]), dialogue.counts)
+        overflow = self._rule._overflow(window)
         intact_from = window.entries[overflow[-1]][POSITION] + 1 if overflow else 0
         return _Refill(window.without(overflow), bool(overflow), intact_from)
 

@@ -1,6 +1,6 @@
 """Reads a conversation's log along one branch, never fetching much more than was asked for."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import AsyncGenerator, Sequence
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Shape(NamedTuple):
 
 
 class Reshaped(StoreError):
-    """The branches are not as the reader believed. It knows better now, so begin again.
+    """The log is not as the reader believed, so begin again. Unless pinned, it knows better now.
 
     A holder of the lease does not catch this, since it can happen only once the lease is lost.
     """
@@ -38,26 +38,25 @@ class Reader:
     def __init__(self, worker: Worker, owner: str, id: str, shape: Shape | None = None) -> None:
         self.shape, self.details = shape or Shape(), NOTHING.details  # both as of its last read
         self._worker, self._owner, self._id = worker, owner.encode(), id
+        self.is_pinned = False  # if it is, any change to the log but an append raises `Reshaped`
 
     async def read(
         self, path: Spans, start: int, count: int, backwards: bool, only_said: bool = True
     ) -> list[Entry]:
         """Up to `count` of the messages on `path`, from position `start` on, or back."""
         found: list[Entry] = []
+        step = -1 if backwards else 1
         while len(found) < count:  # holes in the path make for more than one round
             stretches = _stretches(path, start, count - len(found), backwards, self.shape.end)
             believed = self.shape.outline
-            entries = sorted(await self._fetch(stretches, backwards), reverse=backwards)
+            entries = sorted(await self._fetch(stretches, backwards))
             if self.shape.outline is not believed:
                 raise Reshaped("the conversation's branches changed while they were being read")
-            taken = 0
             for low, high, most in stretches:
-                first = taken
-                while taken < len(entries) and low <= entries[taken][POSITION] <= high:
-                    taken += 1
-                found += [e for e in entries[first:taken] if e[SAID] or not only_said]
-                if taken - first == most:  # this stretch may hold more, so go on from inside it
-                    start = entries[taken - 1][POSITION] + (-1 if backwards else 1)
+                inside = entries[bisect_left(entries, (low,)) : bisect_left(entries, (high + 1,))]
+                found += [e for e in inside[::step] if e[SAID] or not only_said]
+                if len(inside) == most:  # this stretch may hold more, so go on from inside it
+                    start = inside[0 if backwards else -1][POSITION] + step
                     break
                 start = low - 1 if backwards else min(high, NEVER - 1) + 1
             if not stretches or not path[0][0] <= start <= min(path[-1][1], self.shape.end - 1):
@@ -104,6 +103,8 @@ class Reader:
         excerpt = await self._worker.store.read_log(read)
         if excerpt is None:
             raise ConversationUnavailable
+        if self.is_pinned and excerpt.generation != self.shape.generation:
+            raise Reshaped
         unchanged = excerpt.outline is None or excerpt.outline == believed.text
         outline = believed if unchanged else Outline.parse(excerpt.outline or "")
         self.shape = Shape(outline, excerpt.generation, excerpt.next_position)

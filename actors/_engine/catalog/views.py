@@ -6,7 +6,7 @@ again. A view is never cached. It is stored when the request commits, and then t
 """
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
@@ -25,19 +25,15 @@ class Views:
     def __init__(self, worker: Worker, retention: Retention) -> None:
         self.worker, self.retention, self._rule = worker, retention, retention.window
 
-    def reader(self, owner: str, state: State) -> Reader:
+    def reader(self, owner: str, state: State, *, is_pinned: bool = False) -> Reader:
         shape = Shape(state.outline, state.generation, state.next_position)
         reader = Reader(self.worker, owner, state.id, shape)
-        reader.details = state.details
+        reader.details, reader.is_pinned = state.details, is_pinned
         return reader
 
     def differs(self, stored: State) -> bool:
         details = stored.details
         return details.rule not in (self._rule._name, "") and self.retention.has_transcript(details)
-
-    async def of(self, owner: str, stored: State) -> State:
-        """For the holder of the lease."""
-        return await self._view(self.reader(owner, stored), stored)
 
     async def read(self, owner: str, id: str, cached: State | None) -> tuple[State, State]:
         """The last committed state, and its view."""
@@ -45,13 +41,8 @@ class Views:
         if not self.differs(stored):
             return stored, stored
         async for _ in Attempts(ATTEMPTS):
-            reader = self.reader(owner, stored)
-            try:
-                view = await self._view(reader, stored)
-                if reader.shape.generation == stored.generation:
-                    return stored, view
-            except Reshaped:
-                pass
+            with suppress(Reshaped):
+                return stored, await self.of(owner, stored, is_pinned=True)
             stored = await self.worker.read(owner, id, stored)
         raise StoreError("the conversation's branches keep changing")
 
@@ -67,7 +58,8 @@ class Views:
                     if not is_stray and entry[KIND] not in self._rule._instructions:
                         yield entry
 
-    async def _view(self, reader: Reader, stored: State) -> State:
+    async def of(self, owner: str, stored: State, *, is_pinned: bool = False) -> State:
+        """Only the holder of the lease can do without a pinned reader."""
         if not self.differs(stored):
             return stored
         rule, window, details = self._rule, stored.window, stored.details_under(self._rule._name)
@@ -78,7 +70,10 @@ class Views:
             older = range(before.index(opening))
             window = window.without([i for i in older if window.kinds[i] not in rule._instructions])
         elif not rule._overflow(window):
-            window, cut = await self._filled(reader, stored, opening)
+            evicted = self.evicted(self.reader(owner, stored, is_pinned=is_pinned), stored, True)
+            window, newest, has_more = await self.filled(window, evicted, opening)
+            if newest:
+                cut = has_more or text_on_branch(stored.summary, stored.outline) is not None
         overflow = rule._overflow(window)
         window = window.without(overflow)
 
@@ -94,20 +89,24 @@ class Views:
         details = details._replace(intact_from=intact_from, cut=cut or bool(gone or overflow))
         return replace(stored, window=window, details=details, is_widened=bool(returned))
 
-    async def _filled(
-        self, reader: Reader, stored: State, opening: int | None
-    ) -> tuple[Remembered, bool]:
-        """With enough put back to fill the window, and whether any dialogue still precedes it."""
-        found: list[Entry] = []  # newest first
-        look_at = 1
-        async with aclosing(self.evicted(reader, stored, backwards=True)) as entries:
-            async for entry in entries:
+    async def filled(
+        self, window: Remembered, earlier: AsyncGenerator[Entry, None], opening: int | None = None
+    ) -> tuple[Remembered, Entry | None, bool]:
+        """With enough `earlier` dialogue put back to fill the window, or to reach its `opening`.
+
+        Also the first of `earlier`, which come newest first, and whether it has more than fits.
+        """
+        found: list[Entry] = []
+        newest, look_at = None, 1
+        async with aclosing(earlier):
+            async for entry in earlier:
+                newest = newest or entry
                 if found and found[-1][POSITION] == opening:
-                    return stored.window.preceded_by(found[::-1]), True
-                found.append(entry)
+                    return window.preceded_by(found[::-1]), newest, True
+                if entry[KIND] not in self._rule._instructions:
+                    found.append(entry)
                 if len(found) == look_at:  # only now and then, since counting tokens is slow
                     look_at *= 2
-                    if self._rule._overflow(window := stored.window.preceded_by(found[::-1])):
-                        return window, True
-        has_summary = text_on_branch(stored.summary, stored.outline) is not None
-        return stored.window.preceded_by(found[::-1]), has_summary if found else stored.details.cut
+                    if self._rule._overflow(full := window.preceded_by(found[::-1])):
+                        return full, newest, True
+        return window.preceded_by(found[::-1]), newest, False

@@ -29,10 +29,9 @@ class Slice(NamedTuple):
 
 async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Slice | None:
     """Raises `Reshaped` if `state` is too old to go with what the log has now."""
-    reader = views.reader(owner, state)
+    reader = views.reader(owner, state, is_pinned=True)
     evicted, remembered = await _unsummarised(views, reader, state)
-    is_rewritten = reader.details.rewrites != state.details.rewrites
-    if is_rewritten or reader.shape.generation != state.generation:
+    if reader.details.rewrites != state.details.rewrites:
         raise Reshaped
     dialogue = evicted + remembered
     due = dialogue[: len(evicted) + len(rule._overflow(state.window))]
@@ -59,16 +58,14 @@ class Fold(Write):
         super().__init__(self._fold)
         self._views, self._owner, self._basis = views, owner, basis
         self._covered, self._summary = covered.entries, (covered.through, text)
-        self.was_current = False
 
     def may_be_refused(self) -> bool:
         return False  # a model has been paid for it
 
     async def _fold(self, draft: Draft) -> bool:
-        self.was_current = await self._is_current(draft.base)
-        if self.was_current:
+        if is_current := await self._is_current(draft.base):
             draft.fold(self._summary, self._covered)
-        return self.was_current
+        return is_current
 
     async def _is_current(self, state: State) -> bool:
         if not state.has_summary_of(self._basis):

@@ -20,7 +20,7 @@ from actors._engine.catalog.views import Views
 from actors._engine.conversations.roster import Roster
 from actors._engine.settings import Settings, Summarizer
 from actors._errors import ConversationUnavailable, SupervisorClosed
-from actors._features.summaries.folding import Fold, next_slice
+from actors._features.summaries.folding import Fold, Slice, next_slice
 from actors._history.log.entries import messages_of
 from actors._history.log.state import State
 from actors._history.log.summary import text_on_branch
@@ -77,9 +77,12 @@ class Summaries:
 
     async def _attempt(self, owner: str, id: str) -> None:
         try:
-            if fold := await self._summarize(owner, await self._roster.peek(owner, id)):
+            state = await self._roster.peek(owner, id)
+            due = await next_slice(self._views, owner, state, self._settings.window)
+            if due and (text := await self._summarize(owner, state, due)):
+                fold = Fold(self._views, owner, state, due, text)
                 await self._roster.if_accepting().ask(owner, id, fold)
-                self._again[id] |= not fold.was_current
+                self._again[id] = True  # there has been a commit, whether this one or another
         except Reshaped:
             self._again[id] = True
         except (ConversationUnavailable, SupervisorClosed):
@@ -87,17 +90,10 @@ class Summaries:
         except Exception as error:
             self._settings.log.error("summary_failed", error, conversation_id=id)
 
-    async def _summarize(self, owner: str, state: State) -> Fold | None:
-        due = await next_slice(self._views, owner, state, self._settings.window)
-        if due is None:
-            return None
-        earlier = text_on_branch(state.summary, state.outline)
-        messages = messages_of(due.entries, state.id)
-        text = await self._call(SummaryDue(owner, state.id, earlier, messages))
-        return None if text is None else Fold(self._views, owner, state, due, text)
-
-    async def _call(self, due: SummaryDue) -> str | None:
+    async def _summarize(self, owner: str, state: State, covered: Slice) -> str | None:
         """The summarizer's text, or None if it has failed."""
+        earlier = text_on_branch(state.summary, state.outline)
+        due = SummaryDue(owner, state.id, earlier, messages_of(covered.entries, state.id))
         try:
             with anyio.fail_after(min(_LONGEST_SECONDS, self._settings.turn_timeout / SECOND)):
                 result = await self._summarizer(due)

@@ -1,7 +1,7 @@
 """`export` and `restore`: the reading and the pacing. `_history/transfer` has the form itself."""
 
-from contextlib import aclosing
-from typing import Any, NamedTuple
+from contextlib import aclosing, suppress
+from typing import Any
 
 from anyio.lowlevel import checkpoint
 
@@ -9,14 +9,14 @@ from actors._engine.catalog.catalog import Catalog
 from actors._engine.catalog.reader import ATTEMPTS, Reshaped
 from actors._engine.catalog.views import Views
 from actors._engine.names import checked_name
-from actors._errors import InvalidArgument, StoreError
+from actors._errors import StoreError
 from actors._features.inbox.inbox import Inbox
 from actors._features.inbox.posts import as_records
 from actors._history.log.entries import Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State
 from actors._history.transfer.export import Export
-from actors._history.transfer.fields import refuse
+from actors._history.transfer.fields import checked_at
 from actors._history.transfer.restore import Restoration
 from actors._history.transfer.work import BETWEEN_PAUSES, Work
 from actors._retry import Attempts
@@ -26,12 +26,6 @@ _ATTEMPTS_AT_THE_TIME = 3
 _KEEPS_CHANGING = "the conversation keeps changing while it is exported"
 
 
-class _Moment(NamedTuple):
-    state: State
-    listed: Listed
-    waiting: list[Post]
-
-
 class Transfer:
     def __init__(self, views: Views, catalog: Catalog, inbox: Inbox) -> None:
         self._views, self._catalog, self._inbox = views, catalog, inbox
@@ -39,23 +33,23 @@ class Transfer:
     async def export(self, owner: str, id: str) -> dict[str, Any]:
         async for _ in Attempts(ATTEMPTS):
             state, listed, waiting = await self._moment(owner, id)
-            log = await self._log(owner, state)
-            if log is not None:
-                writer = Export(state, log, [post.messages for post in waiting])
+            with suppress(Reshaped):
+                writer = Export(state, await self._log(owner, state), waiting)
                 await _paced(writer.write_messages())
-                name = None if listed.name is None else listed.name.decode()
-                return writer.data(name, listed.created, listed.updated)
+                return writer.data(listed.name, listed.created, listed.updated)
         raise StoreError(_KEEPS_CHANGING)
 
     async def restore(self, owner: str, data: object, name: object) -> str:
         now = self._views.worker.now()
         restoration = Restoration(data, self._views.retention, now)
-        chosen = _name_in(restoration) if name is None else checked_name(name)
+        chosen = None if name is None else checked_name(name)
+        if chosen is None and restoration.name is not None:
+            chosen = checked_at("name", checked_name, restoration.name)
         await _paced(restoration.read())
         contents = restoration.contents
         return await self._catalog.create(owner, chosen, contents, as_records(contents.posts, now))
 
-    async def _moment(self, owner: str, id: str) -> _Moment:
+    async def _moment(self, owner: str, id: str) -> tuple[State, Listed, list[Post]]:
         """The state, with the listing that has its time and the posts that it has not stored.
 
         Posts leave only with a commit, so all three agree if no commit came between them. If
@@ -73,37 +67,28 @@ class Transfer:
             lost_nothing = after[: len(before)] == before if before else not after
             is_good_enough = attempt >= _ATTEMPTS_AT_THE_TIME and lost_nothing
             if latest.version == state.version or is_good_enough:
-                return _Moment(state, listed, waiting)
+                return state, listed, waiting
             before = after
         raise StoreError(_KEEPS_CHANGING)
 
-    async def _log(self, owner: str, state: State) -> list[Entry] | None:
-        """As of `state`, or None if that moment has passed.
+    async def _log(self, owner: str, state: State) -> list[Entry]:
+        """As of `state`. Raises `Reshaped` if that moment has passed.
 
         Later turns only append, which leaves that much of the log as it was. Whatever else changes
         the transcript raises the generation. Without one, what awaits a summary stays as long as
         the last summary does.
         """
-        views, reader = self._views, self._views.reader(owner, state)
-        has_transcript = views.retention.has_transcript(state.details)
+        views, has_transcript = self._views, self._views.retention.has_transcript(state.details)
+        reader = views.reader(owner, state, is_pinned=has_transcript)
         whole = ((0, state.next_position - 1),)
         rows = reader.each(whole, False, False) if has_transcript else views.evicted(reader, state)
-        try:
-            async with aclosing(rows):
-                log = [entry async for entry in rows]
-        except Reshaped:
-            return None
+        async with aclosing(rows):
+            log = [entry async for entry in rows]
         if has_transcript:
-            return log if reader.shape.generation == state.generation else None
-        latest = await views.worker.read(owner, state.id, state)
-        return [*log, *state.window.entries] if latest.has_summary_of(state) else None
-
-
-def _name_in(restoration: Restoration) -> str | None:
-    try:
-        return None if restoration.name is None else checked_name(restoration.name)
-    except InvalidArgument as error:
-        refuse("name:", str(error))
+            return log
+        if not (await views.worker.read(owner, state.id, state)).has_summary_of(state):
+            raise Reshaped
+        return [*log, *state.window.entries]
 
 
 async def _paced(work: Work) -> None:

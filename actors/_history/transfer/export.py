@@ -9,9 +9,10 @@ from actors._history.formats import OPAQUE
 from actors._history.log import entries, metadata
 from actors._history.log.dialogue import WHOLE
 from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEMS, TIME, Entry
+from actors._history.log.posts import Post
 from actors._history.log.state import State
 from actors._history.message import Message
-from actors._history.transfer.work import PER_MESSAGE, Work, work_of
+from actors._history.transfer.work import PER_MESSAGE, Work
 
 VERSION = 1
 
@@ -19,9 +20,7 @@ VERSION = 1
 class Export:
     """Exhaust `write_messages`, which lets the caller pause, and then call `data`."""
 
-    def __init__(
-        self, state: State, log: Sequence[Entry], posts: Sequence[Sequence[Message]]
-    ) -> None:
+    def __init__(self, state: State, log: Sequence[Entry], posts: Sequence[Post]) -> None:
         self._posts = posts
         self._state = state
         self._said = {entry[POSITION]: entry for entry in log if entry[SAID]}
@@ -42,17 +41,17 @@ class Export:
         ]
         for entry in sorted([*self._said.values(), *made_up]):
             self._items.append(self._item(entry))
-            yield work_of(entry)
+            yield PER_MESSAGE + len(entry[entries.BODY]) + len(entry[entries.METADATA] or "")
         for post in self._posts:
-            self._waiting.append({"messages": [_content(message) for message in post]})
-            yield sum(PER_MESSAGE + len(message._body) for message in post)
+            self._waiting.append({"messages": [_content(message) for message in post.messages]})
+            yield sum(PER_MESSAGE + len(message._body) for message in post.messages)
 
-    def data(self, name: str | None, created: int, updated: int) -> dict[str, Any]:
+    def data(self, name: bytes | None, created: int, updated: int) -> dict[str, Any]:
         state = self._state
         leaf = self._at_or_above(state.outline.leaf(state.next_position))
         data = {
             "version": VERSION,
-            "name": name,
+            "name": None if name is None else name.decode(),
             "metadata": metadata.parsed(state.metadata),
             "created_at": _iso(created),
             "updated_at": _iso(updated),

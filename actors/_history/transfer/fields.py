@@ -1,17 +1,19 @@
 """Checks the fields of the data that is given to `restore`."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 from uuid import UUID
 
 from actors._durations import NEVER, as_nanoseconds
-from actors._errors import InvalidMessage
+from actors._errors import InvalidArgument, InvalidMessage
 from actors._history.jsontext import checked_metadata
 from actors._history.log.entries import is_message_id
 from actors._history.message import Message
+
+T = TypeVar("T")
 
 CONVERSATION_FIELDS = {"version", "name", "metadata", "created_at", "updated_at", "messages"}
 CONVERSATION_FIELDS |= {"current", "remembered", "earlier", "evicted", "summary", "posts"}
@@ -47,9 +49,17 @@ def refuse(place: str, cause: str) -> NoReturn:
     raise InvalidMessage(f"{place} {cause}")
 
 
+def checked_at(place: str, check: Callable[..., T], value: object, **options: object) -> T:
+    """What `check` makes of the value. Its error comes to name the place."""
+    try:
+        return check(value, **options)
+    except (InvalidMessage, InvalidArgument) as error:
+        refuse(f"{place}:", str(error))
+
+
 def item_of(value: object, place: str) -> Item:
     value = dict_at(value, place)
-    message = _message_in(value, place)
+    message = message_at(value, place, _MESSAGE_FIELDS)
     id, said = as_id(value.get("id")), value.get("in_transcript", True)
     if id is None and value.get("id") is not None:
         refuse(f"{place}.id", "must be a string of 1 to 200 printable characters")
@@ -59,30 +69,23 @@ def item_of(value: object, place: str) -> Item:
         refuse(f"{place}.joined", "must be true or false")
     if joined and message.role != "user":
         refuse(f"{place}.joined", "is only for a user's message")
-    check_unknown_fields(value, _MESSAGE_FIELDS, f"{place}.", message)
     time = time_at(value.get("created_at"), f"{place}.created_at")
     parent_id, system_ids = value.get("parent_id"), value.get("system_ids")
     return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said, joined)
 
 
-def posted_message(value: object, place: str) -> Message:
-    """One element of a post's `messages`."""
+def message_at(value: object, place: str, known: set[str] = _POSTED_FIELDS) -> Message:
+    """That of one element of a post's `messages`, or of the conversation's."""
     value = dict_at(value, place)
-    message = _message_in(value, place)
-    check_unknown_fields(value, _POSTED_FIELDS, f"{place}.", message)
-    return message
-
-
-def _message_in(value: Mapping[str, Any], place: str) -> Message:
     if value.get("message") is None:
         refuse(f"{place}.message", 'is missing: each element is {"message": {...}}')
-    metadata_at(value.get("metadata"), f"{place}.metadata")
-    try:
-        return Message.of(
-            value["message"], role=value.get("opaque_role"), metadata=value.get("metadata")
-        )
-    except InvalidMessage as error:
-        refuse(f"{place}.message:", str(error))
+    role, metadata = value.get("opaque_role"), value.get("metadata")
+    checked_at(f"{place}.metadata", checked_metadata, metadata)
+    message = checked_at(
+        f"{place}.message", Message.of, value["message"], role=role, metadata=metadata
+    )
+    check_unknown_fields(value, known, f"{place}.", message)
+    return message
 
 
 def dict_at(value: object, place: str) -> Mapping[str, Any]:
@@ -94,10 +97,7 @@ def dict_at(value: object, place: str) -> Mapping[str, Any]:
 def text_at(value: object, place: str) -> str:
     if not isinstance(value, str) or not value.strip():
         refuse(place, "must be a string that is not blank")
-    try:
-        return Message.user(value).text
-    except InvalidMessage as error:
-        refuse(f"{place}:", str(error))
+    return checked_at(place, Message.user, value).text
 
 
 def as_id(value: object) -> str | None:
@@ -125,13 +125,6 @@ def check_unknown_fields(
             holds_content = isinstance(value, Collection)
         if holds_content:
             refuse(prefix + column, "would be lost; move it into metadata, or remove it")
-
-
-def metadata_at(value: object, place: str) -> str | None:
-    try:
-        return checked_metadata(value)
-    except InvalidMessage as error:
-        refuse(f"{place}:", str(error))
 
 
 def time_at(value: object, place: str) -> int | None:

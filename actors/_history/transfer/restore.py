@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from actors._durations import NEVER
-from actors._errors import InvalidMessage
+from actors._history.jsontext import checked_metadata
 from actors._history.log import entries
 from actors._history.log.commit import Retention
 from actors._history.log.dialogue import WHOLE, Dialogue
@@ -26,7 +26,7 @@ from actors._history.log.summary import Summary, is_dialogue, without_covered
 from actors._history.message import Message
 from actors._history.transfer import fields
 from actors._history.transfer.export import VERSION
-from actors._history.transfer.fields import Item, metadata_at, refuse, time_at
+from actors._history.transfer.fields import Item, checked_at, refuse, time_at
 from actors._history.transfer.work import BETWEEN_PAUSES, PER_MESSAGE, Work
 
 # A restore is one statement on PostgreSQL, which must end within that store's ten seconds.
@@ -96,16 +96,15 @@ class Restoration:
         self._posts: list[list[Message]] = []
         self._items: list[Item] = []
         self._indexes: dict[str, int] = {}  # by id
-        self._positions: list[int] = []  # by index
+        self._positions: dict[int, int] = {}  # by index, in the order of the positions
         # The rest are by position.
-        self._order: list[int] = []  # the index
         self._parents: list[int] = []
         self._entries: list[Entry] = []
         self._instructions: list[Instructions] = []
 
     def read(self) -> Work:
         data = self._data
-        metadata = metadata_at(data.get("metadata"), "metadata")
+        metadata = checked_at("metadata", checked_metadata, data.get("metadata"))
         created = time_at(data.get("created_at"), "created_at")
         updated = time_at(data.get("updated_at"), "updated_at")
         yield from self._read_items()
@@ -169,7 +168,7 @@ class Restoration:
             self._posts.append([])
             total += len("[")
             for number, item in enumerate(tuple(post["messages"])):
-                message = fields.posted_message(item, f"{place}.messages[{number}]")
+                message = fields.message_at(item, f"{place}.messages[{number}]")
                 size = len(packed([message])) - len("[")
                 total += size
                 if total > MOST_POSTED_BYTES:
@@ -184,37 +183,35 @@ class Restoration:
         text = fields.text_at(summary.get("text"), "summary.text")
         fields.check_unknown_fields(summary, {"text", "last_id"}, "summary.")
         index = self._said_index(summary.get("last_id"), "summary.last_id")
-        return ROOT if index is None else self._positions[index], text
+        return self._positions.get(index, ROOT), text
 
     def _put_in_order(self) -> Work:
         """Keep the list's own order, except that no message comes before its parent."""
-        children: dict[int | None, list[int]] = {}
-        previous = None
+        children: dict[int, list[int]] = {}
+        previous = ROOT
         for index, item in enumerate(self._items):
-            parent = previous if item.said else None
+            parent = previous if item.said else ROOT
             if item.said and item.has_parent:
                 parent = self._said_index(item.parent_id, f"messages[{index}].parent_id")
             children.setdefault(parent, []).append(index)
             previous = index if item.said else previous
             yield PER_MESSAGE
 
-        self._positions = [ROOT] * len(self._items)
-        ready = [(index, ROOT) for index in children.get(None, ())]  # and the parent's position
+        ready = [(index, ROOT) for index in children.get(ROOT, ())]  # and the parent's position
         while ready:
             index, above = heapq.heappop(ready)
-            self._positions[index] = position = len(self._order)
-            self._order.append(index)
+            self._positions[index] = position = len(self._parents)
             self._parents.append(above)
             for child in children.get(index, ()):
                 heapq.heappush(ready, (child, position))
             yield PER_MESSAGE
-        if ROOT in self._positions:
-            refuse(f"messages[{self._positions.index(ROOT)}].parent_id", "leads into a cycle")
+        if unreached := set(range(len(self._items))).difference(self._positions):
+            refuse(f"messages[{min(unreached)}].parent_id", "leads into a cycle")
 
     def _make_entries(self) -> Work:
         in_force: tuple[Entry, ...] = ()
         systems = ""
-        for position, index in enumerate(self._order):
+        for index, position in self._positions.items():
             item = self._items[index]
             time = self._now if item.time is None else item.time
             entry = entries.entry_of(item.message, position, item.said, time, item.id)
@@ -245,8 +242,7 @@ class Restoration:
     def _head(self) -> int:
         if "current" not in self._data:
             return next((e[POSITION] for e in reversed(self._entries) if e[SAID]), ROOT)
-        index = self._said_index(self._data["current"], "current")
-        return ROOT if index is None else self._positions[index]
+        return self._positions.get(self._said_index(self._data["current"], "current"), ROOT)
 
     def _end_of(self, path: list[Entry]) -> Remembered:
         """Enough of the branch to fill the window. Counting every token of it would be slow."""
@@ -285,7 +281,7 @@ class Restoration:
 
     def _check_nothing_is_lost(self, window: Remembered, dialogue: Dialogue) -> None:
         remembered = {entry[POSITION] for entry in window.entries}
-        for index, entry in zip(self._order, self._entries, strict=True):
+        for index, entry in zip(self._positions, self._entries, strict=True):
             can_stay = entry[SAID] or entry[POSITION] in dialogue.made_up
             if entry[POSITION] in remembered or (can_stay and self._retention.keep_transcript):
                 continue
@@ -298,9 +294,9 @@ class Restoration:
             refuse(place, "is not the id of any message here")
         return index
 
-    def _said_index(self, id: object, place: str) -> int | None:
-        index = None if id is None else self._index(id, place)
-        if index is not None and not self._items[index].said:
+    def _said_index(self, id: object, place: str) -> int:
+        index = ROOT if id is None else self._index(id, place)
+        if index != ROOT and not self._items[index].said:
             refuse(place, "names a message that is not in the transcript")
         return index
 
@@ -317,8 +313,7 @@ class Restoration:
 
 
 def _checked_envelope(data: object) -> Mapping[str, Any]:
-    if not isinstance(data, Mapping):
-        raise InvalidMessage(f"the data must be a dict, not {type(data).__name__}")
+    data = fields.dict_at(data, "the data")
     version = data.get("version", VERSION)
     if type(version) is not int or version < 1:
         refuse("version", "must be a whole number, from 1")
