@@ -4,8 +4,6 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import anyio
-
 from actors._cli.report import Failure
 from actors.stores import PostgresStore, SQLiteStore
 from actors.stores._durable.admin import Admin
@@ -38,21 +36,19 @@ class Location:
         self.path = self._store._path if isinstance(self._store, SQLiteStore) else None
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator[Database]:
-        """Whatever its format, and even if it does not exist. It is not opened as a worker would
-        open it, so it needs no key."""
+    async def connect(self) -> AsyncIterator[tuple[Database, int]]:
+        """The database and its format, whatever that is, and 0 if it does not exist. It is not
+        opened as a worker would open it, so it needs no key."""
         database = self._store._database()
         try:
-            yield database
+            yield database, await database.admin.format()
         finally:
-            with anyio.CancelScope(shield=True):
-                await database.close()
+            await database.close()
 
     @asynccontextmanager
     async def open(self, *, create: bool = False) -> AsyncIterator[Admin]:
         """It never upgrades a store, which would lock out the workers that are using it."""
-        async with self.connect() as database:
-            found = await database.admin.format()
+        async with self.connect() as (database, found):
             if not found and not create:
                 raise self.missing()
             if not found:

@@ -7,8 +7,7 @@ from actors.stores._durable.database import FORMAT
 
 
 async def migrate(store: Location) -> None:
-    async with store.connect() as database:
-        found = await database.admin.format()
+    async with store.connect() as (database, found):
         if found == FORMAT:
             print(f"the store already has format {FORMAT}")
             return

@@ -6,9 +6,8 @@ from actors.stores._durable.database import FORMAT
 
 
 async def status(store: Location) -> None:
-    async with store.connect() as database:
+    async with store.connect() as (database, found):
         admin = database.admin
-        found = await admin.format()
         if not found:
             raise store.missing()
         facts = {"format": str(found), "size": f"{await admin.size() / 1e6:,.1f} MB"}
