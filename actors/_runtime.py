@@ -6,9 +6,8 @@ Everything else in the library is written on anyio alone.
 import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine, Generator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
-from types import TracebackType
 from typing import Any, NamedTuple, Protocol
 
 import anyio
@@ -41,14 +40,8 @@ class Cancellable(Protocol):
     def cancel(self) -> object: ...
 
 
-class Interrupt(Cancellable, Protocol):
+class Interrupt(Cancellable, AbstractContextManager[object, bool], Protocol):
     """A block that another task can cut short. `anyio.CancelScope` is one."""
-
-    def __enter__(self) -> object: ...
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: Any, /
-    ) -> bool: ...
 
 
 class Runtime(NamedTuple):
@@ -133,12 +126,9 @@ class _TrioWaiter:
         self._done = self._cancelled = False
 
     def __await__(self) -> Generator[Any, Any, Any]:
-        return self._wait().__await__()
-
-    async def _wait(self) -> Any:
         if not self._done:
             self._task = self._trio.current_task()
-            await self._trio.wait_task_rescheduled(self._abort)
+            yield from self._trio.wait_task_rescheduled(self._abort).__await__()
         return self._result
 
     def _abort(self, _: object) -> Any:
@@ -182,9 +172,7 @@ class _AsyncioInterrupt:
             self._fired = True
             self._task.cancel()
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, _: TracebackType | None
-    ) -> bool:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
         self._inside = False
         only_ours = self._fired and self._task.uncancel() <= self._cancelling
         return only_ours and kind is asyncio.CancelledError

@@ -38,7 +38,7 @@ class Heartbeat:
         self._renewal_seconds = lease / SECOND / _BEATS_IN_A_LEASE
         self._on_time, self._on_notice = on_time, on_notice
         self._renew_at = self._lapses_at = 0.0
-        self._has_news = self._missed_news = False
+        self._has_news = False
         self._next_review: Waiter | None = None
 
     def hurry(self) -> None:
@@ -48,11 +48,8 @@ class Heartbeat:
 
     async def beat(self) -> None:
         worker, self._has_news, began = self._worker, False, anyio.current_time()
-        try:
-            store_time, notices = await worker.store.heartbeat(worker.id, self._lease)
-        except ActorsError:
-            self._missed_news = True
-            raise
+        lapses_at, self._lapses_at = self._lapses_at, -math.inf  # a failure counts as a lapse
+        store_time, notices = await worker.store.heartbeat(worker.id, self._lease)
         if store_time is not None:
             self._on_time(store_time, round((anyio.current_time() - began) * SECOND))
         for _, conversation_id, subject in notices:
@@ -60,13 +57,11 @@ class Heartbeat:
                 worker.doubts.add(conversation_id)
             else:
                 self._on_notice(conversation_id, subject)
-        # A sweep takes a lapsed worker's notices with it.
-        self._missed_news |= anyio.current_time() >= self._lapses_at
+        # A sweep takes a lapsed worker's notices with it, as an answer that is lost does.
+        if anyio.current_time() >= lapses_at:
+            worker.doubts.update(worker.held)
         self._lapses_at = began + self._lease / SECOND
         self._renew_at = began + self._renewal_seconds
-        if self._missed_news:
-            self._missed_news = False
-            worker.doubts.update(worker.held)
         worker.doubt_lost_claims()
         if worker.doubts:
             wake(self._next_review)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from logging import INFO
 
+import anyio
 from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
@@ -31,11 +32,11 @@ class Sweeper:
     ) -> None:
         self._store, self._settings, self._deadlines = store, settings, deadlines
         self._clock = settings.clock
-        self._tasks = tasks
         self._on_purged = on_purged
-        self._running = self._due = self._awaits_erasure = False
+        self._due, self._awaits_erasure = anyio.Event(), False
         self._not_before = 0
         self.expect(self._clock._wall())  # for what expired while no process ran
+        tasks.start_soon(self._sweep_when_due)
 
     def expect(self, expiry: int) -> None:
         delay = min(expiry - self._clock._wall(), _AT_LEAST_EVERY)
@@ -82,22 +83,18 @@ class Sweeper:
             log.info(event, conversation_id=id)
 
     def ring(self) -> None:
-        self._due = True
-        if not self._running:
-            self._running = True
-            self._tasks.start_soon(self._sweep)
+        self._due.set()
 
-    async def _sweep(self) -> None:
-        try:
-            while self._due:
-                self._due = False
-                if self._settings.store._durable:
-                    self._not_before = self._clock._monotonic() + _DATABASE_REST
+    async def _sweep_when_due(self) -> None:
+        while True:
+            await self._due.wait()
+            self._due = anyio.Event()
+            if self._settings.store._durable:
+                self._not_before = self._clock._monotonic() + _DATABASE_REST
+            try:
                 await self.purge()
                 if self._awaits_erasure:
                     await self.erase(None, self._on_purged)
-        except Exception as error:
-            self._settings.log.error("sweep_failed", error)
-        finally:
-            self._running = False
+            except Exception as error:
+                self._settings.log.error("sweep_failed", error)
             self._deadlines.ring_by(self, self._clock._monotonic() + _AT_LEAST_EVERY)
