@@ -245,15 +245,33 @@ class Due(NamedTuple):
     latest: int  # the last `due_at` among the conversation's records of the same kind
 
 
-class Backend(Protocol):
+class Upkeep(Protocol):
+    """The calls that carry nothing to encode, and so are the same for a backend and a database."""
+
+    async def ping(self) -> None:
+        """Raise unless it could be written to, and write nothing."""
+
+    async def heartbeat(self, worker: str, lease: int) -> Beat:
+        """Count this worker as alive for `lease` more, by the store's own clock, so for 0 as dead.
+        Return, and forget, its notices."""
+
+    async def erase(self, owner: bytes | None) -> Erased:
+        """Erase a slice of what awaits it, of that owner or of any. Whatever erases a conversation
+        notifies its holder. Raises `Locked` if there is more, and all that it tried is locked."""
+
+    async def purge(self, now: int) -> Purged:
+        """Erase a slice of the conversations and of the records that have expired. A database
+        also removes the rows of workers that have died."""
+
+    async def find_due(self, search: DueSearch) -> Sequence[Due]: ...
+
+
+class Backend(Upkeep, Protocol):
     """An open store. Each call is atomic, and raises only `StoreError` or `SupervisorClosed`."""
 
     def backlog(self, owner: bytes | None) -> float:
         """About how many seconds that owner's next call would wait. For None, the longest that
         any owner's would."""
-
-    async def ping(self) -> None:
-        """Raise unless it could be written to."""
 
     async def exchange(self, step: Step[Change]) -> Found[State] | None: ...
 
@@ -262,10 +280,6 @@ class Backend(Protocol):
 
     def rest(self, id: str) -> None:
         """A hint that the conversation has gone idle."""
-
-    async def heartbeat(self, worker: str, lease: int) -> Beat:
-        """Count this worker as alive for `lease` more, by the store's own clock, so for 0 as dead.
-        Return, and forget, its notices."""
 
     async def notify(self, notice: Notice) -> None: ...
 
@@ -280,20 +294,11 @@ class Backend(Protocol):
         """Return how many were available. One conversation is erased at once. All of an owner's
         may be too many for that, so they only cease to be available, and await `erase`."""
 
-    async def erase(self, owner: bytes | None) -> Erased:
-        """Erase a slice of what awaits it, of that owner or of any. Whatever erases a conversation
-        notifies its holder."""
-
-    async def purge(self, now: int) -> Purged:
-        """Erase a slice of the conversations and of the records that have expired."""
-
     async def read_log(self, read: LogRead) -> Excerpt | None: ...
 
     async def read_records(self, read: RecordRead) -> RecordsFound | None: ...
 
     async def edit_records(self, edit: RecordEdit) -> Edited | None: ...
-
-    async def find_due(self, search: DueSearch) -> Sequence[Due]: ...
 
 
 class Store(ABC):

@@ -107,7 +107,7 @@ class StoredRecords(NamedTuple):
     records: Sequence[Row] | None  # None if they are too large
 
 
-class Database(Protocol):
+class Database(protocol.Upkeep, Protocol):
     """Each call is atomic. It raises only `StoreError`, which never quotes the driver's text.
 
     A call that gets no answer, or no lock, raises within about ten seconds. A read leaves out
@@ -127,16 +127,11 @@ class Database(Protocol):
 
     async def close(self) -> None: ...
 
-    async def ping(self) -> None:
-        """Raise unless it could be written to, and write nothing."""
-
     async def exchange(self, steps: list[Step[Write]], bulky: bool = False) -> Sequence[Answer]:
         """Of several steps that would change one row, all but the first may be `Locked`."""
 
     async def look(self, steps: list[Step[Write]]) -> Sequence[Answer]:
         """As `exchange`, for steps that change nothing."""
-
-    async def heartbeat(self, worker: str, lease: int) -> protocol.Beat: ...
 
     async def notify(self, notices: list[protocol.Notice]) -> None: ...
 
@@ -154,12 +149,6 @@ class Database(Protocol):
 
     async def delete(self, deletions: list[protocol.Deletion]) -> Sequence[int | Locked]: ...
 
-    async def erase(self, owner: bytes | None) -> protocol.Erased:
-        """Raises `Locked` if there is more, and all that it tried is locked."""
-
-    async def purge(self, now: int) -> protocol.Purged:
-        """It also removes the rows of workers that have died."""
-
     async def read_logs(
         self, reads: list[protocol.LogRead], bulky: bool = False
     ) -> Sequence[StoredExcerpt | None]: ...
@@ -172,5 +161,3 @@ class Database(Protocol):
         self, edits: list[protocol.RecordEdit]
     ) -> Sequence[protocol.Edited | Locked | None]:
         """In order."""
-
-    async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]: ...
