@@ -93,12 +93,10 @@ class DurableStore(protocol.Store):
 class _Durable:
     def __init__(self, database: Database, codec: Codec, lanes: Lanes) -> None:
         self._database, self._codec, self._lanes = database, codec, lanes
-
-    def backlog(self, owner: bytes | None) -> float:
-        return self._lanes.backlog(owner)
-
-    async def ping(self) -> None:
-        await self._lanes.pings.submit(None)
+        # These need no encoding, and go straight to their lanes.
+        self.backlog, self.withdraw = lanes.backlog, lanes.steps.withdraw
+        self.ping = partial(lanes.pings.submit, None)
+        self.notify, self.purge = lanes.notices.submit, lanes.purges.submit
 
     # The lease.
 
@@ -156,18 +154,12 @@ class _Durable:
             stored = latest.state
         raise StoreError(_KEEPS_CHANGING)
 
-    def withdraw(self, ticket: str) -> None:
-        self._lanes.steps.withdraw(ticket)
-
     def rest(self, id: str) -> None:
         """Nothing is kept here for an idle conversation."""
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
         beat = partial(self._database.heartbeat, worker, lease)
         return protocol.Beat(*await self._lanes.heartbeats.submit(beat))
-
-    async def notify(self, notice: protocol.Notice) -> None:
-        await self._lanes.notices.submit(notice)
 
     # The listing.
 
@@ -196,9 +188,6 @@ class _Durable:
     async def erase(self, owner: bytes | None) -> protocol.Erased:
         erase = partial(self._database.erase, owner)
         return protocol.Erased(*await self._lanes.erasures.submit(erase, owner))
-
-    async def purge(self, now: int) -> protocol.Purged:
-        return protocol.Purged(*await self._lanes.purges.submit(now))
 
     # The log.
 
@@ -252,7 +241,7 @@ class _Durable:
     # Each call goes by its own lane unless it is bulky.
 
     async def _write(
-        self, lane: Lane[Any], seal: Callable[[], Awaitable[object]], owner: bytes | str, size: int
+        self, lane: Lane, seal: Callable[[], Awaitable[object]], owner: bytes | str, size: int
     ) -> object:
         async def in_its_turn() -> object:
             return await _alone(lane.execute, await seal())
@@ -261,12 +250,12 @@ class _Durable:
             return await lane.submit(await seal(), owner, _cost(size))
         return await self._lanes.bulky.submit(in_its_turn, owner)
 
-    async def _read(self, lane: Lane[Any], read: Read, rows: int, rows_a_cost: int) -> Any:
+    async def _read(self, lane: Lane, read: Read, rows: int, rows_a_cost: int) -> Any:
         if rows * BYTES_A_ROW <= BULKY_BYTES:
             return await lane.submit(read, read.owner, 1 + rows // rows_a_cost)
         return await self._apart(lane.execute, read)
 
-    async def _apart(self, execute: Execute[Any], read: Read) -> Any:
+    async def _apart(self, execute: Execute, read: Read) -> Any:
         return await self._lanes.bulky.submit(partial(_alone, execute, read), read.owner)
 
     async def _seal_in_slices(self, change: Change) -> Write:
@@ -295,7 +284,7 @@ def _parts(positions_and_sizes: Sequence[tuple[int, int]]) -> list[Spans]:
     return [spans_of(part) for part in parts]
 
 
-async def _alone(execute: Execute[T], item: T) -> object:
+async def _alone(execute: Execute, item: object) -> object:
     [result] = await execute([item])
     return result
 

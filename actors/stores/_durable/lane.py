@@ -12,7 +12,7 @@ waited its time, however many are ahead of it, and its caller knows that nothing
 import copy
 import math
 from collections.abc import Awaitable, Callable, Hashable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import anyio
 
@@ -21,8 +21,7 @@ from actors._runtime import Runtime, Waiter, wake
 from actors.stores._durable.queue import Call, Queue
 from actors.stores._protocol import Unreachable, Withdrawn
 
-T = TypeVar("T")
-Execute = Callable[[list[T]], Awaitable[Any]]  # gives a result for each item, or None for all
+Execute = Callable[[list[Any]], Awaitable[Any]]  # gives a result for each item, or None for all
 
 # A batch's results are dealt with all at once, so a large one holds up the whole event loop. But
 # a small one wastes a slow round trip. So the budget grows with the time that the last one took.
@@ -33,22 +32,22 @@ _EXPIRY_SECONDS = 0.25
 _LONGEST_REST_SECONDS = 1
 
 
-class Lane(Generic[T]):
-    """With `singly`, each batch is one call. With `rests`, it leaves the database to the others
-    for as long as it has just had it. A batch may always cost `least`."""
+class Lane:
+    """A batch may always cost `least`. With `most=1`, each batch is one call. With `rests`, it
+    leaves the database to the others for as long as it has just had it."""
 
     def __init__(
         self,
         runtime: Runtime,
-        execute: Execute[T],
+        execute: Execute,
         probe: Callable[[], Awaitable[None]],
         *,
-        singly: bool = False,
         rests: bool = False,
         least: int = 0,
+        most: int = _MOST_COST,
     ) -> None:
         self._runtime, self.execute, self._probe = runtime, execute, probe
-        self._singly, self._rests, self._least = singly, rests, least
+        self._rests, self._least, self._most = rests, least, most
         self.is_busy = False
         self._queue = Queue()
         self._named: dict[str, Call] = {}
@@ -59,7 +58,7 @@ class Lane(Generic[T]):
         self._outage: StoreError | None = None
 
     async def submit(
-        self, item: T, owner: Hashable = b"", cost: int = 1, starts: str | None = None
+        self, item: object, owner: Hashable = b"", cost: int = 1, starts: str | None = None
     ) -> Any:
         """Return the item's result, or raise it. If cancelled, it may still be carried out.
 
@@ -121,9 +120,7 @@ class Lane(Generic[T]):
             self._fail_older(math.inf, SupervisorClosed("the store is closed"))
 
     def _budget(self) -> int:
-        if self._singly:
-            return 1
-        return min(_MOST_COST, _LEAST_COST + int(self._last_took * _COST_A_SECOND))
+        return min(self._most, _LEAST_COST + int(self._last_took * _COST_A_SECOND))
 
     async def _send_batch(self) -> bool:
         batch = self._queue.take(max(self._budget(), self._least))
@@ -143,7 +140,7 @@ class Lane(Generic[T]):
             wake(call.waiter, result)
         return True
 
-    async def _attempt(self, items: list[T]) -> Sequence[object]:
+    async def _attempt(self, items: list[Any]) -> Sequence[object]:
         if self._outage is not None:  # it began while a batch was being halved
             return [Unreachable(*self._outage.args)] * len(items)
         try:

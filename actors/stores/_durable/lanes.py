@@ -15,7 +15,7 @@ Job = Callable[[], Awaitable[Any]]
 class Lanes:
     def __init__(self, database: Database) -> None:
         self._runtime = current_runtime()
-        lane = partial(Lane[Any], self._runtime, probe=database.ping)
+        lane = partial(Lane, self._runtime, probe=database.ping)
 
         # Those that a new request waits in.
         self.steps = lane(database.exchange, least=database.steps_in_a_batch)
@@ -31,18 +31,18 @@ class Lanes:
         self._in_front = self.all()
 
         # The worker's own business.
-        self.heartbeats = lane(_jobs, singly=True)
-        self.polls = lane(_jobs, singly=True)
+        self.heartbeats = lane(_jobs, most=1)
+        self.polls = lane(_jobs, most=1)
         self.notices = lane(database.notify)
         self.pings = lane(lambda _: database.ping())
 
         # Long work. Where there is one write lock, the rests let every other writer through.
         rests = database.has_one_lock
-        self.bulky = lane(_jobs, singly=True, rests=rests)
-        self.erasures = lane(_jobs, singly=True, rests=rests)
+        self.bulky = lane(_jobs, most=1, rests=rests)
+        self.erasures = lane(_jobs, most=1, rests=rests)
         self.purges = lane(partial(_one_purge, database), rests=rests)
 
-    def all(self) -> list[Lane[Any]]:
+    def all(self) -> list[Lane]:
         return [value for value in vars(self).values() if isinstance(value, Lane)]
 
     def backlog(self, owner: bytes | None) -> float:
