@@ -2,7 +2,6 @@ import anyio
 import asyncpg
 import pytest
 
-from actors.stores._durable import keyring
 from actors.stores._durable.admin import Admin
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.dumps import SEALED_COLUMNS
@@ -107,12 +106,12 @@ async def test_it_fails_while_a_worker_writes_under_the_old_key(cli, location, m
 
 async def test_it_gives_up_on_a_row_that_stays_locked(cli, postgres, monkeypatch):
     await fill(location := postgres.new_database(), OLD)
-    monkeypatch.setattr(keyring, "_LOCK_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("actors.stores._protocol._LOCK_PATIENCE_SECONDS", 0.05)
     db = await asyncpg.connect(location)
     await db.execute("BEGIN; SELECT FROM actors_records FOR UPDATE")
     result = await cli("rekey", location, keys=[NEW, OLD])
     await db.close()
-    assert result.failed_with("keeps a row locked")
+    assert result.failed_with("row locked")
 
 
 async def test_beside_busy_workers_killed_and_run_again(cli, location, sql, file):

@@ -12,17 +12,16 @@ import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import anyio
 
 from actors._errors import EncryptionKeyMissing, StoreError
-from actors._retry import Attempts
 from actors.stores._durable.admin import Admin, Cell
 from actors.stores._durable.cipher import PLAIN, SEALED_BY_FORMAT_1, Cipher, header_of
 from actors.stores._durable.dumps import SEALED_COLUMNS, SealedColumn
-from actors.stores._protocol import Damaged
+from actors.stores._protocol import Damaged, Locked, despite_locks
 
-_LOCK_PATIENCE_SECONDS = 10
 _LOOK_EVERY_SECONDS = 30
 
 
@@ -84,22 +83,22 @@ class Keyring:
         never undone. Its meaning stays the same, so no version moves and no cache goes stale.
         """
         header, count = self._cipher.headers[0], 0
+
+        async def reseal_batch(column: SealedColumn, after: Cell | None) -> list[Cell]:
+            nonlocal count
+            cells = await self._admin.cells(column, after)
+            due = [cell for cell in cells if cell.value and is_due(header_of(cell.value))]
+            swaps = {cell: new for cell in due if (new := self._resealed(column, cell))}
+            swapped = await self._admin.swap(column, header, swaps) if swaps else 0
+            count += swapped
+            if swapped < len(swaps):
+                raise Locked
+            return cells
+
         await self._admin.swap(SEALED_COLUMNS[0], header, {})  # so that no plain value can follow
         for column in SEALED_COLUMNS:
             after = None
-            while True:
-                async for _ in Attempts(seconds=_LOCK_PATIENCE_SECONDS, longest_pause=0.05):
-                    cells = await self._admin.cells(column, after)
-                    due = [cell for cell in cells if cell.value and is_due(header_of(cell.value))]
-                    swaps = {cell: new for cell in due if (new := self._resealed(column, cell))}
-                    swapped = await self._admin.swap(column, header, swaps) if swaps else 0
-                    count += swapped
-                    if swapped == len(swaps):
-                        break
-                else:
-                    raise StoreError("another transaction keeps a row locked; try again later")
-                if not cells:
-                    break
+            while cells := await despite_locks(partial(reseal_batch, column, after)):
                 on_seen(sum(1 for cell in cells if cell.value))
                 after = cells[-1]
         return count
