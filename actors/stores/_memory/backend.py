@@ -33,7 +33,6 @@ class Memory:
         self._owners = Owners()
         self._named: dict[tuple[bytes, bytes], str] = {}
         self._expiries: list[tuple[int, str]] = []  # a heap, corrected as entries come due
-        self._spared: list[tuple[int, str]] = []  # due, but with a turn running
         self._recency = count(1)
         self._workers: dict[str, Callable[[], None]] = {}  # the live ones, and how to wake each
         self._notices: dict[str, list[protocol.Notice]] = {}
@@ -135,10 +134,9 @@ class Memory:
     async def purge(self, now: int) -> protocol.Purged:
         has_more_records = self._records.purge(now, SLICE_RECORDS)
         heap, ids = self._expiries, []
-        while self._spared:
-            heapq.heappush(heap, self._spared.pop())
+        spared: list[tuple[int, str]] = []  # due, but with a turn running
         looked_at = 0
-        while heap and heap[0][0] <= now and looked_at - len(self._spared) < SLICE_CONVERSATIONS:
+        while heap and heap[0][0] <= now and looked_at - len(spared) < SLICE_CONVERSATIONS:
             looked_at += 1
             _, id = heapq.heappop(heap)
             if (row := self._find(None, id, now)) is None:
@@ -146,12 +144,14 @@ class Memory:
             if now < row.expiry:
                 heapq.heappush(heap, (row.expiry, id))
             elif self._available(row, now):
-                self._spared.append((row.expiry, id))
+                spared.append((row.expiry, id))
             else:
                 self._remove(id)
                 ids.append(id)
         soonest = max(now, heap[0][0]) if heap else NEVER
-        soonest = min(soonest, now + SECOND) if self._spared else soonest
+        for entry in spared:
+            heapq.heappush(heap, entry)
+            soonest = min(soonest, now + SECOND)
         return protocol.Purged(
             ids, now if has_more_records else soonest, bool(self._owners.deleted)
         )
@@ -277,7 +277,7 @@ class Memory:
 
     def _expired(self, owner: bytes, now: int) -> int:
         """How many of the owner's have expired, and have yet to be purged."""
-        due, places = {id for _, id in self._spared}, [0]
+        due, places = set[str](), [0]
         for place in places:  # what is due is all at the top of the heap
             if place < len(self._expiries) and self._expiries[place][0] <= now:
                 due.add(self._expiries[place][1])
