@@ -11,15 +11,6 @@ CREATE TYPE actors_metadata_write AS (
     id uuid, owner bytea, now bigint, position bigint, version bigint, metadata bytea
 );
 
-CREATE FUNCTION actors_created() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
-BEGIN
-    INSERT INTO actors_owner_counts AS o SELECT owner, count(*) FROM new_rows GROUP BY owner
-        ON CONFLICT (owner) DO UPDATE SET conversations = o.conversations + excluded.conversations;
-    RETURN NULL;
-END $$;
-CREATE TRIGGER created AFTER INSERT ON actors_conversations REFERENCING NEW TABLE AS new_rows
-    FOR EACH STATEMENT EXECUTE FUNCTION actors_created();
-
 -- For each, NULL if it was created, or else the reason that it was not. Their values are under the
 -- keys that have these headers.
 CREATE FUNCTION actors_create(headers bytea[], news actors_new[]) RETURNS TABLE (refusal text)
@@ -54,6 +45,8 @@ BEGIN
             (id, owner, name, created, updated, deadline, expiry, numbered, generation, metadata)
         VALUES
             (n.id, n.owner, n.name, n.created, 0, n.deadline, (n.write).expiry, n.numbered, n.generation, '');
+        INSERT INTO actors_owner_counts AS o VALUES (n.owner, 1)
+            ON CONFLICT (owner) DO UPDATE SET conversations = o.conversations + 1;
         commits := commits || (n.id, '', n.write)::actors_commit;
         total := total + 1;
     END LOOP;
