@@ -23,6 +23,7 @@ from actors._retry import Attempts
 from actors.stores._steps import Found, Step, W
 
 T = TypeVar("T")
+OnError = Callable[[StoreError], None]
 
 # Erasure goes in slices, small enough that none holds the loop or a lock for long. A slice is
 # at least one conversation, however many messages that has.
@@ -309,6 +310,7 @@ class Store(ABC):
 
     @abstractmethod
     def _open(
-        self, worker: str, on_news: Callable[[], None]
+        self, worker: str, on_news: Callable[[], None], on_error: OnError = lambda error: None
     ) -> AbstractAsyncContextManager[Backend]:
-        """A store that can tell when the worker has been notified calls `on_news`."""
+        """A store that can tell when the worker has been notified calls `on_news`. It tells
+        `on_error` when work of its own fails, since no caller would hear of that."""

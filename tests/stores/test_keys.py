@@ -209,6 +209,21 @@ async def test_what_a_worker_with_no_key_wrote_into_an_empty_store_is_encrypted(
         assert (await keyed.info("ann", id)).metadata == {"a": 1}
 
 
+async def test_a_store_reports_that_it_could_not_encrypt_and_tries_again(
+    location, plain, sql, monkeypatch
+):
+    monkeypatch.setattr(keyring, "_LOOK_EVERY_SECONDS", 0.05)
+    store, errors = store_at(location, encryption_keys=[NEW]), []
+    async with store._open("w", lambda: None, errors.append):
+        await anyio.to_thread.run_sync(sql, "ALTER TABLE {}keys RENAME TO hidden")
+        await until(lambda: errors)
+        await anyio.to_thread.run_sync(sql, "ALTER TABLE hidden RENAME TO {}keys")
+        async with worker(location) as keyless:
+            await keyless.create("ann", {"a": 1})
+        await until(lambda: plain() == 0)
+    assert isinstance(errors[0], StoreError)
+
+
 async def rolled(location, id, *key_lists, **settings):
     """Each worker starts while the one before it still runs, and the two share a conversation."""
     for before, after in pairwise(key_lists):

@@ -66,7 +66,9 @@ class DurableStore(protocol.Store):
     def _database(self) -> Database: ...
 
     @asynccontextmanager
-    async def _open(self, worker: str, on_news: object) -> AsyncIterator[protocol.Backend]:
+    async def _open(
+        self, worker: str, on_news: object, on_error: protocol.OnError = lambda error: None
+    ) -> AsyncIterator[protocol.Backend]:
         database, cipher = self._database(), self._cipher
         lanes, keyring = Lanes(database), Keyring(database.admin, cipher)
         try:
@@ -76,7 +78,7 @@ class DurableStore(protocol.Store):
                 for lane in lanes.all():
                     tasks.start_soon(lane.run)
                 if cipher.has_keys:
-                    sealing.start_soon(keyring.keep_sealed)
+                    sealing.start_soon(keyring.keep_sealed, on_error)
                 try:
                     yield _Durable(database, Codec(cipher), lanes)
                 finally:

@@ -20,7 +20,7 @@ from actors._errors import EncryptionKeyMissing, StoreError
 from actors.stores._durable.admin import Admin, Cell
 from actors.stores._durable.cipher import PLAIN, SEALED_BY_FORMAT_1, Cipher, header_of
 from actors.stores._durable.dumps import SEALED_COLUMNS, SealedColumn
-from actors.stores._protocol import Damaged, Locked, despite_locks
+from actors.stores._protocol import Damaged, Locked, OnError, despite_locks
 
 _LOOK_EVERY_SECONDS = 30
 
@@ -57,11 +57,13 @@ class Keyring:
         with anyio.move_on_after(sealing_seconds):
             await self._seal_what_names_no_key()
 
-    async def keep_sealed(self) -> None:
+    async def keep_sealed(self, on_error: OnError) -> None:
         """A worker with no key may have been let in while nothing was encrypted yet."""
         while True:
-            with suppress(StoreError):  # the next round will try again
+            try:
                 await self._seal_what_names_no_key()
+            except StoreError as error:  # the next round will try again
+                on_error(error)
             await anyio.sleep(_LOOK_EVERY_SECONDS)
 
     async def _seal_what_names_no_key(self) -> None:

@@ -21,7 +21,9 @@ class MemoryStore(Store):
         self._backend = Memory()
 
     @asynccontextmanager
-    async def _open(self, worker: str, on_news: Callable[[], None]) -> AsyncIterator[Backend]:
+    async def _open(
+        self, worker: str, on_news: Callable[[], None], on_error: object = None
+    ) -> AsyncIterator[Backend]:
         self._backend.arrive(worker, on_news)
         try:
             yield self._backend
