@@ -31,7 +31,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 from actors._durations import NEVER
 from actors._engine.conversations.mailbox import Request
 from actors._engine.turns.stream import Stream
-from actors._engine.turns.waits import Waits
+from actors._engine.turns.waits import Interruptible
 from actors._errors import ActorsError, InvalidMessage, TurnAborted
 from actors._history.log.draft import Draft
 from actors._history.log.entries import POSITION, Entry
@@ -66,7 +66,8 @@ class TurnState(Request):
     started: int = 0  # when that was, in monotonic time
 
     revocation: ActorsError | None = None
-    waits: Waits | None = None  # what a revocation must cut short
+    # What a revocation must cut short, outermost first. The collector ignores an empty dict.
+    waits: dict[Interruptible, None] = field(default_factory=dict)
     keeps_draft: bool = False  # settled by `interrupt`
 
     has_committed: bool = False
@@ -106,8 +107,9 @@ class TurnState(Request):
             except InvalidMessage as error:
                 self.keeps_draft, self.stream_failure = False, error
         self.phase, self.revocation = "interrupted", revocation
-        if revocation is not None and self.waits is not None:
-            self.waits.cut_short()
+        if revocation is not None:
+            for innermost in {wait.task: wait for wait in self.waits}.values():
+                innermost.interrupt.cancel()
 
     def end(self) -> None:
         self.phase, self.snapshot, self.task, self.on_save = "ended", None, None, None
@@ -199,7 +201,8 @@ class TurnState(Request):
             self._take_streamed(even_failed=False)
         else:  # the text stays out of the draft, since the snapshot may yet stand in for it
             for stream in self.streams:
-                stream.drop_if_failed()
+                if stream.failed:
+                    stream.drop()
 
     def _apply(self, edit: Callable[..., T], *arguments: object) -> T:
         result = edit(self.draft, *arguments)

@@ -12,14 +12,16 @@ from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import anyio
 
-from actors._engine.turns.waits import Revocable
 from actors._errors import InvalidMessage
 from actors._history.jsontext import MAX_BYTES
 from actors._history.message import Message
+
+if TYPE_CHECKING:
+    from actors._engine.turns.state import TurnState
 
 T = TypeVar("T")
 Sink = Callable[[T], Awaitable[None] | None]
@@ -31,17 +33,13 @@ _CLOSE_SECONDS = 5
 _enclosing: ContextVar[tuple["Stream[Any]", ...]] = ContextVar("enclosing", default=())
 
 
-class Streaming(Revocable, Protocol):
-    def between_streams(self) -> None: ...
-
-
 class Stream(Generic[T]):
     """Not a generator, since an abandoned one is finalised late and in some other task."""
 
     def __init__(
         self,
         items: AsyncIterable[T],
-        turn: Streaming,
+        turn: "TurnState",
         step: AbstractContextManager[None, None],
         collect: bool,
     ) -> None:
@@ -53,7 +51,7 @@ class Stream(Generic[T]):
         self._collect = collect
         self._chunks: list[str] = []
         self._length = 0
-        self._failed = self._exhausted = False
+        self.failed = self._exhausted = False
         self._is_reworded = False  # what was passed on is not what it gave
         self._is_spent = False  # it is closed, and the turn has taken its text
         self._offered: dict[Stream[Any], deque[str]] = {}  # by inner streams, and not yet passed on
@@ -115,7 +113,7 @@ class Stream(Generic[T]):
             self._turn.between_streams()
 
     async def _fail(self, error: BaseException) -> None:
-        self._failed = True
+        self.failed = True
         if not isinstance(error, GeneratorExit):  # which forbids awaiting
             await self.aclose()
 
@@ -127,7 +125,7 @@ class Stream(Generic[T]):
             if outer._collect and outer._turn is self._turn and not outer.closed:
                 outer._offered.setdefault(keeper, deque()).append(text)
                 return
-        if keeper._failed or keeper._is_spent:
+        if keeper.failed or keeper._is_spent:
             keeper = self
         if keeper._length + len(text) > MAX_BYTES:
             raise InvalidMessage("the streamed text is larger than 32 MiB")
@@ -165,19 +163,15 @@ class Stream(Generic[T]):
 
     def message(self) -> tuple[Message, ...]:
         """The text that is not yet in the draft, as no message or one."""
-        return () if self._failed else _as_message(self._split()[0])
+        return () if self.failed else _as_message(self._split()[0])
 
     def take(self, *, even_failed: bool) -> tuple[Message, ...]:
         text, rest = self._split()
         self._chunks, self._length, self._is_spent = [rest], len(rest), self.closed
-        return _as_message(text) if even_failed or not self._failed else ()
+        return _as_message(text) if even_failed or not self.failed else ()
 
     def drop(self) -> None:
         self._chunks, self._length = [], 0
-
-    def drop_if_failed(self) -> None:
-        if self._failed:
-            self.drop()
 
     def _split(self) -> tuple[str, str]:
         """The whole characters so far, and half an emoji that may yet get its other half."""

@@ -11,7 +11,7 @@ from actors._engine.conversations.actor import Actor
 from actors._engine.turns.observed import Observed
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
-from actors._engine.turns.waits import Interruptible, Waits
+from actors._engine.turns.waits import Interruptible
 from actors._history.log.draft import Draft, SummaryChoice
 from actors._history.log.entries import PINNED, POSITION, entry_of, messages_of
 from actors._history.log.remembered import Remembered
@@ -293,8 +293,7 @@ class Turn:
             await stream.aclose()
 
     def _interruptible(self, *, insistent: bool = False) -> Interruptible:
-        self._state.waits = self._state.waits or Waits(self._actor.shared.runtime)
-        return Interruptible(self._state, self._state.waits, insistent)
+        return Interruptible(self._state, self._actor.shared.runtime, insistent)
 
     def _streamed(self) -> tuple[Message, ...]:
         return tuple(message for stream in self._state.streams for message in stream.message())

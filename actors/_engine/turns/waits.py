@@ -6,20 +6,16 @@ so the clean-up on its way is not cancelled too. Only `run` is *insistent*: it p
 its action, so it does that even if the action has swallowed the exception.
 """
 
-from collections.abc import Callable
 from types import TracebackType
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import anyio
 
 from actors._errors import ActorsError
-from actors._runtime import Interrupt, Runtime
+from actors._runtime import Runtime
 
-
-class Revocable(Protocol):
-    revocation: ActorsError | None
-
-    def check_not_revoked(self) -> None: ...
+if TYPE_CHECKING:
+    from actors._engine.turns.state import TurnState
 
 
 def caused_by(revocation: ActorsError | None, error: BaseException) -> bool:
@@ -29,41 +25,23 @@ def caused_by(revocation: ActorsError | None, error: BaseException) -> bool:
     return type(error) is type(revocation)
 
 
-class Waits:
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
-        self.current: list[Interruptible] = []  # outermost first
-
-    def cut_short(self) -> None:
-        for wait in {wait.task: wait for wait in self.current}.values():
-            wait.interrupt.cancel()
-
-    def insist(self, task: object) -> None:
-        """The task has left a wait that was cut short."""
-        for wait in self.current:
-            if wait.task is task and wait.insistent:
-                wait.interrupt.cancel()
-
-
 class Interruptible:
     """A block that a revocation cuts short, and that raises the reason in its place.
 
     It can be entered again and again, so a stream needs only one.
     """
 
-    __slots__ = ("_new_interrupt", "_turn", "_waits", "insistent", "interrupt", "task")
+    __slots__ = ("_runtime", "_turn", "insistent", "interrupt", "task")
 
-    def __init__(self, turn: Revocable, waits: Waits, insistent: bool) -> None:
-        self._turn, self._waits, self.insistent = turn, waits, insistent
-        self._new_interrupt: Callable[[], Interrupt] = (
-            anyio.CancelScope if insistent else waits.runtime.interrupt
-        )
+    def __init__(self, turn: "TurnState", runtime: Runtime, insistent: bool) -> None:
+        self._turn, self._runtime, self.insistent = turn, runtime, insistent
 
     def __enter__(self) -> None:
         self._turn.check_not_revoked()
-        self.task, self.interrupt = self._waits.runtime.current_task(), self._new_interrupt()
+        self.task = self._runtime.current_task()
+        self.interrupt = anyio.CancelScope() if self.insistent else self._runtime.interrupt()
         self.interrupt.__enter__()
-        self._waits.current.append(self)
+        self._turn.waits[self] = None
 
     def __exit__(
         self,
@@ -71,7 +49,7 @@ class Interruptible:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._waits.current.remove(self)
+        del self._turn.waits[self]
         revocation = self._turn.revocation
         try:
             if self.interrupt.__exit__(kind, error, traceback):
@@ -81,7 +59,8 @@ class Interruptible:
                 raise
             error = None
         finally:
-            if revocation is not None:
-                self._waits.insist(self.task)
+            for outer in self._turn.waits if revocation is not None else ():
+                if outer.task is self.task and outer.insistent:
+                    outer.interrupt.cancel()
         if error is None or (isinstance(error, ExceptionGroup) and caused_by(revocation, error)):
             self._turn.check_not_revoked()
