@@ -10,6 +10,10 @@ class ActorsError(Exception):
     """The base of this library's errors. `http_status` suggests how a server should answer."""
 
     http_status: ClassVar[int] = 500
+    _usual_text: ClassVar[str] = ""
+
+    def __str__(self) -> str:
+        return super().__str__() or self._usual_text
 
     @staticmethod
     def describe(error: Exception) -> dict[str, Any]:
@@ -40,9 +44,7 @@ class ConversationUnavailable(ActorsError):
     """
 
     http_status = 404
-
-    def __str__(self) -> str:
-        return "Conversation unavailable"
+    _usual_text = "Conversation unavailable"
 
 
 class InvalidOwner(ActorsError, ValueError):
@@ -61,18 +63,14 @@ class MessageUnavailable(ActorsError):
     """The id names no message of this conversation."""
 
     http_status = 404
-
-    def __str__(self) -> str:
-        return "Message unavailable"
+    _usual_text = "Message unavailable"
 
 
 class NameTaken(ActorsError):
     """The owner already has a conversation of that name."""
 
     http_status = 409
-
-    def __str__(self) -> str:
-        return "A conversation with this name exists"
+    _usual_text = "A conversation with this name exists"
 
 
 class InvalidMessage(ActorsError, ValueError):
@@ -111,9 +109,7 @@ class AlreadyCommitted(ActorsError):
     """A turn with this key has committed, so the retry has nothing left to do."""
 
     http_status = 409
-
-    def __str__(self) -> str:
-        return "A turn with this key has already committed"
+    _usual_text = "A turn with this key has already committed"
 
 
 class ContextOverflow(ActorsError):
@@ -144,9 +140,7 @@ class EncryptionKeyMissing(StoreError):
     """The store holds data under a key that is not among its `encryption_keys`."""
 
     http_status = 500  # trying again will not help
-
-    def __str__(self) -> str:
-        return super().__str__() or "the store is encrypted, and no encryption key was given"
+    _usual_text = "the store is encrypted, and no encryption key was given"
 
 
 class Overloaded(ActorsError):

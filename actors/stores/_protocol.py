@@ -46,15 +46,13 @@ class Withdrawn(Unreachable):
 class Damaged(StoreError):
     """One conversation's rows are not as they were written. A wrong key is not this."""
 
-    def __str__(self) -> str:
-        return "the stored conversation is damaged, or was altered"
+    _usual_text = "the stored conversation is damaged, or was altered"
 
 
 class Locked(StoreError):
     """Nothing was written, because another transaction has the conversation's row for now."""
 
-    def __str__(self) -> str:
-        return "another transaction keeps the conversation's row locked"
+    _usual_text = "another transaction keeps the conversation's row locked"
 
 
 async def despite_locks(call: Callable[[], Awaitable[T]]) -> T:
