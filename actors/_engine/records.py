@@ -1,7 +1,6 @@
 """How a feature reads and changes a conversation's records, outside any commit."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -17,14 +16,14 @@ class Records:
     """Calls raise `ConversationUnavailable`. An owner of None checks neither owner nor time."""
 
     def __init__(self, worker: Worker) -> None:
-        self._store, self.now = worker.store, worker.now
+        self.store, self.now = worker.store, worker.now
 
     async def read(
         self, owner: str | None, id: str, *selections: Selection, worker: str = ""
     ) -> protocol.RecordsFound:
         """The records come in the order of their names."""
         read = protocol.RecordRead(id, _encoded(owner), self.now(), selections, worker)
-        found = await self._store.read_records(read)
+        found = await self.store.read_records(read)
         if found is None:
             raise ConversationUnavailable
         return found._replace(records=sorted(found.records))
@@ -39,21 +38,10 @@ class Records:
     ) -> protocol.Edited:
         """`options` are the other fields of a `RecordEdit`."""
         edit = protocol.RecordEdit(id, _encoded(owner), self.now(), change, conditions, **options)
-        edited = await despite_locks(partial(self._store.edit_records, edit))
+        edited = await despite_locks(partial(self.store.edit_records, edit))
         if edited is None:
             raise ConversationUnavailable
         return edited
-
-    async def find_due(
-        self, kinds: Sequence[str], before: int, unless: str, limit: int
-    ) -> Sequence[protocol.Due]:
-        return await self._store.find_due(
-            protocol.DueSearch(kinds, before, self.now(), unless, limit)
-        )
-
-    async def notify(self, worker: str, id: str, subject: str) -> None:
-        """That worker's `Hooks.on_notice` will hear of it, if it is alive."""
-        await self._store.notify(protocol.Notice(worker, id, subject))
 
 
 def json_in(record: Record) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterable, Awaitable, Callable
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from actors._durations import NEVER, Duration, nanoseconds
@@ -11,7 +10,7 @@ from actors._engine.observer import Telemetry
 from actors._engine.timing.clock import Clock
 from actors._history.log.commit import Retention
 from actors._history.tokens import check_count
-from actors._history.windows import MessageWindow, Unbounded, Window
+from actors._history.windows import Window
 from actors.stores._protocol import Store
 
 
@@ -67,23 +66,3 @@ def cap(name: str, value: int | None, least: int = 1) -> int | None:
 
 def span(name: str, value: Duration | None, *, zero: bool = False) -> int:
     return NEVER if value is None else nanoseconds(name, value, zero=zero)
-
-
-def with_defaults(
-    store: Store | None,
-    max_conversations: int | None,
-    lifetime: Duration | None,
-    window: Window | None,
-) -> tuple[int | None, Duration | None, Window]:
-    """Fill in the defaults, which would quietly throw away what a durable store is there for."""
-    given = {"max_conversations": max_conversations, "lifetime": lifetime, "window": window}
-    missing = [name for name, value in given.items() if value is DEFAULT]
-    if missing and isinstance(store, Store) and store._durable:
-        raise ValueError(f"with a durable store, say what to keep: give {', '.join(missing)}")
-    if not (window is DEFAULT or window is None or isinstance(window, Window)):
-        raise ValueError("window must be a MessageWindow, a TurnWindow, a TokenWindow or None")
-    return (
-        20 if max_conversations is DEFAULT else max_conversations,
-        timedelta(minutes=30) if lifetime is DEFAULT else lifetime,
-        MessageWindow(6) if window is DEFAULT else Unbounded() if window is None else window,
-    )

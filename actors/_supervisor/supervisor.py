@@ -19,7 +19,7 @@ from actors._engine.conversations.mailbox import IfBusy, Read, Write
 from actors._engine.eventlog import EventLog
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
 from actors._engine.observer import Observer, Telemetry
-from actors._engine.settings import DEFAULT, Settings, cap, span, with_defaults
+from actors._engine.settings import DEFAULT, Settings, cap, span
 from actors._engine.stats import Stats
 from actors._engine.timing.clock import Clock
 from actors._engine.turns.scope import TurnScope
@@ -35,7 +35,7 @@ from actors._history.log.entries import messages_of
 from actors._history.log.metadata import parsed
 from actors._history.message import Message
 from actors._history.transfer.restore import Contents
-from actors._history.windows import Window
+from actors._history.windows import MessageWindow, Unbounded, Window
 from actors._supervisor.engine import Engine
 from actors._supervisor.lifespan import Lifespan
 from actors.stores._memory import MemoryStore
@@ -88,15 +88,19 @@ class Supervisor:
         summarizer: Callable[[SummaryDue], Awaitable[str]] | None = None,
         max_backlog: Duration | None = None,
     ) -> None:
-        max_conversations, lifetime, rule = with_defaults(
-            store, max_conversations, lifetime, window
-        )
-        mailbox_size = cap("mailbox_size", mailbox_size, least=0)
         is_durable, log = isinstance(store, Store) and store._durable, EventLog(logger)
+        given = {"max_conversations": max_conversations, "lifetime": lifetime, "window": window}
+        missing = [name for name, value in given.items() if value is DEFAULT]
+        if missing and is_durable:  # the defaults would quietly throw away what it is there for
+            raise ValueError(f"with a durable store, say what to keep: give {', '.join(missing)}")
+        rule = MessageWindow(6) if window is DEFAULT else Unbounded() if window is None else window
+        if not isinstance(rule, Window):
+            raise ValueError("window must be a MessageWindow, a TurnWindow, a TokenWindow or None")
+        mailbox_size = cap("mailbox_size", mailbox_size, least=0)
         self._settings = Settings(
-            cap("max_conversations", max_conversations),
+            cap("max_conversations", 20 if max_conversations is DEFAULT else max_conversations),
             cap("max_per_owner", max_per_owner),
-            span("lifetime", lifetime),
+            span("lifetime", timedelta(minutes=30) if lifetime is DEFAULT else lifetime),
             rule,
             Retention(
                 rule._doubled() if summarizer else rule,

@@ -24,15 +24,13 @@ class StateCache:
 
     def __init__(self, deadlines: Deadlines, clock: Clock) -> None:
         self._deadlines, self._clock = deadlines, clock
-        self._states: OrderedDict[str, State] = OrderedDict()  # oldest first
-        self._labels: dict[str, tuple[str, int, int]] = {}  # each one's owner, size and time to go
+        # Oldest first. Each has its owner, its size and its time to go.
+        self._states: OrderedDict[str, tuple[State, str, int, int]] = OrderedDict()
         self._bytes = 0
 
     def get(self, owner: str, id: str) -> State | None:
-        if id not in self._states:
-            return None
-        cached_for, _, _ = self._labels[id]
-        return self._states[id] if cached_for == owner else None
+        state, cached_for, _, _ = self._states.get(id, (None, None, 0, 0))
+        return state if cached_for == owner else None
 
     def take(self, owner: str, id: str) -> State | None:
         if state := self.get(owner, id):
@@ -44,7 +42,7 @@ class StateCache:
         size, time_left = _size_of(state), min(_LONGEST, state.expiry - self._clock._wall())
         if size <= MOST_BYTES // 4 and time_left > _EARLY:
             until = self._clock._monotonic() + time_left
-            self._states[state.id], self._labels[state.id] = state, (owner, size, until)
+            self._states[state.id] = state, owner, size, until
             self._bytes += size
             while self._bytes > MOST_BYTES:
                 self.drop([next(iter(self._states))])
@@ -52,15 +50,15 @@ class StateCache:
 
     def drop(self, ids: Iterable[str]) -> None:
         for id in ids:
-            if self._states.pop(id, None):
-                _, size, _ = self._labels.pop(id)
+            if id in self._states:
+                _, _, size, _ = self._states.pop(id)
                 self._bytes -= size
 
     def ring(self) -> None:
         soon = self._clock._monotonic() + _EARLY
-        self.drop([id for id, (_, _, until) in self._labels.items() if until <= soon])
-        if self._labels:
-            self._deadlines.ring_by(self, min(until for _, _, until in self._labels.values()))
+        self.drop([id for id, (*_, until) in self._states.items() if until <= soon])
+        if self._states:
+            self._deadlines.ring_by(self, min(until for *_, until in self._states.values()))
 
 
 def _size_of(state: State) -> int:

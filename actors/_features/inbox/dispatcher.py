@@ -20,8 +20,9 @@ from actors._errors import ActorsError, ConversationUnavailable, SupervisorClose
 from actors._features.inbox.attempts import Attempt
 from actors._features.inbox.posts import ATTEMPTS, PAUSE, POST
 from actors._history.log.records import Record, RecordChange, Selection
-from actors.stores._protocol import Condition, Due
+from actors.stores._protocol import Condition, Due, DueSearch
 
+_KINDS = POST, ATTEMPTS
 _POLL_SECONDS = 0.2
 _TAKEN_AT_ONCE = 50  # few, so that a backlog spreads over the workers
 _MOST_HANDLERS = 1000
@@ -59,9 +60,10 @@ class Dispatcher:
         limit, self._has_more = min(_MOST_HANDLERS - len(self._latest), _TAKEN_AT_ONCE), False
         if limit <= 0 or self._roster.overload(None):  # posts can wait, or go to another worker
             return []
-        before = max(0, self._records.now() - self._settings.post_delay)
+        now = self._records.now()
+        before = max(0, now - self._settings.post_delay)
         try:
-            found = await self._records.find_due((POST, ATTEMPTS), before, PAUSE, limit)
+            found = await self._records.store.find_due(DueSearch(_KINDS, before, now, PAUSE, limit))
         except ActorsError as error:
             self._note_failure(error)
             return []

@@ -14,6 +14,7 @@ from actors._features.replies.feed import Ending, Feed, Parts, next_tick
 from actors._features.replies.shelf import Progress, StoredReply
 from actors._history.log.entries import Entry, messages_of
 from actors._leases.tickets import Ticket
+from actors.stores._protocol import Notice
 
 _ASK_SECONDS = 2
 _OUTAGE_SECONDS = 30  # how long to keep polling a store that fails
@@ -78,7 +79,9 @@ class Mirror(Feed):
         if self.progress.outcome is None and stored.may_go_on:
             # Without its lease it has ended, and its worker may have failed to say so.
             if (with_events or not stored.is_running) and anyio.current_time() >= self._ask_at:
-                await shelf.records.notify(Ticket.parse(reply_id).worker, id, reply_id)
+                await shelf.records.store.notify(
+                    Notice(Ticket.parse(reply_id).worker, id, reply_id)
+                )
                 self._ask_at = anyio.current_time() + _ASK_SECONDS
             return
         if self.progress.outcome is None:
