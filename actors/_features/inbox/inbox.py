@@ -16,11 +16,12 @@ from actors._errors import ConversationBusy, InvalidMessage
 from actors._features.inbox.attempts import Attempt
 from actors._features.inbox.cutoff import Cutoff, Wait
 from actors._features.inbox.posts import POST, POST_KEY, posts_in
-from actors._history.calls import has_unanswered_call
+from actors._history.formats.pairing import Exchange, Pairing
 from actors._history.log.entries import messages_of
 from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, Post, packed
 from actors._history.log.records import NEXT, Record, RecordChange, Selection
 from actors._history.message import Message
+from actors._history.parts import ToolCall, ToolResult
 from actors.stores._protocol import Condition
 
 
@@ -90,7 +91,7 @@ class Inbox:
                 cleared = await cutoff.number()
         turn.check_open()
         posts = [post for post in posts if post.number > max(cleared, _last_received(turn))]
-        if not posts or has_unanswered_call(messages_of(turn.draft.own_entries(), id)):
+        if not posts or _has_unanswered_call(messages_of(turn.draft.own_entries(), id)):
             return ()
         messages = tuple(message for post in posts for message in post.messages)
         turn.receive(messages, Selection(POST, "", high=posts[-1].number))
@@ -104,6 +105,17 @@ class Inbox:
         cutoff = self._cutoffs[owner, id] = Cutoff(self._records, owner, id, earlier, is_handler)
         self._tasks.start_soon(cutoff.find_out)
         return cutoff
+
+
+def _has_unanswered_call(messages: Sequence[Message]) -> bool:
+    """A question put between a call and its result would part them for ever."""
+    pairing, calls = Pairing[None](), []
+    for part in (part for message in messages for part in message.parts):
+        if isinstance(part, ToolCall) and not (part.hosted or part.running):
+            calls.append(pairing.call(Exchange(None, part.id, part.name, 0)))
+        elif isinstance(part, ToolResult) and not part.hosted:
+            pairing.answer(part, part.call_id, part.name)
+    return not all(call.results for call in calls)
 
 
 def _last_received(turn: TurnState) -> int:
