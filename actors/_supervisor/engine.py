@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -71,7 +72,8 @@ class Engine:
 @asynccontextmanager
 async def open_engine(settings: Settings, runtime: Runtime) -> AsyncIterator[Engine]:
     worker_id, clock, hooks = new_worker_id(), settings.clock, Hooks()
-    async with settings.store._open(worker_id, lambda: heartbeat.hurry()) as store:
+    on_error = partial(settings.log.error, "store_failed")
+    async with settings.store._open(worker_id, lambda: heartbeat.hurry(), on_error) as store:
         worker = Worker(worker_id, store, clock._wall)
         heartbeat: Heartbeat = Heartbeat(
             worker, settings.store._lease, runtime, clock._follow, hooks.notice_has_come

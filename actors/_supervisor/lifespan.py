@@ -9,7 +9,6 @@ import contextvars
 
 import anyio
 
-from actors._engine.conversations.roster import Roster
 from actors._engine.settings import Settings
 from actors._errors import SupervisorClosed
 from actors._runtime import Runtime, current_runtime
@@ -33,9 +32,6 @@ class Lifespan:
         if not in_grace:
             engine.roster.if_accepting()
         return engine
-
-    def roster(self) -> Roster:
-        return self.engine().roster
 
     async def start(self) -> None:
         if self._runtime is not None:

@@ -122,7 +122,7 @@ class Supervisor:
             span("max_backlog", max_backlog),
         )
         self._lifespan = Lifespan(self._settings)
-        self._roster = self._lifespan.roster
+        self._roster = lambda: self._lifespan.engine().roster
 
     async def __aenter__(self) -> Self:
         await self._lifespan.start()

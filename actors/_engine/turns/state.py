@@ -66,7 +66,7 @@ class TurnState(Request):
     started: int = 0  # when that was, in monotonic time
 
     revocation: ActorsError | None = None
-    # What a revocation must cut short, outermost first. The collector ignores an empty dict.
+    # What a revocation must cut short, outermost first. It is a set that keeps its order.
     waits: dict[Interruptible, None] = field(default_factory=dict)
     keeps_draft: bool = False  # settled by `interrupt`
 
