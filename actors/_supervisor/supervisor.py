@@ -16,6 +16,7 @@ from actors._engine.catalog.branches import Branches
 from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.catalog.transcripts import PageRequest, remembered_page
 from actors._engine.conversations.mailbox import IfBusy, Read, Write
+from actors._engine.conversations.roster import Roster
 from actors._engine.eventlog import EventLog
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
 from actors._engine.observer import Observer, Telemetry
@@ -122,7 +123,7 @@ class Supervisor:
             span("max_backlog", max_backlog),
         )
         self._lifespan = Lifespan(self._settings)
-        self._roster = lambda: self._lifespan.engine().roster
+        self._roster: Callable[[], Roster] = lambda: self._lifespan.engine().roster
 
     async def __aenter__(self) -> Self:
         await self._lifespan.start()
