@@ -23,6 +23,7 @@ from actors._retry import Attempts
 from actors.stores._steps import Found, Step, W
 
 T = TypeVar("T")
+OnError = Callable[[StoreError], None]
 
 # Erasure goes in slices, small enough that none holds the loop or a lock for long. A slice is
 # at least one conversation, however many messages that has.
@@ -45,15 +46,13 @@ class Withdrawn(Unreachable):
 class Damaged(StoreError):
     """One conversation's rows are not as they were written. A wrong key is not this."""
 
-    def __str__(self) -> str:
-        return "the stored conversation is damaged, or was altered"
+    _usual_text = "the stored conversation is damaged, or was altered"
 
 
 class Locked(StoreError):
     """Nothing was written, because another transaction has the conversation's row for now."""
 
-    def __str__(self) -> str:
-        return "another transaction keeps the conversation's row locked"
+    _usual_text = "another transaction keeps the conversation's row locked"
 
 
 async def despite_locks(call: Callable[[], Awaitable[T]]) -> T:
@@ -245,15 +244,33 @@ class Due(NamedTuple):
     latest: int  # the last `due_at` among the conversation's records of the same kind
 
 
-class Backend(Protocol):
+class Upkeep(Protocol):
+    """The calls that carry nothing to encode, and so are the same for a backend and a database."""
+
+    async def ping(self) -> None:
+        """Raise unless it could be written to, and write nothing."""
+
+    async def heartbeat(self, worker: str, lease: int) -> Beat:
+        """Count this worker as alive for `lease` more, by the store's own clock, so for 0 as dead.
+        Return, and forget, its notices."""
+
+    async def erase(self, owner: bytes | None) -> Erased:
+        """Erase a slice of what awaits it, of that owner or of any. Whatever erases a conversation
+        notifies its holder. Raises `Locked` if there is more, and all that it tried is locked."""
+
+    async def purge(self, now: int) -> Purged:
+        """Erase a slice of the conversations and of the records that have expired. A database
+        also removes the rows of workers that have died."""
+
+    async def find_due(self, search: DueSearch) -> Sequence[Due]: ...
+
+
+class Backend(Upkeep, Protocol):
     """An open store. Each call is atomic, and raises only `StoreError` or `SupervisorClosed`."""
 
     def backlog(self, owner: bytes | None) -> float:
         """About how many seconds that owner's next call would wait. For None, the longest that
         any owner's would."""
-
-    async def ping(self) -> None:
-        """Raise unless it could be written to."""
 
     async def exchange(self, step: Step[Change]) -> Found[State] | None: ...
 
@@ -262,10 +279,6 @@ class Backend(Protocol):
 
     def rest(self, id: str) -> None:
         """A hint that the conversation has gone idle."""
-
-    async def heartbeat(self, worker: str, lease: int) -> Beat:
-        """Count this worker as alive for `lease` more, by the store's own clock, so for 0 as dead.
-        Return, and forget, its notices."""
 
     async def notify(self, notice: Notice) -> None: ...
 
@@ -280,20 +293,11 @@ class Backend(Protocol):
         """Return how many were available. One conversation is erased at once. All of an owner's
         may be too many for that, so they only cease to be available, and await `erase`."""
 
-    async def erase(self, owner: bytes | None) -> Erased:
-        """Erase a slice of what awaits it, of that owner or of any. Whatever erases a conversation
-        notifies its holder."""
-
-    async def purge(self, now: int) -> Purged:
-        """Erase a slice of the conversations and of the records that have expired."""
-
     async def read_log(self, read: LogRead) -> Excerpt | None: ...
 
     async def read_records(self, read: RecordRead) -> RecordsFound | None: ...
 
     async def edit_records(self, edit: RecordEdit) -> Edited | None: ...
-
-    async def find_due(self, search: DueSearch) -> Sequence[Due]: ...
 
 
 class Store(ABC):
@@ -304,6 +308,7 @@ class Store(ABC):
 
     @abstractmethod
     def _open(
-        self, worker: str, on_news: Callable[[], None]
+        self, worker: str, on_news: Callable[[], None], on_error: OnError = lambda error: None
     ) -> AbstractAsyncContextManager[Backend]:
-        """A store that can tell when the worker has been notified calls `on_news`."""
+        """A store that can tell when the worker has been notified calls `on_news`. It tells
+        `on_error` when work of its own fails, since no caller would hear of that."""

@@ -16,7 +16,7 @@ from actors._engine.turns.outlet import Outlet
 from actors._engine.turns.relay import Relay
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
-from actors._engine.turns.waits import Interruptible, Waits
+from actors._engine.turns.waits import Interruptible
 from actors._history.calls.deferrals import stand_ins
 from actors._history.log.draft import Draft, SummaryChoice
 from actors._history.log.entries import PINNED, POSITION, entry_of, messages_of
@@ -407,8 +407,7 @@ class Turn:
                 await stream.aclose()
 
     def _interruptible(self, *, insistent: bool = False) -> Interruptible:
-        self._state.waits = self._state.waits or Waits(self._actor.shared.runtime)
-        return Interruptible(self._state, self._state.waits, insistent)
+        return Interruptible(self._state, self._actor.shared.runtime, insistent)
 
     def _streamed(self) -> tuple[Message, ...]:
         return tuple(message for stream in self._state.streams for message in stream.message())

@@ -66,7 +66,9 @@ class DurableStore(protocol.Store):
     def _database(self) -> Database: ...
 
     @asynccontextmanager
-    async def _open(self, worker: str, on_news: object) -> AsyncIterator[protocol.Backend]:
+    async def _open(
+        self, worker: str, on_news: object, on_error: protocol.OnError = lambda error: None
+    ) -> AsyncIterator[protocol.Backend]:
         database, cipher = self._database(), self._cipher
         lanes, keyring = Lanes(database), Keyring(database.admin, cipher)
         try:
@@ -76,7 +78,7 @@ class DurableStore(protocol.Store):
                 for lane in lanes.all():
                     tasks.start_soon(lane.run)
                 if cipher.has_keys:
-                    sealing.start_soon(keyring.keep_sealed)
+                    sealing.start_soon(keyring.keep_sealed, on_error)
                 try:
                     yield _Durable(database, Codec(cipher), lanes)
                 finally:
@@ -93,12 +95,10 @@ class DurableStore(protocol.Store):
 class _Durable:
     def __init__(self, database: Database, codec: Codec, lanes: Lanes) -> None:
         self._database, self._codec, self._lanes = database, codec, lanes
-
-    def backlog(self, owner: bytes | None) -> float:
-        return self._lanes.backlog(owner)
-
-    async def ping(self) -> None:
-        await self._lanes.pings.submit(None)
+        # These need no encoding, and go straight to their lanes.
+        self.backlog, self.withdraw = lanes.backlog, lanes.steps.withdraw
+        self.ping = partial(lanes.pings.submit, None)
+        self.notify, self.purge = lanes.notices.submit, lanes.purges.submit
 
     # The lease.
 
@@ -156,18 +156,12 @@ class _Durable:
             stored = latest.state
         raise StoreError(_KEEPS_CHANGING)
 
-    def withdraw(self, ticket: str) -> None:
-        self._lanes.steps.withdraw(ticket)
-
     def rest(self, id: str) -> None:
         """Nothing is kept here for an idle conversation."""
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
         beat = partial(self._database.heartbeat, worker, lease)
         return protocol.Beat(*await self._lanes.heartbeats.submit(beat))
-
-    async def notify(self, notice: protocol.Notice) -> None:
-        await self._lanes.notices.submit(notice)
 
     # The listing.
 
@@ -196,9 +190,6 @@ class _Durable:
     async def erase(self, owner: bytes | None) -> protocol.Erased:
         erase = partial(self._database.erase, owner)
         return protocol.Erased(*await self._lanes.erasures.submit(erase, owner))
-
-    async def purge(self, now: int) -> protocol.Purged:
-        return protocol.Purged(*await self._lanes.purges.submit(now))
 
     # The log.
 
@@ -252,7 +243,7 @@ class _Durable:
     # Each call goes by its own lane unless it is bulky.
 
     async def _write(
-        self, lane: Lane[Any], seal: Callable[[], Awaitable[object]], owner: bytes | str, size: int
+        self, lane: Lane, seal: Callable[[], Awaitable[object]], owner: bytes | str, size: int
     ) -> object:
         async def in_its_turn() -> object:
             return await _alone(lane.execute, await seal())
@@ -261,12 +252,12 @@ class _Durable:
             return await lane.submit(await seal(), owner, _cost(size))
         return await self._lanes.bulky.submit(in_its_turn, owner)
 
-    async def _read(self, lane: Lane[Any], read: Read, rows: int, rows_a_cost: int) -> Any:
+    async def _read(self, lane: Lane, read: Read, rows: int, rows_a_cost: int) -> Any:
         if rows * BYTES_A_ROW <= BULKY_BYTES:
             return await lane.submit(read, read.owner, 1 + rows // rows_a_cost)
         return await self._apart(lane.execute, read)
 
-    async def _apart(self, execute: Execute[Any], read: Read) -> Any:
+    async def _apart(self, execute: Execute, read: Read) -> Any:
         return await self._lanes.bulky.submit(partial(_alone, execute, read), read.owner)
 
     async def _seal_in_slices(self, change: Change) -> Write:
@@ -295,7 +286,7 @@ def _parts(positions_and_sizes: Sequence[tuple[int, int]]) -> list[Spans]:
     return [spans_of(part) for part in parts]
 
 
-async def _alone(execute: Execute[T], item: T) -> object:
+async def _alone(execute: Execute, item: object) -> object:
     [result] = await execute([item])
     return result
 

@@ -12,17 +12,16 @@ import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import anyio
 
 from actors._errors import EncryptionKeyMissing, StoreError
-from actors._retry import Attempts
 from actors.stores._durable.admin import Admin, Cell
 from actors.stores._durable.cipher import PLAIN, SEALED_BY_FORMAT_1, Cipher, header_of
 from actors.stores._durable.dumps import SEALED_COLUMNS, SealedColumn
-from actors.stores._protocol import Damaged
+from actors.stores._protocol import Damaged, Locked, OnError, despite_locks
 
-_LOCK_PATIENCE_SECONDS = 10
 _LOOK_EVERY_SECONDS = 30
 
 
@@ -58,11 +57,13 @@ class Keyring:
         with anyio.move_on_after(sealing_seconds):
             await self._seal_what_names_no_key()
 
-    async def keep_sealed(self) -> None:
+    async def keep_sealed(self, on_error: OnError) -> None:
         """A worker with no key may have been let in while nothing was encrypted yet."""
         while True:
-            with suppress(StoreError):  # the next round will try again
+            try:
                 await self._seal_what_names_no_key()
+            except StoreError as error:  # the next round will try again
+                on_error(error)
             await anyio.sleep(_LOOK_EVERY_SECONDS)
 
     async def _seal_what_names_no_key(self) -> None:
@@ -84,22 +85,22 @@ class Keyring:
         never undone. Its meaning stays the same, so no version moves and no cache goes stale.
         """
         header, count = self._cipher.headers[0], 0
+
+        async def reseal_batch(column: SealedColumn, after: Cell | None) -> list[Cell]:
+            nonlocal count
+            cells = await self._admin.cells(column, after)
+            due = [cell for cell in cells if cell.value and is_due(header_of(cell.value))]
+            swaps = {cell: new for cell in due if (new := self._resealed(column, cell))}
+            swapped = await self._admin.swap(column, header, swaps) if swaps else 0
+            count += swapped
+            if swapped < len(swaps):
+                raise Locked
+            return cells
+
         await self._admin.swap(SEALED_COLUMNS[0], header, {})  # so that no plain value can follow
         for column in SEALED_COLUMNS:
             after = None
-            while True:
-                async for _ in Attempts(seconds=_LOCK_PATIENCE_SECONDS, longest_pause=0.05):
-                    cells = await self._admin.cells(column, after)
-                    due = [cell for cell in cells if cell.value and is_due(header_of(cell.value))]
-                    swaps = {cell: new for cell in due if (new := self._resealed(column, cell))}
-                    swapped = await self._admin.swap(column, header, swaps) if swaps else 0
-                    count += swapped
-                    if swapped == len(swaps):
-                        break
-                else:
-                    raise StoreError("another transaction keeps a row locked; try again later")
-                if not cells:
-                    break
+            while cells := await despite_locks(partial(reseal_batch, column, after)):
                 on_seen(sum(1 for cell in cells if cell.value))
                 after = cells[-1]
         return count
