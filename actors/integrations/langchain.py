@@ -30,7 +30,7 @@ _SUMMARY, _STAND_IN = "summarization", "actors_interrupted"
 _RUNNING_SUMMARY = "actors_summary"
 # What a repair says, in the words of `turn.prompt`.
 _EMPTY_QUESTION = "(empty message)"
-_INTERRUPTED = "The tool call was interrupted and returned no result."
+_INTERRUPTED = "The tool call was interrupted and returned no result. The tool may have run."
 # The content blocks of hosted calls, in LangChain's own spelling and in Anthropic's.
 _SERVER_CALLS = {"server_tool_call", "server_tool_call_chunk", "server_tool_use", "mcp_tool_use"}
 

@@ -15,6 +15,7 @@ from anyio.lowlevel import checkpoint
 from actors import (
     DEFAULT,
     ActorsError,
+    Decision,
     Event,
     Overloaded,
     Reply,
@@ -57,10 +58,19 @@ class ReplyResponse(EventStream):
     The first event is `start`, and the rest are those of `TurnResponse`. Each has an id to pass to
     `follow`. If the server exits or the store stays away, the stream closes with no last event, so
     that the client reconnects. For None, and for a client that has had the last event, it is a 204.
+
+    A model's reasoning is sent only with `reasoning=True`, since it may quote the system text.
     """
 
-    def __init__(self, reply: Reply | None, *, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        reply: Reply | None,
+        *,
+        reasoning: bool = False,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
         super().__init__(headers)
+        self._reasoning = reasoning
         if reply is None or reply.after == f"{reply.id}.end":
             self.status_code, self.body = 204, b""
             del self.headers["content-type"]
@@ -83,7 +93,9 @@ class ReplyResponse(EventStream):
         asked_at = -math.inf  # so that the first events never wait
         async for events in batches:
             waited = time.monotonic() - asked_at
-            await self._send(send, self._body(events))
+            shown = events if self._reasoning else [e for e in events if not _is_reasoning(e.data)]
+            if body := self._body(shown):
+                await self._send(send, body)
             if waited < _GROUPING_SECONDS and len(events) < _FULL_GROUP:
                 await anyio.sleep(_GROUPING_SECONDS)
             asked_at = time.monotonic()
@@ -109,11 +121,12 @@ class ReplyResponse(EventStream):
 
 
 class TurnResponse(EventStream):
-    """Runs `reply(turn)` inside a turn, and streams what it yields.
+    """Runs `reply(turn)` inside a turn, and streams what it yields and what the turn publishes.
 
     A `str` is sent as a `text` event, a `ServerSentEvent` as it is, and anything else as a `data`
     event. Unless `add_reply` is False, the text becomes the assistant's message. The last event
-    is `done`, after the commit, or `error`. The other options are those of `Supervisor.turn`.
+    is `done`, after the commit, or `error`. `reasoning` is as for `ReplyResponse`, and the other
+    options are those of `Supervisor.turn`.
 
     A turn that cannot be entered gets the answer of the application's handler, or else of
     `error_handler`. When the client disconnects, `reply` is cancelled and closed, and the turn
@@ -125,14 +138,16 @@ class TurnResponse(EventStream):
         chats: Supervisor,
         owner: str,
         conversation_id: str | UUID,
-        reply: Callable[[Turn], AsyncIterable[object]],
+        reply: Callable[[Turn], AsyncIterable[object] | Awaitable[object]],
         *,
         key: str | None = None,
         keep_partial: bool = False,
         if_busy: Literal["wait", "reject", "stop"] = "wait",
         timeout: timedelta | float | None = DEFAULT,
         instead_of: str | None = None,
+        decisions: Mapping[str, Decision] | None = None,
         add_reply: bool = True,
+        reasoning: bool = False,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(headers)
@@ -145,9 +160,10 @@ class TurnResponse(EventStream):
             if_busy=if_busy,
             timeout=timeout,
             instead_of=instead_of,
+            decisions=decisions,
         )
         self._reply = reply
-        self._add_reply = add_reply
+        self._add_reply, self._reasoning = add_reply, reasoning
         self._count = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -174,6 +190,8 @@ class TurnResponse(EventStream):
             raise
 
     def _send_item(self, send: Send, item: object) -> Awaitable[None]:
+        if not self._reasoning and _is_reasoning(item):
+            item = ""
         events = item.encode() if isinstance(item, ServerSentEvent) else _yielded(item)
         self._count += 1
         if not events or self._count % _EVENTS_BETWEEN_CHECKPOINTS == 0:
@@ -192,6 +210,10 @@ class TurnResponse(EventStream):
         if failure is None:
             return event("done", {})
         return event("error", ActorsError.describe(failure))
+
+
+def _is_reasoning(data: object) -> bool:
+    return type(data) is dict and data.get("type") == "model.reasoning"
 
 
 def _yielded(data: object, id: str | None = None) -> str:

@@ -119,6 +119,7 @@ class Listed(NamedTuple):
     holder: str  # "" unless its worker is alive
     metadata_version: int
     metadata: bytes | None  # None if it is damaged
+    details: Any  # `Details`, or on its way from a database their JSON
 
 
 class MetadataWrite(NamedTuple):

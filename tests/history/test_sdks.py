@@ -82,24 +82,6 @@ async def test_a_responses_tool_loop(chats, cid, method):
     assert (await chats.get("ann", cid))[-1].to_dict() == last[0]
 
 
-async def test_the_manuals_anthropic_tool_loop(chats, cid):
-    [call] = Anthropic.call("1", arguments='{"city": "Oslo"}')
-    call["content"][:0] = Anthropic.think("hm")[0]["content"]
-    answers = [reply(call, "tool_use"), *2 * [reply(Anthropic.say("assistant", "Cold")[0])]]
-    sdk, bodies = client(anthropic.AsyncAnthropic, answers)
-
-    async def run_tool(name, arguments):
-        return "done"
-
-    ask = load("docs/guides/providers.md", "Run a tool loop").ask
-    for question in "q", "again":
-        assert await ask(chats, "ann", cid, question, sdk, "m", [], run_tool) == "Cold"
-    assert bodies[1]["messages"] == [*Chat.say("user", "q"), call, *Anthropic.result("1")]
-    assert bodies[1]["system"]
-    assert "thinking" not in json.dumps(bodies[2]["messages"])
-    Anthropic.check(bodies[2]["messages"])
-
-
 async def test_a_streamed_anthropic_message_is_stored_as_its_sdk_would_send_it():
     use = {"type": "tool_use", "id": "1", "name": "f", "input": {}}
     events = [

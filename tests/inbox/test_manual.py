@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.calls.support import streaming
 from tests.history.providers import Chat
 from tests.inbox.support import Log, becomes, history, leftovers, posted
 from tests.support import roomy, store_at, until
@@ -62,17 +63,17 @@ async def test_the_bot_sends_a_saved_answer_again_under_the_same_key(guide, plac
     assert (asked, [text for text, _ in sent]) == (["a", *later], ["A", "A", *later.upper()])
 
 
-async def model_of_two_steps(prompt):
+def model_of_two_steps(prompt):
     Chat.check(prompt)
     steps = sum(message["role"] == "tool" for message in prompt)
-    return Chat.call(f"step{steps}")[0] if steps < 2 else Chat.say("assistant", "finished")[0]
+    return streaming(calls=[(f"step{steps}", "f")]) if steps < 2 else streaming("finished")
 
 
 async def test_the_agent_hears_a_correction_between_its_steps(guide, place):
     async def run_tool(call):
-        if call["id"] == "step0":
+        if call.id == "step0":
             await guide.steer(chats, "ann", cid, "faster")
-        return call["id"]
+        return call.id
 
     async with place.worker() as chats:
         cid = await chats.create("ann")
@@ -82,14 +83,14 @@ async def test_the_agent_hears_a_correction_between_its_steps(guide, place):
 
 CRASHES = """
 import os, sys, anyio
+from tests.calls.support import streaming
 from tests.support import store_at
 from tests.support.examples import load
 
-async def model(prompt):
+def model(prompt):
     if len(prompt) > 1:
         os._exit(7)
-    call = {"id": "step0", "type": "function", "function": {"name": "f", "arguments": "{}"}}
-    return {"role": "assistant", "tool_calls": [call]}
+    return streaming(calls=[("step0", "f")])
 
 async def run_tool(call):
     return "before"

@@ -86,6 +86,7 @@ class Branches:
         draft.move(outline, *(refill if index is None else self._spliced(refill, outline)))
         if index is None:
             draft.dialogue = draft.dialogue.refilled(draft.kept)
+        draft.answer_closed_calls()
         return True
 
     def _spliced(self, refill: _Refill, outline: Outline) -> _Refill:

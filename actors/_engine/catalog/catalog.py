@@ -136,4 +136,6 @@ def _info(row: Listed) -> ConversationInfo:
         _metadata(row),
         None if row.name is None else row.name.decode(),
         is_turn(row.holder),
+        row.details.waiting.is_awaiting,
+        row.details.usage._asdict(),
     )

@@ -23,7 +23,8 @@ class Page(Generic[T]):
 @dataclass(frozen=True, slots=True)
 class ConversationInfo:
     """One conversation. Times are in UTC, and `expires_at` is None for never. `busy` says that a
-    turn is running, in any worker."""
+    turn is running, in any worker, and `awaiting` that a tool call waits for a decision. `usage`
+    is the sum of its answers' `usage` metadata, over all its branches."""
 
     id: str
     created_at: datetime
@@ -32,6 +33,8 @@ class ConversationInfo:
     metadata: dict[str, Any] = field(repr=False)
     name: str | None = field(repr=False)
     busy: bool
+    awaiting: bool
+    usage: dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,14 +67,14 @@ class Views:
         opening, cut = dict(stored.details.openings).get(rule._name), details.cut
         before = [entry[POSITION] for entry in window.entries]
         if opening in before:
-            older = range(before.index(opening))
+            older = details.waiting.evictable(window, range(before.index(opening)))
             window = window.without([i for i in older if window.kinds[i] not in rule._instructions])
         elif not rule._overflow(window):
             evicted = self.evicted(self.reader(owner, stored, is_pinned=is_pinned), stored, True)
             window, newest, has_more = await self.filled(window, evicted, opening)
             if newest:
                 cut = has_more or text_on_branch(stored.summary, stored.outline) is not None
-        overflow = rule._overflow(window)
+        overflow = details.waiting.evictable(window, rule._overflow(window))
         window = window.without(overflow)
 
         after = {entry[POSITION] for entry in window.entries}

@@ -34,7 +34,8 @@ async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Sl
     if reader.details.rewrites != state.details.rewrites:
         raise Reshaped
     dialogue = evicted + remembered
-    due = dialogue[: len(evicted) + len(rule._overflow(state.window))]
+    overflow = state.details.waiting.evictable(state.window, rule._overflow(state.window))
+    due = dialogue[: len(evicted) + len(overflow)]
     entries = due[: _count_that_fits(due, rule)]
     if not entries:
         return None

@@ -49,7 +49,7 @@ def stand_ins(entries: Sequence[Entry], waiting: Waiting) -> list[Message]:
     """For a prompt that is built while calls wait. Its repairs would say that they may have run."""
     unanswered = Unanswered(entries)
     waits = _deferred(unanswered, waiting)
-    return [unanswered.answer(placed, _STILL_WAITING, failed=False) for placed, _ in waits]
+    return [unanswered.answer(placed, _STILL_WAITING, failed=True) for placed, _ in waits]
 
 
 def as_committed(

@@ -11,6 +11,7 @@ from actors._history.log.dialogue import WHOLE
 from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEMS, TIME, Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State
+from actors._history.log.usage import UNUSED
 from actors._history.message import Message
 from actors._history.transfer.work import PER_MESSAGE, Work
 
@@ -64,6 +65,8 @@ class Export:
         }
         if state.details.dialogue != WHOLE and (self._earlier or state.details.cut):
             data["earlier"] = [self._id(entry) for entry in self._earlier]
+        if state.details.usage != UNUSED:
+            data["usage"] = state.details.usage._asdict()
         return data
 
     def _summary(self) -> dict[str, Any] | None:
@@ -87,6 +90,9 @@ class Export:
         item["created_at"] = _iso(entry[TIME] or 0)
         if message._joined:
             item["joined"] = True
+        deferrals = self._state.details.waiting.deferrals
+        if parts := [each.part for each in deferrals if each.position == entry[POSITION]]:
+            item["calls_not_run"] = parts
         return item | _content(message)
 
     def _system_ids(self, entry: Entry | None) -> list[str] | None:

@@ -1,7 +1,7 @@
 """Checks the fields of the data that is given to `restore`."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -16,9 +16,9 @@ from actors._history.message import Message
 T = TypeVar("T")
 
 CONVERSATION_FIELDS = {"version", "name", "metadata", "created_at", "updated_at", "messages"}
-CONVERSATION_FIELDS |= {"current", "remembered", "earlier", "evicted", "summary", "posts"}
+CONVERSATION_FIELDS |= {"current", "remembered", "earlier", "evicted", "summary", "posts", "usage"}
 _MESSAGE_FIELDS = {"id", "parent_id", "created_at", "message", "metadata"}
-_MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role", "joined"}
+_MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role", "joined", "calls_not_run"}
 _POSTED_FIELDS = {"message", "metadata", "opaque_role"}
 
 # Old tables have columns that nobody will miss, so an unknown field is ignored unless it seems to
@@ -43,6 +43,7 @@ class Item(NamedTuple):
     time: int | None
     said: bool
     joined: bool
+    calls_not_run: Sequence[int] = ()
 
 
 def refuse(place: str, cause: str) -> NoReturn:
@@ -69,9 +70,12 @@ def item_of(value: object, place: str) -> Item:
         refuse(f"{place}.joined", "must be true or false")
     if joined and message.role != "user":
         refuse(f"{place}.joined", "is only for a user's message")
+    calls = value.get("calls_not_run") or ()
+    if not isinstance(calls, list | tuple) or not all(type(index) is int for index in calls):
+        refuse(f"{place}.calls_not_run", "must be a list of indexes into the message's parts")
     time = time_at(value.get("created_at"), f"{place}.created_at")
     parent_id, system_ids = value.get("parent_id"), value.get("system_ids")
-    return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said, joined)
+    return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said, joined, calls)
 
 
 def message_at(value: object, place: str, known: set[str] = _POSTED_FIELDS) -> Message:

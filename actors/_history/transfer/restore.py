@@ -11,11 +11,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from actors._durations import NEVER
+from actors._history.calls.deferrals import as_committed, not_run
 from actors._history.jsontext import checked_metadata
 from actors._history.log import entries
 from actors._history.log.commit import Retention
 from actors._history.log.dialogue import WHOLE, Dialogue
-from actors._history.log.entries import KIND, PINNED, POSITION, QUESTION, SAID, Entry
+from actors._history.log.entries import KIND, PINNED, POSITION, QUESTION, SAID, SYSTEMS, Entry
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import ROOT, UNBRANCHED, Outline
 from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, packed
@@ -23,6 +24,8 @@ from actors._history.log.records import Record, RecordChange
 from actors._history.log.remembered import Remembered
 from actors._history.log.state import NOTHING, Change, Details
 from actors._history.log.summary import Summary, is_dialogue, without_covered
+from actors._history.log.usage import UNUSED, Usage
+from actors._history.log.waiting import Deferral, Waiting
 from actors._history.message import Message
 from actors._history.transfer import fields
 from actors._history.transfer.export import VERSION
@@ -113,19 +116,27 @@ class Restoration:
         yield from self._read_posts()
 
         head, summary = self._head(), self._summary()
-        outline = Outline.of(self._entries, self._parents, head)
         yield BETWEEN_PAUSES
+        closed, results = self._close_calls(head)
+        head = results[-1][POSITION] if results else head
+        outline = Outline.of(self._entries, self._parents, head)
         path = [e for low, high in outline.path_to(head) for e in self._entries[low : high + 1]]
         is_given = data.get("remembered") is not None
-        found = self._on_branch("remembered", outline) if is_given else self._end_of(path)
-        window = found if is_given else without_covered(found, summary, outline)
+        if is_given:
+            window = found = self._on_branch("remembered", outline).extended(results)
+        else:
+            found = self._end_of(path)
+            window = without_covered(found, summary, outline)
         overflow = self._retention.window._overflow(window)
+        overflow = Waiting(is_awaiting=bool(results)).evictable(window, overflow)
         window = window.without(overflow)
         yield BETWEEN_PAUSES
         dialogue = self._dialogue(path, found, outline) if is_given else WHOLE
         self._check_nothing_is_lost(window, dialogue)
 
         cut = len(window.entries) < len(found.entries) or data.get("evicted") is True
+        waiting = as_committed(window.entries, closed, outline, ()) if closed.deferrals else closed
+        usage = Usage.of(data["usage"]) if data.get("usage") else UNUSED.plus(self._entries)
         dates = [item.time for item in self._items if item.time is not None]
         self.contents = Contents(
             metadata,
@@ -134,7 +145,9 @@ class Restoration:
             self._entries,
             outline,
             window,
-            Details(_intact_from(path, window), cut, dialogue=dialogue),
+            Details(
+                _intact_from(path, window), cut, dialogue=dialogue, waiting=waiting, usage=usage
+            ),
             summary,
             self._posts,
         )
@@ -238,6 +251,29 @@ class Restoration:
         if max(len(found.group), len(found.in_force)) > _MOST_IN_FORCE:
             refuse(place, f"makes over {_MOST_IN_FORCE:,} system messages at once")
         return found
+
+    def _close_calls(self, head: int) -> tuple[Waiting, tuple[Entry, ...]]:
+        """A copy must not carry a live approval. Return the calls that waited, as closed ones, and
+        the results that this has put at the end of the current branch."""
+        closed = Waiting(
+            tuple(
+                Deferral(position, part, None)
+                for index, position in self._positions.items()
+                for part in self._items[index].calls_not_run
+            )
+        )
+        if not closed.deferrals:
+            return closed, ()
+        path = Outline.of(self._entries, self._parents, head).path_to(head)
+        branch = [entry for low, high in path for entry in self._entries[low : high + 1]]
+        first = len(self._entries)
+        for position, result in enumerate(not_run(branch, closed), first):
+            systems = self._entries[head][SYSTEMS]
+            self._entries.append(entries.entry_of(result, position, True, self._now, None, systems))
+            self._positions[len(self._positions)] = position
+            self._parents.append(head if position == first else position - 1)
+            self._instructions.append(self._instructions[head])
+        return closed, tuple(self._entries[first:])
 
     def _head(self) -> int:
         if "current" not in self._data:

@@ -5,13 +5,15 @@ from itertools import groupby
 from actors import ActorsError, Event, Reply
 from actors.integrations._event_stream import event
 from actors.integrations.ai_sdk._chunks import Chunk, Order
+from actors.integrations.ai_sdk._events import Translator
 from actors.integrations.starlette import ReplyResponse
 
 _TEXT_ID = "actors-text"  # of the part that holds yielded text. An id is free again once it ends.
 
 
 class UIMessageStream(ReplyResponse):
-    """Reads a reply that `send` started, whose events are text and chunks that are known good.
+    """Reads a reply that `send` started, whose events are text, the turn's own events, and
+    chunks that are known good.
 
     It wraps text in parts, and holds back the chunks that begin and finish the message. `start`
     waits for some content, or a reply that fails at once would leave an empty message on the page,
@@ -25,6 +27,7 @@ class UIMessageStream(ReplyResponse):
         self._finish_chunk: Chunk = {"type": "finish"}
         self._has_content = self._has_failed = False
         self._client = Order()
+        self._translator = Translator()
 
     def _opening(self) -> str:
         return ""
@@ -34,8 +37,9 @@ class UIMessageStream(ReplyResponse):
             if kind is str:
                 self._add_text("".join(run))  # the page renders once for each chunk
             else:
-                for chunk in run:
-                    self._add_chunk(chunk)
+                for item in run:
+                    for chunk in self._translator.chunks_for(item):
+                        self._add_chunk(chunk)
         return self._take()
 
     def _last_event(self, failure: Exception | None) -> str:

@@ -13,8 +13,9 @@ request began which reply.
 """
 
 import hashlib
+import inspect
 import json
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -41,7 +42,7 @@ from actors.integrations.ai_sdk._request import Posted, read_request
 from actors.integrations.ai_sdk._response import UIMessageStream
 from actors.integrations.ai_sdk._ui_messages import question_parts
 
-Answer = Callable[[Turn], AsyncGenerator[object, None]]
+Answer = Callable[[Turn], AsyncGenerator[object, None] | Awaitable[object]]
 
 _ENDING_SECONDS = 2  # for a reply that has let go of its turn to say how it ended
 
@@ -60,8 +61,9 @@ async def send(
     """Serve `POST {api}`: save the question, and stream `answer(turn)` as a reply.
 
     `answer` yields text, which becomes the assistant's message, and the AI SDK's chunks, which are
-    only shown. A reply that is still running is stopped first. `max_size` bounds the question, as
-    JSON and with its files. `key` and `timeout` are those of `Supervisor.start`.
+    only shown. It may also be a plain coroutine function that relays a model. A reply that is
+    still running is stopped first. `max_size` bounds the question, as JSON and with its files.
+    `key` and `timeout` are those of `Supervisor.start`.
 
     Raises as `start` does, `InvalidArgument` or `InvalidMessage` for a bad request, and
     `MessageUnavailable` if the question to edit or to answer again is not stored.
@@ -167,7 +169,10 @@ class _Asking:
             turn.add(Message.of(question, metadata={KEY: notes}))
             await turn.save()
         yield {"type": "start", "messageId": answer_id(self._posted.question_id)}
-        async with aclosing(checked(answer(turn))) as items:
+        if inspect.isawaitable(answering := answer(turn)):
+            await answering
+            return
+        async with aclosing(checked(answering)) as items:
             async for item in items:
                 yield item
 

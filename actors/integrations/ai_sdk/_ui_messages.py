@@ -96,12 +96,12 @@ def _give_result(result: ToolResult, unanswered: list[tuple[ToolCall, Json]]) ->
                 part["errorText"] = text
             else:
                 del part["errorText"]
-                part.update(state="output-available", output=_output(text))
+                part.update(state="output-available", output=output_of(text))
             del unanswered[index]
             return
 
 
-def _output(text: str) -> Any:
+def output_of(text: str) -> Any:
     """Providers hold a result as text. An object or a list goes back to what the page was sent."""
     if text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):

@@ -121,9 +121,9 @@ class Codec:
         for row in rows:
             try:
                 metadata = self.open_metadata(row.id, None, row.metadata or b"")
+                found.append(row._replace(metadata=metadata, details=details_in(row.details)))
             except Damaged:
-                metadata = None
-            found.append(row if metadata is row.metadata else row._replace(metadata=metadata))
+                found.append(row._replace(metadata=None, details=Details()))
         return found
 
     def seal_metadata(self, id: str, position: int | None, text: bytes) -> bytes:

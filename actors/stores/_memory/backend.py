@@ -173,7 +173,14 @@ class Memory:
         holder = row.holder if self._alive(row.holder) else ""
         times = row.created, row.updated, row.expiry
         return protocol.Listed(
-            id, row.name, *times, row.recency, holder, row.metadata_version, row.metadata
+            id,
+            row.name,
+            *times,
+            row.recency,
+            holder,
+            row.metadata_version,
+            row.metadata,
+            row.details,
         )
 
     async def read_log(self, read: protocol.LogRead) -> protocol.Excerpt | None:

@@ -58,11 +58,12 @@ END $$;
 -- The conversations of each listing, in order, with its place among the listings.
 CREATE FUNCTION actors_listings(listings actors_listing[]) RETURNS TABLE (
     place bigint, id text, name bytea, created bigint, updated bigint, expiry bigint,
-    recency bigint, holder text, metadata_version bigint, metadata bytea
+    recency bigint, holder text, metadata_version bigint, metadata bytea, details text
 ) LANGUAGE plpgsql STABLE SET enable_bitmapscan = off {by_index} AS $$
 BEGIN
     RETURN QUERY SELECT l.ordinality, c.id::text, c.name, c.created, c.updated, c.expiry, c.recency,
-        CASE WHEN actors_alive(c.holder) THEN c.holder ELSE '' END, c.metadata_version, c.metadata
+        CASE WHEN actors_alive(c.holder) THEN c.holder ELSE '' END, c.metadata_version, c.metadata,
+        c.details
     FROM unnest(listings) WITH ORDINALITY l, LATERAL ((
         SELECT * FROM actors_conversations c WHERE c.id = coalesce(l.id, (
             SELECT n.id FROM actors_conversations n WHERE n.owner = l.owner AND n.name = l.name

@@ -15,7 +15,7 @@ VALUES (:id, :owner, :name, :created, :deadline, :numbered, :generation, :serial
 _NAMED = "actors_conversations AS c WHERE owner = :owner AND name = :name"
 _LIST = f"""
 SELECT id, name, created, updated, expiry, recency, iif({ALIVE}, holder, ''), metadata_version,
-    metadata
+    metadata, details
 FROM actors_conversations c WHERE {{which}} AND {VISIBLE}
 """
 _LIST_ONE = _LIST.format(which="id = :id AND +owner = :owner AND +recency < :before")
