@@ -9,6 +9,7 @@ from actors._features.inbox import dispatcher
 from actors._features.replies import events, mirror, shelf
 from actors._features.summaries import folding, summaries
 from actors._history import jsontext
+from actors._history.calls import deferrals
 from actors._history.log import posts
 from actors._history.transfer import restore
 from actors._leases import worker
@@ -33,6 +34,7 @@ FIGURES = {
     "A request from": mib(_request._MOST_BYTES),
     "A message's id": f"{_request._LONGEST_ID} characters",
     "What a summarizer": f"{folding.MOST_MESSAGES} messages, and {folding.MOST_CHARACTERS:,} char",
+    "Tool calls": f"{deferrals.MOST_DEFERRALS} |",
     "Inbox handlers": f"{dispatcher._MOST_HANDLERS:,} |",
     "Summaries": f"{summaries._AT_ONCE} |",
     "An ended reply": f"{shelf.KEPT_FOR / SECOND / 60:g} minutes",

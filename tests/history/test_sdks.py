@@ -13,7 +13,7 @@ import pytest
 from actors import Message
 from tests.history.providers import Anthropic, Chat, Responses
 from tests.support import U
-from tests.support.examples import ROOT, load
+from tests.support.examples import ROOT
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 

@@ -109,8 +109,7 @@ class Inbox:
 
 def release_held_posts(change: Change) -> None:
     if change.base.details.waiting.is_awaiting and not change.state.details.waiting.is_awaiting:
-        records = change.records or RecordChange()
-        change.records = records._replace(erase=[*records.erase, Selection(PAUSE, HELD)])
+        change.change_records(RecordChange(erase=[Selection(PAUSE, HELD)]))
 
 
 def _last_received(turn: TurnState) -> int:

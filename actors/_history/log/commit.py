@@ -41,6 +41,7 @@ def change_of(
 ) -> Change:
     """The draft itself is left as it was. Without `evict`, the window may outgrow its limit.
     If the draft has been cleared, only the `spared` records stay."""
+    own_records = draft.records
     if draft.only_forked:
         draft = Draft(draft.base).with_metadata_of(draft)
     base, rule = draft.base, retention.window
@@ -118,6 +119,8 @@ def change_of(
     if key or draft.taken or draft.cleared:
         put = [Record(TURN_KEY, key)] if key else []
         records = RecordChange(put, draft.taken, spared if draft.cleared else None)
+    if own_records is not None:
+        records = own_records if records is None else records.then(own_records)
     return Change(base, state, now, inserted, erased, records, said, unevicted, edit)
 
 

@@ -42,7 +42,7 @@ from actors._history.log.entries import (
 )
 from actors._history.log.matching import match
 from actors._history.log.outline import GROWING, ROOT, UNBRANCHED, Outline
-from actors._history.log.records import Selection
+from actors._history.log.records import RecordChange, Selection
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, minus, spans_of
 from actors._history.log.state import Change, State
@@ -87,6 +87,7 @@ class Draft:
         self.rewritten = False
         self.cleared = False
         self.taken: tuple[Selection, ...] = ()  # the records that its commit erases
+        self.records: RecordChange | None = None  # what else its commit does to records
         self.reshaped = False  # it has taken messages back, or moved to another branch
         self.only_forked = False  # nothing has followed `instead_of`, so there is nothing to store
         self.metadata_snapshot = base.metadata
@@ -218,6 +219,9 @@ class Draft:
             has_question = has_question or added[index][KIND] == QUESTION
         self.added, self.taken = tuple(added), (*self.taken, taken)
 
+    def change_records(self, change: RecordChange) -> None:
+        self.records = change if self.records is None else self.records.then(change)
+
     def amend(self, position: int, message: Message) -> None:
         """Put `message` in the place of an entry that is not committed yet."""
 
@@ -293,7 +297,7 @@ class Draft:
     def clear(self) -> None:
         self.erased = ((0, self.next_position - 1),)
         self.outline, self.displaced, self._before_rewind = UNBRANCHED, (), None
-        self.summary = self._dropped = None
+        self.summary = self._dropped = self.records = None
         self.dialogue = WHOLE
         self.cleared = self.rewritten = self.reshaped = True
         self._set_window(Remembered.of(()))
@@ -389,7 +393,9 @@ class Draft:
             marked = marked_as_interrupted(entries[new[-1]])
             entries = (*entries[: new[-1]], marked, *entries[new[-1] + 1 :])
             draft._set_window(Remembered.of(entries, draft.kept.counts))
+        draft.records = self.records
         edited = draft.kept is not draft.base.window or draft.waiting != draft.base.details.waiting
+        edited = edited or draft.records is not None
         return draft if edited or draft.metadata_text() != draft.metadata_snapshot else None
 
     def after(self, change: Change, live: "Draft") -> "Draft":
@@ -398,7 +404,7 @@ class Draft:
         The body may be holding on to `live.metadata`, so that stays the same dict.
         """
         draft = copy.copy(self) if self.only_forked else Draft(change.state)
-        draft.base, draft.turn_start = change.state, self.turn_start
+        draft.base, draft.turn_start, draft.records = change.state, self.turn_start, None
         draft._taken_back, draft.first_position = self._taken_back, self.first_position
         if draft._before_rewind is not None:
             draft._before_rewind = Draft(change.state)

@@ -34,6 +34,10 @@ class Selection(NamedTuple):
     low: int = 0
     high: int = NEVER
 
+    def has(self, record: Record) -> bool:
+        is_named = record.kind == self.kind and self.key in (None, record.key)
+        return is_named and self.low <= record.seq <= self.high
+
 
 class RecordChange(NamedTuple):
     """It erases first, and then puts. A record that is put replaces one of the same name."""
@@ -44,3 +48,8 @@ class RecordChange(NamedTuple):
 
     def takes_a_number(self) -> bool:
         return any(record.seq == NEXT for record in self.put)
+
+    def then(self, later: "RecordChange") -> "RecordChange":
+        """One change that does this and then that, which must have no `erase_all_but`."""
+        staying = [r for r in self.put if not any(gone.has(r) for gone in later.erase)]
+        return RecordChange([*staying, *later.put], [*self.erase, *later.erase], self.erase_all_but)

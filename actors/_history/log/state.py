@@ -134,6 +134,9 @@ class Change:
     metadata_edit: tuple[str | None, str | None] | None  # the turn's snapshot, and its result
     is_quiet: bool = False  # it leaves the conversation's times and its place in the listing
 
+    def change_records(self, more: RecordChange) -> None:
+        self.records = more if self.records is None else self.records.then(more)
+
     def versions(self) -> tuple[int, int | None]:
         state = self.state
         return state.version, None if self.metadata_edit is None else state.metadata_version
