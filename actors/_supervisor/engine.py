@@ -21,6 +21,7 @@ from actors._engine.timing.deadlines import Deadlines
 from actors._errors import ActorsError
 from actors._features.erasure.deletion import Deletions
 from actors._features.erasure.sweeper import Sweeper
+from actors._features.handover.handovers import Handovers
 from actors._features.inbox.dispatcher import Dispatcher
 from actors._features.inbox.inbox import Inbox, release_held_posts
 from actors._features.replies.feed import Parts
@@ -49,6 +50,7 @@ class Engine:
         self.deletions = Deletions(store, settings, roster, self.sweeper)
         hooks.after_create.append(self.sweeper.expect)
         hooks.make_room.append(self.sweeper.make_room)
+        self.handovers = Handovers(shared.worker, settings, roster, hooks)
 
         shelf = Shelf(records, shared.worker)
         self.replies = Replies(Parts(self.runtime, settings.log, roster, views, shelf, tasks))

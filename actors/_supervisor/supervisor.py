@@ -305,6 +305,15 @@ class Supervisor:
 
         await engine.roster.ask(owner, conversation_id, Write(switch))
 
+    async def transfer(self, owner: str, conversation_id: Id, to: str) -> None:
+        """Give the conversation to the owner `to`, in one step, with its id and all that it has.
+
+        Queues and raises as `add` does. Raises `NameTaken` if `to` has a conversation of the same
+        name, and `CapacityReached` if `to` is at `max_per_owner`. Then nothing changes.
+        """
+        engine, to = self._lifespan.engine(), checked_owner(to)
+        await engine.handovers.give(*_checked(owner, conversation_id), to)
+
     # The calls that do not wait for a turn.
 
     async def peek(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:

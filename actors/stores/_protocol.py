@@ -133,6 +133,32 @@ class MetadataWrite(NamedTuple):
     metadata: bytes
 
 
+class Arrival(NamedTuple):
+    """What a handover also sets. None leaves a field as it is."""
+
+    name: bytes | None = None
+    updated: int | None = None
+    idle_timeout: int | None = None
+    expiry: int | None = None  # never later than the deadline
+    goes_first: bool = False  # in the listing, where it otherwise keeps the place of its commit
+
+
+class Handover(NamedTuple):
+    id: str
+    owner: bytes
+    now: int
+    ticket: str
+    to: bytes  # not the owner
+    receipts: str  # the row's next
+    max_per_owner: int | None
+    arrival: Arrival
+
+
+class Handed(NamedTuple):
+    outcome: Literal["done", "unavailable", "fenced", "name", "max_per_owner"]
+    receipts: str | None  # the row's, whoever owns it. None if there is no row.
+
+
 class Deletion(NamedTuple):
     owner: bytes
     id: str | None  # None for all of the owner's
@@ -289,6 +315,19 @@ class Backend(Upkeep, Protocol):
 
     async def write_metadata(self, write: MetadataWrite) -> bool:
         """If that is still the version, store the metadata, raise the version, and return True."""
+
+    async def hand_over(self, handover: Handover) -> Handed:
+        """If the ticket is the holder, give the conversation to another owner, with all it has.
+
+        That ends the lease, empties the line, and raises the version and the generation. Any other
+        outcome changes nothing. A `delete_all` that the new owner made earlier does not cover it,
+        though until that is erased it may have to go first in the listing.
+
+        A feature calls `Handovers` in `_features/handover`, which also deals with expired namesakes
+        and lost replies: `give(owner, id, to, Arrival(...))` queues for the lease, and
+        `give_held`, with the same arguments, is for the `edit` of a `Write`, which has it. So a
+        large conversation can be filled under another owner, and appear in one step.
+        """
 
     async def delete(self, deletion: Deletion) -> int:
         """Return how many were available. One conversation is erased at once. All of an owner's

@@ -65,6 +65,7 @@ async def arguments(chats):
     await chats.post(MARKER, cid, U(MARKER))
     return {
         "owner": MARKER,
+        "to": "bob",
         "conversation_id": cid,
         "name": unique,
         "key": unique,

@@ -184,6 +184,9 @@ class _Durable:
         lane = self._lanes.metadata_writes
         return bool(await self._write(lane, sealed, write.owner, len(write.metadata)))
 
+    async def hand_over(self, handover: protocol.Handover) -> protocol.Handed:
+        return protocol.Handed(*await self._lanes.handovers.submit(handover, handover.owner))
+
     async def delete(self, deletion: protocol.Deletion) -> int:
         return int(await self._lanes.deletes.submit(deletion, deletion.owner))
 

@@ -147,6 +147,10 @@ class Database(protocol.Upkeep, Protocol):
         self, writes: list[protocol.MetadataWrite]
     ) -> Sequence[bool | Locked]: ...
 
+    async def hand_over(
+        self, handovers: list[protocol.Handover]
+    ) -> Sequence[protocol.Handed | Locked]: ...
+
     async def delete(self, deletions: list[protocol.Deletion]) -> Sequence[int | Locked]: ...
 
     async def read_logs(

@@ -21,6 +21,7 @@ class Lanes:
         self.steps = lane(database.exchange, least=database.steps_in_a_batch)
         self.looks = lane(database.look)
         self.creates = lane(database.create)
+        self.handovers = lane(database.hand_over)
         self.deletes = lane(database.delete)
         self.listings = lane(database.conversations)
         self.log_reads = lane(database.read_logs)

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count, islice
+from typing import Literal
 
 from actors._durations import NEVER, SECOND
 from actors._history.log.entries import ALIAS, with_metadata
@@ -90,12 +91,8 @@ class Memory:
         self._notify(notice)
 
     async def create(self, new: protocol.New[Change]) -> protocol.Refusal | None:
-        if new.name is not None and (namesake := self._named.get((new.owner, new.name))):
-            if not self._owners.awaits_erasure(new.owner, namesake):
-                return "name"
-            self._remove(namesake)
-        if new.max_per_owner is not None and self._owners.count(new.owner) >= new.max_per_owner:
-            return "max_per_owner"
+        if refusal := self._refusal(new.owner, new.name, new.max_per_owner):
+            return refusal
         if new.max_conversations is not None and len(self._conversations) >= new.max_conversations:
             return "max_conversations"
 
@@ -110,6 +107,37 @@ class Memory:
         if row.expiry != NEVER:
             heapq.heappush(self._expiries, (row.expiry, new.id))
         return None
+
+    def _refusal(
+        self, owner: bytes, name: bytes | None, most: int | None
+    ) -> Literal["name", "max_per_owner"] | None:
+        if name is not None and (namesake := self._named.get((owner, name))):
+            if not self._owners.awaits_erasure(owner, namesake):
+                return "name"
+            self._remove(namesake)
+        return "max_per_owner" if most is not None and self._owners.count(owner) >= most else None
+
+    async def hand_over(self, handover: protocol.Handover) -> protocol.Handed:
+        id, to, arrival = handover.id, handover.to, handover.arrival
+        row = self._find(handover.owner, id, handover.now)
+        if row is None:
+            row = self._find(None, id, handover.now)
+            return protocol.Handed("unavailable", row.receipts if row else None)
+        if row.holder != handover.ticket:
+            return protocol.Handed("fenced", row.receipts)
+        if refusal := self._refusal(to, arrival.name or row.name, handover.max_per_owner):
+            return protocol.Handed(refusal, row.receipts)
+
+        self._unlist(id, row)
+        row.hand_over(handover)  # a row that is held is never packed
+        if arrival.goes_first:
+            row.recency = next(self._recency)
+        self._owners.insert(to, id, lambda each: unpacked(self._conversations[each]).recency)
+        if row.name is not None:
+            self._named[to, row.name] = id
+        if arrival.expiry is not None:
+            heapq.heappush(self._expiries, (row.expiry, id))
+        return protocol.Handed("done", row.receipts)
 
     async def delete(self, deletion: protocol.Deletion) -> int:
         owner, id, now = deletion
@@ -302,8 +330,11 @@ class Memory:
 
     def _remove(self, id: str) -> None:
         row = unpacked(self._conversations.pop(id))
+        self._unlist(id, row)
+        self._notify(protocol.Notice(worker_of(row.holder), id, None))
+        self._records.erase(id)
+
+    def _unlist(self, id: str, row: Conversation) -> None:
         self._owners.remove(row.owner, id)
         if row.name is not None:
             del self._named[row.owner, row.name]
-        self._notify(protocol.Notice(worker_of(row.holder), id, None))
-        self._records.erase(id)

@@ -1,7 +1,7 @@
 """One conversation in memory, and the smaller form that it takes while no actor is using it."""
 
 import marshal
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
@@ -12,7 +12,7 @@ from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans
 from actors._history.log.state import NOTHING, Change, Details, State
 from actors._history.log.summary import Summary
-from actors.stores._protocol import Stretch
+from actors.stores._protocol import Handover, Stretch
 
 _MOST_TO_PACK = 16_384  # characters. Past that, packing costs more time than its bytes are worth.
 
@@ -47,7 +47,8 @@ class Conversation:
         base, state = change.base, change.state
         for low, high in change.erased:
             del self.log[self._between(low, high)]
-        self.log += change.inserted  # their positions are new, and so the highest
+        for entry in change.inserted:  # one may take the place of one that was just erased
+            insort(self.log, entry)
         self.version, self.receipts = state.version, state.receipts
         self.next_position, self.remembered = state.next_position, state.window.spans
         self.details, self.summary = state.details, state.summary
@@ -62,6 +63,15 @@ class Conversation:
         if change.metadata_edit is not None:
             self.metadata = (state.metadata or "").encode()
             self.metadata_version = state.metadata_version
+
+    def hand_over(self, handover: Handover) -> None:
+        self.owner, self.holder, self.waiting = handover.to, "", ()
+        self.version, self.generation = self.version + 1, self.generation + 1
+        self.receipts = handover.receipts
+        for column in "name", "updated", "idle_timeout", "expiry":
+            if (value := getattr(handover.arrival, column)) is not None:
+                setattr(self, column, value)
+        self.expiry = min(self.expiry, self.deadline)
 
     def load(self, id: str, known: State) -> State:
         window = [e for low, high in self.remembered for e in self.log[self._between(low, high)]]

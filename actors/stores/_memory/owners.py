@@ -1,7 +1,7 @@
 """Each owner's conversations, in the order of their commits, and those that await erasure."""
 
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable
+from itertools import islice, takewhile
 
 
 class Owners:
@@ -17,6 +17,15 @@ class Owners:
         if owned := self._of(owner):
             owned[id] = recency
         self._owned[owner] = owned or id
+
+    def insert(self, owner: bytes, id: str, recency_of: Callable[[str], int]) -> None:
+        """As `add`, for one that need not be the latest."""
+        owned, recency = self._of(owner), recency_of(id)
+        later = list(takewhile(lambda other: recency_of(other) > recency, reversed(owned)))
+        for other in later:
+            self.remove(owner, other)
+        for each in id, *reversed(later):
+            self.add(owner, each, recency_of(each))
 
     def move_to_end(self, owner: bytes, id: str, recency: int) -> None:
         if isinstance(owned := self._owned[owner], dict):

@@ -119,6 +119,12 @@ class Postgres:
         rows = await self._fetch(sql, self._header, writes, writes=True)
         return [Locked() if written is None else written for (written,) in rows]
 
+    async def hand_over(
+        self, handovers: list[protocol.Handover]
+    ) -> Sequence[protocol.Handed | Locked]:
+        rows = await self._fetch("SELECT * FROM actors_hand_over($1)", handovers, writes=True)
+        return [Locked() if row[0] == "locked" else protocol.Handed(*row) for row in rows]
+
     async def delete(self, deletions: list[protocol.Deletion]) -> Sequence[int | Locked]:
         rows = await self._fetch("SELECT * FROM actors_delete_each($1)", deletions, writes=True)
         return [Locked() if available is None else available for (available,) in rows]

@@ -27,6 +27,7 @@ from actors.stores._sqlite.connection import Access, Connection, Work
 from actors.stores._sqlite.sql import id_of
 from actors.stores._sqlite.tables import catalog, erasure, keys, reading, records
 from actors.stores._sqlite.tables.exchange import exchange
+from actors.stores._sqlite.tables.handover import hand_over
 from actors.stores._steps import Commit, Step
 
 T = TypeVar("T")
@@ -109,6 +110,9 @@ class SQLite:
 
     async def write_metadata(self, writes: list[protocol.MetadataWrite]) -> Sequence[bool]:
         return await self._write(lambda db: [catalog.write_metadata(db, each) for each in writes])
+
+    async def hand_over(self, handovers: list[protocol.Handover]) -> Sequence[protocol.Handed]:
+        return await self._writer.run("write", lambda db: [hand_over(db, h) for h in handovers])
 
     async def delete(self, deletions: list[protocol.Deletion]) -> Sequence[int]:
         return await self._writer.run(

@@ -11,33 +11,41 @@ CREATE TYPE actors_metadata_write AS (
     id uuid, owner bytea, now bigint, position bigint, version bigint, metadata bytea
 );
 
+-- A namesake that awaits erasure is erased now.
+CREATE FUNCTION actors_is_name_taken(whose bytea, wanted bytea) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    namesake uuid;
+    is_deleted boolean;
+BEGIN
+    SELECT id, actors_awaits_erasure(owner, serial) INTO namesake, is_deleted
+    FROM actors_conversations WHERE wanted IS NOT NULL AND owner = whose AND name = wanted;
+    IF is_deleted THEN
+        RETURN actors_remove_unlocked(ARRAY[namesake]) = '{}';
+    END IF;
+    RETURN namesake IS NOT NULL;
+END $$;
+
 -- For each, NULL if it was created, or else the reason that it was not. Their values are under the
 -- keys that have these headers.
 CREATE FUNCTION actors_create(headers bytea[], news actors_new[]) RETURNS TABLE (refusal text)
 LANGUAGE plpgsql SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     n actors_new;
-    total bigint;
-    namesake uuid;
-    is_deleted boolean;
+    is_name_taken boolean;
     commits actors_commit[] := '{}';
 BEGIN
     PERFORM actors_be_durable();
-    SELECT conversations INTO total FROM actors_store FOR UPDATE;  -- one creator at a time
+    PERFORM FROM actors_store FOR UPDATE;  -- one creator at a time
     PERFORM actors_mend_sequence();
     PERFORM actors_note_key(header) FROM unnest(headers) header;
     FOREACH n IN ARRAY news LOOP
-        SELECT id, actors_awaits_erasure(owner, serial) INTO namesake, is_deleted
-        FROM actors_conversations WHERE n.name IS NOT NULL AND owner = n.owner AND name = n.name;
-        IF is_deleted AND actors_remove_unlocked(ARRAY[namesake]) <> '{}' THEN
-            namesake := NULL;
-            total := total - 1;
-        END IF;
+        is_name_taken := actors_is_name_taken(n.owner, n.name);
         refusal := CASE
-            WHEN namesake IS NOT NULL THEN 'name'
+            WHEN is_name_taken THEN 'name'
             WHEN n.max_per_owner <= (SELECT conversations FROM actors_owner_counts WHERE owner = n.owner)
                 THEN 'max_per_owner'
-            WHEN n.max_conversations <= total THEN 'max_conversations'
+            WHEN n.max_conversations <= (SELECT conversations FROM actors_store) + cardinality(commits)
+                THEN 'max_conversations'
         END;
         RETURN NEXT;
         CONTINUE WHEN refusal IS NOT NULL;
@@ -48,11 +56,11 @@ BEGIN
         INSERT INTO actors_owner_counts AS o VALUES (n.owner, 1)
             ON CONFLICT (owner) DO UPDATE SET conversations = o.conversations + 1;
         commits := commits || (n.id, '', n.write)::actors_commit;
-        total := total + 1;
     END LOOP;
     PERFORM actors_apply(commits);
-    UPDATE actors_store SET conversations = total, serial = nextval('actors_recency')
-    WHERE cardinality(commits) > 0 OR conversations <> total;
+    UPDATE actors_store SET
+        conversations = conversations + cardinality(commits), serial = nextval('actors_recency')
+    WHERE cardinality(commits) > 0;
 END $$;
 
 -- The conversations of each listing, in order, with its place among the listings.

@@ -91,7 +91,10 @@ BEGIN
             WHERE id = d.id AND actors_is_available(c, d.owner, d.now)
         ) THEN
             PERFORM actors_lock_totals();
-            available := nullif(cardinality(actors_remove_unlocked(ARRAY[d.id])), 0);
+            -- It may have been handed over while this waited for the lock.
+            IF EXISTS (SELECT FROM actors_conversations WHERE id = d.id AND (owner = d.owner) IS TRUE) THEN
+                available := nullif(cardinality(actors_remove_unlocked(ARRAY[d.id])), 0);
+            END IF;
         END IF;
         RETURN NEXT;
     END LOOP;

@@ -8,7 +8,7 @@ CREATE TYPE actors_answer AS (
 CREATE TYPE actors_verdict AS (
     outcome text, swapped boolean, holder text, alive boolean, waiting text[],
     id uuid, commits boolean, moves_lease boolean, notifies text, lacks actors_known,
-    probe actors_selection, now bigint
+    probe actors_selection, now bigint, owner bytea
 );
 
 -- Whether a step could change a row. One that cannot takes no lock, and so is in nobody's way.
@@ -22,7 +22,7 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 CREATE FUNCTION actors_no_verdict(outcome text) RETURNS actors_verdict LANGUAGE sql IMMUTABLE AS $$
-    SELECT (outcome, false, '', false, '{}', NULL, false, false, NULL, NULL, NULL, 0)::actors_verdict
+    SELECT (outcome, false, '', false, '{}', NULL, false, false, NULL, NULL, NULL, 0, NULL)::actors_verdict
 $$;
 
 -- The rules of stores/_steps.py. `locks` has, for each step, the id of the row that it has locked.
@@ -41,7 +41,7 @@ BEGIN
                 NOT (swapped AND writes) AND (new_holder, new_waiting) <> (holder, waiting),
                 CASE WHEN (step).notify AND holder <> '' THEN split_part(holder, '.', 1) END,
                 CASE WHEN is_stale AND NOT (swapped AND writes) THEN (step).known END,
-                (step).probe, (step).now
+                (step).probe, (step).now, owner
             )::actors_verdict END
             FROM actors_conversations c,
             LATERAL (
@@ -115,7 +115,7 @@ BEGIN
         END IF;
         stored := NULL;
         IF (verdict.lacks).receipts IS NOT NULL THEN
-            stored := actors_load(verdict.id, verdict.lacks, least(most_bytes, room));
+            stored := actors_load(verdict.id, verdict.owner, verdict.lacks, least(most_bytes, room));
             room := room - (SELECT coalesce(sum(octet_length(body)), 0) FROM unnest(stored.messages));
         END IF;
         has_record := false;

@@ -14,8 +14,8 @@ CREATE FUNCTION actors_size(m actors_messages) RETURNS bigint LANGUAGE sql IMMUT
 $$;
 
 -- What a reader lacks. STABLE, so that the row and its messages come from one moment.
-CREATE FUNCTION actors_load(target uuid, known actors_known, most_bytes bigint) RETURNS actors_stored
-LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION actors_load(target uuid, whose bytea, known actors_known, most_bytes bigint)
+RETURNS actors_stored LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c actors_conversations;
     outline text;
@@ -26,8 +26,8 @@ DECLARE
     messages actors_message[];
 BEGIN
     SELECT * INTO c FROM actors_conversations WHERE id = target;
-    IF NOT FOUND THEN
-        RAISE serialization_failure;  -- it was deleted just now, which a second attempt will see
+    IF NOT FOUND OR c.owner <> whose THEN
+        RAISE serialization_failure;  -- deleted or handed over just now, as a second attempt will see
     END IF;
     IF c.generation <> known.generation OR NOT EXISTS (
         SELECT FROM actors_messages m

@@ -28,33 +28,42 @@ ORDER BY recency DESC LIMIT :limit
 
 
 def create(db: Connection, news: list[New[Write]]) -> list[Refusal | None]:
-    [(total, recency)] = rows(db, "SELECT conversations, recency FROM actors_store")
+    [(recency,)] = rows(db, "SELECT recency FROM actors_store")
     refusals: list[Refusal | None] = []
     created: list[tuple[tuple[bytearray, str, str], Write]] = []
     for new in news:
-        if new.name:
-            sql = f"DELETE FROM {_NAMED} AND {AWAITS_ERASURE} RETURNING 1"
-            total -= len(rows(db, sql, owner=new.owner, name=new.name))
-        refusals.append(_refusal(db, new, total))
+        refusals.append(_refusal(db, new))
         if refusals[-1] is None:
-            total += 1
             rows(db, _INSERT, **new._asdict(), serial=recency + 1)
+            db.execute("UPDATE actors_store SET conversations = conversations + 1")
             created.append(((bulk.key(new.id), "", ""), new.write))
-    db.execute("UPDATE actors_store SET conversations = ?", [total])
     size = sum(len(body) for _, write in created for *_, body, _ in write.inserted)
     save(db, created, bulky=size > BULKY_BYTES)
     return refusals
 
 
-def _refusal(db: Connection, new: New[Write], total: int) -> Refusal | None:
-    if new.name and rows(db, f"SELECT 1 FROM {_NAMED}", owner=new.owner, name=new.name):
+def _refusal(db: Connection, new: New[Write]) -> Refusal | None:
+    if is_name_taken(db, new.owner, new.name):
         return "name"
-    sql = "SELECT 1 FROM actors_owner_counts WHERE owner = :owner AND conversations >= :most"
-    if new.max_per_owner and rows(db, sql, owner=new.owner, most=new.max_per_owner):
+    if is_full(db, new.owner, new.max_per_owner):
         return "max_per_owner"
-    if new.max_conversations and total >= new.max_conversations:
+    sql = "SELECT 1 FROM actors_store WHERE conversations >= :most"
+    if new.max_conversations and rows(db, sql, most=new.max_conversations):
         return "max_conversations"
     return None
+
+
+def is_name_taken(db: Connection, owner: bytes, name: bytes | None) -> bool:
+    """A namesake that awaits erasure is erased now."""
+    if name is None:
+        return False
+    rows(db, f"DELETE FROM {_NAMED} AND {AWAITS_ERASURE}", owner=owner, name=name)
+    return bool(rows(db, f"SELECT 1 FROM {_NAMED}", owner=owner, name=name))
+
+
+def is_full(db: Connection, owner: bytes, most: int | None) -> bool:
+    sql = "SELECT 1 FROM actors_owner_counts WHERE owner = :owner AND conversations >= :most"
+    return most is not None and bool(rows(db, sql, owner=owner, most=most))
 
 
 def listed(db: Connection, listing: Listing) -> list[Listed]:

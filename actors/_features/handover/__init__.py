@@ -1,0 +1,1 @@
+"""`Supervisor.transfer`, which gives a conversation to another owner."""

@@ -1,0 +1,119 @@
+"""A handover is one fenced step of the store's, made by a request that queues like any write.
+
+It holds the lease, so the turns ahead of it have committed, and none is running. Every call names
+its owner and the store checks that, so afterwards nobody needs to be told: the old owner's next
+claim, read or poll finds nothing, on whichever worker.
+
+If the store's reply is lost, the lease is fenced first, so that the step cannot land later. The
+row's receipts then say whether it had landed. It signs them with a name of its own, since the new
+owner's commits may come through this same worker, and would replace the worker's signature.
+"""
+
+from functools import partial
+
+from anyio.lowlevel import checkpoint
+
+from actors._engine.conversations.mailbox import Write
+from actors._engine.conversations.roster import Roster
+from actors._engine.hooks import Hooks
+from actors._engine.settings import Settings
+from actors._errors import (
+    CapacityReached,
+    CommitUnknown,
+    ConversationUnavailable,
+    NameTaken,
+    StoreError,
+    SupervisorClosed,
+    TurnAborted,
+)
+from actors._history.log.draft import Draft
+from actors._leases import receipts
+from actors._leases.lease import Lease
+from actors._leases.tickets import Ticket
+from actors._leases.worker import Worker, new_worker_id
+from actors._retry import Attempts
+from actors.stores._protocol import Arrival, Handed, Handover, Unreachable, despite_locks
+
+_AS_IT_IS = Arrival()
+_PATIENCE_SECONDS = 5  # to learn what became of a step whose reply was lost
+
+
+class Handovers:
+    def __init__(self, worker: Worker, settings: Settings, roster: Roster, hooks: Hooks) -> None:
+        self._worker, self._settings, self._roster, self._hooks = worker, settings, roster, hooks
+
+    async def give(self, owner: str, id: str, to: str, arrival: Arrival = _AS_IT_IS) -> None:
+        """Queue for the lease, and then do as `give_held` does."""
+        is_under_way = False
+
+        async def edit(draft: Draft) -> bool:
+            nonlocal is_under_way
+            is_under_way = True
+            if to != owner:
+                await self.give_held(owner, id, to, arrival)
+            return False  # there is nothing more to commit
+
+        try:
+            await self._roster.ask(owner, id, Write(edit))
+        except SupervisorClosed:
+            if is_under_way:
+                raise CommitUnknown("the supervisor shut down during the transfer") from None
+            raise
+
+    async def give_held(self, owner: str, id: str, to: str, arrival: Arrival = _AS_IT_IS) -> None:
+        """For the `edit` of a `Write`, which must then return False, since its lease has ended.
+
+        Raises `NameTaken`, `CapacityReached`, and whatever a commit may. Unless that is
+        `CommitUnknown`, nothing has changed.
+        """
+        lease, is_swept = self._worker.held[id], False
+        while (outcome := await self._step(lease, to, arrival)) != "done":
+            if outcome == "unavailable":
+                raise ConversationUnavailable
+            if outcome == "fenced":
+                raise TurnAborted("lease_lost")
+            if is_swept and outcome == "name":
+                raise NameTaken
+            if is_swept:
+                self._settings.log.info("capacity_reached")
+                raise CapacityReached(setting="max_per_owner", limit=self._settings.max_per_owner)
+            # Expired conversations hold no place or name, even if the sweep has yet to reach them.
+            is_swept = not any([await make_room() for make_room in self._hooks.make_room])
+            await checkpoint()
+        lease.on_row = False
+        self._roster.forget(owner, [id])
+        if arrival.expiry is not None:
+            for hook in self._hooks.after_create:
+                hook(arrival.expiry)
+
+    async def _step(self, lease: Lease, to: str, arrival: Arrival) -> str:
+        """Returns the outcome, as in `Handed`."""
+        assert lease.state is not None
+        signer, version = new_worker_id(), lease.state.version + 1
+        signed = receipts.signed(lease.state.receipts, signer, version)
+        most, now = self._settings.max_per_owner, self._worker.now()
+        step = Handover(
+            lease.id, lease.owner, now, lease.ticket, to.encode(), signed, most, arrival
+        )
+        try:
+            return (await self._send(step)).outcome
+        except CommitUnknown as error:
+            failure = error
+        found = await self._receipts_once_fenced(step)
+        happened = None if found is None else receipts.committed(found, signer, version)
+        if not happened:
+            raise (CommitUnknown if happened is None else Unreachable)(*failure.args)
+        return "done"
+
+    async def _receipts_once_fenced(self, step: Handover) -> str | None:
+        """None if the conversation has gone, or the store stays out of reach."""
+        async for _ in Attempts(seconds=_PATIENCE_SECONDS, longest_pause=0.1):
+            try:
+                await self._worker.fence(step.id, Ticket.parse(step.ticket).id)
+                return (await self._send(step)).receipts  # which can no longer change anything
+            except StoreError:
+                continue
+        return None
+
+    async def _send(self, step: Handover) -> Handed:
+        return await despite_locks(partial(self._worker.store.hand_over, step))
