@@ -21,7 +21,8 @@ from actors._cli.report import Failure
 from actors._engine.names import checked_name, checked_owner
 from actors._errors import ActorsError, InvalidMessage
 from actors._history.log.commit import Retention
-from actors._history.transfer.restore import Contents, Restoration
+from actors._history.transfer.contents import Contents
+from actors._history.transfer.restore import Restoration
 
 
 class Line(NamedTuple):

@@ -7,6 +7,8 @@ from uuid import UUID
 
 from actors._errors import ConversationUnavailable, InvalidArgument, InvalidOwner
 
+LONGEST_KEY = 4096
+
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -45,5 +47,7 @@ def key_digest(key: object) -> str | None:
         return None
     if not isinstance(key, str) or not key:
         raise InvalidArgument("key must be a str that is not empty")
+    if len(key) > LONGEST_KEY:
+        raise InvalidArgument(f"key is longer than {LONGEST_KEY:,} characters; pass a hash of it")
     digest = hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=12).digest()
     return base64.b64encode(digest).decode()

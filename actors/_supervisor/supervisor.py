@@ -36,9 +36,10 @@ from actors._history.log.commit import Retention
 from actors._history.log.draft import Draft
 from actors._history.log.entries import messages_of
 from actors._history.log.metadata import parsed
+from actors._history.log.posts import checked_post
 from actors._history.message import Message
 from actors._history.parts import ToolCall
-from actors._history.transfer.restore import Contents
+from actors._history.transfer.contents import Contents
 from actors._history.windows import MessageWindow, Unbounded, Window
 from actors._supervisor.engine import Engine
 from actors._supervisor.lifespan import Lifespan
@@ -336,7 +337,7 @@ class Supervisor:
         It returns False, and does nothing, if an earlier post had this key. Raises
         `ConversationBusy` if the inbox is full, and `InvalidMessage` if any message is bad.
         """
-        checked, engine = checked_messages(messages), self._lifespan.engine()
+        checked, engine = checked_post(messages), self._lifespan.engine()
         names = _checked(owner, conversation_id)
         engine.roster.check_backlog(*names)
         return await engine.inbox.post(*names, checked, key_digest(key))

@@ -21,7 +21,6 @@ from actors import (
 )
 from actors._engine.catalog import reader
 from actors._history.log.entries import message_id
-from actors._history.transfer import restore
 from tests.branches.support import chat, edit, ids_of, instead, remembered, said
 from tests.support import A, S, U, everything_in, roomy, store_at
 
@@ -31,6 +30,10 @@ Q = {"role": "user", "content": SECRET}
 
 def rows(*extras):
     return {"messages": [{"message": Q} | extra for extra in extras]}
+
+
+def day(number):
+    return {"created_at": datetime(2020, 1, number, tzinfo=UTC)}
 
 
 async def test_a_branched_conversation_keeps_its_ids_times_and_current_branch(place, clock):
@@ -167,6 +170,44 @@ async def test_rows_may_have_any_order_ids_of_their_own_kind_and_harmless_column
         assert (question.id, answer.id, answer.text) == (str(root), "2", "a")
 
 
+async def test_fields_that_the_form_lacks_are_kept_in_metadata(chats):
+    sent, user = datetime(2020, 1, 1, tzinfo=UTC), uuid4()
+    columns = {"sent_at": sent, "feedback": {"stars": 5}, "content": SECRET, "note": None}
+    data = rows(columns | {"metadata": {"own": 1}}) | {"title": "t", "user_id": user, "owner": "x"}
+    data["summary"] = {"text": "s", "model": "m"}
+    data["posts"] = [rows({"channel": "sms"}) | {"batch": 7}]
+    cid = await chats.restore("ann", data)
+    [message], [posted] = await chats.get("ann", cid), await chats.inbox("ann", cid)
+    assert message.metadata == {"own": 1, "sent_at": sent.isoformat(), "feedback": {"stars": 5}}
+    assert posted.metadata == {"channel": "sms", "batch": 7}
+    kept = {"title": "t", "user_id": str(user), "summary": {"model": "m"}}
+    assert (await chats.info("ann", cid)).metadata == kept
+
+
+async def test_dated_rows_with_the_newest_first_are_stored_in_time_order(chats):
+    old = [U("q1"), A("a1"), U("q2"), A("a2")]
+    table = [{"message": message} | day(n) for n, message in enumerate(old, 1)]
+    assert await said(chats, await chats.restore("ann", {"messages": table[::-1]})) == "q1 a1 q2 a2"
+
+
+async def test_of_branches_that_come_newest_first_the_newest_is_current():
+    table = [
+        {"id": 3, "parent_id": 1, "message": A("new")} | day(2),
+        {"id": 2, "parent_id": 1, "message": A("old")} | day(1),
+        {"id": 1, "parent_id": None, "message": U("q")} | day(1),
+    ]
+    async with roomy(keep_transcript=True) as chats:
+        assert await said(chats, await chats.restore("ann", {"messages": table})) == "q new"
+
+
+async def test_an_answer_that_is_dated_before_its_question_is_not_put_first(chats):
+    table = [{"id": 1, "message": U("q")} | day(2), {"message": A("a")} | day(1)]
+    with pytest.raises(InvalidMessage, match="oldest first, or give it a parent_id"):
+        await chats.restore("ann", {"messages": table})
+    table[1]["parent_id"] = 1
+    assert await said(chats, await chats.restore("ann", {"messages": table})) == "q a"
+
+
 @pytest.mark.parametrize(
     "written",
     [
@@ -184,7 +225,6 @@ BAD = {
     "the data must be a dict": [Q],
     "messages is missing": {},
     "messages must be a list": {"messages": SECRET},
-    "messages has more than 50,000": {"messages": [None] * 50_001},
     "messages[0] must be a dict": {"messages": [SECRET]},
     "messages[0].message is missing": {"messages": [Q]},
     "messages[1].message: ": rows({}, {"message": {"role": SECRET}}),
@@ -206,23 +246,23 @@ BAD = {
     "messages[0].created_at is outside the years": rows({"created_at": "0001-01-01T00:00+01:00"}),
     "messages[0].timestamp would be ignored; rename it to created_at": rows({"timestamp": 1}),
     "messages[0].parentId would be ignored; rename it to parent_id": rows({"parentId": 1}),
-    "messages[0].files would be lost": rows({"files": [SECRET]}),
-    "messages[0].notes would be lost": rows({"notes": SECRET * 99}),
-    "messages[0].<a field> would be lost": rows({SECRET: [1]}),
+    "messages[0].content would not reach the model": rows({"content": SECRET + "!"}),
+    "messages[0].<a field>: ": rows({SECRET: {SECRET}}),
+    "messages[0].mood is also in the metadata": rows({"mood": SECRET, "metadata": {"mood": 1}}),
+    "messages[2].created_at is before that of messages[1]": rows(day(1), day(3), day(2)),
+    "messages[1].created_at is before that of messages[0]": rows(day(3), day(2), day(2)),
     "messages[0] would be lost, being outside the window; set keep_transcript": rows(*[{}] * 7),
     "messages[0] would be lost": rows({"parent_id": None}, {"parent_id": None}),
-    "title would be lost": rows() | {"title": SECRET},
+    "system_prompt would not reach the model": rows() | {"system_prompt": SECRET},
     "summary must be a dict": rows() | {"summary": SECRET},
     "summary.text must be a string": rows() | {"summary": {"text": " "}},
     "summary.text: ": rows() | {"summary": {"text": SECRET + "\ud800"}},
     "summary.last_id is not the id": rows() | {"summary": {"text": SECRET, "last_id": SECRET}},
-    "summary.notes would be lost": rows() | {"summary": {"text": "s", "notes": [SECRET]}},
     "posts must be a list": rows() | {"posts": SECRET},
     "posts has more than 1,000": rows() | {"posts": [rows({})] * 1001},
     "posts[0] must be a dict": rows() | {"posts": [SECRET]},
     "posts[1].messages must be a list of at least one": rows() | {"posts": [rows({}), rows()]},
     "posts[0].messages[1].message: ": rows() | {"posts": [rows({}, {"message": SECRET})]},
-    "posts[0].messages[0].files would be lost": rows() | {"posts": [rows({"files": [SECRET]})]},
     "messages[0].joined must be true or false": rows({"joined": SECRET}),
     "messages[0].joined is only for a user's": rows({"joined": True, "message": A(SECRET)}),
     "version is newer": rows() | {"version": 2, "messages": SECRET},
@@ -245,12 +285,6 @@ async def test_bad_data_is_refused_by_its_place_without_its_text(chats, expected
         await chats.restore("ann", BAD[expected])
     assert SECRET not in everything_in(caught.value).lower()
     assert (await chats.conversations("ann")).items == ()
-
-
-async def test_the_limit_on_size_counts_bytes(chats, monkeypatch):
-    monkeypatch.setattr(restore, "MOST_BYTES", 10)
-    with pytest.raises(InvalidMessage, match=r"messages\[1\] takes the conversation past"):
-        await chats.restore("ann", {"messages": [{"message": U("🙂🙂")}] * 2})
 
 
 async def test_a_restore_is_under_the_caps_and_may_take_an_expired_name(place, clock):

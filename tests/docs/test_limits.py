@@ -3,6 +3,7 @@
 import pytest
 
 from actors._durations import SECOND
+from actors._engine import names
 from actors._engine.conversations import roster
 from actors._features.erasure import sweeper
 from actors._features.inbox import dispatcher
@@ -10,8 +11,7 @@ from actors._features.replies import events, mirror, shelf
 from actors._features.summaries import folding, summaries
 from actors._history import jsontext
 from actors._history.calls import deferrals
-from actors._history.log import posts
-from actors._history.transfer import restore
+from actors._history.log import instructions, posts
 from actors._leases import worker
 from actors.integrations.ai_sdk import _request
 from actors.stores._durable import backend
@@ -29,8 +29,9 @@ FIGURES = {
     "The text of one": mib(jsontext.MAX_BYTES),
     "A reply's events": f"{mib(events.MOST_BYTES)}, counting {events.BYTES_AN_EVENT} bytes",
     "An inbox": f"{posts.MOST_POSTS:,} posts, and {mib(posts.MOST_POSTED_BYTES)}",
-    "A restore |": f"{restore.MOST_MESSAGES:,} messages, and {mib(restore.MOST_BYTES)}",
-    "A restore's system": f"{restore._MOST_IN_FORCE:,} in force",
+    "A post": f"{posts.MOST_IN_A_POST:,} messages, and {mib(posts.MOST_POSTED_BYTES)}",
+    "A turn's or a post's key": f"{names.LONGEST_KEY:,} characters",
+    "System messages": f"{instructions.MOST_IN_FORCE:,} in force",
     "A request from": mib(_request._MOST_BYTES),
     "A message's id": f"{_request._LONGEST_ID} characters",
     "What a summarizer": f"{folding.MOST_MESSAGES} messages, and {folding.MOST_CHARACTERS:,} char",

@@ -13,7 +13,7 @@ from actors._engine.settings import Settings
 from actors._errors import CapacityReached, ConversationUnavailable, NameTaken, StoreError
 from actors._history.log import metadata
 from actors._history.log.records import Record
-from actors._history.transfer.restore import Contents
+from actors._history.transfer.contents import Contents
 from actors._leases.tickets import is_turn
 from actors._retry import Attempts
 from actors.stores._protocol import Backend, Damaged, Listed, Listing, New

@@ -16,7 +16,7 @@ from actors._history.log.entries import Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State
 from actors._history.transfer.export import Export
-from actors._history.transfer.fields import checked_at
+from actors._history.transfer.places import checked_at
 from actors._history.transfer.restore import Restoration
 from actors._history.transfer.work import BETWEEN_PAUSES, Work
 from actors._retry import Attempts

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from actors._errors import InvalidMessage
 from actors._history.calls.deferrals import as_committed
 from actors._history.log import metadata
 from actors._history.log.draft import Draft
 from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEM, Entry, committed
+from actors._history.log.instructions import MOST_IN_FORCE
 from actors._history.log.records import TURN_KEY, Record, RecordChange, Selection
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, minus, spans_of
@@ -154,13 +156,20 @@ def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembere
     window, first_new = draft.window(), draft.base.next_position
     stored = len(window.entries) - draft.own_count(window)
     superseded = rule._superseded(window, stored)
-    instructions = window.indexes(rule._instructions)
-    staying = [index for index in instructions if index not in superseded]
+    instructions = set(window.indexes(rule._instructions))
+    staying = instructions.difference(superseded)
+    if len(staying) > MOST_IN_FORCE and max(staying) >= stored:
+        raise InvalidMessage(f"over {MOST_IN_FORCE:,} system messages would be in force at once")
     new, entries, systems = [], list(window.entries), ""
+    in_force: list[int] = []
     for index, entry in enumerate(entries):
         if index in instructions and (index < stored or index in staying):
-            in_force = instructions if index < stored else staying
-            systems = _systems_text(window, [other for other in in_force if other <= index])
+            if in_force and in_force[-1] < stored <= index:  # the draft's first takes over
+                in_force = [earlier for earlier in in_force if earlier in staying]
+                systems = _systems_text(window, in_force)
+            in_force.append(index)
+            if entry[SAID]:
+                systems = f"{systems} {entry[POSITION]}".lstrip()
         if entry[POSITION] >= first_new:
             entries[index] = committed(entry, now, systems)
             new.append(entries[index])

@@ -1,8 +1,12 @@
 """Which system messages were in force along a branch, where no commit has noted it."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 from actors._history.log.entries import BODY, KIND, METADATA, TIME, Entry
+
+# Each message notes those that are in force, so their number multiplies the size of the log.
+MOST_IN_FORCE = 1000
 
 
 class Instructions(NamedTuple):
@@ -20,11 +24,11 @@ class Instructions(NamedTuple):
         before, group = self.before, self.group
         if not (self.adjoins or (group and group[-1][TIME] == entry[TIME])):
             before, group = self.in_force, ()
+        only_repeats = not group or self.in_force is before
         if _content(entry) not in map(_content, group):
             group += (entry,)
-        repeats = set(map(_content, group)) <= set(map(_content, before))
-        return Instructions(before, group, before if repeats else group, adjoins=True)
+        only_repeats = only_repeats and _content(entry) in map(_content, before)
+        return Instructions(before, group, before if only_repeats else group, adjoins=True)
 
 
-def _content(entry: Entry) -> tuple[str, str | None]:
-    return entry[BODY], entry[METADATA]
+_content = itemgetter(BODY, METADATA)

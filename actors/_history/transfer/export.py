@@ -13,7 +13,7 @@ from actors._history.log.posts import Post
 from actors._history.log.state import State
 from actors._history.log.usage import UNUSED
 from actors._history.message import Message
-from actors._history.transfer.work import PER_MESSAGE, Work
+from actors._history.transfer.work import PER_MESSAGE, Work, work_for
 
 VERSION = 1
 
@@ -42,7 +42,7 @@ class Export:
         ]
         for entry in sorted([*self._said.values(), *made_up]):
             self._items.append(self._item(entry))
-            yield PER_MESSAGE + len(entry[entries.BODY]) + len(entry[entries.METADATA] or "")
+            yield work_for(entry)
         for post in self._posts:
             self._waiting.append({"messages": [_content(message) for message in post.messages]})
             yield sum(PER_MESSAGE + len(message._body) for message in post.messages)

@@ -1,35 +1,26 @@
 """Checks the fields of the data that is given to `restore`."""
 
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from actors._durations import NEVER, as_nanoseconds
-from actors._errors import InvalidArgument, InvalidMessage
 from actors._history.jsontext import checked_metadata
 from actors._history.log.entries import is_message_id
+from actors._history.log.metadata import parsed
 from actors._history.message import Message
-
-T = TypeVar("T")
+from actors._history.transfer.extras import extras_in, merged
+from actors._history.transfer.places import checked_at, refuse
 
 CONVERSATION_FIELDS = {"version", "name", "metadata", "created_at", "updated_at", "messages"}
 CONVERSATION_FIELDS |= {"current", "remembered", "earlier", "evicted", "summary", "posts", "usage"}
+CONVERSATION_FIELDS |= {"owner"}  # which the command line adds, and the argument overrides
 _MESSAGE_FIELDS = {"id", "parent_id", "created_at", "message", "metadata"}
 _MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role", "joined", "calls_not_run"}
+_SUMMARY_FIELDS = {"text", "last_id"}
 _POSTED_FIELDS = {"message", "metadata", "opaque_role"}
-
-# Old tables have columns that nobody will miss, so an unknown field is ignored unless it seems to
-# hold content, or to be one of ours by another name. These are in lower case, with no underscores.
-_CONTENT = {"summary", "posts", "title", "content", "text", "body", "system", "systemprompt"}
-_OTHER_NAMES = {
-    **dict.fromkeys(["createdat", "created", "createtime", "timestamp", "date"], "created_at"),
-    **dict.fromkeys(["parentid", "parent", "parentmessageid"], "parent_id"),
-}
-_LONGEST_LABEL = 200
-_COLUMN = re.compile("[A-Za-z_][A-Za-z0-9_]{0,39}")
 
 
 class Item(NamedTuple):
@@ -44,18 +35,6 @@ class Item(NamedTuple):
     said: bool
     joined: bool
     calls_not_run: Sequence[int] = ()
-
-
-def refuse(place: str, cause: str) -> NoReturn:
-    raise InvalidMessage(f"{place} {cause}")
-
-
-def checked_at(place: str, check: Callable[..., T], value: object, **options: object) -> T:
-    """What `check` makes of the value. Its error comes to name the place."""
-    try:
-        return check(value, **options)
-    except (InvalidMessage, InvalidArgument) as error:
-        refuse(f"{place}:", str(error))
 
 
 def item_of(value: object, place: str) -> Item:
@@ -88,8 +67,27 @@ def message_at(value: object, place: str, known: set[str] = _POSTED_FIELDS) -> M
     message = checked_at(
         f"{place}.message", Message.of, value["message"], role=role, metadata=metadata
     )
-    check_unknown_fields(value, known, f"{place}.", message)
-    return message
+    if value.keys() <= known:
+        return message
+    return with_extras(message, extras_in(value, known, f"{place}.", message.text), place)
+
+
+def with_extras(message: Message, extras: dict[str, Any], place: str) -> Message:
+    if not extras:
+        return message
+    metadata = merged(message.metadata, extras, f"{place}.")
+    return checked_at(f"{place}.metadata", Message.of, message, metadata=metadata)
+
+
+def metadata_of(data: Mapping[str, Any]) -> str | None:
+    """The conversation's, with its extra fields, and under "summary" those of its summary."""
+    given = checked_at("metadata", checked_metadata, data.get("metadata"))
+    extras, summary = extras_in(data, CONVERSATION_FIELDS, ""), data.get("summary")
+    if isinstance(summary, Mapping) and (more := extras_in(summary, _SUMMARY_FIELDS, "summary.")):
+        extras["summary"] = more
+    if not extras:
+        return given
+    return checked_at("metadata", checked_metadata, merged(parsed(given), extras, ""))
 
 
 def dict_at(value: object, place: str) -> Mapping[str, Any]:
@@ -109,26 +107,6 @@ def as_id(value: object) -> str | None:
     if isinstance(value, UUID) or (type(value) is int and abs(value) <= NEVER):
         return str(value)
     return str.__str__(value) if isinstance(value, str) and is_message_id(value) else None
-
-
-def check_unknown_fields(
-    fields: Mapping[Any, Any], known: set[str], prefix: str, message: Message | None = None
-) -> None:
-    for key, value in fields.items():
-        if key in known or value is None or (isinstance(value, Collection) and len(value) == 0):
-            continue
-        # Any other key may itself be someone's text.
-        column = key if isinstance(key, str) and _COLUMN.fullmatch(key) else "<a field>"
-        plain = column.lower().replace("_", "")
-        if (ours := _OTHER_NAMES.get(plain)) in known and ours not in fields:
-            refuse(prefix + column, f"would be ignored; rename it to {ours}, or remove it")
-        if isinstance(value, str):
-            holds_content = plain in _CONTENT or len(value) > _LONGEST_LABEL
-            holds_content = holds_content and not (message and message.text == value)
-        else:
-            holds_content = isinstance(value, Collection)
-        if holds_content:
-            refuse(prefix + column, "would be lost; move it into metadata, or remove it")
 
 
 def time_at(value: object, place: str) -> int | None:

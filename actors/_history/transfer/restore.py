@@ -2,89 +2,47 @@
 
 Every error is an `InvalidMessage` that names the place, such as `messages[3].parent_id`, and
 never quotes a value. An *index* here is a place in `messages`. It is also the message's position,
-unless the list has a child ahead of its parent.
+unless the list has the newest first, or a child ahead of its parent.
 """
 
 import heapq
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Generator, Mapping
 from typing import Any
 
 from actors._durations import NEVER
 from actors._history.calls.deferrals import as_committed, not_run
-from actors._history.jsontext import checked_metadata
 from actors._history.log import entries
 from actors._history.log.commit import Retention
 from actors._history.log.dialogue import WHOLE, Dialogue
-from actors._history.log.entries import KIND, PINNED, POSITION, QUESTION, SAID, SYSTEMS, Entry
-from actors._history.log.instructions import Instructions
-from actors._history.log.outline import ROOT, UNBRANCHED, Outline
+from actors._history.log.entries import (
+    KIND,
+    METADATA,
+    PINNED,
+    POSITION,
+    QUESTION,
+    SAID,
+    SYSTEMS,
+    Entry,
+)
+from actors._history.log.instructions import MOST_IN_FORCE, Instructions
+from actors._history.log.outline import ROOT, Outline
 from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, packed
-from actors._history.log.records import Record, RecordChange
 from actors._history.log.remembered import Remembered
-from actors._history.log.state import NOTHING, Change, Details
+from actors._history.log.state import Details
 from actors._history.log.summary import Summary, is_dialogue, without_covered
 from actors._history.log.usage import UNUSED, Usage
 from actors._history.log.waiting import Deferral, Waiting
 from actors._history.message import Message
 from actors._history.transfer import fields
+from actors._history.transfer.contents import Contents
 from actors._history.transfer.export import VERSION
-from actors._history.transfer.fields import Item, checked_at, refuse, time_at
+from actors._history.transfer.extras import extras_in
+from actors._history.transfer.fields import Item, time_at
+from actors._history.transfer.order import check_oldest_first, is_newest_first
+from actors._history.transfer.places import refuse
 from actors._history.transfer.work import BETWEEN_PAUSES, PER_MESSAGE, Work
 
-# A restore is one statement on PostgreSQL, which must end within that store's ten seconds.
-MOST_MESSAGES = 50_000
-MOST_BYTES = 64 * 2**20
-_MOST_IN_FORCE = 1000
 _FIRST_TAIL = 64
-
-
-@dataclass(frozen=True)
-class Contents:
-    """What a conversation is created with. A time that is None is the time of creation."""
-
-    metadata: str | None
-    created: int | None = None
-    updated: int | None = None
-    entries: Sequence[Entry] = ()
-    outline: Outline = UNBRANCHED
-    window: Remembered = field(default_factory=lambda: Remembered.of(()))
-    details: Details = NOTHING.details
-    summary: Summary | None = None
-    posts: Sequence[Sequence[Message]] = ()
-
-    def first_change(
-        self, id: str, now: int, lifetime: int, retention: Retention, records: Sequence[Record]
-    ) -> Change:
-        """The commit that creates the conversation."""
-        deadline, idle_timeout = min(now + lifetime, NEVER), retention.idle_timeout or NEVER
-        rule, has_transcript = retention.window._name, retention.keep_transcript
-        state = replace(
-            NOTHING,
-            id=id,
-            window=self.window,
-            outline=self.outline,
-            next_position=len(self.entries),
-            details=self.details._replace(rule=rule, has_transcript=has_transcript),
-            summary=self.summary,
-            metadata=self.metadata,
-            deadline=deadline,
-            idle_timeout=idle_timeout,
-            expiry=min(deadline, now + idle_timeout),
-            version=0,
-            metadata_version=0,
-        )
-        return Change(
-            NOTHING,
-            state,
-            time=now if self.updated is None else self.updated,
-            inserted=self.entries,
-            erased=(),
-            records=RecordChange(records) if records else None,
-            said=(),
-            unevicted=self.window,
-            metadata_edit=(None, self.metadata),
-        )
 
 
 class Restoration:
@@ -107,7 +65,7 @@ class Restoration:
 
     def read(self) -> Work:
         data = self._data
-        metadata = checked_at("metadata", checked_metadata, data.get("metadata"))
+        metadata = fields.metadata_of(data)
         created = time_at(data.get("created_at"), "created_at")
         updated = time_at(data.get("updated_at"), "updated_at")
         yield from self._read_items()
@@ -120,6 +78,7 @@ class Restoration:
         closed, results = self._close_calls(head)
         head = results[-1][POSITION] if results else head
         outline = Outline.of(self._entries, self._parents, head)
+        yield BETWEEN_PAUSES
         path = [e for low, high in outline.path_to(head) for e in self._entries[low : high + 1]]
         is_given = data.get("remembered") is not None
         if is_given:
@@ -127,16 +86,19 @@ class Restoration:
         else:
             found = self._end_of(path)
             window = without_covered(found, summary, outline)
+        yield BETWEEN_PAUSES
         overflow = self._retention.window._overflow(window)
         overflow = Waiting(is_awaiting=bool(results)).evictable(window, overflow)
         window = window.without(overflow)
         yield BETWEEN_PAUSES
         dialogue = self._dialogue(path, found, outline) if is_given else WHOLE
+        yield BETWEEN_PAUSES
         self._check_nothing_is_lost(window, dialogue)
+        yield BETWEEN_PAUSES
 
         cut = len(window.entries) < len(found.entries) or data.get("evicted") is True
         waiting = as_committed(window.entries, closed, outline, ()) if closed.deferrals else closed
-        usage = Usage.of(data["usage"]) if data.get("usage") else UNUSED.plus(self._entries)
+        usage = Usage.of(data["usage"]) if data.get("usage") else (yield from self._sum_usage())
         dates = [item.time for item in self._items if item.time is not None]
         self.contents = Contents(
             metadata,
@@ -153,14 +115,10 @@ class Restoration:
         )
 
     def _read_items(self) -> Work:
-        total = 0
         for index, value in enumerate(tuple(self._data["messages"])):
             place = f"messages[{index}]"
             item = fields.item_of(value, place)
-            size = len(item.message._body.encode()) + len((item.message._metadata or "").encode())
-            total += size
-            if total > MOST_BYTES:
-                refuse(place, f"takes the conversation past {MOST_BYTES // 2**20} MiB")
+            size = len(item.message._body) + len(item.message._metadata or "")
             if item.id is not None and self._indexes.setdefault(item.id, index) != index:
                 refuse(f"{place}.id", f"repeats that of messages[{self._indexes[item.id]}]")
             self._items.append(item)
@@ -177,11 +135,12 @@ class Restoration:
             post = fields.dict_at(value, place)
             if not (isinstance(post.get("messages"), list | tuple) and post["messages"]):
                 refuse(f"{place}.messages", "must be a list of at least one message")
-            fields.check_unknown_fields(post, {"messages"}, f"{place}.")
+            extras = extras_in(post, {"messages"}, f"{place}.")
             self._posts.append([])
             total += len("[")
             for number, item in enumerate(tuple(post["messages"])):
                 message = fields.message_at(item, f"{place}.messages[{number}]")
+                message = fields.with_extras(message, extras, place)
                 size = len(packed([message])) - len("[")
                 total += size
                 if total > MOST_POSTED_BYTES:
@@ -189,33 +148,47 @@ class Restoration:
                 self._posts[-1].append(message)
                 yield PER_MESSAGE + size
 
+    def _sum_usage(self) -> Generator[int, None, Usage]:
+        usage = UNUSED
+        for entry in self._entries:
+            if entry[METADATA]:
+                usage = usage.plus([entry])
+                yield PER_MESSAGE + len(entry[METADATA] or "")
+        return usage
+
     def _summary(self) -> Summary | None:
         if self._data.get("summary") is None:
             return None
         summary = fields.dict_at(self._data["summary"], "summary")
         text = fields.text_at(summary.get("text"), "summary.text")
-        fields.check_unknown_fields(summary, {"text", "last_id"}, "summary.")
         index = self._said_index(summary.get("last_id"), "summary.last_id")
         return self._positions.get(index, ROOT), text
 
     def _put_in_order(self) -> Work:
-        """Keep the list's own order, except that no message comes before its parent."""
-        children: dict[int, list[int]] = {}
+        """Keep the list's order from its oldest end, but put no message before its parent."""
+        order = range(len(self._items))
+        if "current" not in self._data and is_newest_first(self._items):
+            order = order[::-1]
+        else:
+            check_oldest_first(self._items)
+        yield BETWEEN_PAUSES
+        children: dict[int, list[int]] = {}  # their places in that order, by their parent's index
         previous = ROOT
-        for index, item in enumerate(self._items):
+        for rank, index in enumerate(order):
+            item = self._items[index]
             parent = previous if item.said else ROOT
             if item.said and item.has_parent:
                 parent = self._said_index(item.parent_id, f"messages[{index}].parent_id")
-            children.setdefault(parent, []).append(index)
+            children.setdefault(parent, []).append(rank)
             previous = index if item.said else previous
             yield PER_MESSAGE
 
-        ready = [(index, ROOT) for index in children.get(ROOT, ())]  # and the parent's position
+        ready = [(rank, ROOT) for rank in children.pop(ROOT, ())]  # and the parent's position
         while ready:
-            index, above = heapq.heappop(ready)
-            self._positions[index] = position = len(self._parents)
+            rank, above = heapq.heappop(ready)
+            self._positions[order[rank]] = position = len(self._parents)
             self._parents.append(above)
-            for child in children.get(index, ()):
+            for child in children.pop(order[rank], ()):
                 heapq.heappush(ready, (child, position))
             yield PER_MESSAGE
         if unreached := set(range(len(self._items))).difference(self._positions):
@@ -248,8 +221,8 @@ class Restoration:
             if any(other > position for other in positions):
                 refuse(f"{place}.system_ids", "names a later message")
             found = Instructions(in_force=tuple(self._entries[other] for other in positions))
-        if max(len(found.group), len(found.in_force)) > _MOST_IN_FORCE:
-            refuse(place, f"makes over {_MOST_IN_FORCE:,} system messages at once")
+        if max(len(found.group), len(found.in_force)) > MOST_IN_FORCE:
+            refuse(place, f"makes over {MOST_IN_FORCE:,} system messages at once")
         return found
 
     def _close_calls(self, head: int) -> tuple[Waiting, tuple[Entry, ...]]:
@@ -357,9 +330,6 @@ def _checked_envelope(data: object) -> Mapping[str, Any]:
         refuse("version", f"is newer than this release's {VERSION}; upgrade conversation-actors")
     if not isinstance(data.get("messages"), list | tuple):
         refuse("messages", "must be a list" if "messages" in data else "is missing")
-    if len(data["messages"]) > MOST_MESSAGES:
-        refuse("messages", f"has more than {MOST_MESSAGES:,}")
-    fields.check_unknown_fields(data, fields.CONVERSATION_FIELDS, "")
     return data
 
 
