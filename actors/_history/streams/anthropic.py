@@ -17,9 +17,11 @@ from actors._history.streams.reader import (
     FinishReason,
     Reader,
     Shown,
+    Usage,
     is_closed,
     new_call_id,
     parts_of,
+    usage_of,
 )
 
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
@@ -52,7 +54,6 @@ class AnthropicReader(Reader):
         self._blocks: list[_Block] = []
         self._open: dict[int, _Block] = {}  # by the provider's index, which it may use again
         self._in_doubt: _Block | None = None
-        self._tokens: dict[str, object] = {}
         self._stop_reason: object = None
         self._started = False
 
@@ -95,6 +96,13 @@ class AnthropicReader(Reader):
             elif block.kind == "text":  # its citations have not been shown yet
                 kept.append({"type": "text", "text": str(block.grown)})
         return [_message(kept)] if kept else []
+
+    def usage(self) -> Usage | None:
+        return usage_of(
+            read=map(self.tokens.get, _INPUTS),
+            written=[self.tokens.get("output_tokens")],
+            cached=self.tokens.get("cache_read_input_tokens"),
+        )
 
     def _start(self, message: Wire) -> list[Shown]:
         if self._started:
@@ -183,12 +191,7 @@ class AnthropicReader(Reader):
         given = fields(usage)
         for name in (*_INPUTS, "output_tokens"):
             if given.get(name) is not None:
-                self._tokens[name] = given[name]
-        self.count(
-            read=map(self._tokens.get, _INPUTS),
-            written=[self._tokens.get("output_tokens")],
-            cached=self._tokens.get("cache_read_input_tokens"),
-        )
+                self.tokens[name] = given[name]
 
 
 def _say(block: _Block, piece: str) -> Sequence[Shown]:

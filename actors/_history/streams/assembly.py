@@ -88,5 +88,5 @@ def _messages(reader: Reader, wires: list[Wire], metadata: dict[str, Any]) -> li
     if isinstance(reader.model, str) and reader.model:
         metadata = {"model": mended(reader.model[:200]), **metadata}
     # Usage is summed over messages, so only one of them may have it.
-    last = {**metadata, "usage": reader.usage} if reader.usage else metadata
+    last = {**metadata, "usage": usage} if (usage := reader.usage()) else metadata
     return [Message.of(wire, metadata=last if wire is wires[-1] else metadata) for wire in wires]

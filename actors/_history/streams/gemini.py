@@ -15,7 +15,7 @@ from actors._history.parts import Reasoning
 from actors._history.sdk import as_gemini_input
 from actors._history.streams.events import fields, first
 from actors._history.streams.held import Growing
-from actors._history.streams.reader import FinishReason, Reader, Shown, parts_of
+from actors._history.streams.reader import FinishReason, Reader, Shown, Usage, parts_of, usage_of
 
 _CHUNK_FIELDS = {
     "candidates",
@@ -50,6 +50,7 @@ class GeminiReader(Reader):
         super().__init__()
         self._parts: list[_Part] = []
         self._call: _StreamedCall | None = None
+        self._response_id: object = None
 
     @staticmethod
     def claims(event: Wire) -> bool:
@@ -60,13 +61,16 @@ class GeminiReader(Reader):
             raise ValueError("not a chunk")
         candidate = first(event.get("candidates"))
         content = fields(candidate.get("content"))
-        if event.get("automatic_function_calling_history") or content.get("role") == "user":
+        response_id = event.get("response_id") or event.get("responseId") or self._response_id
+        has_asked_again = self.has_calls and self.finish_reason and response_id != self._response_id
+        if has_asked_again or event.get("automatic_function_calling_history"):
             raise ModelStreamError(
                 "the SDK has run a tool itself; turn its automatic_function_calling off"
             )
+        self._response_id = response_id
         self.model = event.get("model_version") or event.get("modelVersion") or self.model
         if usage := event.get("usage_metadata") or event.get("usageMetadata"):
-            self._count(fields(usage))
+            self.tokens = fields(usage)
 
         shown: list[Shown] = []
         for part in content.get("parts") or ():
@@ -86,6 +90,19 @@ class GeminiReader(Reader):
         if kept and kept[-1].get("thought") and _SIGNATURES.isdisjoint(kept[-1]):
             kept.pop()  # the model was still thinking
         return [_content(kept)] if kept else []
+
+    def usage(self) -> Usage | None:
+        return usage_of(
+            read=[
+                _get(self.tokens, "prompt_token_count", "promptTokenCount"),
+                _get(self.tokens, "tool_use_prompt_token_count", "toolUsePromptTokenCount"),
+            ],
+            written=[
+                _get(self.tokens, "candidates_token_count", "candidatesTokenCount"),
+                _get(self.tokens, "thoughts_token_count", "thoughtsTokenCount"),
+            ],
+            cached=_get(self.tokens, "cached_content_token_count", "cachedContentTokenCount"),
+        )
 
     def _take(self, part: Wire) -> Sequence[Shown]:
         if part.keys() <= _TEXT_FIELDS:
@@ -132,19 +149,6 @@ class GeminiReader(Reader):
             self.finish_reason = "refusal"
         elif reason != "FINISH_REASON_UNSPECIFIED":
             self.finish_reason = _REASONS.get(reason, "other")
-
-    def _count(self, usage: Wire) -> None:
-        self.count(
-            read=[
-                _get(usage, "prompt_token_count", "promptTokenCount"),
-                _get(usage, "tool_use_prompt_token_count", "toolUsePromptTokenCount"),
-            ],
-            written=[
-                _get(usage, "candidates_token_count", "candidatesTokenCount"),
-                _get(usage, "thoughts_token_count", "thoughtsTokenCount"),
-            ],
-            cached=_get(usage, "cached_content_token_count", "cachedContentTokenCount"),
-        )
 
 
 class _StreamedCall:
@@ -196,10 +200,12 @@ def _get(value: Wire, snake_case: str, camel_case: str) -> Any:
 
 def _without_nulls(value: Any) -> Wire:
     """An SDK's object is given the wire's spelling, as `Message.of` would give it."""
+    if getattr(value, "__pydantic_fields_set__", None) == {"text"} and value.text:  # nearly all
+        return {"text": value.text}
     found = {name: each for name, each in fields(value).items() if each is not None}
     if isinstance(value, dict) or found.keys() <= {"text", "thought"}:
         return found
-    return dict(as_gemini_input(value))  # type: ignore[arg-type]
+    return fields(as_gemini_input(value))
 
 
 def _content(parts: list[Wire]) -> Wire:

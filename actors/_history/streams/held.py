@@ -6,7 +6,7 @@ from json.encoder import encode_basestring
 from typing import Any
 
 from actors._errors import InvalidMessage
-from actors._history.jsontext import MAX_BYTES
+from actors._history.jsontext import MAX_BYTES, checked_json
 from actors._history.sdk import as_gemini_input
 
 # Gemini's way of reading an object is the usual one for every other SDK's.
@@ -31,7 +31,9 @@ class Budget:
         """Part of an event as plain JSON, which the reader may keep and change."""
         text = mended(_ENCODER.encode(value))
         self.spend(len(text.encode()) + 32)  # with room for an id or a key that a reader adds
-        return json.loads(text, parse_constant=_refuse)
+        copied = json.loads(text)
+        checked_json([[[[copied]]]])  # as deep as a reader may put it in a message
+        return copied
 
 
 class Growing:
@@ -75,7 +77,3 @@ def mended(text: str) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-
-
-def _refuse(constant: str) -> None:
-    raise InvalidMessage("NaN and infinity are not JSON")

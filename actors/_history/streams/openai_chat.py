@@ -18,9 +18,11 @@ from actors._history.streams.reader import (
     FinishReason,
     Reader,
     Shown,
+    Usage,
     is_closed,
     new_call_id,
     parts_of,
+    usage_of,
 )
 
 _THINKING = ("reasoning_content", "reasoning")  # some servers send the same words under both
@@ -65,12 +67,15 @@ class ChatReader(Reader):
                 raise ValueError("not a chunk")
         self.model = event.get("model") or self.model
         if event.get("usage"):
-            self._count(fields(event["usage"]))
+            usage = fields(event["usage"])
+            self.tokens = fields(usage.get("prompt_tokens_details")) | usage
         choice = first(event.get("choices"))
-        reason = choice.get("finish_reason")
+        reason, delta = choice.get("finish_reason"), sent_fields(choice.get("delta"))
         if reason == "error":
             raise failure(choice.get("error"))
-        shown = self._take(sent_fields(choice.get("delta")))
+        if not reason and delta.get("audio") and _ends_audio(fields(delta["audio"])):
+            reason = "stop"
+        shown = self._take(delta)
         if reason:
             shown += self._finish(_REASONS.get(reason, "other"))
         return shown
@@ -87,6 +92,14 @@ class ChatReader(Reader):
             if message.pop("audio", None) and self._spoken_in == "transcript":
                 message["content"] = str(self._words["transcript"])
         return [self._with_calls(message)]
+
+    def usage(self) -> Usage | None:
+        tokens = self.tokens
+        return usage_of(
+            read=[tokens.get("prompt_tokens")],
+            written=[tokens.get("completion_tokens")],
+            cached=tokens.get("cached_tokens") or tokens.get("prompt_cache_hit_tokens"),  # DeepSeek
+        )
 
     def _take(self, delta: Wire) -> list[Shown]:
         shown: list[Shown] = []
@@ -144,7 +157,7 @@ class ChatReader(Reader):
         if call is None and index is None and self._calls:
             call = self._calls[-1]
         if call is None or _begins_another(piece, call):
-            shown = self._show_closed_calls()
+            shown = self._show_closed_calls() if self._calls else self._show_attachments()
             self.budget.spend(256)  # for what `_finished` fills in
             call = self._by_index[index] = {}
             self._calls.append(call)
@@ -167,13 +180,16 @@ class ChatReader(Reader):
             self._settled += 1
         return shown
 
+    def _show_attachments(self) -> list[Shown]:
+        """Audio and citations, which stand between the text and the calls in `parts`."""
+        if not (self._message.get("annotations") or self._message.get("audio")):
+            return []
+        attachments = [p for p in parts_of(self._without_calls()) if isinstance(p, File | Source)]
+        new, self._attachments_shown = attachments[self._attachments_shown :], len(attachments)
+        return self.show(new)
+
     def _finish(self, reason: FinishReason) -> list[Shown]:
-        shown = []
-        if self._message.get("annotations") or self._message.get("audio"):
-            parts = parts_of(self._without_calls())
-            attachments = [part for part in parts if isinstance(part, File | Source)]
-            shown = self.show(attachments[self._attachments_shown :])
-            self._attachments_shown = len(attachments)
+        shown = self._show_attachments()
         for call in self._calls[self._settled :]:
             if reason in ("stop", "tool_calls") or is_closed(_arguments(call)):
                 shown += self._keep(call)
@@ -204,13 +220,10 @@ class ChatReader(Reader):
             return {"function_call": calls[0]["function"]}
         return {"tool_calls": calls}
 
-    def _count(self, usage: Wire) -> None:
-        cached = fields(usage.get("prompt_tokens_details")).get("cached_tokens")
-        self.count(
-            read=[usage.get("prompt_tokens")],
-            written=[usage.get("completion_tokens")],
-            cached=cached or usage.get("prompt_cache_hit_tokens"),  # DeepSeek's name
-        )
+
+def _ends_audio(audio: Wire) -> bool:
+    """A spoken answer may have no finish reason. Its last chunk says only when the clip expires."""
+    return bool(audio.get("expires_at")) and not (audio.get("data") or audio.get("transcript"))
 
 
 def _text_in(content: list[object]) -> str:
@@ -227,6 +240,8 @@ def _begins_another(piece: Wire, call: Wire) -> bool:
         return True
     opens_arguments = str(function.get("arguments")).startswith("{")
     is_renamed = function.get("name") != str(fields(call.get("function")).get("name"))
+    if is_renamed and piece.get("index") is None:
+        return True
     return (opens_arguments or is_renamed) and is_closed(_arguments(call))
 
 

@@ -17,10 +17,12 @@ from actors._history.streams.reader import (
     FinishReason,
     Reader,
     Shown,
+    Usage,
     is_client_call,
     is_closed,
     new_call_id,
     parts_of,
+    usage_of,
 )
 
 _WORDS = {"output_text": "text", "refusal": "refusal"}  # where each kind of part has its words
@@ -88,6 +90,13 @@ class ResponsesReader(Reader):
             elif item.done and kind(item.wire) == "reasoning":
                 kept.append(item.wire)
         return kept
+
+    def usage(self) -> Usage | None:
+        return usage_of(
+            read=[self.tokens.get("input_tokens")],
+            written=[self.tokens.get("output_tokens")],
+            cached=self.tokens.get("cached_tokens"),
+        )
 
     def _add(self, wire: Wire, index: object) -> _Item:
         item = _Item(wire)
@@ -190,11 +199,7 @@ class ResponsesReader(Reader):
     def _finish(self, event_type: str, response: Wire) -> list[Shown]:
         self.model = response.get("model") or self.model
         usage = fields(response.get("usage"))
-        self.count(
-            read=[usage.get("input_tokens")],
-            written=[usage.get("output_tokens")],
-            cached=fields(usage.get("input_tokens_details")).get("cached_tokens"),
-        )
+        self.tokens = fields(usage.get("input_tokens_details")) | usage
         if event_type == "response.failed" or response.get("status") == "failed":
             raise failure(response.get("error"))
         reason: FinishReason = "stop"

@@ -12,6 +12,7 @@ from actors._history.streams.held import Budget
 
 FinishReason = Literal["stop", "length", "tool_calls", "refusal", "paused", "other"]
 Shown = str | Part
+Usage = dict[str, int]
 
 
 class Reader:
@@ -20,7 +21,7 @@ class Reader:
     def __init__(self) -> None:
         self.budget = Budget()
         self.model: object = None
-        self.usage: dict[str, int] | None = None
+        self.tokens: Wire = {}  # the provider's latest figures, under its own names
         self.finish_reason: FinishReason | None = None  # set by the stream's last event
         self.has_calls = False  # to the application's own tools
 
@@ -41,6 +42,10 @@ class Reader:
         """The messages that a stop at this moment keeps."""
         raise NotImplementedError
 
+    def usage(self) -> Usage | None:
+        """`tokens`, in the spelling that all providers share. Never raises."""
+        raise NotImplementedError
+
     def show(self, parts: Iterable[Part]) -> list[Shown]:
         """Finished parts, as `feed` returns them."""
         shown: list[Shown] = []
@@ -51,16 +56,18 @@ class Reader:
             self.has_calls |= is_client_call(part)
         return shown
 
-    def count(self, *, read: Iterable[object], written: Iterable[object], cached: object) -> None:
-        """Set `usage` from a provider's figures, any of which may be missing."""
-        inputs = [tokens for tokens in read if _is_count(tokens)]
-        outputs = [tokens for tokens in written if _is_count(tokens)]
-        if inputs or outputs:
-            self.usage = {
-                "input_tokens": sum(inputs),
-                "output_tokens": sum(outputs),
-                "cached_tokens": cached if _is_count(cached) else 0,
-            }
+
+def usage_of(*, read: Iterable[object], written: Iterable[object], cached: object) -> Usage | None:
+    """From a provider's figures, any of which may be missing."""
+    inputs = [tokens for tokens in read if _is_count(tokens)]
+    outputs = [tokens for tokens in written if _is_count(tokens)]
+    if not (inputs or outputs):
+        return None
+    return {
+        "input_tokens": sum(inputs),
+        "output_tokens": sum(outputs),
+        "cached_tokens": cached if _is_count(cached) else 0,
+    }
 
 
 def parts_of(wire: Wire) -> tuple[Part, ...]:
