@@ -5,12 +5,12 @@ asks the relay for what is whole so far. A relay that has failed stays with the 
 purpose, until the answer does anything else, such as try again.
 """
 
-import inspect
-from collections.abc import AsyncIterable, AsyncIterator
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
+from collections.abc import AsyncIterable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from actors._engine.turns import events
+from actors._engine.turns.sdk_stream import opened
 from actors._engine.turns.stream import close
 from actors._history.log.draft import Draft
 from actors._history.message import Message
@@ -34,22 +34,23 @@ class Relay:
     async def run(
         self, stream: object, interruptible: AbstractContextManager[None, None]
     ) -> tuple[Message, ...]:
-        turn = self._turn
+        turn, has_begun = self._turn, False
         try:
             turn.begin_relay(self)
             with interruptible:
-                async with _opened(stream) as source:
+                has_begun = True
+                async with opened(stream) as source:
                     await self._read(source)
             messages = tuple(self._assembly.whole())
-        except BaseException:
+        except BaseException as error:
             self.has_failed = True
-            if inspect.iscoroutine(stream):  # if it never began, that would be warned of
-                stream.close()
+            if not (has_begun or isinstance(error, GeneratorExit)):
+                await close(stream, stream)  # since `opened` never had it
             raise
         turn.check_open()
         turn.relay = None
         turn.edit(Draft.add_relayed, messages)
-        turn.calls.adopt(self._call_ids, turn.draft.next_position - len(messages))
+        turn.calls.adopt(self._ids_of_calls_in(messages), turn.draft.next_position - len(messages))
         turn.publish(events.model_end(messages[-1].metadata.get("finish_reason")))
         turn.calls.refuse_broken()
         with interruptible:
@@ -71,35 +72,16 @@ class Relay:
             if turn.revocation is not None:  # the source need not suspend
                 turn.check_not_revoked()
 
+    def _ids_of_calls_in(self, messages: tuple[Message, ...]) -> list[str]:
+        """If Anthropic hands an answer to another model, the calls before that no longer count."""
+        if not self._call_ids:
+            return []
+        parts = (part for message in messages for part in message.parts)
+        kept = sum(isinstance(part, ToolCall) and not part.hosted for part in parts)
+        return self._call_ids[len(self._call_ids) - kept :]
+
     def _event_of(self, part: Part) -> object:
         if isinstance(part, ToolCall) and not part.hosted:
             self._call_ids.append(self._turn.calls.new_id(part, self._turn.draft.next_position))
             part = part._with(id=self._call_ids[-1])
         return events.event_of(part)
-
-
-@asynccontextmanager
-async def _opened(stream: object) -> AsyncIterator[AsyncIterable[object]]:
-    """An SDK gives a stream as an awaitable, as a context manager, or ready to be read."""
-    if inspect.isawaitable(stream):
-        stream = await stream
-    if isinstance(stream, AsyncIterable):
-        async with _closing(stream) as source:
-            yield source
-    elif isinstance(stream, AbstractAsyncContextManager):
-        async with stream as entered, _closing(entered) as source:
-            yield source
-    else:
-        raise TypeError(
-            f"relay cannot read a {type(stream).__name__}; use the SDK's async client, and ask it "
-            "to stream"
-        )
-
-
-@asynccontextmanager
-async def _closing(stream: AsyncIterable[object]) -> AsyncIterator[AsyncIterable[object]]:
-    iterator = aiter(stream)
-    try:
-        yield iterator
-    finally:
-        await close(iterator, stream)
