@@ -13,7 +13,13 @@ from tests.history.providers import PROVIDERS
 MODEL = {"model": "scripted"}
 
 
-class Chat:
+class WithHelper:
+    def entered(self, prompt, **options):
+        """A helper that its caller has entered, so that `relay` gets the helper's own events."""
+        return self.helper(prompt, **options).__aenter__()
+
+
+class Chat(WithHelper):
     format = "openai-chat"
 
     def __init__(self, url):
@@ -21,10 +27,10 @@ class Chat:
 
     def raw(self, prompt, **options):
         create = self.client.chat.completions.create
-        return create(**MODEL, messages=prompt, stream=True, **options)
+        return create(**MODEL | options, messages=prompt, stream=True)
 
     def helper(self, prompt, **options):
-        return self.client.chat.completions.stream(**MODEL, messages=prompt, **options)
+        return self.client.chat.completions.stream(**MODEL | options, messages=prompt)
 
     async def unstreamed(self, prompt):
         completion = await self.client.chat.completions.create(**MODEL, messages=prompt)
@@ -44,10 +50,10 @@ class Responses(Chat):
     format = "openai-responses"
 
     def raw(self, prompt, **options):
-        return self.client.responses.create(**MODEL, input=prompt, stream=True, **options)
+        return self.client.responses.create(**MODEL | options, input=prompt, stream=True)
 
     def helper(self, prompt, **options):
-        return self.client.responses.stream(**MODEL, input=prompt, **options)
+        return self.client.responses.stream(**MODEL | options, input=prompt)
 
     async def unstreamed(self, prompt):
         return (await self.client.responses.create(**MODEL, input=prompt)).output
@@ -57,7 +63,7 @@ class Responses(Chat):
             return (await stream.get_final_response()).output
 
 
-class Anthropic:
+class Anthropic(WithHelper):
     format = "anthropic"
     options = MODEL | {"max_tokens": 100}
 
@@ -70,11 +76,11 @@ class Anthropic:
     def helper(self, prompt, **options):
         return self.client.messages.stream(**self.options | options, messages=prompt)
 
-    def beta_raw(self, prompt):
-        return self.client.beta.messages.create(**self.options, messages=prompt, stream=True)
-
     def beta_helper(self, prompt):
         return self.client.beta.messages.stream(**self.options, messages=prompt)
+
+    def beta_entered(self, prompt):
+        return self.beta_helper(prompt).__aenter__()
 
     async def unstreamed(self, prompt):
         return [await self.client.messages.create(**self.options, messages=prompt)]
@@ -112,7 +118,7 @@ SDKS = {sdk.format: sdk for sdk in (Chat, Responses, Anthropic, Gemini)}
 WAYS = [
     f"{format}:{way}"
     for format, sdk in SDKS.items()
-    for way in ("raw", "helper", "beta_raw", "beta_helper")
+    for way in ("raw", "helper", "entered", "beta_helper", "beta_entered")
     if hasattr(sdk, way)
 ]
 
@@ -132,4 +138,11 @@ async def opened(name, url):
 
 def check_prompts(turn):
     for provider in PROVIDERS:
-        provider.check(turn.prompt(format=provider.format))
+        prompt = turn.prompt(format=provider.format)
+        provider.check([_as_typed(message) for message in prompt])
+
+
+def _as_typed(message):
+    """A Chat server takes back the fields that it sent, though the SDK's types lack some."""
+    typed = {key: message[key] for key in message.keys() - {"annotations", "reasoning"}}
+    return typed | {"content": "(a clip)"} if typed.pop("audio", None) else typed

@@ -8,7 +8,11 @@ _SIGNATURE = {"thoughtSignature": "c2lnbmVk"}
 
 
 def response(answer):
-    parts = [part for piece in answer.pieces for part in _parts(piece)]
+    parts = []
+    for part in (part for piece in answer.pieces for part in _parts(piece)):
+        if parts and parts[-1].keys() == part.keys() == {"text"}:
+            part = {"text": parts.pop()["text"] + part["text"]}
+        parts.append(part)
     for part in [part for part in parts if "functionCall" in part][:1] or parts[-1:]:
         part |= _SIGNATURE
     reason = answer.reason(stop="STOP", length="MAX_TOKENS", calls="STOP", refusal="SAFETY")

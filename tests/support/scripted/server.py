@@ -35,7 +35,7 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def script(self, *answers):
         """Forget what came before, and give these to the next requests."""
-        self.answers, self.requests = deque(answers), []
+        self.answers, self.requests, self.stalled = deque(answers), [], set()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -88,12 +88,13 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body if answer.fault == "cut" else body + b"0\r\n\r\n")
 
     def stall(self, body):
-        self.server.stalled.add(self)
+        stalled = self.server.stalled
+        stalled.add(self)
         try:
             self.wfile.write(body)
             self.rfile.read(1)  # returns once the client hangs up
         finally:
-            self.server.stalled.remove(self)
+            stalled.remove(self)
 
     def log_message(self, *_):
         pass
