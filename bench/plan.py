@@ -10,7 +10,7 @@ from multiprocessing import get_context
 from bench import distance
 from bench.contenders import Contender
 from bench.job import Job, single
-from bench.scenarios import branches, chunks, growth, inbox, load, pauses, replay, replies
+from bench.scenarios import branches, chunks, growth, inbox, load, pauses, relay, replay, replies
 from bench.strain import greedy, large, neighbours, overload, owner, silence
 from bench.strain.network import FAR, NEAR
 from bench.work import Figures
@@ -23,6 +23,7 @@ TITLES = {
     "hot": "One conversation, 50 callers",
     "pause": "A turn after a minute's pause, against a warm one",
     "chunks": "Answers of 400 chunks, streamed as server-sent events",
+    "relay": "CPU of a reply that relays 400 tokens, over the SDK's own helper",
     "age": "An old conversation, transcript kept",
     "branches": "A long conversation with a branch every ten turns",
     "idle": "Idle conversations, which then all expire",
@@ -123,6 +124,8 @@ def _real_traffic(engines: list[Contender], seconds: float, largest: int) -> Ite
     for suspends, one in product((False, True), engines):
         run = partial(chunks.chunking, one, min(50, largest), suspends, seconds)
         yield single("chunks", "the model suspends" if suspends else "back to back", one, run)
+    for provider, one in product(relay.PROVIDERS, engines):
+        yield single("relay", provider, one, partial(relay.relaying, one, provider, seconds))
 
 
 def _strains(engines: list[Contender], seconds: float, largest: int) -> Iterator[Job]:

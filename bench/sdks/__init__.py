@@ -1,0 +1,1 @@
+"""The providers' real SDKs, each reading one recorded answer from memory."""
