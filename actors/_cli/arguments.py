@@ -36,14 +36,15 @@ A damaged conversation is named and left out, and the status is then 1.
 Ids and deadlines are not exported; to keep them, use copy.
 """
 _IMPORT = f"""\
-Reads JSON Lines in UTF-8, as export writes them. The least that a line needs is
+Reads JSON Lines as export writes them, gzipped or not. The least a line needs is
 
   {{"owner": "ann", "messages": [{{"message": {{"role": "user", "content": "Hi"}}}}]}}
 
-Every line is checked before any is stored. One that was imported before is
-skipped. The store is created if it does not exist, and the first key in
-{VARIABLE} encrypts. Your workers' settings are not known here, so
-give the options that match them. No cap applies.
+Every line is checked before any is stored. One that was imported before, or that
+the store still has, is skipped. The store is created if it does not exist, and
+the first key in {VARIABLE} encrypts. No cap applies.
+
+If the store's conversations expire, say when these do. Otherwise they never do.
 """
 _COPY = f"""\
 Copies every conversation with its id, name, times, keys and place in the listing.
@@ -99,8 +100,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("file", nargs="?", type=_file, metavar="FILE", help="(default: standard input)")
     add("--owner", help="only this owner's lines, and those with no owner (default: everyone's)")
     for option, meaning in ("--lifetime", "from now"), ("--idle-timeout", "without a turn"):
-        text = f"expire them after this long {meaning}, such as 30d or 12h (default: never)"
-        add(option, type=_duration, default=NEVER, metavar="TIME", help=text)
+        text = f"expire them after this long {meaning}, such as 30d, 12h or never"
+        add(option, type=_duration, metavar="TIME", help=text)
     text = "remember at most N messages, and keep the rest in the transcript (default: no limit)"
     add("--window", type=_count, metavar="N", help=text)
 
@@ -119,6 +120,8 @@ def _file(text: str) -> Path | None:
 
 
 def _duration(text: str) -> int:
+    if text == "never":
+        return NEVER
     if not re.fullmatch(r"[1-9][0-9]{0,17}[smhd]", text):
         raise argparse.ArgumentTypeError("it must be a whole number and s, m, h or d, such as 30d")
     return int(text[:-1]) * _UNITS[text[-1]] * SECOND

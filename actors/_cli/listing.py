@@ -21,5 +21,6 @@ async def ids_in(
         progress.total = await admin.list_ids(file, owner)
         file.seek(0)
         while ids := [line.decode().strip() for line in islice(file, AT_ONCE)]:
+            done = progress.done + len(ids)
             yield ids
-            progress.advance(len(ids))
+            progress.advance(done - progress.done)  # the caller may have counted some itself

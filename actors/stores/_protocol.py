@@ -30,6 +30,9 @@ OnError = Callable[[StoreError], None]
 SLICE_CONVERSATIONS, SLICE_MESSAGES, SLICE_RECORDS = 200, 2000, 5000
 _LOCK_PATIENCE_SECONDS = 10
 
+# It owns a large conversation until all of that is stored. No caller can name a blank owner.
+STAGING = " "
+
 # A message. In memory it is an `Entry`. On its way to or from a database it is (position, time,
 # said, alias, systems, body, metadata), and the metadata is None if format 1 kept it in the body.
 Row = tuple[Any, ...]

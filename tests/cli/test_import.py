@@ -1,9 +1,12 @@
+import gzip
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from actors import TurnWindow
 from tests.cli.support import OLD, WRONG, everything, exports, fill, line, process, worker
-from tests.support import U
+from tests.support import A, U
 
 TWO = line("é 🙂 \u2028") + line("second")
 
@@ -30,8 +33,11 @@ async def test_an_export_comes_back_equal_and_encrypted(cli, location, other, fi
         "\n \n" + TWO.replace("\n", "\n\n"),
         TWO.rstrip(),
         "\ufeff" + TWO.replace("\n", "\n\ufeff", 1),
+        TWO.encode("utf-16"),
+        gzip.compress(TWO.encode()),
+        gzip.compress(TWO.encode("utf-16")),
     ],
-    ids=["BOM", "CRLF", "blank lines", "no last newline", "joined files"],
+    ids=["BOM", "CRLF", "blank lines", "no last newline", "joined", "UTF-16", "gzip", "both"],
 )
 async def test_a_file_is_read_as_people_save_it(cli, file, tmp_path, saved):
     assert (await cli("import", tmp_path / "chats.db", file(saved))).status == 0
@@ -110,5 +116,82 @@ async def test_the_options_choose_the_owner_and_the_deadlines(cli, file, tmp_pat
 
 async def test_it_reads_a_pipe(tmp_path):
     with process("import", tmp_path / "chats.db") as running:
-        assert running.communicate(TWO.encode())[1] == b""
+        assert running.communicate(gzip.compress(TWO.encode()))[1] == b""
     assert await said(tmp_path / "chats.db") == ["é 🙂 \u2028", "second"]
+
+
+async def test_a_gzipped_file_that_was_cut_short_stores_nothing(cli, file, tmp_path):
+    result = await cli("import", tmp_path / "chats.db", file(gzip.compress(TWO.encode())[:-9]))
+    assert result.failed_with("was cut short")
+    assert not (tmp_path / "chats.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"user_id": "SECRET"}, "user_id"),
+        ({"userId": 7}, "userId"),
+        ({"Owner": "SECRET"}, "Owner"),
+        ({"messages": [{"message": U("q").to_dict(), "user": "SECRET"}]}, "messages[0].user"),
+    ],
+)
+async def test_the_owner_option_never_takes_anothers_line(cli, file, tmp_path, fields, named):
+    path = file(line(owner=None, user_id="ann") + line(owner=None, **fields))
+    result = await cli("import", tmp_path / "chats.db", path, "--owner", "ann")
+    assert result.failed_with(f"line 2: owner is missing, and {named} seems")
+    assert "SECRET" not in result.err
+
+
+async def test_an_export_imported_into_its_own_store_brings_back_only_what_has_gone(
+    cli, location, file
+):
+    branched, summarised, _ = await fill(location, OLD)
+    async with worker(location, OLD) as chats:
+        data = await chats.export("ann", branched) | {"name": None}
+        await chats.restore("ann", data)
+        deleted = await chats.restore("ann", data)
+        await chats.add("ann", deleted, U("only here"))
+        path = file((await cli("export", location, keys=[OLD])).out)
+        await chats.delete("ann", deleted)
+        for id in branched, summarised:
+            await chats.add("ann", id, U("since"))
+    for stored in "1 conversation; 0", "0 conversations; 1":
+        assert (await cli("import", location, path, keys=[OLD])).out == (
+            f"imported {stored} had been imported before\n"
+            "skipped 5 conversations that the store still has\n"
+        )
+    texts = await said(location, OLD)
+    assert (texts.count("only here"), texts.count("since")) == (1, 2)
+    assert len(await exports(location, OLD)) == 6
+
+
+async def test_conversations_that_share_only_a_date_and_ids_are_both_imported(cli, file, tmp_path):
+    date = "2020-01-01T00:00:00Z"
+    for text in "one", "two":
+        messages = [{"id": 1, "message": U(text).to_dict(), "created_at": date}]
+        await cli("import", tmp_path / "chats.db", file(line(version=1, messages=messages)))
+    assert sorted(await said(tmp_path / "chats.db")) == ["one", "two"]
+
+
+@pytest.mark.parametrize("setting", ["lifetime", "idle_timeout"])
+async def test_a_store_whose_conversations_expire_asks_when_these_do(cli, location, file, setting):
+    async with worker(location, **{setting: 3600}) as chats:
+        await chats.create("bob")
+    path = file(line())
+    assert (await cli("import", location, path)).failed_with("conversations expire; give --")
+    assert await said(location) == []
+    with_idle_timeout = await cli("import", location, path, "--idle-timeout", "1d")
+    assert with_idle_timeout.status == (1 if setting == "lifetime" else 0)
+    assert (await cli("import", location, path, "--lifetime", "never")).status == 0
+    assert await said(location) == ["hi"]
+
+
+async def test_a_long_chat_imported_with_no_options_is_seen_through_the_window(cli, file, tmp_path):
+    messages = [{"message": each.to_dict()} for each in [U("q"), A("a")] * 500]
+    path = file(json.dumps({"owner": "ann", "name": "n", "messages": messages}))
+    await cli("import", tmp_path / "chats.db", path)
+    async with (
+        worker(tmp_path / "chats.db", window=TurnWindow(20)) as chats,
+        chats.turn("ann", await chats.get_or_create("ann", "n")) as turn,
+    ):
+        assert len(turn.prompt()) == 40

@@ -13,7 +13,7 @@ from actors.stores._durable.admin import Admin, Glance
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.dumps import Dump, headers_in, with_values
 from actors.stores._durable.keyring import Keyring
-from actors.stores._protocol import Damaged
+from actors.stores._protocol import STAGING, Damaged
 
 _REASONS = {
     "diverged": "it has changed in both stores",
@@ -102,6 +102,8 @@ class _Copier:
         for id in ids:
             if id not in originals or not originals[id].available:
                 continue
+            if originals[id].owner == STAGING.encode():
+                continue
             verdict = lineage.verdict(originals[id], copies.get(id))
             if verdict in ("missing", "outdated"):
                 wanted.append(id)
@@ -117,6 +119,7 @@ class _Copier:
             outcomes = await self._target.replace(outdated, [*map(prepare, dumps)])
             for id, outcome in outcomes.items():
                 self._count(id, outcome)
+            self._progress.advance(len(dumps))
         if rising != wanted:
             await self._target.move_to_top(rising)
 

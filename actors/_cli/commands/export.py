@@ -21,7 +21,7 @@ from actors.stores._durable.codec import Codec
 from actors.stores._durable.database import Stored
 from actors.stores._durable.dumps import Dump
 from actors.stores._durable.keyring import Keyring
-from actors.stores._protocol import Damaged
+from actors.stores._protocol import STAGING, Damaged
 
 
 async def export(store: Location, owner: str | None, output: Path | None) -> None:
@@ -32,13 +32,14 @@ async def export(store: Location, owner: str | None, output: Path | None) -> Non
         with _destination(output, store) as file, Progress("exporting") as progress:
             async for ids in ids_in(admin, progress, whose):
                 async for dumps in admin.dumps(ids):
-                    for dump in dumps:
+                    for dump in (each for each in dumps if each.owner != STAGING.encode()):
                         try:
                             file.write(_line(dump, Codec(cipher)))
                             written += 1
                         except (Damaged, InvalidMessage, ValueError, LookupError, TypeError):
                             progress.warn(f"conversation {dump.id} is damaged, and was left out")
                             damaged += 1
+                        progress.advance(1)
     summary = f"exported {counted(written, 'conversation')}"
     if damaged:
         raise Failure(f"{summary}, and left out {damaged:,} damaged")

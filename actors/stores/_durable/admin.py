@@ -8,14 +8,15 @@ The SQL here runs on both databases. Each has a subclass for what needs its own 
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from typing import IO, Any, ClassVar, Literal, NamedTuple
 from uuid import UUID
 
+from actors._durations import NEVER
 from actors._history.log.records import Record, RecordChange
 from actors.stores._durable.database import Head, Write
 from actors.stores._durable.dumps import BATCH_BYTES, ROW_BYTES, Dump, SealedColumn, in_batches
-from actors.stores._protocol import Row
+from actors.stores._protocol import STAGING, Row
 
 _MOST_CELLS = 1000
 
@@ -156,6 +157,31 @@ class Admin(ABC):
         """Those that have a row, available or not."""
         [found] = await self._by_ids(ids, GLANCES)
         return glances_in(found)
+
+    async def born(
+        self, births: Collection[tuple[bytes, int]]
+    ) -> dict[tuple[bytes, int], list[str]]:
+        """The ids of the available conversations, by their owner and microsecond of creation."""
+        if not births:
+            return {}
+        owners, times = [*{owner for owner, _ in births}], {time for _, time in births}
+        # A division rounds towards zero, so a time before 1970 is found only if it is exact.
+        sql = f"""
+            SELECT id, owner, created / 1000 FROM actors_conversations c WHERE owner IN ({{ids}})
+            AND created / 1000 IN ({", ".join(f"{time:d}" for time in times)}) AND {{visible}}
+        """
+        [rows] = await self._fetch("read", sql, values=owners)
+        found = defaultdict(list)
+        for id, owner, time in rows:
+            found[owner, time].append(str(_uuid(id)))
+        return found
+
+    async def expiries(self) -> tuple[bool, bool]:
+        """Whether any user's conversation has a lifetime, and whether any expires at all."""
+        some = f"SELECT 1 FROM actors_conversations WHERE expiry < {NEVER} AND owner <> $1"
+        sql = f"SELECT EXISTS ({some} AND deadline < {NEVER}), EXISTS ({some})"
+        [[(with_lifetime, at_all)]] = await self._fetch("scan", sql, values=[STAGING.encode()])
+        return bool(with_lifetime), bool(at_all)
 
     async def dumps(self, ids: Sequence[str]) -> AsyncIterator[list[Dump]]:
         """In order, and in batches of a bounded size. One that is not available is left out."""
