@@ -266,10 +266,10 @@ def _merge(held: Wire, delta: Wire, budget: Budget) -> None:
     for name, value in delta.items():
         old = held.get(name)
         if name not in held:
-            held[budget.copy(name)] = None
+            name = budget.copy(name)
         if value is None or (value == old and not isinstance(value, list)):
-            continue
-        if isinstance(value, str):
+            held.setdefault(name, None)
+        elif isinstance(value, str):
             if not isinstance(old, Growing):
                 old = held[name] = Growing(budget)
             if not (name in _LABELS and old and (name != "name" or value == str(old))):
@@ -279,8 +279,9 @@ def _merge(held: Wire, delta: Wire, budget: Budget) -> None:
             for detail in value:
                 _merge_detail(held[name], fields(detail), budget)
         elif isinstance(value, list):
-            held[name] = old if isinstance(old, list) else []
-            held[name] += budget.copy(value)
+            longer = old if isinstance(old, list) else []
+            longer += budget.copy(value)
+            held[name] = longer
         elif name in ("audio", "custom", "function"):
             held[name] = old or {}
             _merge(held[name], sent_fields(value), budget)
