@@ -66,6 +66,13 @@ class MessageUnavailable(ActorsError):
     _usual_text = "Message unavailable"
 
 
+class FileUnavailable(ActorsError):
+    """The id names no file in any message of this conversation."""
+
+    http_status = 404
+    _usual_text = "File unavailable"
+
+
 class CallUnavailable(ActorsError):
     """The tool call does not wait, or not for that: it was decided, or is on another branch."""
 

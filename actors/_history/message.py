@@ -10,8 +10,10 @@ from actors._errors import InvalidMessage
 from actors._history.formats import FORMATS, GEMINI, OPAQUE, form_of, recognise
 from actors._history.formats.base import Format, Role, Wire
 from actors._history.jsontext import checked_json, checked_metadata, checked_text, dumps
-from actors._history.parts import NO_MARKS, Part, ResultMarks, Text
+from actors._history.parts import NO_MARKS, File, Part, ResultMarks, Text, ToolResult
 from actors._history.sdk import is_from_gemini
+
+REDACTED = "redacted"  # the key in a message's metadata that says so
 
 _PLAIN: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
 
@@ -64,6 +66,10 @@ class Message:
         is; with `metadata`, as a new message that has that in place of its own.
         """
         if isinstance(value, Message):
+            if type(value) is not Message:
+                raise InvalidMessage(
+                    "this message was read with files=False, so it lacks its files"
+                )
             if role not in (None, value._role):
                 raise InvalidMessage("a Message's role cannot be changed")
             if metadata is None:
@@ -135,6 +141,15 @@ class Message:
             return (Text(self._body),)
         wire = self.to_dict()
         return tuple(self._marks().put_on(self._reader(wire).read(wire)))
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        """Its inline files, those in tools' results too. Each has an `id` and a `size`."""
+        inner = (p.content if isinstance(p, ToolResult) else (p,) for p in self.parts)
+        return tuple(p for parts in inner for p in parts if isinstance(p, File) and p.id)
+
+    def _is_redacted(self) -> bool:
+        return REDACTED in (self._metadata or "") and self.metadata.get(REDACTED) is True
 
     def _marks(self) -> ResultMarks:
         if self._role != "tool" or self._metadata is None:

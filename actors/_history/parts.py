@@ -1,7 +1,10 @@
 """What a message holds, in the same terms for every form. See `Message.parts`."""
 
 import base64
+import hashlib
+import re
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Self
 
 RESULT = "result"  # the key in a message's metadata that holds its `ResultMarks`
@@ -45,8 +48,8 @@ class Reasoning(Part):
 class File(Part):
     """An image, a document or a clip: inline, in standard `base64`, or at a web address.
 
-    It has neither if only its provider holds it. `media_type` is as labelled, unless the bytes
-    show that to be wrong. With no label it is a guess.
+    It has neither if only its provider holds it, or if it was read with `files=False`. `media_type`
+    is as labelled, unless the bytes show that to be wrong. With no label it is a guess.
     """
 
     media_type: str
@@ -54,6 +57,25 @@ class File(Part):
     url: str | None = None
     name: str | None = None
     _wrong_label: str | None = field(default=None, compare=False, kw_only=True)
+    _unread: tuple[str, int] | None = field(
+        default=None, compare=False, kw_only=True
+    )  # id and size
+
+    @property
+    def id(self) -> str | None:
+        """An inline file's name for `Supervisor.file`. Files with the same bytes have the same."""
+        return self._measured[0] if self._measured else None
+
+    @property
+    def size(self) -> int | None:
+        """An inline file's, in bytes."""
+        return self._measured[1] if self._measured else None
+
+    @cached_property
+    def _measured(self) -> tuple[str, int] | None:
+        if self._unread or (data := self.data) is None:
+            return self._unread
+        return hashlib.sha256(data).hexdigest()[:36], len(data)
 
     @property
     def data(self) -> bytes | None:
@@ -66,6 +88,10 @@ class File(Part):
     def as_url(self) -> str | None:
         """Its web address, or else a data URL."""
         return self.url or (self.base64 and f"data:{self.media_type};base64,{self.base64}")
+
+
+def is_file_id(value: str) -> bool:
+    return re.fullmatch("[0-9a-f]{36}", value) is not None
 
 
 @dataclass(frozen=True, repr=False)

@@ -57,7 +57,17 @@ class Renderer:
         if message._format and not self.keep_thinking:
             form.drop_thinking(wire, in_newest_turn=turn == 0)
         role, pinned, marks = message._role, message._pinned, message._marks()
-        return Outgoing(wire, form, role, turn, message._body, index, pinned, marks=marks)
+        return Outgoing(
+            wire,
+            form,
+            role,
+            turn,
+            message._body,
+            index,
+            pinned,
+            marks=marks,
+            redacted=message._is_redacted(),
+        )
 
 
 def _gaps(request: list[Outgoing], stored: list[Message], age: int) -> dict[int, Format]:

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
+from typing import Protocol
 
 import anyio
 
@@ -26,7 +27,7 @@ from actors._leases.lease import Holder, Lease, freeing, probe_for, stopping
 from actors._leases.tickets import Purpose, Ticket, is_turn, stopped
 from actors._retry import Attempts
 from actors._runtime import Waiter, wake
-from actors.stores._protocol import Backend, Locked, Unreachable, despite_locks
+from actors.stores._protocol import Backend, Excerpt, Locked, LogRead, Unreachable, despite_locks
 from actors.stores._steps import Found, Look, Step
 
 _COMMIT_PATIENCE_SECONDS = 5  # a reply that cost money is worth waiting out a restart for
@@ -38,12 +39,20 @@ _LATEST_LANDING = 15 * SECOND  # of a request whose connection has broken
 _MOST_DOUBTS = 100_000  # past that, a ticket stays until someone who waits behind it says so
 
 
+class WholeMessages(Backend, Protocol):
+    """A store as the engine sees it. Messages come with their files, unless a read says not."""
+
+    async def exchange(self, step: Step[Change], files: bool = True) -> Found[State] | None: ...
+
+    async def read_log(self, read: LogRead, files: bool = True) -> Excerpt | None: ...
+
+
 def new_worker_id() -> str:
     return secrets.token_urlsafe(9)
 
 
 class Worker:
-    def __init__(self, id: str, store: Backend, now: Callable[[], int]) -> None:
+    def __init__(self, id: str, store: WholeMessages, now: Callable[[], int]) -> None:
         self.id = id
         self.store = store
         self.leases: dict[str, Lease] = {}  # by ticket: every one that is claimed or held

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import cast
 
 import anyio
 from anyio.abc import TaskGroup
@@ -21,6 +22,7 @@ from actors._engine.timing.deadlines import Deadlines
 from actors._errors import ActorsError
 from actors._features.erasure.deletion import Deletions
 from actors._features.erasure.sweeper import Sweeper
+from actors._features.files.store import FilesApart
 from actors._features.handover.handovers import Handovers
 from actors._features.inbox.dispatcher import Dispatcher
 from actors._features.inbox.inbox import Inbox, release_held_posts
@@ -30,7 +32,7 @@ from actors._features.replies.shelf import Shelf
 from actors._features.summaries.summaries import Summaries
 from actors._features.transfer.transfer import Transfer
 from actors._leases.heartbeat import Heartbeat
-from actors._leases.worker import Worker, new_worker_id
+from actors._leases.worker import WholeMessages, Worker, new_worker_id
 from actors._runtime import Runtime
 from actors.stores._protocol import Backend
 
@@ -76,7 +78,8 @@ class Engine:
 async def open_engine(settings: Settings, runtime: Runtime) -> AsyncIterator[Engine]:
     worker_id, clock, hooks = new_worker_id(), settings.clock, Hooks()
     on_error = partial(settings.log.error, "store_failed")
-    async with settings.store._open(worker_id, lambda: heartbeat.hurry(), on_error) as store:
+    async with settings.store._open(worker_id, lambda: heartbeat.hurry(), on_error) as opened:
+        store = cast(WholeMessages, FilesApart(opened))
         worker = Worker(worker_id, store, clock._wall)
         heartbeat: Heartbeat = Heartbeat(
             worker, settings.store._lease, runtime, clock._follow, hooks.notice_has_come

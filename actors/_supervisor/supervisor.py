@@ -27,7 +27,10 @@ from actors._engine.turns.scope import TurnScope
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.turn import Turn, checked_messages
 from actors._errors import InvalidArgument
+from actors._features.files.finding import find_file
+from actors._features.redaction.redaction import Redaction
 from actors._features.replies.reply import Reply
+from actors._features.replies.shelf import EVERY_REPLY
 from actors._features.summaries.summaries import SummaryDue
 from actors._history.calls.decisions import Decision, checked_decisions
 from actors._history.calls.deferrals import awaiting
@@ -38,7 +41,7 @@ from actors._history.log.entries import messages_of
 from actors._history.log.metadata import parsed
 from actors._history.log.posts import checked_post
 from actors._history.message import Message
-from actors._history.parts import ToolCall
+from actors._history.parts import File, ToolCall
 from actors._history.transfer.contents import Contents
 from actors._history.windows import MessageWindow, Unbounded, Window
 from actors._supervisor.engine import Engine
@@ -315,6 +318,16 @@ class Supervisor:
         engine, to = self._lifespan.engine(), checked_owner(to)
         await engine.handovers.give(*_checked(owner, conversation_id), to)
 
+    async def redact(self, owner: str, conversation_id: Id, message_id: str) -> None:
+        """Erase that message's content, files and metadata, and leave a note in its place.
+
+        Replays, and a summary that covers it, go too, and calls that wait are closed. Copies in
+        other messages or in metadata stay. Queues and raises as `switch_branch` does.
+        """
+        engine = self._lifespan.engine()
+        redaction = Redaction(engine.views, owner, message_id, copies=EVERY_REPLY)
+        await engine.roster.ask(owner, conversation_id, redaction)
+
     # The calls that do not wait for a turn.
 
     async def peek(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
@@ -415,13 +428,23 @@ class Supervisor:
         limit: int = 100,
         cursor: str | None = None,
         newest_first: bool = False,
+        files: bool = True,
     ) -> Page[TranscriptEntry]:
         """A page of all that was said on the current branch; without a transcript, of what is
-        remembered. A cursor stays on its own branch. Raises as `conversations` does."""
-        request = PageRequest(limit, cursor, newest_first)
+        remembered. A cursor stays on its own branch. Raises as `conversations` does.
+
+        Without `files`, large files have only their `id`, type, name and size, and `file` gives
+        their bytes. Such a message cannot be added again.
+        """
+        request = PageRequest(limit, cursor, newest_first, bool(files))
         engine, names = await self._admit_to(owner, conversation_id)
         page = await engine.transcripts.page(*names, request)
         return page or remembered_page(await engine.roster.peek(*names), request)
+
+    async def file(self, owner: str, conversation_id: Id, file_id: str) -> File:
+        """One of `Message.files`, from any branch, with its `data`. Raises `FileUnavailable`."""
+        engine, names = await self._admit_to(owner, conversation_id)
+        return await find_file(engine.views.worker, *names, file_id)
 
     async def export(self, owner: str, conversation_id: Id) -> dict[str, Any]:
         """The whole conversation as it was at one moment, in a dict that is ready for JSON."""

@@ -35,7 +35,11 @@ class Reshaped(StoreError):
 
 
 class Reader:
-    def __init__(self, worker: Worker, owner: str, id: str, shape: Shape | None = None) -> None:
+    def __init__(
+        self, worker: Worker, owner: str, id: str, shape: Shape | None = None, files: bool = True
+    ) -> None:
+        """Without `files`, messages come as they are stored: see `_history/apart.py`."""
+        self._files = files
         self.shape, self.details = shape or Shape(), NOTHING.details  # both as of its last read
         self._worker, self._owner, self._id = worker, owner.encode(), id
         self.is_pinned = False  # if it is, any change to the log but an append raises `Reshaped`
@@ -83,24 +87,29 @@ class Reader:
         return sorted(entry for entry in found if entry[SAID])
 
     async def find(self, message_id: str) -> Entry:
-        """Any stored message. Raises `MessageUnavailable`, once the owner has been checked."""
+        """Any stored message, without its files. Raises `MessageUnavailable`, once the owner has
+        been checked."""
         is_valid = is_message_id(message_id)
         position = position_in(self._id, message_id) if is_valid else None
         stretches = [] if position is None else [Stretch(position, position, 1)]
         alias = message_id if is_valid and position is None else None
-        for entry in await self._fetch(stretches, alias=alias):
+        for entry in await self._fetch(stretches, alias=alias, files=False):
             if entry[ALIAS] in (None, message_id):
                 return entry
         raise MessageUnavailable
 
     async def _fetch(
-        self, stretches: list[Stretch], backwards: bool = False, alias: str | None = None
+        self,
+        stretches: list[Stretch],
+        backwards: bool = False,
+        alias: str | None = None,
+        files: bool = True,
     ) -> Sequence[Entry]:
         now, believed = self._worker.now(), self.shape.outline
         read = LogRead(
             self._id, self._owner, now, self.shape.generation, stretches, backwards, alias
         )
-        excerpt = await self._worker.store.read_log(read)
+        excerpt = await self._worker.store.read_log(read, files and self._files)
         if excerpt is None:
             raise ConversationUnavailable
         if self.is_pinned and excerpt.generation != self.shape.generation:

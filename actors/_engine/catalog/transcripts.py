@@ -12,12 +12,14 @@ from actors._durations import NEVER, as_datetime
 from actors._engine.catalog.pages import Page, TranscriptEntry, count_to_fetch, numbers_in
 from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
 from actors._engine.catalog.views import Views
-from actors._errors import StoreError
+from actors._errors import ConversationUnavailable, StoreError
+from actors._history.apart import readable
 from actors._history.log.entries import POSITION, TIME, Entry, message_id, messages_of
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
-from actors._history.log.state import State
+from actors._history.log.state import NOTHING, State
 from actors._retry import Attempts
+from actors.stores._steps import Look
 
 _SHAPES_KEPT = 256
 
@@ -25,7 +27,8 @@ _SHAPES_KEPT = 256
 class PageRequest:
     """Raises `InvalidArgument` for a bad limit or cursor."""
 
-    def __init__(self, limit: int, cursor: str | None, backwards: bool) -> None:
+    def __init__(self, limit: int, cursor: str | None, backwards: bool, files: bool) -> None:
+        self.files = files
         self.limit, self.count, self.backwards = limit, count_to_fetch(limit), backwards
         numbers = numbers_in(cursor, "-N" if backwards else r"N(?:\.N)?")
         self.start = numbers[0] if numbers else NEVER if backwards else 0
@@ -60,8 +63,8 @@ class Transcripts:
         self._shapes: OrderedDict[str, Shape] = OrderedDict()
 
     async def page(self, owner: str, id: str, request: PageRequest) -> Page[TranscriptEntry] | None:
-        """None if the conversation has no transcript."""
-        reader = Reader(self._worker, owner, id, self._shapes.get(id))
+        """None if it has no transcript, and the page is best made from a cached window."""
+        reader = Reader(self._worker, owner, id, self._shapes.get(id), request.files)
         async for _ in Attempts(ATTEMPTS):
             path = request.path(reader.shape.outline, reader.shape.end)
             try:
@@ -69,12 +72,21 @@ class Transcripts:
             except Reshaped:
                 continue
             if not self._retention.has_transcript(reader.details):
-                return None
+                return None if request.files else await self._without_files(owner, id, request)
             self._remember(id, reader.shape)
             positions = [entry[POSITION] for entry in entries]
             leaf = min(path[-1][1], reader.shape.end - 1) if path else None
             return request.page(_items(id, entries, positions, reader.shape.outline), leaf)
         raise StoreError("the conversation's branches keep changing")
+
+    async def _without_files(
+        self, owner: str, id: str, request: PageRequest
+    ) -> Page[TranscriptEntry]:
+        look = Look(id, owner.encode(), self._worker.now(), NOTHING)
+        found = await self._worker.store.exchange(look, files=False)
+        if found is None or found.state is None:
+            raise ConversationUnavailable
+        return remembered_page(found.state, request)
 
     def _remember(self, id: str, shape: Shape) -> None:
         self._shapes.pop(id, None)
@@ -114,6 +126,8 @@ def _items(
         if siblings := outline.forks.get(entry[POSITION]):
             alternatives = tuple([message_id(id, p, outline.aliases.get(p)) for p in siblings])
         items.append(
-            TranscriptEntry(message, position, as_datetime(entry[TIME] or 0), alternatives)
+            TranscriptEntry(
+                readable(message), position, as_datetime(entry[TIME] or 0), alternatives
+            )
         )
     return items

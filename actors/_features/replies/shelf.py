@@ -28,6 +28,8 @@ _RUNNING, _ENDED = 0, 1
 EVENTS = "events"  # its key is the reply's id, and its `seq` the number of its last event
 REPLY_KEY = "reply key"  # its key is an idempotency key's digest, and its body the reply's id
 
+EVERY_REPLY = Selection(REPLY), Selection(EVENTS), Selection(REPLY_KEY)
+
 Outcome = Literal["completed", "failed", "unavailable"] | AbortReason
 
 

@@ -18,14 +18,23 @@ from actors._history.formats.opaque import Opaque
 from actors._history.formats.openai_chat import OpenAIChat
 from actors._history.formats.openai_responses import OpenAIResponses
 
+
+class _Apart(Format):
+    """Only the log has it, for a message whose files are stored apart. See `_history/apart.py`."""
+
+    name = "apart"
+
+
+APART = _Apart()
 OPAQUE = Opaque()
 ANTHROPIC = Anthropic()
 CHAT = OpenAIChat()
 GEMINI = Gemini()
+RESPONSES = OpenAIResponses()
 # The first to claim a message has it. Anthropic comes last: it takes the lists of text parts
 # that Chat would also accept, because its rules for them are the stricter.
-PROVIDERS = {form.name: form for form in (GEMINI, OpenAIResponses(), CHAT, ANTHROPIC)}
-FORMATS = PROVIDERS | {OPAQUE.name: OPAQUE}
+PROVIDERS = {form.name: form for form in (GEMINI, RESPONSES, CHAT, ANTHROPIC)}
+FORMATS = PROVIDERS | {OPAQUE.name: OPAQUE, APART.name: APART}
 
 
 def form_of(wire: Wire) -> Format:

@@ -35,6 +35,7 @@ class Outgoing:
     pinned: bool = False
     translated: bool = False
     marks: ResultMarks = NO_MARKS
+    redacted: bool = False
 
     def beside(self, wire: Wire, role: Role) -> "Outgoing":
         """A message that a repair makes up to go with this one."""

@@ -47,7 +47,7 @@ class Opaque(Format):
         return blocks or ([wire] if "content" in wire else [])
 
     def read(self, wire: Wire) -> list[Part]:
-        if _is_pydantic_ai(wire):
+        if is_pydantic_ai(wire):
             return [part for piece in objects(wire["parts"]) for part in _read_pydantic_ai(piece)]
         has_tools = not wire.keys().isdisjoint({"tool_calls", "tool_call_id"})
         if has_tools or ("content" in wire and _LANGCHAIN_TYPE.fullmatch(kind(wire))):
@@ -55,7 +55,7 @@ class Opaque(Format):
         return [Data(wire, _whole={key: wire[key] for key in wire if key not in _UNSENT})]
 
     def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
-        if _is_pydantic_ai(wire):
+        if is_pydantic_ai(wire):
             return {"kind": "request", "parts": [_pydantic_ai_return(call, output)]}
         if "role" in wire and "type" not in wire:  # Chat's form, which was stored with a `role=`
             return openai_chat.write_result(call.id, call.name, output.text)
@@ -66,7 +66,7 @@ class Opaque(Format):
         return {"type": "tool", "tool_call_id": call.id, "status": status, **result}
 
 
-def _is_pydantic_ai(wire: Wire) -> bool:
+def is_pydantic_ai(wire: Wire) -> bool:
     return wire.get("kind") in ("request", "response") and "parts" in wire
 
 

@@ -160,6 +160,7 @@ class OpenAIResponses(Format):
             elif not exchange.running and (output := _interrupted(call.wire)):
                 answers[call] = call.beside(output, "tool")
 
+        _unbind_after_redactions(request, self)
         kept = _with_reasoning_bound(request, refused | strays, self)
         return _with_answers([item for item in kept if item not in moved], answers)
 
@@ -357,10 +358,23 @@ def _with_reasoning_bound(
                 kept.append(item)
             continue
         if item.role != "system":
-            followed = item.role == "assistant" and not item.translated and item not in left_out
+            is_own = item.role == "assistant" and not (item.translated or item.redacted)
+            followed = is_own and item not in left_out
         if item not in left_out:
             kept.append(item)
     return kept[::-1]
+
+
+def _unbind_after_redactions(request: list[Outgoing], form: Format) -> None:
+    """An item's id binds it to its reply's reasoning, which a redaction may have taken away."""
+    is_unbound = False
+    for item in request:
+        if item.role != "assistant" or kind(item.wire) == "reasoning":
+            is_unbound = False
+        elif item.redacted:
+            is_unbound = True
+        elif is_unbound and item.form is form and _item_kind(item.wire) in _ID_PREFIXES:
+            item.wire.pop("id", None)
 
 
 def _with_answers(request: list[Outgoing], answers: dict[Outgoing, Outgoing]) -> list[Outgoing]:

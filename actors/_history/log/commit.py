@@ -11,7 +11,7 @@ from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEM, En
 from actors._history.log.instructions import MOST_IN_FORCE
 from actors._history.log.records import TURN_KEY, Record, RecordChange, Selection
 from actors._history.log.remembered import Remembered
-from actors._history.log.spans import Spans, minus, spans_of
+from actors._history.log.spans import Spans, covers, minus, spans_of
 from actors._history.log.state import Change, Details, State
 from actors._history.log.usage import UNUSED
 from actors._history.windows import Window
@@ -83,6 +83,10 @@ def change_of(
             never_stored = set(unwanted)
             inserted = [entry for entry in new if entry[POSITION] not in never_stored]
 
+    if draft.overwritten:  # each is erased and inserted again, unless this commit is the end of it
+        inserted = [*(e for e in draft.overwritten if not covers(erased, e[POSITION])), *inserted]
+        erased += spans_of(entry[POSITION] for entry in draft.overwritten)
+
     text, edit = draft.metadata_text(), None
     if text != draft.metadata_snapshot:
         edit = draft.metadata_snapshot, text
@@ -97,6 +101,7 @@ def change_of(
         noted.openings,
         waiting,
         (UNUSED if draft.cleared else noted.usage).plus(said),
+        noted.has_files,
     )
     idle_timeout = retention.idle_timeout or base.idle_timeout
     # Another worker's cache can catch up only with a log that has grown.

@@ -7,6 +7,7 @@ take entries out of the window, and differ in what happens to the transcript:
     fork        leaves it alone, and starts another branch
     rewind      erases those messages, and their descendants
     clear       erases everything
+    rewrite     changes one message in both
 """
 
 import copy
@@ -19,6 +20,7 @@ from actors._history.jsontext import checked_metadata
 from actors._history.log import metadata
 from actors._history.log.dialogue import WHOLE, Dialogue
 from actors._history.log.entries import (
+    ALIAS,
     ANSWER,
     BODY,
     FORMAT,
@@ -30,6 +32,7 @@ from actors._history.log.entries import (
     QUESTION,
     ROLES,
     SAID,
+    SYSTEMS,
     TIME,
     TOOL,
     Entry,
@@ -76,6 +79,7 @@ class Draft:
         self.added: tuple[Entry, ...] = ()
         self.displaced: tuple[Entry, ...] = ()  # out of the window, but still in the transcript
         self.erased: Spans = ()
+        self.overwritten: tuple[Entry, ...] = ()  # stored entries, as they are to be from now on
         self.outline = base.outline
         self.next_position = base.next_position
         self.turn_start = base.next_position  # what was added from here on is this turn's own
@@ -234,6 +238,16 @@ class Draft:
         self.added = tuple(map(amended, self.added))
         if (kept := tuple(map(amended, self.kept.entries))) != self.kept.entries:
             self.kept = Remembered.of(kept, self.kept.counts)
+
+    def rewrite(self, old: Entry, message: Message) -> None:
+        """Put `message` in the place of a stored entry, on any branch, under the same id."""
+        new = entry_of(message, old[POSITION], old[SAID], old[TIME], old[ALIAS], old[SYSTEMS])
+        new = joined(new) if old[KIND] == JOINED else new
+        entries = [
+            new if entry[POSITION] == old[POSITION] else entry for entry in self.kept.entries
+        ]
+        self.kept, self.overwritten = Remembered.of(entries, self.kept.counts), (new,)
+        self.reshaped = self.rewritten = True  # which outdates caches, and a summary under way
 
     def own_entries(self) -> tuple[Entry, ...]:
         """What this turn has added and still has, saved or not."""

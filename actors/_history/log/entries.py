@@ -64,6 +64,10 @@ def joined(entry: Entry) -> Entry:
     return (*entry[:KIND], JOINED, *entry[BODY:]) if entry[KIND] == QUESTION else entry
 
 
+def with_body(entry: Entry, body: str, format: str | None) -> Entry:
+    return (*entry[:BODY], body, format, entry[METADATA])
+
+
 def with_metadata(entry: Entry, metadata: str | None) -> Entry:
     return (*entry[:METADATA], metadata)
 

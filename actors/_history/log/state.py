@@ -33,6 +33,7 @@ class Details(NamedTuple):
     openings: tuple[tuple[str, int], ...] = ()  # where the windows of earlier rules began
     waiting: Waiting = NOBODY
     usage: Usage = UNUSED
+    has_files: bool = False  # whether any message's files are stored apart
 
     @staticmethod
     def parse(fields: Sequence[Any]) -> "Details":

@@ -1,0 +1,1 @@
+"""Erases one message from everywhere, and leaves a note in its place."""

@@ -1,0 +1,3 @@
+from tests.branches.conftest import anyio_backend, place, shared_database
+
+__all__ = ["anyio_backend", "place", "shared_database"]
