@@ -10,7 +10,18 @@ from multiprocessing import get_context
 from bench import distance
 from bench.contenders import Contender
 from bench.job import Job, single
-from bench.scenarios import branches, chunks, growth, inbox, load, pauses, relay, replay, replies
+from bench.scenarios import (
+    branches,
+    chunks,
+    files,
+    growth,
+    inbox,
+    load,
+    pauses,
+    relay,
+    replay,
+    replies,
+)
 from bench.strain import greedy, large, neighbours, overload, owner, silence
 from bench.strain.network import FAR, NEAR
 from bench.work import Figures
@@ -26,6 +37,7 @@ TITLES = {
     "relay": "CPU of a reply that relays 400 tokens, over the SDK's own helper",
     "age": "An old conversation, transcript kept",
     "branches": "A long conversation with a branch every ten turns",
+    "files": "A chat with 20 photos, against one with none",
     "idle": "Idle conversations, which then all expire",
     "expiry": "Expiry under full load",
     "workers": "Worker processes",
@@ -82,6 +94,9 @@ def jobs(
         yield single("age", "", one, partial(growth.ageing, one, ages[:1]))
     for one in engines:
         yield single("branches", f"{largest:,}", one, partial(branches.branching, one, largest))
+    for one in engines:
+        size = 300 * max(largest, 10)
+        yield single("files", f"{size / 1e6:g} MB each", one, partial(files.photos, one, size))
     yield single("idle", f"{idle:,}", engines[0], partial(_in_a_new_process, idle))
     for one in engines:
         yield single("expiry", "", one, partial(load.expiry_under_load, one, seconds / 2))

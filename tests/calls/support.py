@@ -15,7 +15,8 @@ def calling(form, *calls):
         return [{"role": "assistant", "content": blocks}]
     if form == "gemini":
         parts = [{"name": n, "args": a} | ({"id": i} if i else {}) for i, n, a in calls]
-        return [{"role": "model", "parts": [{"functionCall": part} for part in parts]}]
+        signed = [{"functionCall": part, "thoughtSignature": "c2lnbmVk"} for part in parts]
+        return [{"role": "model", "parts": signed}]
     functions = [
         (i, {"name": n, "arguments": a if isinstance(a, str) else json.dumps(a)})
         for i, n, a in calls

@@ -42,10 +42,10 @@ async def each_redacted(chats, cid):
 async def test_a_providers_call_and_result_stay_paired_in_all_four_forms(chats, cid, provider):
     calls = calling(provider.format, ("a", "f", {"key": "SECRET"}), ("b", "g", {"key": "SECRET"}))
     async with chats.turn("ann", cid) as turn:
-        turn.add(U("SECRET"), *provider.think("SECRET"), *calls)
+        turn.add(*provider.say("user", "SECRET"), *provider.think("SECRET"), *calls)
         for call in turn.open_calls:
             turn.add_result(call, "SECRET", error=call.id == "b")
-        turn.add(*provider.say("assistant", "SECRET"), U("next"))
+        turn.add(*provider.say("assistant", "SECRET"), *provider.say("user", "next"))
     async for _, opening in each_redacted(chats, cid):
         async with opening as turn:
             provider.check(turn.prompt(keep_thinking=True))
