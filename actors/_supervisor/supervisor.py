@@ -189,6 +189,7 @@ class Supervisor:
         if_busy: Literal["wait", "reject", "stop"] = "wait",
         timeout: Duration | None = DEFAULT,
         instead_of: str | None = None,
+        after: str | None = None,
         decisions: Mapping[str, Decision] | None = None,
     ) -> AbstractAsyncContextManager[Turn, None]:
         """Hold the conversation for one `async with` block, and commit its draft on the way out.
@@ -196,15 +197,17 @@ class Supervisor:
         An exception or a cancellation stores nothing since the last `save`, unless `keep_partial`
         asks for the draft so far. `if_busy` says what to do about a running turn. `timeout`
         overrides `turn_timeout`. With `instead_of`, the turn begins just before that message.
+        With `after`, it runs on a branch through that message, and switches to one if it must.
         `decisions` answer calls that wait, and are committed before the block runs.
 
         Entering raises `AlreadyCommitted` if `key` has been used, `MessageUnavailable` for a bad
-        `instead_of`, `CallUnavailable` for a bad decision, `ConversationBusy` if the mailbox is
-        full or `if_busy` is "reject", and `RuntimeError` inside a turn of the same conversation,
-        child tasks included. Leaving raises `TurnAborted` or `ConversationUnavailable` if the turn
-        was revoked, and `CommitUnknown` if the store's reply was lost.
+        `instead_of` or `after`, `CallUnavailable` for a bad decision, `ConversationBusy` if the
+        mailbox is full or `if_busy` is "reject", and `RuntimeError` inside a turn of the same
+        conversation, child tasks included. Leaving raises `TurnAborted` or
+        `ConversationUnavailable` if the turn was revoked, and `CommitUnknown` if the store's reply
+        was lost.
         """
-        state = self._turn_state(key, keep_partial, if_busy, timeout, instead_of, decisions)
+        state = self._turn_state(key, keep_partial, if_busy, timeout, instead_of, after, decisions)
         return TurnScope(self._roster, owner, conversation_id, state)
 
     async def run(
@@ -218,6 +221,7 @@ class Supervisor:
         if_busy: Literal["wait", "reject", "stop"] = "wait",
         timeout: Duration | None = DEFAULT,
         instead_of: str | None = None,
+        after: str | None = None,
         decisions: Mapping[str, Decision] | None = None,
     ) -> T:
         """Return `await action(turn)`. Like `turn`, except that a revocation cancels `action`."""
@@ -229,6 +233,7 @@ class Supervisor:
             if_busy=if_busy,
             timeout=timeout,
             instead_of=instead_of,
+            after=after,
             decisions=decisions,
         ) as turn:
             return await turn._run(action(turn))
@@ -244,6 +249,7 @@ class Supervisor:
         if_busy: Literal["wait", "reject", "stop"] = "wait",
         timeout: Duration | None = DEFAULT,
         instead_of: str | None = None,
+        after: str | None = None,
         decisions: Mapping[str, Decision] | None = None,
         add_reply: bool = True,
     ) -> Reply:
@@ -257,7 +263,7 @@ class Supervisor:
         """
         decisions = checked_decisions(decisions)
         options = partial(
-            self._turn_state, key, keep_partial, if_busy, timeout, instead_of, decisions
+            self._turn_state, key, keep_partial, if_busy, timeout, instead_of, after, decisions
         )
         engine, names = self._lifespan.engine(), _checked(owner, conversation_id)
         return await engine.replies.start(*names, answer, add_reply, options)
@@ -500,13 +506,17 @@ class Supervisor:
         if_busy: IfBusy,
         timeout: Duration | None,
         instead_of: str | None,
+        after: str | None,
         decisions: object,
     ) -> TurnState:
         if if_busy not in ("wait", "reject", "stop"):
             raise ValueError('if_busy must be "wait", "reject" or "stop"')
         longest = self._settings.turn_timeout if timeout is DEFAULT else span("timeout", timeout)
         checked = checked_decisions(decisions)
-        return TurnState(key_digest(key), if_busy, instead_of, checked, keep_partial, longest)
+        after = after if instead_of is None else None  # which chooses the branch by itself
+        return TurnState(
+            key_digest(key), if_busy, instead_of, after, checked, keep_partial, longest
+        )
 
     async def _engine(self, *, in_grace: bool = False) -> Engine:
         await checkpoint()  # the memory store never suspends, and a loop of calls must

@@ -145,6 +145,7 @@ class TurnResponse(EventStream):
         if_busy: Literal["wait", "reject", "stop"] = "wait",
         timeout: timedelta | float | None = DEFAULT,
         instead_of: str | None = None,
+        after: str | None = None,
         decisions: Mapping[str, Decision] | None = None,
         add_reply: bool = True,
         reasoning: bool = False,
@@ -160,6 +161,7 @@ class TurnResponse(EventStream):
             if_busy=if_busy,
             timeout=timeout,
             instead_of=instead_of,
+            after=after,
             decisions=decisions,
         )
         self._reply = reply

@@ -1,4 +1,4 @@
-"""Moves a draft to another branch: `instead_of`, and `switch_branch`.
+"""Moves a draft to another branch: `instead_of`, `after` and `switch_branch`.
 
 The outline says where to go. The work here is to give the draft the window that belongs there,
 from what is remembered if that reaches, and otherwise from the end of the transcript.
@@ -13,7 +13,16 @@ from actors._durations import NEVER
 from actors._engine.catalog.views import Views
 from actors._errors import MessageUnavailable
 from actors._history.log.draft import Draft
-from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEMS, Entry
+from actors._history.log.entries import (
+    KIND,
+    PINNED,
+    POSITION,
+    SAID,
+    SYSTEMS,
+    Entry,
+    is_message_id,
+    position_in,
+)
 from actors._history.log.instructions import Instructions
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
@@ -71,6 +80,16 @@ class Branches:
                 kept = _merged(kept, await self._in_force(last, outline.current_path))
         window = Remembered.of(kept, state.window.counts)
         draft.move(outline, window, state.details.cut, state.details.intact_from)
+
+    async def is_current(self, id: str) -> bool:
+        """Whether the message is on the current branch. Raises `MessageUnavailable`."""
+        state = self._state
+        if not self._has_transcript and is_message_id(id):  # which keeps nothing that it evicts
+            position, opening = position_in(state.id, id), state.window.opening()
+            if position is not None and opening is not None and position < opening:
+                return True
+        entry, _ = await self.find(id)
+        return not entry[SAID] or state.outline.is_current(entry[POSITION])
 
     async def switch(self, draft: Draft, through: str) -> bool:
         """Put the draft at the newest leaf under that message. False if it is there already."""

@@ -154,6 +154,10 @@ class Actor:
         """Read whatever it begins with. False if its caller left meanwhile."""
         if turn.instead_of is not None:
             await Branches(self.shared.views, self.owner, draft.base).fork(draft, turn.instead_of)
+        elif turn.after is not None:
+            branches = Branches(self.shared.views, self.owner, draft.base)
+            if not await branches.is_current(turn.after):
+                await branches.switch(draft, turn.after)
         if turn.decisions is not None:  # the caller commits them, but only if all are good
             matched(turn.decisions, awaiting(draft.window().entries, draft.waiting))
         if turn.is_retried:

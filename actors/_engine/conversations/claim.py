@@ -71,9 +71,11 @@ async def check_before_if_busy(
     """A request that is bound to fail must not stop a turn, or be told to try again later."""
     if key_is_used:
         raise AlreadyCommitted
+    branches = Branches(views, owner, state)
     if request.instead_of is not None:
-        await Branches(views, owner, state).find(request.instead_of)
-    if decisions := request.decisions:
+        await branches.find(request.instead_of)
+    is_elsewhere = request.after is not None and not await branches.is_current(request.after)
+    if (decisions := request.decisions) and not is_elsewhere:  # or they are checked on entry
         waiting = state.details.waiting
         if request.if_busy == "wait":  # the running turn may yet commit a call that is new
             decisions = {id: each for id, each in decisions.items() if waiting.may_have_used(id)}

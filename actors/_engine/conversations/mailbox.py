@@ -25,6 +25,7 @@ class Request:
     key: str | None = None  # a digest
     if_busy: IfBusy = "wait"
     instead_of: str | None = None
+    after: str | None = None
     decisions: Decisions | None = None
     yields_to_original: bool = field(init=False, default=False)  # see `OriginalIsRunning`
     sparing: tuple[Sparing, ...] = field(init=False, default=())  # once it has called `clear`

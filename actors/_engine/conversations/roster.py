@@ -83,7 +83,7 @@ class Roster:
         if request.is_checked_early() and actor.has_turn_ahead():
             # An open turn's state can lag, if a save is on its way back or the lease is lost. That
             # must not pass for a missing message.
-            must_ask = request.instead_of is not None or request.decisions is not None
+            must_ask = request.instead_of or request.after or request.decisions
             state = await (self.peek(*names) if must_ask else self._state(actor))
             is_used = request.key and await self.shared.worker.has_used(*names, request.key)
             await check_before_if_busy(
