@@ -3,22 +3,24 @@
 A workload that never gets as far as some path would pass whatever that path did.
 """
 
+from tests.calls.support import FORMS
 from tests.simulation.machine.link import FAULTS
 from tests.simulation.machine.troubles import TROUBLES
+from tests.simulation.model.calls import ANSWERS
 from tests.simulation.scenario import STORES
-from tests.simulation.workload.body import EDITS
-from tests.simulation.workload.traffic import CALLS
+from tests.simulation.workload.body import EDITS, TOOL_EDITS
+from tests.simulation.workload.traffic import CALLS, TOOL_CALLS
 
 # Each comes often enough that the quick share meets it, however the engine's timing changes.
 _COMMON = {
     "store": STORES,
     "fault": FAULTS,
     "trouble": TROUBLES,
-    "worked": [operation.__name__ for operation in CALLS],
-    "edit": [*EDITS, "received a post"],
+    "worked": [operation.__name__ for operation in CALLS | TOOL_CALLS],
+    "edit": [*EDITS, *TOOL_EDITS, "received a post"],
     "change": [
         *("create", "delete", "purge", "turn", "save", "partial", "add", "clear"),
-        *("metadata", "post", "summary"),
+        *("metadata", "post", "summary", "decisions"),
     ],
     "turn": [
         *("cancelled", "stopped", "timeout", "shutdown", "ModelFailed", "StoreError"),
@@ -33,18 +35,26 @@ _COMMON = {
     "create": ["CapacityReached"],
     "get_or_create": ["created", "found"],
     "post": ["repeated"],
-    "handler": ["coroutine", "generator"],
+    "handler": ["coroutine", "generator", "while a call waits"],
     "summarizer": ["failed", "outdated", "caught up"],
     "view": ["wider", "narrower"],
     "transcript": ["turned on", "kept by a worker that would not"],
     "clock": ["fast", "slow"],
     "keys": ["a first key was refused", "plain text was sealed"],
     "lease": ["taken over"],
+    "tool": [f"called in {form}" for form in (*FORMS, "relayed")] + ["handed out as approved"],
+    "decision": list(ANSWERS),
+    "decide": ["CallUnavailable"],
+    "click_again": ["CallUnavailable"],
+    "restore": ["closed its calls"],
+    "waiting": ["ended with turn", "ended with add", "ended with posts held"],
 }
 _RARE = {
     "change": ["switch", "eviction", "unanswered posts"],
     "turn": ["lease_lost", "CommitUnknown"],
     "keys": ["a running worker was locked out"],
+    "decide": ["AlreadyCommitted", "ConversationBusy", "cancelled", "stopped", "lease_lost"],
+    "waiting": ["began with switch", "ended with switch", "ended with clear", "began with partial"],
     "delete_all": ["several"],
     "post": ["CommitUnknown"],
     "save": ["StoreError"],

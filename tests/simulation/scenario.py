@@ -48,6 +48,7 @@ class Scenario:
     trouble_rate: float  # how often a trouble takes the place of a call
     calls: int
     pace: float  # the mean time between calls
+    tool_rate: float  # how often a question leads to tool calls
     settings: Settings
     is_mixed: bool  # each worker draws settings of its own instead
     clocks_disagree: bool
@@ -59,6 +60,7 @@ class Scenario:
 
     @staticmethod
     def drawn(chance):
+        tool_rate = chance.choice([0, 0, 0.5, 0.9])
         return Scenario(
             store=chance.choice(STORES),
             workers=chance.choice([2, 2, 3]),
@@ -67,7 +69,8 @@ class Scenario:
             fault_rate=chance.choice([0, 0.01, 0.03, 0.1]),
             trouble_rate=chance.choice([0, 0.03, 0.08]),
             calls=chance.choice([30, 50, 70]),
-            pace=chance.choice([0.01, 0.03, 0.06]),
+            pace=chance.choice([0.03, 0.06, 0.12] if tool_rate else [0.01, 0.03, 0.06]),
+            tool_rate=tool_rate,
             settings=Settings.drawn(chance),
             is_mixed=chance.random() < 0.5,
             clocks_disagree=chance.random() < 0.3,

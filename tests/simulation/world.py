@@ -21,7 +21,7 @@ from tests.simulation.machine.sqlite import KEYS, SimulatedSQLite
 from tests.simulation.machine.troubles import befall, cause_trouble
 from tests.simulation.model.oracle import Oracle
 from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, Scenario
-from tests.simulation.workload import background, reads, writes
+from tests.simulation.workload import background, clicks, reads, writes
 from tests.simulation.workload.call import Call
 from tests.simulation.workload.traffic import Traffic
 
@@ -50,6 +50,7 @@ class World:
         self.database = SimulatedMemory(self) if is_memory else SimulatedSQLite(self)
         self.fault_rate = self.disk_full_until = self.late_requests = 0
         self.has_had_trouble = self.is_taking_calls = self.is_over = False
+        self.is_settling = False  # no more calls are deferred
         self.has_keys = self.scenario.store == "encrypted"  # the workers that start from now on
         self.lag = 0  # the furthest that any worker's clock has been behind the store's
         self._processes, self.serving = [], []
@@ -171,6 +172,12 @@ class World:
         await self._until("the late requests", lambda: not self.late_requests)
         await self._until_serving()
         await self._until("leases and posts to go", lambda: all(map(self._is_at_rest, present)))
+        self.is_settling = True
+        for conversation in [c for c in present if c.state.history.awaiting()]:
+            process = self.chance.choice(self.serving)
+            call = Call(self, process, conversation.owner, conversation)
+            await process.spawn(call.make(clicks.decide_all))
+        await self._until("the held posts to go", lambda: all(map(self._is_at_rest, present)))
         await self._until("the erasures", lambda: not self.database.awaiting_erasure())
         await self._until(
             "the sealing", lambda: not (self.has_keys and self.database.awaits_sealing())
@@ -180,7 +187,8 @@ class World:
         lease, row, now = conversation.lease, conversation.row, self.loop.time_ns()
         if lease and lease.process in self.serving:
             return False
-        is_due = self.scenario.answers_posts and (conversation.state.inbox or row.attempts)
+        has_posts = conversation.state.inbox and not conversation.state.history.awaiting()
+        is_due = self.scenario.answers_posts and (has_posts or row.attempts)
         return not is_due or row.expiry <= now
 
     async def _check_the_end(self):

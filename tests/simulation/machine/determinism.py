@@ -69,12 +69,15 @@ def without_collections():
 
 @contextmanager
 def deterministic(loop, chance):
+    def token(_):
+        return f"{chance.getrandbits(48):012x}"
+
     stand_ins = {
         "time": SimpleNamespace(
             time_ns=loop.time_ns, monotonic_ns=loop.time_ns, monotonic=loop.time
         ),
         "random": chance,
-        "secrets": SimpleNamespace(token_urlsafe=lambda _: f"{chance.getrandbits(48):012x}"),
+        "secrets": SimpleNamespace(token_urlsafe=token, token_hex=token),
         "uuid4": lambda: uuid.UUID(int=chance.getrandbits(128), version=4),
         "set": OrderedSet,
     }

@@ -30,6 +30,9 @@ class Conversation:
         self.line = {}  # the processes that wait for it, by their tickets, first come first
         self.ids = {}  # of its messages, by their texts
         self.stops = []  # the key, or None, of each call that might have stopped a turn
+        self.clicks = []  # that have been made, and neither committed nor refused
+        self.waited = {}  # the latest wait of each call that has been stored as waiting
+        self.handed_out = set()  # the calls that a body has been given as approved
 
     def __repr__(self):
         return self.id[:8]

@@ -25,12 +25,33 @@ class Draft:
 
     def added(self, text, kind):
         draft = self.flushed()
+        return draft._grown_to(draft.history.added(text, kind), is_answer=kind == ANSWER)
+
+    def with_calls(self, calls):
+        draft = self.flushed()
+        history = draft.history.added("".join(calls), ANSWER, calls=tuple(calls))
+        return draft._grown_to(history, is_answer=True)
+
+    def with_result(self, call, text):
+        draft = self.flushed()
+        return draft._grown_to(draft.history.answered(call, text), is_answer=True)
+
+    def decided(self, click):
+        draft = self
+        for choice in click.in_order(self.history):
+            if choice.kind == "approve":
+                draft = replace(draft, history=draft.history.without_waits(choice.call))
+            else:
+                draft = draft.with_result(choice.call, choice.result())
+        return draft
+
+    def _grown_to(self, history, is_answer):
         return replace(
-            draft,
-            history=draft.history.added(text, kind),
-            unsaved=(*draft.unsaved, text),
+            self,
+            history=history,
+            unsaved=self.unsaved + history.window[len(self.history.window) :],
             only_forked=False,
-            before_rewind=None if kind == ANSWER else draft.before_rewind,
+            before_rewind=None if is_answer else self.before_rewind,
         )
 
     def with_posts(self, posts, has_question):
@@ -42,8 +63,9 @@ class Draft:
 
     def forked_before(self, text):
         erases = not self.history.has_transcript
-        history = self.history.forked_before(text)
-        return Draft(history, only_forked=True, before_rewind=self if erases else None)
+        forked = self.history.forked_before(text)
+        draft = Draft(forked)._grown_to(forked.with_calls_closed(), is_answer=False)
+        return replace(draft, only_forked=True, before_rewind=self if erases else None)
 
     def rewound(self, turns):
         draft = self.flushed()
@@ -64,7 +86,7 @@ class Draft:
         )
 
     def cleared(self, clear):
-        history = self.history.cleared()
+        history = self.flushed().history.cleared()
         return Draft(history, received=self.received, clear=clear, changes=self.changes)
 
     def saved(self):
@@ -78,7 +100,8 @@ class Draft:
 
     def new_messages(self):
         draft = self.flushed()
-        return draft.history.said(text for text in draft.unsaved if text in draft.history.nodes)
+        unsaved = () if draft.only_forked else draft.unsaved
+        return draft.history.said(text for text in unsaved if text in draft.history.nodes)
 
     def stored_on(self, state, evict=True, marked=False):
         """Posts and metadata may have arrived since the turn began, and `state` has those.

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from actors import MessageWindow
+from tests.simulation.model.calls import closing_name
 
 # A joined message is a post that was received into a turn, and so does not begin one.
-QUESTION, JOINED, ANSWER = "u", "j", "a"
+QUESTION, JOINED, ANSWER, RESULT = "u", "j", "a", "t"
 _RULES_NOTED = 3
 
 
@@ -22,6 +23,8 @@ class Node(NamedTuple):
     parent: str | None
     number: int  # how many messages there had been before it
     said: bool = True  # False for what `replace` made up
+    calls: tuple = ()  # that it makes
+    answers: str | None = None  # the call whose result it is
 
 
 class Summary(NamedTuple):
@@ -43,6 +46,7 @@ class History:
     replaced: tuple = ()  # the branch at the last replace...
     kept: tuple = ()  # ...and the window that took its place
     openings: tuple = ()  # for each earlier rule, the number at which its window began
+    waits: dict = field(default_factory=dict)  # of the deferred calls, on every branch
 
     def path_to(self, text):
         path = []
@@ -85,6 +89,37 @@ class History:
                 found.append(text)
         return found
 
+    def newest_turn(self):
+        questions = self.questions(self.window)
+        return self.window[self.window.index(questions[-1]) :] if questions else self.window
+
+    def unanswered(self):
+        """The calls of the newest turn that have no result."""
+        nodes = [self.nodes[text] for text in self.newest_turn()]
+        answered = [node.answers for node in nodes]
+        return [call for node in nodes for call in node.calls if call not in answered]
+
+    def awaiting(self):
+        calls = self.unanswered() if self.waits else []
+        return [call for call in calls if call in self.waits and self.waits[call].waiting_for]
+
+    def shown_waits(self):
+        return [(call, self.waits[call]) for call in self.awaiting()]
+
+    def live_waits(self):
+        """On every branch: each one's message, its index there, and what it waits for."""
+        return {
+            (text, index, self.waits[call].waiting_for)
+            for text in (self.stored() if self.waits else ())
+            for index, call in enumerate(self.nodes[text].calls)
+            if call in self.waits and self.waits[call].waiting_for
+        }
+
+    def evictable(self, texts):
+        """While a call waits, no window evicts any of its turn."""
+        spared = self.newest_turn() if self.awaiting() else ()
+        return tuple(text for text in texts if text not in spared)
+
     def overflow(self, texts, times=1):
         """The oldest of `texts`, which do not fit in so many times the window."""
         rule = self.settings.window
@@ -104,7 +139,7 @@ class History:
         return tuple(text for text in before if text not in self._covered())
 
     def due(self):
-        return self.behind() + self.overflow(self.window)
+        return self.behind() + self.evictable(self.overflow(self.window))
 
     def seen_by(self, settings):
         """A window is only a view, and only `keep_transcript=True` changes the record."""
@@ -122,19 +157,44 @@ class History:
         numbers = [self.nodes[text].number for text in dialogue]
         opening = dict(self.openings).get(settings.rule)
         start = numbers.index(opening) if opening in numbers else 0
+        start = len(self.evictable(dialogue[:start]))
         return replace(seen, window=dialogue[start:]).evicted()
 
     # The edits.
 
     def evicted(self):
-        gone = self.overflow(self.window, 2 if self.settings.summarizes else 1)
+        gone = self.evictable(self.overflow(self.window, 2 if self.settings.summarizes else 1))
         may_return = self.has_transcript or self.settings.summarizes
         holes = self.holes if may_return else self.holes | set(gone)
         return replace(self, window=self.window[len(gone) :], holes=holes)
 
-    def added(self, text, kind):
-        nodes, count = self.nodes | {text: Node(kind, self.head, self.count)}, self.count + 1
-        return replace(self, nodes=nodes, count=count, head=text, window=(*self.window, text))
+    def added(self, text, kind, **details):
+        old = self.with_calls_closed() if kind in (QUESTION, JOINED) else self
+        nodes = old.nodes | {text: Node(kind, old.head, old.count, **details)}
+        return replace(old, nodes=nodes, count=old.count + 1, head=text, window=(*old.window, text))
+
+    def deferred(self, call, wait):
+        return replace(self, waits=self.waits | {call: wait})
+
+    def without_waits(self, *calls):
+        return replace(self, waits={c: wait for c, wait in self.waits.items() if c not in calls})
+
+    def answered(self, call, text):
+        return self.without_waits(call).added(text, RESULT, answers=call)
+
+    def with_calls_closed(self):
+        """On every branch."""
+        if not self.waits:
+            return self
+        waits = {call: wait._replace(waiting_for=None) for call, wait in self.waits.items()}
+        return replace(self, waits=waits)._with_closed_calls_answered()
+
+    def _with_closed_calls_answered(self):
+        history = self
+        for call in self.unanswered():
+            if call in self.waits and not self.waits[call].waiting_for:
+                history = history.answered(call, closing_name(history.count))
+        return history
 
     def cleared(self):
         lasting = {"count": self.count, "rewrites": self.rewrites + 1, "openings": self.openings}
@@ -143,16 +203,20 @@ class History:
     def replaced_by(self, window):
         new = [text for text in window if text not in self.nodes]
         made_up = {t: Node(ANSWER, None, self.count + n, False) for n, t in enumerate(new)}
-        return replace(
-            self,
-            nodes=self.nodes | made_up,
-            count=self.count + len(new),
-            window=window,
-            summary=None,
-            rewrites=self.rewrites + 1,
-            replaced=self.path_to(self.head),
-            kept=window,
-        )._tidied()
+        return (
+            replace(
+                self,
+                nodes=self.nodes | made_up,
+                count=self.count + len(new),
+                window=window,
+                summary=None,
+                rewrites=self.rewrites + 1,
+                replaced=self.path_to(self.head),
+                kept=window,
+            )
+            ._tidied()
+            ._without_waits_of(text for text in self.window if text not in window)
+        )
 
     def erased_from(self, text):
         """Without that remembered message, those after it, and their descendants."""
@@ -187,7 +251,8 @@ class History:
         if text in self.window and len(new) <= len(moved.window):  # what is remembered stays so
             shared = tuple(t for t in self.window if t in path or not self.nodes[t].said)
             moved = replace(moved, window=shared + new)
-        return moved._moved_from(self, afresh=text not in self.window).evicted()
+        moved = moved._moved_from(self, afresh=text not in self.window)
+        return moved._with_closed_calls_answered().evicted()
 
     def summarized(self, text, basis, covered):
         """With a summary of those messages of `basis`, an earlier history. None if outdated."""
@@ -205,6 +270,9 @@ class History:
         window = tuple(t for t in self.window if t not in covered)
         holes = self.holes | {t for t in covered if not self._is_in_transcript(t)}
         return replace(self, window=window, holes=holes, summary=Summary(text, through)).evicted()
+
+    def _without_waits_of(self, texts):
+        return self.without_waits(*(call for text in texts for call in self.nodes[text].calls))
 
     def _there(self, texts):
         return tuple(text for text in texts if text in self.nodes and text not in self.holes)

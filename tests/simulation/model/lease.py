@@ -1,5 +1,6 @@
 """One stay as a conversation's holder, and the commits that it may make if it is a turn's."""
 
+from tests.simulation.model.conversation import Intent
 from tests.simulation.model.draft import Draft
 
 
@@ -12,6 +13,7 @@ class Lease:
         self.is_stopped = False  # by the store's account
         self.is_closed = False  # someone has been told that it will commit nothing more
         self.ending = None  # which commit ended it
+        self.click = self.decided = None  # if it has committed decisions, and the draft that left
 
         # The rest is the body's to set.
         self.draft = None
@@ -22,6 +24,7 @@ class Lease:
         self.history_saved = None
         self.events = []
         self.parent = None
+        self.posts_held = None  # how many had ever arrived, if a handler began while a call waited
 
     def commits(self, state, still_holds):
         """Each commit that it could make now: a name, the draft, and the state that results."""
@@ -33,12 +36,31 @@ class Lease:
             for result in draft.stored_on(state, **options):
                 yield name, draft, result if name == "eviction" else result.with_key(self.key)
 
+    def decisions(self, state):
+        """Each click that it could commit ahead of its body, the draft, and the resulting state."""
+        if self.draft or self.click or self.is_stopped or self.is_closed:
+            return
+        state = state.seen_by(self.process)
+        for click in self.conversation.clicks:
+            is_new = click.key not in state.keys
+            if click.process is self.process and is_new and click.fits(state.history):
+                draft = Draft(state.history).decided(click)
+                [result] = draft.stored_on(state, evict=False)
+                yield click, draft, result.with_key(click.key)
+
+    def committed_decisions(self, click, draft):
+        self.conversation.clicks.remove(click)
+        self.conversation.intents.append(Intent("metadata", self.process, self.marked))
+        self.click, self.key, self.decided = click, click.key, draft.saved()
+        self.saved, self.has_saved, self.history_saved = draft.new_messages(), True, draft.history
+
     def marked(self, state):
         """An interrupted turn with nothing new to store marks the last message that it saved."""
         if self.history_saved is None:
             return []
         saved = [text for text in self.saved if text in self.history_saved.nodes]
-        may_mark = (self.keep_partial or self.is_handler) and self.ending != "turn"
+        may_keep = self.keep_partial or self.is_handler or not self.draft  # no body has said
+        may_mark = may_keep and self.ending != "turn"
         if may_mark and saved and saved[-1] in state.history.stored():
             return [state.updated({"interrupted": True}, saved[-1])]
         return []
@@ -64,11 +86,14 @@ class Lease:
 
     def _with_no_body(self, state):
         """The engine gives posts up, or their turn is stopped before its handler is called."""
-        if not self.conversation.has_handlers:
+        if self.click:  # or a turn ends between its decisions and its body
+            yield "eviction", Draft(state.history), {}
+        if self.click or not self.conversation.has_handlers:
             return
-        for count in range(len(state.inbox) + 1):
+        posts = () if state.history.awaiting() else state.inbox  # giving up never closes a call
+        for count in range(len(posts) + 1):
             for has_question in False, True:
-                draft = Draft(state.history).with_posts(state.inbox[:count], has_question)
+                draft = Draft(state.history).with_posts(posts[:count], has_question)
                 if self.conversation.row.attempts >= 3:
                     yield "unanswered posts", draft, {}
                 if self.conversation.stops:

@@ -86,6 +86,7 @@ class Oracle:
                 self._note_rules_at_work(conversation, process, name)
                 self._world.note(f"change: {name}", conversation, contents.window)
             self._check_ids(conversation, ids)
+            self._follow_waits(conversation)
         self._check_expiry(conversation, row, name, process)
         conversation.row = row
         conversation.rows.append(row)
@@ -125,7 +126,13 @@ class Oracle:
         if not lease.is_turn:
             kinds = "add", "clear", "switch", "summary"
             return self._explain(conversation, contents, process, kinds)
-        possible = list(lease.commits(conversation.state, Ticket.parse(row.holder).id == holder))
+        still_holds = Ticket.parse(row.holder).id == holder
+        for click, draft, state in lease.decisions(conversation.state) if still_holds else ():
+            if state.contents() == contents:
+                conversation.states.append(state)
+                lease.committed_decisions(click, draft)
+                return "decisions"
+        possible = list(lease.commits(conversation.state, still_holds))
         for name, draft, state in possible:
             if state.contents() == contents:
                 conversation.states.append(state)
@@ -167,6 +174,12 @@ class Oracle:
                 self._require(id not in conversation.ids.values(), "a message's id was reused")
             self._require(conversation.ids.setdefault(text, id) == id, "a message's id changed")
 
+    def _follow_waits(self, conversation):
+        waited = conversation.waited
+        waited.update(conversation.state.history.shown_waits())
+        is_unique = len({wait.id for wait in waited.values()}) == len(waited)
+        self._require(is_unique, "two calls have waited under one id", waited)
+
     def _note_rules_at_work(self, conversation, process, change):
         if change in ("post", "metadata"):
             return
@@ -180,6 +193,11 @@ class Oracle:
             self._world.note("transcript: kept by a worker that would not")
         if seen.has_transcript and not before.has_transcript:
             self._world.note("transcript: turned on")
+        after = conversation.state.history
+        if bool(before.awaiting()) != bool(after.awaiting()):
+            self._world.note(f"waiting: {'began' if after.awaiting() else 'ended'} with {change}")
+        if before.awaiting() and not after.awaiting() and conversation.state.inbox:
+            self._world.note("waiting: ended with posts held")
         if change == "summary" and seen.behind():
             self._world.note("summarizer: caught up")
 

@@ -40,6 +40,8 @@ class Contents(NamedTuple):
     keys: set
     inbox: list
     post_keys: set
+    waits: set
+    is_awaiting: bool
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class State:
             self.keys,
             [post.texts for post in self.inbox],
             set(self.post_keys),
+            history.live_waits(),
+            bool(history.awaiting()),
         )
 
     def shown(self, texts):

@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from tests.simulation.machine.loop import PROCESS
+from tests.simulation.machine.names import name_of_message
 from tests.simulation.model.conversation import Intent
 from tests.simulation.workload.body import Body
 from tests.simulation.workload.call import ModelFailed
@@ -21,7 +22,7 @@ def handle_posts(world, turn):
 
 async def summarize(world, due):
     conversation, text = world.oracle.conversations[due.conversation_id], world.text()
-    asked = tuple(message.text for message in due.messages), due.summary
+    asked = tuple(map(name_of_message, due.messages)), due.summary
     texts, process = asked[0], PROCESS.get()
     histories = [state.seen_by(process).history for state in conversation.states]
     bases = [h for h in histories if (h.due()[: len(texts)], h.summary_on_branch()) == asked]

@@ -8,18 +8,24 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from actors import ActorsError, CommitUnknown, Message, StoreError
+from tests.simulation.machine.names import name_of_message
 from tests.simulation.model.conversation import Intent, Span
 from tests.simulation.model.draft import Draft
-from tests.simulation.model.history import ANSWER, QUESTION
+from tests.simulation.model.history import ANSWER, QUESTION, RESULT
 from tests.simulation.model.state import Clear
 from tests.simulation.workload.call import ModelFailed, pause
+from tests.simulation.workload.tools import Tools
 
 EDITS = {"ask": 3, "answer": 3, "stream": 3, "save": 3, "receive": 2, "set_metadata": 1.5}
 EDITS |= {"rewind": 1.5, "replace": 0.7, "clear": 0.15, "fail": 0.5}
+TOOL_EDITS = {"call": 2, "attend": 2, "answer_one_that_waits": 0.7}
 
 
 class Body:
-    def __init__(self, world, conversation, key=None, keep_partial=False, instead_of=None):
+    def __init__(
+        self, world, conversation, key=None, keep_partial=False, instead_of=None, click=None
+    ):
+        self._click = click
         self.lease = self.finished_at = None
         self._world, self._chance, self._conversation = world, world.chance, conversation
         self._key, self._keep_partial, self._instead_of = key, keep_partial, instead_of
@@ -42,10 +48,18 @@ class Body:
                     yield event
 
     def _script(self):
-        edits = self._world.traffic.edits(self._chance.randrange(5))
-        if self._chance.random() < 0.7:
-            edits.insert(self._chance.choice([0, 0, len(edits)]), "ask")
-            edits.append(self._chance.choice(["answer", "stream"]))
+        chance, traffic = self._chance, self._world.traffic
+        # Most edits end a wait, so a call would seldom live to be decided.
+        is_gentle = (self._click or self.lease.draft.history.awaiting()) and chance.random() < 0.6
+        uses_tools = not is_gentle and chance.random() < traffic.tool_rate
+        edits = traffic.edits(chance.randrange(2 if is_gentle or uses_tools else 5))
+        if not is_gentle and chance.random() < 0.7:
+            edits.insert(chance.choice([0, 0, len(edits)]), "ask")
+            edits.append("call" if uses_tools else chance.choice(["answer", "stream"]))
+        if uses_tools:
+            edits += ["attend", *traffic.edits(chance.choice([0, 0, 1]))]
+        if self._click:
+            edits.insert(chance.choice([0, 0, len(edits)]), "attend")
         failure_rate = self._world.traffic.handler_failure_rate if self.lease.is_handler else 0
         return [*edits, "fail"] if self._chance.random() < failure_rate else edits
 
@@ -66,6 +80,13 @@ class Body:
         messages, require = turn.messages, self._world.require
         self._turn, self.lease = turn, self._conversation.leases[turn._state.lease_id]
         lease, states = self.lease, self._conversation.states[self.lease.since :]
+        choices = self._click.choices if self._click else ()
+        approved = [choice.call for choice in choices if choice.kind == "approve"]
+        self._tools = Tools(self._world, turn, lease, approved)
+        self._tools.check_approvals()
+        require(
+            lease.click == (self._click or None), "a body began before its decisions were stored"
+        )
         lease.key, lease.keep_partial = self._key, self._keep_partial
         base = states[0].seen_by(lease.process)
         draft = Draft(base.history)
@@ -75,21 +96,45 @@ class Body:
         if self._instead_of:
             self._world.note("branch: forked", self._conversation, self._instead_of)
             draft = draft.forked_before(self._instead_of)
-        lease.parent = (None, *draft.history.transcript())[-1]
+        ahead = [text for text in draft.history.transcript() if text not in draft.unsaved]
+        lease.parent = (None, *ahead)[-1]
         lease.is_handler = turn._state.is_retried
         if posted := lease.is_handler and messages[len(base.history.window) :]:
+            require(not base.history.awaiting(), "a handler was given posts while a call waits")
             posts = self._posts_that_are(posted, [state.inbox for state in states])
             # After a handler that saved and then failed, they join the question that it left.
             draft = draft.with_posts(posts, has_question=posted[0]._joined)
-        lease.draft = draft
+        if lease.is_handler and base.history.awaiting():
+            self._check_a_post_is_new()
+        if lease.click:
+            for choice in lease.click.in_order(base.history):
+                self._world.note(f"decision: {choice.kind}", choice)
+                lease.events.append("tool.approved" if choice.kind == "approve" else "tool.result")
+        lease.draft = lease.decided or draft
         self._check()
 
     def _check(self):
         turn, draft, require = self._turn, self.lease.draft, self._world.require
-        seen = tuple(message.text for message in turn.messages)
+        seen = self._names()
         require(seen == draft.texts(), "a turn sees the wrong messages", seen, draft.texts())
         summary = draft.history.summary_on_branch()
         require(turn.summary == summary, "a turn sees the wrong summary", turn.summary, summary)
+        if self._world.traffic.tool_rate:
+            self._tools.check()
+
+    def _check_a_post_is_new(self):
+        """While a call waits, a handler that has returned is not run again for the same posts."""
+        self._world.note("handler: while a call waits")
+        conversation, lease = self._conversation, self.lease
+        lease.posts_held = len(conversation.states[lease.since].posts)
+        for earlier in conversation.leases.values():
+            if earlier.posts_held == len(conversation.state.posts) and earlier.ending == "turn":
+                since = conversation.states[earlier.since : lease.since + 1]
+                has_waited = all(state.history.awaiting() for state in since)
+                self._world.require(not has_waited, "a handler ran again for posts that are held")
+
+    def _names(self):
+        return tuple(name_of_message(m, place) for place, m in self._turn.by_position().items())
 
     def _posts_that_are(self, messages, inboxes):
         seen = [message.text for message in messages]
@@ -118,6 +163,17 @@ class Body:
         self._turn.add(Message.assistant(text))
         self.lease.draft = self.lease.draft.added(text, ANSWER)
 
+    async def _call(self):
+        if not self.lease.draft.history.questions(self.lease.draft.history.window):
+            self._ask()  # the manual does not say how far back a turn with no question reaches
+        await self._tools.call()
+
+    def _attend(self):
+        self._tools.attend()
+
+    def _answer_one_that_waits(self):
+        self._tools.answer_one_that_waits()
+
     def _fail(self):
         raise ModelFailed
 
@@ -133,11 +189,13 @@ class Body:
 
     def _replace(self):
         """As a framework compacts: it drops the oldest, and may put a note in their place."""
-        kept = self._turn.messages[self._chance.randint(1, 3) :]
+        dropped = self._chance.randint(1, 3)
+        kept, names = self._turn.messages[dropped:], self._names()[dropped:]
         if self._chance.random() < 0.5:
-            kept = (Message.assistant(self._world.text()), *kept)
+            note = self._world.text()
+            kept, names = (Message.assistant(note), *kept), (note, *names)
         self._turn.replace(kept)
-        self.lease.draft = self.lease.draft.replaced(tuple(message.text for message in kept))
+        self.lease.draft = self.lease.draft.replaced(names)
 
     def _set_metadata(self):
         draft, key = self.lease.draft, self._chance.choice("xyz")
@@ -172,6 +230,9 @@ class Body:
             self.lease.draft = self.lease.draft.flushed()
         span = Span(self._conversation, self._world.loop.time_ns())
         messages, draft = await self._turn.receive(), self.lease.draft
+        if self._tools.in_hand():
+            self._world.require(not messages, "a post came between a call and its result")
+            return
         inboxes = [
             [p for p in state.inbox if p not in draft.received and p.number > cutoff]
             for state in span.states()
@@ -181,7 +242,12 @@ class Body:
             self._world.note("edit: received a post")
             older = self._conversation.states[self.lease.since].history.nodes
             asked = [t for t in draft.history.questions(draft.history.window) if t not in older]
-            has_question = bool(asked)
+            history = draft.history
+            kinds = [history.nodes[text].kind for text in history.window if text not in older]
+            is_at_work = RESULT in kinds and history.questions(
+                history.window
+            )  # on a stored question
+            has_question = bool(asked or is_at_work)
             if self.lease.is_handler and not asked:  # as at its beginning
                 has_question = self._turn.messages[-len(messages)]._joined
             self.lease.draft = draft.with_posts(posts, has_question)

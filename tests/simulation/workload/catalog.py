@@ -28,7 +28,7 @@ async def get_or_create(call):
 
 async def conversations(call):
     spans = _spans(call)
-    listed = [item.id for item in (await call.chats.conversations(call.owner)).items]
+    listed = {item.id: item for item in (await call.chats.conversations(call.owner)).items}
     for id, conversation in call.world.oracle.conversations.items():
         if conversation.owner != call.owner:
             call.require(id not in listed, "a stranger's conversation was listed")
@@ -36,6 +36,8 @@ async def conversations(call):
             call.require(
                 spans[id].may_have_been_there(call.world.lag), "a dead conversation was listed"
             )
+            possible = [bool(state.history.awaiting()) for state in spans[id].states()]
+            call.require(listed[id].awaiting in possible, "a listing is wrong that a call waits")
         elif id in spans:
             call.require(spans[id].may_have_gone(call.world.loop.time_ns()), "one was not listed")
 

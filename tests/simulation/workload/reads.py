@@ -1,6 +1,8 @@
 """Reads. Each must show a state that the conversation was in at some moment of the call."""
 
+from actors import Message
 from actors._leases.tickets import is_turn
+from tests.simulation.machine.names import name_of_message, notes_of, position_of
 
 
 async def get(call):
@@ -34,15 +36,18 @@ async def info(call):
     found = await call.chats.info(*call.names)
     call.require(found.name == call.conversation.name, "info gave the wrong name")
     call.saw(found.metadata, lambda state: state.metadata, "the metadata")
+    call.saw(found.awaiting, lambda state: bool(state.history.awaiting()), "whether a call waits")
     had_turn = any(is_turn(row.holder) for row in call.span.rows())
     call.require(had_turn or not found.busy, "it seemed busy with no turn")
 
 
 async def export(call):
     data = await call.chats.export(*call.names)
-    texts = {item["id"]: item["message"]["content"] for item in data["messages"]}
+    messages = {item["id"]: _exported(item) for item in data["messages"]}
+    texts = {id: name_of_message(message, position_of(id)) for id, message in messages.items()}
+    notes = {id: notes_of(message) for id, message in messages.items()}
     seen = (
-        [(texts[m["id"]], m["metadata"], texts.get(m.get("parent_id"))) for m in data["messages"]],
+        [(texts[m["id"]], notes[m["id"]], texts.get(m.get("parent_id"))) for m in data["messages"]],
         tuple(texts[id] for id in data["remembered"]),
         data["metadata"],
         data["summary"] and data["summary"]["text"],
@@ -53,9 +58,9 @@ async def export(call):
         wanted = {*history.reachable(), *history.behind()}
         stored = [text for text in history.stored() if text in wanted]
         messages = []
-        for text, notes in state.shown(stored):
+        for text, noted in state.shown(stored):
             ancestors = [other for other in history.path_to(text)[:-1] if other in stored]
-            messages.append((text, notes, ancestors[-1] if ancestors else None))
+            messages.append((text, noted, ancestors[-1] if ancestors else None))
         return messages, history.window, state.metadata, history.summary and history.summary.text
 
     call.saw(seen, view, "the export")
@@ -64,14 +69,21 @@ async def export(call):
     call.saw((seen[1], posts), lambda state: (state.history.window, _posted(state)), "its inbox")
 
 
+def _exported(item):
+    if item["message"].keys() == {"role", "content"} and type(item["message"]["content"]) is str:
+        return Message.user(item["message"]["content"], metadata=item["metadata"])
+    return Message.of(item["message"], metadata=item["metadata"])
+
+
 def _check_window(call, messages):
     call.saw(_shown(messages), lambda state: state.shown(state.history.window), "the window")
     ids = call.conversation.ids
-    call.require(all(m.id == ids.get(m.text) for m in messages), "a message has the wrong id")
+    has_right_ids = all(m.id == ids.get(name_of_message(m)) for m in messages)
+    call.require(has_right_ids, "a message has the wrong id")
 
 
 def _shown(messages):
-    return [(message.text, dict(message.metadata)) for message in messages]
+    return [(name_of_message(message), notes_of(message)) for message in messages]
 
 
 def _posted(state):

@@ -3,12 +3,13 @@
 from actors import ActorsError
 from actors._engine.names import key_digest
 from actors._leases.tickets import Ticket
+from tests.simulation.machine.names import name_of_message
 from tests.simulation.machine.troubles import befall
 from tests.simulation.workload.turns import check_failed, planned
 
 
-async def start(call):
-    with planned(call) as (body, options):
+async def start(call, choices=None, decisions=None):
+    with planned(call, choices, decisions) as (body, options):
         reply = await call.chats.start(*call.names, body.reply, **options)
     lease = call.conversation.leases[reply.id]
     if reply.id in call.conversation.replies and lease is not body.lease:
@@ -55,7 +56,7 @@ async def _read(call, reply, seen):
     lease, events = call.conversation.leases[reply.id], []
     try:
         async for event in reply.events():
-            events.append(event.data)
+            events.append(_in_short(event.data))
             call.require(event.id == f"{reply.id}.{seen + len(events)}", "an event's id is wrong")
         ending = await reply.wait()
     except ActorsError as error:
@@ -76,8 +77,13 @@ async def _read(call, reply, seen):
     return ending.outcome
 
 
+def _in_short(data):
+    """Of the engine's own events, the model knows only the types."""
+    return data.get("type", data) if isinstance(data, dict) else data
+
+
 def _check_ending(call, lease, ending):
-    texts, now = [message.text for message in ending.messages], call.world.loop.time_ns()
+    texts, now = list(map(name_of_message, ending.messages)), call.world.loop.time_ns()
     call.require(set(texts) <= set(lease.saved), "a reply lists what it never stored")
     if ending.outcome == "completed":
         call.require(lease.ending == "turn", "a reply completed, but was not stored")

@@ -1,7 +1,11 @@
 """Which call comes next, and on which conversation."""
 
-from tests.simulation.workload import catalog, reads, replies, turns, writes
-from tests.simulation.workload.body import EDITS
+import asyncio
+from contextvars import Context
+
+from tests.simulation.machine.troubles import TROUBLES, befall
+from tests.simulation.workload import catalog, clicks, reads, replies, turns, writes
+from tests.simulation.workload.body import EDITS, TOOL_EDITS
 from tests.simulation.workload.call import Call
 
 CALLS = {
@@ -27,6 +31,9 @@ CALLS = {
     catalog.delete_all: 0.3,
     catalog.ping: 0.3,
 }
+# A wait is short, so what bears on one would seldom meet it by chance.
+TOOL_CALLS = {clicks.decide: 9, clicks.look_away: 2, clicks.awaiting: 1, clicks.restore: 1}
+TOOL_CALLS |= {writes.post: 3, reads.info: 0.5}
 _CREATIONS = catalog.create, catalog.get_or_create
 _NEED_NO_ID = *_CREATIONS, catalog.conversations, catalog.delete_all, catalog.ping
 
@@ -36,17 +43,19 @@ class Traffic:
 
     def __init__(self, world):
         self._world, self._chance = world, world.chance
-        self._calls, self._edits = self._skewed(CALLS), self._skewed(EDITS)
+        self.tool_rate = world.scenario.tool_rate
+        self._calls = self._skewed(CALLS)
+        self._edits = self._skewed(EDITS | TOOL_EDITS if self.tool_rate else EDITS)
         self.fork_rate = self._chance.choice([0.05, 0.2, 0.6])
         self.handler_failure_rate = self._chance.choice([0, 0, 0.3, 0.9])
 
     def edits(self, count):
-        return self._chance.choices(list(EDITS), self._edits, k=count)
+        return self._chance.choices(list(self._edits), self._edits.values(), k=count)
 
     async def random_call(self, process):
         chance, oracle = self._chance, self._world.oracle
         known, present = list(oracle.conversations.values()), list(oracle.present.values())
-        [operation] = chance.choices(list(CALLS), self._calls)
+        [operation] = chance.choices(list(self._calls), self._calls.values())
         if not present and chance.random() < (0.7 if known else 1):
             operation = chance.choice(_CREATIONS)
         if operation in _NEED_NO_ID:
@@ -54,7 +63,37 @@ class Traffic:
         else:  # mostly the same one, so that calls collide
             conversation = chance.choice(present[:1] * 10 + present + known[-1:])
             owner = conversation.owner if chance.random() < 0.97 else "eve"
+            is_awaiting = conversation.state.history.awaiting()
+            if conversation.waited and chance.random() < (0.5 if is_awaiting else 0.03):
+                operation = self._some_tool_call()
         await Call(self._world, process, owner, conversation).make(operation)
 
+    def look_soon(self, conversation):
+        """A person sees that a call waits. Its turn may still be running."""
+        world, process = self._world, self._chance.choice(self._world.serving)
+
+        async def look():
+            await asyncio.sleep(self._chance.random() * 0.2)
+            if conversation.waited:
+                call = Call(world, process, conversation.owner, conversation)
+                await call.make(self._some_tool_call())
+
+        if process.chats and world.is_taking_calls:
+            process.spawn(look())
+
+    def tempt_fate(self, process):
+        """Trouble for a worker that is running an approved tool, where it could do most harm."""
+        world, chance = self._world, self._chance
+
+        def strike():
+            if world.is_taking_calls:
+                befall(world, process, chance.choice(TROUBLES))
+
+        if chance.random() < 4 * world.scenario.trouble_rate:
+            world.loop.call_later(chance.random() * 0.01, strike, context=Context())
+
+    def _some_tool_call(self):
+        return self._chance.choices(list(TOOL_CALLS), TOOL_CALLS.values())[0]
+
     def _skewed(self, weights):
-        return [weight * self._chance.choice([0.1, 1, 1, 4]) for weight in weights.values()]
+        return {each: w * self._chance.choice([0.1, 1, 1, 4]) for each, w in weights.items()}

@@ -5,34 +5,43 @@ from contextlib import contextmanager
 from actors import (
     ActorsError,
     AlreadyCommitted,
+    CallUnavailable,
     CommitUnknown,
+    ConversationBusy,
     ConversationUnavailable,
     MessageUnavailable,
     TurnAborted,
 )
 from actors._leases.tickets import Ticket, is_turn
+from tests.simulation.model.calls import Click
 from tests.simulation.workload.body import Body
 from tests.simulation.workload.call import ModelFailed
 from tests.simulation.workload.writes import switch_branch
 
 
 @contextmanager
-def planned(call):
+def planned(call, choices, decisions):
     """Yields a body and the options for its turn, and checks the reason for a refusal."""
     chance, (key, digest) = call.chance, call.some_key()
-    forks = call.conversation.ids and chance.random() < call.world.traffic.fork_rate
+    click = choices and Click(call.process, choices, digest)
+    forks = call.conversation.ids and chance.random() < (
+        0.03 if click else call.world.traffic.fork_rate
+    )
     text, message_id = call.some_message() if forks else (None, None)
     options = {
         "key": key,
         "keep_partial": chance.random() < 0.5,
-        "if_busy": chance.choice(["wait"] * 6 + ["reject", "stop"]),
+        "if_busy": chance.choice(["wait"] * (2 if click else 6) + ["reject", "stop"]),
         "timeout": chance.choice([None] * 9 + [0.1]),
         "instead_of": message_id,
+        "decisions": decisions,
     }
-    if options["if_busy"] == "stop":
+    if options["if_busy"] == "stop" and not click:  # a decision never stops a turn
         call.conversation.stops.append(digest)
+    body = Body(call.world, call.conversation, digest, options["keep_partial"], text, click)
     try:
-        yield Body(call.world, call.conversation, digest, options["keep_partial"], text), options
+        with _clicking(call, click, forks):
+            yield body, options
     except AlreadyCommitted:
         call.check_key_was_used(digest)
         raise
@@ -41,8 +50,26 @@ def planned(call):
         raise
 
 
-async def turn(call):
-    with planned(call) as (body, options):
+@contextmanager
+def _clicking(call, click, forks):
+    """A click that is refused has changed nothing, and never will."""
+    if not click or forks or call.owner != call.conversation.owner:  # an edit closes every call
+        yield
+        return
+    clicks = call.conversation.clicks
+    clicks.append(click)
+    try:
+        yield
+    except (AlreadyCommitted, CallUnavailable, ConversationBusy) as error:
+        if call.require(click in clicks, "a decision was refused, but stored"):
+            clicks.remove(click)
+        if isinstance(error, CallUnavailable):
+            call.saw(False, lambda state: click.fits(state.history), "a call's not waiting")
+        raise
+
+
+async def turn(call, choices=None, decisions=None):
+    with planned(call, choices, decisions) as (body, options):
         try:
             if call.chance.random() < 0.5:
                 await call.chats.run(*call.names, body.run, **options)

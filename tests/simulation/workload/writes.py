@@ -33,11 +33,11 @@ async def clear(call):
         await call.chats.clear(*call.names)
 
 
-async def switch_branch(call):
-    text, id = call.some_message()
+async def switch_branch(call, to=None):
+    text, id = (to, call.conversation.ids[to]) if to else call.some_message()
     history = call.conversation.state.history
     elsewhere = [other for other in history.stored() if other not in history.transcript()]
-    if elsewhere and call.chance.random() < 0.7:  # or it would seldom change anything
+    if elsewhere and not to and call.chance.random() < 0.7:  # or it would seldom change anything
         text = call.chance.choice(elsewhere)
         id = call.conversation.ids[text]
 
