@@ -5,14 +5,15 @@ objects that we handed out or were given are known too, since ids may be missing
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-from actors import InvalidMessage, Message, Part, Reasoning, Text, ToolCall, ToolResult, Turn
+from actors import File, InvalidMessage, Message, Part, Reasoning, Text, ToolCall, ToolResult, Turn
 from actors._extras import needs_extra
 from actors.integrations import _reconcile
+from actors.integrations._portable import portable_parts
 from actors.integrations._reconcile import Item, Ledger
 
 with needs_extra("langchain"):
@@ -28,6 +29,7 @@ _DEFAULT_ID = re.compile(r"lc_[0-9a-f-]{36}")  # what a constructor gives, and e
 # Values of `additional_kwargs["lc_source"]`, LangChain's mark on what a program wrote.
 _SUMMARY, _STAND_IN = "summarization", "actors_interrupted"
 _RUNNING_SUMMARY = "actors_summary"
+_CONTINUED = "actors_continued"  # more of the stored message that the one before it is
 # What a repair says, in the words of `turn.prompt`.
 _EMPTY_QUESTION = "(empty message)"
 _INTERRUPTED = "The tool call was interrupted and returned no result. The tool may have run."
@@ -41,17 +43,21 @@ def load_messages(turn: Turn) -> list[lc.BaseMessage]:
     `turn.summary` comes ahead of the dialogue, as a `HumanMessage` that is never stored.
     An unanswered call gets a result that says so, if its turn was interrupted or a later question
     is stored. Otherwise it may await approval, and stays open: so save a question before loading.
-    Plain text messages are converted. Raises `InvalidMessage` for one in a provider's form.
+    Messages in any other form are translated.
     """
     ledger, history = _reconcile.ledger_of(turn, _FIELDS), turn.by_position(whole_turns=True)
-    parsed = _parse([_to_wire(message) for message in history.values()])
-    if parsed is None:
-        raise InvalidMessage("the history holds a message that is not LangChain's")
-    messages = dict(zip(history, parsed, strict=True))
+    messages: dict[int, lc.BaseMessage] = {}
+    parsed: list[lc.BaseMessage] = []
+    parts: list[tuple[Part, ...]] = []
+    for position, wires in _to_wires(history).items():
+        if (pieces := _parse(wires)) is None:
+            raise InvalidMessage("the history holds a message that LangChain cannot load")
+        if pieces:
+            messages[position] = pieces[0]
+        parsed += pieces
+        parts += [Message.of(wire, role=history[position].role).parts for wire in wires]
     was_interrupted = any(m.metadata.get("interrupted") for m in list(history.values())[-1:])
-    repaired = _repaired(
-        parsed, [m.parts for m in history.values()], may_resume=not was_interrupted
-    )
+    repaired = _repaired(parsed, parts, may_resume=not was_interrupted)
 
     passed_on = {id(message) for message in repaired}
     loaded = {position: m for position, m in messages.items() if id(m) in passed_on}
@@ -82,7 +88,8 @@ def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bo
         if not isinstance(message, lc.BaseMessage) or isinstance(message, lc.RemoveMessage):
             raise InvalidMessage(f"a {type(message).__name__} is not a LangChain message to store")
     messages = _without_running_summary(turn, ledger, messages)
-    given = [_given(m) for m in messages if m.additional_kwargs.get("lc_source") != _STAND_IN]
+    ours = (_STAND_IN, _CONTINUED)
+    given = [_given(m) for m in messages if m.additional_kwargs.get("lc_source") not in ours]
     stored = _identify(turn, ledger, given)
     _reconcile.save(turn, ledger, stored, given, replace, must_add=True)
 
@@ -131,8 +138,10 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
     stored: list[Item] = []
     by_object: dict[int, Item] = {}
     by_id: dict[str, list[Item]] = {}
-    for position, message in turn.by_position().items():
-        wire, sources = _to_wire(message), ledger.sources.get(position, [])
+    history = turn.by_position()
+    for position, wires in _to_wires(history).items():
+        message, sources = history[position], ledger.sources.get(position, [])
+        wire = wires[0] if wires else {}
         ids = {wire.get("id"), *(source.id for source in sources)} - {None}
         old = Item(message, _gist(wire), position, not ids)
         stored.append(old)
@@ -294,8 +303,57 @@ def _role(message: lc.BaseMessage) -> Any:
     return "tool" if is_result or name in ("tool", "function") else "assistant"
 
 
-def _to_wire(message: Message) -> Wire:
-    if message.format is not None:
-        return message.to_dict()
-    fields = message.metadata.get(_FIELDS, {}) if message.role == "system" else {}
-    return {"type": _TYPES[message.role], "content": message.text, **fields}
+def _to_wires(history: dict[int, Message]) -> dict[int, list[Wire]]:
+    """A message in another form may make several, since here each result is one of its own."""
+    wires: dict[int, list[Wire]] = {}
+    portable = None  # most histories have no use for it
+    for position, message in history.items():
+        if message.format is None or message.pinned:
+            fields = message.metadata.get(_FIELDS, {}) if message.role == "system" else {}
+            wires[position] = [{"type": _TYPES[message.role], "content": message.text, **fields}]
+        elif message.format == "opaque" and {"type", "content"} <= message.to_dict().keys():
+            wires[position] = [message.to_dict()]
+        else:
+            portable = portable or portable_parts(history)
+            wires[position] = _translated(message, portable[position])
+    return wires
+
+
+def _translated(message: Message, parts: list[Part]) -> list[Wire]:
+    if message.role == "assistant":
+        text = "".join(part.text for part in parts if isinstance(part, Text))
+        calls = [part for part in parts if isinstance(part, ToolCall)]
+        written = [{"id": call.id, "name": call.name, "args": call.arguments} for call in calls]
+        return [{"type": "ai", "content": text, "tool_calls": written}]
+    wires: list[Wire] = [
+        {
+            "type": "tool",
+            "tool_call_id": result.call_id,
+            "name": result.name,
+            "content": _content(result.content),
+            "status": "error" if result.failed else "success",
+        }
+        for result in parts
+        if isinstance(result, ToolResult)
+    ]
+    if (content := _content(parts)) or message.role == "user":
+        wires.append({"type": _TYPES.get(message.role, "human"), "content": content})
+    mark = {"additional_kwargs": {"lc_source": _CONTINUED}}
+    return [*wires[:1], *(wire | mark for wire in wires[1:])]
+
+
+def _content(parts: Sequence[Part]) -> str | list[Wire]:
+    if not any(isinstance(part, File) for part in parts):
+        return "\n\n".join(part.text for part in parts if isinstance(part, Text))
+    return [_block(part) for part in parts if isinstance(part, Text | File)]
+
+
+def _block(part: Text | File) -> Wire:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    kind = part.media_type.partition("/")[0]
+    block: Wire = {"url": part.url} if part.url else {"base64": part.base64}
+    if kind not in ("image", "audio", "video"):
+        kind = "file"
+        block |= {"extras": {"filename": part.name}} if part.name else {}
+    return {"type": kind, "mime_type": part.media_type, **block}

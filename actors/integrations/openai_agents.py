@@ -4,13 +4,16 @@ The SDK adds only what is new, with one exception: it compacts by clearing the s
 the shorter history. So what is added after a clear is compared with what was cleared.
 """
 
+import json
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
-from actors import Message, Turn
+from actors import File, Message, Part, Text, ToolCall, ToolResult, Turn
 from actors._extras import needs_extra
 from actors.integrations import _reconcile
+from actors.integrations._portable import NO_ATTACHMENT, portable_parts
 from actors.integrations._reconcile import Item
 
 with needs_extra("openai-agents"):
@@ -41,19 +44,23 @@ class TurnSession:
         """The items as they were saved, or the last `limit`, less any that the API would refuse.
 
         `turn.summary` comes ahead of the dialogue, as a user's message that is never stored.
+        Messages in any other form are translated.
         """
         # Not `prompt()`: the SDK resumes a call that awaits approval, so it must stay unanswered.
-        history = self._turn.by_position(whole_turns=True)
-        wires = {position: message.to_dict() for position, message in history.items()}
-        for position in _refused(history, wires):
-            del wires[position]
+        stored = self._turn.by_position(whole_turns=True)
+        # One message may make several items, so from here on they go by their indexes.
+        positioned = _as_items(stored)
+        history = {index: stored[position] for index, (_, position) in enumerate(positioned)}
+        wires = {index: wire for index, (wire, _) in enumerate(positioned)}
+        for index in _refused(history, wires):
+            del wires[index]
         if wires:
-            self._traffic.handed_out = [(wire, position) for position, wire in wires.items()]
+            self._traffic.handed_out = [positioned[index] for index in wires]
         self._traffic.read_since_clear = True
         items: list[Any] = list(wires.values())
         if summary := self._turn.summary_message:
             self._traffic.summary = summary.text
-            dialogue = (i for i, position in enumerate(wires) if history[position].role != "system")
+            dialogue = (i for i, index in enumerate(wires) if history[index].role != "system")
             items.insert(next(dialogue, len(items)), summary.to_dict())
         return items if limit is None else items[max(0, len(items) - limit) :]
 
@@ -62,7 +69,9 @@ class TurnSession:
 
         Raises `InvalidMessage`, and adds none, if any item is bad.
         """
-        messages, traffic = [Message.of(item) for item in items], self._traffic
+        traffic = self._traffic
+        items = traffic.one_for_each_message(items)
+        messages = [Message.of(item) for item in items]
         if not traffic.cleared and not any(map(_is_compaction, messages)):
             # A lone message that reads like the summary is a question, however unlikely.
             if len(messages) > 1 and messages[1].role == "user" and traffic.is_summary(messages[0]):
@@ -86,8 +95,13 @@ class TurnSession:
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item, from the transcript too, and return it."""
+        history = self._turn.by_position()
         message = self._turn.pop()
-        return None if message is None else cast(TResponseInputItem, message.to_dict())
+        if message is None:
+            return None
+        last = next(reversed(history))
+        items = [] if _is_native(message) else [w for w, p in _as_items(history) if p == last]
+        return cast(TResponseInputItem, items[-1] if items else message.to_dict())
 
     async def clear_session(self) -> None:
         """Forget the items. The transcript and the keys stay; `turn.clear()` erases those too."""
@@ -111,6 +125,15 @@ class _Traffic:
 
     def is_summary(self, message: Message) -> bool:
         return self.summary is not None and (message.role, message.text) == ("user", self.summary)
+
+    def one_for_each_message(self, items: list[TResponseInputItem]) -> list[TResponseInputItem]:
+        """Of the items that a cleared message was translated into, the first stands for it."""
+        later = {
+            id(wire)
+            for (_, previous), (wire, position) in pairwise(self.handed_out)
+            if position == previous and position in self.cleared
+        }
+        return [item for item in items if id(item) not in later]
 
     def identify(self, items: list[TResponseInputItem], given: list[Item]) -> None:
         """Give each of `given` the position of the cleared message that it is."""
@@ -137,6 +160,8 @@ class _Traffic:
         if item.position is None:
             return item.message
         old = self.cleared.pop(item.position)
+        if not _is_native(old):
+            return old
         # A question is only spelled differently. Any other change is meant: the SDK strips the id
         # of an answer whose reasoning has gone, because the API would refuse it.
         if old.to_dict() == item.message.to_dict() or (
@@ -166,7 +191,7 @@ def _is_compaction(message: Message) -> bool:
 
 
 def _refused(history: dict[int, Message], wires: dict[int, Wire]) -> list[int]:
-    """The positions of what earlier turns left behind, and the API would refuse for ever."""
+    """The keys of what earlier turns left behind, and the API would refuse for ever."""
     refused = _unpaired(history, wires)
     is_followed = False  # by an item of the same reply
     for position in reversed(wires):
@@ -203,3 +228,68 @@ def _unpaired(history: dict[int, Message], wires: dict[int, Wire]) -> set[int]:
         elif kind in _OUTPUTS and wire.get("call_id") and not (call_id in calls or has_reference):
             unpaired.add(position)
     return unpaired
+
+
+# Translation.
+
+
+def _is_native(message: Message) -> bool:
+    if message.format in (None, "openai-responses"):
+        return True
+    wire = message.to_dict()  # a developer's message, for one, is the same in Chat's form
+    is_bare = wire.keys() == {"role", "content"} and isinstance(wire["content"], str)
+    return is_bare and message.role != "tool"
+
+
+def _as_items(history: dict[int, Message]) -> list[tuple[Wire, int]]:
+    """Responses items, each with the position of the message that it is from."""
+    items: list[tuple[Wire, int]] = []
+    portable = None  # most histories have no use for it
+    for position, message in history.items():
+        if _is_native(message):
+            items.append((message.to_dict(), position))
+        else:
+            portable = portable or portable_parts(history)
+            items += [(wire, position) for wire in _translated(message, portable[position])]
+    return items
+
+
+def _translated(message: Message, parts: list[Part]) -> list[Wire]:
+    outputs = [
+        {"type": "function_call_output", "call_id": p.call_id, "output": _content(list(p.content))}
+        for p in parts
+        if isinstance(p, ToolResult)
+    ]
+    calls = [
+        {
+            "type": "function_call",
+            "call_id": p.id,
+            "name": p.name,
+            "arguments": json.dumps(p.arguments),
+        }
+        for p in parts
+        if isinstance(p, ToolCall)
+    ]
+    role = "user" if message.role == "tool" else message.role
+    content = _content(parts, between="" if role == "assistant" else "\n\n")
+    said = [{"role": role, "content": content}] if content else []
+    return [*outputs, *said, *calls]
+
+
+def _content(parts: list[Part], between: str = "\n\n") -> str | list[Wire]:
+    if not any(isinstance(part, File) for part in parts):
+        return between.join(part.text for part in parts if isinstance(part, Text))
+    return [_input(part) for part in parts if isinstance(part, Text | File)]
+
+
+def _input(part: Text | File) -> Wire:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if part.media_type.startswith("image/"):
+        return {"type": "input_image", "image_url": part.as_url(), "detail": "auto"}
+    if part.media_type != "application/pdf":
+        return _input(NO_ATTACHMENT)
+    if part.url:
+        return {"type": "input_file", "file_url": part.url}
+    name = part.name or "document.pdf"
+    return {"type": "input_file", "filename": name, "file_data": part.as_url()}

@@ -1,14 +1,11 @@
-"""The manual's recipe for a Pydantic AI agent, through both of its UI protocols."""
+"""The manual's Pydantic AI agent, as `useChat` sees it."""
 
 import json
 
 import httpx
 import pytest
-from ag_ui.core import Event
-from pydantic import TypeAdapter
 
 from tests.ai_sdk.pages import ANN, Page, shown
-from tests.support import PATIENCE
 
 WHOLE = ["weather?", "Looking.[output-available]Answer 2 ends."]
 STOPPED = ["weather?", "Looking.[output-available]Answer 2 "]
@@ -62,31 +59,8 @@ def test_an_agents_failure_fails_the_reply_and_quotes_nothing(node, name, worker
     assert "SECRET" not in worker.output()
 
 
-def ag_ui(worker, name, text):
-    body = {"threadId": name, "runId": text, "state": {}, "tools": [], "context": []}
-    body |= {"messages": [{"id": "m", "role": "user", "content": text}], "forwardedProps": {}}
-    url = f"{worker.url}/ag-ui"
-    with httpx.stream("POST", url, json=body, headers=ANN, timeout=PATIENCE) as response:
-        for line in filter(None, response.raise_for_status().iter_lines()):
-            TypeAdapter(Event).validate_json(data := line.removeprefix("data: "))
-            yield json.loads(data)
-
-
-def test_ag_ui_streams_a_run_once_however_often_it_is_posted(name, worker, model):
-    events = list(ag_ui(worker, name, "weather?"))
-    types = [event["type"] for event in events]
-    assert (types[0], types[-1]) == ("RUN_STARTED", "RUN_FINISHED")
-    assert "TOOL_CALL_RESULT" in types
-    assert list(ag_ui(worker, name, "weather?")) == events
-    assert history(worker, name) == WHOLE
-
-
-def test_a_stop_of_an_ag_ui_run_keeps_its_tool_calls(name, worker, model):
-    model.hold()
-    for event in ag_ui(worker, name, "weather?"):
-        if event.get("delta") == "Answer 2 ":
-            httpx.post(f"{worker.url}/api/chat/{name}/stop", headers=ANN)
-    assert event == {"type": "RUN_ERROR", "message": "stopped"}
-    model.release()
-    list(ag_ui(worker, name, "go on"))
-    assert_the_model_was_sent_the_stopped_run(model)
+def test_a_question_with_a_file_reaches_the_agents_model(node, name, worker, model):
+    url = "data:image/png;base64,iVBORw0KGgo="
+    file = {"type": "file", "mediaType": "image/png", "url": url}
+    Page(node, name, worker).do("sendMessage", {"text": "what is it?", "files": [file]})
+    assert model.prompt()[0]["content"][0]["image_url"]["url"] == url

@@ -11,11 +11,10 @@ from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from pydantic_ai import messages as pai
 from pydantic_ai.models.function import FunctionModel
 
-from actors import InvalidMessage, MessageWindow, TurnWindow
+from actors import InvalidMessage, Message, MessageWindow, TurnWindow
 from actors.integrations import langchain as for_langchain
 from actors.integrations import pydantic_ai as for_pydantic_ai
 from actors.integrations.openai_agents import TurnSession
-from tests.history.providers import Chat
 from tests.support import A, S, U, everything_in, roomy, store_at
 from tests.support.examples import load
 
@@ -49,7 +48,7 @@ class OpenAIAgents:
 
 
 class PydanticAI:
-    section = "Pydantic AI"
+    section = "Run the agent yourself"
 
     @staticmethod
     def agent(city, fail=False):
@@ -204,7 +203,7 @@ async def test_plain_text_is_converted_and_a_providers_form_is_refused(chats, ci
         assert module.load_messages(turn) == loaded
         with pytest.raises(InvalidMessage) as saving:
             module.save_messages(turn, ["SECRET"])
-        turn.add(*Chat.call("SECRET"))
+        turn.add(Message.of({"kind": "request", "type": "?", "content": "SECRET"}, role="user"))
         with pytest.raises(InvalidMessage) as loading:
             module.load_messages(turn)
     assert "SECRET" not in everything_in(saving.value) + everything_in(loading.value)

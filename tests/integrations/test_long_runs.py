@@ -145,7 +145,7 @@ class PydanticCompaction:
             output_type=[str, pydantic_ai.DeferredToolRequests],
             capabilities=[self.summariser()],
         )
-        self.answer = load("docs/guides/frameworks.md", "Pydantic AI").answer
+        self.answer = load("docs/guides/frameworks.md", "Run the agent yourself").answer
 
     def summariser(self):
         return self.Summariser()

@@ -426,7 +426,7 @@ async def test_messages_that_pydantic_ai_merges_stay_apart(chat):
     before = await chat.add(A("hello"), A("anyone?"), U("yes"), U("yes"))
     agent = answering_agent([])
     for _ in range(2):
-        await chat.ask("Pydantic AI", agent, "yes")
+        await chat.ask("Run the agent yourself", agent, "yes")
     expected = ["hello", "anyone?", "yes", "yes", "yes", "a", "yes", "a"]
     assert await chat.said() == await chat.remembered() == expected
     assert [m.id for m in (await chat.window())[:4]] == [m.id for m in before]
@@ -448,7 +448,9 @@ async def test_a_system_prompt_is_sent_and_pinned_after_a_stored_greeting(chat):
     await chat.add(A("hello"))
     prompts = []
     for _ in range(2):
-        await chat.ask("Pydantic AI", answering_agent(prompts, system_prompt="rules"), "q")
+        await chat.ask(
+            "Run the agent yourself", answering_agent(prompts, system_prompt="rules"), "q"
+        )
     assert [sorted(prompt) for prompt in prompts] == [
         ["hello", "q", "rules"],
         ["a", "hello", "q", "q", "rules"],
@@ -462,7 +464,7 @@ async def test_a_dynamic_system_prompt_does_not_pile_up(chat):
     agent = answering_agent(prompts, system_prompt="rules")
     agent.system_prompt(dynamic=True)(lambda: f"day {len(prompts)}")
     for _ in range(3):
-        await chat.ask("Pydantic AI", agent, "q")
+        await chat.ask("Run the agent yourself", agent, "q")
     assert await chat.remembered() == ["rules", "day 2", *["q", "a"] * 3]
     assert await chat.said() == ["rules", "day 0", *["q", "a"] * 3]
 
@@ -478,7 +480,7 @@ async def test_a_processor_that_rebuilds_requests_says_nothing_twice(chat):
 
     agent = answering_agent([], capabilities=[ProcessHistory(shout)])
     for question in "one", "two", "three":
-        await chat.ask("Pydantic AI", agent, question)
+        await chat.ask("Run the agent yourself", agent, question)
     assert await chat.said() == await chat.remembered() == ["ONE", "a", "TWO", "a", "THREE", "a"]
 
 

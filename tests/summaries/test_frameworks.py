@@ -58,7 +58,9 @@ async def with_pydantic_ai(turn, n, how):
 
     sent, agent = [], pydantic_ai.Agent(FunctionModel(respond), instructions="Be brief.")
     if how == "steps":
-        await load("docs/guides/frameworks.md", "Pydantic AI").answer(turn, agent, f"q{n}")
+        await load("docs/guides/frameworks.md", "Run the agent yourself").answer(
+            turn, agent, f"q{n}"
+        )
         return sent
     result = await agent.run(f"q{n}", message_history=for_pydantic_ai.load_messages(turn))
     messages = result.new_messages() if how == "new" else result.all_messages()

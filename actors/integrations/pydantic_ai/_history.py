@@ -1,4 +1,4 @@
-"""For Pydantic AI: `message_history` out of a turn, and a run's messages into it.
+"""`message_history` out of a turn, and a run's messages into it.
 
 Its messages have no ids, and a run merges neighbouring requests into one. What survives that is
 each part, with the time at which it was made. So a request is known part by part, and is taken
@@ -12,25 +12,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from actors import InvalidMessage, Message, ToolCall, Turn
-from actors._extras import needs_extra
+from pydantic_ai.messages import (
+    SYNTHESIZED_TOOL_RETURN_METADATA_KEY,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+)
+
+from actors import InvalidMessage, Message, Turn
 from actors.integrations import _reconcile
+from actors.integrations._portable import portable_parts
 from actors.integrations._reconcile import Item, Ledger
+from actors.integrations.pydantic_ai._translation import Wire, is_native, translated
 
-with needs_extra("pydantic-ai"):
-    from pydantic_ai.messages import (
-        SYNTHESIZED_TOOL_RETURN_METADATA_KEY,
-        ModelMessage,
-        ModelMessagesTypeAdapter,
-    )
-
-__all__ = ["load_messages", "save_messages"]
-
-Wire = dict[str, Any]
-
-_PART = "pydantic_ai"  # the metadata key for the rest of a system prompt's part
+NOTES = "pydantic_ai"  # the metadata key for what we note, such as the rest of a system prompt
 _QUESTIONS = {"user-prompt", "speech"}
-_DIALOGUE = _QUESTIONS | {"tool-return", "retry-prompt", "retry-feedback"}
+DIALOGUE = _QUESTIONS | {"tool-return", "retry-prompt", "retry-feedback"}
 # The time of the running summary's part. No run makes one so old, so it is known in any later turn.
 _SUMMARY_TIME = "1970-01-01T00:00:00.000001Z"
 
@@ -40,19 +36,21 @@ def load_messages(turn: Turn) -> list[ModelMessage]:
 
     `turn.summary` comes ahead of the dialogue, as a user's prompt that is never stored.
     If it ends with calls that an earlier turn left unanswered, the run may bring their results or
-    a new question. Plain text messages are converted. Raises `InvalidMessage` for one in a
-    provider's form.
+    a new question. Messages in any other form are translated.
     """
-    ledger, history = _reconcile.ledger_of(turn, _PART), turn.by_position(whole_turns=True)
-    wires = {position: _to_wire(ledger, position, m) for position, m in history.items()}
+    ledger, history = _reconcile.ledger_of(turn, NOTES), turn.by_position(whole_turns=True)
+    wires = _to_wires(ledger, history)
+    # One of nothing but another provider's thinking has nothing left.
+    history = {p: m for p, m in history.items() if is_native(m) or wires[p]["parts"]}
+    wires = {position: wires[position] for position in history}
     responses = [position for position, wire in wires.items() if wire.get("kind") == "response"]
     if _parse(list(wires.values())) is None:
-        raise InvalidMessage("the history holds a message that is not Pydantic AI's")
+        raise InvalidMessage("the history holds a message that Pydantic AI cannot load")
     if responses and responses[-1] not in ledger.saved:
         _let_a_question_follow(responses[-1], history, wires)
 
     system = [wires[p]["parts"][0] for p, m in history.items() if m.pinned]
-    dialogue = [wires[p] for p, m in history.items() if not m.pinned]
+    dialogue = _dialogue(history, wires)
     if summary := turn.summary_message:
         ledger.summary = summary.text
         part = {"part_kind": "user-prompt", "content": summary.text, "timestamp": _SUMMARY_TIME}
@@ -72,7 +70,7 @@ def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool
     dropped is forgotten. With `replace`, only these are remembered, whatever the list looks like.
     Raises `InvalidMessage`, and changes nothing, if one cannot be written as JSON.
     """
-    ledger, messages = _reconcile.ledger_of(turn, _PART), list(messages)
+    ledger, messages = _reconcile.ledger_of(turn, NOTES), list(messages)
     wires = _dump(messages)
     _take_out_running_summary(ledger, wires)
     stored = _Stored(ledger, turn.by_position())
@@ -87,6 +85,43 @@ def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool
     _reconcile.save(turn, ledger, stored.items, [piece.item() for piece in pieces], replace)
 
 
+def as_message(message: ModelMessage, metadata: Wire | None = None) -> Message:
+    """A response, or a request that is no question."""
+    role: Any = "assistant" if message.kind == "response" else "tool"
+    return Message.of(_dump([message])[0], role=role, metadata=metadata)
+
+
+def note_known(turn: Turn) -> int:
+    """Note that the run has the turn's last message, and so may drop it. Returns its position."""
+    position, _ = turn.by_position().popitem()
+    if (seen := _reconcile.ledger_of(turn, NOTES).seen) is not None:
+        seen.add(position)
+    return position
+
+
+def notes_on(message: Message) -> Wire:
+    notes = message.metadata.get(NOTES)
+    return notes if isinstance(notes, dict) else {}
+
+
+def _dialogue(history: dict[int, Message], wires: dict[int, Wire]) -> list[Wire]:
+    """Some providers spread one response over several messages, which are joined again here."""
+    dialogue: list[Wire] = []
+    may_join = False
+    for position, message in history.items():
+        if message.pinned:
+            continue
+        is_piece = message.role == "assistant" and message.format not in (None, "opaque")
+        if is_piece and may_join:
+            first, wire = dialogue[-1], wires[position]
+            parts = first["parts"] + wire["parts"]
+            dialogue[-1] = wire | {"timestamp": first["timestamp"], "parts": parts}
+        else:
+            dialogue.append(wires[position])
+        may_join = is_piece
+    return dialogue
+
+
 def _let_a_question_follow(last: int, history: dict[int, Message], wires: dict[int, Wire]) -> None:
     """Pydantic AI refuses a question after open calls, unless their response was interrupted.
 
@@ -98,7 +133,7 @@ def _let_a_question_follow(last: int, history: dict[int, Message], wires: dict[i
         return  # the provider is still at work on it, and a run with no prompt will resume it
     after = list(wires.values())[list(wires).index(last) + 1 :]
     answered = {part.get("tool_call_id") for wire in after for part in wire["parts"]}
-    calls = {p.id for p in history[last].parts if isinstance(p, ToolCall) and not p.hosted}
+    calls = {p.get("tool_call_id") for p in response["parts"] if p["part_kind"] == "tool-call"}
     if response.get("state") == "suspended" or not calls <= answered:
         response["state"] = "interrupted"
 
@@ -132,7 +167,7 @@ class _Piece:
     def item(self) -> Item:
         if self.is_pinned:
             part = dict(self.wire["parts"][0])
-            message = Message.system(part.pop("content"), metadata={_PART: part})
+            message = Message.system(part.pop("content"), metadata={NOTES: part})
         else:
             message = Message.of(self.wire, role=_role(self.wire))
         return Item(
@@ -156,9 +191,10 @@ class _Stored:
         self._wires: dict[int, Wire] = {}
         self._first_questions: dict[str, int] = {}  # by run
         self._unclaimed: dict[Hashable, list[tuple[int, Wire]]] = {}
-        for position, message in history.items():
+        for position, written in _to_wires(ledger, history).items():
+            message = history[position]
             # Parsed and dumped again, to have every field that the given ones have.
-            parsed = _parse([_to_wire(ledger, position, message)])
+            parsed = _parse([written])
             if parsed is None:
                 self.items.append(Item(message, "", position))
                 continue
@@ -200,7 +236,7 @@ class _Stored:
             if owner is None and not is_summary:
                 owner = self._adopter(part, known, owners)
             # Such as a record of the instructions, added to a request that is committed.
-            is_aside = bool(known) and part["part_kind"] not in _DIALOGUE
+            is_aside = bool(known) and part["part_kind"] not in DIALOGUE
             is_unsaid = is_summary or (owner is None and is_aside)
             # A stored request's parts may lie scattered. New ones join only their neighbours.
             nearby = pieces[-1:] if owner is None else pieces
@@ -220,9 +256,9 @@ class _Stored:
         if not known or part["part_kind"] == "system-prompt":
             return None
         message = self._history[known[-1]]
-        if part["part_kind"] in _DIALOGUE:
+        if part["part_kind"] in DIALOGUE:
             return None if known[-1] in owners else known[-1]  # all its parts were rebuilt
-        return known[-1] if message.id is None and message.format is not None else None
+        return known[-1] if message.id is None and is_native(message) else None
 
     def _take_response_apart(self, wire: Wire) -> list[_Piece]:
         position = self._claim(wire, wire)
@@ -307,7 +343,8 @@ def _is_standing(part: Wire) -> bool:
 
 
 def _gist(wire: Wire) -> str:
-    parts = [_reconcile.canonical(part | {"timestamp": None}) for part in wire["parts"]]
+    unread = {"timestamp": None, "ui_visibility": None}
+    parts = [_reconcile.canonical(part | unread) for part in wire["parts"]]
     # A run may reorder a request's parts, to put the results first.
     return "\n".join(sorted(parts) if wire["kind"] == "request" else parts)
 
@@ -338,14 +375,28 @@ def _role(wire: Wire) -> Any:
     return "system" if kinds == {"system-prompt"} else "tool"
 
 
-def _to_wire(ledger: Ledger, position: int, message: Message) -> Wire:
-    if message.format is not None and not message.pinned:
-        return message.to_dict()
-    # Plain text needs a time of its own to be known by, which a `turn.save` must not change.
-    if position not in ledger.times:
-        time = message.created_at or datetime.now(UTC)
-        ledger.times[position] = time + timedelta(microseconds=position)
-    stamp = {"timestamp": ledger.times[position].isoformat()}
+def _to_wires(ledger: Ledger, history: dict[int, Message]) -> dict[int, Wire]:
+    wires: dict[int, Wire] = {}
+    portable = None  # most histories have no use for it
+    for position, message in history.items():
+        if is_native(message):
+            wires[position] = message.to_dict()
+            continue
+        # It needs a time of its own to be known by, which a `turn.save` must not change.
+        if position not in ledger.times:
+            time = message.created_at or datetime.now(UTC)
+            ledger.times[position] = time + timedelta(microseconds=position)
+        timestamp = ledger.times[position].isoformat()
+        if message.format is None or message.pinned:
+            wires[position] = _from_text(message, timestamp)
+        else:
+            portable = portable or portable_parts(history)
+            wires[position] = translated(message, portable[position], timestamp)
+    return wires
+
+
+def _from_text(message: Message, timestamp: str) -> Wire:
+    stamp = {"timestamp": timestamp}
     if message.role == "assistant":
         return {
             "kind": "response",
@@ -353,5 +404,5 @@ def _to_wire(ledger: Ledger, position: int, message: Message) -> Wire:
         } | stamp
     part = {"part_kind": f"{message.role}-prompt", **stamp}
     if message.role == "system":
-        part |= message.metadata.get(_PART, {})
+        part |= message.metadata.get(NOTES, {})
     return {"kind": "request", "parts": [part | {"content": message.text}]}

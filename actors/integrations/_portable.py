@@ -1,0 +1,81 @@
+"""What a framework can be told of a message that is stored in some other form.
+
+`turn.prompt(format=...)` translates a whole request, and its output no longer says which stored
+message is which. The adapters must know that when a run hands its list back, so they translate one
+message at a time, from the parts that are given here.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from actors import Data, File, Message, Part, Text, ToolCall, ToolResult
+
+# In the words of `turn.prompt`.
+NO_ATTACHMENT = Text("[An attachment that this model cannot read was left out.]")
+_NO_CONTENT = Text("[Content that this model cannot read was left out.]")
+_NO_TOOL = Text("[A tool of another provider was used here.]")
+
+
+def portable_parts(history: dict[int, Message]) -> dict[int, list[Part]]:
+    """By position: text, files, and the application's own calls and results.
+
+    Each call has an id, and each result has its call's id and name, though some forms leave those
+    out. A result with no call is dropped. So is thinking, which only its provider can read.
+    """
+    found: dict[int, list[Part]] = {}
+    unanswered: list[tuple[str | None, ToolCall]] = []  # each with the id that is stored
+    for position, message in history.items():
+        if message.role == "user":
+            unanswered.clear()
+        parts = found[position] = []
+        for index, part in enumerate(message.parts):
+            if isinstance(part, ToolCall) and not part.hosted:
+                call = replace(part, id=part.id or f"call_{position}_{index}")
+                unanswered.append((part.id, call))
+                parts.append(call)
+            elif isinstance(part, ToolResult) and not part.hosted:
+                if answered := _take_call(unanswered, part, message):
+                    content = tuple(piece for each in part.content for piece in _said(each))
+                    parts.append(
+                        replace(part, call_id=answered.id, name=answered.name, content=content)
+                    )
+            else:
+                parts += _said(part, takes_files=message.role in ("user", "tool"))
+    return found
+
+
+def _take_call(
+    unanswered: list[tuple[str | None, ToolCall]], result: ToolResult, message: Message
+) -> ToolCall | None:
+    matches = [
+        index
+        for index, (id, call) in enumerate(unanswered)
+        if (id == result.call_id if id and result.call_id else call.name == result.name)
+    ]
+    marks = message.metadata.get("result")
+    skip = marks.get("skip") if isinstance(marks, dict) else None
+    chosen = (matches[skip:] if isinstance(skip, int) else []) or matches
+    return unanswered.pop(chosen[0])[1] if chosen else None
+
+
+def _said(part: Part, takes_files: bool = True) -> Iterator[Part]:
+    match part:
+        case Text() if part.text:
+            yield part
+        case File() if (text := _text_in(part)) is not None:
+            yield Text(text)
+        case File():
+            yield part if takes_files and (part.url or part.data) else NO_ATTACHMENT
+        case ToolCall():
+            yield _NO_TOOL
+        case Data():
+            yield _NO_CONTENT
+
+
+def _text_in(file: File) -> str | None:
+    """Every model can read a text file as text, and few as a file."""
+    if file.media_type.startswith("text/") or file.media_type == "application/json":
+        with suppress(UnicodeDecodeError):
+            return data.decode() if (data := file.data) else None
+    return None

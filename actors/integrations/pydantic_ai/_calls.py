@@ -1,0 +1,182 @@
+"""The tool calls of an agent's run, as the turn's own.
+
+Pydantic AI resumes a response only with a result for every one of its calls, and pauses only if the
+agent's output type allows that. Both are met with stand-ins: a call that waits is given a result
+that is never stored, and the run is left before any model could read it.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext
+from pydantic_ai import messages as ai
+
+from actors import Message, ToolCall, ToolResult, Turn
+from actors.integrations._portable import portable_parts
+from actors.integrations.pydantic_ai._history import (
+    DIALOGUE,
+    as_message,
+    note_known,
+    notes_on,
+)
+
+
+class Calls:
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self.open = _approved(turn)  # under the provider's ids
+        self._unstarted = set(self.open)  # approved, and their tools have yet to start
+        self._stored: list[ai.ModelRequestPart] = []  # of this step
+        self._unstored: set[tuple[str, object]] = set()  # results, by their ids and times
+
+    def resumed(self, history: list[ai.ModelMessage]) -> dict[str, Any]:
+        """The options of a run that runs the approved calls, and no other that is unanswered."""
+        ordered: list[ai.ModelMessage] = []
+        for message in history:
+            if message.kind == "request":
+                _make_last(ordered, {_call_id(part) for part in message.parts})
+            ordered.append(message)
+        _make_last(ordered, self.open.keys())
+
+        messages: list[ai.ModelMessage] = []
+        repaired = ai.repair_messages(ordered)
+        last = max((i for i, m in enumerate(repaired) if m.kind == "response"), default=0)
+        for index, message in enumerate(repaired):
+            if index > last and isinstance(message, ai.ModelRequest):
+                parts = [part for part in message.parts if _call_id(part) not in self.open]
+                messages += [replace(message, parts=parts)] if parts else []
+            else:
+                messages.append(message)
+        approvals = DeferredToolResults(approvals=dict.fromkeys(self.open, True))
+        return {
+            "message_history": messages,
+            "deferred_tool_results": approvals if self.open else None,
+        }
+
+    def note_start(self, call: ai.ToolCallPart) -> None:
+        self._unstarted.discard(call.tool_call_id)
+
+    def _close(self, id: str) -> ToolCall:
+        self._unstarted.discard(id)
+        return self.open.pop(id)
+
+    async def give_back_approvals(self) -> None:
+        """The run has failed before it reached these calls, so they can safely wait again."""
+        if self._unstarted:
+            for id in [id for id in self.open if id in self._unstarted]:
+                self._turn.defer(self._close(id), "approval")
+            await self._turn.save()
+
+    def defer(self, requests: DeferredToolRequests) -> None:
+        approvals = {call.tool_call_id for call in requests.approvals}
+        deferred = approvals | {call.tool_call_id for call in requests.calls}
+        for id in [id for id in self.open if id in deferred]:
+            self._turn.defer(self._close(id), "approval" if id in approvals else "output")
+
+    async def handle_deferred(
+        self, _: RunContext[Any], requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        """The agent's own handlers have had their chance. What they have left waits."""
+        approvals = {c.tool_call_id for c in requests.approvals} & self.open.keys()
+        outputs = {c.tool_call_id for c in requests.calls} & self.open.keys()
+        if not approvals and not outputs:
+            return None  # a tool has made these calls itself, so the turn does not have them
+        self.defer(requests)
+        await self._turn.save()
+        return DeferredToolResults(
+            approvals=dict.fromkeys(approvals, False), calls=dict.fromkeys(outputs)
+        )
+
+    def add_result(self, part: ai.ModelRequestPart) -> bool:
+        """Whether it was the result of an open call."""
+        id = _call_id(part)
+        if id is None or id not in self.open:
+            return False
+        call = self._close(id)
+        message = as_message(ai.ModelRequest([part]))
+        [result] = [each for each in message.parts if isinstance(each, ToolResult)]
+        # The turn pairs and publishes it. Pydantic AI's own part has more, such as files.
+        self._turn.add_result(call, result.text, error=result.failed)
+        added = self._turn.messages[-1]
+        if added.format == "opaque":
+            wire = message.to_dict()
+            if call.visibility != "shown":
+                wire["parts"][0]["ui_visibility"] = call.visibility
+            whole = Message.of(wire, role="tool", metadata=added.metadata)
+            self._turn.amend(note_known(self._turn), whole)
+            self._stored.append(part)
+        return True
+
+    def end_step(self, parts: Sequence[ai.ModelRequestPart]) -> None:
+        """Add what the step's request has beside the results that are in the turn already."""
+        for part in parts:
+            self.add_result(part)
+        stored = set(map(_key, self._stored))
+        self._unstored |= {_key(part) for part in parts if _call_id(part)} - stored
+        self._stored = []
+        # What a tool says beside its result is a user's prompt to Pydantic AI, but no question.
+        if rest := [part for part in parts if part.part_kind in DIALOGUE and not _call_id(part)]:
+            self._turn.add(as_message(ai.ModelRequest(rest)))
+            note_known(self._turn)
+
+    def as_stored(self, messages: Iterable[ai.ModelMessage]) -> list[ai.ModelMessage]:
+        """Without the stand-ins, and the results for which the turn has its own."""
+        kept: list[ai.ModelMessage] = []
+        for message in messages:
+            if isinstance(message, ai.ModelResponse):
+                kept.append(message)
+            elif parts := [part for part in message.parts if _key(part) not in self._unstored]:
+                kept.append(replace(message, parts=parts))
+        return kept
+
+
+def _make_last(messages: list[ai.ModelMessage], ids: Collection[str | None]) -> None:
+    """Results must follow their calls. So whatever the application said while these calls waited,
+    such as "I have asked a manager", moves in front of them."""
+    for index in reversed(range(len(messages))):
+        response = messages[index]
+        if isinstance(response, ai.ModelResponse) and response.tool_calls:
+            if any(call.tool_call_id in ids for call in response.tool_calls):
+                later = messages[index + 1 :]
+                said = [message for message in later if message.kind == "response"]
+                results = [message for message in later if message.kind == "request"]
+                messages[index:] = [*said, response, *results]
+            return
+
+
+def _call_id(part: ai.ModelRequestPart) -> str | None:
+    """Of the call that it answers."""
+    return part.tool_call_id if isinstance(part, ai.ToolReturnPart) else None
+
+
+def _key(part: ai.ModelRequestPart) -> tuple[str, object]:
+    return _call_id(part) or "", getattr(part, "timestamp", None)
+
+
+def _approved(turn: Turn) -> dict[str, ToolCall]:
+    """Under the ids that Pydantic AI is given, which the turn may have replaced with its own."""
+    approved = [call for call in turn.open_calls if call.approved]
+    if not approved:
+        return {}
+    history = turn.by_position()
+    unanswered: dict[str | None, ToolCall] = {}
+    renamed: dict[str | None, str] = {}
+    for position, parts in portable_parts(history).items():
+        if history[position].role == "user":
+            unanswered.clear()
+        renamed |= notes_on(history[position]).get("call_ids", {})
+        for part in parts:
+            if isinstance(part, ToolCall):
+                unanswered[part.id] = part
+            elif isinstance(part, ToolResult):
+                unanswered.pop(part.call_id, None)
+
+    found = {}
+    for call in approved:
+        id = renamed.get(call.id, call.id)
+        if id not in unanswered:  # something other than `run_agent` has added it
+            alike = (call.name, call.arguments)
+            id = next(id for id, c in unanswered.items() if (c.name, c.arguments) == alike)
+        found[unanswered.pop(id).id or ""] = call
+    return found
