@@ -4,11 +4,12 @@ It holds the lease, so the turns ahead of it have committed, and none is running
 its owner and the store checks that, so afterwards nobody needs to be told: the old owner's next
 claim, read or poll finds nothing, on whichever worker.
 
-If the store's reply is lost, the lease is fenced first, so that the step cannot land later. The
-row's receipts then say whether it had landed. It signs them with a name of its own, since the new
-owner's commits may come through this same worker, and would replace the worker's signature.
+If the store's reply is lost, the step is sent again, which is harmless since it ends the lease that
+it needs. The row's receipts then say whether it landed. It signs them with a name of its own, since
+the new owner's commits may come through this same worker, and would replace the worker's signature.
 """
 
+from contextlib import suppress
 from functools import partial
 
 from anyio.lowlevel import checkpoint
@@ -32,7 +33,7 @@ from actors._leases.lease import Lease
 from actors._leases.tickets import Ticket
 from actors._leases.worker import Worker, new_worker_id
 from actors._retry import Attempts
-from actors.stores._protocol import Arrival, Handed, Handover, Unreachable, despite_locks
+from actors.stores._protocol import Arrival, Handed, Handover, despite_locks
 
 _AS_IT_IS = Arrival()
 _PATIENCE_SECONDS = 5  # to learn what became of a step whose reply was lost
@@ -66,7 +67,9 @@ class Handovers:
         Raises `NameTaken`, `CapacityReached`, and whatever a commit may. Unless that is
         `CommitUnknown`, nothing has changed.
         """
-        lease, is_swept = self._worker.held[id], False
+        lease, is_swept = self._worker.held.get(id), False
+        if lease is None or lease.owner != owner.encode():  # it lapsed, and another gave it away
+            raise ConversationUnavailable
         while (outcome := await self._step(lease, to, arrival)) != "done":
             if outcome == "unavailable":
                 raise ConversationUnavailable
@@ -99,20 +102,23 @@ class Handovers:
             return (await self._send(step)).outcome
         except CommitUnknown as error:
             failure = error
-        found = await self._receipts_once_fenced(step)
-        happened = None if found is None else receipts.committed(found, signer, version)
-        if not happened:
-            raise (CommitUnknown if happened is None else Unreachable)(*failure.args)
-        return "done"
+        handed = await self._resend(step)
+        if handed is None or handed.receipts is None:
+            raise failure
+        happened = receipts.committed(handed.receipts, signer, version)
+        if happened is None:
+            raise failure
+        return "done" if happened else handed.outcome
 
-    async def _receipts_once_fenced(self, step: Handover) -> str | None:
-        """None if the conversation has gone, or the store stays out of reach."""
+    async def _resend(self, step: Handover) -> Handed | None:
+        """An answer after which the first attempt cannot land, or None if the store stays away."""
         async for _ in Attempts(seconds=_PATIENCE_SECONDS, longest_pause=0.1):
-            try:
+            with suppress(StoreError):
+                handed = await self._send(step)
+                if handed.outcome not in ("name", "max_per_owner"):
+                    return handed
+                # Such a refusal may pass, while the first attempt is still on its way.
                 await self._worker.fence(step.id, Ticket.parse(step.ticket).id)
-                return (await self._send(step)).receipts  # which can no longer change anything
-            except StoreError:
-                continue
         return None
 
     async def _send(self, step: Handover) -> Handed:

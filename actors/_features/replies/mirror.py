@@ -29,6 +29,10 @@ class Mirror(Feed):
         self._poll_at = self._ask_at = 0.0
         self._failing_since: float | None = None
 
+    def serves(self, owner: str) -> bool:
+        """It polls in one owner's name, and stops for good if the conversation is transferred."""
+        return self.owner == owner and self.progress.outcome != "unavailable"
+
     async def wait_for_events(self) -> None:
         self._readers += 1
         try:

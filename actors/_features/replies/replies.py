@@ -112,7 +112,10 @@ class Replies:
             del self._running[running]
 
     def _feed(self, owner: str, stored: StoredReply) -> Feed:
-        return self._feeds.setdefault(stored.heading.id, Mirror(self._parts, owner, stored))
+        feed = self._feeds.get(stored.heading.id)
+        if feed is None or (isinstance(feed, Mirror) and not feed.serves(owner)):
+            feed = self._feeds[stored.heading.id] = Mirror(self._parts, owner, stored)
+        return feed
 
     async def _until_drained(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):
