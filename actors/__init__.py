@@ -30,6 +30,7 @@ from actors._errors import (
 from actors._features.replies.feed import Ending
 from actors._features.replies.reply import Event, Reply
 from actors._features.summaries.summaries import SummaryDue
+from actors._features.watch.changes import Change
 from actors._history.calls.decisions import Decision
 from actors._history.message import Message
 from actors._history.parts import Data, File, Part, Reasoning, Source, Text, ToolCall, ToolResult
@@ -44,6 +45,7 @@ __all__ = [
     "Budget",
     "CallUnavailable",
     "CapacityReached",
+    "Change",
     "CommitUnknown",
     "ContextOverflow",
     "ConversationBusy",

@@ -31,6 +31,7 @@ from actors._features.replies.replies import Replies
 from actors._features.replies.shelf import Shelf
 from actors._features.summaries.summaries import Summaries
 from actors._features.transfer.transfer import Transfer
+from actors._features.watch.watches import Watches
 from actors._leases.heartbeat import Heartbeat
 from actors._leases.worker import WholeMessages, Worker, new_worker_id
 from actors._runtime import Runtime
@@ -53,6 +54,10 @@ class Engine:
         hooks.after_create.append(self.sweeper.expect)
         hooks.make_room.append(self.sweeper.make_room)
         self.handovers = Handovers(shared.worker, settings, roster, hooks)
+
+        purge_soon = partial(self.sweeper.expect, 0)
+        self.watches = Watches(shared.worker, self.runtime, settings.log, purge_soon)
+        tasks.start_soon(self.watches.run)
 
         shelf = Shelf(records, shared.worker)
         self.replies = Replies(Parts(self.runtime, settings.log, roster, views, shelf, tasks))
@@ -93,11 +98,13 @@ async def open_engine(settings: Settings, runtime: Runtime) -> AsyncIterator[Eng
             engine = Engine(shared, store, tasks)
             try:
                 yield engine
+                engine.watches.close()
                 engine.replies.let_readers_go()
                 await engine.roster.shut_down()
             finally:
                 await engine.roster.cancel_all()
                 await engine.replies.see_out()
+                await engine.watches.see_out()
                 tasks.cancel_scope.cancel()
         # Whatever lease could not be released lapses at once.
         with anyio.move_on_after(_DEPARTURE_SECONDS), suppress(ActorsError):

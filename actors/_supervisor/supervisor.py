@@ -1,8 +1,8 @@
 """The public face of the engine. Each method checks its arguments, and hands on."""
 
 import math
-from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
 from functools import partial
 from types import MappingProxyType
@@ -32,6 +32,7 @@ from actors._features.redaction.redaction import Redaction
 from actors._features.replies.reply import Reply
 from actors._features.replies.shelf import EVERY_REPLY
 from actors._features.summaries.summaries import SummaryDue
+from actors._features.watch.changes import Change
 from actors._history.calls.decisions import Decision, checked_decisions
 from actors._history.calls.deferrals import awaiting
 from actors._history.jsontext import checked_metadata
@@ -425,6 +426,18 @@ class Supervisor:
         name = None if name is None else checked_name(name)
         where = parsed(checked_metadata(where, "where", InvalidArgument))
         return await engine.catalog.page(owner, limit, cursor, name, where)
+
+    @asynccontextmanager
+    async def watch(self, owner: str) -> AsyncIterator[AsyncIterator[Change]]:
+        """Within the block, iterate over the changes that any worker makes to the owner's
+        conversations. Changes may merge, and none after entry is missed.
+
+        A cancelled read loses nothing. The iteration outlasts an outage of the store, and ends
+        when the block does or the shutdown begins.
+        """
+        engine, owner = await self._admit(owner), checked_owner(owner)
+        async with engine.watches.watch(owner) as changes:
+            yield changes
 
     async def transcript(
         self,

@@ -21,6 +21,7 @@ from actors._history.log.records import Record, RecordChange, Selection
 from actors._history.log.state import Change, Details, State
 from actors._retry import Attempts
 from actors.stores._steps import Found, Step, W
+from actors.stores._watching import Polled, WatchPoll
 
 T = TypeVar("T")
 OnError = Callable[[StoreError], None]
@@ -249,6 +250,7 @@ class RecordEdit(NamedTuple):
     is_durable: bool = False  # flush it to the disk before answering
     is_activity: bool = False  # put off the expiry, by the conversation's idle timeout
     idle_timeout: int | None = None  # with activity, its new one. A change raises `generation`.
+    is_news: bool = False  # announce it to the owner's watchers, as activity always is
 
 
 class Edited(NamedTuple):
@@ -293,6 +295,9 @@ class Upkeep(Protocol):
         also removes the rows of workers that have died."""
 
     async def find_due(self, search: DueSearch) -> Sequence[Due]: ...
+
+    async def poll_watches(self, poll: WatchPoll) -> Polled:
+        """See `_watching.py`."""
 
 
 class Backend(Upkeep, Protocol):

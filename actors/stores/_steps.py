@@ -138,5 +138,10 @@ def lease_id_of(ticket: str) -> str:
     return ".".join(ticket.split(".")[:2])
 
 
+def is_running(holder: str) -> bool:
+    """Whether it is a turn that has not been stopped. A key's digest has no dot."""
+    return ".turn." in holder
+
+
 def worker_of(ticket: str) -> str:
     return ticket.partition(".")[0]

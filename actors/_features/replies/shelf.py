@@ -121,8 +121,11 @@ class Shelf:
         is_running = Condition(Selection(REPLY, id, _RUNNING, _RUNNING), least=1)
         change = RecordChange(put, erase)
         condition = Condition(Selection(REPLY, id), most=0) if is_first else is_running
+        is_news = is_first or progress.outcome is not None  # `follow` now has another answer
         with suppress(ConversationUnavailable):  # then nobody is left to tell
-            await self.records.edit(None, heading.conversation_id, change, condition)
+            await self.records.edit(
+                None, heading.conversation_id, change, condition, is_news=is_news
+            )
 
     async def disown(self, id: str, reply_id: str) -> None:
         """The store never heard how it ended, unless it has by now, and then this does nothing."""

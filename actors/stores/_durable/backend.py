@@ -39,6 +39,7 @@ from actors.stores._durable.lane import Execute, Lane
 from actors.stores._durable.lanes import Lanes
 from actors.stores._protocol import Excerpt, Locked, LogRead, Row, Stretch, Unreachable
 from actors.stores._steps import Claim, Commit, Found, Look, Step, lease_id_of
+from actors.stores._watching import Polled, WatchPoll
 
 T = TypeVar("T")
 Read = protocol.Listing | LogRead | protocol.RecordRead
@@ -242,6 +243,12 @@ class _Durable:
 
     async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]:
         return list(await self._lanes.polls.submit(partial(self._database.find_due, search)))
+
+    # Watchers.
+
+    async def poll_watches(self, poll: WatchPoll) -> Polled:
+        job = partial(self._database.poll_watches, poll)
+        return Polled(*await self._lanes.watch_polls.submit(job))
 
     # Each call goes by its own lane unless it is bulky.
 

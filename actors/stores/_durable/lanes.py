@@ -34,6 +34,7 @@ class Lanes:
         # The worker's own business.
         self.heartbeats = lane(_jobs, most=1)
         self.polls = lane(_jobs, most=1)
+        self.watch_polls = lane(_jobs, most=1)
         self.notices = lane(database.notify)
         self.pings = lane(lambda _: database.ping())
 

@@ -13,6 +13,7 @@ from actors.stores import _protocol as protocol
 from actors.stores._memory.conversation import Conversation, packed, unpacked
 from actors.stores._memory.owners import Owners
 from actors.stores._memory.records import Records
+from actors.stores._memory.watchers import Watchers
 from actors.stores._protocol import SLICE_CONVERSATIONS, SLICE_RECORDS
 from actors.stores._steps import (
     Commit,
@@ -21,11 +22,13 @@ from actors.stores._steps import (
     Step,
     Swap,
     first_in_the_way,
+    is_running,
     is_stale,
     lease_id_of,
     take,
     worker_of,
 )
+from actors.stores._watching import QUICKLY_ERASED, Polled, WatchPoll
 
 
 class Memory:
@@ -38,6 +41,7 @@ class Memory:
         self._workers: dict[str, Callable[[], None]] = {}  # the live ones, and how to wake each
         self._notices: dict[str, list[protocol.Notice]] = {}
         self._records = Records()
+        self._watchers = Watchers()
 
     def backlog(self, owner: bytes | None) -> float:
         return 0.0
@@ -56,7 +60,10 @@ class Memory:
             self._notify(protocol.Notice(worker_of(row.holder), step.id, None))
         if not isinstance(step, Look):
             self._conversations[step.id] = row  # it may have been packed
+        was_running = is_running(row.holder)
         swapped, state = take(step, row), None
+        if is_running(row.holder) != was_running:
+            self._watchers.announce(row.owner, step.id)
         if swapped and isinstance(step, Commit):
             self._apply(step.id, row, step.write)
             if not step.write.is_quiet:
@@ -71,6 +78,7 @@ class Memory:
         if change.state.expiry < row.expiry:
             heapq.heappush(self._expiries, (change.state.expiry, id))
         row.apply(change, next(self._recency))
+        self._watchers.announce(row.owner, id)
         if change.records is not None:
             self._change_records(id, row, change.records)
 
@@ -85,6 +93,7 @@ class Memory:
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
         if not lease:
             self._workers.pop(worker, None)
+            self._watchers.remove_those_of(worker)
         return protocol.Beat(None, self._notices.pop(worker, ()))
 
     async def notify(self, notice: protocol.Notice) -> None:
@@ -137,6 +146,7 @@ class Memory:
             self._named[to, row.name] = id
         if arrival.expiry is not None:
             heapq.heappush(self._expiries, (row.expiry, id))
+        self._watchers.announce(to, id)
         return protocol.Handed("done", row.receipts)
 
     async def delete(self, deletion: protocol.Deletion) -> int:
@@ -144,6 +154,8 @@ class Memory:
         if id is None:
             available = self._owners.count(owner) - self._expired(owner, now)
             self._owners.delete_all(owner)
+            if available > QUICKLY_ERASED:
+                self._watchers.announce(owner, None)
             return available
         if self._find(owner, id, now) is None:
             return 0
@@ -236,6 +248,7 @@ class Memory:
             row.log[index] = with_metadata(row.log[index], write.metadata.decode() or None)
             row.generation += 1
         self._put_back(write.id, row)
+        self._watchers.announce(row.owner, write.id)
         return True
 
     async def read_records(self, read: protocol.RecordRead) -> protocol.RecordsFound | None:
@@ -261,6 +274,8 @@ class Memory:
                 row.idle_timeout, row.generation = edit.idle_timeout, row.generation + 1
             row.expiry = max(row.expiry, min(row.deadline, edit.now + row.idle_timeout))
         self._put_back(edit.id, row)
+        if edit.is_activity or edit.is_news:
+            self._watchers.announce(row.owner, edit.id)
         return protocol.Edited(None, row.numbered)
 
     def _change_records(self, id: str, row: Conversation, change: RecordChange) -> None:
@@ -284,6 +299,11 @@ class Memory:
                     latest[id, kind] = max(record.due_at or 0 for record in alike)
                 found.append(protocol.Due(id, row.owner, due_at, latest[id, kind]))
         return found
+
+    async def poll_watches(self, poll: WatchPoll) -> Polled:
+        has_expired = bool(self._expiries) and self._expiries[0][0] <= poll.now
+        needs_purge = has_expired or bool(self._owners.deleted)
+        return Polled(True, self._watchers.poll(poll), (), needs_purge)
 
     def _put_back(self, id: str, row: Conversation) -> None:
         if isinstance(self._conversations[id], bytes):
@@ -336,5 +356,6 @@ class Memory:
 
     def _unlist(self, id: str, row: Conversation) -> None:
         self._owners.remove(row.owner, id)
+        self._watchers.announce(row.owner, id)
         if row.name is not None:
             del self._named[row.owner, row.name]

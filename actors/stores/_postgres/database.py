@@ -9,6 +9,7 @@ from actors._durations import NEVER, SECOND
 from actors._errors import StoreError
 from actors._retry import Attempts
 from actors.stores import _protocol as protocol
+from actors.stores import _watching as watching
 from actors.stores._durable.admin import Admin
 from actors.stores._durable.database import (
     MIGRATION_SECONDS,
@@ -126,7 +127,8 @@ class Postgres:
         return [Locked() if row[0] == "locked" else protocol.Handed(*row) for row in rows]
 
     async def delete(self, deletions: list[protocol.Deletion]) -> Sequence[int | Locked]:
-        rows = await self._fetch("SELECT * FROM actors_delete_each($1)", deletions, writes=True)
+        sql = "SELECT * FROM actors_delete_each($1, $2)"
+        rows = await self._fetch(sql, deletions, watching.QUICKLY_ERASED, writes=True)
         return [Locked() if available is None else available for (available,) in rows]
 
     async def erase(self, owner: bytes | None) -> protocol.Erased:
@@ -169,6 +171,11 @@ class Postgres:
     async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]:
         rows = await self._fetch("SELECT * FROM actors_find_due($1, $2, $3, $4, $5)", *search)
         return [protocol.Due(*row) for row in rows]
+
+    async def poll_watches(self, poll: watching.WatchPoll) -> watching.Polled:
+        sql = "SELECT * FROM actors_poll_watches($1, $2)"
+        [(is_known, unseen, *rest)] = await self._fetch(sql, poll, watching.ANNOUNCEMENTS_A_POLL)
+        return watching.Polled(is_known, [watching.Announcement(*each) for each in unseen], *rest)
 
     async def _read(self, function: str, reads: list[Any], bulky: bool, record: type) -> list[Any]:
         """A record for each read, or None if its conversation is not available."""

@@ -92,7 +92,8 @@ BEGIN
     LOOP
         EXECUTE format(
             'GRANT %s ON actors_keys, actors_records, actors_workers, actors_notices,
-                actors_outlines, actors_owner_counts, actors_erasures TO %s',
+                actors_outlines, actors_owner_counts, actors_erasures,
+                actors_watchers, actors_watches, actors_announcements TO %s',
             given.privilege_type, given.role
         );
         -- A role that only reads must gain nothing more.

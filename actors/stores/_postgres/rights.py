@@ -4,7 +4,10 @@ from typing import Any
 
 from actors._errors import StoreError
 
-_NAMES = "store keys conversations owner_counts erasures messages outlines records workers notices"
+_NAMES = """
+store keys conversations owner_counts erasures messages outlines records workers notices
+watchers watches announcements
+"""
 TABLES = [f"actors_{name}" for name in _NAMES.split()]
 _NEVER_NEEDED = "('actors_store', 'INSERT'), ('actors_store', 'DELETE'), ('actors_keys', 'UPDATE')"
 _OURS = "oid IN (SELECT to_regclass(name) FROM unnest($1::text[]) name)"

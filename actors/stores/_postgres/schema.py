@@ -13,7 +13,7 @@ from actors.stores._durable.database import FORMAT, check_format, needs_migratio
 from actors.stores._postgres import rights
 from actors.stores._postgres.connections import Connection
 
-_FUNCTIONS = "common", "reading", "records", "commit", "exchange", "erasure", "catalog", "handover"
+_FUNCTIONS = "common watches reading records commit exchange erasure catalog handover"
 # It stands for {by_index} in those files. A function keeps its plans, so that no call pays for
 # planning or compiling. One that was made while a table was small must not go on scanning it.
 _BY_INDEX = "SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off"
@@ -82,7 +82,7 @@ def _script(name: str) -> str:
 
 
 def _upgrade() -> str:
-    functions = "".join(_script(f"functions/{name}") for name in _FUNCTIONS)
+    functions = "".join(_script(f"functions/{name}") for name in _FUNCTIONS.split())
     schema = _script("schema") + functions.replace("{by_index}", _BY_INDEX)
     # The lock is the transaction's, since PgBouncer would share a session's between clients.
     # Whoever gets it second must see what the first did, whatever the default isolation.

@@ -69,6 +69,18 @@ CREATE TABLE actors_notices (
     PRIMARY KEY (worker, id)
 );
 
+-- stores/_watching.py explains these three. Announcements are only ever added and removed, so no
+-- writer waits for a watcher.
+CREATE TABLE actors_watchers (id text PRIMARY KEY, until bigint NOT NULL, last_poll bigint NOT NULL);
+CREATE TABLE actors_watches (owner bytea NOT NULL, watcher text NOT NULL, PRIMARY KEY (owner, watcher));
+CREATE TABLE actors_announcements (
+    watcher text NOT NULL,
+    id uuid NOT NULL DEFAULT gen_random_uuid(),
+    owner bytea NOT NULL,
+    conversation uuid,
+    PRIMARY KEY (watcher, id)
+);
+
 CREATE TABLE actors_records (
     scope uuid NOT NULL,
     seq bigint NOT NULL,

@@ -25,10 +25,11 @@ from actors.stores._sqlite import bulk, guard, schema
 from actors.stores._sqlite.admin import SQLiteAdmin
 from actors.stores._sqlite.connection import Access, Connection, Work
 from actors.stores._sqlite.sql import id_of
-from actors.stores._sqlite.tables import catalog, erasure, keys, reading, records
+from actors.stores._sqlite.tables import catalog, erasure, keys, reading, records, watches
 from actors.stores._sqlite.tables.exchange import exchange
 from actors.stores._sqlite.tables.handover import hand_over
 from actors.stores._steps import Commit, Step
+from actors.stores._watching import Polled, WatchPoll
 
 T = TypeVar("T")
 
@@ -143,6 +144,11 @@ class SQLite:
 
     async def find_due(self, search: protocol.DueSearch) -> Sequence[protocol.Due]:
         return await self._read(lambda db: records.find_due(db, search))
+
+    async def poll_watches(self, poll: WatchPoll) -> Polled:
+        if poll.lasts is None and not poll.seen:
+            return await self._read(lambda db: watches.poll(db, poll))
+        return await self._writer.run("lease", lambda db: watches.poll(db, poll))
 
     async def _read(self, work: Work[T]) -> T:
         return await self._reader.run("read", work)

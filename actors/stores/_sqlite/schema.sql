@@ -80,6 +80,25 @@ CREATE TABLE actors_workers (
 ) STRICT, WITHOUT ROWID;
 CREATE TABLE actors_notices (worker TEXT NOT NULL, conversation BLOB NOT NULL, subject TEXT) STRICT;
 
+-- stores/_watching.py explains these three.
+CREATE TABLE actors_watchers (
+    id TEXT PRIMARY KEY,
+    until INTEGER NOT NULL,
+    last_poll INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE TABLE actors_watches (
+    owner BLOB NOT NULL,
+    watcher TEXT NOT NULL,
+    PRIMARY KEY (owner, watcher)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE actors_announcements (
+    watcher TEXT NOT NULL,
+    id TEXT NOT NULL DEFAULT (hex(randomblob(12))),
+    owner BLOB NOT NULL,
+    conversation BLOB,
+    PRIMARY KEY (watcher, id)
+) STRICT, WITHOUT ROWID;
+
 CREATE TRIGGER actors_created AFTER INSERT ON actors_conversations BEGIN
     INSERT INTO actors_owner_counts VALUES (new.owner, 1)
         ON CONFLICT DO UPDATE SET conversations = conversations + 1;
@@ -88,6 +107,8 @@ END;
 CREATE TRIGGER actors_deleted AFTER DELETE ON actors_conversations BEGIN
     DELETE FROM actors_messages WHERE conversation = old.id;
     DELETE FROM actors_outlines WHERE conversation = old.id;
+    INSERT INTO actors_announcements (watcher, owner, conversation)
+        SELECT watcher, owner, old.id FROM actors_watches WHERE owner = old.owner;
     DELETE FROM actors_records WHERE scope = old.id;
     INSERT INTO actors_notices SELECT substr(old.holder, 1, instr(old.holder, '.') - 1), old.id, NULL
         WHERE old.holder <> '';

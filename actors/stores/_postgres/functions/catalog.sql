@@ -106,6 +106,7 @@ BEGIN
         ELSE
             written := actors_annotate_message(w);
         END IF;
+        PERFORM actors_announce_to(w.owner, w.id) WHERE written;
         RETURN NEXT;
     END LOOP;
 END $$;

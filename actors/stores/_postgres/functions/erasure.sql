@@ -20,6 +20,9 @@ BEGIN
         DELETE FROM actors_records WHERE scope = ANY (ids);
         INSERT INTO actors_notices (worker, conversation)
             SELECT split_part(holder, '.', 1), id FROM deleted WHERE holder <> '';
+        INSERT INTO actors_announcements (watcher, owner, conversation)
+            SELECT w.watcher, w.owner, d.id FROM deleted d,
+            LATERAL (SELECT * FROM actors_watches WHERE owner = d.owner OFFSET 0) w;
         UPDATE actors_store SET conversations = conversations - cardinality(ids);
         UPDATE actors_owner_counts o SET conversations = conversations - gone.count FROM (
             SELECT owner, count(*) FROM deleted
@@ -71,8 +74,8 @@ BEGIN
 END $$;
 
 -- For each, how many were available, or NULL if another transaction has it locked.
-CREATE FUNCTION actors_delete_each(deletions actors_deletion[]) RETURNS TABLE (available bigint)
-LANGUAGE plpgsql {by_index} AS $$
+CREATE FUNCTION actors_delete_each(deletions actors_deletion[], quickly_erased bigint)
+RETURNS TABLE (available bigint) LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     d actors_deletion;
 BEGIN
@@ -86,6 +89,7 @@ BEGIN
                 AND (owner = d.owner) IS TRUE AND NOT actors_awaits_erasure(owner, serial);
             INSERT INTO actors_erasures VALUES (d.owner, nextval('actors_recency'))
                 ON CONFLICT (owner) DO UPDATE SET through = excluded.through;
+            PERFORM actors_announce_to(d.owner, NULL) WHERE available > quickly_erased;
         ELSIF EXISTS (
             SELECT FROM actors_conversations c
             WHERE id = d.id AND actors_is_available(c, d.owner, d.now)
@@ -133,7 +137,9 @@ CREATE FUNCTION actors_purge(
 ) LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     removed bigint;
+    dead text[];
 BEGIN
+    PERFORM actors_purge_watchers();
     ids := '{}';
     PERFORM FROM actors_conversations
     WHERE expiry <= now AND NOT actors_in_time(now, expiry, deadline, holder) LIMIT 1;
@@ -145,9 +151,9 @@ BEGIN
             ORDER BY expiry LIMIT most FOR UPDATE SKIP LOCKED
         ), most_messages));
     END IF;
-    DELETE FROM actors_workers WHERE id = ANY (ARRAY(
-        SELECT id FROM actors_workers WHERE until <= actors_clock() FOR UPDATE SKIP LOCKED
-    ));
+    dead := ARRAY(SELECT id FROM actors_workers WHERE until <= actors_clock() FOR UPDATE SKIP LOCKED);
+    DELETE FROM actors_workers WHERE id = ANY (dead);
+    PERFORM actors_announce_deaths(dead);
     DELETE FROM actors_notices WHERE (worker, id) IN (
         SELECT worker, id FROM actors_notices WHERE worker NOT IN (SELECT id FROM actors_workers)
         FOR UPDATE SKIP LOCKED

@@ -8,7 +8,7 @@ CREATE TYPE actors_answer AS (
 CREATE TYPE actors_verdict AS (
     outcome text, swapped boolean, holder text, alive boolean, waiting text[],
     id uuid, commits boolean, moves_lease boolean, notifies text, lacks actors_known,
-    probe actors_selection, now bigint, owner bytea
+    probe actors_selection, now bigint, owner bytea, is_news boolean
 );
 
 -- Whether a step could change a row. One that cannot takes no lock, and so is in nobody's way.
@@ -22,7 +22,8 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 CREATE FUNCTION actors_no_verdict(outcome text) RETURNS actors_verdict LANGUAGE sql IMMUTABLE AS $$
-    SELECT (outcome, false, '', false, '{}', NULL, false, false, NULL, NULL, NULL, 0, NULL)::actors_verdict
+    SELECT (outcome, false, '', false, '{}', NULL, false, false, NULL, NULL, NULL, 0, NULL, false)
+        ::actors_verdict
 $$;
 
 -- The rules of stores/_steps.py. `locks` has, for each step, the id of the row that it has locked.
@@ -41,7 +42,8 @@ BEGIN
                 NOT (swapped AND writes) AND (new_holder, new_waiting) <> (holder, waiting),
                 CASE WHEN (step).notify AND holder <> '' THEN split_part(holder, '.', 1) END,
                 CASE WHEN is_stale AND NOT (swapped AND writes) THEN (step).known END,
-                (step).probe, (step).now, owner
+                (step).probe, (step).now, owner,
+                actors_is_running(holder) <> actors_is_running(new_holder)
             )::actors_verdict END
             FROM actors_conversations c,
             LATERAL (
@@ -90,6 +92,7 @@ DECLARE
     has_record boolean;
     has_commits boolean := false;
     has_leases boolean := false;
+    news uuid[];  -- where a turn begins or ends without a commit
 BEGIN
     -- A batch that only looks must run no statement that a read-only server would refuse.
     IF EXISTS (
@@ -110,6 +113,9 @@ BEGIN
     FOREACH verdict IN ARRAY verdicts LOOP
         has_commits := has_commits OR verdict.commits;
         has_leases := has_leases OR verdict.moves_lease;
+        IF verdict.is_news AND verdict.moves_lease THEN
+            news := news || verdict.id;
+        END IF;
         IF verdict.notifies IS NOT NULL THEN
             INSERT INTO actors_notices (worker, conversation) VALUES (verdict.notifies, verdict.id);
         END IF;
@@ -134,6 +140,9 @@ BEGIN
     IF has_leases THEN
         UPDATE actors_conversations c SET holder = v.holder, waiting = v.waiting
         FROM unnest(verdicts) v WHERE v.moves_lease AND c.id = ANY (ARRAY[v.id]);
+    END IF;
+    IF news IS NOT NULL THEN
+        PERFORM actors_announce(news);
     END IF;
     IF has_commits THEN
         PERFORM actors_note_key(header), actors_apply(ARRAY(

@@ -6,7 +6,7 @@ CREATE TYPE actors_condition AS (
 );
 CREATE TYPE actors_record_edit AS (
     id uuid, owner bytea, now bigint, change actors_record_change, conditions actors_condition[],
-    lease_id text, is_durable boolean, is_activity boolean, idle_timeout bigint
+    lease_id text, is_durable boolean, is_activity boolean, idle_timeout bigint, is_news boolean
 );
 CREATE TYPE actors_record_read AS (
     id uuid, owner bytea, now bigint, selections actors_selection[], worker text
@@ -57,6 +57,7 @@ SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     e actors_record_edit;
     skipped uuid[] := '{}';  -- or a later edit could overtake one that must be sent again
+    news uuid[] := '{}';
 BEGIN
     PERFORM actors_be_durable(bool_or((x).is_durable)), actors_note_key(header)
     FROM (SELECT unnest(edits) x) batch;
@@ -91,9 +92,13 @@ BEGIN
             END) WHERE id = e.id RETURNING numbered INTO last_number;
             UPDATE actors_conversations SET idle_timeout = e.idle_timeout, generation = generation + 1
             WHERE id = e.id AND e.is_activity AND idle_timeout <> e.idle_timeout;
+            IF e.is_activity OR e.is_news THEN
+                news := news || e.id;
+            END IF;
         END IF;
         RETURN NEXT;
     END LOOP;
+    PERFORM actors_announce(news) WHERE news <> '{}';
 END $$;
 
 -- A row for each read whose conversation is available, with its place among the reads. Its records

@@ -33,6 +33,7 @@ class Loaded:
     receipts: str
     numbered: int
     moved: bool = False  # a step has changed its holder or its line
+    is_news: bool = False  # a turn has begun or ended
     write: Write | None = None
 
 

@@ -6,6 +6,7 @@ from actors.stores._durable.database import BULKY_BYTES, Write
 from actors.stores._protocol import Listed, Listing, MetadataWrite, New, Refusal
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, VISIBLE, id_of, rows
+from actors.stores._sqlite.tables import watches
 from actors.stores._sqlite.tables.exchange import save
 
 _INSERT = """
@@ -39,6 +40,7 @@ def create(db: Connection, news: list[New[Write]]) -> list[Refusal | None]:
             created.append(((bulk.key(new.id), "", ""), new.write))
     size = sum(len(body) for _, write in created for *_, body, _ in write.inserted)
     save(db, created, bulky=size > BULKY_BYTES)
+    watches.announce(db, [key for (key, _, _), _ in created])
     return refusals
 
 
@@ -72,6 +74,12 @@ def listed(db: Connection, listing: Listing) -> list[Listed]:
 
 
 def write_metadata(db: Connection, write: MetadataWrite) -> bool:
+    if is_written := _write_metadata(db, write):
+        watches.announce_to(db, write.owner, write.id)
+    return is_written
+
+
+def _write_metadata(db: Connection, write: MetadataWrite) -> bool:
     values = write._asdict()
     if write.position is None:
         sql = f"""

@@ -17,6 +17,8 @@ from actors.stores._protocol import (
 )
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import AVAILABLE, AWAITS_ERASURE, IN_TIME, id_of, rows
+from actors.stores._sqlite.tables import watches
+from actors.stores._watching import QUICKLY_ERASED
 
 _EXPIRED = f"expiry <= :now AND NOT {IN_TIME}"
 _MARK = "REPLACE INTO actors_erasures SELECT :owner, recency FROM actors_store"
@@ -40,6 +42,8 @@ def delete(db: Connection, deletion: Deletion) -> int:
         """
         [(expired,)] = rows(db, sql, **values)
         rows(db, _MARK, **values)
+        if owned - expired > QUICKLY_ERASED:
+            watches.announce_to(db, deletion.owner, None)
         return int(owned - expired)
     return 0
 
@@ -57,7 +61,9 @@ def erase(db: Connection, owner: bytes | None) -> Erased:
 
 
 def purge(db: Connection, now: int) -> Purged:
-    rows(db, "DELETE FROM actors_workers WHERE until <= :clock")
+    watches.purge(db)
+    dead = rows(db, "DELETE FROM actors_workers WHERE until <= :clock RETURNING id")
+    watches.announce_deaths(db, [worker for (worker,) in dead])
     rows(db, "DELETE FROM actors_notices WHERE worker NOT IN (SELECT id FROM actors_workers)")
     ids, more = _erase_slice(db, _EXPIRED, now=now)
     awaits_erasure = bool(rows(db, _ANY_MARK))

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from actors._history.log.state import State
 from actors.stores._durable.database import Stored, Write
 from actors.stores._sqlite import bulk
-from actors.stores._sqlite.tables import reading, records
+from actors.stores._sqlite.tables import reading, records, watches
 from actors.stores._sqlite.tables.batch import Batch, Loaded
 from actors.stores._steps import (
     Commit,
@@ -14,6 +14,7 @@ from actors.stores._steps import (
     Step,
     Swap,
     first_in_the_way,
+    is_running,
     is_stale,
     take,
     worker_of,
@@ -64,6 +65,7 @@ def exchange(db: Connection, steps: list[Step[Write]], bulky: bool) -> list[Foun
         before = row.holder, row.waiting
         swapped = take(step, row)
         row.moved |= before != (row.holder, row.waiting)
+        row.is_news |= is_running(before[0]) != is_running(row.holder)
         alive = swapped or batch.is_alive(first_in_the_way(row))
         found: Found[Stored] = Found(swapped, row.holder, alive, row.waiting, False, None)
         results.append(found)
@@ -80,6 +82,7 @@ def exchange(db: Connection, steps: list[Step[Write]], bulky: bool) -> list[Foun
     bulk.execute(db, _SAVE_LEASES, [_lease(row) for row in rows if row.moved and not row.write])
     save(db, [(_lease(row), row.write) for row in rows if row.write], bulky)
     bulk.execute(db, "INSERT INTO actors_notices SELECT *, NULL FROM {rows}", notices)
+    watches.announce(db, [row.key for row in rows if row.is_news or row.write])
     if stale:
         answers, readers = zip(*stale, strict=True)
         for found, stored in zip(answers, reading.states(db, readers), strict=True):

@@ -4,6 +4,7 @@ from sqlite3 import Connection
 
 from actors.stores._protocol import Handed, Handover
 from actors.stores._sqlite.sql import AVAILABLE, rows
+from actors.stores._sqlite.tables import watches
 from actors.stores._sqlite.tables.catalog import is_full, is_name_taken
 
 _FIND = f"SELECT {AVAILABLE}, holder, name, receipts FROM actors_conversations c WHERE id = :id"
@@ -42,4 +43,6 @@ def hand_over(db: Connection, handover: Handover) -> Handed:
     [(serial,)] = rows(db, "UPDATE actors_store SET recency = recency + 1 RETURNING recency")
     for sql in _MOVE, *_RECOUNT:
         rows(db, sql, **values, serial=serial)
+    for owner in handover.owner, handover.to:
+        watches.announce_to(db, owner, handover.id)
     return Handed("done", handover.receipts)

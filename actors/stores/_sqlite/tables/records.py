@@ -12,6 +12,7 @@ from actors.stores._durable.database import StoredRecords
 from actors.stores._protocol import Due, DueSearch, Edited, RecordEdit, RecordRead, Row
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import ALIVE, AWAITS_ERASURE, id_of, rows
+from actors.stores._sqlite.tables import watches
 from actors.stores._sqlite.tables.batch import Batch
 from actors.stores._sqlite.tables.reading import Allowance
 from actors.stores._steps import lease_id_of
@@ -116,16 +117,18 @@ def _edit_round(db: Connection, batch: Batch, edits: dict[int, RecordEdit]) -> d
     ]
     wanted = [Wanted(row.key, c.selection, e.now) for _, e, row in found for c in e.conditions]
     measures = iter(measure(db, wanted))
-    results, changes, active = {}, [], []
+    results, changes, active, news = {}, [], [], []
     for index, edit, row in found:
         holds = [condition.holds(*next(measures)) for condition in edit.conditions]
         if all(holds):
             changes.append((row.key, edit.change))
             row.numbered += edit.change.takes_a_number()
             active += [(row.key, edit.now, edit.idle_timeout)] if edit.is_activity else []
+            news += [row.key] if edit.is_activity or edit.is_news else []
         results[index] = Edited(None if all(holds) else holds.index(False), row.numbered)
     apply(db, changes)
     bulk.execute(db, _PUT_OFF_EXPIRY, active)
+    watches.announce(db, news)
     return results
 
 
