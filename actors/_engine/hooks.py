@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from actors._durations import Duration
 from actors._engine.conversations.mailbox import Request, Sparing
 from actors._history.log.state import Change, State
 from actors._history.message import Message
@@ -28,6 +29,8 @@ class Hooks:
     on_receive: list[Callable[[str, str, "TurnState"], Awaitable[Sequence[Message]]]] = field(
         default_factory=list
     )
+    # `Turn.wake` is called: put the timer in the draft. Told how long from now, and the key.
+    on_wake: list[Callable[["TurnState", Duration | None, str], None]] = field(default_factory=list)
     # `clear` is called. Its commit will erase every record that no feature spares.
     on_clear: list[Callable[[str, str, Request], Sparing]] = field(default_factory=list)
     # Any commit is about to be sent. Add to its records, and they change with it.

@@ -1,6 +1,6 @@
 """A supervisor's settings once checked. A lifted deadline is `NEVER` nanoseconds long."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,7 @@ class Settings:
     telemetry: Telemetry
     on_post: Handler | None
     post_delay: int
+    post_retries: tuple[int, ...]
     summarizer: Summarizer | None
     max_backlog: int
 
@@ -62,6 +63,12 @@ def cap(name: str, value: int | None, least: int = 1) -> int | None:
         return None
     check_count(name, value, least)
     return min(value, NEVER)
+
+
+def spans(name: str, values: Sequence[Duration]) -> tuple[int, ...]:
+    if not isinstance(values, Sequence) or isinstance(values, str | bytes):
+        raise ValueError(f"{name} must be a list or a tuple of durations")
+    return tuple(nanoseconds(f"each of {name}", value, zero=True) for value in values)
 
 
 def span(name: str, value: Duration | None, *, zero: bool = False) -> int:

@@ -66,10 +66,11 @@ class Engine:
 
         self.inbox = Inbox(records, settings, tasks)
         hooks.on_receive.append(self.inbox.receive)
+        hooks.on_wake.append(self.inbox.wake_with_commit)
         hooks.on_clear.append(self.inbox.on_clear)
         hooks.before_commit.append(release_held_posts)
         if settings.on_post is not None:
-            dispatcher = Dispatcher(settings, records, roster, self.replies.handle)
+            dispatcher = Dispatcher(records, roster, self.replies.handle)
             tasks.start_soon(dispatcher.run)
 
         if settings.summarizer is not None:

@@ -1,7 +1,7 @@
 """The public face of the engine. Each method checks its arguments, and hands on."""
 
 import math
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
 from functools import partial
@@ -20,7 +20,7 @@ from actors._engine.conversations.roster import Roster
 from actors._engine.eventlog import EventLog
 from actors._engine.names import checked_id, checked_name, checked_owner, key_digest
 from actors._engine.observer import Observer, Telemetry
-from actors._engine.settings import DEFAULT, Settings, cap, span
+from actors._engine.settings import DEFAULT, Settings, cap, span, spans
 from actors._engine.stats import Stats
 from actors._engine.timing.clock import Clock
 from actors._engine.turns.scope import TurnScope
@@ -52,6 +52,8 @@ from actors.stores._protocol import Store
 
 T = TypeVar("T")
 Id = str | UUID
+
+_POST_RETRIES = 1, 5, 15, 60, 120, 300, 600, 1200, 1800, 3600, 3600, 3600  # just over four hours
 
 
 class Supervisor:
@@ -94,6 +96,7 @@ class Supervisor:
         logger: Any = None,
         on_post: Callable[[Turn], Awaitable[object] | AsyncIterable[object]] | None = None,
         post_delay: Duration = 1,
+        post_retries: Sequence[Duration] = _POST_RETRIES,
         summarizer: Callable[[SummaryDue], Awaitable[str]] | None = None,
         max_backlog: Duration | None = None,
     ) -> None:
@@ -127,6 +130,7 @@ class Supervisor:
             Telemetry(log),
             on_post,
             nanoseconds("post_delay", post_delay, zero=True),
+            spans("post_retries", post_retries),
             summarizer,
             span("max_backlog", max_backlog),
         )
@@ -361,6 +365,18 @@ class Supervisor:
         names = _checked(owner, conversation_id)
         engine.roster.check_backlog(*names)
         return await engine.inbox.post(*names, checked, key_digest(key))
+
+    async def wake(
+        self, owner: str, conversation_id: Id, after: Duration | None, *, key: str = ""
+    ) -> None:
+        """Set a durable timer. After that long, one worker runs `on_post` with `key` in `woken`.
+
+        It replaces the timer with that key, and None cancels it. It puts off no expiry. Raises
+        `InvalidArgument` for a bad key, and `ConversationBusy` if there are too many timers.
+        """
+        engine, names = self._lifespan.engine(), _checked(owner, conversation_id)
+        engine.roster.check_backlog(*names)
+        await engine.inbox.wake(*names, after, key)
 
     async def inbox(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
         """The messages that have been posted, and that no turn has committed yet."""

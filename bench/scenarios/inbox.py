@@ -78,4 +78,4 @@ def _dispatcher(chats: Supervisor) -> Dispatcher:
     """One that is not running, so that its polls can be timed. No public call makes one poll."""
     engine = chats._lifespan.engine()
     records = Records(engine.views.worker)
-    return Dispatcher(chats._settings, records, engine.roster, engine.replies.handle)
+    return Dispatcher(records, engine.roster, engine.replies.handle)

@@ -3,9 +3,31 @@ import pytest
 
 from actors._features.inbox import dispatcher
 from tests.branches.conftest import anyio_backend, place, shared_database
+from tests.inbox.support import Log
 from tests.support import PATIENCE, until
 
 __all__ = ["anyio_backend", "place", "shared_database"]
+
+
+@pytest.fixture(params=["coroutine", "generator"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def log():
+    return Log()
+
+
+@pytest.fixture
+def worker(place, clock, log):
+    """Makes workers that run that handler as soon as there is a post."""
+
+    def make(handler=None, **settings):
+        defaults = {"on_post": handler, "post_delay": 0, "clock": clock, "logger": log}
+        return place.worker(**(defaults | {"post_retries": [1, 5]} | settings))
+
+    return make
 
 
 class Polls:

@@ -1,10 +1,11 @@
 import anyio
 
-from actors._features.inbox.posts import ATTEMPTS, PAUSE, POST, POST_KEY
+from actors._features.inbox import posts
 from tests.support import PATIENCE, A, U, texts
 from tests.support.records import stored_records
 
 DAY = 86_400
+KINDS = {value for name, value in vars(posts).items() if name.isupper()}
 
 
 class Log:
@@ -24,7 +25,7 @@ class Bot:
     """A handler that notes what each run saw, does the next of `acts`, and then answers "ok"."""
 
     def __init__(self, *acts):
-        self.acts, self.runs = list(acts), []
+        self.acts, self.runs, self.woken = list(acts), [], []
 
     async def coroutine(self, turn):
         await self._begin(turn)
@@ -36,6 +37,7 @@ class Bot:
 
     async def _begin(self, turn):
         self.runs.append(" ".join(texts(turn.messages)))
+        self.woken.append(turn.woken)
         if self.acts:
             await self.acts.pop(0)(turn)
 
@@ -91,4 +93,4 @@ async def after_run(chats, cid, bot, number):
 async def leftovers(place):
     """The kind and the body of each record that the store has of any inbox."""
     records = await stored_records(place.store, place.location)
-    return [(kind, body) for kind, body in records if kind in (POST, POST_KEY, ATTEMPTS, PAUSE)]
+    return [(kind, body) for kind, body in records if kind in KINDS]

@@ -12,7 +12,6 @@ from actors._features.replies.shelf import Shelf
 from tests.history.providers import Chat
 from tests.inbox.support import (
     Bot,
-    Log,
     after_run,
     becomes,
     fail,
@@ -26,27 +25,6 @@ from tests.inbox.support import (
 )
 from tests.support import A, U, roomy, stalled, store_at, until
 from tests.support.examples import ROOT
-
-
-@pytest.fixture(params=["coroutine", "generator"])
-def kind(request):
-    return request.param
-
-
-@pytest.fixture
-def log():
-    return Log()
-
-
-@pytest.fixture
-def worker(place, clock, log):
-    """Makes workers that run that handler as soon as there is a post."""
-
-    def make(handler=None, **settings):
-        defaults = {"on_post": handler, "post_delay": 0, "clock": clock, "logger": log}
-        return place.worker(**(defaults | settings))
-
-    return make
 
 
 async def test_a_burst_gets_one_answer_once_the_inbox_has_been_quiet(
@@ -85,7 +63,15 @@ async def test_the_delay_is_a_second_by_default(clock, polls, kind):
         await becomes(chats, cid, "one ok")
 
 
-@pytest.mark.parametrize("bad", [{"on_post": "answer"}, {"post_delay": -1}, {"post_delay": None}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"on_post": "answer"},
+        {"post_delay": -1},
+        {"post_delay": None},
+        *({"post_retries": bad} for bad in (None, 5, "15", [-1], [None])),
+    ],
+)
 def test_bad_settings_are_refused(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Supervisor(**bad)
@@ -240,7 +226,8 @@ async def test_a_worker_that_saved_and_died_has_used_up_one_attempt(location, cl
         cid = await posted(chats, "one")
     assert subprocess.run([sys.executable, "-c", DIES, location], cwd=ROOT).returncode == 7
     bot = Bot(fail, fail, fail)
-    async with roomy(store_at(location), on_post=bot.coroutine, clock=clock, logger=log) as chats:
+    settings = {"clock": clock, "logger": log, "post_retries": [1, 5]}
+    async with roomy(store_at(location), on_post=bot.coroutine, **settings) as chats:
         assert await waiting(chats, cid) == ""
         for run in 1, 2:
             clock.advance(60)
@@ -317,7 +304,7 @@ async def test_a_handler_that_has_saved_a_clear_stays_due_in_case_its_worker_die
     async with worker(clear_and_hang) as chats:
         await posted(chats, "one")
         await until(saved.is_set)
-        assert [kind for kind, _ in await leftovers(place)] == ["attempts"]  # which is always due
+        assert [kind for kind, _ in await leftovers(place)] == ["attempts"]
 
 
 async def test_a_shutdown_is_not_an_attempt(worker, log, kind):

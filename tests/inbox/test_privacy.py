@@ -75,7 +75,7 @@ async def test_no_log_error_or_repr_reveals_a_post(place, clock, caplog, capfd, 
 
     caplog.set_level(logging.DEBUG)
     bot, shown = Bot(fail, fail, fail), []
-    async with place.worker(clock=clock, on_post=getattr(bot, kind)) as chats:
+    async with place.worker(clock=clock, on_post=getattr(bot, kind), post_retries=[1, 5]) as chats:
         cid = await posted(chats, SECRET)
         for owner, message in (SECRET, U(SECRET)), ("ann", {SECRET: SECRET}), ("ann", SECRET):
             with pytest.raises(ActorsError) as caught:

@@ -59,7 +59,7 @@ async def test_a_handler_that_receives_closes_the_call(open_bot):
 
 async def test_giving_up_closes_no_call_and_loses_no_post(open_bot, clock, polls):
     bot = Bot(fail, fail, fail)
-    async with open_bot(bot, logger=Log()) as chats:
+    async with open_bot(bot, logger=Log(), post_retries=[1, 5]) as chats:
         cid = await chats.create("ann")
         await deferring(chats, cid, "a")
         await post(chats, cid, "hello?")

@@ -313,7 +313,8 @@ async def test_posts_are_counted_by_outcome(otel, chats, cid):
 
 async def test_a_posts_delay_counts_once_and_giving_it_up_is_counted(otel, clock):
     bot = Bot(fail, fail, fail)
-    async with otel.watch(roomy(on_post=bot.coroutine, clock=clock, logger=Log())) as chats:
+    settings = {"clock": clock, "logger": Log(), "post_retries": [1, 5]}
+    async with otel.watch(roomy(on_post=bot.coroutine, **settings)) as chats:
         cid = await posted(chats, "one", "two")
         for run in 1, 2, 3:
             clock.advance(7)

@@ -66,7 +66,7 @@ async def a_reply_and_its_snapshot_fail(witness):
 
 async def a_handler_fails_until_it_is_given_up(witness, clock):
     bot = Bot(fail, fail, fail)
-    async with witness.worker(clock=clock, on_post=bot.coroutine) as chats:
+    async with witness.worker(clock=clock, on_post=bot.coroutine, post_retries=[1, 5]) as chats:
         cid = await chats.create("ann")
         await chats.post("ann", cid, U(MARKER), key=MARKER)
         for run in 1, 2, 3:

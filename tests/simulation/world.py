@@ -130,6 +130,7 @@ class World:
             summarizer=partial(background.summarize, self) if settings.summarizes else None,
             on_post=partial(background.handle_posts, self) if scenario.answers_posts else None,
             post_delay=0.05,
+            post_retries=(1, 5),
         )
         self._processes.append(process)
         process.spawn(process.serve(chats))

@@ -39,7 +39,7 @@ from actors._engine.turns.waits import Interruptible
 from actors._errors import ActorsError, InvalidMessage, TurnAborted
 from actors._history.log.draft import Draft
 from actors._history.log.entries import POSITION, Entry
-from actors._history.log.records import Selection
+from actors._history.log.records import RecordChange, Selection
 from actors._history.log.spans import covers
 from actors._history.log.state import Change
 from actors._history.message import Message
@@ -90,6 +90,7 @@ class TurnState(Request):
     relay: Relay | None = None  # while one runs, and for a while after it has failed
     outlet: Outlet | None = None  # while `forward` runs
     opening_events: Sequence[object] = ()  # its decisions', which come before it has an outlet
+    woken: tuple[str, ...] = ()  # see `Turn.woken`
     _calls: Calls | None = None
 
     # The transitions.
@@ -218,6 +219,11 @@ class TurnState(Request):
     def receive(self, messages: tuple[Message, ...], taken: Selection) -> None:
         self.edit(Draft.receive, messages, taken)
         self.snapshot = None
+
+    def change_records(self, change: RecordChange) -> None:
+        """Unlike `edit`, it does not cut in two a message that is being streamed."""
+        self.check_open()
+        self._apply(Draft.change_records, change)
 
     def ask_to_save(self, waiter: Waiter) -> None:
         self.add(())

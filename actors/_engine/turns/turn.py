@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 from anyio.lowlevel import checkpoint
 
-from actors._durations import NEVER
+from actors._durations import NEVER, Duration
 from actors._engine.conversations.actor import Actor
 from actors._engine.turns.events import event_of
 from actors._engine.turns.observed import Observed
@@ -148,6 +148,11 @@ class Turn:
         self._state.check_not_revoked()
         return self._state.calls.needs_answer() and not self._streamed()
 
+    @property
+    def woken(self) -> tuple[str, ...]:
+        """The keys of the timers that this run of `on_post` is for, earliest first."""
+        return self._state.woken
+
     def add(self, *messages: object) -> None:
         """Append messages: each a `Message`, or a provider's dict or SDK object.
 
@@ -241,6 +246,14 @@ class Turn:
         await checkpoint()
         hooks = actor.shared.hooks.on_receive
         return tuple([m for hook in hooks for m in await hook(actor.owner, actor.id, state)])
+
+    def wake(self, after: Duration | None, *, key: str = "") -> None:
+        """As `Supervisor.wake`, but the timer is set or cancelled only with the turn's commit.
+
+        Its time counts from this call.
+        """
+        for hook in self._actor.shared.hooks.on_wake:
+            hook(self._state, after, key)
 
     def set_partial(self, snapshot: Callable[[], Iterable[object]]) -> None:
         """Say what to keep in place of the streamed text, if a `keep_partial` turn is interrupted.

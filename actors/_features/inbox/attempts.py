@@ -1,98 +1,239 @@
-"""One attempt to answer an inbox: a turn that counts itself before it is granted."""
+"""One attempt to answer an inbox: a turn that counts itself before it is granted.
+
+Once it has the lease, it reads the agenda, and that decides what kind of turn it is:
+
+    the agenda                                  the turn
+    a retry is due, and none is left            gives up
+    a retry is due                              runs the handler, and is counted
+    a new post or timer, and no retry pending   runs the handler, and is counted
+    a new post or timer, before the retry       runs the handler, and leaves the count and the time
+    nothing                                     is never granted
+
+A post or a timer is new only once, so it brings at most one attempt that is not counted.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
-from actors._durations import SECOND
+from actors._durations import NEVER, SECOND
 from actors._engine.observer import Skipped
 from actors._engine.records import Records
 from actors._engine.settings import Settings
 from actors._engine.turns.state import TurnState
-from actors._errors import ActorsError, ConversationUnavailable
-from actors._features.inbox.posts import ATTEMPTS, HELD, PAUSE, POST, SEEN, posts_in
+from actors._errors import ActorsError, ConversationUnavailable, InvalidMessage
+from actors._features.inbox.agenda import Agenda
+from actors._features.inbox.posts import (
+    ATTEMPTS,
+    EXPIRY,
+    HELD,
+    PAUSE,
+    POST,
+    RELEASED,
+    RETRYING,
+    SAVED,
+    TIMER,
+    TIMER_PAUSE,
+    UNANSWERED,
+    WOKEN,
+    posts_in,
+)
 from actors._history.log.draft import Draft
 from actors._history.log.entries import ANSWER, POSITION, QUESTION
 from actors._history.log.records import Record, RecordChange, Selection
+from actors._history.log.spans import covers
+from actors._history.log.state import State
+from actors._history.message import Message
 from actors.stores._protocol import Condition
 
-# The pause after each attempt. After the last, the posts are given up at once.
-_BACKOFF = (1 * SECOND, 5 * SECOND, 0)
+_LONGEST_WAIT_TO_GIVE_UP = 3600 * SECOND  # after a commit that was to give up has failed
+_WARNING = 5 * SECOND  # how long before an expiry the loss of its posts is logged
+# Every write replaces these.
+_SCHEDULE = (
+    Selection(ATTEMPTS),
+    Selection(EXPIRY, RETRYING),
+    Selection(PAUSE),
+    Selection(TIMER_PAUSE),
+)
 
 
 class NothingDue(ActorsError, Skipped):
-    """Another turn has seen to the posts."""
+    """Another turn has seen to the posts, or their time has not come."""
 
 
 class Attempt(TurnState):
     is_retried = True
-    taken_at_the_end = Selection(ATTEMPTS), Selection(PAUSE)
+    taken_at_the_end = *_SCHEDULE, Selection(WOKEN), Selection(SAVED)
+
+    agenda: Agenda  # as it was when the attempt got the lease
+    _base: State
 
     def __init__(self, records: Records, settings: Settings, owner: str, id: str) -> None:
         super().__init__(keep_partial=True, timeout=settings.turn_timeout)
         self._records, self._settings, self._owner, self._id = records, settings, owner, id
         self.gives_up = False  # no handler is to run: the posts enter the history unanswered
-        self._number = 0
-        self._tried = 0  # the last post that a handler has been given
+        self._count = 0  # of attempts, with this one if it is counted
+        self._is_counted = False
+        self._tried = 0  # the last post that a handler has run for
         self._lease_id = ""
-        self._leaves_posts = False  # a call waits, so the posts stay in the inbox
+        self._received: list[Record] = []  # where the posts are, should it save them
 
     def may_be_refused(self) -> bool:
         return False  # the dispatcher has already asked
 
     async def before_grant(self, draft: Draft, lease_id: str) -> None:
-        """Receive the posts, and count the attempt."""
-        found = await self._records.read(
-            self._owner, self._id, Selection(POST), Selection(ATTEMPTS), Selection(SEEN)
-        )
-        waiting, self._lease_id = posts_in(found.records), lease_id
-        earlier = [(int(r.key), r.seq) for r in found.records if r.kind == ATTEMPTS]
-        attempts, tried = max(earlier, default=(0, 0))
-        if not waiting and not tried:
-            await self._write()
-            raise NothingDue
-        seen = max((record.seq for record in found.records if record.kind == SEEN), default=0)
-        if draft.waiting.is_awaiting and not tried and waiting[-1].number <= seen:
-            await self._hold(seen)
-            raise NothingDue
-        self._leaves_posts = draft.waiting.is_awaiting
-        self._number, self.gives_up = attempts + 1, attempts >= len(_BACKOFF)
-        if self.gives_up:  # later posts have had no chance yet, and stay
-            waiting = [post for post in waiting if post.number <= tried]
+        found = await self._records.read(self._owner, self._id, *Agenda.SELECTIONS)
+        agenda = self.agenda = Agenda(found.records, self._records.now())
+        self._base, self._lease_id = draft.base, lease_id
+        self._count, self._tried = agenda.attempts, agenda.tried
+        is_released = agenda.is_released and not draft.waiting.is_awaiting  # or another call waits
+        if agenda.retry_is_due and agenda.attempts > len(self._settings.post_retries):
+            await self._prepare_to_give_up(draft)
+        elif agenda.retry_is_due or agenda.new_posts or agenda.ringing or is_released:
+            await self._prepare_to_run(draft)
         else:
-            self._tried = waiting[-1].number if waiting else tried
-            await self.after_failure(is_shutdown=False)  # now, since its worker may die
-        if self._leaves_posts:  # to receive them would close the call
-            return
-        fresh = [post for post in waiting if post.number > tried]
-        if tried and len(fresh) == len(waiting):  # those that were tried have been saved
-            _carry_on(draft)
-        if waiting:
-            messages = [message for post in waiting for message in post.messages]
-            draft.receive(messages, Selection(POST, "", high=waiting[-1].number))
-        waits = [max(0, self._records.now() - post.time) / SECOND for post in fresh]
+            await self._keep_waiting()
+            raise NothingDue
+
+    async def _prepare_to_run(self, draft: Draft) -> None:
+        agenda, leaves_posts = self.agenda, draft.waiting.is_awaiting
+        self._is_counted = agenda.retry_is_due or agenda.retry_at is None
+        self._count += self._is_counted
+        posts = agenda.new_posts if leaves_posts else agenda.posts
+        self._tried = max([agenda.tried, *(post.seq for post in posts)])
+
+        rung = [Selection(TIMER, timer.key, timer.seq, timer.seq) for timer in agenda.ringing]
+        namesakes = [Selection(WOKEN, timer.key) for timer in agenda.ringing]
+        put = [*agenda.fired(), *self._warning_for_held_posts()]
+        firing = RecordChange(put, [*rung, *namesakes, Selection(RELEASED)])
+        still_there = [Condition(timer, least=1) for timer in rung]
+        if not await self._schedule(self._next_retry(), firing, *still_there):
+            await self._edit(RecordChange(erase=[Selection(PAUSE), Selection(TIMER_PAUSE)]))
+            raise NothingDue  # the next search finds whatever is still due
+
+        self.woken, now = agenda.keys(), self._records.now()
+        waits = [max(0, now - (post.due_at or 0)) / SECOND for post in agenda.new_posts]
         self._settings.telemetry.tell(lambda observer: observer.posts_taken(waits))
-        if self.gives_up:
-            self._settings.telemetry.tell(lambda observer: observer.posts_given_up(len(waiting)))
+        if leaves_posts:  # to receive them would close the call
+            await self._set_aside(agenda.posts)
+        elif messages := self._begin_receiving(draft, posts):
+            draft.receive(messages, Selection(POST, "", high=self._tried))
+            self._note_received(draft, len(messages))
+
+    async def _prepare_to_give_up(self, draft: Draft) -> None:
+        """Later posts and timers have had no chance yet, and stay."""
+        self.gives_up = self._is_counted = True
+        self._count += 1
+        await self._schedule(self._next_retry())  # in case the commit fails
+        if draft.waiting.is_awaiting:
+            return
+        posts = [post for post in self.agenda.posts if post.seq <= self._tried]
+        if messages := self._begin_receiving(draft, posts):
+            draft.receive([*map(_marked, messages)], Selection(POST, "", high=self._tried))
+
+    async def _keep_waiting(self) -> None:
+        """Leave nothing due before its time, and let no expiry take the posts in silence."""
+        agenda = self.agenda
+        await self._set_aside(agenda.posts)
+        is_expiring = self._records.now() >= self._warn_at()
+        put = [] if is_expiring else self._warning_for_held_posts()
+        erase = [Selection(RELEASED), Selection(EXPIRY, HELD)]
+        await self._schedule(agenda.retry_at, RecordChange(put, erase))
+        if is_expiring and (count := len(agenda.posts) + len(agenda.saved_positions())):
+            self._settings.log.loud("posts_expiring", conversation_id=self._id, count=count)
+
+    def _warn_at(self) -> int:
+        """Just before the conversation expires, if nothing more happens after this attempt."""
+        base, expiry = self._base, self._base.expiry
+        if self._tried:  # then `_schedule` puts it off
+            expiry = min(base.deadline, self._records.now() + base.idle_timeout)
+        return NEVER if expiry == NEVER else expiry - min(_WARNING, base.idle_timeout // 2)
+
+    def _warning_for_held_posts(self) -> list[Record]:
+        is_holding = self.agenda.posts and self._base.details.waiting.is_awaiting
+        due_at = self._warn_at()
+        return [Record(EXPIRY, HELD, due_at=due_at)] if is_holding and due_at != NEVER else []
+
+    def _begin_receiving(self, draft: Draft, posts: Sequence[Record]) -> list[Message]:
+        tried = self.agenda.tried
+        if tried and all(post.seq > tried for post in posts):  # the others have been saved
+            _carry_on(draft)
+        return [message for post in posts_in(posts) for message in post.messages]
+
+    def _note_received(self, draft: Draft, count: int) -> None:
+        self._received.append(Record(SAVED, str(count), draft.next_position - count))
+
+    def receive(self, messages: tuple[Message, ...], taken: Selection) -> None:
+        super().receive(messages, taken)
+        self._note_received(self.draft, len(messages))
+
+    def begin_save(self) -> Draft:
+        saving = super().begin_save()
+        self._received = [r for r in self._received if not covers(saving.erased, r.seq)]
+        if self._received:
+            saving.change_records(RecordChange(tuple(self._received)))
+        return saving
 
     async def after_failure(self, is_shutdown: bool) -> None:
-        """A shutdown is not an attempt."""
-        if self.gives_up:
+        """The wait runs from now. A shutdown is not an attempt, and needs no wait."""
+        if is_shutdown:
+            self._count = max(0, self._count - 1)
+            await self._schedule(0)
             return
-        counted = Record(ATTEMPTS, str(self._number - is_shutdown), self._tried, due_at=0)
-        pause = Record(PAUSE, expires_at=self._records.now() + _BACKOFF[self._number - 1])
-        seen = [Record(SEEN, seq=self._tried)] if self._leaves_posts else []
-        await self._write([counted, *seen] if is_shutdown else [counted, pause, *seen])
+        await self._schedule(self._next_retry())
+        if any(post.due_at is not None for post in self.agenda.posts):
+            with suppress(ConversationUnavailable):  # read again, since it may have saved some
+                tried = Selection(POST, "", high=self._tried)
+                await self._set_aside((await self._records.read(None, self._id, tried)).records)
 
-    async def _hold(self, seen: int) -> None:
-        """Keep the dispatcher away, unless a post has just come. Under the lease, the call cannot
-        stop waiting meanwhile."""
-        nothing_new = Condition(Selection(POST, "", low=seen + 1), most=0)
-        await self._write([Record(PAUSE, HELD), Record(SEEN, seq=seen)], nothing_new)
+    def _next_retry(self) -> int | None:
+        if not self._is_counted:
+            return self.agenda.retry_at
+        delays = self._settings.post_retries
+        extra = self._count - len(delays) - 1
+        if extra < 0:
+            wait = delays[self._count - 1]
+        elif extra == 0:  # the last attempt, after which the inbox is given up at once
+            wait = 0
+        else:
+            wait = min(2**extra * SECOND, _LONGEST_WAIT_TO_GIVE_UP)
+        return min(self._records.now() + wait, NEVER)
 
-    async def _write(self, records: Sequence[Record] = (), *conditions: Condition) -> None:
-        change = RecordChange(records, erase=(*self.taken_at_the_end, Selection(SEEN)))
-        with suppress(ConversationUnavailable):  # or the lease is lost. Its commit will find out.
-            await self._records.edit(None, self._id, change, *conditions, lease_id=self._lease_id)
+    async def _schedule(
+        self, retry_at: int | None, also: RecordChange | None = None, *conditions: Condition
+    ) -> bool:
+        """Write the count down. A conversation is not idle while its posts are being retried, so
+        this puts off its expiry, and has it looked at again in time to do so once more."""
+        put, now = list[Record](), self._records.now()
+        keeps_alive = retry_at is not None and self._tried > 0 and not self.gives_up
+        if retry_at is not None:
+            put.append(Record(ATTEMPTS, str(self._count), self._tried, due_at=retry_at))
+            look_at = min(now + self._base.idle_timeout // 2, self._base.deadline - _WARNING)
+            if keeps_alive and now < look_at < retry_at:
+                put.append(Record(EXPIRY, RETRYING, self._tried, due_at=look_at))
+        change = RecordChange(put, _SCHEDULE).then(also or RecordChange())
+        return await self._edit(change, *conditions, is_activity=keeps_alive)
+
+    async def _set_aside(self, posts: Sequence[Record]) -> None:
+        """Posts leave from the front, so if the first is still there then none is brought back."""
+        if put := [post._replace(due_at=None) for post in posts if post.due_at is not None]:
+            first = Selection(POST, "", put[0].seq, put[0].seq)
+            await self._edit(RecordChange(put), Condition(first, least=1))
+
+    async def _edit(
+        self, change: RecordChange, *conditions: Condition, is_activity: bool = False
+    ) -> bool:
+        """False if a condition did not hold, or if the lease or the conversation is lost."""
+        with suppress(ConversationUnavailable):
+            options = {"lease_id": self._lease_id, "is_activity": is_activity}
+            edited = await self._records.edit(None, self._id, change, *conditions, **options)
+            return edited.unmet is None
+        return False
+
+
+def _marked(message: Message) -> Message:
+    with suppress(InvalidMessage):  # if its metadata has no room, it must still leave the inbox
+        return Message.of(message, metadata={**message.metadata, UNANSWERED: True})
+    return message
 
 
 def _carry_on(draft: Draft) -> None:

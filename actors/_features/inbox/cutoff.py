@@ -4,6 +4,8 @@ A clear may wait a long time for its commit, and what is posted meanwhile must s
 tell the two apart, since workers' clocks disagree. So at its call, a clear asks the store for the
 last number that has been given to a post. It lets this worker's earlier posts land first, and this
 worker's later posts wait for the answer.
+
+`Supervisor.wake` is ordered in the same way. A turn's timers have no number, so they always go.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,7 +15,7 @@ import anyio
 
 from actors._engine.records import Records
 from actors._errors import ActorsError, CommitUnknown
-from actors._features.inbox.posts import ATTEMPTS, POST, POST_KEY
+from actors._features.inbox.posts import ATTEMPTS, EXPIRY, POST, POST_KEY, RELEASED, TIMER, WOKEN
 from actors._history.log.records import RecordChange, Selection
 from actors._leases.tickets import Ticket
 from actors.stores._protocol import Unreachable
@@ -49,5 +51,7 @@ class Cutoff:
     async def __call__(self, ticket: Ticket) -> Sequence[Selection]:
         """What the clear spares. A handler that has cleared must still be run again if it dies."""
         later = await self.number() + 1
-        spared = [Selection(POST, low=later), Selection(POST_KEY, low=later)]
-        return [*spared, Selection(ATTEMPTS)] if self._is_handler else spared
+        # A later post may have been set aside already, and needs whatever is due in its place.
+        spared = [Selection(kind, low=later) for kind in (POST, POST_KEY, TIMER, ATTEMPTS, EXPIRY)]
+        spared.append(Selection(RELEASED))
+        return [*spared, Selection(ATTEMPTS), Selection(WOKEN)] if self._is_handler else spared

@@ -1,28 +1,45 @@
 """Finds the inboxes that are due, and runs `on_post` for each.
 
-Every worker finds the same ones. The first to put a pause on an inbox has it, and that keeps the
-others away until its turn has the lease. A pause also sets aside an inbox that is not yet quiet.
+There are two searches: one for posts, which `post_delay` holds back, and one for timers and
+retries, which it must not. Every worker finds the same inboxes. The first to put a pause on one has
+it, and that keeps the others away until its turn has the lease. A pause also hides an inbox that is
+not yet quiet.
 """
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
 from actors._durations import SECOND
 from actors._engine.conversations.roster import Roster
 from actors._engine.records import Records
-from actors._engine.settings import Handler, Settings
+from actors._engine.settings import Handler
 from actors._engine.turns.turn import Turn
-from actors._errors import ActorsError, ConversationUnavailable, SupervisorClosed
+from actors._errors import (
+    ActorsError,
+    ConversationUnavailable,
+    InvalidMessage,
+    MessageUnavailable,
+    SupervisorClosed,
+)
 from actors._features.inbox.attempts import Attempt
-from actors._features.inbox.posts import ATTEMPTS, PAUSE, POST
+from actors._features.inbox.posts import (
+    ATTEMPTS,
+    EXPIRY,
+    PAUSE,
+    POST,
+    RELEASED,
+    TIMER,
+    TIMER_PAUSE,
+    UNANSWERED,
+)
+from actors._history.log.entries import message_id
 from actors._history.log.records import Record, RecordChange, Selection
 from actors.stores._protocol import Condition, Due, DueSearch
 
-_KINDS = POST, ATTEMPTS
 _POLL_SECONDS = 0.2
 _TAKEN_AT_ONCE = 50  # few, so that a backlog spreads over the workers
 _MOST_HANDLERS = 1000
@@ -30,18 +47,29 @@ _RESERVED_FOR = 2 * SECOND
 _MOST_DELAYS = 5  # that a post waits, if its inbox is never quiet
 
 
+class _Search(NamedTuple):
+    kinds: tuple[str, ...]
+    pause: str
+    delay: int
+
+
 class Dispatcher:
     def __init__(
         self,
-        settings: Settings,
         records: Records,
         roster: Roster,
         run_turn: Callable[[str, str, Attempt, Handler], Awaitable[None]],
     ) -> None:
-        self._settings, self._records = settings, records
+        self._settings, self._records = roster.shared.settings, records
         self._roster, self._run_turn = roster, run_turn
+        self._searches = [
+            _Search((TIMER, ATTEMPTS, EXPIRY), TIMER_PAUSE, 0),
+            _Search((POST, RELEASED), PAUSE, self._settings.post_delay),
+        ]
+        self._behind: list[_Search] = []  # those that have more to find
+        self._next_poll = 0.0
         self._latest: dict[str, Attempt] = {}  # each conversation's, until its handler has ended
-        self._has_more = self._is_failing = False
+        self._is_failing = self._was_failing = False  # in this round, and in the last
 
     async def run(self) -> None:
         """Until the shutdown begins. Handlers that are running then get its grace."""
@@ -54,47 +82,63 @@ class Dispatcher:
                         names = due.owner.decode(), due.id
                         self._latest[due.id] = Attempt(self._records, self._settings, *names)
                         tasks.start_soon(self._handle, *names, self._latest[due.id])
-                await anyio.sleep(0 if self._has_more else _POLL_SECONDS)
+                await anyio.sleep(0 if self._behind else _POLL_SECONDS)
 
     async def _take(self) -> list[Due]:
-        limit, self._has_more = min(_MOST_HANDLERS - len(self._latest), _TAKEN_AT_ONCE), False
-        if limit <= 0 or self._roster.overload(None):  # posts can wait, or go to another worker
-            return []
+        """A search walks the other's backlog too, so only the one that is behind goes faster."""
+        searches, self._behind = self._behind, []
+        if not searches or anyio.current_time() >= self._next_poll:
+            searches, self._next_poll = self._searches, anyio.current_time() + _POLL_SECONDS
+        self._was_failing, self._is_failing = self._is_failing, False
+        taken: list[Due] = []
+        for search in searches:
+            room = _MOST_HANDLERS - len(self._latest) - len(taken)
+            if room > 0 and not self._roster.overload(None):  # or they go to another worker
+                taken += await self._take_found(search, min(room, _TAKEN_AT_ONCE))
+        return taken
+
+    async def _take_found(self, search: _Search, limit: int) -> list[Due]:
         now = self._records.now()
-        before = max(0, now - self._settings.post_delay)
+        wanted = DueSearch(search.kinds, max(0, now - search.delay), now, search.pause, limit)
         try:
-            found = await self._records.store.find_due(DueSearch(_KINDS, before, now, PAUSE, limit))
+            found = await self._records.store.find_due(wanted)
         except ActorsError as error:
             self._note_failure(error)
             return []
+        if len(found) == limit:
+            self._behind.append(search)
         taken: list[Due] = []
-        self._has_more, self._is_failing = len(found) == limit, self._is_failing and bool(found)
         async with anyio.create_task_group() as tasks:
             for oldest in {due.id: due for due in reversed(found)}.values():
-                tasks.start_soon(self._pause, oldest, taken)
+                tasks.start_soon(self._pause, search, oldest, taken)
         return sorted(taken, key=lambda due: due.due_at)
 
-    async def _pause(self, due: Due, taken: list[Due]) -> None:
-        now, delay = self._records.now(), self._settings.post_delay
+    async def _pause(self, search: _Search, due: Due, taken: list[Due]) -> None:
+        now, delay = self._records.now(), search.delay
         ready_at = min(due.latest + delay, due.due_at + _MOST_DELAYS * delay)
-        pause = Record(PAUSE, expires_at=now + _RESERVED_FOR if ready_at <= now else ready_at)
-        is_first = Condition(Selection(PAUSE), most=0)
+        until = now + _RESERVED_FOR if ready_at <= now else ready_at
+        pause = RecordChange([Record(search.pause, expires_at=until)])
+        conditions = [Condition(Selection(search.pause), most=0)]
+        if POST in search.kinds:  # most calls that stop waiting have held no post, and need no turn
+            conditions.append(Condition(Selection(POST), least=1))
         try:
             self._roster.if_accepting()  # or the pause would only keep other workers waiting
-            edited = await self._records.edit(None, due.id, RecordChange([pause]), is_first)
+            edited = await self._records.edit(None, due.id, pause, *conditions)
+            if edited.unmet == 1:
+                forget = RecordChange(erase=[Selection(RELEASED)])
+                await self._records.edit(None, due.id, forget, Condition(Selection(POST), most=0))
         except (ConversationUnavailable, SupervisorClosed):
             return
         except ActorsError as error:
             self._note_failure(error)
             return
-        self._is_failing = False
         if edited.unmet is None and ready_at <= now:
             taken.append(due)
 
     def _note_failure(self, error: ActorsError) -> None:
-        if not self._is_failing:
+        if not (self._is_failing or self._was_failing):
             self._settings.log.error("store_failed", error)
-        self._is_failing, self._has_more = True, False
+        self._is_failing, self._behind = True, []
 
     async def _handle(self, owner: str, id: str, attempt: Attempt) -> None:
         with suppress(Exception):  # it has been logged, and what is still due is found again
@@ -104,8 +148,25 @@ class Dispatcher:
 
     def _answer(self, attempt: Attempt, turn: Turn) -> Any:
         assert self._settings.on_post is not None
-        return self._give_up(attempt, turn) if attempt.gives_up else self._settings.on_post(turn)
+        if attempt.gives_up:
+            attempt.on_end = partial(self._report_given_up, turn.conversation_id, attempt)
+            return self._mark_saved_posts(attempt, turn.owner, turn.conversation_id)
+        return self._settings.on_post(turn)
 
-    async def _give_up(self, attempt: Attempt, turn: Turn) -> None:
-        id, count = turn.conversation_id, len(attempt.draft.added)
-        self._settings.log.loud("posts_unanswered", conversation_id=id, count=count)
+    async def _mark_saved_posts(self, attempt: Attempt, owner: str, id: str) -> None:
+        update = self._roster.shared.annotations.update
+        for position in attempt.agenda.saved_positions():
+            with suppress(MessageUnavailable, InvalidMessage):  # it is gone, or has no room
+                await update(owner, id, {UNANSWERED: True}, message_id(id, position))
+
+    def _report_given_up(self, id: str, attempt: Attempt) -> None:
+        if not attempt.has_committed:
+            return
+        agenda, log = attempt.agenda, self._settings.log
+        saved = len(agenda.saved_positions())
+        if agenda.tried or saved:
+            count = saved + len(attempt.saved)
+            self._settings.telemetry.tell(lambda observer: observer.posts_given_up(count))
+            log.loud("posts_unanswered", conversation_id=id, count=count)
+        if agenda.woken:
+            log.loud("timers_unanswered", conversation_id=id, count=len(agenda.woken))

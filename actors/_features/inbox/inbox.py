@@ -1,6 +1,7 @@
-"""Posting, receiving, and what `clear` leaves of an inbox."""
+"""Posting, setting timers, receiving, and what `clear` leaves of an inbox."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Literal
 from weakref import WeakValueDictionary
 
@@ -8,14 +9,16 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
 
+from actors._durations import Duration
 from actors._engine.conversations.mailbox import Request, Sparing
 from actors._engine.records import Records
 from actors._engine.settings import Settings
 from actors._engine.turns.state import TurnState
 from actors._errors import ConversationBusy, InvalidMessage
+from actors._features.inbox import timers
 from actors._features.inbox.attempts import Attempt
 from actors._features.inbox.cutoff import Cutoff, Wait
-from actors._features.inbox.posts import HELD, PAUSE, POST, POST_KEY, posts_in
+from actors._features.inbox.posts import EXPIRY, HELD, POST, POST_KEY, RELEASED, posts_in
 from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, Post, packed
 from actors._history.log.records import NEXT, Record, RecordChange, Selection
 from actors._history.log.state import Change
@@ -37,17 +40,33 @@ class Inbox:
             raise InvalidMessage("a post needs at least one message")
         if len(body) > MOST_POSTED_BYTES:
             raise InvalidMessage("a post is larger than 64 MiB")
+        async with self._in_order(owner, id):
+            return await self._store(owner, id, body, key)
+
+    async def wake(self, owner: str, id: str, after: Duration | None, key: str) -> None:
+        timer = timers.checked(key, after, self._records.now())
+        async with self._in_order(owner, id):
+            await timers.store(self._records, owner, id, timer)
+        await cancel_shielded_checkpoint()
+
+    def wake_with_commit(self, turn: TurnState, after: Duration | None, key: str) -> None:
+        timer = timers.checked(key, after, self._records.now())
+        timers.add_to_draft(turn, timer, is_handler=isinstance(turn, Attempt))
+
+    @asynccontextmanager
+    async def _in_order(self, owner: str, id: str) -> AsyncIterator[None]:
+        """An earlier clear will spare what the block stores, and a later one will erase it."""
         await checkpoint_if_cancelled()
         self._posting[is_over := anyio.Event()] = owner, id
         try:
-            return await self._store(owner, id, body, key)
+            if cutoff := self._cutoffs.get((owner, id)):
+                await cutoff.number()
+            yield
         finally:
             del self._posting[is_over]
             is_over.set()
 
     async def _store(self, owner: str, id: str, body: bytes, key: str | None) -> bool:
-        if cutoff := self._cutoffs.get((owner, id)):
-            await cutoff.number()
         put = [Record(POST, "", NEXT, body, due_at=self._records.now())]
         is_new = Condition(Selection(POST_KEY, key or ""), most=0)
         has_place = Condition(Selection(POST), most=MOST_POSTS - 1)
@@ -56,9 +75,7 @@ class Inbox:
         edited = await self._records.edit(
             owner,
             id,
-            RecordChange(
-                [*put, Record(POST_KEY, key, NEXT)] if key else put, [Selection(PAUSE, HELD)]
-            ),
+            RecordChange([*put, Record(POST_KEY, key, NEXT)] if key else put),
             *conditions,
             is_durable=True,
             is_activity=True,
@@ -109,7 +126,8 @@ class Inbox:
 
 def release_held_posts(change: Change) -> None:
     if change.base.details.waiting.is_awaiting and not change.state.details.waiting.is_awaiting:
-        change.change_records(RecordChange(erase=[Selection(PAUSE, HELD)]))
+        released = Record(RELEASED, due_at=0)  # a commit cannot tell whether there are any
+        change.change_records(RecordChange([released], [Selection(EXPIRY, HELD)]))
 
 
 def _last_received(turn: TurnState) -> int:

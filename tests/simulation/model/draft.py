@@ -103,9 +103,11 @@ class Draft:
         unsaved = () if draft.only_forked else draft.unsaved
         return draft.history.said(text for text in unsaved if text in draft.history.nodes)
 
-    def stored_on(self, state, evict=True, marked=False):
+    def stored_on(self, state, evict=True, marked=False, unanswered=False):
         """Posts and metadata may have arrived since the turn began, and `state` has those.
         There is more than one result only if a post raced with a clear."""
+        for text in self.unsaved if unanswered else ():
+            state = state.updated({"unanswered": True}, text)
         states = map(state.cleared, self.clear.cutoffs(state)) if self.clear else [state]
         return [self._stored_on(each, evict, marked) for each in states]
 

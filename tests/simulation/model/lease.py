@@ -95,6 +95,8 @@ class Lease:
             for has_question in False, True:
                 draft = Draft(state.history).with_posts(posts[:count], has_question)
                 if self.conversation.row.attempts >= 3:
-                    yield "unanswered posts", draft, {}
+                    yield "unanswered posts", draft, {"unanswered": True}
+                    if self.conversation.stops:
+                        yield "partial", draft, {"marked": True, "unanswered": True}
                 if self.conversation.stops:
                     yield "partial", draft, {"marked": True}

@@ -80,6 +80,8 @@ class Oracle:
                     self._require(kept <= {Ticket.parse(before.holder).id}, "a clear left a reply")
             elif len(contents.inbox) > len(conversation.state.inbox):
                 name = self._posted(conversation, contents)
+            elif marked := _marked_unanswered(conversation, contents):
+                conversation.states.append(marked)
             elif contents != conversation.state.contents():
                 name = self._explain(conversation, contents, process, ("metadata",))
             if name:
@@ -204,6 +206,8 @@ class Oracle:
     def _check_expiry(self, conversation, row, change, process):
         before = conversation.row
         self._require(row.expiry <= row.deadline == before.deadline, "its lifetime was extended")
+        if change is None and row.attempts and row.expiry > before.expiry:
+            return  # posts that are being retried keep it alive
         if change in (None, "metadata", "summary"):
             self._require(row.expiry == before.expiry, "its expiry moved with no activity")
             return
@@ -220,6 +224,16 @@ class Oracle:
             row.expiry >= max(floor, min(row.deadline, earliest)), "it was not kept alive"
         )
         self._require(row.expiry <= max(floor, latest), "its expiry was put off too far")
+
+
+def _marked_unanswered(conversation, contents):
+    """The next state, if an inbox that is being given up has marked a post that was saved."""
+    state = conversation.state
+    if conversation.row.attempts <= 3 or contents == state.contents():
+        return None
+    posted = [text for post in state.posts for text in post.texts]
+    states = (state.updated({"unanswered": True}, text) for text in posted)
+    return next((each for each in states if each.contents() == contents), None)
 
 
 def _idle_timeout(recorded, process):
