@@ -30,6 +30,7 @@ from actors._features.replies.feed import Parts
 from actors._features.replies.replies import Replies
 from actors._features.replies.shelf import Shelf
 from actors._features.summaries.summaries import Summaries
+from actors._features.transfer.staging import Staging
 from actors._features.transfer.transfer import Transfer
 from actors._features.watch.watches import Watches
 from actors._leases.heartbeat import Heartbeat
@@ -77,7 +78,8 @@ class Engine:
             summaries = Summaries(settings, roster, views, tasks, settings.summarizer)
             hooks.after_commit.append(summaries.after_commit)
 
-        self.transfer = Transfer(views, self.catalog, self.inbox)
+        staging = Staging(shared.worker, settings, self.catalog, self.handovers)
+        self.transfer = Transfer(views, self.catalog, self.inbox, staging)
 
 
 @asynccontextmanager

@@ -103,7 +103,8 @@ Refusal = Literal["name", "max_per_owner", "max_conversations"]
 
 
 class Listing(NamedTuple):
-    """Up to `limit` of an owner's conversations that have `recency < before`, latest first."""
+    """Up to `limit` of an owner's conversations that have `recency < before`, highest first.
+    It ends early, with the one whose stored metadata brings their total to `most_bytes`."""
 
     owner: bytes
     now: int
@@ -111,6 +112,7 @@ class Listing(NamedTuple):
     limit: int = 1
     id: str | None = None
     name: bytes | None = None
+    most_bytes: int = NEVER
 
 
 class Listed(NamedTuple):
@@ -119,7 +121,7 @@ class Listed(NamedTuple):
     created: int
     updated: int
     expiry: int
-    recency: int  # rises with every create and commit in the store
+    recency: int  # rises with every create and commit, but see `_history/log/recency.py`
     holder: str  # "" unless its worker is alive
     metadata_version: int
     metadata: bytes | None  # None if it is damaged

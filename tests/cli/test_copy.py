@@ -169,3 +169,15 @@ async def test_the_benchmarks_comparison_can_fail(cli, postgres, tmp_path):
     assert await copying.are_equal(source, target)
     postgres.sql(target, "UPDATE actors_messages SET time = 1 WHERE position = 9")
     assert not await copying.are_equal(source, target)
+
+
+async def test_an_imported_chat_keeps_its_place_in_time_through_a_copy(cli, location, other, file):
+    async with worker(location) as chats:
+        await chats.create("ann", {"title": "today"})
+    dated = [line(title=year, updated_at=f"{year}-01-01T00:00Z") for year in ("2021", "2020")]
+    for text in dated:
+        await cli("import", location, file(text))
+        await cli("copy", location, other)
+    for store in location, other:
+        titles = [info.metadata["title"] for info, _ in await everything(store)]
+        assert titles == ["2020", "2021", "today"]

@@ -9,6 +9,7 @@ from actors._cli.keys import VARIABLE, cipher_from_environment
 from actors._cli.listing import ids_in
 from actors._cli.location import Location
 from actors._cli.report import Failure, Progress, counted
+from actors._history.log.recency import is_backdated
 from actors.stores._durable.admin import Admin, Glance
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.dumps import Dump, headers_in, with_values
@@ -88,6 +89,7 @@ class _Copier:
 
     A store puts whatever it creates at the top of its owner's listing, so a first run gets the
     order right by itself. In a later run, all that belongs above a rewritten one must move too.
+    One that is backdated brings its place with it.
     """
 
     def __init__(self, source: Admin, target: Admin, progress: Progress) -> None:
@@ -109,7 +111,9 @@ class _Copier:
                 wanted.append(id)
             else:
                 self._count(id, verdict)
-            if verdict in ("missing", "outdated", "same"):
+            if verdict in ("missing", "outdated", "same") and not is_backdated(
+                originals[id].recency
+            ):
                 kept = copies[id] if verdict == "same" else None
                 if self._must_rise(originals[id].owner, kept):
                     rising.append(id)
@@ -120,7 +124,7 @@ class _Copier:
             for id, outcome in outcomes.items():
                 self._count(id, outcome)
             self._progress.advance(len(dumps))
-        if rising != wanted:
+        if rising != [id for id in wanted if not is_backdated(originals[id].recency)]:
             await self._target.move_to_top(rising)
 
     def _must_rise(self, owner: bytes, kept: Glance | None) -> bool:

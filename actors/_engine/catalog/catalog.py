@@ -1,22 +1,27 @@
 """Creates and lists conversations."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER, as_datetime
-from actors._engine.catalog.pages import ConversationInfo, Page, count_to_fetch, numbers_in
+from actors._engine.catalog.listing import read_page
+from actors._engine.catalog.pages import MOST_BYTES, ConversationInfo, Page, checked_limit
 from actors._engine.hooks import Hooks
 from actors._engine.settings import Settings
 from actors._errors import CapacityReached, ConversationUnavailable, NameTaken, StoreError
 from actors._history.log import metadata
+from actors._history.log.commit import Retention
 from actors._history.log.records import Record
+from actors._history.log.state import State
 from actors._history.transfer.contents import Contents
 from actors._leases.tickets import is_turn
 from actors._retry import Attempts
-from actors.stores._protocol import Backend, Damaged, Listed, Listing, New
+from actors.stores._protocol import STAGING, Backend, Damaged, Listed, Listing, New
 
 _SCAN_ROWS = 500  # read at a time for a filter, which the store cannot apply under encryption
 _NAME_ATTEMPTS = 10
@@ -30,10 +35,33 @@ class Catalog:
         self, owner: str, name: str | None, contents: Contents, records: Sequence[Record] = ()
     ) -> str:
         """Raises `NameTaken` or `CapacityReached`."""
+        state = await self._insert(owner, name, contents, records, self._settings.retention)
+        self._settings.log.info("conversation_created", conversation_id=state.id)
+        return state.id
+
+    async def stage(self, contents: Contents, records: Sequence[Record], idle: int) -> State:
+        """Create it under `STAGING` with no messages, and set aside the numbers of its records."""
+        empty = Contents(contents.metadata, contents.created)
+        retention = replace(self._settings.retention, idle_timeout=idle)
+        return await self._insert(STAGING, None, empty, records, retention)
+
+    async def check_name_is_free(self, owner: str, name: str | None) -> None:
+        if name is not None and await self._named(owner, name):
+            raise NameTaken
+
+    async def _insert(
+        self,
+        owner: str,
+        name: str | None,
+        contents: Contents,
+        records: Sequence[Record],
+        retention: Retention,
+    ) -> State:
         settings, id, swept = self._settings, str(uuid4()), False
+        put, most = ((), None) if owner == STAGING else (records, settings.max_per_owner)
         while True:
             now = settings.clock._wall()
-            change = contents.first_change(id, now, settings.lifetime, settings.retention, records)
+            change = contents.first_change(id, now, settings.lifetime, retention, put)
             new = New(
                 id,
                 owner.encode(),
@@ -44,7 +72,7 @@ class Catalog:
                 generation=0,
                 write=change,
                 max_conversations=settings.max_conversations,
-                max_per_owner=settings.max_per_owner,
+                max_per_owner=most,
             )
             refusal = await self._store.create(new)
             if refusal is None:
@@ -61,8 +89,7 @@ class Catalog:
                 await checkpoint()
         for hook in self._hooks.after_create:
             hook(change.state.expiry)
-        settings.log.info("conversation_created", conversation_id=id)
-        return id
+        return change.state
 
     async def get_or_create(self, owner: str, name: str, contents: Contents) -> str:
         async for _ in Attempts(_NAME_ATTEMPTS):  # whoever won the race may delete it again
@@ -88,23 +115,18 @@ class Catalog:
     async def page(
         self, owner: str, limit: int, cursor: str | None, name: str | None, where: Mapping[str, Any]
     ) -> Page[ConversationInfo]:
-        count, [before] = count_to_fetch(limit), numbers_in(cursor, "N") or [NEVER]
-        size = max(count, _SCAN_ROWS) if where else count
-        found: list[Listed] = []
-        while True:
-            rows = await self._list(owner, before, size, name=name)
-            found += [row for row in rows if _matches(row, where)]
-            for row in rows:
-                if row.metadata is None:  # it is listed all the same, so that it can be deleted
-                    self._settings.log.error(
-                        "conversation_damaged", Damaged(), conversation_id=row.id
-                    )
-            if len(found) >= count or len(rows) < size:
-                break
-            before = rows[-1].recency
-            await checkpoint()
-        next_cursor = str(found[limit - 1].recency) if len(found) > limit else None
-        return Page(tuple(map(_info, found[:limit])), next_cursor)
+        limit = checked_limit(limit)
+        # One more than the limit shows whether there is another page.
+        at_once = max(limit + 1, _SCAN_ROWS) if where else limit + 1
+        read = partial(self._list, owner, limit=at_once, name=name)
+        found = await read_page(read, at_once, partial(self._is_wanted, where), limit, cursor)
+        return Page(tuple(map(_info, found.items)), found.next_cursor)
+
+    def _is_wanted(self, where: Mapping[str, Any], row: Listed) -> bool:
+        if row.metadata is None:  # it is listed all the same, so that it can be deleted
+            self._settings.log.error("conversation_damaged", Damaged(), conversation_id=row.id)
+        found = _metadata(row) if where else {}
+        return all(metadata.same_json(found.get(key), value) for key, value in where.items())
 
     async def _named(self, owner: str, name: str | None) -> Sequence[Listed]:
         return await self._list(owner, NEVER, 1, name=name)
@@ -114,17 +136,12 @@ class Catalog:
     ) -> Sequence[Listed]:
         now, encoded = self._settings.clock._wall(), None if name is None else name.encode()
         return await self._store.conversations(
-            Listing(owner.encode(), now, before, limit, id, encoded)
+            Listing(owner.encode(), now, before, limit, id, encoded, MOST_BYTES)
         )
 
 
 def _metadata(row: Listed) -> dict[str, Any]:
     return metadata.parsed((row.metadata or b"").decode())
-
-
-def _matches(row: Listed, where: Mapping[str, Any]) -> bool:
-    found = _metadata(row) if where else {}
-    return all(metadata.same_json(found.get(key), value) for key, value in where.items())
 
 
 def _info(row: Listed) -> ConversationInfo:

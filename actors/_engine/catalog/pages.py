@@ -11,6 +11,9 @@ from actors._history.message import Message
 
 T = TypeVar("T")
 
+# On one page, which always has at least one item. The rest are on the next.
+MOST_ITEMS, MOST_BYTES = 1000, 16 * 2**20
+
 
 @dataclass(frozen=True)
 class Page(Generic[T]):
@@ -48,18 +51,22 @@ class TranscriptEntry:
     alternatives: tuple[str, ...]
 
 
-def count_to_fetch(limit: object) -> int:
-    """One more than the limit, which shows whether there is another page."""
+def checked_limit(limit: object) -> int:
     if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
         raise InvalidArgument("limit must be an integer of at least 1")
-    return min(limit + 1, NEVER // 2)
+    return min(limit, MOST_ITEMS)
+
+
+def count_to_fetch(limit: object) -> int:
+    """One more than the limit, which shows whether there is another page."""
+    return checked_limit(limit) + 1
 
 
 def numbers_in(cursor: object, pattern: str) -> list[int]:
     """The numbers in a cursor, each an `N` in the pattern. No cursor has none."""
     if cursor in (None, ""):
         return []
-    found = re.fullmatch(pattern.replace("N", "([0-9]{1,18})"), str(cursor))
+    found = re.fullmatch(pattern.replace("N", "([0-9]{1,19})"), str(cursor))
     if found is None:
         raise InvalidArgument("cursor must be the next_cursor of an earlier page of this kind")
-    return [int(number) for number in found.groups() if number]
+    return [min(int(number), NEVER - 1) for number in found.groups() if number]

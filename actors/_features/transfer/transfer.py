@@ -12,6 +12,7 @@ from actors._engine.names import checked_name
 from actors._errors import StoreError
 from actors._features.inbox.inbox import Inbox
 from actors._features.inbox.posts import as_records
+from actors._features.transfer.staging import Staging
 from actors._history.log.entries import Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State
@@ -27,8 +28,8 @@ _KEEPS_CHANGING = "the conversation keeps changing while it is exported"
 
 
 class Transfer:
-    def __init__(self, views: Views, catalog: Catalog, inbox: Inbox) -> None:
-        self._views, self._catalog, self._inbox = views, catalog, inbox
+    def __init__(self, views: Views, catalog: Catalog, inbox: Inbox, staging: Staging) -> None:
+        self._views, self._catalog, self._inbox, self._staging = views, catalog, inbox, staging
 
     async def export(self, owner: str, id: str) -> dict[str, Any]:
         async for _ in Attempts(ATTEMPTS):
@@ -47,7 +48,8 @@ class Transfer:
             chosen = checked_at("name", checked_name, restoration.name)
         await _paced(restoration.read())
         contents = restoration.contents
-        return await self._catalog.create(owner, chosen, contents, as_records(contents.posts, now))
+        create = self._catalog.create if contents.fits_one_commit() else self._staging.create
+        return await create(owner, chosen, contents, as_records(contents.posts, now))
 
     async def _moment(self, owner: str, id: str) -> tuple[State, Listed, list[Post]]:
         """The state, with the listing that has its time and the posts that it has not stored.

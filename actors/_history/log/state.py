@@ -134,6 +134,7 @@ class Change:
     unevicted: Remembered  # the window before it was cut to size
     metadata_edit: tuple[str | None, str | None] | None  # the turn's snapshot, and its result
     is_quiet: bool = False  # it leaves the conversation's times and its place in the listing
+    recency: int | None = None  # that place, if not the top: see `recency.py`
 
     def change_records(self, more: RecordChange) -> None:
         self.records = more if self.records is None else self.records.then(more)

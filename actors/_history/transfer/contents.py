@@ -7,6 +7,7 @@ from actors._durations import NEVER
 from actors._history.log.commit import Retention
 from actors._history.log.entries import Entry
 from actors._history.log.outline import UNBRANCHED, Outline
+from actors._history.log.recency import backdated
 from actors._history.log.records import Record, RecordChange
 from actors._history.log.remembered import Remembered
 from actors._history.log.state import NOTHING, Change, Details
@@ -52,17 +53,22 @@ class Contents:
             version=0,
             metadata_version=0,
         )
+        time = now if self.updated is None else self.updated
         return Change(
             NOTHING,
             state,
-            time=now if self.updated is None else self.updated,
+            time=time,
             inserted=self.entries,
             erased=(),
             records=RecordChange(records) if records else None,
             said=(),
             unevicted=self.window,
             metadata_edit=(None, self.metadata),
+            recency=backdated(time) if time < now else None,
         )
+
+    def fits_one_commit(self) -> bool:
+        return len(next(self.parts())) == len(self.entries)
 
     def parts(self) -> Iterator[Sequence[Entry]]:
         """The entries, in pieces that each suit one commit."""

@@ -36,7 +36,8 @@ _CONVERSATIONS = """
 SELECT id, owner, name, created, deadline, numbered, generation,
     version, next_position, remembered, details, receipts,
     updated, idle_timeout, expiry, metadata_version, metadata, summary,
-    (SELECT outline FROM actors_outlines WHERE conversation = id)
+    (SELECT outline FROM actors_outlines WHERE conversation = id),
+    CASE WHEN recency < 0 THEN recency END
 FROM actors_conversations c WHERE id IN ({ids}) AND {visible}
 """
 _MESSAGES = """
@@ -247,11 +248,11 @@ def outcomes_of(
 
 
 def _dump(id: str, row: Row, messages: list[Row], records: list[Row]) -> Dump:
-    own, head, rest = row[:6], Head(*row[6:11]), row[11:]
+    own, head, (*rest, backdated) = row[:6], Head(*row[6:11]), row[11:]
     # SQLite gives 0 and 1, where PostgreSQL will take only a bool.
     inserted = [(position, time, bool(said), *more) for position, time, said, *more in messages]
     change = RecordChange([Record(*record) for record in records])
-    write = Write._make((head, *rest, inserted, change, (), False))
+    write = Write._make((head, *rest, inserted, change, (), False, backdated))
     return Dump._make((id, *own, write, None, None))
 
 

@@ -73,6 +73,7 @@ class Codec:
             change.records and self.seal_records(state.id, change.records),
             [*change.erased],
             state.generation != base.generation,
+            change.recency,
         )
 
     def state_of(self, id: str, known: State, stored: Stored, sent: Iterable[Entry]) -> State:

@@ -68,6 +68,7 @@ class Write(NamedTuple):
     records: RecordChange | None
     erased: Sequence[Span] = ()  # before the others are inserted
     reshaped: bool = False  # raises the generation
+    recency: int | None = None  # in place of the store's next
 
     def versions(self) -> tuple[int, int | None]:
         return self.head.version, None if self.metadata is None else self.metadata_version

@@ -77,7 +77,7 @@ class Memory:
     def _apply(self, id: str, row: Conversation, change: Change) -> None:
         if change.state.expiry < row.expiry:
             heapq.heappush(self._expiries, (change.state.expiry, id))
-        row.apply(change, next(self._recency))
+        row.apply(change, change.recency or next(self._recency))
         self._watchers.announce(row.owner, id)
         if change.records is not None:
             self._change_records(id, row, change.records)
@@ -207,7 +207,13 @@ class Memory:
             for id in ids
             if (row := self._find(listing.owner, id, listing.now)) and row.recency < listing.before
         )
-        return list(islice(found, listing.limit))
+        page, size = [], 0
+        for listed in islice(found, listing.limit):
+            page.append(listed)
+            size += len(listed.metadata or b"")
+            if size >= listing.most_bytes:
+                break
+        return page
 
     def _listed(self, id: str, row: Conversation) -> protocol.Listed:
         holder = row.holder if self._alive(row.holder) else ""

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice, takewhile
+from operator import itemgetter
+
+from actors._history.log.recency import is_backdated
 
 
 class Owners:
@@ -14,9 +17,13 @@ class Owners:
         return len(self._of(owner))
 
     def add(self, owner: bytes, id: str, recency: int) -> None:
-        if owned := self._of(owner):
-            owned[id] = recency
-        self._owned[owner] = owned or id
+        owned = self._of(owner)
+        if not owned and not is_backdated(recency):
+            self._owned[owner] = id
+            return
+        is_latest = recency >= next(reversed(owned.values()), recency)
+        owned[id] = recency
+        self._owned[owner] = owned if is_latest else dict(sorted(owned.items(), key=itemgetter(1)))
 
     def insert(self, owner: bytes, id: str, recency_of: Callable[[str], int]) -> None:
         """As `add`, for one that need not be the latest."""

@@ -23,10 +23,14 @@ AVAILABLE = f"id = :id AND +owner = :owner AND {VISIBLE}"
 
 
 def rows(db: sqlite3.Connection, sql: str, id: str | None = None, **values: Any) -> list[Any]:
+    return query(db, sql, id, **values).fetchall()
+
+
+def query(db: sqlite3.Connection, sql: str, id: str | None = None, **values: Any) -> sqlite3.Cursor:
     """`:now` is the machine's time unless it is given, and `:clock` always is."""
     clock = time.time_ns()
     given = {"now": clock, **values, "id": id and bulk.key(id), "clock": clock}
-    return db.execute(sql, given).fetchall()
+    return db.execute(sql, given)
 
 
 def id_of(key: bytes) -> str:

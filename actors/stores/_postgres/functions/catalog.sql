@@ -5,7 +5,7 @@ CREATE TYPE actors_new AS (
     generation bigint, write actors_write, max_conversations bigint, max_per_owner bigint
 );
 CREATE TYPE actors_listing AS (
-    owner bytea, now bigint, before bigint, most bigint, id uuid, name bytea
+    owner bytea, now bigint, before bigint, most bigint, id uuid, name bytea, most_bytes bigint
 );
 CREATE TYPE actors_metadata_write AS (
     id uuid, owner bytea, now bigint, position bigint, version bigint, metadata bytea
@@ -72,17 +72,26 @@ BEGIN
     RETURN QUERY SELECT l.ordinality, c.id::text, c.name, c.created, c.updated, c.expiry, c.recency,
         CASE WHEN actors_alive(c.holder) THEN c.holder ELSE '' END, c.metadata_version, c.metadata,
         c.details
-    FROM unnest(listings) WITH ORDINALITY l, LATERAL ((
+    FROM unnest(listings) WITH ORDINALITY l, LATERAL (
+    -- `octet_length` does not fetch a large value, so only those that fit are read.
+    SELECT c.*, sum(octet_length(c.metadata)) OVER (ORDER BY c.recency DESC ROWS UNBOUNDED PRECEDING)
+        - octet_length(c.metadata) AS ahead
+    FROM ((
         SELECT * FROM actors_conversations c WHERE c.id = coalesce(l.id, (
             SELECT n.id FROM actors_conversations n WHERE n.owner = l.owner AND n.name = l.name
         )) AND (c.recency < l.before) IS TRUE AND actors_is_available(c, l.owner, l.now) LIMIT 1
     ) UNION ALL (
         SELECT * FROM actors_conversations c
         WHERE l.id IS NULL AND l.name IS NULL AND c.owner = l.owner AND c.recency < l.before
-        -- The lower bound saves stepping over all that awaits erasure.
+        -- The lower bound saves stepping over all that awaits erasure, except for what is backdated.
         AND c.recency > coalesce((SELECT through FROM actors_erasures WHERE owner = l.owner), -1)
         AND actors_is_available(c, l.owner, l.now) ORDER BY c.recency DESC LIMIT l.most
-    )) c;
+    ) UNION ALL (
+        SELECT * FROM actors_conversations c
+        WHERE l.id IS NULL AND l.name IS NULL AND c.owner = l.owner AND c.recency < least(0, l.before)
+        AND actors_is_available(c, l.owner, l.now) ORDER BY c.recency DESC LIMIT l.most
+    )) c ORDER BY c.recency DESC LIMIT l.most) c
+    WHERE c.ahead < l.most_bytes;
 END $$;
 
 -- For each, whether its version was still true, or NULL if another transaction has it locked.

@@ -20,7 +20,8 @@ BEGIN
         updated = coalesce((w).updated, updated), summary = coalesce((w).summary, summary),
         idle_timeout = CASE WHEN (w).updated IS NULL THEN idle_timeout ELSE (w).idle_timeout END,
         expiry = CASE WHEN (w).updated IS NULL THEN expiry ELSE (w).expiry END,
-        recency = CASE WHEN (w).updated IS NULL THEN recency ELSE nextval('actors_recency') END,
+        recency = CASE WHEN (w).updated IS NULL THEN recency
+            ELSE coalesce((w).recency, nextval('actors_recency')) END,
         generation = generation + (w).reshaped::integer,
         metadata = coalesce((w).metadata, metadata),
         metadata_version = CASE WHEN (w).metadata IS NULL THEN metadata_version

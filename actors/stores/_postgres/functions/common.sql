@@ -20,7 +20,7 @@ CREATE TYPE actors_head AS (
 CREATE TYPE actors_write AS (
     head actors_head, updated bigint, idle_timeout bigint, expiry bigint, metadata_version bigint,
     metadata bytea, summary bytea, outline text, inserted actors_message[],
-    records actors_record_change, erased actors_span[], reshaped boolean
+    records actors_record_change, erased actors_span[], reshaped boolean, recency bigint
 );
 CREATE TYPE actors_known AS (
     receipts text, generation bigint, metadata_version bigint, position bigint, time bigint

@@ -51,8 +51,8 @@ BEGIN
         version = version + 1, generation = generation + 1, name = coalesce(a.name, name),
         updated = coalesce(a.updated, updated), idle_timeout = coalesce(a.idle_timeout, idle_timeout),
         expiry = least(deadline, coalesce(a.expiry, expiry)), serial = latest,
-        recency = CASE WHEN a.goes_first OR actors_awaits_erasure(h.heir, recency) THEN latest
-            ELSE recency END
+        recency = CASE WHEN a.goes_first OR (recency >= 0 AND actors_awaits_erasure(h.heir, recency))
+            THEN latest ELSE recency END
     WHERE id = h.id;
     UPDATE actors_store SET serial = latest;
     UPDATE actors_owner_counts SET conversations = conversations - 1 WHERE owner = h.owner;

@@ -1,11 +1,12 @@
 """Creates and lists conversations, and writes metadata."""
 
+from contextlib import closing
 from sqlite3 import Connection
 
 from actors.stores._durable.database import BULKY_BYTES, Write
 from actors.stores._protocol import Listed, Listing, MetadataWrite, New, Refusal
 from actors.stores._sqlite import bulk
-from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, VISIBLE, id_of, rows
+from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, VISIBLE, id_of, query, rows
 from actors.stores._sqlite.tables import watches
 from actors.stores._sqlite.tables.exchange import save
 
@@ -21,11 +22,13 @@ FROM actors_conversations c WHERE {{which}} AND {VISIBLE}
 """
 _LIST_ONE = _LIST.format(which="id = :id AND +owner = :owner AND +recency < :before")
 _LIST_NAMED = _LIST.format(which="owner = :owner AND name = :name AND +recency < :before")
-# The lower bound saves stepping over all that awaits erasure.
-_LIST_PAGE = f"""{_LIST.format(which="owner = :owner AND recency < :before")}
+_LIST_BELOW = _LIST.format(which="owner = :owner AND recency < :before")
+# The lower bound saves stepping over all that awaits erasure, except for what is backdated.
+_LIST_PAGE = f"""{_LIST_BELOW}
 AND recency > coalesce((SELECT through FROM actors_erasures WHERE owner = :owner), -1)
 ORDER BY recency DESC LIMIT :limit
 """
+_LIST_BACKDATED = f"{_LIST_BELOW} ORDER BY recency DESC LIMIT :limit"
 
 
 def create(db: Connection, news: list[New[Write]]) -> list[Refusal | None]:
@@ -69,8 +72,19 @@ def is_full(db: Connection, owner: bytes, most: int | None) -> bool:
 
 
 def listed(db: Connection, listing: Listing) -> list[Listed]:
-    sql = _LIST_ONE if listing.id else _LIST_NAMED if listing.name else _LIST_PAGE
-    return [Listed(id_of(id), *rest) for id, *rest in rows(db, sql, **listing._asdict())]
+    if listing.id or listing.name:
+        sql = _LIST_ONE if listing.id else _LIST_NAMED
+        return [Listed(id_of(id), *rest) for id, *rest in rows(db, sql, **listing._asdict())]
+    found: list[Listed] = []
+    size = 0
+    for sql, before in (_LIST_PAGE, listing.before), (_LIST_BACKDATED, min(0, listing.before)):
+        with closing(query(db, sql, **listing._replace(before=before)._asdict())) as cursor:
+            for id, *rest in cursor:
+                found.append(Listed(id_of(id), *rest))
+                size += len(found[-1].metadata or b"")
+                if len(found) == listing.limit or size >= listing.most_bytes:
+                    return found
+    return found
 
 
 def write_metadata(db: Connection, write: MetadataWrite) -> bool:

@@ -105,7 +105,7 @@ def save(
     heads, erased, inserted, outlines, changes = [], [], [], [], []
     for lease, write in commits:
         key, recency = lease[0], recency + 1
-        times = write.updated, write.idle_timeout, write.expiry, recency
+        times = write.updated, write.idle_timeout, write.expiry, write.recency or recency
         values = write.metadata_version, write.metadata, write.summary
         heads.append((*lease, *write.head, *times, *values, write.reshaped))
         erased += [(key, *span) for span in write.erased]

@@ -15,7 +15,8 @@ UPDATE actors_conversations SET owner = :to, holder = '', waiting = '', receipts
     updated = coalesce(:updated, updated), idle_timeout = coalesce(:idle_timeout, idle_timeout),
     expiry = min(deadline, coalesce(:expiry, expiry)), serial = :serial,
     recency = iif(
-        :goes_first OR recency <= (SELECT through FROM actors_erasures WHERE owner = :to),
+        :goes_first
+        OR recency BETWEEN 0 AND (SELECT through FROM actors_erasures WHERE owner = :to),
         :serial, recency
     )
 WHERE id = :id
