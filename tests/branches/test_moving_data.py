@@ -102,10 +102,10 @@ async def test_a_conversation_of_format_1_can_be_edited_and_moved(tmp_path):
 
 @pytest.mark.parametrize("meanwhile", ["add", "rewind"])
 async def test_an_export_is_from_one_moment(place, monkeypatch, meanwhile):
-    async def read_log(read):
+    async def read_log(*read):
         monkeypatch.undo()
         monkeypatch.setattr(reader, "_PAGE", 2)
-        found = await store.read_log(read)
+        found = await store.read_log(*read)
         await edit(two, cid, meanwhile, U("later") if meanwhile == "add" else 3)
         return found
 
