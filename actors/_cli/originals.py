@@ -9,6 +9,7 @@ at most, and two lines that are alike still come to two conversations.
 from collections.abc import Sequence
 
 from actors._cli.lines import Line
+from actors._cli.stored import opened
 from actors._cli.tally import Tally
 from actors._history.log.entries import ALIAS, BODY, TIME, position_in
 from actors.stores._durable.admin import Admin
@@ -47,8 +48,8 @@ class Originals:
         if last is None or _made_last_message(id, line):
             return True
         async for dumps in self._admin.dumps([id]):
-            rows = [row for dump in dumps for row in dump.write.inserted]
-            for entry in self._codec.entries(id, [r for r in rows if r[ALIAS] == last[ALIAS]]):
+            entries = [entry for dump in dumps for entry in opened(dump, self._codec)[0]]
+            for entry in (each for each in entries if each[ALIAS] == last[ALIAS]):
                 is_as_old = (entry[TIME] or 0) // _MICROSECOND == (last[TIME] or 0) // _MICROSECOND
                 return is_as_old and entry[BODY] == last[BODY]
         return False

@@ -1,14 +1,11 @@
 """What a store exports, it restores, however large: in bounded commits, and as all or nothing."""
 
-import base64
-import random
-
 import anyio
 import pytest
 
-from actors import CapacityReached, NameTaken, StoreError, TurnWindow
+from actors import CapacityReached, Message, NameTaken, StoreError, TurnWindow
 from tests.branches.support import ids_of, instead, remembered
-from tests.support import A, S, U, roomy, until
+from tests.support import A, S, U, photo, roomy, until
 
 LONG = "x" * 2**20
 
@@ -105,10 +102,11 @@ async def test_a_large_restores_posts_are_answered_for_its_owner(store):
         assert received == [("ann", "hello?")]
 
 
-def photo(seed):
-    data = base64.b64encode(random.Random(seed).randbytes(3 * 10**6)).decode()
-    part = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{data}"}}
-    return {"role": "user", "content": [part]}
+async def test_a_large_restore_keeps_its_photos(store):
+    messages = [photo(1, 2 * 10**6), A("a"), photo(2, 2 * 10**6), photo(1, 2 * 10**6), A("b")]
+    async with roomy(store) as chats:
+        cid = await chats.restore("ann", {"messages": [{"message": each} for each in messages]})
+        assert await chats.get("ann", cid) == tuple(map(Message.of, messages))
 
 
 @pytest.mark.thorough

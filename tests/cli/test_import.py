@@ -6,7 +6,7 @@ import pytest
 
 from actors import TurnWindow
 from tests.cli.support import OLD, WRONG, everything, exports, fill, line, process, worker
-from tests.support import A, U
+from tests.support import A, U, photo
 
 TWO = line("é 🙂 \u2028") + line("second")
 
@@ -195,3 +195,16 @@ async def test_a_long_chat_imported_with_no_options_is_seen_through_the_window(c
         chats.turn("ann", await chats.get_or_create("ann", "n")) as turn,
     ):
         assert len(turn.prompt()) == 40
+
+
+async def test_photos_go_out_whole_and_are_kept_apart_again(cli, location, other, file):
+    async with worker(location, OLD) as chats:
+        await chats.add("ann", await chats.create("ann"), photo(1, 10_000))
+    exported = await cli("export", location, keys=[OLD])
+    assert exported.lines() == await exports(location, OLD)
+    await cli("import", other, file(exported.out))
+    assert await exports(other) == exported.lines()
+    async with worker(other) as chats:
+        [info] = (await chats.conversations("ann")).items
+        [entry] = (await chats.transcript("ann", info.id, files=False)).items
+        assert len(json.dumps(entry.message.to_dict())) < 1000

@@ -1,5 +1,7 @@
+import base64
 import contextvars
 import os
+import random
 import socket
 import time
 import traceback
@@ -16,6 +18,12 @@ PATIENCE = 30  # only so that a broken test fails rather than hangs
 
 def texts(messages):
     return [message.text for message in messages]
+
+
+def photo(seed, size=3 * 10**6):
+    data = base64.b64encode(random.Random(seed).randbytes(size)).decode()
+    part = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{data}"}}
+    return {"role": "user", "content": [part]}
 
 
 def words(text):

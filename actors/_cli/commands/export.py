@@ -12,6 +12,7 @@ from actors._cli.keys import cipher_from_environment
 from actors._cli.listing import ids_in
 from actors._cli.location import Location
 from actors._cli.report import Failure, Progress, counted
+from actors._cli.stored import opened
 from actors._engine.names import checked_owner
 from actors._errors import InvalidMessage
 from actors._features.inbox import posts
@@ -51,9 +52,9 @@ def _line(dump: Dump, codec: Codec) -> bytes:
     id, write = dump.id, dump.write
     fields = dump._asdict() | write._asdict() | {"outline": write.outline or "", "messages": None}
     stored = Stored._make(fields[name] for name in Stored._fields)  # as a new reader is sent it
-    entries = codec.entries(id, write.inserted)
+    entries, records = opened(dump, codec)
     state = codec.state_of(id, NOTHING, stored, entries)
-    waiting = posts.posts_in(codec.open_records(id, write.records.put if write.records else ()))
+    waiting = posts.posts_in(records)
     writer = Export(state, entries, waiting)
     for _ in writer.write_messages():
         pass

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from actors._cli.report import Failure, Progress, counted
 from actors._cli.tally import Tally
 from actors._durations import NEVER
 from actors._engine.names import checked_owner
+from actors._features.files.store import without_files
 from actors._features.inbox import posts
 from actors._history.log.commit import Retention
 from actors.stores._durable.admin import Admin
@@ -68,7 +69,7 @@ class _Importer:
         self,
         admin: Admin,
         originals: Originals,
-        dump_of: Callable[[Line], Dump],
+        dump_of: Callable[[Line], Awaitable[Dump]],
         progress: Progress,
     ) -> None:
         self.outcomes = Counter[str]()
@@ -79,7 +80,7 @@ class _Importer:
         missing = await self._originals.missing(batch)
         earlier = await self._admin.glance([line.id for line in missing])
         gone = [glance for glance in earlier.values() if not glance.available]
-        found = await self._admin.replace(gone, [*map(self._dump_of, missing)])
+        found = await self._admin.replace(gone, [await self._dump_of(line) for line in missing])
         for line in batch:
             outcome = found.get(line.id, "original")
             self.outcomes[outcome] += 1
@@ -88,11 +89,11 @@ class _Importer:
         self._progress.advance(len(batch))
 
 
-def _dump(codec: Codec, now: int, lifetime: int, retention: Retention, line: Line) -> Dump:
+async def _dump(codec: Codec, now: int, lifetime: int, retention: Retention, line: Line) -> Dump:
     """The rows that `Supervisor.restore` would create."""
     id, contents = line.id, line.contents
     records = posts.as_records(contents.posts, now)
-    change = contents.first_change(id, now, lifetime, retention, records)
+    change = await without_files(contents.first_change(id, now, lifetime, retention, records))
     # If it is deleted and imported again, its id comes back. A cache must see that it is new.
     change.state.receipts = f"import-{secrets.token_hex(4)}:0"
     write = codec.write_of(change, codec.rows(id, change.inserted))

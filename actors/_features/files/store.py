@@ -57,22 +57,7 @@ class FilesApart:
         is_cleared = change.records is not None and change.records.erase_all_but is not None
         if change.base.details.has_files and not is_cleared:
             stored = await self._records(state.id, Selection(FILE_INDEX))
-        index, inserted = Index(stored), list(change.inserted)
-        index.erase(change.erased)
-        for number, entry in enumerate(inserted):
-            if may_hold_files(entry) and (found := taken_apart(entry)):
-                apart, contents = found
-                keys = {id: index.use(id, data, entry[POSITION]) for id, data in contents.items()}
-                files = [file._replace(key=keys[file.id]) for file in apart.files]
-                inserted[number] = apart._replace(files=files).in_place_of(entry)
-                await checkpoint()
-            elif number % _AT_ONCE == _AT_ONCE - 1:
-                await checkpoint()
-        state.details = state.details._replace(has_files=bool(index.in_use()))
-        change = replace(change, inserted=inserted)
-        if records := index.change():
-            change.change_records(records)
-        return change
+        return await without_files(change, stored)
 
     # Reading. A file may be erased between the read of its message and its own, by a commit that
     # erases the message too. So it is enough to read the messages again.
@@ -126,6 +111,27 @@ class FilesApart:
         """The call that this serves checks the owner."""
         found = await self._store.read_records(protocol.RecordRead(id, None, 0, selections))
         return () if found is None else found.records
+
+
+async def without_files(change: Change, stored: Sequence[Record] = ()) -> Change:
+    """`stored` is the conversation's index of files, if it has one."""
+    state = change.state
+    index, inserted = Index(stored), list(change.inserted)
+    index.erase(change.erased)
+    for number, entry in enumerate(inserted):
+        if may_hold_files(entry) and (found := taken_apart(entry)):
+            apart, contents = found
+            keys = {id: index.use(id, data, entry[POSITION]) for id, data in contents.items()}
+            files = [file._replace(key=keys[file.id]) for file in apart.files]
+            inserted[number] = apart._replace(files=files).in_place_of(entry)
+            await checkpoint()
+        elif number % _AT_ONCE == _AT_ONCE - 1:
+            await checkpoint()
+    state.details = state.details._replace(has_files=bool(index.in_use()))
+    change = replace(change, inserted=inserted)
+    if records := index.change():
+        change.change_records(records)
+    return change
 
 
 def _may_change_files(change: Change) -> bool:

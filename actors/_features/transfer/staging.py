@@ -99,6 +99,7 @@ class Staging:
         So from now on the conversation lasts no longer than its lease."""
         base, now = _state_of(lease), self._worker.now()
         state = replace(whole.state, deadline=base.deadline, expiry=now, version=base.version + 1)
+        state.details = state.details._replace(has_files=base.details.has_files)
         return replace(whole, base=base, state=state, time=now, inserted=(), metadata_edit=None)
 
     def _arrival(self, name: str | None, whole: Change) -> Arrival:
