@@ -462,16 +462,20 @@ class Supervisor:
         *,
         limit: int = 100,
         cursor: str | None = None,
+        start: str | None = None,
         newest_first: bool = False,
         files: bool = True,
     ) -> Page[TranscriptEntry]:
         """A page of all that was said on the current branch; without a transcript, of what is
         remembered. A cursor stays on its own branch. Raises as `conversations` does.
 
+        With `start`, the first page begins at that message, on whichever branch it is. That raises
+        `MessageUnavailable` for an unknown one.
+
         Without `files`, large files have only their `id`, type, name and size, and `file` gives
         their bytes. Such a message cannot be added again.
         """
-        request = PageRequest(limit, cursor, newest_first, bool(files))
+        request = PageRequest(limit, cursor, start, newest_first, bool(files))
         engine, names = await self._admit_to(owner, conversation_id)
         page = await engine.transcripts.page(*names, request)
         return page or remembered_page(await engine.roster.peek(*names), request)

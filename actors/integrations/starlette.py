@@ -33,8 +33,9 @@ with needs_extra("starlette"):
     from starlette.types import Receive, Scope, Send
 
 from actors.integrations._event_stream import EventStream, event
+from actors.integrations._pages.visibility import USUAL, Filter, Visibility
 
-__all__ = ["ReplyResponse", "TurnResponse", "error_handler"]
+__all__ = ["ReplyResponse", "TurnResponse", "Visibility", "error_handler"]
 
 _EVENTS_BETWEEN_CHECKPOINTS = 64
 # Events that come closer together than this are sent in groups, which halves their cost.
@@ -59,18 +60,18 @@ class ReplyResponse(EventStream):
     `follow`. If the server exits or the store stays away, the stream closes with no last event, so
     that the client reconnects. For None, and for a client that has had the last event, it is a 204.
 
-    A model's reasoning is sent only with `reasoning=True`, since it may quote the system text.
+    `show` says which of the turn's own events the client may see.
     """
 
     def __init__(
         self,
         reply: Reply | None,
         *,
-        reasoning: bool = False,
+        show: Visibility = USUAL,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(headers)
-        self._reasoning = reasoning
+        self._filter = Filter(show)
         if reply is None or reply.after == f"{reply.id}.end":
             self.status_code, self.body = 204, b""
             del self.headers["content-type"]
@@ -93,8 +94,7 @@ class ReplyResponse(EventStream):
         asked_at = -math.inf  # so that the first events never wait
         async for events in batches:
             waited = time.monotonic() - asked_at
-            shown = events if self._reasoning else [e for e in events if not _is_reasoning(e.data)]
-            if body := self._body(shown):
+            if body := self._body(events):
                 await self._send(send, body)
             if waited < _GROUPING_SECONDS and len(events) < _FULL_GROUP:
                 await anyio.sleep(_GROUPING_SECONDS)
@@ -110,7 +110,7 @@ class ReplyResponse(EventStream):
         return event("start", ids, f"{reply.id}.0")
 
     def _body(self, events: list[Event]) -> str:
-        return "".join([_yielded(each.data, each.id) for each in events])
+        return "".join([_yielded(each.data, self._filter, each.id) for each in events])
 
     def _last_event(self, failure: Exception | None) -> str:
         if failure is not None:
@@ -125,7 +125,7 @@ class TurnResponse(EventStream):
 
     A `str` is sent as a `text` event, a `ServerSentEvent` as it is, and anything else as a `data`
     event. Unless `add_reply` is False, the text becomes the assistant's message. The last event
-    is `done`, after the commit, or `error`. `reasoning` is as for `ReplyResponse`, and the other
+    is `done`, after the commit, or `error`. `show` is as for `ReplyResponse`, and the other
     options are those of `Supervisor.turn`.
 
     A turn that cannot be entered gets the answer of the application's handler, or else of
@@ -148,7 +148,7 @@ class TurnResponse(EventStream):
         after: str | None = None,
         decisions: Mapping[str, Decision] | None = None,
         add_reply: bool = True,
-        reasoning: bool = False,
+        show: Visibility = USUAL,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(headers)
@@ -165,7 +165,7 @@ class TurnResponse(EventStream):
             decisions=decisions,
         )
         self._reply = reply
-        self._add_reply, self._reasoning = add_reply, reasoning
+        self._add_reply, self._filter = add_reply, Filter(show)
         self._count = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -192,9 +192,9 @@ class TurnResponse(EventStream):
             raise
 
     def _send_item(self, send: Send, item: object) -> Awaitable[None]:
-        if not self._reasoning and _is_reasoning(item):
-            item = ""
-        events = item.encode() if isinstance(item, ServerSentEvent) else _yielded(item)
+        events = (
+            item.encode() if isinstance(item, ServerSentEvent) else _yielded(item, self._filter)
+        )
         self._count += 1
         if not events or self._count % _EVENTS_BETWEEN_CHECKPOINTS == 0:
             return self._send_and_yield(send, events)
@@ -214,12 +214,9 @@ class TurnResponse(EventStream):
         return event("error", ActorsError.describe(failure))
 
 
-def _is_reasoning(data: object) -> bool:
-    return type(data) is dict and data.get("type") == "model.reasoning"
-
-
-def _yielded(data: object, id: str | None = None) -> str:
+def _yielded(data: object, visible: Filter, id: str | None = None) -> str:
     if not isinstance(data, str):
-        return event("data", data, id)
+        shown = visible(data)
+        return "" if shown is None and data is not None else event("data", shown, id)
     lines = data and f"event: text\ndata: {quoted(data)}\n\n"  # as `event` would, four calls sooner
     return f"id: {id}\n{lines}" if id else lines

@@ -12,9 +12,9 @@ from actors._durations import NEVER, as_datetime
 from actors._engine.catalog.pages import Page, TranscriptEntry, count_to_fetch, numbers_in
 from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
 from actors._engine.catalog.views import Views
-from actors._errors import ConversationUnavailable, StoreError
+from actors._errors import ConversationUnavailable, MessageUnavailable, StoreError
 from actors._history.apart import readable
-from actors._history.log.entries import POSITION, TIME, Entry, message_id, messages_of
+from actors._history.log.entries import POSITION, SAID, TIME, Entry, message_id, messages_of
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
 from actors._history.log.state import NOTHING, State
@@ -27,12 +27,20 @@ _SHAPES_KEPT = 256
 class PageRequest:
     """Raises `InvalidArgument` for a bad limit or cursor."""
 
-    def __init__(self, limit: int, cursor: str | None, backwards: bool, files: bool) -> None:
+    def __init__(
+        self, limit: int, cursor: str | None, first_id: str | None, backwards: bool, files: bool
+    ) -> None:
         self.files = files
+        self.first_id = first_id if cursor is None else None
         self.limit, self.count, self.backwards = limit, count_to_fetch(limit), backwards
         numbers = numbers_in(cursor, "-N" if backwards else r"N(?:\.N)?")
         self.start = numbers[0] if numbers else NEVER if backwards else 0
         self._leaf = numbers[-1] if len(numbers) == (1 if backwards else 2) else None
+
+    def begin_at(self, position: int, shape: Shape) -> None:
+        self.start = self._leaf = position
+        if not (self.backwards or shape.outline.is_current(position)):
+            self._leaf = shape.outline.newest_leaf(position, shape.end)
 
     def path(self, outline: Outline, end: int) -> Spans:
         """The cursor's own branch. If its end has been erased, the nearest thing that is left."""
@@ -65,6 +73,12 @@ class Transcripts:
     async def page(self, owner: str, id: str, request: PageRequest) -> Page[TranscriptEntry] | None:
         """None if it has no transcript, and the page is best made from a cached window."""
         reader = Reader(self._worker, owner, id, self._shapes.get(id), request.files)
+        if request.first_id is not None:
+            first = await reader.find(request.first_id)
+            if first[SAID]:
+                request.begin_at(first[POSITION], reader.shape)
+            elif self._retention.has_transcript(reader.details):
+                raise MessageUnavailable
         async for _ in Attempts(ATTEMPTS):
             path = request.path(reader.shape.outline, reader.shape.end)
             try:
@@ -100,6 +114,10 @@ def remembered_page(state: State, request: PageRequest) -> Page[TranscriptEntry]
     """Without a transcript, the window stands in for it."""
     entries = state.window.entries
     rising = _rising([entry[POSITION] for entry in entries])
+    if request.first_id is not None:
+        if (index := state.window.find(state.id, request.first_id)) is None:
+            raise MessageUnavailable
+        request.start = rising[index]
     if request.backwards:
         indexes = [i for i in reversed(range(len(entries))) if rising[i] <= request.start]
     else:

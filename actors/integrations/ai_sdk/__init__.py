@@ -12,7 +12,7 @@ Here a chat's id is a conversation's name, and only the newest question is taken
 from actors._extras import needs_extra
 
 with needs_extra("starlette"):
-    from actors.integrations.ai_sdk._loading import history, resume
+    from actors.integrations.ai_sdk._loading import export, history, history_page, resume
     from actors.integrations.ai_sdk._sending import send, stop
 
-__all__ = ["history", "resume", "send", "stop"]
+__all__ = ["export", "history", "history_page", "resume", "send", "stop"]

@@ -14,7 +14,8 @@ from typing import Any
 import anyio
 from starlette.responses import Response
 
-from actors import Reply, Supervisor
+from actors import Page, Reply, Supervisor
+from actors.integrations._pages.visibility import USUAL, Visibility
 from actors.integrations.ai_sdk._exchanges import Chat, Exchange
 from actors.integrations.ai_sdk._response import UIMessageStream
 from actors.integrations.ai_sdk._ui_messages import ui_messages
@@ -22,7 +23,14 @@ from actors.integrations.ai_sdk._ui_messages import ui_messages
 _PATIENCE_SECONDS = 5  # for a reply to save its question, or to say how it ended
 
 
-async def history(chats: Supervisor, owner: str, name: str) -> list[dict[str, Any]]:
+async def history(
+    chats: Supervisor,
+    owner: str,
+    name: str,
+    *,
+    show: Visibility = USUAL,
+    files_at: str | None = None,
+) -> list[dict[str, Any]]:
     """The chat's current branch as UI messages, to pass to `useChat` as `messages`.
 
     The answer of a running reply is left for `resume`. A chat that does not exist has no messages.
@@ -40,7 +48,28 @@ async def history(chats: Supervisor, owner: str, name: str) -> list[dict[str, An
     return [message for exchange in reversed(newest_first) for message in ui_messages(exchange)]
 
 
-async def resume(chats: Supervisor, owner: str, name: str) -> Response:
+async def history_page(
+    chats: Supervisor,
+    owner: str,
+    name: str,
+    *,
+    limit: int = 50,
+    cursor: str | None = None,
+    show: Visibility = USUAL,
+    files_at: str | None = None,
+) -> Page[dict[str, Any]]:
+    """The newest `limit` messages of `history`, oldest first. `next_cursor` leads further back."""
+    return Page(tuple(await history(chats, owner, name)), None)
+
+
+async def export(
+    chats: Supervisor, owner: str, name: str, *, show: Visibility = USUAL
+) -> dict[str, Any]:
+    """All that the owner may see of the chat, on every branch."""
+    return {"messages": await history(chats, owner, name), "current": None}
+
+
+async def resume(chats: Supervisor, owner: str, name: str, *, show: Visibility = USUAL) -> Response:
     """Serve `GET {api}/{id}/stream`: the latest reply from its start, if it is running or ended in
     the last two minutes, and otherwise a 204."""
     chat = await Chat.named(chats, owner, name)

@@ -35,6 +35,7 @@ from actors import (
     Supervisor,
     Turn,
 )
+from actors.integrations._pages.visibility import USUAL, Visibility
 from actors.integrations.ai_sdk._chunks import checked
 from actors.integrations.ai_sdk._exchanges import Chat, Exchange, answer_id
 from actors.integrations.ai_sdk._questions import KEY, from_ui, notes_on
@@ -53,6 +54,7 @@ async def send(
     request: Request,
     answer: Answer,
     *,
+    show: Visibility = USUAL,
     key: str | None = None,
     timeout: timedelta | float | None = DEFAULT,
     max_size: int = 10 * 2**20,

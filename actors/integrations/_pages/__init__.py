@@ -1,0 +1,1 @@
+"""What the AI SDK's routes and AG-UI's share."""

@@ -1,0 +1,217 @@
+"""A conversation as a page sees it: each question, and one message for all that answers it.
+
+An answer's id is the stored id of its first message. A question goes by the id that the client gave
+it, which is kept in its metadata. An edit keeps that id, so it means the version on the current
+branch, while a stored id always means one version.
+"""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from actors import Message, MessageUnavailable, Reply, Supervisor, TranscriptEntry
+
+Json = dict[str, Any]
+
+# Keys in a message's metadata.
+ASKED = "ai_sdk"  # a question's notes, from either protocol
+SHOWN = "shown"  # an answer's notes: see `notes.py`
+CLIENT = "client"  # an object that the client may set and read, such as a rating
+
+_FIRST_PAGE, _LONGEST_PAGE = 16, 500  # most callers want only the nearest exchange
+
+
+def notes_on(message: Message, key: str) -> Json:
+    """Nothing, if it was stored in some other way, or has been redacted."""
+    notes = message.metadata.get(key)
+    return notes if isinstance(notes, dict) else {}
+
+
+@dataclass(frozen=True, repr=False)
+class PageMessage:
+    """What a page shows as one message: a question, or all the steps of an answer."""
+
+    entries: tuple[TranscriptEntry, ...]  # at least one
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """They were read with `files=False`, unless the reader asked for files."""
+        return tuple(entry.message for entry in self.entries)
+
+    @property
+    def first(self) -> Message:
+        """The one to switch to, and the one whose metadata holds the client's."""
+        return self.entries[0].message
+
+    @property
+    def stored_id(self) -> str:
+        return str(self.first.id)
+
+    @property
+    def id(self) -> str:
+        """As the page knows it."""
+        notes = notes_on(self.first, ASKED if self.first.role == "user" else SHOWN)
+        return str(notes.get("id") or self.stored_id)
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        """The stored ids of this message and its alternatives, oldest first."""
+        return self.entries[0].alternatives
+
+
+@dataclass(frozen=True, repr=False)
+class Exchange:
+    question: PageMessage | None  # None for a greeting, or if the window has cut the question off
+    answer: PageMessage | None
+    forks: tuple[str, ...] = ()  # the ids of the messages on other branches that part from it
+
+    @staticmethod
+    def of(entries: Sequence[TranscriptEntry]) -> "Exchange":
+        question = tuple(e for e in entries if e.message.role == "user")
+        answer = tuple(e for e in entries if e.message.role in ("assistant", "tool"))
+        return Exchange(
+            PageMessage(question) if question else None,
+            PageMessage(answer) if answer else None,
+            tuple(id for e in entries for id in e.alternatives if id != e.message.id),
+        )
+
+    @property
+    def sides(self) -> list[PageMessage]:
+        return [side for side in (self.question, self.answer) if side]
+
+    @property
+    def notes(self) -> Json:
+        return notes_on(self.question.first, ASKED) if self.question else {}
+
+    @property
+    def reply_id(self) -> str | None:
+        """Of the latest reply to the question, whether or not it has stored anything."""
+        return self.notes.get("reply")
+
+
+@dataclass(frozen=True, repr=False)
+class Chat:
+    """One conversation of one owner."""
+
+    chats: Supervisor
+    owner: str
+    id: str
+
+    @staticmethod
+    async def named(chats: Supervisor, owner: str, name: str) -> "Chat | None":
+        """It creates nothing, since a page asks about its chat before anything has been said."""
+        found = (await chats.conversations(owner, name=name, limit=1)).items
+        return Chat(chats, owner, found[0].id) if found else None
+
+    async def exchanges(
+        self, start: str | None = None, *, files: bool = False
+    ) -> AsyncGenerator[Exchange, None]:
+        """Newest first: back from the stored message `start`, or else from the end."""
+        entries: list[TranscriptEntry] = []
+        async with aclosing(self._entries(start, backwards=True, files=files)) as older:
+            async for entry in older:
+                entries.append(entry)
+                if entry.message.role == "user":
+                    yield Exchange.of(entries[::-1])
+                    entries = []
+        if entries:
+            yield Exchange.of(entries[::-1])
+
+    async def newest(self, start: str | None = None, *, files: bool = False) -> Exchange:
+        """The first of `exchanges`, which is empty if there is none."""
+        async with aclosing(self.exchanges(start, files=files)) as exchanges:
+            return await anext(exchanges, Exchange(None, None))
+
+    async def around(self, stored_id: str, *, files: bool = False) -> Exchange:
+        """The whole exchange that holds this message, on any branch. Raises as `find` does."""
+        last = stored_id
+        async with aclosing(self._entries(stored_id, backwards=False, files=False)) as newer:
+            async for entry in newer:
+                if entry.message.role == "user" and entry.message.id != stored_id:
+                    break
+                last = str(entry.message.id)
+        return await self.newest(last, files=files)
+
+    async def every_exchange(
+        self, *, files: bool = False
+    ) -> AsyncGenerator[tuple[Exchange, Exchange | None], None]:
+        """On all branches, each with the one before it. The current branch comes first, and each
+        branch newest first. A question comes once for each of its answers."""
+        seen: set[tuple[str, ...]] = set()
+        ends: list[str | None] = [None]
+        visited: set[str] = set()
+        while ends:
+            async with aclosing(self.exchanges(ends.pop(), files=files)) as exchanges:
+                exchange = await anext(exchanges, None)
+                while exchange is not None:
+                    ids = tuple(str(m.id) for side in exchange.sides for m in side.messages)
+                    if ids in seen:
+                        break
+                    seen.add(ids)
+                    visited.update(ids)
+                    before = await anext(exchanges, None)
+                    yield exchange, before
+                    for fork in exchange.forks:
+                        if fork not in visited:
+                            visited.add(fork)
+                            ends.append(await self.end_of_branch(fork))
+                    exchange = before
+
+    async def end_of_branch(self, stored_id: str) -> str:
+        """The last message on the branch through this one."""
+        async for entry in self._entries(stored_id, backwards=False, files=False):
+            stored_id = str(entry.message.id)
+        return stored_id
+
+    async def find(self, id: str) -> PageMessage:
+        """The page's message that has this id, or that holds the stored message with it, on any
+        branch. Raises `MessageUnavailable`, for a system message too."""
+        with suppress(MessageUnavailable):
+            for side in (await self.around(id)).sides:
+                if side.id == id or any(message.id == id for message in side.messages):
+                    return side
+        async with aclosing(self.every_exchange()) as exchanges:
+            async for exchange, _ in exchanges:
+                if exchange.question and exchange.question.id == id:
+                    return exchange.question
+        raise MessageUnavailable
+
+    async def redact(self, id: str) -> None:
+        """Redact all that the page shows as that message. Raises as `find` does."""
+        found = await self.find(id)
+        for message in found.messages:
+            await self.chats.redact(self.owner, self.id, str(message.id))
+        if found.id != found.stored_id:  # a page that is open still knows it by that id
+            key = ASKED if found.first.role == "user" else SHOWN
+            await self.annotate(found, {key: {"id": found.id}})
+
+    async def annotate(self, message: PageMessage, changes: Json) -> None:
+        await self.chats.update_metadata(self.owner, self.id, changes, message_id=message.stored_id)
+
+    async def reply_to(self, exchange: Exchange) -> Reply | None:
+        """Its latest reply, if that is running or ended in the last two minutes."""
+        if exchange.reply_id is None:
+            return None
+        reply = await self.chats.follow(self.owner, self.id, after=exchange.reply_id)
+        return reply if reply and reply.id == exchange.reply_id else None
+
+    async def _entries(
+        self, start: str | None, *, backwards: bool, files: bool
+    ) -> AsyncGenerator[TranscriptEntry, None]:
+        cursor, limit = None, _FIRST_PAGE
+        while True:
+            page = await self.chats.transcript(
+                self.owner,
+                self.id,
+                limit=limit,
+                cursor=cursor,
+                start=start,
+                newest_first=backwards,
+                files=files,
+            )
+            for entry in page.items:
+                yield entry
+            if page.next_cursor is None:
+                return
+            cursor, limit = page.next_cursor, min(4 * limit, _LONGEST_PAGE)
