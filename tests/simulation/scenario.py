@@ -74,7 +74,7 @@ class Scenario:
             settings=Settings.drawn(chance),
             is_mixed=chance.random() < 0.5,
             clocks_disagree=chance.random() < 0.3,
-            answers_posts=chance.random() < 0.4,
+            answers_posts=chance.random() < (0.7 if tool_rate else 0.4),
             lifetime=chance.choice([None, None, None, 2]),
             shutdown_grace=chance.choice([0, 0.1]),
             max_backlog=chance.choice([None, None, 0.005, 0.2]),

@@ -173,16 +173,23 @@ class World:
         await self._until("the late requests", lambda: not self.late_requests)
         await self._until_serving()
         await self._until("leases and posts to go", lambda: all(map(self._is_at_rest, present)))
-        self.is_settling = True
-        for conversation in [c for c in present if c.state.history.awaiting()]:
-            process = self.chance.choice(self.serving)
-            call = Call(self, process, conversation.owner, conversation)
-            await process.spawn(call.make(clicks.decide_all))
-        await self._until("the held posts to go", lambda: all(map(self._is_at_rest, present)))
+        await self._end_the_waits()
         await self._until("the erasures", lambda: not self.database.awaiting_erasure())
         await self._until(
             "the sealing", lambda: not (self.has_keys and self.database.awaits_sealing())
         )
+
+    async def _end_the_waits(self):
+        """The posts that a wait has held must then be answered."""
+        self.is_settling, present = True, self.oracle.present.values()
+        for conversation in [c for c in present if c.state.history.awaiting()]:
+            process = self.chance.choice(self.serving)
+            call = partial(Call, self, process, conversation.owner, conversation)
+            if conversation.has_handlers:
+                await process.spawn(call().make(writes.post))
+                await asyncio.sleep(1)  # for the handler to run, and the post to be held
+            await process.spawn(call().make(clicks.decide_all))
+        await self._until("the held posts to go", lambda: all(map(self._is_at_rest, present)))
 
     def _is_at_rest(self, conversation):
         lease, row, now = conversation.lease, conversation.row, self.loop.time_ns()

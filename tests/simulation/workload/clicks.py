@@ -28,7 +28,7 @@ async def look_away(call):
 async def decide_all(call):
     history = call.conversation.state.history
     choices = [_choice(call, name, history.waits[name]) for name in history.awaiting()]
-    return await _click(call, choices)
+    return await (_click(call, choices) if choices else awaiting(call))
 
 
 async def _click(call, choices):

@@ -33,7 +33,7 @@ CALLS = {
 }
 # A wait is short, so what bears on one would seldom meet it by chance.
 TOOL_CALLS = {clicks.decide: 9, clicks.look_away: 2, clicks.awaiting: 1, clicks.restore: 1}
-TOOL_CALLS |= {writes.post: 3, reads.info: 0.5}
+TOOL_CALLS |= {writes.post: 5, reads.info: 0.5}
 _CREATIONS = catalog.create, catalog.get_or_create
 _NEED_NO_ID = *_CREATIONS, catalog.conversations, catalog.delete_all, catalog.ping
 
