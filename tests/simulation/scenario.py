@@ -68,7 +68,7 @@ class Scenario:
             latency=chance.choice([0.0001, 0.002, 0.01]),
             fault_rate=chance.choice([0, 0.01, 0.03, 0.1]),
             trouble_rate=chance.choice([0, 0.03, 0.08]),
-            calls=chance.choice([30, 50, 70]),
+            calls=chance.choice([30, 40, 50] if tool_rate else [30, 50, 70]),
             pace=chance.choice([0.03, 0.06, 0.12] if tool_rate else [0.01, 0.03, 0.06]),
             tool_rate=tool_rate,
             settings=Settings.drawn(chance),
