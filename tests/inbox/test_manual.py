@@ -3,12 +3,13 @@
 import subprocess
 import sys
 
+import anyio
 import pytest
 
 from tests.calls.support import streaming
 from tests.history.providers import Chat
 from tests.inbox.support import Log, becomes, history, leftovers, posted
-from tests.support import roomy, store_at, until
+from tests.support import A, roomy, store_at, until
 from tests.support.examples import ROOT, load
 
 pytestmark = pytest.mark.parametrize("place", ["sqlite"], indirect=True)
@@ -61,6 +62,26 @@ async def test_the_bot_sends_a_saved_answer_again_under_the_same_key(guide, plac
         await until(lambda: len(sent) == 2 + len(later))
     assert sent[0] == sent[1]
     assert (asked, [text for text, _ in sent]) == (["a", *later], ["A", "A", *later.upper()])
+
+
+async def test_a_bot_that_was_stopped_never_sends_a_persons_message_as_its_own(guide, place):
+    async def model(prompt):
+        return prompt[-1]["content"].upper()
+
+    async def send(thread, text, idempotency_key):
+        sent.append(text)
+        if len(sent) == 1:
+            await anyio.sleep_forever()
+
+    sent = []
+    async with guide.open_bot(place.store, model, send, post_delay=0) as chats:
+        await guide.on_webhook(chats, event("a"))
+        await until(lambda: sent)
+        await chats.stop("ann", cid := await chats.get_or_create("ann", "T1"))
+        await chats.add("ann", cid, A("from a person"))
+        await guide.on_webhook(chats, event("b"))
+        await until(lambda: len(sent) == 3)
+    assert sent == ["A", "A", "B"]
 
 
 def model_of_two_steps(prompt):
