@@ -44,6 +44,7 @@ TITLES = {
     "distance": "PostgreSQL 30 ms away",
     "replies": "Replies at 20 chunks a second, some followed from another process",
     "inbox": "The inbox: each case compares two medians from one run",
+    "drain": "A worker starts, and answers a backlog of inboxes",
     "replay": "Replayed transcripts",
     "overload": "A multiple of the store's capacity, a 500 ms model, callers who give up after 3 s",
     "neighbours": "A bystander's p99 beside a greedy owner; allowed is 4x the usual, or 100 ms",
@@ -121,10 +122,14 @@ def jobs(
             "inbox", "post: alone, beside a turn", one, partial(inbox.posting, one, seconds)
         )
     for one in engines:
-        run = partial(inbox.polling, one, largest, seconds)
-        yield single(
-            "inbox", f"poll: {min(inbox.FEW, largest)}, {largest:,} conversations", one, run
-        )
+        sizes = f"{min(inbox.FEW, largest)}, {largest:,}"
+        for case, run in {
+            "conversations": partial(inbox.polling, one, inbox.answered, largest, seconds),
+            "with 100 timers": partial(inbox.polling, one, inbox.with_timers, largest, seconds),
+            "awaiting a retry": partial(inbox.polling_in_an_outage, one, largest, seconds),
+        }.items():
+            yield single("inbox", f"poll: {sizes} {case}", one, run)
+        yield single("drain", f"{largest:,}", one, partial(inbox.draining, one, largest))
     for one in engines if recordings else ():
         for keep in 1.0, 0.5:
             yield single(

@@ -1,13 +1,17 @@
-"""What a post costs beside a running turn, and what looking for posts costs an idle worker."""
+"""What a post costs, what looking for work costs an idle worker, and how fast a backlog drains."""
 
 import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from statistics import median
 
 import anyio
+import structlog
 
 from actors import Message, Supervisor, Turn
 from actors._engine.records import Records
 from actors._features.inbox.dispatcher import Dispatcher
+from actors._features.inbox.timers import MOST_TIMERS
 from actors._history.log.posts import MOST_POSTS
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine
@@ -15,6 +19,10 @@ from bench.work import Figures, question
 
 FEW = 10
 _POLLS_IN_A_ROUND = 10
+_DAY = 86_400
+_SILENT = structlog.ReturnLogger()
+
+Preparation = Callable[[Supervisor, str], Awaitable[None]]
 
 
 async def posting(contender: Contender, seconds: float) -> Figures:
@@ -35,25 +43,92 @@ async def posting(contender: Contender, seconds: float) -> Figures:
     return _compared(times[alone], times[beside]) | {"faults": sum(lost)}
 
 
-async def polling(contender: Contender, many: int, seconds: float) -> Figures:
-    """Two stores, in which every conversation has had a post and has received it."""
+async def answered(chats: Supervisor, id: str) -> None:
+    await _posted(chats, id)
+    await chats.run(OWNER, id, Turn.receive)
+
+
+async def with_timers(chats: Supervisor, id: str) -> None:
+    async with chats.turn(OWNER, id) as turn:
+        for number in range(MOST_TIMERS):
+            turn.wake(_DAY / 2 + number, key=str(number))
+
+
+async def polling(contender: Contender, prepare: Preparation, many: int, seconds: float) -> Figures:
+    """Two stores of different sizes, in which nothing is due."""
     async with (
         contender.place() as small_place,
         contender.place() as large_place,
         open_engine(small_place) as small,
         open_engine(large_place) as large,
     ):
-        await _fill(small.supervisor, min(FEW, many))
-        await _fill(large.supervisor, many)
-        pollers = _dispatcher(small.supervisor), _dispatcher(large.supervisor)
-        times: tuple[list[float], list[float]] = [], []
-        found, end = 0, time.perf_counter() + seconds
-        while not times[0] or time.perf_counter() < end:
-            for poller, taken in zip(pollers, times, strict=True):
-                began = time.perf_counter()
-                for _ in range(_POLLS_IN_A_ROUND):
-                    found += len(await poller._take())
-                taken.append(1000 * (time.perf_counter() - began) / _POLLS_IN_A_ROUND)
+        await _fill(small.supervisor, prepare, min(FEW, many))
+        await _fill(large.supervisor, prepare, many)
+        return await _compare_polls(small.supervisor, large.supervisor, seconds)
+
+
+async def polling_in_an_outage(contender: Contender, many: int, seconds: float) -> Figures:
+    """Two stores, in which every conversation has a post that waits for a retry."""
+    async with (
+        contender.place() as small_place,
+        contender.place() as large_place,
+        _after_a_failure_each(small_place, min(FEW, many)) as small,
+        _after_a_failure_each(large_place, many) as large,
+    ):
+        return await _compare_polls(small, large, seconds)
+
+
+async def draining(contender: Contender, count: int) -> Figures:
+    """A worker starts, and finds a post in every inbox. CPU time counts all of its threads."""
+
+    async def answer(turn: Turn) -> None:
+        turn.add(Message.assistant(question()))
+
+    async with contender.place() as place, open_engine(place) as filler:
+        store = filler.supervisor._settings.store
+        ids = await _fill(filler.supervisor, _posted, count)
+        began, cpu_began = time.perf_counter(), time.process_time()
+        async with Supervisor(
+            store=store,
+            max_conversations=None,
+            lifetime=None,
+            window=None,
+            on_post=answer,
+            post_delay=0,
+        ) as chats:
+            await _until_ended(chats, "committed", count)
+            took, cpu = time.perf_counter() - began, time.process_time() - cpu_began
+            faults = sum([len(await chats.peek(OWNER, id)) != 2 for id in ids[:: 1 + count // 500]])
+    return {"inboxes/s": count / took, "time / CPU time": took / cpu, "faults": faults}
+
+
+@asynccontextmanager
+async def _after_a_failure_each(place: str, count: int) -> AsyncIterator[Supervisor]:
+    async def fail(turn: Turn) -> None:
+        raise ConnectionError
+
+    settings = {"on_post": fail, "post_delay": 0, "post_retries": [_DAY / 2], "logger": _SILENT}
+    async with open_engine(place, **settings) as engine:
+        await _fill(engine.supervisor, _posted, count)
+        await _until_ended(engine.supervisor, "rolled_back", count)
+        yield engine.supervisor
+
+
+async def _until_ended(chats: Supervisor, outcome: str, count: int) -> None:
+    while chats.stats().turns[outcome] < count or chats.stats().open_turns:
+        await anyio.sleep(0.1)
+
+
+async def _compare_polls(small: Supervisor, large: Supervisor, seconds: float) -> Figures:
+    pollers = _dispatcher(small), _dispatcher(large)
+    times: tuple[list[float], list[float]] = [], []
+    found, end = 0, time.perf_counter() + seconds
+    while not times[0] or time.perf_counter() < end:
+        for poller, taken in zip(pollers, times, strict=True):
+            began = time.perf_counter()
+            for _ in range(_POLLS_IN_A_ROUND):
+                found += len(await poller._take())
+            taken.append(1000 * (time.perf_counter() - began) / _POLLS_IN_A_ROUND)
     return _compared(*times) | {"faults": found}
 
 
@@ -62,16 +137,21 @@ def _compared(first: list[float], second: list[float]) -> Figures:
     return {"first, p50 ms": one, "second, p50 ms": two, "second / first": two / one}
 
 
-async def _fill(chats: Supervisor, count: int) -> None:
+async def _posted(chats: Supervisor, id: str) -> None:
+    await chats.post(OWNER, id, Message.user(question()), key="key")
+
+
+async def _fill(chats: Supervisor, prepare: Preparation, count: int) -> list[str]:
     async def create(share: int) -> None:
         for _ in range(share):
-            id = await chats.create(OWNER)
-            await chats.post(OWNER, id, Message.user(question()), key="key")
-            await chats.run(OWNER, id, Turn.receive)
+            ids.append(id := await chats.create(OWNER))
+            await prepare(chats, id)
 
+    ids: list[str] = []
     async with anyio.create_task_group() as tasks:
         for first in range(200):
             tasks.start_soon(create, len(range(first, count, 200)))
+    return ids
 
 
 def _dispatcher(chats: Supervisor) -> Dispatcher:

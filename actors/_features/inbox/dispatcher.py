@@ -41,7 +41,8 @@ from actors._history.log.records import Record, RecordChange, Selection
 from actors.stores._protocol import Condition, Due, DueSearch
 
 _POLL_SECONDS = 0.2
-_TAKEN_AT_ONCE = 50  # few, so that a backlog spreads over the workers
+# Few at first, so that a burst spreads over the workers. More in a backlog, to share each flush.
+_TAKEN_AT_FIRST, _MOST_TAKEN = 50, 200
 _MOST_HANDLERS = 1000
 _RESERVED_FOR = 2 * SECOND
 _MOST_DELAYS = 5  # that a post waits, if its inbox is never quiet
@@ -66,7 +67,7 @@ class Dispatcher:
             _Search((TIMER, ATTEMPTS, EXPIRY), TIMER_PAUSE, 0),
             _Search((POST, RELEASED), PAUSE, self._settings.post_delay),
         ]
-        self._behind: list[_Search] = []  # those that have more to find
+        self._behind: dict[_Search, int] = {}  # those with more to find, and how many to take next
         self._next_poll = 0.0
         self._latest: dict[str, Attempt] = {}  # each conversation's, until its handler has ended
         self._is_failing = self._was_failing = False  # in this round, and in the last
@@ -86,7 +87,8 @@ class Dispatcher:
 
     async def _take(self) -> list[Due]:
         """A search walks the other's backlog too, so only the one that is behind goes faster."""
-        searches, self._behind = self._behind, []
+        limits, self._behind = self._behind, {}
+        searches = list(limits)
         if not searches or anyio.current_time() >= self._next_poll:
             searches, self._next_poll = self._searches, anyio.current_time() + _POLL_SECONDS
         self._was_failing, self._is_failing = self._is_failing, False
@@ -94,7 +96,8 @@ class Dispatcher:
         for search in searches:
             room = _MOST_HANDLERS - len(self._latest) - len(taken)
             if room > 0 and not self._roster.overload(None):  # or they go to another worker
-                taken += await self._take_found(search, min(room, _TAKEN_AT_ONCE))
+                limit = min(room, limits.get(search, _TAKEN_AT_FIRST))
+                taken += await self._take_found(search, limit)
         return taken
 
     async def _take_found(self, search: _Search, limit: int) -> list[Due]:
@@ -106,7 +109,7 @@ class Dispatcher:
             self._note_failure(error)
             return []
         if len(found) == limit:
-            self._behind.append(search)
+            self._behind[search] = min(max(2 * limit, _TAKEN_AT_FIRST), _MOST_TAKEN)
         taken: list[Due] = []
         async with anyio.create_task_group() as tasks:
             for oldest in {due.id: due for due in reversed(found)}.values():
@@ -138,7 +141,7 @@ class Dispatcher:
     def _note_failure(self, error: ActorsError) -> None:
         if not (self._is_failing or self._was_failing):
             self._settings.log.error("store_failed", error)
-        self._is_failing, self._behind = True, []
+        self._is_failing, self._behind = True, {}
 
     async def _handle(self, owner: str, id: str, attempt: Attempt) -> None:
         with suppress(Exception):  # it has been logged, and what is still due is found again
