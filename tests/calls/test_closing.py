@@ -18,7 +18,7 @@ async def is_refused(chats, cid, id="a"):
 
 
 async def was_not_run(chats, cid, form="openai-chat"):
-    return ["not run" in text for text in await told(chats, cid, form)]
+    return ["was not run" in text for text in await told(chats, cid, form)]
 
 
 async def test_a_new_question_closes_the_calls_that_wait(chats, cid, form):

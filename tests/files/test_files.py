@@ -85,6 +85,7 @@ async def test_odd_messages_come_back_as_they_were(place):
         assert await said(chats, cid) == messages
         for hollow, message in zip(await said(chats, cid, files=False), messages, strict=True):
             assert hollow.text == message.text
+            assert (hollow.files[0].data is None) is (message in messages[:2])
             assert [file.id for file in hollow.files] == [file.id for file in message.files]
 
 

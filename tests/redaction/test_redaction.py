@@ -146,7 +146,7 @@ async def test_it_closes_the_calls_that_wait(chats, cid, index):
     await deferring(chats, cid, "a")
     await chats.redact("ann", cid, (await chats.get("ann", cid))[index].id)
     assert await waiting_ids(chats, cid) == []
-    assert ["not run" in text for text in await told(chats, cid)] == [True]
+    assert ["was not run" in text for text in await told(chats, cid)] == [True]
 
 
 async def test_a_stranger_and_an_unknown_message_are_refused(chats, cid):
