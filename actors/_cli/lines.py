@@ -23,6 +23,8 @@ from actors._history.log.entries import ALIAS, Entry
 from actors._history.transfer.contents import Contents
 from actors._history.transfer.restore import Restoration
 
+_AN_ARRAY = "it is a JSON array; put one conversation on each line, as `jq -c '.[]'` does"
+
 
 class Line(NamedTuple):
     number: int
@@ -57,12 +59,16 @@ def _parsed(text: str) -> dict[str, Any]:
     except UnicodeError:
         raise InvalidMessage("it is not UTF-8; save the file with that encoding") from None
     except json.JSONDecodeError as error:
+        if text.strip() == "[":
+            raise InvalidMessage(_AN_ARRAY) from None
         raise InvalidMessage(
             f"it is not valid JSON at character {error.pos + 1}; "
             "each line must hold one whole conversation"
         ) from None
     except (ValueError, RecursionError):
         raise InvalidMessage("it has too long a number, or is nested too deeply") from None
+    if isinstance(data, list) and data:
+        raise InvalidMessage(_AN_ARRAY)
     if not isinstance(data, dict):
         raise InvalidMessage("it must be one JSON object, with an owner and messages")
     return data

@@ -48,6 +48,8 @@ async def test_a_file_is_read_as_people_save_it(cli, file, tmp_path, saved):
     ("bad", "cause"),
     [
         (b'{"owner": "ann", "messages": [', "it is not valid JSON"),
+        (b'[\n  {"owner": "ann"', "it is a JSON array; put one conversation on each line"),
+        (b'[{"owner": "ann"}]', "it is a JSON array"),
         (b"[]", "it must be one JSON object"),
         (b"[" * 100_000, "it has too long a number, or is nested too deeply"),
         (b'{"messages": []}', "owner is missing"),

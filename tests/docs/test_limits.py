@@ -2,8 +2,10 @@
 
 import pytest
 
+from actors._cli import files
 from actors._durations import SECOND
 from actors._engine import names
+from actors._engine.catalog import pages
 from actors._engine.conversations import roster
 from actors._features.erasure import sweeper
 from actors._features.inbox import dispatcher
@@ -29,6 +31,8 @@ FIGURES = {
     "The text of one": mib(jsontext.MAX_BYTES),
     "A reply's events": f"{mib(events.MOST_BYTES)}, counting {events.BYTES_AN_EVENT} bytes",
     "An inbox": f"{posts.MOST_POSTS:,} posts, and {mib(posts.MOST_POSTED_BYTES)}",
+    "A page": f"{pages.MOST_ITEMS:,} items, and {mib(pages.MOST_BYTES)}",
+    "A line for": mib(files.LONGEST_LINE),
     "A post": f"{posts.MOST_IN_A_POST:,} messages, and {mib(posts.MOST_POSTED_BYTES)}",
     "A turn's or a post's key": f"{names.LONGEST_KEY:,} characters",
     "System messages": f"{instructions.MOST_IN_FORCE:,} in force",
