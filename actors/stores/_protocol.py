@@ -11,7 +11,7 @@ owner is None is the engine's own housekeeping, and checks neither the owner nor
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -201,6 +201,17 @@ class LogRead(NamedTuple):
     stretches: Sequence[Stretch]
     backwards: bool = False
     alias: str | None = None  # read the message that has this, in place of any stretches
+    most_bytes: int = NEVER  # it may end early, with the message that brings their total to this
+
+    def within_bytes(self, sizes: Iterable[tuple[int, int]]) -> dict[int, int]:
+        """Given each message's position and size, those that it needs."""
+        needed, total = {}, 0
+        for position, size in sorted(sizes, reverse=self.backwards):
+            needed[position] = size
+            total += size
+            if total >= self.most_bytes:
+                break
+        return needed
 
 
 class Excerpt(NamedTuple):
@@ -209,6 +220,7 @@ class Excerpt(NamedTuple):
     details: Details
     outline: str | None  # None if the reader's generation is still true
     messages: Sequence[Row]  # in any order
+    is_cut_short: bool = False  # by `most_bytes`
 
 
 # Records.

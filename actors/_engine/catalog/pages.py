@@ -57,11 +57,6 @@ def checked_limit(limit: object) -> int:
     return min(limit, MOST_ITEMS)
 
 
-def count_to_fetch(limit: object) -> int:
-    """One more than the limit, which shows whether there is another page."""
-    return checked_limit(limit) + 1
-
-
 def numbers_in(cursor: object, pattern: str) -> list[int]:
     """The numbers in a cursor, each an `N` in the pattern. No cursor has none."""
     if cursor in (None, ""):

@@ -8,12 +8,21 @@ from anyio.lowlevel import checkpoint
 
 from actors._durations import NEVER
 from actors._errors import ConversationUnavailable, MessageUnavailable, StoreError
-from actors._history.log.entries import ALIAS, POSITION, SAID, Entry, is_message_id, position_in
+from actors._history.log.entries import (
+    ALIAS,
+    BODY,
+    METADATA,
+    POSITION,
+    SAID,
+    Entry,
+    is_message_id,
+    position_in,
+)
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
 from actors._history.log.state import NOTHING
 from actors._leases.worker import Worker
-from actors.stores._protocol import LogRead, Stretch
+from actors.stores._protocol import Excerpt, LogRead, Stretch
 
 ATTEMPTS = 20  # at a read that `Reshaped` cuts short
 _FIRST_PAGE, _PAGE = 64, 500
@@ -45,17 +54,32 @@ class Reader:
         self.is_pinned = False  # if it is, any change to the log but an append raises `Reshaped`
 
     async def read(
-        self, path: Spans, start: int, count: int, backwards: bool, only_said: bool = True
+        self,
+        path: Spans,
+        start: int,
+        count: int,
+        backwards: bool,
+        only_said: bool = True,
+        most_bytes: int = NEVER,
     ) -> list[Entry]:
-        """Up to `count` of the messages on `path`, from position `start` on, or back."""
+        """Up to `count` of the messages on `path`, from position `start` on, or back. It may stop
+        once it has more than `most_bytes` in at least two, which shows where a page must end."""
         found: list[Entry] = []
         step = -1 if backwards else 1
         while len(found) < count:  # holes in the path make for more than one round
+            room = most_bytes - sum(len(e[BODY]) + len(e[METADATA] or "") for e in found)
+            if room < 0 and len(found) > 1:
+                break
             stretches = _stretches(path, start, count - len(found), backwards, self.shape.end)
             believed = self.shape.outline
-            entries = sorted(await self._fetch(stretches, backwards))
+            excerpt = await self._fetch(stretches, backwards, most_bytes=room)
+            entries = sorted(excerpt.messages)
             if self.shape.outline is not believed:
                 raise Reshaped("the conversation's branches changed while they were being read")
+            if excerpt.is_cut_short:
+                found += [e for e in entries[::step] if e[SAID] or not only_said]
+                start = entries[0 if backwards else -1][POSITION] + step
+                continue
             for low, high, most in stretches:
                 inside = entries[bisect_left(entries, (low,)) : bisect_left(entries, (high + 1,))]
                 found += [e for e in inside[::step] if e[SAID] or not only_said]
@@ -84,7 +108,7 @@ class Reader:
     async def at(self, positions: Sequence[int]) -> list[Entry]:
         """Those of these messages that are in the transcript, on any branch, oldest first."""
         found = await self._fetch([Stretch(p, p, 1) for p in positions])
-        return sorted(entry for entry in found if entry[SAID])
+        return sorted(entry for entry in found.messages if entry[SAID])
 
     async def find(self, message_id: str) -> Entry:
         """Any stored message, without its files. Raises `MessageUnavailable`, once the owner has
@@ -93,7 +117,7 @@ class Reader:
         position = position_in(self._id, message_id) if is_valid else None
         stretches = [] if position is None else [Stretch(position, position, 1)]
         alias = message_id if is_valid and position is None else None
-        for entry in await self._fetch(stretches, alias=alias, files=False):
+        for entry in (await self._fetch(stretches, alias=alias, files=False)).messages:
             if entry[ALIAS] in (None, message_id):
                 return entry
         raise MessageUnavailable
@@ -104,10 +128,18 @@ class Reader:
         backwards: bool = False,
         alias: str | None = None,
         files: bool = True,
-    ) -> Sequence[Entry]:
+        most_bytes: int = NEVER,
+    ) -> Excerpt:
         now, believed = self._worker.now(), self.shape.outline
         read = LogRead(
-            self._id, self._owner, now, self.shape.generation, stretches, backwards, alias
+            self._id,
+            self._owner,
+            now,
+            self.shape.generation,
+            stretches,
+            backwards,
+            alias,
+            most_bytes,
         )
         excerpt = await self._worker.store.read_log(read, files and self._files)
         if excerpt is None:
@@ -118,7 +150,7 @@ class Reader:
         outline = believed if unchanged else Outline.parse(excerpt.outline or "")
         self.shape = Shape(outline, excerpt.generation, excerpt.next_position)
         self.details = excerpt.details
-        return excerpt.messages
+        return excerpt
 
 
 def _stretches(path: Spans, start: int, count: int, backwards: bool, end: int) -> list[Stretch]:

@@ -9,12 +9,27 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from actors._durations import NEVER, as_datetime
-from actors._engine.catalog.pages import Page, TranscriptEntry, count_to_fetch, numbers_in
+from actors._engine.catalog.pages import (
+    MOST_BYTES,
+    Page,
+    TranscriptEntry,
+    checked_limit,
+    numbers_in,
+)
 from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
 from actors._engine.catalog.views import Views
 from actors._errors import ConversationUnavailable, MessageUnavailable, StoreError
 from actors._history.apart import readable
-from actors._history.log.entries import POSITION, SAID, TIME, Entry, message_id, messages_of
+from actors._history.log.entries import (
+    BODY,
+    METADATA,
+    POSITION,
+    SAID,
+    TIME,
+    Entry,
+    message_id,
+    messages_of,
+)
 from actors._history.log.outline import UNBRANCHED, Outline
 from actors._history.log.spans import Spans
 from actors._history.log.state import NOTHING, State
@@ -32,7 +47,8 @@ class PageRequest:
     ) -> None:
         self.files = files
         self.first_id = first_id if cursor is None else None
-        self.limit, self.count, self.backwards = limit, count_to_fetch(limit), backwards
+        self.limit, self.backwards = checked_limit(limit), backwards
+        self.count = self.limit + 1  # which shows whether there is another page
         numbers = numbers_in(cursor, "-N" if backwards else r"N(?:\.N)?")
         self.start = numbers[0] if numbers else NEVER if backwards else 0
         self._leaf = numbers[-1] if len(numbers) == (1 if backwards else 2) else None
@@ -55,13 +71,25 @@ class PageRequest:
             return outline.path_to(outline.newest_leaf(last_sent, end))
         return ()
 
-    def page(self, items: Sequence[TranscriptEntry], leaf: int | None) -> Page[TranscriptEntry]:
+    def how_many_fit(self, entries: Sequence[Entry]) -> int:
+        size = 0
+        for count, entry in enumerate(entries[: self.limit]):
+            for text in entry[BODY], entry[METADATA] or "":
+                size += len(text) if text.isascii() else len(text.encode())
+            if size > MOST_BYTES:
+                return max(1, count)
+        return self.limit
+
+    def page(
+        self, items: Sequence[TranscriptEntry], end: int, leaf: int | None
+    ) -> Page[TranscriptEntry]:
+        """Of the items before `end`."""
         cursor = None
-        if len(items) > self.limit:
-            last = items[self.limit - 1].position
+        if len(items) > end:
+            last = items[end - 1].position
             forwards = f"{last + 1}" if leaf is None else f"{last + 1}.{leaf}"
-            cursor = f"-{items[self.limit].position}" if self.backwards else forwards
-        return Page(tuple(items[: self.limit]), cursor)
+            cursor = f"-{items[end].position}" if self.backwards else forwards
+        return Page(tuple(items[:end]), cursor)
 
 
 class Transcripts:
@@ -82,7 +110,9 @@ class Transcripts:
         async for _ in Attempts(ATTEMPTS):
             path = request.path(reader.shape.outline, reader.shape.end)
             try:
-                entries = await reader.read(path, request.start, request.count, request.backwards)
+                entries = await reader.read(
+                    path, request.start, request.count, request.backwards, most_bytes=MOST_BYTES
+                )
             except Reshaped:
                 continue
             if not self._retention.has_transcript(reader.details):
@@ -90,7 +120,8 @@ class Transcripts:
             self._remember(id, reader.shape)
             positions = [entry[POSITION] for entry in entries]
             leaf = min(path[-1][1], reader.shape.end - 1) if path else None
-            return request.page(_items(id, entries, positions, reader.shape.outline), leaf)
+            items = _items(id, entries, positions, reader.shape.outline)
+            return request.page(items, request.how_many_fit(entries), leaf)
         raise StoreError("the conversation's branches keep changing")
 
     async def _without_files(
@@ -124,7 +155,8 @@ def remembered_page(state: State, request: PageRequest) -> Page[TranscriptEntry]
         indexes = [i for i in range(len(entries)) if rising[i] >= request.start]
     del indexes[request.count :]
     chosen, positions = [entries[i] for i in indexes], [rising[i] for i in indexes]
-    return request.page(_items(state.id, chosen, positions, UNBRANCHED), None)
+    items = _items(state.id, chosen, positions, UNBRANCHED)
+    return request.page(items, request.how_many_fit(chosen), None)
 
 
 def _rising(positions: list[int]) -> list[int]:

@@ -82,6 +82,10 @@ class FilesApart:
             excerpt = await self._store.read_log(read)
             if excerpt is None or not (files and excerpt.details.has_files):
                 return excerpt
+            needed = read.within_bytes((e[POSITION], _size_once_whole(e)) for e in excerpt.messages)
+            if len(needed) < len(excerpt.messages):
+                messages = [entry for entry in excerpt.messages if entry[POSITION] in needed]
+                excerpt = excerpt._replace(messages=messages, is_cut_short=True)
             if (entries := await self._whole(read.id, excerpt.messages)) is not None:
                 return excerpt._replace(messages=entries)
         raise Damaged
@@ -132,6 +136,12 @@ async def without_files(change: Change, stored: Sequence[Record] = ()) -> Change
     if records := index.change():
         change.change_records(records)
     return change
+
+
+def _size_once_whole(entry: Entry) -> int:
+    """Most files are spelt in base64."""
+    files = Apart.parse(entry[BODY]).files if entry[FORMAT] == APART.name else ()
+    return len(entry[BODY]) + sum(file.size for file in files) * 4 // 3
 
 
 def _may_change_files(change: Change) -> bool:

@@ -203,10 +203,18 @@ class _Durable:
             found = await self._read(self._lanes.log_reads, read, rows, _READ_A_COST)
             if found is None:
                 return None
+            needed = read.within_bytes((position, size) for position, size in found.left_out)
+            is_cut_short = len(needed) < len(found.left_out)
+            found = found._replace(left_out=[*needed.items()])
             if (messages := await self._messages(read, found)) is not None:
                 details = details_in(found.details)
                 return Excerpt(
-                    found.generation, found.next_position, details, found.outline, messages
+                    found.generation,
+                    found.next_position,
+                    details,
+                    found.outline,
+                    messages,
+                    is_cut_short,
                 )
         raise StoreError(_KEEPS_CHANGING)
 

@@ -5,7 +5,7 @@ CREATE TYPE actors_stretch AS (low bigint, high bigint, most bigint);
 CREATE TYPE actors_sized AS (position bigint, size bigint);
 CREATE TYPE actors_log_read AS (
     id uuid, owner bytea, now bigint, generation bigint, stretches actors_stretch[],
-    backwards boolean, alias text
+    backwards boolean, alias text, most_bytes bigint  -- the worker applies the last
 );
 
 -- A row counts as BYTES_A_ROW in stores/_durable/database.py.
