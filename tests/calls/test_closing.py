@@ -5,7 +5,7 @@ import json
 import pytest
 
 from actors import CallUnavailable, MessageWindow
-from tests.calls.support import YES, deferring, results_in, told, waiting_ids
+from tests.calls.support import YES, calling, deferring, results_in, told, waiting_ids
 from tests.support import A, U, roomy, texts, until
 
 
@@ -153,3 +153,18 @@ async def test_a_smaller_window_and_its_summarizer_leave_a_waiting_call_alone(st
         await script.get("ann", cid)
         assert folded == ["old", "older"]
         assert not await is_refused(chats, cid)
+
+
+async def test_a_call_waits_again_after_a_switch_back_though_its_turn_overflows_the_window():
+    async with roomy(window=MessageWindow(2), keep_transcript=True) as chats:
+        cid = await chats.create("ann")
+        question, answer = await chats.add("ann", cid, U("hi"), A("hello"))
+        async with chats.turn("ann", cid, instead_of=question.id) as turn:
+            turn.add(U("refund it"), *calling("openai-chat", ("a", "f"), ("b", "f"), ("c", "f")))
+            a, b, c = turn.open_calls
+            turn.add_result(a, "done")
+            turn.add_result(b, "done")
+            turn.defer(c, "approval")
+        await chats.switch_branch("ann", cid, answer.id)
+        await chats.switch_branch("ann", cid, turn.saved[-1].id)
+        assert await waiting_ids(chats, cid) == ["c"]

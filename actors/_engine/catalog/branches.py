@@ -28,6 +28,7 @@ from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers
 from actors._history.log.state import State
+from actors._history.log.waiting import Waiting
 
 
 class _Refill(NamedTuple):
@@ -135,10 +136,13 @@ class Branches:
     async def _refill(self, outline: Outline) -> _Refill:
         """The window at the end of the outline's current branch, from the transcript."""
         path, empty = outline.current_path, Remembered.of((), self._state.window.counts)
-        dialogue, last, _ = await self._views.filled(empty, self._reader.each(path, backwards=True))
+        deferrals = self._state.details.waiting.deferrals
+        waiting = Waiting(is_awaiting=any(outline.is_current(d.position) for d in deferrals))
+        earlier = self._reader.each(path, backwards=True)
+        dialogue, last, _ = await self._views.filled(empty, earlier, whole_turn=waiting.is_awaiting)
         systems = await self._in_force(last, path) if last else []
         window = Remembered.of(sorted([*dialogue.entries, *systems]), dialogue.counts)
-        overflow = self._rule._overflow(window)
+        overflow = waiting.evictable(window, self._rule._overflow(window))
         intact_from = window.entries[overflow[-1]][POSITION] + 1 if overflow else 0
         return _Refill(window.without(overflow), bool(overflow), intact_from)
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
 from actors._errors import StoreError
 from actors._history.log.commit import Retention
-from actors._history.log.entries import KIND, POSITION, SAID, Entry
+from actors._history.log.entries import KIND, POSITION, QUESTION, SAID, Entry
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import ascending_runs
 from actors._history.log.state import State
@@ -90,11 +90,16 @@ class Views:
         return replace(stored, window=window, details=details, is_widened=bool(returned))
 
     async def filled(
-        self, window: Remembered, earlier: AsyncGenerator[Entry, None], opening: int | None = None
+        self,
+        window: Remembered,
+        earlier: AsyncGenerator[Entry, None],
+        opening: int | None = None,
+        whole_turn: bool = False,
     ) -> tuple[Remembered, Entry | None, bool]:
         """With enough `earlier` dialogue put back to fill the window, or to reach its `opening`.
 
         Also the first of `earlier`, which come newest first, and whether it has more than fits.
+        With `whole_turn`, it goes at least as far as the newest question.
         """
         found: list[Entry] = []
         newest, look_at = None, 1
@@ -107,6 +112,7 @@ class Views:
                     found.append(entry)
                 if len(found) == look_at:  # only now and then, since counting tokens is slow
                     look_at *= 2
-                    if self._rule._overflow(full := window.preceded_by(found[::-1])):
+                    full = window.preceded_by(found[::-1])
+                    if self._rule._overflow(full) and (QUESTION in full.kinds or not whole_turn):
                         return full, newest, True
         return window.preceded_by(found[::-1]), newest, False

@@ -159,9 +159,7 @@ class Running(Feed):
         draft, views = self._state.draft, self.parts.views
         base, last = draft.base, list(draft.kept.entries[-1:])
         leaf = draft.outline.leaf(base.next_position)
-        if (
-            draft.added
-        ):  # the posts of a handler, or the results of the calls that a move has closed
+        if draft.added:  # a handler's posts, or results for the calls that a move has closed
             leaf = draft.outline.parent(base.next_position)
         is_leaf = bool(last) and last[0][SAID] and last[0][POSITION] == leaf
         if views.retention.has_transcript(base.details) and not is_leaf:

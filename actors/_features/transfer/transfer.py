@@ -80,7 +80,10 @@ class Transfer:
         the transcript raises the generation. Without one, what awaits a summary stays as long as
         the last summary does.
         """
-        views, has_transcript = self._views, self._views.retention.has_transcript(state.details)
+        # By what is stored. This supervisor may turn a transcript on, but has yet to do so.
+        views, has_transcript = self._views, state.details.has_transcript
+        if has_transcript is None:
+            has_transcript = views.retention.keep_transcript
         reader = views.reader(owner, state, is_pinned=has_transcript)
         whole = ((0, state.next_position - 1),)
         rows = reader.each(whole, False, False) if has_transcript else views.evicted(reader, state)
