@@ -21,6 +21,7 @@ from bench.scenarios import (
     relay,
     replay,
     replies,
+    watchers,
 )
 from bench.strain import greedy, large, neighbours, overload, owner, silence
 from bench.strain.network import FAR, NEAR
@@ -45,6 +46,7 @@ TITLES = {
     "replies": "Replies at 20 chunks a second, some followed from another process",
     "inbox": "The inbox: each case compares two medians from one run",
     "drain": "A worker starts, and answers a backlog of inboxes",
+    "watchers": "A watcher for each of many owners, on one worker",
     "replay": "Replayed transcripts",
     "overload": "A multiple of the store's capacity, a 500 ms model, callers who give up after 3 s",
     "neighbours": "A bystander's p99 beside a greedy owner; allowed is 4x the usual, or 100 ms",
@@ -130,6 +132,9 @@ def jobs(
         }.items():
             yield single("inbox", f"poll: {sizes} {case}", one, run)
         yield single("drain", f"{largest:,}", one, partial(inbox.draining, one, largest))
+    for one in engines:
+        run = partial(watchers.watching, one, largest, seconds)
+        yield single("watchers", f"{largest:,}", one, run)
     for one in engines if recordings else ():
         for keep in 1.0, 0.5:
             yield single(

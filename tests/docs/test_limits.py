@@ -11,6 +11,7 @@ from actors._features.erasure import sweeper
 from actors._features.inbox import dispatcher
 from actors._features.replies import events, mirror, shelf
 from actors._features.summaries import folding, summaries
+from actors._features.watch import changes, watches
 from actors._history import jsontext
 from actors._history.calls import deferrals
 from actors._history.log import instructions, posts
@@ -42,6 +43,8 @@ FIGURES = {
     "Tool calls": f"{deferrals.MOST_DEFERRALS} |",
     "Inbox handlers": f"{dispatcher._MOST_HANDLERS:,} |",
     "Summaries": f"{summaries._AT_ONCE} |",
+    "Conversations with a change": f"{changes.MOST_UNREAD:,} |",
+    "Changes are kept": f"About {watches.LASTS / SECOND / 60:g} minutes",
     "An ended reply": f"{shelf.KEPT_FOR / SECOND / 60:g} minutes",
     "`stop`": f"{roster._STOP_SECONDS} seconds",
     "A summarizer": f"{summaries._LONGEST_SECONDS / 60:g} minutes",

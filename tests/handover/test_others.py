@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from actors import ConversationUnavailable
+from actors import ConversationUnavailable, Decision
 from tests.support import PATIENCE, Call, U, roomy, stalled, texts, until
 
 
@@ -91,18 +91,34 @@ async def test_the_old_owners_follower_is_cut_off_and_the_new_owners_gets_it_all
     assert (await old.wait()).outcome == "unavailable"
 
 
-async def test_a_post_that_waited_is_handled_for_the_new_owner(store):
+async def test_a_post_and_a_timer_that_waited_are_handled_for_the_new_owner(store):
     async def on_post(turn):
-        handled.append((turn.owner, texts(turn.messages)))
+        handled.append((turn.owner, texts(turn.messages), list(turn.woken)))
 
     handled = []
     async with roomy(store) as chats:
         cid = await chats.create("guest")
         await chats.post("guest", cid, U("anyone?"))
+        await chats.wake("guest", cid, 0, key="nudge")
         await chats.transfer("guest", cid, "ann")
     async with roomy(store, on_post=on_post, post_delay=0):
         await until(lambda: handled)
-    assert handled == [("ann", ["anyone?"])]
+    assert handled == [("ann", ["anyone?"], ["nudge"])]
+
+
+async def test_only_the_new_owner_can_decide_a_call_that_waited(pair):
+    cid = await pair.one.create("guest")
+    call = {"type": "tool_use", "id": "c1", "name": "refund", "input": {}}
+    async with pair.one.turn("guest", cid) as turn:
+        turn.add(U("refund me"), {"role": "assistant", "content": [call]})
+        turn.defer(turn.open_calls[0], "approval")
+    await pair.one.transfer("guest", cid, "ann")
+    decisions = {"c1": Decision.approve()}
+    with pytest.raises(ConversationUnavailable):
+        async with pair.one.turn("guest", cid, decisions=decisions):
+            pass
+    async with pair.two.turn("ann", cid, decisions=decisions) as turn:
+        assert [(call.name, call.approved) for call in turn.open_calls] == [("refund", True)]
 
 
 async def test_of_two_transfers_at_once_exactly_one_happens(pair):

@@ -125,7 +125,8 @@ async def use(witness, target, name, values):
         result = await result
     if isinstance(result, AbstractAsyncContextManager):
         async with result as result:
-            await action(result)
+            if isinstance(result, Turn):
+                await action(result)
     if isinstance(result, AsyncIterable):
         result = [item async for item in result]
     if isinstance(result, Reply):

@@ -33,6 +33,7 @@ DECLARE
     n actors_new;
     is_name_taken boolean;
     commits actors_commit[] := '{}';
+    owners bytea[] := '{}';
 BEGIN
     PERFORM actors_be_durable();
     PERFORM FROM actors_store FOR UPDATE;  -- one creator at a time
@@ -56,8 +57,9 @@ BEGIN
         INSERT INTO actors_owner_counts AS o VALUES (n.owner, 1)
             ON CONFLICT (owner) DO UPDATE SET conversations = o.conversations + 1;
         commits := commits || (n.id, '', n.write)::actors_commit;
+        owners := owners || n.owner;
     END LOOP;
-    PERFORM actors_apply(commits);
+    PERFORM actors_apply(commits), actors_announce(owners, ARRAY(SELECT id FROM unnest(commits)));
     UPDATE actors_store SET
         conversations = conversations + cardinality(commits), serial = nextval('actors_recency')
     WHERE cardinality(commits) > 0;
@@ -115,7 +117,7 @@ BEGIN
         ELSE
             written := actors_annotate_message(w);
         END IF;
-        PERFORM actors_announce_to(w.owner, w.id) WHERE written;
+        PERFORM actors_announce(ARRAY[w.owner], ARRAY[w.id]) WHERE written;
         RETURN NEXT;
     END LOOP;
 END $$;

@@ -12,7 +12,6 @@ CREATE TYPE actors_commit AS (id uuid, holder text, write actors_write);
 CREATE FUNCTION actors_apply(commits actors_commit[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     one actors_commit;
-    ids uuid[] := '{}';
 BEGIN
     UPDATE actors_conversations c SET
         holder = (x).holder, version = (h).version, next_position = (h).next_position,
@@ -38,7 +37,6 @@ BEGIN
     FROM (SELECT (x).id, unnest((x).write.inserted) m FROM (SELECT unnest(commits) x) batch) said;
 
     FOREACH one IN ARRAY commits LOOP  -- for the parts that most writes do not have
-        ids := ids || one.id;
         IF (one.write).outline IS NOT NULL THEN
             INSERT INTO actors_outlines VALUES (one.id, (one.write).outline)
                 ON CONFLICT (conversation) DO UPDATE SET outline = excluded.outline;
@@ -47,5 +45,4 @@ BEGIN
             PERFORM actors_change_records(one.id, (one.write).records);
         END IF;
     END LOOP;
-    PERFORM actors_announce(ids);
 END $$;

@@ -20,9 +20,7 @@ BEGIN
         DELETE FROM actors_records WHERE scope = ANY (ids);
         INSERT INTO actors_notices (worker, conversation)
             SELECT split_part(holder, '.', 1), id FROM deleted WHERE holder <> '';
-        INSERT INTO actors_announcements (watcher, owner, conversation)
-            SELECT w.watcher, w.owner, d.id FROM deleted d,
-            LATERAL (SELECT * FROM actors_watches WHERE owner = d.owner OFFSET 0) w;
+        PERFORM actors_announce(array_agg(owner), array_agg(id)) FROM deleted;
         UPDATE actors_store SET conversations = conversations - cardinality(ids);
         UPDATE actors_owner_counts o SET conversations = conversations - gone.count FROM (
             SELECT owner, count(*) FROM deleted
@@ -89,7 +87,7 @@ BEGIN
                 AND (owner = d.owner) IS TRUE AND NOT actors_awaits_erasure(owner, serial);
             INSERT INTO actors_erasures VALUES (d.owner, nextval('actors_recency'))
                 ON CONFLICT (owner) DO UPDATE SET through = excluded.through;
-            PERFORM actors_announce_to(d.owner, NULL) WHERE available > quickly_erased;
+            PERFORM actors_announce(ARRAY[d.owner], '{NULL}') WHERE available > quickly_erased;
         ELSIF EXISTS (
             SELECT FROM actors_conversations c
             WHERE id = d.id AND actors_is_available(c, d.owner, d.now)

@@ -43,7 +43,7 @@ BEGIN
                 CASE WHEN (step).notify AND holder <> '' THEN split_part(holder, '.', 1) END,
                 CASE WHEN is_stale AND NOT (swapped AND writes) THEN (step).known END,
                 (step).probe, (step).now, owner,
-                actors_is_running(holder) <> actors_is_running(new_holder)
+                (swapped AND writes) OR actors_is_running(holder) <> actors_is_running(new_holder)
             )::actors_verdict END
             FROM actors_conversations c,
             LATERAL (
@@ -92,7 +92,8 @@ DECLARE
     has_record boolean;
     has_commits boolean := false;
     has_leases boolean := false;
-    news uuid[];  -- where a turn begins or ends without a commit
+    news uuid[];
+    owners bytea[];  -- of the news
 BEGIN
     -- A batch that only looks must run no statement that a read-only server would refuse.
     IF EXISTS (
@@ -113,8 +114,9 @@ BEGIN
     FOREACH verdict IN ARRAY verdicts LOOP
         has_commits := has_commits OR verdict.commits;
         has_leases := has_leases OR verdict.moves_lease;
-        IF verdict.is_news AND verdict.moves_lease THEN
+        IF verdict.is_news THEN
             news := news || verdict.id;
+            owners := owners || verdict.owner;
         END IF;
         IF verdict.notifies IS NOT NULL THEN
             INSERT INTO actors_notices (worker, conversation) VALUES (verdict.notifies, verdict.id);
@@ -141,14 +143,14 @@ BEGIN
         UPDATE actors_conversations c SET holder = v.holder, waiting = v.waiting
         FROM unnest(verdicts) v WHERE v.moves_lease AND c.id = ANY (ARRAY[v.id]);
     END IF;
-    IF news IS NOT NULL THEN
-        PERFORM actors_announce(news);
-    END IF;
     IF has_commits THEN
         PERFORM actors_note_key(header), actors_apply(ARRAY(
             SELECT ((v).id, (v).holder, (step).write)::actors_commit
             FROM (SELECT unnest(steps) step, unnest(verdicts) v) batch WHERE (v).commits
         ));
+    END IF;
+    IF news IS NOT NULL THEN
+        PERFORM actors_announce(owners, news);
     END IF;
 END $$;
 

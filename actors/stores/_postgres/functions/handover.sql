@@ -59,5 +59,5 @@ BEGIN
     DELETE FROM actors_owner_counts WHERE owner = h.owner AND conversations = 0;
     INSERT INTO actors_owner_counts AS o VALUES (h.heir, 1)
         ON CONFLICT (owner) DO UPDATE SET conversations = o.conversations + 1;
-    PERFORM actors_announce_to(h.owner, h.id), actors_announce_to(h.heir, h.id);
+    PERFORM actors_announce(ARRAY[h.owner, h.heir], ARRAY[h.id, h.id]);
 END $$;

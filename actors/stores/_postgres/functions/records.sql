@@ -57,14 +57,14 @@ SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     e actors_record_edit;
     skipped uuid[] := '{}';  -- or a later edit could overtake one that must be sent again
-    news uuid[] := '{}';
+    whose bytea;
 BEGIN
     PERFORM actors_be_durable(bool_or((x).is_durable)), actors_note_key(header)
     FROM (SELECT unnest(edits) x) batch;
     FOREACH e IN ARRAY edits LOOP
         outcome := 'found';
         unmet := NULL;
-        SELECT numbered INTO last_number FROM actors_conversations c
+        SELECT numbered, owner INTO last_number, whose FROM actors_conversations c
         WHERE id = e.id AND id <> ALL (skipped) AND actors_reaches(c, e.owner, e.now, e.lease_id)
         FOR NO KEY UPDATE SKIP LOCKED;
         IF FOUND THEN
@@ -93,12 +93,11 @@ BEGIN
             UPDATE actors_conversations SET idle_timeout = e.idle_timeout, generation = generation + 1
             WHERE id = e.id AND e.is_activity AND idle_timeout <> e.idle_timeout;
             IF e.is_activity OR e.is_news THEN
-                news := news || e.id;
+                PERFORM actors_announce(ARRAY[whose], ARRAY[e.id]);
             END IF;
         END IF;
         RETURN NEXT;
     END LOOP;
-    PERFORM actors_announce(news) WHERE news <> '{}';
 END $$;
 
 -- A row for each read whose conversation is available, with its place among the reads. Its records

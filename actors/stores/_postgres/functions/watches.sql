@@ -15,31 +15,22 @@ CREATE FUNCTION actors_is_running(holder text) RETURNS boolean LANGUAGE sql IMMU
     SELECT strpos(holder, '.turn.') > 0
 $$;
 
-CREATE FUNCTION actors_announce(ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+-- Each conversation to the watchers of the owner in the same place. Looking first is the cheaper.
+CREATE FUNCTION actors_announce(owners bytea[], ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF EXISTS (SELECT FROM actors_watchers) THEN
+    IF EXISTS (SELECT FROM actors_watches WHERE owner = ANY (owners)) THEN
         INSERT INTO actors_announcements (watcher, owner, conversation)
-        SELECT w.watcher, w.owner, changed FROM unnest(ids) changed, LATERAL (
-            SELECT * FROM actors_watches
-            WHERE owner = (SELECT owner FROM actors_conversations WHERE id = changed) OFFSET 0
-        ) w;
+        SELECT watcher, owner, changed FROM unnest(owners, ids) news (whose, changed), actors_watches
+        WHERE owner = ANY (ARRAY[whose]);
     END IF;
-END $$;
-
-CREATE FUNCTION actors_announce_to(whose bytea, changed uuid) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO actors_announcements (watcher, owner, conversation)
-    SELECT watcher, owner, changed FROM actors_watches WHERE owner = whose;
 END $$;
 
 CREATE FUNCTION actors_announce_deaths(workers text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF cardinality(workers) > 0 AND EXISTS (SELECT FROM actors_watchers) THEN
-        PERFORM actors_announce(ARRAY(
-            SELECT id FROM actors_conversations
-            WHERE id = ANY (ARRAY(SELECT scope FROM actors_records WHERE expires_at > 0))
-                AND split_part(holder, '.', 1) = ANY (workers)
-        ));
+        PERFORM actors_announce(array_agg(owner), array_agg(id)) FROM actors_conversations
+        WHERE id = ANY (ARRAY(SELECT scope FROM actors_records WHERE expires_at > 0))
+            AND split_part(holder, '.', 1) = ANY (workers);
     END IF;
 END $$;
 
