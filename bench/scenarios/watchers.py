@@ -52,7 +52,8 @@ async def watching(contender: Contender, count: int, seconds: float) -> Figures:
         figures = {"all enter, s": time.perf_counter() - began}
         figures |= await _idling(watched.supervisor, 2 * seconds)
         figures |= await _lags(sidebars, 2 * seconds)
-        return figures | await _turns(quiet.supervisor, sidebars, 4 * seconds)
+        figures |= await _turns(quiet.supervisor, sidebars, 4 * seconds)
+    return figures
 
 
 async def _idling(chats: Supervisor, seconds: float) -> Figures:

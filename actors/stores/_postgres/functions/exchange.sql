@@ -8,7 +8,8 @@ CREATE TYPE actors_answer AS (
 CREATE TYPE actors_verdict AS (
     outcome text, swapped boolean, holder text, alive boolean, waiting text[],
     id uuid, commits boolean, moves_lease boolean, notifies text, lacks actors_known,
-    probe actors_selection, now bigint, owner bytea, is_news boolean
+    probe actors_selection, now bigint, owner bytea,
+    is_news boolean  -- for a watcher. Asking here spares other turns a statement.
 );
 
 -- Whether a step could change a row. One that cannot takes no lock, and so is in nobody's way.
@@ -43,7 +44,8 @@ BEGIN
                 CASE WHEN (step).notify AND holder <> '' THEN split_part(holder, '.', 1) END,
                 CASE WHEN is_stale AND NOT (swapped AND writes) THEN (step).known END,
                 (step).probe, (step).now, owner,
-                (swapped AND writes) OR actors_is_running(holder) <> actors_is_running(new_holder)
+                ((swapped AND writes) OR actors_is_running(holder) <> actors_is_running(new_holder))
+                    AND (SELECT true FROM actors_watches w WHERE w.owner = c.owner LIMIT 1)
             )::actors_verdict END
             FROM actors_conversations c,
             LATERAL (

@@ -2,8 +2,8 @@
 --
 -- A transaction that looked for watchers just before one arrived may commit long after. So a new
 -- watcher asks for actors_writers, and waits for those to end. That is enough as long as each writer
--- announces only after it has written to actors_conversations or actors_erasures: it then either has
--- its lock when the watcher asks, or looks for watchers later than that.
+-- looks only after it has locked or written rows of actors_conversations or actors_erasures. It then
+-- either has its lock when the watcher asks, or looks later than that.
 
 CREATE TYPE actors_watch_poll AS (
     watcher text, number bigint, confirmed bigint, lasts bigint, added bytea[], dropped bytea[],
@@ -39,7 +39,7 @@ END $$;
 CREATE FUNCTION actors_writers() RETURNS text[] LANGUAGE sql AS $$
     SELECT ARRAY(
         SELECT DISTINCT virtualtransaction FROM pg_locks WHERE pid <> pg_backend_pid() AND (
-            mode = 'RowExclusiveLock'
+            mode IN ('RowShareLock', 'RowExclusiveLock')
             AND relation IN ('actors_conversations'::regclass, 'actors_erasures'::regclass)
             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
             OR current_setting('transaction_isolation') <> 'read committed' AND pid IN (

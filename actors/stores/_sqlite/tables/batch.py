@@ -13,7 +13,8 @@ from actors.stores._steps import worker_of
 _LOAD = f"""
 SELECT json_group_array(json_array(
     column1, hex(owner), waiting, holder, deadline, expiry,
-    version, metadata_version, generation, receipts, numbered
+    version, metadata_version, generation, receipts, numbered,
+    EXISTS (SELECT 1 FROM actors_watches WHERE owner = c.owner)
 )) FROM {{rows}} CROSS JOIN actors_conversations c ON id = column2 AND NOT {AWAITS_ERASURE}
 """
 _ALIVE = "SELECT coalesce(group_concat(id, ' '), '') FROM actors_workers WHERE until > ?"
@@ -32,6 +33,7 @@ class Loaded:
     generation: int
     receipts: str
     numbered: int
+    is_watched: bool
     moved: bool = False  # a step has changed its holder or its line
     is_news: bool = False  # a turn has begun or ended
     write: Write | None = None

@@ -82,7 +82,7 @@ def exchange(db: Connection, steps: list[Step[Write]], bulky: bool) -> list[Foun
     bulk.execute(db, _SAVE_LEASES, [_lease(row) for row in rows if row.moved and not row.write])
     save(db, [(_lease(row), row.write) for row in rows if row.write], bulky)
     bulk.execute(db, "INSERT INTO actors_notices SELECT *, NULL FROM {rows}", notices)
-    watches.announce(db, [row.key for row in rows if row.is_news or row.write])
+    watches.announce(db, [row.key for row in rows if row.is_watched and (row.is_news or row.write)])
     if stale:
         answers, readers = zip(*stale, strict=True)
         for found, stored in zip(answers, reading.states(db, readers), strict=True):

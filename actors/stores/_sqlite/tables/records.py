@@ -124,7 +124,7 @@ def _edit_round(db: Connection, batch: Batch, edits: dict[int, RecordEdit]) -> d
             changes.append((row.key, edit.change))
             row.numbered += edit.change.takes_a_number()
             active += [(row.key, edit.now, edit.idle_timeout)] if edit.is_activity else []
-            news += [row.key] if edit.is_activity or edit.is_news else []
+            news += [row.key] if row.is_watched and (edit.is_activity or edit.is_news) else []
         results[index] = Edited(None if all(holds) else holds.index(False), row.numbered)
     apply(db, changes)
     bulk.execute(db, _PUT_OFF_EXPIRY, active)

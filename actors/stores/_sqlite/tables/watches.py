@@ -37,8 +37,7 @@ SELECT EXISTS (SELECT 1 FROM actors_conversations WHERE expiry <= :now)
 
 
 def announce(db: Connection, keys: Sequence[bytearray]) -> None:
-    if keys and _anyone_watches(db):
-        bulk.execute(db, _ANNOUNCE, [(key,) for key in keys])
+    bulk.execute(db, _ANNOUNCE, [(key,) for key in keys])
 
 
 def announce_to(db: Connection, owner: bytes, id: str | None) -> None:
@@ -47,7 +46,7 @@ def announce_to(db: Connection, owner: bytes, id: str | None) -> None:
 
 
 def announce_deaths(db: Connection, workers: Sequence[str]) -> None:
-    if workers and _anyone_watches(db):
+    if workers and rows(db, "SELECT 1 FROM actors_watchers LIMIT 1"):
         rows(db, _ANNOUNCE_ORPHANS, workers=json.dumps(workers))
 
 
@@ -82,7 +81,3 @@ def purge(db: Connection) -> None:
     for watcher in rows(db, sql):
         db.execute("DELETE FROM actors_watches WHERE watcher = ?", watcher)
         db.execute("DELETE FROM actors_announcements WHERE watcher = ?", watcher)
-
-
-def _anyone_watches(db: Connection) -> bool:
-    return bool(db.execute("SELECT 1 FROM actors_watchers LIMIT 1").fetchall())
