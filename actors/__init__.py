@@ -29,6 +29,7 @@ from actors._errors import (
 )
 from actors._features.replies.feed import Ending
 from actors._features.replies.reply import Event, Reply
+from actors._features.search.search import SearchHit
 from actors._features.summaries.summaries import SummaryDue
 from actors._features.watch.changes import Change
 from actors._history.calls.decisions import Decision
@@ -72,6 +73,7 @@ __all__ = [
     "Part",
     "Reasoning",
     "Reply",
+    "SearchHit",
     "Source",
     "Stats",
     "StoreError",

@@ -21,6 +21,7 @@ from bench.scenarios import (
     relay,
     replay,
     replies,
+    search,
     watchers,
 )
 from bench.strain import greedy, large, neighbours, overload, owner, silence
@@ -39,6 +40,7 @@ TITLES = {
     "age": "An old conversation, transcript kept",
     "branches": "A long conversation with a branch every ten turns",
     "files": "A chat with 20 photos, against one with none",
+    "search": "A search of one owner's encrypted chats, each of 40 messages",
     "idle": "Idle conversations, which then all expire",
     "expiry": "Expiry under full load",
     "workers": "Worker processes",
@@ -100,6 +102,7 @@ def jobs(
     for one in engines:
         size = 300 * max(largest, 10)
         yield single("files", f"{size / 1e6:g} MB each", one, partial(files.photos, one, size))
+    yield from _searches([one for one in engines if one.storage != "memory"], largest)
     yield single("idle", f"{idle:,}", engines[0], partial(_in_a_new_process, idle))
     for one in engines:
         yield single("expiry", "", one, partial(load.expiry_under_load, one, seconds / 2))
@@ -151,6 +154,15 @@ def _real_traffic(engines: list[Contender], seconds: float, largest: int) -> Ite
         yield single("chunks", "the model suspends" if suspends else "back to back", one, run)
     for provider, one in product(relay.PROVIDERS, engines):
         yield single("relay", provider, one, partial(relay.relaying, one, provider, seconds))
+
+
+def _searches(durable: list[Contender], largest: int) -> Iterator[Job]:
+    for count, one in product((max(1, largest // 20), max(2, largest // 2)), durable):
+        yield single("search", f"{count:,} chats", one, partial(search.searching, one, count))
+    size = 3000 * min(largest, 10_000)
+    for one in durable:
+        run = partial(search.one_huge_message, one, size)
+        yield single("search", f"a message of {size / 1e6:g} MB", one, run)
 
 
 def _strains(engines: list[Contender], seconds: float, largest: int) -> Iterator[Job]:

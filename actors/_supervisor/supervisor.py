@@ -31,6 +31,7 @@ from actors._features.files.finding import find_file
 from actors._features.redaction.redaction import Redaction
 from actors._features.replies.reply import Reply
 from actors._features.replies.shelf import EVERY_REPLY
+from actors._features.search.search import Search, SearchHit
 from actors._features.summaries.summaries import SummaryDue
 from actors._features.watch.changes import Change
 from actors._history.calls.decisions import Decision, checked_decisions
@@ -479,6 +480,17 @@ class Supervisor:
         engine, names = await self._admit_to(owner, conversation_id)
         page = await engine.transcripts.page(*names, request)
         return page or remembered_page(await engine.roster.peek(*names), request)
+
+    async def search(
+        self, owner: str, query: str, *, limit: int = 20, cursor: str | None = None
+    ) -> Page[SearchHit]:
+        """A page of the questions and answers, on any branch, that have every word of `query`,
+        whatever the case and accents. The latest conversation comes first, and its newest message.
+
+        Raises `InvalidArgument` for a blank or very long query, or a bad `limit` or `cursor`.
+        """
+        engine, owner = await self._admit(owner), checked_owner(owner)
+        return await Search(engine.views.worker, self._settings, owner, query, limit, cursor).page()
 
     async def file(self, owner: str, conversation_id: Id, file_id: str) -> File:
         """One of `Message.files`, from any branch, with its `data`. Raises `FileUnavailable`."""

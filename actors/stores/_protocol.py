@@ -11,8 +11,10 @@ owner is None is the engine's own housekeeping, and checks neither the owner nor
 """
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
+from itertools import accumulate
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from actors._durations import NEVER
@@ -223,6 +225,41 @@ class Excerpt(NamedTuple):
     is_cut_short: bool = False  # by `most_bytes`
 
 
+class Skim(NamedTuple):
+    """Of each conversation, the newest messages up to its position in `highs`, not yet parsed.
+
+    It gives up to `most` of each, and only as many as fit in `room` bytes. If it names one
+    conversation, the first message always fits. What `replace` made up is left out.
+    """
+
+    owner: bytes
+    now: int
+    ids: Sequence[str]
+    highs: Sequence[int]
+    most: int
+    room: int
+
+    def fitting(self, sizes: Sequence[int]) -> int:
+        """How many of a conversation's messages it gives."""
+        count = bisect_right(list(accumulate(sizes)), self.room)
+        return max(count, 1) if sizes and len(self.ids) == 1 else count
+
+    def rest(self, positions: Sequence[int], given: int) -> int | None:
+        """Where to go on from, if only the first `given` of those that were found did fit."""
+        if given < len(positions):
+            return positions[given]
+        return positions[-1] - 1 if len(positions) == self.most else None
+
+
+class Skimmed(NamedTuple):
+    """Newest first. It is empty for a conversation that is not available."""
+
+    positions: Sequence[int]
+    aliases: Sequence[str | None]
+    bodies: Sequence[bytes]  # the JSON of each `stored_form`, or empty if it is damaged
+    rest: int | None  # the next skim's high, unless there are no more
+
+
 # Records.
 
 
@@ -356,6 +393,9 @@ class Backend(Upkeep, Protocol):
         may be too many for that, so they only cease to be available, and await `erase`."""
 
     async def read_log(self, read: LogRead) -> Excerpt | None: ...
+
+    async def skim(self, skim: Skim) -> Sequence[Skimmed]:
+        """For reading through many logs quickly. It may see each at a different moment."""
 
     async def read_records(self, read: RecordRead) -> RecordsFound | None: ...
 

@@ -15,6 +15,7 @@ from actors._features.watch import changes, watches
 from actors._history import jsontext
 from actors._history.calls import deferrals
 from actors._history.log import instructions, posts
+from actors._history.search import query
 from actors._leases import worker
 from actors.integrations.ai_sdk import _request
 from actors.stores._durable import backend
@@ -31,6 +32,7 @@ FIGURES = {
     "A commit,": f"{backend.MOST_BYTES / 10**9:g} GB",
     "The text of one": mib(jsontext.MAX_BYTES),
     "A reply's events": f"{mib(events.MOST_BYTES)}, counting {events.BYTES_AN_EVENT} bytes",
+    "A search": f"{query.LONGEST_QUERY:,} characters",
     "An inbox": f"{posts.MOST_POSTS:,} posts, and {mib(posts.MOST_POSTED_BYTES)}",
     "A page": f"{pages.MOST_ITEMS:,} items, and {mib(pages.MOST_BYTES)}",
     "A line for": mib(files.LONGEST_LINE),

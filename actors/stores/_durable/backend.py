@@ -50,6 +50,7 @@ MOST_BYTES = 10**9  # in one commit. PostgreSQL takes no larger statement.
 _BYTES_A_COST = 16_384
 _LISTED_A_COST = 4  # conversations
 _READ_A_COST = 8  # messages
+_OPENED_AT_ONCE = 4  # conversations of a skim, before other tasks get a turn
 _DRAIN_SECONDS = 2
 _SEALING_SECONDS = 5  # on opening, which is enough for a small store. The rest follows later.
 _READS = 20  # of something large that keeps changing
@@ -229,6 +230,20 @@ class _Durable:
                 return None
             messages += await _in_slices(decode, part.messages)
         return messages
+
+    async def skim(self, skim: protocol.Skim) -> Sequence[protocol.Skimmed]:
+        stored = await self._lanes.skims.submit(partial(self._database.skim, skim), skim.owner)
+        found: list[protocol.Skimmed] = []
+        for id, (positions, aliases, sealed) in zip(skim.ids, stored, strict=True):
+            if len(sealed) == 1 and len(sealed[0]) > BULKY_BYTES:
+                bodies = await anyio.to_thread.run_sync(self._codec.bodies, id, positions, sealed)
+            else:
+                bodies = self._codec.bodies(id, positions, sealed)
+            if len(found) % _OPENED_AT_ONCE == _OPENED_AT_ONCE - 1:
+                await checkpoint()
+            rest = skim.rest(positions, len(bodies))
+            found.append(protocol.Skimmed(positions, aliases, bodies, rest))
+        return found
 
     # Records.
 

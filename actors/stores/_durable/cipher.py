@@ -72,6 +72,19 @@ class Cipher:
             raise Damaged
         raise EncryptionKeyMissing(f"none of the encryption keys opens conversation {id}")
 
+    def open_all(self, values: Sequence[bytes], id: str, places: Sequence[int]) -> list[bytes]:
+        """As `open` for each, in a third of the time if all are under the newest key."""
+        if self._keys:
+            decrypt, place_of = self._keys[0].decrypt, f"{id}/%d".encode()
+            start = len(self.headers[0])
+            end = start + _NONCE
+            with suppress(self._mismatch, ValueError):
+                return [
+                    decrypt(value[start:end], memoryview(value)[end:], place_of % place)
+                    for value, place in zip(values, places, strict=False)
+                ]
+        return [self.open(value, id, place) for value, place in zip(values, places, strict=False)]
+
 
 def _fingerprint(key: bytes) -> bytes:
     return hashlib.blake2b(b"fingerprint", key=key, digest_size=_FINGERPRINT).digest()

@@ -145,6 +145,18 @@ class Codec:
             return [self._entry(id, row) for row in rows]
         raise Damaged
 
+    def bodies(self, id: str, positions: Sequence[int], sealed: Sequence[bytes]) -> list[bytes]:
+        """Messages' JSON. One that is damaged is empty, and does not hide the others."""
+        with suppress(Damaged):
+            return self._cipher.open_all(sealed, id, positions)
+        found = []
+        for position, body in zip(positions, sealed, strict=False):
+            try:
+                found.append(self._cipher.open(body, id, position))
+            except Damaged:
+                found.append(b"")
+        return found
+
     def _row(self, id: str, entry: Entry) -> Row:
         """It is a plain tuple, for the reason that an entry is one."""
         position, time, said, alias, systems, kind, body, form, metadata = entry

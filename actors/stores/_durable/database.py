@@ -102,6 +102,12 @@ class StoredExcerpt(NamedTuple):
     left_out: Sequence[tuple[int, int]]  # if they are too large: each one's position and size
 
 
+class StoredSkim(NamedTuple):
+    positions: Sequence[int]
+    aliases: Sequence[str | None]
+    bodies: Sequence[bytes]  # of the first few, which fit
+
+
 class StoredRecords(NamedTuple):
     holder: str
     is_alive: bool
@@ -157,6 +163,8 @@ class Database(protocol.Upkeep, Protocol):
     async def read_logs(
         self, reads: list[protocol.LogRead], bulky: bool = False
     ) -> Sequence[StoredExcerpt | None]: ...
+
+    async def skim(self, skim: protocol.Skim) -> Sequence[StoredSkim]: ...
 
     async def read_records(
         self, reads: list[protocol.RecordRead], bulky: bool = False

@@ -43,6 +43,7 @@ class Lanes:
         self.bulky = lane(_jobs, most=1, rests=rests)
         self.erasures = lane(_jobs, most=1, rests=rests)
         self.purges = lane(partial(_one_purge, database), rests=rests)
+        self.skims = lane(_jobs, most=1)  # so that all searches together use one connection
 
     def all(self) -> list[Lane]:
         return [value for value in vars(self).values() if isinstance(value, Lane)]

@@ -13,6 +13,7 @@ from actors.stores import _protocol as protocol
 from actors.stores._memory.conversation import Conversation, packed, unpacked
 from actors.stores._memory.owners import Owners
 from actors.stores._memory.records import Records
+from actors.stores._memory.skimming import skimmed
 from actors.stores._memory.watchers import Watchers
 from actors.stores._protocol import SLICE_CONVERSATIONS, SLICE_RECORDS
 from actors.stores._steps import (
@@ -238,6 +239,12 @@ class Memory:
             messages = [entry for entry in row.log if entry[ALIAS] == read.alias]
         outline = None if read.generation == row.generation else row.outline
         return protocol.Excerpt(row.generation, row.next_position, row.details, outline, messages)
+
+    async def skim(self, skim: protocol.Skim) -> Sequence[protocol.Skimmed]:
+        return [
+            await skimmed(self._find(skim.owner, id, skim.now), high, skim)
+            for id, high in zip(skim.ids, skim.highs, strict=True)
+        ]
 
     async def write_metadata(self, write: protocol.MetadataWrite) -> bool:
         row = self._find(write.owner, write.id, write.now)

@@ -18,6 +18,7 @@ from actors.stores._durable.database import (
     Stored,
     StoredExcerpt,
     StoredRecords,
+    StoredSkim,
     Write,
     allowance,
     check_format,
@@ -152,6 +153,10 @@ class Postgres:
         self, reads: list[protocol.LogRead], bulky: bool = False
     ) -> Sequence[StoredExcerpt | None]:
         return await self._read("actors_excerpts", reads, bulky, StoredExcerpt)
+
+    async def skim(self, skim: protocol.Skim) -> Sequence[StoredSkim]:
+        rows = await self._fetch("SELECT * FROM actors_skim($1, $2, $3, $4, $5, $6)", *skim)
+        return [StoredSkim(*row) for row in rows]
 
     async def read_records(
         self, reads: list[protocol.RecordRead], bulky: bool = False

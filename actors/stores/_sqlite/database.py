@@ -18,6 +18,7 @@ from actors.stores._durable.database import (
     Answer,
     StoredExcerpt,
     StoredRecords,
+    StoredSkim,
     Write,
     needs_migration,
 )
@@ -28,6 +29,7 @@ from actors.stores._sqlite.sql import id_of
 from actors.stores._sqlite.tables import catalog, erasure, keys, reading, records, watches
 from actors.stores._sqlite.tables.exchange import exchange
 from actors.stores._sqlite.tables.handover import hand_over
+from actors.stores._sqlite.tables.skimming import skim_logs
 from actors.stores._steps import Commit, Step
 from actors.stores._watching import Polled, WatchPoll
 
@@ -130,6 +132,9 @@ class SQLite:
         self, reads: list[protocol.LogRead], bulky: bool = False
     ) -> Sequence[StoredExcerpt | None]:
         return await self._read(lambda db: reading.excerpts(db, reads, bulky))
+
+    async def skim(self, skim: protocol.Skim) -> Sequence[StoredSkim]:
+        return await self._read(lambda db: skim_logs(db, skim))
 
     async def read_records(
         self, reads: list[protocol.RecordRead], bulky: bool = False

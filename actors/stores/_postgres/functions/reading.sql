@@ -104,3 +104,26 @@ BEGIN
         RETURN NEXT;
     END LOOP;
 END $$;
+
+-- A row for each conversation, in order. See `Skim` in stores/_protocol.py.
+CREATE FUNCTION actors_skim(
+    whose bytea, now bigint, ids uuid[], highs bigint[], most bigint, room bigint
+) RETURNS TABLE (positions bigint[], aliases text[], bodies bytea[])
+LANGUAGE plpgsql STABLE SET enable_bitmapscan = off {by_index} AS $$
+BEGIN
+    FOR n IN 1 .. cardinality(ids) LOOP
+        PERFORM FROM actors_conversations c WHERE id = ids[n] AND actors_is_available(c, whose, now);
+        SELECT coalesce(array_agg(position), '{}'), coalesce(array_agg(alias), '{}'), coalesce(
+            array_agg(body) FILTER (
+                WHERE total <= room OR (total = octet_length(body) AND cardinality(ids) = 1)
+            ), '{}'
+        ) INTO positions, aliases, bodies FROM (
+            SELECT position, alias, body,
+                sum(octet_length(body)) OVER (ORDER BY position DESC ROWS UNBOUNDED PRECEDING)
+            FROM actors_messages
+            WHERE FOUND AND conversation = ids[n] AND position <= highs[n] AND said
+            ORDER BY position DESC LIMIT most
+        ) m (position, alias, body, total);
+        RETURN NEXT;
+    END LOOP;
+END $$;

@@ -1,0 +1,1 @@
+"""Finds an owner's messages by their words."""

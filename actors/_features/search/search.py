@@ -1,0 +1,160 @@
+"""`Supervisor.search`: reads an owner's conversations, from the latest, until a page is full.
+
+There is no index, so there is nothing more to encrypt, to erase or to keep true. The speed comes
+from doing little for a message that is no hit: the store *skims* many conversations in one query
+and parses nothing, and `Query.sift` passes over most of them at a glance.
+
+A search takes no lease, holds two batches at most, and lets other tasks run after each small step.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.lowlevel import checkpoint
+
+from actors._engine.catalog.pages import Page, checked_limit
+from actors._engine.settings import Settings
+from actors._features.search.batches import MOST_BYTES, Batch, Batches, Place
+from actors._history.log.entries import POSITION, message_id
+from actors._history.log.state import NOTHING
+from actors._history.search.query import Match, Query
+from actors._history.search.texts import StoredText, is_speech
+from actors._leases.worker import Worker
+from actors.stores._protocol import Damaged, Listed, Skimmed
+from actors.stores._steps import Look
+
+
+@dataclass(frozen=True, slots=True)
+class SearchHit:
+    """A message that has every word. `snippet` is a piece of its text, around the first match."""
+
+    conversation_id: str
+    message_id: str
+    snippet: str = field(repr=False)
+
+
+class Search:
+    """One page of one search. Raises `InvalidArgument` for a bad query, limit or cursor."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        settings: Settings,
+        owner: str,
+        query: str,
+        limit: int,
+        cursor: str | None,
+    ) -> None:
+        self._worker, self._settings = worker, settings
+        self._owner, self._query = owner.encode(), Query(query)
+        self._limit = checked_limit(limit)
+        self._place = Place.parse(cursor)  # just ahead of the conversation that is being searched
+        self._batches = Batches(worker, self._owner, self._place)
+        self._hits: list[SearchHit] = []
+        self._cursor = ""  # for what comes after the last hit
+        self._has_more = False
+
+    async def page(self) -> Page[SearchHit]:
+        batch = await self._batches.next()
+        await self._search_batch(batch)  # with no reading ahead, since many searches end here
+        following = None
+        while not (batch.is_last or self._is_full()):
+            batch = following or await self._batches.next()
+            following = await self._search_and_read_ahead(batch)
+        # With a full page it reads no further batch, since the next hit may be far away.
+        has_more = self._has_more or not batch.is_last
+        return Page(tuple(self._hits), self._cursor if has_more else None)
+
+    def _is_full(self) -> bool:
+        return len(self._hits) == self._limit
+
+    async def _search_and_read_ahead(self, batch: Batch) -> Batch | None:
+        """The database fetches the next batch while this one is searched."""
+        following: Batch | None = None
+
+        async def read_ahead() -> None:
+            nonlocal following
+            following = await self._batches.next()
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                if not batch.is_last:
+                    tasks.start_soon(read_ahead)
+                await self._search_batch(batch)
+                if self._is_full():
+                    tasks.cancel_scope.cancel()
+        except ExceptionGroup as group:  # a caller expects the store's own error
+            raise group.exceptions[0] from None
+        return following
+
+    async def _search_batch(self, batch: Batch) -> None:
+        for row, skimmed in batch.conversations:
+            try:
+                await self._search_conversation(row, skimmed)
+            except Damaged:
+                self._report_damage(row)
+            if self._has_more:
+                return
+            self._place = self._place.after(row)
+
+    async def _search_conversation(self, row: Listed, skimmed: Skimmed) -> None:
+        """Newest first, in what has been skimmed already and then in the rest."""
+        has_transcript, remembered = self._settings.retention.has_transcript(row.details), None
+        while True:
+            await checkpoint()
+            if not all(skimmed.bodies):
+                self._report_damage(row)
+            for index in self._candidates(skimmed.bodies):
+                if not (snippet := await self._snippet(row, skimmed.bodies[index])):
+                    continue
+                position = skimmed.positions[index]
+                if not has_transcript and remembered is None:
+                    remembered = await self._remembered(row)
+                if remembered is not None and position not in remembered:
+                    continue
+                if self._is_full():
+                    self._has_more = True
+                    return
+                id = message_id(row.id, position, skimmed.aliases[index])
+                self._hits.append(SearchHit(row.id, id, snippet))
+                self._cursor = self._place.inside(row, position).cursor()
+            if skimmed.rest is None:
+                return
+            skimmed = await self._batches.older(row, skimmed.rest)
+
+    def _candidates(self, bodies: Sequence[bytes]) -> list[int]:
+        is_huge = len(bodies) == 1 and len(bodies[0]) > MOST_BYTES  # too long to sift at once
+        return [i for i in ([0] if is_huge else self._query.sift(bodies)) if is_speech(bodies[i])]
+
+    async def _snippet(self, row: Listed, body: bytes) -> str | None:
+        """None unless the message has every word."""
+        text, match, pieces = StoredText(body), Match(self._query), None
+        await checkpoint()
+        with suppress(ValueError, LookupError, TypeError):  # their texts may quote the message
+            if len(body) > MOST_BYTES:
+                for _ in text.take_out_long_strings():
+                    await checkpoint()
+            pieces = text.pieces()
+        if pieces is None:
+            self._report_damage(row)
+            return None
+        for piece, next_piece in zip(pieces, [*pieces[1:], ""], strict=False):
+            match.read(piece, next_piece)
+            if not match.missing:
+                return match.snippet
+            if next_piece:
+                await checkpoint()
+        return None
+
+    async def _remembered(self, row: Listed) -> set[int]:
+        """The window's positions. The log may also hold messages that wait for a summary."""
+        look = Look(row.id, self._owner, self._worker.now(), NOTHING)
+        found = await self._worker.store.exchange(look, files=False)
+        if found is None or found.state is None:
+            return set()
+        return {entry[POSITION] for entry in found.state.window.entries}
+
+    def _report_damage(self, row: Listed) -> None:
+        self._settings.log.error("conversation_damaged", Damaged(), conversation_id=row.id)

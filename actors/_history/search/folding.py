@@ -1,0 +1,89 @@
+"""Folds text, so that spellings which a person takes for the same are the same bytes.
+
+Each character is folded by itself: it is decomposed, loses its accents, and has its case folded.
+Then what is left is composed again, so that "か" is no part of "が", nor "하" of "한".
+
+Only the marks that writers leave out at will count as accents. The vowel signs of Devanagari and
+the tones of Thai make another word, and they stay.
+"""
+
+# ruff: noqa: RUF001
+
+import re
+import unicodedata
+from collections.abc import Set
+from functools import lru_cache
+
+_ACCENTS = re.compile(
+    "["
+    "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\ufe20-\ufe2f"  # Latin, Greek and Cyrillic
+    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7"  # Hebrew
+    "\u0610-\u061a\u064b-\u065f\u0670\u06d6-\u06ed\u0640"  # Arabic, and its stretching line
+    "\u0711\u0730-\u074a"  # Syriac
+    "\ufe00-\ufe0f\U000e0100-\U000e01ef"  # selectors of a glyph
+    "]"
+)
+# Unicode does not decompose these, but keyboards put one for the other.
+_TYPED_AS = {
+    "'": "‘’‚‛ʻʼ′׳",
+    '"': "“”„‟«»״",
+    "-": "‐‒–—―−־",
+    "/": "⁄",
+    "ae": "æ",
+    "d": "đð",
+    "h": "ħ",
+    "i": "ı",
+    "l": "ł",
+    "o": "ø",
+    "oe": "œ",
+    "\u0627": "\u0671",  # Arabic's alef
+    "\u0643": "\u06a9",  # its kaf, for Persian's
+    "\u064a": "\u06cc",  # its yeh, for Persian's
+}
+_PLAINER = {ord(each): plain for plain, others in _TYPED_AS.items() for each in others}
+_ASCII = bytes(range(128))
+_MOST_PASSES = 48  # beyond that, one slow pass of `translate` is quicker
+
+
+def fold(text: bytes, letters: Set[str] | None = None) -> bytes:
+    """From UTF-8 to UTF-8. It is written for speed, since a search folds all that an owner has.
+
+    Given the `letters` that are sought, it does not trouble with what would fold to none of them.
+    """
+    text = text.lower()  # which changes only ASCII
+    if text.isascii():
+        return text
+    # Few characters change, so each is replaced at once wherever it stands.
+    changes, may_compose = {}, False
+    for character in set(text.translate(None, _ASCII).decode(errors="ignore")):
+        folded, is_dependent = _folded(character)
+        if letters is not None and folded and letters.isdisjoint(folded):
+            continue
+        may_compose |= is_dependent
+        if folded != character:
+            changes[character] = folded
+    if len(changes) > _MOST_PASSES:
+        text = text.decode(errors="ignore").translate(str.maketrans(changes)).encode()
+    else:
+        for character, folded in changes.items():
+            text = folded.encode().join(text.split(character.encode()))  # `replace` looks twice
+    if may_compose:
+        text = unicodedata.normalize("NFC", text.decode(errors="ignore")).encode()
+    return text
+
+
+def is_dependent(character: str) -> bool:
+    """Whether it belongs to the character before it: a mark, or the rest of a Hangul syllable."""
+    return unicodedata.category(character).startswith("M") or "\u1160" <= character <= "\u11ff"
+
+
+@lru_cache(maxsize=8192)
+def _folded(character: str) -> tuple[str, bool]:
+    """Also whether the result may compose with what comes before it."""
+    if unicodedata.category(character) == "Cf":  # unseen, like a soft hyphen
+        return "", False
+    if character.isdecimal():
+        return str(int(character)), False
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", character))
+    folded = unicodedata.normalize("NFC", bare.casefold().translate(_PLAINER))
+    return folded, any(map(is_dependent, folded))

@@ -1,0 +1,102 @@
+"""The text that a search reads in a message, given the JSON of its `stored_form`.
+
+Parsing 32 MiB at once would hold the event loop for a tenth of a second or more. So a long string
+is first taken out of the JSON, a piece at a time, and a token stands in for each piece. What is
+left is small, and is read like any other message. The text is never put together again.
+"""
+
+import json
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+
+from actors._history.apart import readable
+from actors._history.formats import APART
+from actors._history.message import from_stored_form
+from actors._history.parts import Text
+from actors._history.redacted import NOTE
+
+PIECE = 2**14  # characters or bytes
+
+_SPEECH = b'["user"', b'["joined"', b'["assistant"'
+_IS_APART = f'"{APART.name}",null]'.encode()
+_UNTIL_A_QUOTE = re.compile(rb'(?:[^"\\]++|\\[^u]|\\u.{4})*+')
+
+
+def is_speech(body: bytes) -> bool:
+    """Whether it is a question or an answer."""
+    return body.startswith(_SPEECH)
+
+
+def split_into_parts(bodies: Sequence[bytes]) -> list[int]:
+    """The indexes of the answers that may be in several parts, with a word across two of them."""
+    # Most end with a quote and a bracket, since they are only a role and a text.
+    return [i for i, body in enumerate(bodies) if body[-2:] != b'"]' and _may_be_split(body)]
+
+
+def _may_be_split(body: bytes) -> bool:
+    if not body.startswith(b'["assistant"'):
+        return False
+    has_several = body.count(b'"text":') > 1 or body.count(b'"part_kind":"text"') > 1
+    return has_several or body.endswith(_IS_APART)
+
+
+class StoredText:
+    """Raises `ValueError`, `LookupError` or `TypeError` if the JSON is damaged."""
+
+    def __init__(self, body: bytes) -> None:
+        self._body, self._taken = body, list[str]()
+        self._token = ""
+
+    def take_out_long_strings(self) -> Iterator[None]:
+        """Optional. It yields after each piece, so that its caller can let others run."""
+        body, left = self._body, []
+        if body.endswith(_IS_APART):  # its one long string is JSON, which must stay whole
+            return
+        self._token = secrets.token_hex(16)
+        start, is_in_string, is_first_piece, paused_at = 0, False, True, 0
+        while start < len(body):
+            end = _end_of_piece(body, start)
+            if is_in_string and not is_first_piece:  # the first may say what kind of string it is
+                left.append(f"{self._token}{len(self._taken)}{self._token}".encode())
+                self._taken.append(json.loads(b'"%b"' % body[start:end]))
+            else:
+                left.append(body[start:end])
+            is_first_piece = body.startswith(b'"', end)
+            if is_first_piece:
+                left.append(b'"')
+                is_in_string, end = not is_in_string, end + 1
+            elif end == start:
+                raise ValueError
+            start = end
+            if start - paused_at > PIECE // 2:
+                paused_at = start
+                yield
+        self._body = b"".join(left)
+
+    def pieces(self) -> list[str]:
+        text = _text_in(self._body)
+        found = []
+        for index, part in enumerate(text.split(self._token) if self._taken else [text]):
+            part = self._taken[int(part)] if index % 2 else part
+            found += [part[start : start + PIECE] for start in range(0, len(part), PIECE)]
+        return found
+
+
+def _end_of_piece(body: bytes, start: int) -> int:
+    """At the next quote that is not escaped, or sooner, but never inside a character."""
+    found = _UNTIL_A_QUOTE.match(body, start, start + PIECE)
+    end = found.end() if found else start
+    while start < end < len(body) and body[end] & 0xC0 == 0x80:
+        end -= 1
+    return end
+
+
+def _text_in(body: bytes) -> str:
+    role, *rest = json.loads(body.decode())
+    message = readable(from_stored_form([role.replace("joined", "user"), *rest]))
+    # A model's text may be split anywhere, as at a citation. A person's parts are separate.
+    between = "" if role == "assistant" else "\n"
+    text = between.join([part.text for part in message.parts if isinstance(part, Text)])
+    # By its note, since an application can edit the mark in a redacted message's metadata.
+    return "" if text == NOTE else text
