@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 from statistics import median
 
 import anyio
@@ -11,8 +12,8 @@ import structlog
 from actors import Message, Supervisor, Turn
 from actors._engine.records import Records
 from actors._features.inbox.dispatcher import Dispatcher
-from actors._features.inbox.timers import MOST_TIMERS
 from actors._history.log.posts import MOST_POSTS
+from actors._history.log.timers import MOST_TIMERS
 from bench.contenders import Contender
 from bench.engine import OWNER, open_engine
 from bench.work import Figures, question
@@ -22,7 +23,7 @@ _POLLS_IN_A_ROUND = 10
 _DAY = 86_400
 _SILENT = structlog.ReturnLogger()
 
-Preparation = Callable[[Supervisor, str], Awaitable[None]]
+Preparation = Callable[[Supervisor], Awaitable[str]]  # makes one conversation
 
 
 async def posting(contender: Contender, seconds: float) -> Figures:
@@ -43,15 +44,16 @@ async def posting(contender: Contender, seconds: float) -> Figures:
     return _compared(times[alone], times[beside]) | {"faults": sum(lost)}
 
 
-async def answered(chats: Supervisor, id: str) -> None:
-    await _posted(chats, id)
+async def answered(chats: Supervisor) -> str:
+    id = await _posted(chats)
     await chats.run(OWNER, id, Turn.receive)
+    return id
 
 
-async def with_timers(chats: Supervisor, id: str) -> None:
-    async with chats.turn(OWNER, id) as turn:
-        for number in range(MOST_TIMERS):
-            turn.wake(_DAY / 2 + number, key=str(number))
+async def with_timers(chats: Supervisor) -> str:
+    due_at = datetime.now(UTC) + timedelta(hours=12)
+    timers = [{"key": str(number), "due_at": due_at} for number in range(MOST_TIMERS)]
+    return await chats.restore(OWNER, {"messages": [], "timers": timers})
 
 
 async def polling(contender: Contender, prepare: Preparation, many: int, seconds: float) -> Figures:
@@ -137,15 +139,16 @@ def _compared(first: list[float], second: list[float]) -> Figures:
     return {"first, p50 ms": one, "second, p50 ms": two, "second / first": two / one}
 
 
-async def _posted(chats: Supervisor, id: str) -> None:
+async def _posted(chats: Supervisor) -> str:
+    id = await chats.create(OWNER)
     await chats.post(OWNER, id, Message.user(question()), key="key")
+    return id
 
 
 async def _fill(chats: Supervisor, prepare: Preparation, count: int) -> list[str]:
     async def create(share: int) -> None:
         for _ in range(share):
-            ids.append(id := await chats.create(OWNER))
-            await prepare(chats, id)
+            ids.append(await prepare(chats))
 
     ids: list[str] = []
     async with anyio.create_task_group() as tasks:

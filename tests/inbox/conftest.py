@@ -3,10 +3,11 @@ import pytest
 
 from actors._features.inbox import dispatcher
 from tests.branches.conftest import anyio_backend, place, shared_database
+from tests.cli.conftest import cli, file
 from tests.inbox.support import Log
 from tests.support import PATIENCE, until
 
-__all__ = ["anyio_backend", "place", "shared_database"]
+__all__ = ["anyio_backend", "cli", "file", "place", "shared_database"]
 
 
 @pytest.fixture(params=["coroutine", "generator"])

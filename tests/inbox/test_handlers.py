@@ -233,6 +233,7 @@ async def test_a_worker_that_saved_and_died_has_used_up_one_attempt(location, cl
             clock.advance(60)
             await after_run(chats, cid, bot, run)
         await until(lambda: "posts_unanswered" in log.events())
+        assert [m.metadata for m in await chats.get("ann", cid)] == [{"unanswered": True}]
     assert bot.runs == ["one", "one"]
 
 

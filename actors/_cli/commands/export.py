@@ -15,7 +15,7 @@ from actors._cli.report import Failure, Progress, counted
 from actors._cli.stored import opened
 from actors._engine.names import checked_owner
 from actors._errors import InvalidMessage
-from actors._features.inbox import posts
+from actors._features.inbox import posts, timers
 from actors._history.log.state import NOTHING
 from actors._history.transfer.export import Export
 from actors.stores._durable.codec import Codec
@@ -55,7 +55,7 @@ def _line(dump: Dump, codec: Codec) -> bytes:
     entries, records = opened(dump, codec)
     state = codec.state_of(id, NOTHING, stored, entries)
     waiting = posts.posts_in(records)
-    writer = Export(state, entries, waiting)
+    writer = Export(state, entries, waiting, timers.timers_in(records))
     for _ in writer.write_messages():
         pass
     data = {"owner": dump.owner.decode()} | writer.data(dump.name, dump.created, write.updated or 0)

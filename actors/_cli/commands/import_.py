@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 from actors._cli import lines
@@ -18,7 +19,7 @@ from actors._cli.tally import Tally
 from actors._durations import NEVER
 from actors._engine.names import checked_owner
 from actors._features.files.store import without_files
-from actors._features.inbox import posts
+from actors._features.inbox import posts, timers
 from actors._history.log.commit import Retention
 from actors.stores._durable.admin import Admin
 from actors.stores._durable.codec import Codec
@@ -92,7 +93,7 @@ class _Importer:
 async def _dump(codec: Codec, now: int, lifetime: int, retention: Retention, line: Line) -> Dump:
     """The rows that `Supervisor.restore` would create."""
     id, contents = line.id, line.contents
-    records = posts.as_records(contents.posts, now)
+    records = [*posts.as_records(contents.posts, now), *starmap(timers.record_of, contents.timers)]
     change = await without_files(contents.first_change(id, now, lifetime, retention, records))
     # If it is deleted and imported again, its id comes back. A cache must see that it is new.
     change.state.receipts = f"import-{secrets.token_hex(4)}:0"

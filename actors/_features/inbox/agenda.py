@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from operator import attrgetter
 
-from actors._engine.records import json_in
 from actors._features.inbox.posts import ATTEMPTS, POST, RELEASED, SAVED, TIMER, WOKEN
+from actors._features.inbox.timers import timers_in
 from actors._history.log.records import Record, Selection
 
 
@@ -35,8 +34,7 @@ class Agenda:
 
     def keys(self) -> tuple[str, ...]:
         """Of the timers that have fired or are ringing, earliest first."""
-        timers = sorted([*self.woken, *self.fired()], key=attrgetter("seq"))
-        return tuple(dict.fromkeys(map(json_in, timers)))
+        return tuple(timer.key for timer in timers_in([*self.woken, *self.ringing]))
 
     def saved_positions(self) -> list[int]:
         return [p for saved in self._saved for p in range(saved.seq, saved.seq + int(saved.key))]

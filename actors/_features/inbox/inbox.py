@@ -18,10 +18,20 @@ from actors._errors import ConversationBusy, InvalidMessage
 from actors._features.inbox import timers
 from actors._features.inbox.attempts import Attempt
 from actors._features.inbox.cutoff import Cutoff, Wait
-from actors._features.inbox.posts import EXPIRY, HELD, POST, POST_KEY, RELEASED, posts_in
+from actors._features.inbox.posts import (
+    EXPIRY,
+    HELD,
+    POST,
+    POST_KEY,
+    RELEASED,
+    TIMER,
+    WOKEN,
+    posts_in,
+)
 from actors._history.log.posts import MOST_POSTED_BYTES, MOST_POSTS, Post, packed
 from actors._history.log.records import NEXT, Record, RecordChange, Selection
 from actors._history.log.state import Change
+from actors._history.log.timers import Timer
 from actors._history.message import Message
 from actors.stores._protocol import Condition
 
@@ -44,13 +54,13 @@ class Inbox:
             return await self._store(owner, id, body, key)
 
     async def wake(self, owner: str, id: str, after: Duration | None, key: str) -> None:
-        timer = timers.checked(key, after, self._records.now())
+        timer = timers.setting(key, after, self._records.now())
         async with self._in_order(owner, id):
             await timers.store(self._records, owner, id, timer)
         await cancel_shielded_checkpoint()
 
     def wake_with_commit(self, turn: TurnState, after: Duration | None, key: str) -> None:
-        timer = timers.checked(key, after, self._records.now())
+        timer = timers.setting(key, after, self._records.now())
         timers.add_to_draft(turn, timer, is_handler=isinstance(turn, Attempt))
 
     @asynccontextmanager
@@ -96,6 +106,10 @@ class Inbox:
         """The posts that are numbered above `after`, oldest first."""
         found = await self._records.read(owner, id, Selection(POST, "", low=after + 1))
         return posts_in(found.records)
+
+    async def timers(self, owner: str, id: str) -> list[Timer]:
+        found = await self._records.read(owner, id, Selection(TIMER), Selection(WOKEN))
+        return timers.timers_in(found.records)
 
     async def receive(self, owner: str, id: str, turn: TurnState) -> Sequence[Message]:
         posts = await self.waiting(owner, id, _last_received(turn))

@@ -1,6 +1,7 @@
 """`export` and `restore`: the reading and the pacing. `_history/transfer` has the form itself."""
 
 from contextlib import aclosing, suppress
+from itertools import starmap
 from typing import Any
 
 from anyio.lowlevel import checkpoint
@@ -12,10 +13,12 @@ from actors._engine.names import checked_name
 from actors._errors import StoreError
 from actors._features.inbox.inbox import Inbox
 from actors._features.inbox.posts import as_records
+from actors._features.inbox.timers import record_of
 from actors._features.transfer.staging import Staging
 from actors._history.log.entries import Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State
+from actors._history.log.timers import Timer
 from actors._history.transfer.export import Export
 from actors._history.transfer.places import checked_at
 from actors._history.transfer.restore import Restoration
@@ -33,9 +36,9 @@ class Transfer:
 
     async def export(self, owner: str, id: str) -> dict[str, Any]:
         async for _ in Attempts(ATTEMPTS):
-            state, listed, waiting = await self._moment(owner, id)
+            state, listed, waiting, timers = await self._moment(owner, id)
             with suppress(Reshaped):
-                writer = Export(state, await self._log(owner, state), waiting)
+                writer = Export(state, await self._log(owner, state), waiting, timers)
                 await _paced(writer.write_messages())
                 return writer.data(listed.name, listed.created, listed.updated)
         raise StoreError(_KEEPS_CHANGING)
@@ -49,9 +52,10 @@ class Transfer:
         await _paced(restoration.read())
         contents = restoration.contents
         create = self._catalog.create if contents.fits_one_commit() else self._staging.create
-        return await create(owner, chosen, contents, as_records(contents.posts, now))
+        records = [*as_records(contents.posts, now), *starmap(record_of, contents.timers)]
+        return await create(owner, chosen, contents, records)
 
-    async def _moment(self, owner: str, id: str) -> tuple[State, Listed, list[Post]]:
+    async def _moment(self, owner: str, id: str) -> tuple[State, Listed, list[Post], list[Timer]]:
         """The state, with the listing that has its time and the posts that it has not stored.
 
         Posts leave only with a commit, so all three agree if no commit came between them. If
@@ -63,13 +67,14 @@ class Transfer:
         async for attempt in Attempts(ATTEMPTS):
             state, listed = latest, await self._catalog.listed(owner, id)
             waiting = await self._inbox.waiting(owner, id)
+            timers = await self._inbox.timers(owner, id)
             stored, latest = await self._views.read(owner, id, stored)
             after = [post.number for post in waiting]
             # Between an empty inbox and one that is not, earlier posts may have come and gone.
             lost_nothing = after[: len(before)] == before if before else not after
             is_good_enough = attempt >= _ATTEMPTS_AT_THE_TIME and lost_nothing
             if latest.version == state.version or is_good_enough:
-                return state, listed, waiting
+                return state, listed, waiting, timers
             before = after
         raise StoreError(_KEEPS_CHANGING)
 

@@ -12,6 +12,7 @@ from actors._history.log.records import Record, RecordChange
 from actors._history.log.remembered import Remembered
 from actors._history.log.state import NOTHING, Change, Details
 from actors._history.log.summary import Summary
+from actors._history.log.timers import Timer
 from actors._history.message import Message
 from actors._history.transfer.work import work_for
 
@@ -31,6 +32,7 @@ class Contents:
     details: Details = NOTHING.details
     summary: Summary | None = None
     posts: Sequence[Sequence[Message]] = ()
+    timers: Sequence[Timer] = ()
 
     def first_change(
         self, id: str, now: int, lifetime: int, retention: Retention, records: Sequence[Record]

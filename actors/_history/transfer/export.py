@@ -11,6 +11,7 @@ from actors._history.log.dialogue import WHOLE
 from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEMS, TIME, Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State
+from actors._history.log.timers import Timer
 from actors._history.log.usage import UNUSED
 from actors._history.message import Message
 from actors._history.transfer.work import PER_MESSAGE, Work, work_for
@@ -21,8 +22,10 @@ VERSION = 1
 class Export:
     """Exhaust `write_messages`, which lets the caller pause, and then call `data`."""
 
-    def __init__(self, state: State, log: Sequence[Entry], posts: Sequence[Post]) -> None:
-        self._posts = posts
+    def __init__(
+        self, state: State, log: Sequence[Entry], posts: Sequence[Post], timers: Sequence[Timer]
+    ) -> None:
+        self._posts, self._timers = posts, timers
         self._state = state
         self._said = {entry[POSITION]: entry for entry in log if entry[SAID]}
         self._positions = sorted(self._said)
@@ -65,6 +68,8 @@ class Export:
         }
         if state.details.dialogue != WHOLE and (self._earlier or state.details.cut):
             data["earlier"] = [self._id(entry) for entry in self._earlier]
+        if self._timers:
+            data["timers"] = [{"key": t.key, "due_at": _iso(t.due_at)} for t in self._timers]
         if state.details.usage != UNUSED:
             data["usage"] = state.details.usage._asdict()
         return data

@@ -16,6 +16,7 @@ from actors._history.transfer.places import checked_at, refuse
 
 CONVERSATION_FIELDS = {"version", "name", "metadata", "created_at", "updated_at", "messages"}
 CONVERSATION_FIELDS |= {"current", "remembered", "earlier", "evicted", "summary", "posts", "usage"}
+CONVERSATION_FIELDS |= {"timers"}
 CONVERSATION_FIELDS |= {"owner"}  # which the command line adds, and the argument overrides
 _MESSAGE_FIELDS = {"id", "parent_id", "created_at", "message", "metadata"}
 _MESSAGE_FIELDS |= {"in_transcript", "system_ids", "opaque_role", "joined", "calls_not_run"}

@@ -40,6 +40,7 @@ from actors._history.transfer.extras import extras_in
 from actors._history.transfer.fields import Item, time_at
 from actors._history.transfer.order import check_oldest_first, is_newest_first
 from actors._history.transfer.places import refuse
+from actors._history.transfer.timers import timers_at
 from actors._history.transfer.work import BETWEEN_PAUSES, PER_MESSAGE, Work
 
 _FIRST_TAIL = 64
@@ -112,6 +113,7 @@ class Restoration:
             ),
             summary,
             self._posts,
+            timers_at(data.get("timers")),
         )
 
     def _read_items(self) -> Work:
