@@ -44,7 +44,9 @@ async def test_its_copies_are_pruned(cli, location, other, sql, file, end):
 async def test_it_keeps_neither_its_id_nor_its_name_from_an_import(cli, location, sql, file, end):
     await cli("import", location, file(LINES))
     end(sql)
-    result = await cli("import", location, file(line("new", name="n") + line("gone too")))
+    result = await cli(
+        "import", location, file(line("new", name="n") + line("gone too")), "--lifetime", "never"
+    )
     assert result == (0, "imported 2 conversations; 0 had been imported before\n", "")
     found = [data["messages"][0]["message"]["content"] for data in await exports(location)]
     assert found == ["new", "gone too"]
