@@ -4,6 +4,7 @@ from actors._engine.catalog.pages import ConversationInfo, Page, TranscriptEntry
 from actors._engine.observer import Observer, TurnObserver
 from actors._engine.settings import DEFAULT
 from actors._engine.stats import Stats
+from actors._engine.turns.recorder import Recorder
 from actors._engine.turns.turn import Turn
 from actors._errors import (
     ActorsError,
@@ -72,6 +73,7 @@ __all__ = [
     "Page",
     "Part",
     "Reasoning",
+    "Recorder",
     "Reply",
     "SearchHit",
     "Source",

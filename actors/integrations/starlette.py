@@ -87,12 +87,14 @@ class ReplyResponse(EventStream):
             raise failure
 
     async def _stream(self, send: Send) -> None:
-        batches = self._reply.batches()
         await self._start(send)
         if self._reply.after is None:
             await self._send(send, self._opening())
+        await self._send_events(send)
+
+    async def _send_events(self, send: Send) -> None:
         asked_at = -math.inf  # so that the first events never wait
-        async for events in batches:
+        async for events in self._reply.batches():
             waited = time.monotonic() - asked_at
             if body := self._body(events):
                 await self._send(send, body)

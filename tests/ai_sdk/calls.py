@@ -39,8 +39,7 @@ async def post(chats, body, answer, **options):
         return await ai_sdk.send(chats, "ann", request_of(body), answer, **options)
 
 
-async def chunks_of(response):
-    """None for a 204."""
+async def body_of(response):
     body = bytearray()
 
     async def send(message):
@@ -48,10 +47,16 @@ async def chunks_of(response):
 
     with anyio.fail_after(PATIENCE):
         await response({"type": "http"}, anyio.sleep_forever, send)
+    return body.decode("ascii")
+
+
+async def chunks_of(response):
+    """None for a 204."""
+    body = await body_of(response)
     if response.status_code == 204:
         return None
     assert response.headers["x-vercel-ai-ui-message-stream"] == "v1"
-    *frames, done, rest = body.decode("ascii").split("\n\n")
+    *frames, done, rest = body.split("\n\n")
     assert (done, rest) == ("data: [DONE]", "")
     return [json.loads(frame.removeprefix("data: ")) for frame in frames]
 

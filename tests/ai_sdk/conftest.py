@@ -22,8 +22,8 @@ def anyio_backend():
 def node():
     if not shutil.which("node"):
         missing("Node")
-    if not (CLIENT / "node_modules/ai").exists():
-        missing("The ai package (npm install --no-package-lock --prefix tests/ai_sdk/client)")
+    if not (CLIENT / "node_modules/ai7").exists():
+        missing("Each client (npm install --no-package-lock --prefix tests/ai_sdk/client)")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen(["node", "pages.js"], cwd=CLIENT, **pipes) as process:
         try:

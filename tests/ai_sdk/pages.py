@@ -32,11 +32,11 @@ class Node:
 class Page:
     """It loads its history as it opens, and resumes only when told to."""
 
-    def __init__(self, node, name, worker):
+    def __init__(self, node, name, worker, version=6):
         self._node, self._url = node, f"{worker.url}/api/chat/{name}"
         messages = httpx.get(self._url, headers=ANN, timeout=PATIENCE).raise_for_status().json()
         api = f"{worker.url}/api/chat"
-        self._number = node.ask("open", api=api, id=name, messages=messages)
+        self._number = node.ask("open", api=api, id=name, messages=messages, version=version)
 
     def begin(self, method, *args):
         self._node.ask("begin", page=self._number, method=method, args=args)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from actors.integrations.ai_sdk._chunks import InvalidChunk, _as_chunk
+from actors.integrations._pages.chunks import InvalidChunk, as_chunk
 from tests.ai_sdk.calls import chunks_of, history, post, question, sent, yielding
 from tests.support import roomy
 
@@ -41,12 +41,12 @@ def test_whatever_passes_the_check_passes_the_clients_own_schema(node):
     passed = []
     for kind, fields in FULLEST.items():
         whole = {"type": kind} | fields
-        passed.append(_as_chunk(whole))
+        passed.append(as_chunk(whole))
         for name in whole:
             variants = [whole | {name: odd} for odd in (None, 1, "x", True, [], {"a": 1})]
             for variant in [*variants, {k: v for k, v in whole.items() if k != name}]:
                 try:
-                    passed.append(_as_chunk(variant))
+                    passed.append(as_chunk(variant))
                 except InvalidChunk:
                     continue
     accepted = node.ask("accepts", chunks=passed)
@@ -91,11 +91,10 @@ async def test_an_answers_own_start_and_finish_only_add_to_the_message():
     start = {"type": "start", "messageId": "mine", "messageMetadata": {"model": "m"}}
     finish = {"type": "finish", "finishReason": "length", "messageMetadata": None}
     chunks, _ = await streamed(start, "text", finish)
-    assert chunks[:2] == [
-        {"type": "start", "messageId": "q1-reply"},
-        {"type": "message-metadata", "messageMetadata": {"model": "m"}},
-    ]
-    assert [chunk["type"] for chunk in chunks[2:-1]] == ["text-start", "text-delta", "text-end"]
+    assert chunks[0]["type"] == "start" and chunks[0]["messageId"] != "mine"
+    assert chunks[1] == {"type": "message-metadata", "messageMetadata": {"model": "m"}}
+    kinds = [chunk["type"] for chunk in chunks[2:-1]]
+    assert kinds == ["start-step", "text-start", "text-delta", "text-end"]
     assert chunks[-1] == {"type": "finish", "finishReason": "length"}
 
 

@@ -100,7 +100,7 @@ def test_a_stop_on_another_worker_ends_the_stream_and_keeps_the_text(page, reloa
     page.until_it_shows("a", "Answer 1 ")
     assert reload().press_stop() is True
     assert page.settled() == shown(reload().messages) == ["a", "Answer 1 "]
-    assert page.messages[1]["parts"][0]["state"] == "done"
+    assert page.messages[1]["parts"][1]["state"] == "done"
     assert reload().messages[1]["metadata"] == {"interrupted": True}
     model.release()
     assert page.do("regenerate") == shown(reload().messages) == ["a", "Answer 2 ends."]
@@ -120,9 +120,6 @@ def test_a_tool_step_is_part_of_one_message_live_and_after_a_reload(reload, mode
     expected = ["weather?", "Looking.[output-available]Answer 2 ends."]
     assert page.do("sendMessage", {"text": "weather?"}) == expected
     live, stored = page.messages[1], reload().messages[1]
-    for part in live["parts"]:
-        if part["type"] == "text":
-            assert part.pop("state") == "done"
     assert live == stored
     assert stored["parts"][2]["output"] == {"city": "Oslo", "celsius": 21}
 

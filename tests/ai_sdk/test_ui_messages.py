@@ -101,13 +101,13 @@ async def history_after(edit):
 async def test_a_reply_with_a_tool_step_is_one_message_in_every_form(form):
     asked, answered = await history_after(FORMS[form])
     assert (asked["role"], asked["parts"]) == ("user", [{"type": "text", "text": "q"}])
-    assert answered["parts"][2].pop("toolCallId")
+    assert answered["parts"][2].pop("toolCallId") and answered["parts"][2].pop("providerExecuted")
     assert answered["parts"] == [
         {"type": "step-start"},
-        {"type": "text", "text": "Wait."},
+        {"type": "text", "text": "Wait.", "state": "done"},
         {"type": "tool-w", "state": "output-available", "input": CITY, "output": HEAT},
         {"type": "step-start"},
-        {"type": "text", "text": "Warm."},
+        {"type": "text", "text": "Warm.", "state": "done"},
     ]
 
 

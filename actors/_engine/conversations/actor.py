@@ -188,6 +188,8 @@ class Actor:
             return
         saving, change, failure = turn.begin_save(), None, None
         try:
+            if turn.annotations:
+                await self._annotate(turn)
             change = await self._commit(turn, saving, turn.key, keep=True)
         except Exception as error:
             failure = error
@@ -205,6 +207,8 @@ class Actor:
         """Make the turn's last commit, if it is to have one."""
         if turn.phase == "finished" and turn.caller_has_left():  # cancelled on its way out
             self._interrupt(turn, None)
+        if turn.annotations and (turn.phase == "finished" or turn.keeps_draft):
+            await self._annotate(turn)
         if turn.phase == "finished":
             try:
                 turn.committed(turn.draft, await self._commit(turn, turn.draft, turn.key))
@@ -236,6 +240,14 @@ class Actor:
                 self._log_failure(error)
         if turn.stream_failure is not None:
             raise turn.stream_failure
+
+    async def _annotate(self, turn: TurnState) -> None:
+        waiting, turn.annotations = turn.annotations, ()
+        for id, changes in waiting:
+            try:
+                await self.shared.annotations.update(self.owner, self.id, changes, id)
+            except ActorsError as error:  # it must not cost the turn its messages
+                self._log_failure(error)
 
     async def _mark_last_saved(self, turn: TurnState) -> None:
         """Not in a commit, which could undo an `update_metadata` of that message."""

@@ -2,8 +2,9 @@
 
 import inspect
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 
+from actors._engine.turns.recorder import Recorder
 from actors._engine.turns.stream import Sink
 
 
@@ -11,27 +12,32 @@ class Outlet:
     """`add_result` and `defer` cannot wait for a slow reader. So `send` is called at once, and
     whatever it returns is awaited, in order, before the next event that can wait."""
 
-    __slots__ = ("_is_draining", "_send", "_unsent")
+    __slots__ = ("_is_draining", "_send", "_unsent", "recorder")
 
     def __init__(self, send: Sink[object]) -> None:
         self._send = send
         self._unsent: deque[Awaitable[None]] | None = None
         self._is_draining = False
+        self.recorder: Recorder | None = None
 
     @property
     def is_behind(self) -> bool:
         return bool(self._unsent)
 
     def send(self, item: object) -> Awaitable[None] | None:
-        if not self._unsent:
+        if not self._unsent and self.recorder is None:
             return self._send(item)
         self.send_soon(item)
-        return self.drain()
+        return self.drain() if self._unsent else None
 
     def send_soon(self, item: object) -> None:
-        if (sending := self._send(item)) is not None:
-            self._unsent = self._unsent or deque()
-            self._unsent.append(sending)
+        self.send_unrecorded((item,) if self.recorder is None else self.recorder.on_event(item))
+
+    def send_unrecorded(self, items: Iterable[object]) -> None:
+        for item in items:
+            if (sending := self._send(item)) is not None:
+                self._unsent = self._unsent or deque()
+                self._unsent.append(sending)
 
     async def drain(self) -> None:
         if self._is_draining:  # in another of the turn's tasks, which will send the rest too

@@ -33,12 +33,13 @@ from actors._engine.conversations.mailbox import Request
 from actors._engine.turns.calls import Calls
 from actors._engine.turns.events import MODEL_DISCARD
 from actors._engine.turns.outlet import Outlet
+from actors._engine.turns.recorder import Occasion
 from actors._engine.turns.relay import Relay
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Interruptible
-from actors._errors import ActorsError, InvalidMessage, TurnAborted
+from actors._errors import ActorsError, InvalidMessage, MessageUnavailable, TurnAborted
 from actors._history.log.draft import Draft
-from actors._history.log.entries import POSITION, Entry
+from actors._history.log.entries import POSITION, TIME, Entry, id_of
 from actors._history.log.records import RecordChange, Selection
 from actors._history.log.spans import covers
 from actors._history.log.state import Change
@@ -89,6 +90,8 @@ class TurnState(Request):
     snapshot_failure: BaseException | None = None
     relay: Relay | None = None  # while one runs, and for a while after it has failed
     outlet: Outlet | None = None  # while `forward` runs
+    recorded: Outlet | None = None  # the one that has a recorder, even once `forward` has ended
+    annotations: tuple[tuple[str, dict[str, Any]], ...] = ()  # for stored messages, by their ids
     opening_events: Sequence[object] = ()  # its decisions', which come before it has an outlet
     woken: tuple[str, ...] = ()  # see `Turn.woken`
     _calls: Calls | None = None
@@ -103,6 +106,8 @@ class TurnState(Request):
         """The body ended normally. Raises, and stays OPEN, if its streamed text is not valid."""
         if self.streams or self.relay:
             self._take_streamed(even_failed=False)
+        if self.recorded is not None:
+            self._tell_recorder("finish")
         self.phase, self.snapshot = "finished", None
 
     def interrupt(self, revocation: ActorsError | None) -> None:
@@ -117,6 +122,11 @@ class TurnState(Request):
                 self._take_streamed(even_failed=True)
             except InvalidMessage as error:
                 self.keeps_draft, self.stream_failure = False, error
+        if self.keeps_draft and self.phase == "open":
+            try:
+                self._tell_recorder("interrupt")
+            except Exception as error:  # it must not cost the messages, or reach whoever stops it
+                self.snapshot_failure = error
         self.phase, self.revocation = "interrupted", revocation
         if revocation is not None:
             for innermost in {wait.task: wait for wait in self.waits}.values():
@@ -124,7 +134,8 @@ class TurnState(Request):
 
     def end(self) -> None:
         self.phase, self.snapshot, self.task, self.on_save = "ended", None, None, None
-        self.relay = self._calls = None  # which refer to the turn, and so would need the collector
+        # These refer to the turn, and so would need the collector.
+        self.relay = self._calls = self.recorded = None
         if self.on_end is not None:
             on_end, self.on_end = self.on_end, None
             on_end()
@@ -225,8 +236,21 @@ class TurnState(Request):
         self.check_open()
         self._apply(Draft.change_records, change)
 
+    def annotate(self, position: int, changes: dict[str, Any]) -> None:
+        self.check_open()
+        entries = reversed(self.draft.kept.entries + self.draft.added)
+        entry = next((entry for entry in entries if entry[POSITION] == position), None)
+        if entry is None:
+            raise MessageUnavailable
+        if entry[TIME] is None and self._edits_while_saving is None:
+            self.draft.annotate(position, changes)
+        else:  # a commit would undo whatever `update_metadata` has set since it was read
+            self._apply(Draft.annotate, position, changes)
+            self.annotations += ((id_of(self.draft.base.id, entry), changes),)
+
     def ask_to_save(self, waiter: Waiter) -> None:
         self.add(())
+        self._tell_recorder("save")
         self.savers += (waiter,)
 
     def begin_relay(self, relay: Relay) -> None:
@@ -262,6 +286,12 @@ class TurnState(Request):
             for message in stream.take(even_failed=even_failed):
                 self._apply(Draft.add_streamed, message)
         self.streams = tuple(stream for stream in self.streams if not stream.closed)
+
+    def _tell_recorder(self, occasion: Occasion) -> None:
+        if (outlet := self.recorded) is not None and outlet.recorder is not None:
+            outlet.send_unrecorded(outlet.recorder.on_commit(occasion))
+            if outlet is not self.outlet:  # nobody is left to wait for a slow reader
+                outlet.close()
 
     def _take_snapshot(self) -> bool:
         snapshot, self.snapshot = self.snapshot, None

@@ -1,7 +1,7 @@
 """What a turn's body sees."""
 
 import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from itertools import chain, count
 from typing import Any, Literal, TypeVar, get_args
@@ -13,13 +13,16 @@ from actors._engine.conversations.actor import Actor
 from actors._engine.turns.events import event_of
 from actors._engine.turns.observed import Observed
 from actors._engine.turns.outlet import Outlet
+from actors._engine.turns.recorder import Recorder
 from actors._engine.turns.relay import Relay
 from actors._engine.turns.state import TurnState
 from actors._engine.turns.stream import Stream
 from actors._engine.turns.waits import Interruptible
 from actors._history.calls.deferrals import stand_ins
+from actors._history.jsontext import checked_metadata
 from actors._history.log.draft import Draft, SummaryChoice
-from actors._history.log.entries import PINNED, POSITION, entry_of, messages_of
+from actors._history.log.entries import PINNED, POSITION, entry_of, message_id, messages_of
+from actors._history.log.metadata import parsed
 from actors._history.log.remembered import Remembered
 from actors._history.log.summary import as_message, text_on_branch
 from actors._history.message import Message
@@ -61,6 +64,11 @@ class Turn:
     def reply_id(self) -> str | None:
         """The `Reply.id` of the reply that this turn runs, or None if it runs none."""
         return self._reply_id
+
+    @property
+    def next_id(self) -> str:
+        """The id that the next message added will have, if it is committed."""
+        return message_id(self._actor.id, self._state.draft.next_position)
 
     @property
     def keep_partial(self) -> bool:
@@ -201,6 +209,24 @@ class Turn:
         It changes nothing if that one has been committed. Raises as `add` does.
         """
         self._state.edit(Draft.amend, position, Message.of(message))
+
+    def annotate(self, position: int, changes: Mapping[str, Any]) -> None:
+        """Set top-level keys in the metadata of the message at that position. None removes one.
+
+        A message that is already stored gets them just before the turn's next commit. Raises
+        `MessageUnavailable` unless it is remembered, and `InvalidMessage` for what is not JSON.
+        """
+        self._state.annotate(position, parsed(checked_metadata(changes)))
+
+    def record(self, recorder: Recorder) -> None:
+        """From now on, pass the turn's events through `recorder`, and tell it before each commit.
+
+        Raises `RuntimeError` unless the turn has readers, as in a reply or under `forward`.
+        """
+        self._state.check_open()
+        if (outlet := self._state.outlet) is None:
+            raise RuntimeError("only a turn that has readers can be recorded")
+        outlet.recorder, self._state.recorded = recorder, outlet
 
     def replace(self, messages: Iterable[object], *, summary: SummaryChoice = "drop") -> None:
         """Swap what is remembered, and leave the transcript alone. Raises as `add` does.

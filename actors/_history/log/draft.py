@@ -11,7 +11,7 @@ take entries out of the window, and differ in what happens to the transcript:
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
@@ -229,11 +229,21 @@ class Draft:
     def amend(self, position: int, message: Message) -> None:
         """Put `message` in the place of an entry that is not committed yet."""
 
-        def amended(entry: Entry) -> Entry:
-            if entry[POSITION] != position or entry[TIME] is not None:
-                return entry
+        def replaced(entry: Entry) -> Entry:
             new = entry_of(message, position, entry[SAID])
             return joined(new) if entry[KIND] == JOINED else new
+
+        self._change_uncommitted(position, replaced)
+
+    def annotate(self, position: int, changes: dict[str, Any]) -> None:
+        """Set keys in the metadata of an entry that is not committed yet."""
+        self._change_uncommitted(
+            position, lambda entry: with_metadata(entry, metadata.updated(entry[METADATA], changes))
+        )
+
+    def _change_uncommitted(self, position: int, change: Callable[[Entry], Entry]) -> None:
+        def amended(entry: Entry) -> Entry:
+            return change(entry) if entry[POSITION] == position and entry[TIME] is None else entry
 
         self.added = tuple(map(amended, self.added))
         if (kept := tuple(map(amended, self.kept.entries))) != self.kept.entries:

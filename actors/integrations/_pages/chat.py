@@ -17,7 +17,11 @@ Json = dict[str, Any]
 # Keys in a message's metadata.
 ASKED = "ai_sdk"  # a question's notes, from either protocol
 SHOWN = "shown"  # an answer's notes: see `notes.py`
+SHOWN_AFTER = "shown_after"  # the events that followed it, if it had been saved by then
 CLIENT = "client"  # an object that the client may set and read, such as a rating
+
+# In the metadata that a page is given. A client cannot set them.
+SERVERS_KEYS = ("interrupted", "redacted", "usage", "version", "versions")
 
 _FIRST_PAGE, _LONGEST_PAGE = 16, 500  # most callers want only the nearest exchange
 
@@ -55,6 +59,14 @@ class PageMessage:
         return str(notes.get("id") or self.stored_id)
 
     @property
+    def is_redacted(self) -> bool:
+        return all(message.metadata.get("redacted") is True for message in self.messages)
+
+    @property
+    def is_interrupted(self) -> bool:
+        return any(message.metadata.get("interrupted") is True for message in self.messages)
+
+    @property
     def versions(self) -> tuple[str, ...]:
         """The stored ids of this message and its alternatives, oldest first."""
         return self.entries[0].alternatives
@@ -79,6 +91,11 @@ class Exchange:
     @property
     def sides(self) -> list[PageMessage]:
         return [side for side in (self.question, self.answer) if side]
+
+    @property
+    def question_id(self) -> str | None:
+        """The stored one."""
+        return self.question.stored_id if self.question else None
 
     @property
     def notes(self) -> Json:

@@ -1,12 +1,9 @@
-"""For the Vercel AI SDK: the four routes behind its `useChat`.
+"""For the Vercel AI SDK: the routes behind its `useChat`.
 
-The client names its chats and its messages itself, and posts the whole history with each request.
-Here a chat's id is a conversation's name, and only the newest question is taken from a request.
-
-    request -> _request.py -> _sending.py -> answer -> _chunks.py -> Reply -> _response.py
-                                   |                                            ^
-    transcript -> _exchanges.py ---+-> _loading.py ------------------------------'
-                                           '-> _ui_messages.py
+The client names its chats and its questions itself, and posts the whole history with each request.
+Here a chat's id is a conversation's name, and all that is taken from a request is its newest
+question, or its decisions on calls that wait. `_pages` does the work, and this package has the
+SDK's requests, stream and messages.
 """
 
 from actors._extras import needs_extra

@@ -8,19 +8,27 @@ them. Three rules make each message show once all the same:
 3. An answer has the same id in both, so a page that has it already replaces it with the replay.
 """
 
+import math
 from contextlib import aclosing
 from typing import Any
 
 import anyio
 from starlette.responses import Response
 
-from actors import Page, Reply, Supervisor
+from actors import InvalidArgument, MessageUnavailable, Page, Supervisor
+from actors.integrations._pages.chat import Chat, Exchange, Json, PageMessage
+from actors.integrations._pages.loading import (
+    PATIENCE_SECONDS,
+    metadata_of,
+    newest_retold,
+    retold,
+    running_reply,
+)
 from actors.integrations._pages.visibility import USUAL, Visibility
-from actors.integrations.ai_sdk._exchanges import Chat, Exchange
-from actors.integrations.ai_sdk._response import UIMessageStream
-from actors.integrations.ai_sdk._ui_messages import ui_messages
+from actors.integrations.ai_sdk._response import UIMessageStream, nothing_to_resume, replayed
+from actors.integrations.ai_sdk._ui_messages import answer_message, question_message
 
-_PATIENCE_SECONDS = 5  # for a reply to save its question, or to say how it ended
+_LONGEST_PAGE = 1000
 
 
 async def history(
@@ -34,18 +42,9 @@ async def history(
     """The chat's current branch as UI messages, to pass to `useChat` as `messages`.
 
     The answer of a running reply is left for `resume`. A chat that does not exist has no messages.
+    With `files_at`, which must end in "/files", a file's url is that, a slash and the file's id.
     """
-    chat = await Chat.named(chats, owner, name)
-    if chat is None:
-        return []
-    running = await _running_reply(chat)
-    newest_first: list[Exchange] = []
-    async for exchange in chat.exchanges():
-        if running and exchange.reply_id == running.id:
-            newest_first = [Exchange(exchange.question, ())]
-        else:
-            newest_first.append(exchange)
-    return [message for exchange in reversed(newest_first) for message in ui_messages(exchange)]
+    return list((await _page(chats, owner, name, math.inf, None, show, files_at)).items)
 
 
 async def history_page(
@@ -58,43 +57,112 @@ async def history_page(
     show: Visibility = USUAL,
     files_at: str | None = None,
 ) -> Page[dict[str, Any]]:
-    """The newest `limit` messages of `history`, oldest first. `next_cursor` leads further back."""
-    return Page(tuple(await history(chats, owner, name)), None)
+    """The last `limit` messages of `history`, and one more rather than part a question from its
+    answer. `next_cursor` leads to those before. Raises `InvalidArgument` for a bad limit or cursor.
+    """
+    if type(limit) is not int or not 1 <= limit <= _LONGEST_PAGE:
+        raise InvalidArgument(f"limit must be a whole number from 1 to {_LONGEST_PAGE}")
+    try:
+        return await _page(chats, owner, name, limit, cursor, show, files_at)
+    except MessageUnavailable:
+        raise InvalidArgument("the cursor is not one of this chat's") from None
+
+
+async def _page(
+    chats: Supervisor,
+    owner: str,
+    name: str,
+    limit: float,
+    cursor: str | None,
+    show: Visibility,
+    files_at: str | None,
+) -> Page[Json]:
+    if files_at is not None and not files_at.endswith("/files"):
+        raise ValueError('files_at must end in "/files", by which send knows an address again')
+    chat = await Chat.named(chats, owner, name)
+    if chat is None:
+        return Page((), None)
+    running = await running_reply(chat) if cursor is None else None
+    newest_first: list[Json | None] = []
+    next_cursor, is_newest = None, cursor is None
+    async with aclosing(chat.exchanges(cursor, files=files_at is None)) as exchanges:
+        async for exchange in exchanges:
+            if len(newest_first) >= limit and exchange.sides:
+                next_cursor = exchange.sides[-1].messages[-1].id
+                break
+            if running and exchange.reply_id == running.id:
+                newest_first.clear()
+            elif answer := exchange.answer:
+                if is_newest:
+                    told = await newest_retold(chat, answer, show, files_at)
+                else:
+                    told = retold(answer, show, files_at)
+                newest_first.append(answer_message(answer, told, show))
+            if exchange.question:
+                newest_first.append(question_message(exchange.question, show, files_at))
+            is_newest = False
+    return Page(tuple(filter(None, reversed(newest_first))), next_cursor)
+
+
+async def resume(chats: Supervisor, owner: str, name: str, *, show: Visibility = USUAL) -> Response:
+    """Serve `GET {api}/{id}/stream`: the last answer from its start, if its reply is running or
+    ended in the last two minutes, or if it waits for the browser. Otherwise a 204."""
+    chat = await Chat.named(chats, owner, name)
+    if chat is None:
+        return nothing_to_resume()
+    if running := await running_reply(chat):
+        return UIMessageStream(chat, running, show, is_replay=True)
+
+    exchange = await chat.newest()
+    is_recent, failure = await _how_it_ended(chat, exchange)
+    if not (answer := exchange.answer):
+        return replayed("", (), {}, failure) if failure else nothing_to_resume()
+    if any(message.files for message in answer.messages):
+        answer = (await chat.around(answer.stored_id, files=True)).answer or answer
+    chunks, narrator = await newest_retold(chat, answer, show)
+    # Only a stream makes the client run a tool.
+    if is_recent or "output" in narrator.waiting().values():
+        return replayed(answer.id, chunks, metadata_of(answer, show), failure)
+    return nothing_to_resume()
+
+
+async def _how_it_ended(chat: Chat, exchange: Exchange) -> tuple[bool, Json | None]:
+    """Whether `history` may have left this exchange's answer to a reply that has ended since, and
+    the failure to show with it."""
+    if (reply := await chat.reply_to(exchange)) is None:
+        return False, None
+    with anyio.move_on_after(PATIENCE_SECONDS):
+        saved = [m.id for m in (await reply.wait()).messages if m.role in ("assistant", "tool")]
+        if exchange.answer is None:
+            return True, reply.failure
+        if not saved:  # such as a regenerate that failed, and so left the answer as it was
+            return True, None
+        if exchange.answer.messages[-1].id == saved[-1]:
+            return True, reply.failure
+    return False, None
 
 
 async def export(
     chats: Supervisor, owner: str, name: str, *, show: Visibility = USUAL
 ) -> dict[str, Any]:
-    """All that the owner may see of the chat, on every branch."""
-    return {"messages": await history(chats, owner, name), "current": None}
+    """All that a client may see of the chat: the UI `messages` of every branch, oldest first, and
+    the id of the `current` one. Each has its stored id, a `parent_id` and its `created_at`."""
+    found: dict[str, tuple[int, Json]] = {}
+    current = None
+    if chat := await Chat.named(chats, owner, name):
+        async for exchange, before in chat.every_exchange(files=True):
+            parent = before.sides[-1].stored_id if before and before.sides else None
+            for side in exchange.sides:
+                created = side.entries[0].created_at.isoformat()
+                place = {"id": side.stored_id, "parent_id": parent, "created_at": created}
+                found[side.stored_id] = side.entries[0].position, _exported(side, show) | place
+                parent = side.stored_id
+            current = current or parent
+    in_order = sorted(found.values(), key=lambda pair: pair[0])
+    return {"messages": [message for _, message in in_order], "current": current}
 
 
-async def resume(chats: Supervisor, owner: str, name: str, *, show: Visibility = USUAL) -> Response:
-    """Serve `GET {api}/{id}/stream`: the latest reply from its start, if it is running or ended in
-    the last two minutes, and otherwise a 204."""
-    chat = await Chat.named(chats, owner, name)
-    if chat is None:
-        return UIMessageStream(None)
-    return UIMessageStream(await _running_reply(chat) or await _recent_reply(chat))
-
-
-async def _running_reply(chat: Chat) -> Reply | None:
-    """Once its question is stored. One that `send` did not start has events of some other kind."""
-    if reply := await chat.running_reply():
-        with anyio.move_on_after(_PATIENCE_SECONDS):
-            first = await anext(reply.events(), None)
-            if first and isinstance(first.data, dict) and first.data.get("type") == "start":
-                return reply if "messageId" in first.data else None
-    return None
-
-
-async def _recent_reply(chat: Chat) -> Reply | None:
-    async with aclosing(chat.exchanges()) as newest_first:
-        exchange = await anext(newest_first, None)
-    if exchange is None or (reply := await chat.reply_to(exchange)) is None:
-        return None
-    with anyio.move_on_after(_PATIENCE_SECONDS):
-        saved = [m.id for m in (await reply.wait()).messages if m.role in ("assistant", "tool")]
-        if saved and exchange.answer and exchange.answer[0].id not in saved:
-            return None  # the application has switched to another answer since
-    return reply
+def _exported(side: PageMessage, show: Visibility) -> Json:
+    if side.first.role == "user":
+        return question_message(side, show, None)
+    return answer_message(side, retold(side, show), show) or {"role": "assistant", "parts": []}

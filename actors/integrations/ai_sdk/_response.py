@@ -1,96 +1,76 @@
-"""A reply in the AI SDK's UI message stream protocol."""
+"""An answer in the AI SDK's UI message stream protocol."""
 
-from itertools import groupby
+from collections.abc import Sequence
 
-from actors import ActorsError, Event, Reply
+from starlette.responses import Response
+
+from actors import Event, Reply
 from actors.integrations._event_stream import event
-from actors.integrations.ai_sdk._chunks import Chunk, Order
-from actors.integrations.ai_sdk._events import Translator
-from actors.integrations.starlette import ReplyResponse
+from actors.integrations._pages.chat import Chat, Json
+from actors.integrations._pages.chunks import Chunk
+from actors.integrations._pages.header import Header
+from actors.integrations._pages.response import PageStream
+from actors.integrations._pages.visibility import Visibility
 
-_TEXT_ID = "actors-text"  # of the part that holds yielded text. An id is free again once it ends.
+_HEADERS = {"x-vercel-ai-ui-message-stream": "v1", "cache-control": "no-store"}
+_DONE = "data: [DONE]\n\n"
+_ABORT = {"type": "abort", "reason": "stopped"}
 
 
-class UIMessageStream(ReplyResponse):
-    """Reads a reply that `send` started, whose events are text, the turn's own events, and
-    chunks that are known good.
+class UIMessageStream(PageStream):
+    """`start` waits for some content, or a reply that fails at once would leave an empty message
+    on the page. A replay gives the whole message, and any other response only what is new."""
 
-    It wraps text in parts, and holds back the chunks that begin and finish the message. `start`
-    waits for some content, or a reply that fails at once would leave an empty message on the page,
-    perhaps in place of a good one. `finish` waits for the commit.
-    """
+    def __init__(self, chat: Chat, reply: Reply, show: Visibility, *, is_replay: bool) -> None:
+        super().__init__(chat, reply, show, _HEADERS)
+        self._is_replay = is_replay
+        self._has_started = False
 
-    def __init__(self, reply: Reply | None) -> None:
-        super().__init__(reply, headers={"x-vercel-ai-ui-message-stream": "v1"})
-        self._ready: list[Chunk] = []
-        self._start_chunk: Chunk = {}
-        self._finish_chunk: Chunk = {"type": "finish"}
-        self._has_content = self._has_failed = False
-        self._client = Order()
-        self._translator = Translator()
+    async def _begin(self, header: Header | None, earlier: list[Chunk]) -> str:
+        if self._is_replay:
+            return self._write(earlier)
+        self._narrator.take_as_asked()
+        return self._write([])
 
-    def _opening(self) -> str:
-        return ""
+    def _write(self, chunks: list[Chunk]) -> str:
+        if not self._is_replay:  # asking again would erase the page's own record of its denial
+            denied = {c["toolCallId"] for c in chunks if c["type"] == "tool-output-denied"}
+            denied &= self._narrator.approvals.keys()
+            chunks = [chunk for chunk in chunks if chunk.get("approvalId") not in denied]
+        if self._header and self._narrator.has_content and not self._has_started:
+            self._has_started = True
+            chunks = [{"type": "start", "messageId": self._header.id}, *chunks]
+        return _frames(chunks)
 
-    def _body(self, events: list[Event]) -> str:
-        for kind, run in groupby((each.data for each in events), type):
-            if kind is str:
-                self._add_text("".join(run))  # the page renders once for each chunk
-            else:
-                for item in run:
-                    for chunk in self._translator.chunks_for(item):
-                        self._add_chunk(chunk)
-        return self._take()
+    def _end(self, is_stopped: bool) -> str:
+        reason = {"finishReason": self._finish_reason} if self._finish_reason else {}
+        return self._close(_ABORT if is_stopped else {"type": "finish", **reason})
 
-    def _last_event(self, failure: Exception | None) -> str:
-        # The client would take a stream that merely closes for a whole answer.
-        error = self._reply.failure if failure is None else ActorsError.describe(failure)
-        self._end_parts()
-        if error is None:
-            self._write(self._finish_chunk)
-        elif error.get("reason") == "stopped":
-            self._ready.append({"type": "abort", "reason": "stopped"})
-        elif not self._has_failed:  # the same JSON as the body of a refusal
-            self._ready.append({"type": "error", "errorText": Event.to_json(error)})
-        return self._take() + "data: [DONE]\n\n"
+    def _fail(self, error: Json) -> str:
+        return self._close({"type": "error", "errorText": self._own_error or Event.to_json(error)})
 
-    def _add_text(self, text: str) -> None:
-        if ("text", _TEXT_ID) not in self._client.open_parts:
-            self._write({"type": "text-start", "id": _TEXT_ID})
-        self._write({"type": "text-delta", "id": _TEXT_ID, "delta": text})
+    def _close(self, last: Chunk) -> str:
+        return _frames([*_metadata(self._metadata if self._has_started else {}), last]) + _DONE
 
-    def _add_chunk(self, chunk: Chunk) -> None:
-        kind = chunk["type"]
-        if kind == "start" and not self._start_chunk:
-            self._start_chunk = chunk
-        elif kind == "start":  # the application's own, which must not change the message's id
-            if "messageMetadata" in chunk:
-                metadata = chunk["messageMetadata"]
-                self._write({"type": "message-metadata", "messageMetadata": metadata})
-        elif kind == "finish":
-            self._finish_chunk = chunk
-        elif kind == "error":
-            self._end_parts()
-            self._ready.append(chunk)
-            self._has_failed = True
-        else:
-            is_aside = kind.startswith(("data-", "source-", "message-metadata"))
-            if not is_aside and ("text", _TEXT_ID) in self._client.open_parts:
-                self._write({"type": "text-end", "id": _TEXT_ID})
-            self._write(chunk)
 
-    def _end_parts(self) -> None:
-        """Or the page would show them as still streaming."""
-        for part, id in list(self._client.open_parts):
-            self._write({"type": f"{part}-end", "id": id})
+def replayed(id: str, chunks: Sequence[Chunk], metadata: Json, failure: Json | None) -> Response:
+    """A stored answer, as if its reply were streaming it again."""
+    last: Chunk = {"type": "finish"}
+    if failure is not None:
+        error = {"type": "error", "errorText": Event.to_json(failure)}
+        last = _ABORT if failure.get("reason") == "stopped" else error
+    message = [{"type": "start", "messageId": id}, *chunks, *_metadata(metadata)] if chunks else []
+    body = _frames([*message, last]) + _DONE
+    return Response(body, headers=_HEADERS, media_type="text/event-stream")
 
-    def _write(self, chunk: Chunk) -> None:
-        if not self._has_content:
-            self._ready.append(self._start_chunk)
-            self._has_content = True
-        self._ready.append(chunk)
-        self._client.check(chunk)
 
-    def _take(self) -> str:
-        ready, self._ready = self._ready, []
-        return "".join(event(None, chunk) for chunk in ready)
+def nothing_to_resume() -> Response:
+    return Response(status_code=204, headers=_HEADERS)
+
+
+def _metadata(metadata: Json) -> list[Chunk]:
+    return [{"type": "message-metadata", "messageMetadata": metadata}] if metadata else []
+
+
+def _frames(chunks: Sequence[Chunk]) -> str:
+    return "".join([event(None, chunk) for chunk in chunks])

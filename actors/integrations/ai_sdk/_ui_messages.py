@@ -1,111 +1,115 @@
-"""Stored messages, in any form, as the AI SDK's UI messages."""
+"""UI messages. An answer's is built from its chunks just as the client builds it from a stream."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
-from actors import Data, File, Message, Part, Text, ToolCall, ToolResult
-from actors.integrations.ai_sdk._exchanges import Exchange, answer_id
-from actors.integrations.ai_sdk._questions import Json, to_ui_parts
+from actors.integrations._pages.chat import ASKED, Json, PageMessage, notes_on
+from actors.integrations._pages.chunks import Chunk
+from actors.integrations._pages.loading import Retold, metadata_of
+from actors.integrations._pages.questions import ui_parts
+from actors.integrations._pages.visibility import Visibility
 
-_NO_RESULT = "The tool call returned no result."
-
-
-def ui_messages(exchange: Exchange) -> list[Json]:
-    """The question and the answer, as far as there is either."""
-    messages = []
-    if question := exchange.question:
-        asked = {"id": exchange.id, "role": "user", "parts": question_parts(question)}
-        notes = exchange.notes
-        messages.append(asked | ({"metadata": notes["metadata"]} if "metadata" in notes else {}))
-    if parts := _answer_parts(exchange.answer):
-        answer: Json = {"id": answer_id(exchange.id), "role": "assistant", "parts": parts}
-        if exchange.is_interrupted:
-            answer["metadata"] = {"interrupted": True}
-        messages.append(answer)
-    return messages
+_STATES = {
+    "tool-input-start": "input-streaming",
+    "tool-input-available": "input-available",
+    "tool-output-available": "output-available",
+    "tool-output-error": "output-error",
+}
 
 
-def question_parts(question: Message) -> list[Json]:
-    if parts := to_ui_parts(question):
-        return parts
-    shown = [_shown(part) for part in _visible(question) if isinstance(part, Text | File)]
-    return shown or [{"type": "text", "text": ""}]  # the SDK wants at least one part
+def question_message(question: PageMessage, show: Visibility, files_at: str | None) -> Json:
+    posted = notes_on(question.first, ASKED).get("metadata")
+    message = {"id": question.id, "role": "user", "parts": ui_parts(question.first, files_at)}
+    return _with_metadata(message, posted, metadata_of(question, show))
 
 
-def _answer_parts(messages: tuple[Message, ...]) -> list[Json]:
-    parts: list[Json] = []
-    unanswered: list[tuple[ToolCall, Json]] = []
-    begins_step = True
-    for message in messages:
-        for number, part in enumerate(_visible(message)):
-            if isinstance(part, ToolResult):
-                _give_result(part, unanswered)
-                begins_step = begins_step or message.role == "tool"
-            elif message.role == "assistant":
-                if begins_step:
-                    parts.append({"type": "step-start"})
-                    begins_step = False
-                if isinstance(part, ToolCall):
-                    parts.append(_tool_part(part, f"{message.id}-{number}"))
-                    unanswered.append((part, parts[-1]))
-                elif isinstance(part, Text) and parts[-1]["type"] == "text":
-                    parts[-1]["text"] += part.text  # citations and saves split an answer's text
-                elif isinstance(part, Text | File):
-                    parts.append(_shown(part))
-    return parts
+def answer_message(answer: PageMessage, told: Retold, show: Visibility) -> Json | None:
+    """None if it has nothing to show."""
+    builder = _Builder()
+    for chunk in told.chunks:
+        builder.add(chunk)
+    for id, approval in told.narrator.approvals.items():  # which no chunk of client 6 can carry
+        builder.calls[id]["approval"] = {"id": id, **approval}
+    message = {"id": answer.id, "role": "assistant", "parts": builder.parts}
+    metadata = metadata_of(answer, show)
+    return _with_metadata(message, builder.metadata, metadata) if builder.parts else None
 
 
-def _visible(message: Message) -> list[Part]:
-    parts = message.parts
-    if parts == (Data(message.to_dict()),):  # an application's own JSON, which may have a text
-        parts = (Text(message.text),)
-    return [
-        part
-        for part in parts
-        if (isinstance(part, Text) and part.text)
-        or (isinstance(part, File) and (part.url or part.base64))
-        or (isinstance(part, ToolCall | ToolResult) and part.visibility != "private")
-    ]
+class _Builder:
+    def __init__(self) -> None:
+        self.parts: list[Json] = []
+        self.metadata: Any = None
+        self.calls: dict[str, Json] = {}  # the latest part with each id
+        self._in_this_step: set[str] = set()
+        self._open: dict[tuple[str, str], Json] = {}
 
+    def add(self, chunk: Chunk) -> None:
+        kind = chunk["type"]
+        if kind == "start-step":
+            self.parts.append({"type": "step-start"})
+            self._in_this_step.clear()
+        elif kind == "message-metadata":
+            self.metadata = _merged(self.metadata, chunk["messageMetadata"])
+        elif kind.startswith(("text-", "reasoning-")):
+            self._add_text(chunk, *kind.split("-"))
+        elif kind.startswith("tool-"):
+            self._add_to_call(kind, chunk)
+        elif kind.startswith("data-") and (same := self._data_part_like(chunk)):
+            same["data"] = chunk["data"]
+        elif kind != "finish-step":
+            self.parts.append(dict(chunk))
 
-def _shown(part: Text | File) -> Json:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
-    file = {"type": "file", "mediaType": part.media_type, "url": part.as_url()}
-    return file | ({"filename": part.name} if part.name else {})
+    def _data_part_like(self, chunk: Chunk) -> Json | None:
+        key = chunk["type"], chunk.get("id")
+        return next((p for p in self.parts if "id" in p and (p["type"], p["id"]) == key), None)
 
+    def _add_text(self, chunk: Chunk, kind: str, stage: str) -> None:
+        key = kind, chunk["id"]
+        if stage == "start":
+            id = {"id": chunk["id"]} if kind == "reasoning" else {}
+            self._open[key] = {"type": kind, **id, "text": "", "state": "done"}
+            self.parts.append(self._open[key])
+        self._open[key]["text"] += chunk.get("delta", "")
+        self._open[key] |= _fields(chunk, "providerMetadata")
 
-def _tool_part(call: ToolCall, spare_id: str) -> Json:
-    """A failure until its result is found, since a page shows any other state as still running."""
-    return {
-        "type": f"tool-{call.name}",
-        "toolCallId": call.id or spare_id,  # Gemini's calls may have none
-        "input": call.arguments,
-        "state": "output-error",
-        "errorText": _NO_RESULT,
-    }
-
-
-def _give_result(result: ToolResult, unanswered: list[tuple[ToolCall, Json]]) -> None:
-    for index, (call, part) in enumerate(unanswered):
-        if call.id == result.call_id if call.id and result.call_id else call.name == result.name:
-            is_redacted = "redacted" in (call.visibility, result.visibility)
-            text = "[REDACTED]" if is_redacted else result.text
-            if result.failed:
-                part["errorText"] = text
-            else:
-                del part["errorText"]
-                part.update(state="output-available", output=output_of(text))
-            del unanswered[index]
+    def _add_to_call(self, kind: str, chunk: Chunk) -> None:
+        id, is_input = chunk["toolCallId"], kind.startswith("tool-input-")
+        if is_input and id not in self._in_this_step:
+            self._in_this_step.add(id)
+            self.calls[id] = {}
+            self.parts.append(self.calls[id])
+        part = self.calls[id]
+        if kind == "tool-approval-request":
+            approval = {"id": chunk["approvalId"]} | _fields(chunk, "signature")
+            part.update(state="approval-requested", approval=approval)
+            return
+        if kind == "tool-output-denied":
+            part["state"] = "output-denied"
             return
 
+        if is_input and chunk.get("dynamic"):
+            part.update(type="dynamic-tool", toolName=chunk["toolName"])
+        elif is_input:
+            part["type"] = f"tool-{chunk['toolName']}"
+        for outdated in ("output", "errorText", "preliminary"):
+            part.pop(outdated, None)
+        part.update(toolCallId=id, state=_STATES[kind])
+        part |= _fields(chunk, "input", "output", "errorText", "preliminary")
+        part |= _fields(chunk, "title", "toolMetadata", "providerExecuted")
+        if "providerMetadata" in chunk:
+            field = "callProviderMetadata" if is_input else "resultProviderMetadata"
+            part[field] = chunk["providerMetadata"]
 
-def output_of(text: str) -> Any:
-    """Providers hold a result as text. An object or a list goes back to what the page was sent."""
-    if text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(text)
-            json.dumps(value, allow_nan=False, ensure_ascii=False).encode()  # as a response will
-            return value
-    return text
+
+def _fields(chunk: Chunk, *names: str) -> Json:
+    return {name: chunk[name] for name in names if name in chunk}
+
+
+def _with_metadata(message: Json, own: Any, servers: Json) -> Json:
+    metadata = _merged(own, servers) if servers else own
+    return message if metadata is None else message | {"metadata": metadata}
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}

@@ -1,7 +1,18 @@
 // Holds chat pages for the tests: one JSON command a line comes in, and one JSON answer goes out.
-// A page is the AI SDK's own `AbstractChat`, which is all of `useChat` but the React state.
+// An AI SDK page is its own `AbstractChat`, which is all of `useChat` but the React state, and an
+// AG-UI page is its `HttpAgent`. A page with no `api` hands each request to the test to answer.
 import { createInterface } from "node:readline";
-import { AbstractChat, DefaultChatTransport, uiMessageChunkSchema, validateUIMessages } from "ai";
+import { setImmediate } from "node:timers/promises";
+import { HttpAgent } from "@ag-ui/client";
+import * as ai6 from "ai6";
+import * as ai7 from "ai7";
+
+const SDKS = { 6: ai6, 7: ai7 };
+const headers = { user: "ann" };
+const pages = [];
+const warnings = [];
+console.warn = (...words) => warnings.push(words.join(" "));
+console.error = () => {}; // AG-UI's client logs the errors that it also throws
 
 class State {
   status = "ready";
@@ -16,30 +27,75 @@ class State {
   snapshot = (value) => structuredClone(value);
 }
 
-class Page extends AbstractChat {
-  calls = 0; // those that have not returned
+function newPage(api) {
+  const page = { calls: 0, ran: [] }; // the calls that have not returned, and the tools it has run
+  const toTheTest = (_, { body }) =>
+    new Promise((respond) => (page.request = { body: body ? JSON.parse(body) : null, respond }));
+  page.fetch = api ? fetch : toTheTest;
+  return page;
 }
 
-const pages = [];
-
 const commands = {
-  async open({ api, id, messages }) {
-    if (messages.length) await validateUIMessages({ messages });
-    const transport = new DefaultChatTransport({ api, headers: { user: "ann" } });
-    return pages.push(new Page({ id, transport, state: new State(messages) })) - 1;
+  async open({ api, id, messages, version = 6 }) {
+    const sdk = SDKS[version];
+    if (messages.length) await sdk.validateUIMessages({ messages });
+    const page = newPage(api);
+    page.client = new sdk.AbstractChat({
+      id,
+      state: new State(messages),
+      transport: new sdk.DefaultChatTransport({ api, headers, fetch: page.fetch }),
+      sendAutomaticallyWhen: (chat) =>
+        sdk.lastAssistantMessageIsCompleteWithApprovalResponses(chat) ||
+        (page.ran.length > 0 && sdk.lastAssistantMessageIsCompleteWithToolCalls(chat)),
+      onToolCall({ toolCall: { toolName, toolCallId } }) {
+        if (toolName !== "locate") return;
+        page.ran.push(toolCallId);
+        page.client.addToolOutput({ tool: toolName, toolCallId, output: { city: "Oslo" } });
+      },
+    });
+    return pages.push(page) - 1;
   },
-  begin({ page, method, args }) {
-    const chat = pages[page];
-    chat.calls++;
-    chat[method](...args).finally(() => chat.calls--);
+  openAgent({ api, id }) {
+    const page = newPage(api);
+    page.client = new HttpAgent({ url: api, threadId: id, headers, fetch: page.fetch });
+    page.client.subscribe({
+      onRunInitialized: () => void (page.outcome = page.error = undefined),
+      onRunFinishedEvent: ({ event }) => void (page.outcome = event.outcome),
+      onRunErrorEvent: ({ event }) => void (page.error = event.code),
+    });
+    return pages.push(page) - 1;
+  },
+  async begin({ page: number, method, args }) {
+    const page = pages[number];
+    page.calls++;
+    Promise.resolve(page.client[method](...args))
+      .catch((error) => (page.error = error.message))
+      .finally(() => page.calls--);
+    await setImmediate();
+  },
+  async respond({ page, status, body }) {
+    const { respond } = pages[page].request;
+    pages[page].request = undefined;
+    const headers = { "content-type": "text/event-stream" };
+    respond(new Response(status === 204 ? null : body, { status, headers }));
+    await setImmediate();
   },
   look({ page }) {
-    const { messages, status, error, calls } = pages[page];
-    return { messages, status, error: error?.message ?? null, busy: calls > 0 };
+    const { client, calls, ran, request, outcome, error } = pages[page];
+    return {
+      messages: client.messages,
+      error: error ?? client.error?.message ?? null,
+      busy: calls > 0 || ["submitted", "streaming"].includes(client.status),
+      request: request ?? null,
+      outcome: outcome ?? null,
+      warnings: warnings.splice(0),
+      ran,
+    };
   },
   async accepts({ chunks }) {
-    const schema = uiMessageChunkSchema();
-    return Promise.all(chunks.map(async (chunk) => (await schema.validate(chunk)).success));
+    const schemas = Object.values(SDKS).map((sdk) => sdk.uiMessageChunkSchema());
+    const results = (chunk) => Promise.all(schemas.map((schema) => schema.validate(chunk)));
+    return Promise.all(chunks.map(async (chunk) => (await results(chunk)).every((r) => r.success)));
   },
 };
 

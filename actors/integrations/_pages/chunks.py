@@ -5,8 +5,7 @@ here fails the reply, and names the field at fault but never its value.
 """
 
 import json
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from actors import Event, InvalidMessage
@@ -78,25 +77,26 @@ _RULES = {  # every other field is a string
 }
 
 
-async def checked(items: AsyncGenerator[object, None]) -> AsyncGenerator[str | Chunk, None]:
-    """Pass on text as it is, and anything else as a chunk. Raises `InvalidChunk`."""
-    order = Order()
-    async with aclosing(items):
-        async for item in items:
-            if isinstance(item, str):
-                yield item
-            elif chunk := _as_chunk(item):
-                order.check(chunk)
-                yield chunk
-                if chunk["type"] == "error":
-                    raise AnswerReportedError
+def is_chunk(event: Any) -> bool:
+    """Whether it has the type of one. A turn's own events have a dot in theirs."""
+    kind = event.get("type") if isinstance(event, dict) else None
+    return isinstance(kind, str) and (kind in _FIELDS or kind.startswith("data-"))
 
 
-def _as_chunk(item: Any) -> Chunk | None:
+def mended(text: str) -> str:
+    """With the halves of each emoji joined, and a half on its own replaced, so it can be stored."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def as_chunk(item: Any) -> Chunk | None:
+    """With only the fields that every client knows. Raises `InvalidChunk`."""
     is_model = hasattr(item, "model_dump")  # such as Pydantic AI's chunks
     if is_model:
         item = item.model_dump(mode="json", by_alias=True)
-    chunk = json.loads(Event.to_json(item), object_hook=_without_prototype)
+    text = Event.to_json(item)
+    if "\\ud" in text:
+        text = mended(json.dumps(json.loads(text), ensure_ascii=False))
+    chunk = json.loads(text, object_hook=_without_prototype)
     if not (isinstance(chunk, dict) and isinstance(chunk.get("type"), str)):
         raise InvalidChunk("an answer must yield text, or chunks that have a type")
     if is_model and chunk["type"] == "done":  # the response sends its own, after the commit
@@ -107,7 +107,11 @@ def _as_chunk(item: Any) -> Chunk | None:
         raise InvalidChunk("a chunk's type is not one that the AI SDK knows")
     fields = _FIELDS[kind].split()
     # The client takes a missing field, but not a null one.
-    chunk = {name: value for name, value in chunk.items() if value is not None or name in fields}
+    chunk = {
+        name: value
+        for name, value in chunk.items()
+        if name == "type" or name in fields or (value is not None and f"{name}?" in fields)
+    }
     for field in fields:
         name = field.removesuffix("?")
         rule = _RULES.get(name, _STRING)
@@ -126,15 +130,15 @@ def _without_prototype(value: Chunk) -> Chunk:
 class Order:
     """What the client will have open, as it reads the chunks so far."""
 
-    def __init__(self) -> None:
-        self.open_parts: list[tuple[str, str]] = []  # the kind and the id of each
-        self._calls: set[str] = set()
+    def __init__(self, calls: Iterable[str]) -> None:
+        self.calls = set(calls)  # the ids of those that the page has
+        self._open_parts: list[tuple[str, str]] = []  # the kind and the id of each
         self._streamed_calls: set[str] = set()
 
     def check(self, chunk: Chunk) -> None:
         kind = chunk["type"]
         if kind == "finish-step":
-            self.open_parts.clear()
+            self._open_parts.clear()
         elif kind.startswith(("text-", "reasoning-")):
             self._check_part(kind, chunk["id"])
         elif kind.startswith("tool-"):
@@ -142,12 +146,12 @@ class Order:
 
     def _check_part(self, kind: str, id: str) -> None:
         part, _, stage = kind.partition("-")
-        if (part, id) not in self.open_parts:
+        if (part, id) not in self._open_parts:
             if stage != "start":
                 raise InvalidChunk(f"a {kind} chunk must follow a {part}-start with its id")
-            self.open_parts.append((part, id))
+            self._open_parts.append((part, id))
         elif stage == "end":
-            self.open_parts.remove((part, id))
+            self._open_parts.remove((part, id))
 
     def _check_call(self, kind: str, id: str) -> None:
         if kind == "tool-input-start":
@@ -155,6 +159,6 @@ class Order:
         if kind == "tool-input-delta" and id not in self._streamed_calls:
             raise InvalidChunk(f"a {kind} chunk must follow a tool-input-start with its id")
         if kind.startswith("tool-input-"):
-            self._calls.add(id)
-        elif id not in self._calls:
+            self.calls.add(id)
+        elif id not in self.calls:
             raise InvalidChunk(f"a {kind} chunk must follow the input of its call")

@@ -1,0 +1,78 @@
+"""Turns approvals and tools' outputs into a reply that goes on with the same answer.
+
+It never stops a running reply, since that may be the first click's refund. The key is made from
+what the client said, so a second click reads along with the first.
+"""
+
+import json
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from functools import partial
+
+from actors import CallUnavailable, InvalidMessage, Reply, Supervisor, Turn
+from actors.integrations._pages.asking import Options, digest
+from actors.integrations._pages.chat import ASKED, Chat, Exchange
+from actors.integrations._pages.chunks import mended
+from actors.integrations._pages.header import Header
+from actors.integrations._pages.narrator import Narrator
+from actors.integrations._pages.notes import events_of
+from actors.integrations._pages.recording import Recording
+from actors.integrations._pages.request import Decided, Seen, Verdict
+from actors.integrations._pages.whereabouts import last_answer
+
+
+async def decide(
+    chats: Supervisor, owner: str, decided: Decided, options: Options
+) -> tuple[Chat, Reply]:
+    """Raises `CallUnavailable` unless each call that is not settled waits for just that."""
+    chat = await Chat.named(chats, owner, decided.name)
+    exchange = await _exchange(chat, decided.answer_id) if chat else None
+    if chat is None or exchange is None or exchange.answer is None:
+        raise CallUnavailable
+
+    narrator = Narrator(options.show)
+    narrator.tell(events_of(exchange.answer.messages))
+    verdicts = {id: v for id, v in decided.verdicts.items() if not narrator.has_result(id)}
+    if any(len(json.dumps(verdict)) > options.max_size for verdict in verdicts.values()):
+        raise InvalidMessage(f"a tool's output is larger than {options.max_size} bytes")
+    # If all are settled, the key finds the reply that settled them, or else the turn is refused.
+    verdicts = verdicts or dict(decided.verdicts)
+    return chat, await chats.start(
+        owner,
+        chat.id,
+        partial(_run, chat, verdicts, options),
+        key=digest(exchange.answer.stored_id, decided.verdicts),
+        after=exchange.answer.stored_id,
+        decisions={id: verdict.decision() for id, verdict in verdicts.items()},
+        timeout=options.timeout,
+    )
+
+
+async def _exchange(chat: Chat, answer_id: str | None) -> Exchange | None:
+    if answer_id is None:
+        return await chat.newest()
+    return await last_answer(chat, [Seen(answer_id, "assistant", "")])
+
+
+async def _run(
+    chat: Chat, verdicts: Mapping[str, Verdict], options: Options, turn: Turn
+) -> AsyncGenerator[object, None]:
+    """The reply's body. The decisions have been committed."""
+    exchange = await chat.newest(files=True)
+    assert exchange.answer is not None
+    if exchange.question:
+        notes = exchange.notes | {"reply": turn.reply_id}
+        await chat.annotate(exchange.question, {ASKED: notes})
+
+    events = events_of(exchange.answer.messages, (*turn.open_calls, *turn.awaiting))
+    results = [e for e in events if e["type"] == "tool.result" and e["id"] in verdicts]
+    earlier = [event for event in events if event not in results]
+    yield Header(exchange.answer.id, exchange.question_id, False, earlier, results).as_event()
+
+    recording = Recording(turn, options.show, earlier=events)
+    for id, verdict in verdicts.items():
+        if verdict.kind == "approve":
+            yield {"type": "page.approved", "id": id, "reason": mended(verdict.value or "")}
+    async with aclosing(recording.run(options.answer)) as items:
+        async for item in items:
+            yield item

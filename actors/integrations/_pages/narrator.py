@@ -1,0 +1,299 @@
+"""Turns one answer's events into the chunks that a client may see, in an order that it accepts.
+
+It is the same for a stream and for a reload, so it decides by the events alone. A step begins with
+the first content, and again once every call has its result. Calls that wait are put to the page
+only by `end`, after the commit: a browser must not run a tool for a reply that may yet be lost.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from actors.integrations._pages.chunks import Chunk, is_chunk
+from actors.integrations._pages.notes import output_of
+from actors.integrations._pages.stored import TEXT
+from actors.integrations._pages.visibility import HIDDEN, Filter, Visibility
+
+NO_RESULT = "The tool call returned no result."
+_BEFORE_A_REASON = " The reason: "  # in the result that `Decision.deny` makes
+_OWN = {"text": "actors-text", "reasoning": "actors-reasoning"}  # an id is free again once it ends
+# The server sees to such a call, so the client neither runs it nor posts its result back.
+_SERVERS = {"providerExecuted": True}
+
+
+@dataclass(repr=False)
+class _Call:
+    input: Chunk  # the latest chunk that gave its name
+    step: int
+    is_yielded: bool
+    is_hosted: bool = False
+    is_over: bool = False
+    waiting_for: str | None = None
+    was_asked: bool = False  # the page knows what it waits for
+
+    @property
+    def is_streaming(self) -> bool:
+        return bool(self.input["type"] == "tool-input-start")
+
+    @property
+    def holds_the_step(self) -> bool:
+        """The client finds a call again only in the current step."""
+        return not self.is_over and (self.is_streaming or not (self.is_yielded or self.is_hosted))
+
+
+class Narrator:
+    def __init__(self, show: Visibility) -> None:
+        self.has_content = False  # the page's message has a part
+        self.approvals: dict[str, dict[str, Any]] = {}  # how each call was decided, by its id
+        self._visible = Filter(show)
+        self._ready: list[Chunk] = []
+        self._metadata: list[
+            Chunk
+        ] = []  # which waits for content, or it would make an empty message
+        self._open: list[tuple[str, str]] = []  # the kind and the id of each open part
+        self._calls: dict[str, _Call] = {}
+        self._steps = self._sources = 0
+        self._is_step_due, self._was_step_yielded, self._is_in_step = True, False, False
+
+    def tell(self, events: Iterable[Any]) -> list[Chunk]:
+        for event in events:
+            if isinstance(event, str):
+                self._add_text("text", event)
+            elif is_chunk(shown := self._visible(event)):
+                self._add_chunk(shown)
+            else:
+                self._add_event(shown)
+        return self._take()
+
+    def end(self, *, is_whole: bool = True, is_stored: bool = True) -> list[Chunk]:
+        """Close what is open, or the page would show it as still going on."""
+        self._end_parts()
+        for id, call in self._calls.items():
+            if call.is_over or call.was_asked:
+                continue
+            if call.waiting_for and is_stored:
+                self._ask(id, call)
+            elif call.is_streaming or not (call.is_yielded and is_whole):
+                self._fail(call.input | {"input": {}} if call.is_streaming else None, id, NO_RESULT)
+        return self._take()
+
+    def take_as_asked(self) -> None:
+        """The page has the calls that wait so far. Asking again would undo a click, or run a tool
+        twice."""
+        for call in self._calls.values():
+            call.was_asked = call.waiting_for is not None
+
+    # The turn's own events.
+
+    def _add_event(self, event: Any) -> None:
+        match event:
+            case {"type": "model.reasoning", "text": str(text)}:
+                self._add_text("reasoning", text)
+            case {"type": kind, "text": str(text)} if kind == TEXT:
+                self._add_text("text", text)
+            case {"type": "model.discard"}:
+                self._end_own_parts()
+            case {"type": "model.source", "url": url, "title": title} if url or title:
+                self._begin_step()
+                self._add_part(self._source(url, title))
+            case {"type": "model.file", "url": url, "media_type": media_type}:
+                self._add_chunk({"type": "file", "url": url, "mediaType": media_type})
+            case {"type": "tool.call", "id": id, "name": name, "arguments": arguments}:
+                self._add_call(id, name, arguments, bool(event.get("hosted")))
+            case {"type": "tool.waiting", "id": id} if call := self._calls.get(id):
+                call.waiting_for = event["waiting_for"]
+            case {"type": "page.approved", "id": id} if call := self._calls.get(id):
+                self._end_own_parts()
+                call.waiting_for, call.was_asked = None, False
+                self._note_approval(id, True, event.get("reason"))
+            case {"type": "tool.result", "id": id} if id in self._calls:
+                output = event["output"]
+                self._add_result(id, HIDDEN if output is None else output, event["outcome"])
+
+    def _source(self, url: str | None, title: str | None) -> Chunk:
+        self._sources += 1
+        source = {"sourceId": f"actors-{self._sources}"} | ({"title": title} if title else {})
+        if url:
+            return {"type": "source-url", "url": url, **source}
+        return {"type": "source-document", "mediaType": "text/plain", **source}
+
+    def _add_text(self, kind: str, text: str) -> None:
+        id = _OWN[kind]
+        if not text:
+            return
+        if (kind, id) not in self._open:
+            self._end_own_parts()
+            self._start_part({"type": f"{kind}-start", "id": id}, kind)
+        self._ready.append({"type": f"{kind}-delta", "id": id, "delta": text})
+
+    def _add_call(self, id: str, name: str, arguments: object, is_hosted: bool) -> None:
+        if id in self._calls and not self._calls[id].is_over:
+            return  # the answer has yielded it too
+        # As text if the client would refuse it as JSON.
+        arguments = arguments if _is_safe(arguments) else {"invalid_json": repr(arguments)}
+        chunk = {"type": "tool-input-available", "toolCallId": id, "toolName": name or "unknown"}
+        self._end_own_parts()
+        self._begin_step()
+        self._calls[id] = _Call(
+            chunk | {"input": arguments} | _SERVERS, self._steps, False, is_hosted
+        )
+        self._add_part(self._calls[id].input)
+
+    def _add_result(self, id: str, output: str, outcome: str) -> None:
+        call = {"toolCallId": id}
+        if outcome == "denied":
+            self._note_approval(id, False, output.partition(_BEFORE_A_REASON)[2])
+            self._add_output({"type": "tool-approval-request", "approvalId": id, **call})
+            self._add_output({"type": "tool-output-denied", **call})
+        elif outcome == "succeeded":
+            self._add_output(
+                {"type": "tool-output-available", **call, "output": output_of(output), **_SERVERS}
+            )
+        else:
+            self._fail(None, id, output)
+
+    def _note_approval(self, id: str, is_approved: bool, reason: str | None) -> None:
+        self.approvals[id] = {"approved": is_approved} | ({"reason": reason} if reason else {})
+
+    def _ask(self, id: str, call: _Call) -> None:
+        if call.waiting_for == "approval":
+            self._ready.append(
+                {"type": "tool-approval-request", "approvalId": id, "toolCallId": id}
+            )
+        elif call.input.get("providerExecuted") and call.step == self._steps:
+            self._ready.append(call.input | {"providerExecuted": False})
+
+    def has_result(self, id: str) -> bool:
+        return id in self._calls and self._calls[id].is_over
+
+    def waiting(self) -> dict[str, str]:
+        """What each call that waits is waiting for, by its id."""
+        calls = self._calls.items()
+        return {id: c.waiting_for for id, c in calls if c.waiting_for and not c.is_over}
+
+    # Chunks, which were checked as they were yielded. A redaction may have left gaps since.
+
+    def _add_chunk(self, chunk: Chunk) -> None:
+        kind = chunk["type"]
+        if kind in ("start", "finish", "message-metadata"):
+            if (metadata := chunk.get("messageMetadata")) is not None:
+                waiting = self._ready if self.has_content else self._metadata
+                waiting.append({"type": "message-metadata", "messageMetadata": metadata})
+        elif kind == "abort" or chunk.get("transient"):
+            self._ready.append(chunk)
+        elif kind.startswith(("data-", "source-")):  # asides, after which the text goes on
+            if self._was_step_yielded:
+                self._begin_step()
+            self._add_part(chunk)
+        elif kind != "error":
+            self._end_own_parts()
+            self._add_content(kind, chunk)
+
+    def _add_content(self, kind: str, chunk: Chunk) -> None:
+        if kind == "start-step":
+            self._is_step_due = self._was_step_yielded = True
+        elif kind == "finish-step":
+            self._end_parts()
+            if self._is_in_step:
+                self._ready.append(chunk)
+                self._is_in_step = False
+        elif kind == "file":
+            self._begin_step()
+            self._add_part(chunk)
+        elif kind.startswith("tool-input-"):
+            self._add_input(kind, chunk)
+        elif kind.startswith("tool-"):
+            self._add_output(chunk)
+        else:
+            self._add_to_part(chunk, *kind.split("-"))
+
+    def _add_to_part(self, chunk: Chunk, part: str, stage: str) -> None:
+        key = part, chunk["id"]
+        if stage == "start":
+            self._end_parts(only=[key])
+            self._start_part(chunk, part)
+            return
+        if key not in self._open and stage == "delta":
+            self._start_part({"type": f"{part}-start", "id": chunk["id"]}, part)
+        if key in self._open:
+            self._ready.append(chunk)
+            if stage == "end":
+                self._open.remove(key)
+
+    def _add_input(self, kind: str, chunk: Chunk) -> None:
+        id = chunk["toolCallId"]
+        call = self._calls.get(id)
+        if call and not call.is_yielded and (call.is_over or kind != "tool-input-available"):
+            return  # the turn has shown it already
+        if kind == "tool-input-delta":
+            if call and call.is_streaming and not call.is_over:
+                self._ready.append(chunk)
+            return
+        if call is None or call.is_over:
+            self._begin_step()
+        self._calls[id] = _Call(chunk, self._steps, is_yielded=True)
+        if kind == "tool-input-error":
+            self._fail(chunk, id, chunk["errorText"])
+        else:
+            self._add_part(chunk)
+
+    def _fail(self, input: Chunk | None, id: str, text: str) -> None:
+        """Never as a `tool-input-error`, of which clients 6 and 7 make different parts."""
+        if input is not None:
+            fields = {k: v for k, v in input.items() if k not in ("errorText", "inputEncoding")}
+            self._add_part(fields | {"type": "tool-input-available", **_SERVERS})
+        error = {"type": "tool-output-error", "toolCallId": id, "errorText": text, **_SERVERS}
+        self._add_output(error)
+
+    def _add_output(self, chunk: Chunk) -> None:
+        call = self._calls.get(chunk["toolCallId"])
+        if call is None:
+            return
+        self._end_own_parts()
+        if call.is_streaming and not call.is_over:  # a reload has none of its deltas
+            fields = {k: v for k, v in call.input.items() if k != "inputEncoding"}
+            call.input = fields | {"type": "tool-input-available", "input": {}, **_SERVERS}
+            self._ready.append(call.input)
+        self._ready.append(chunk)
+        if chunk["type"] != "tool-approval-request" and not chunk.get("preliminary"):
+            call.is_over = True
+            self._is_step_due |= not (call.is_hosted or call.is_yielded)
+
+    # Parts and steps.
+
+    def _begin_step(self) -> None:
+        if self._is_step_due and not any(call.holds_the_step for call in self._calls.values()):
+            self._add_part({"type": "start-step"})
+            self._steps += 1
+            self._is_step_due, self._was_step_yielded, self._is_in_step = False, False, True
+
+    def _start_part(self, chunk: Chunk, kind: str) -> None:
+        self._begin_step()
+        self._open.append((kind, chunk["id"]))
+        self._add_part(chunk)
+
+    def _add_part(self, chunk: Chunk) -> None:
+        self._ready += [*self._metadata, chunk]
+        self._metadata, self.has_content = [], True
+
+    def _end_own_parts(self) -> None:
+        self._end_parts(only=_OWN.items())
+
+    def _end_parts(self, only: Iterable[tuple[str, str]] | None = None) -> None:
+        for kind, id in list(self._open if only is None else only):
+            if (kind, id) in self._open:
+                self._open.remove((kind, id))
+                self._ready.append({"type": f"{kind}-end", "id": id})
+
+    def _take(self) -> list[Chunk]:
+        ready, self._ready = self._ready, []
+        return ready
+
+
+def _is_safe(value: object) -> bool:
+    if isinstance(value, dict):
+        constructor = value.get("constructor")
+        if "__proto__" in value or (isinstance(constructor, dict) and "prototype" in constructor):
+            return False
+        return all(map(_is_safe, value.values()))
+    return all(map(_is_safe, value)) if isinstance(value, list) else True

@@ -1,0 +1,105 @@
+"""What either protocol's request comes to. No refusal quotes any of it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from starlette.requests import ClientDisconnect, Request
+
+from actors import Decision, InvalidArgument, InvalidMessage
+from actors.integrations._pages.chat import Json
+
+_MOST_BYTES = 64 * 2**20  # a client posts the whole history, with its files
+_LONGEST_ID = 256
+_LONGEST_REASON = 2000
+
+
+class Seen(NamedTuple):
+    """A message that the page has. It only says where the page is, and is never stored."""
+
+    id: str
+    role: str
+    text: str
+
+
+@dataclass(frozen=True, repr=False)
+class Asked:
+    """A request that ends with a question."""
+
+    name: str
+    question: Json  # a UI message with a good id. Its parts are not checked yet.
+    earlier: Sequence[Seen]
+    # AG-UI does not say which it means, so there it is "any".
+    means: Literal["send", "edit", "regenerate", "any"]
+    key: str | None = None  # tells this request from another with the same body
+
+    @property
+    def question_id(self) -> str:
+        return str(self.question["id"])
+
+
+class Verdict(NamedTuple):
+    """What a client says about one call. Its name and arguments are never taken from the client."""
+
+    kind: Literal["approve", "deny", "output", "error"]
+    value: Any  # the reason, the output or the error's text
+
+    @staticmethod
+    def on_approval(is_approved: object, reason: object) -> "Verdict":
+        if not isinstance(is_approved, bool):
+            raise InvalidMessage("an approval must say approved: true or false")
+        if not (reason is None or (isinstance(reason, str) and len(reason) <= _LONGEST_REASON)):
+            raise InvalidMessage(f"a reason must be at most {_LONGEST_REASON} characters of text")
+        return Verdict("approve" if is_approved else "deny", reason or None)
+
+    def decision(self) -> Decision:
+        match self.kind:
+            case "approve":
+                return Decision.approve()
+            case "deny":
+                return Decision.deny(self.value)
+            case "output":
+                return Decision.output(self.value)
+        return Decision.error(self.value)
+
+
+@dataclass(frozen=True, repr=False)
+class Decided:
+    """A request that answers calls. It may repeat some that were settled before."""
+
+    name: str
+    answer_id: str | None  # None for the newest
+    verdicts: Mapping[str, Verdict]  # by the call's id
+
+
+def checked_id(value: object, name: str) -> str:
+    if not (isinstance(value, str) and 0 < len(value) <= _LONGEST_ID):
+        raise InvalidArgument(f"{name} must be a string of 1 to {_LONGEST_ID} characters")
+    return value
+
+
+def text_in(parts: object) -> str:
+    """Of either protocol's parts, which may be malformed."""
+    listed = parts if isinstance(parts, list) else []
+    texts = [p.get("text") for p in listed if isinstance(p, dict) and p.get("type") == "text"]
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+async def json_object(request: Request) -> Json:
+    # Another site's form can post any text with the user's cookies, but not with this type.
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
+        raise InvalidArgument("the content type must be application/json")
+    body = bytearray()
+    with suppress(ClientDisconnect):  # what has come is then refused as broken JSON
+        async with aclosing(request.stream()) as pieces:
+            async for piece in pieces:
+                body += piece
+                if len(body) > _MOST_BYTES:
+                    raise InvalidMessage("the request is larger than 64 MiB")
+    with suppress(ValueError, RecursionError):  # not chained, since the error holds the body
+        if isinstance(value := json.loads(body), dict):
+            return value
+    raise InvalidArgument("the body must be a JSON object")

@@ -1,0 +1,105 @@
+"""Streams a page's reply as chunks, for a protocol to write in its own way."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from starlette.types import Send
+
+from actors import ActorsError, Event, MessageUnavailable, Reply
+from actors.integrations._pages.chat import Chat, Json
+from actors.integrations._pages.chunks import Chunk
+from actors.integrations._pages.header import Header
+from actors.integrations._pages.loading import metadata_of
+from actors.integrations._pages.narrator import Narrator
+from actors.integrations._pages.visibility import Visibility
+from actors.integrations.starlette import ReplyResponse
+
+_NOTHING_STORED = {"error": "ReplyFailed", "detail": "The reply ended with nothing to store"}
+
+
+class PageStream(ReplyResponse):
+    """A stream ends in one of three ways. It *finishes* once the reply is committed. It is
+    *stopped* if a reload will show what it has. Otherwise it *fails*, even after a stop."""
+
+    def __init__(
+        self, chat: Chat, reply: Reply, show: Visibility, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(reply, headers=headers)
+        self._chat, self._show, self._narrator = chat, show, Narrator(show)
+        self._header: Header | None = None
+        self._is_past_header = self._is_stored = False
+        self._metadata: Json = {}
+        self._finish_reason: str | None = None
+        self._own_error: str | None = None  # from an `error` chunk
+
+    @abstractmethod
+    async def _begin(self, header: Header | None, earlier: list[Chunk]) -> str:
+        """`earlier` are the chunks of the answer that the reply goes on with, if it does."""
+
+    @abstractmethod
+    def _write(self, chunks: list[Chunk]) -> str: ...
+
+    @abstractmethod
+    def _end(self, is_stopped: bool) -> str: ...
+
+    @abstractmethod
+    def _fail(self, error: Json) -> str:
+        """`error` is the same JSON as the body of a refusal."""
+
+    async def _stream(self, send: Send) -> None:
+        await self._start(send)
+        header = self._header = await Header.of(self._reply)
+        text = await self._begin(header, self._narrator.tell(header.earlier if header else ()))
+        if header is not None:
+            text += self._write(self._narrator.tell(header.decided))
+        if text:
+            await self._send(send, text)
+        await self._send_events(send)
+        if header is not None:
+            await self._read_the_store(header)
+
+    def _body(self, events: list[Event]) -> str:
+        told: list[Any] = []
+        for kind, run in groupby((event.data for event in events), type):
+            if kind is str and self._is_past_header:
+                told.append("".join(run))  # the page renders once for each chunk
+                continue
+            for data in run:
+                if self._is_past_header:
+                    told.append(data)
+                    self._note_the_ending(data)
+                self._is_past_header = self._is_past_header or Header.from_event(data) is not None
+        return self._write(self._narrator.tell(told))
+
+    def _note_the_ending(self, event: object) -> None:
+        match event:
+            case {"type": "finish", "finishReason": str(reason)}:
+                self._finish_reason = reason
+            case {"type": "model.end", "finish_reason": reason}:  # only those that cut it short
+                self._finish_reason = {"length": "length", "refusal": "content-filter"}.get(reason)
+            case {"type": "error", "errorText": str(text)}:
+                self._own_error = text
+
+    async def _read_the_store(self, header: Header) -> None:
+        """For what only the commit has settled. A plain reply has nothing of that kind."""
+        chat, has_failed = self._chat, self._reply.failure is not None
+        self._is_stored = bool(header.earlier) or header.id in self._reply.message_ids
+        if self._is_stored and (has_failed or header.replaces or self._show.usage):
+            with suppress(MessageUnavailable):  # it has been erased since
+                if answer := (await chat.around(header.id)).answer:
+                    self._metadata = metadata_of(answer, self._show)
+
+    def _last_event(self, failure: Exception | None) -> str:
+        # A client would take a stream that merely closes for a whole answer.
+        error = self._reply.failure if failure is None else ActorsError.describe(failure)
+        narrator, header = self._narrator, self._header
+        text = self._write(narrator.end(is_whole=error is None, is_stored=self._is_stored))
+        is_as_stored = self._is_stored or not (
+            header is None or header.replaces or narrator.has_content
+        )
+        if is_as_stored and (error is None or error.get("reason") == "stopped"):
+            return text + self._end(is_stopped=error is not None)
+        return text + self._fail(error or _NOTHING_STORED)

@@ -1,0 +1,115 @@
+"""The events that would show some stored messages, if nothing is known of how they streamed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from actors import Data, File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
+from actors.integrations._pages.chat import Json, notes_on
+from actors.integrations._pages.visibility import HIDDEN
+
+TEXT = "model.text"  # the type of a `str` event here, so that every event is a dict
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Item:
+    """One part of one message, and its event."""
+
+    message: int  # an index, like `part`
+    part: int
+    event: Json
+    call: "Item | None" = None  # the one that a result answers
+
+
+def items_in(
+    messages: Sequence[Message], unanswered: Sequence[ToolCall] = (), files_at: str | None = None
+) -> list[Item]:
+    """`unanswered` are the calls that are open or wait, under the ids that their turn gave them."""
+    items: list[Item] = []
+    calls: list[tuple[ToolCall, Item]] = []  # that have no result so far
+    ids: set[str] = set()
+    for index, message in enumerate(messages):
+        for number, part in enumerate(parts_of(message)):
+            if isinstance(part, ToolResult):
+                if paired := _take_call(part, calls):
+                    call, item = paired
+                    marks = notes_on(message, "result")
+                    item.event["id"] = marks.get("call_id") or item.event["id"]
+                    if "private" not in (call.visibility, part.visibility):
+                        items.append(Item(index, number, _result(call, item, part, marks), item))
+            elif message.role != "assistant":
+                continue
+            elif isinstance(part, ToolCall):
+                id = part.id if part.id and part.id not in ids else _spare_id(message, ids)
+                ids.add(id)
+                calls.append((part, Item(index, number, _call(part, id))))
+                if part.visibility != "private":
+                    items.append(calls[-1][1])
+            elif event := _content(part, files_at):
+                items.append(Item(index, number, event))
+
+    for known in reversed(unanswered):
+        same = [
+            pair
+            for pair in calls
+            if (pair[0].name, pair[0].arguments) == (known.name, known.arguments)
+        ]
+        if same:
+            pair = next((pair for pair in same if pair[0].id == known.id), same[-1])
+            pair[1].event["id"] = known.id
+            calls.remove(pair)
+    return items
+
+
+def parts_of(message: Message) -> tuple[Part, ...]:
+    parts = message.parts
+    if len(parts) == 1 and parts == (Data(message.to_dict()),):
+        return (Text(message.text),)  # an application's own JSON, which may have a text
+    return parts
+
+
+def url_of(file: File, files_at: str | None) -> str | None:
+    return f"{files_at}/{file.id}" if files_at is not None and file.id else file.as_url()
+
+
+def _content(part: Part, files_at: str | None) -> Json | None:
+    match part:
+        case Text() if part.text:
+            return {"type": TEXT, "text": part.text}
+        case Reasoning() if part.text:
+            return {"type": "model.reasoning", "text": part.text}
+        case Source():
+            return {"type": "model.source", "url": part.url, "title": part.title}
+        case File() if url := url_of(part, files_at):
+            return {"type": "model.file", "media_type": part.media_type, "url": url}
+    return None
+
+
+def _call(call: ToolCall, id: str) -> Json:
+    fields = {"name": call.name, "arguments": call.arguments, "hosted": call.hosted}
+    return {"type": "tool.call", "id": id, **fields}
+
+
+def _spare_id(message: Message, taken: set[str]) -> str:
+    """Gemini's calls may have no id, and some servers give every call the same one."""
+    return f"{message.id or 'call'}-{len(taken)}"
+
+
+def _take_call(
+    result: ToolResult, calls: list[tuple[ToolCall, Item]]
+) -> tuple[ToolCall, Item] | None:
+    for index, (call, _) in enumerate(calls):
+        if call.id == result.call_id if call.id and result.call_id else call.name == result.name:
+            return calls.pop(index)
+    return None
+
+
+def _result(call: ToolCall, item: Item, result: ToolResult, marks: Json) -> Json:
+    is_hidden = "redacted" in (call.visibility, result.visibility)
+    outcome = "failed" if result.failed else "succeeded"
+    return {
+        "type": "tool.result",
+        "id": item.event["id"],
+        "name": call.name,
+        "output": HIDDEN if is_hidden else result.text,
+        "outcome": "denied" if marks.get("outcome") == "denied" else outcome,
+    }
