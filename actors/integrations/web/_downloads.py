@@ -1,0 +1,54 @@
+"""The routes that hand over a file: an upload, or a chat's export.
+
+An upload comes from the application's own origin, so a script in it would run as the user. Its
+label and its name are the uploader's words. Only its bytes choose its type, and only from types
+that hold no script. Should a browser open it as a page all the same, the sandbox runs nothing.
+"""
+
+import re
+from contextlib import suppress
+from urllib.parse import quote
+
+import filetype
+from starlette.responses import JSONResponse, Response
+
+from actors.integrations import ai_sdk
+from actors.integrations.web._call import Call
+from actors.integrations.web._sidebar import described
+from actors.integrations.web._titles import title_of
+
+_SHOWN = ("image/", "audio/", "video/")  # `filetype` knows no SVG, which is only text to it
+_SANDBOX = "default-src 'none'; sandbox"
+_LONGEST_NAME = 100
+
+
+async def file(call: Call, name: str, id: str) -> Response:
+    file = await call.chats.file(call.owner, (await call.info(name)).id, id)
+    data, media_type = file.data or b"", "application/octet-stream"
+    with suppress(IndexError, ValueError):  # some of its matchers read past a short file's end
+        media_type = filetype.guess_mime(data) or media_type
+    is_shown = media_type.startswith(_SHOWN) and "xml" not in media_type
+    if not is_shown and media_type != "application/pdf":
+        media_type = "application/octet-stream"
+    headers = {
+        "content-disposition": _disposition("inline" if is_shown else "attachment", file.name),
+        "content-security-policy": _SANDBOX,
+    }
+    return Response(data, headers=headers, media_type=media_type)
+
+
+async def export(call: Call, name: str) -> Response:
+    info = await call.info(name)
+    data = await ai_sdk.export(call.chats, call.owner, str(info.name), show=call.options.show)
+    disposition = _disposition("attachment", f"{title_of(info) or 'chat'}.json")
+    return JSONResponse(described(call, info) | data, headers={"content-disposition": disposition})
+
+
+def _disposition(kind: str, name: str | None) -> str:
+    """As RFC 6266 has it. A long name loses its middle, and so keeps its extension."""
+    if not name:
+        return kind
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[: _LONGEST_NAME - 20]}…{name[-19:]}"
+    name = re.sub(r"[\x00-\x1f\x7f/\\]", "_", name)
+    return f"{kind}; filename*=UTF-8''{quote(name, safe='')}"
