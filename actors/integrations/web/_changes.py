@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from actors import ActorsError
 from actors.integrations._event_stream import EventStream, event
+from actors.integrations.starlette import error_handler
 from actors.integrations.web._call import Call
 
 
@@ -27,7 +28,10 @@ class _Changes(EventStream):
             return
         if not isinstance(failure, ActorsError):
             raise failure
-        if not self._started:
+        if not self._started and failure.http_status < 500:
+            refusal = await error_handler(self._call.request, failure)
+            await refusal(scope, receive, send)
+        elif not self._started:
             # An `EventSource` gives up for good on any status but 200, and retries an empty stream.
             await self._start(send)
             await self._send(send, "", more=False)

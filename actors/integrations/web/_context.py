@@ -37,7 +37,11 @@ async def context(call: Call, name: str) -> Response:
 
 def _current_branch(export: Json) -> dict[str, Json]:
     """Its messages by their ids, oldest first."""
-    items, id, newest_first = {item["id"]: item for item in export["messages"]}, export["current"], []
+    items, id, newest_first = (
+        {item["id"]: item for item in export["messages"]},
+        export["current"],
+        [],
+    )
     while id is not None:
         newest_first.append(id)
         id = items[id]["parent_id"]

@@ -69,7 +69,7 @@ async def search(call: Call) -> Response:
 
 
 def described(call: Call, info: ConversationInfo) -> Json:
-    """All that a client is ever told of a conversation. The rest of its metadata is the server's."""
+    """All that a client is ever told of a conversation. Its other metadata is the server's."""
     usage = {"usage": info.usage} if call.options.show.usage else {}
     return {
         "id": info.name,
