@@ -101,6 +101,17 @@ async def test_a_title_is_one_short_line_and_a_lone_file_lends_its_name(web):
     assert await web.title() == "Two lines " + "x" * 49 + "…"
     await web.ask("", "q1", upload(PNG, "image/png", "map.png"), chat="map")
     assert await web.title("map") == "map.png"
+    await web.ask("", "q1", upload(b"a,b", "text/csv", "costs.csv"), chat="costs")
+    assert await web.title("costs") == "costs.csv"
+
+
+async def test_a_title_is_renewed_after_the_application_clears_the_chat_and_greets(web, chats):
+    await web.ask("To Rome")
+    id = await chats.get_or_create("ann", "trip")
+    await chats.clear("ann", id)
+    await chats.add("ann", id, Message.assistant("Welcome"))
+    await web.ask("To Oslo", "q2")
+    assert await web.title() == "To Oslo"
 
 
 async def test_a_clients_metadata_is_kept_apart_from_the_servers(web, chats):

@@ -10,6 +10,7 @@ from typing import Any
 
 from actors import ConversationInfo, Message
 from actors.integrations._pages.chat import Chat, Json
+from actors.integrations._pages.questions import ui_parts
 
 TITLE = "title"  # the user's or the application's
 OPENING = "first_question"  # {"id": its stored id, "text": how it begins}
@@ -45,7 +46,7 @@ async def _opening(chat: Chat, copy: Json) -> Json:
     if first is None:
         return copy if said else {}
     # Otherwise the question that was copied has been evicted, and this is a later one.
-    if not copy or copy.get("id") in first.alternatives or len(said) == 1:
+    if not copy or copy.get("id") in first.alternatives or first is said[-1]:
         return {"id": first.message.id, "text": _beginning(first.message)}
     return copy
 
@@ -53,7 +54,10 @@ async def _opening(chat: Chat, copy: Json) -> Json:
 def _beginning(question: Message) -> str:
     if question.metadata.get("redacted") is True:
         return ""
-    text = question.text.strip() or next((file.name for file in question.files if file.name), "")
+    # As the page shows it, so that an attached text file lends its name and not its content.
+    parts = ui_parts(question, files_at="")
+    text = " ".join(part["text"] for part in parts if part["type"] == "text").strip()
+    text = text or next((part.get("filename", "") for part in parts if part["type"] == "file"), "")
     line = " ".join(text.split(maxsplit=_LENGTH)[:_LENGTH])
     return line if len(line) <= _LENGTH else f"{line[: _LENGTH - 1].rstrip()}…"
 
