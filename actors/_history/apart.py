@@ -11,12 +11,12 @@ The log stores such a message under the format "apart", as the JSON of an `Apart
 import base64
 import json
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from actors._history.formats import APART, FORMATS
 from actors._history.jsontext import dumps
 from actors._history.log.entries import BODY, FORMAT, Entry, messages_of, with_body
-from actors._history.message import Message
+from actors._history.message import FILES_NOT_READ, Message
 from actors._history.parts import File, Part, ToolResult
 
 LARGE = 2048  # bytes. For less, another row would cost more than it saves.
@@ -99,6 +99,10 @@ class Hollow(Message):
 
     __slots__ = ("_apart",)
     _apart: Apart
+
+    def to_dict(self) -> dict[str, Any]:
+        """With a mark, so that it cannot be stored again as a message with empty files."""
+        return super().to_dict() | {FILES_NOT_READ: True}
 
     @property
     def parts(self) -> tuple[Part, ...]:

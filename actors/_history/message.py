@@ -14,6 +14,9 @@ from actors._history.parts import NO_MARKS, File, Part, ResultMarks, Text, ToolR
 from actors._history.sdk import is_from_gemini
 
 REDACTED = "redacted"  # the key in a message's metadata that says so
+FILES_NOT_READ = "files_not_read"  # marks the dict of a message that was read with `files=False`
+
+_LACKS_FILES = "this message was read with files=False, so it lacks its files"
 
 _PLAIN: dict[str, Role] = {"system": "system", "user": "user", "assistant": "assistant"}
 
@@ -67,9 +70,7 @@ class Message:
         """
         if isinstance(value, Message):
             if type(value) is not Message:
-                raise InvalidMessage(
-                    "this message was read with files=False, so it lacks its files"
-                )
+                raise InvalidMessage(_LACKS_FILES)
             if role not in (None, value._role):
                 raise InvalidMessage("a Message's role cannot be changed")
             if metadata is None:
@@ -88,6 +89,8 @@ class Message:
         wire = json.loads(body)
         if not isinstance(wire, dict):
             raise InvalidMessage(f"a message must be a JSON object, not {type(value).__name__}")
+        if FILES_NOT_READ in wire:
+            raise InvalidMessage(_LACKS_FILES)
         if role is None:
             form, role = recognise(wire)
         elif role in get_args(Role):

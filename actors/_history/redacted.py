@@ -8,16 +8,17 @@ from actors._history.formats import CHAT, GEMINI, OPAQUE, RESPONSES
 from actors._history.formats.base import Format, Output, Wire, kind
 from actors._history.formats.neutral import mapping
 from actors._history.formats.opaque import is_pydantic_ai
-from actors._history.message import REDACTED, Message
+from actors._history.message import FILES_NOT_READ, REDACTED, Message
 from actors._history.parts import RESULT, Part, Text, ToolCall, ToolResult
 
 NOTE = "[This message was removed.]"
 
-_PAIRING_MARKS = "skip", "call_id"
+_MARKS_KEPT = "skip", "call_id", "outcome"  # none of them is anyone's text
 
 
 def redacted(message: Message) -> Message:
     wire, parts = message.to_dict(), message.parts
+    wire.pop(FILES_NOT_READ, None)
     calls = [_bare(part) for part in parts if isinstance(part, ToolCall) and not part.hosted]
     results = [part for part in parts if isinstance(part, ToolResult) and not part.hosted]
     role, form, left = message.role, message._reader(wire), None
@@ -32,7 +33,10 @@ def redacted(message: Message) -> Message:
 
     metadata: Wire = {REDACTED: True}
     marks = mapping(message.metadata.get(RESULT))
-    if kept := {name: marks[name] for name in _PAIRING_MARKS if name in marks}:
+    kept = {name: marks[name] for name in _MARKS_KEPT if name in marks}
+    if results and all(result.failed for result in results):
+        kept["failed"] = True
+    if kept:
         metadata[RESULT] = kept
     if left is not None:
         return Message.of(left, role=role if form is OPAQUE else None, metadata=metadata)
@@ -91,7 +95,7 @@ def _results(form: Format, wire: Wire, results: list[ToolResult]) -> Wire:
         for other in rest if is_pydantic_ai(wire) else ():
             first["parts"] += other["parts"]
         return first if is_pydantic_ai(wire) else first | _identity(wire, "id")
-    notes: list[Part] = [ToolResult(r.call_id, r.name, (Text(NOTE),)) for r in results]
+    notes: list[Part] = [ToolResult(r.call_id, r.name, (Text(NOTE),), r.failed) for r in results]
     return form.write("tool", notes)[0]
 
 

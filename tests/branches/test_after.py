@@ -98,3 +98,15 @@ async def test_a_reply_follows_a_call_that_its_own_switch_closes(place):
         reply = await chats.start("ann", cid, answer, after=call.id)
         assert reply.parent_id == call.id
         assert [m.role for m in (await reply.wait()).messages] == ["tool", "user"]
+
+
+async def test_a_turn_that_fails_with_nothing_to_keep_neither_switches_nor_uses_its_key(place):
+    async with place.worker() as chats:
+        cid, old = await forked(chats)
+        with pytest.raises(LookupError):
+            async with chats.turn("ann", cid, after=old[-1].id, key="k", keep_partial=True):
+                raise LookupError
+        assert texts(await chats.get("ann", cid)) == ["edited", "b"]
+        async with chats.turn("ann", cid, after=old[-1].id, key="k") as turn:
+            turn.add(U("q3"))
+        assert texts(await chats.get("ann", cid))[-2:] == ["a2", "q3"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from actors import CallUnavailable, MessageWindow
+from actors import CallUnavailable, Message, MessageWindow, Supervisor
 from tests.calls.support import YES, calling, deferring, results_in, told, waiting_ids
 from tests.support import A, U, roomy, texts, until
 
@@ -168,3 +168,43 @@ async def test_a_call_waits_again_after_a_switch_back_though_its_turn_overflows_
         await chats.switch_branch("ann", cid, answer.id)
         await chats.switch_branch("ann", cid, turn.saved[-1].id)
         assert await waiting_ids(chats, cid) == ["c"]
+
+
+async def test_a_call_still_waits_after_replace_has_put_a_copy_in_its_place(workers, form):
+    chats, cid = workers.one, workers.cid
+    await deferring(chats, cid, "a", "b", form=form)
+    async with chats.turn("ann", cid) as turn:
+        turn.replace([Message.of(m, metadata={"copy": True}) for m in turn.messages])
+    assert await waiting_ids(workers.two, cid) == ["a", "b"]
+    async with workers.two.turn("ann", cid, decisions={"b": YES}) as turn:
+        [call] = turn.open_calls
+        turn.add_result(call, f"refunded {call.arguments['n']}")
+    assert await waiting_ids(chats, cid) == ["a"]
+    assert await is_refused(chats, cid, "b")
+
+
+async def test_a_copy_with_other_arguments_does_not_inherit_the_wait(chats, cid):
+    await deferring(chats, cid, "a")
+    async with chats.turn("ann", cid) as turn:
+        turn.replace([U("refund it"), *calling("openai-chat", ("a", "refund", {"n": 999}))])
+    assert await is_refused(chats, cid)
+
+
+async def test_a_closed_call_is_still_closed_after_its_message_is_redacted(chats, cid, form):
+    await deferring(chats, cid, "a", "b", form=form)
+    question, *_, calls = await chats.get("ann", cid)
+    async with chats.turn("ann", cid, instead_of=question.id) as turn:
+        turn.add(U("never mind"), A("ok"))
+    await chats.redact("ann", cid, calls.id)
+    await chats.switch_branch("ann", cid, calls.id)
+    assert await was_not_run(chats, cid, form) == [True, True]
+
+
+async def test_a_full_window_with_a_waiting_call_is_restored_under_the_same_settings():
+    async with Supervisor() as chats:
+        cid = await chats.create("ann")
+        await chats.add("ann", cid, U("one"), A("1"), U("two"), A("2"))
+        await deferring(chats, cid, "a")
+        copy = await chats.restore("ann", await chats.export("ann", cid))
+        assert texts(await chats.get("ann", copy))[:2] == ["one", "1"]
+        assert await was_not_run(chats, copy) == [True]

@@ -278,3 +278,33 @@ async def test_the_default_window_keeps_a_turn_whose_call_waits():
 async def test_only_so_many_calls_can_wait(chats, cid):
     with pytest.raises(InvalidArgument, match="256"):
         await deferring(chats, cid, *map("call_{}".format, range(257)))
+
+
+async def test_an_approved_call_stays_open_when_its_turn_adds_a_question(chats, cid, form):
+    await deferring(chats, cid, "a", form=form)
+    async with chats.turn("ann", cid, decisions={"a": YES}) as turn:
+        turn.add(U("and be quick"))
+        [call] = turn.open_calls
+        turn.add_result(call, "refunded")
+    assert await told(chats, cid, form) == ["refunded"]
+
+
+@pytest.mark.parametrize("worker", ["one", "two"])
+async def test_an_output_waits_for_the_turn_that_defers_the_call_which_it_approved(workers, worker):
+    chats, cid = workers.one, workers.cid
+    await deferring(chats, cid, "a")
+    async with anyio.create_task_group() as tasks:
+        go, ended = anyio.Event(), anyio.Event()
+
+        async def browser():
+            await go.wait()
+            await decide(getattr(workers, worker), cid, {"a": Decision.output("from the page")})
+            ended.set()
+
+        tasks.start_soon(browser)
+        async with chats.turn("ann", cid, decisions={"a": YES}) as turn:
+            turn.defer(turn.open_calls[0], "output")
+            go.set()
+            with anyio.move_on_after(0.1):  # long enough for an early refusal to show
+                await ended.wait()
+    assert await told(chats, cid) == ["from the page"]

@@ -199,3 +199,12 @@ async def test_usage_is_summed_over_branches_travels_and_is_cleared(workers):
     assert await usage(await chats.restore("ann", await chats.export("ann", cid))) == (30, 3, 0)
     await chats.clear("ann", cid)
     assert await usage(cid) == (0, 0, 0)
+
+
+async def test_an_answer_that_is_taken_back_and_added_again_is_counted_once(chats, cid):
+    async with chats.turn("ann", cid) as turn:
+        turn.add(U("q"))
+        await turn.relay(streaming("a", usage=(10, 2)))
+    async with chats.turn("ann", cid) as turn:
+        turn.add(*turn.rewind())
+    assert (await chats.info("ann", cid)).usage["input_tokens"] == 10

@@ -98,6 +98,8 @@ async def test_a_page_without_files_reads_none(place, monkeypatch, keep_transcri
         [hollow] = await said(chats, cid, files=False)
         assert hollow.files[0].data is None
         with pytest.raises(InvalidMessage, match="files=False"):
+            await chats.add("ann", cid, hollow.to_dict())
+        with pytest.raises(InvalidMessage, match="files=False"):
             await chats.add("ann", cid, hollow)
 
 

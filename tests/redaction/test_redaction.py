@@ -6,11 +6,12 @@ import pytest
 from actors import (
     AlreadyCommitted,
     ConversationUnavailable,
+    Decision,
     Message,
     MessageUnavailable,
     TurnWindow,
 )
-from tests.calls.support import deferring, told, waiting_ids
+from tests.calls.support import FORMS, deferring, told, waiting_ids
 from tests.files.support import photo, said, showing, stored_files
 from tests.support import A, Call, S, U, roomy, stalled, store_at, texts, until
 
@@ -165,3 +166,30 @@ async def test_the_text_leaves_sqlites_files(tmp_path):
         [message] = await chats.add("ann", cid, U("SECRET " * 2000))
         await chats.redact("ann", cid, message.id)
     assert not any(b"SECRET" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("later_turns", [0, 3], ids=["remembered", "evicted"])
+async def test_a_copy_that_replace_made_of_it_goes_too(place, later_turns):
+    async with place.worker(window=TurnWindow(2)) as chats:
+        cid = await chats.create("ann")
+        question, _ = await chats.add("ann", cid, U("SECRET", metadata={"n": 1}), A("Oh"))
+        async with chats.turn("ann", cid) as turn:
+            turn.replace([message.to_dict() for message in turn.messages])
+        for _ in range(later_turns):
+            await chats.add("ann", cid, U("q"), A("a"))
+        await chats.redact("ann", cid, question.id)
+        assert "SECRET" not in json.dumps(await chats.export("ann", cid))
+        assert "SECRET" not in repr(await place.everything())
+
+
+@pytest.mark.parametrize("form", FORMS)
+async def test_a_denied_call_still_reads_as_denied(place, form):
+    async with place.worker() as chats:
+        cid = await chats.create("ann")
+        await deferring(chats, cid, "a", form=form)
+        async with chats.turn("ann", cid, decisions={"a": Decision.deny("SECRET")}):
+            pass
+        await chats.redact("ann", cid, (await chats.get("ann", cid))[-1].id)
+        left = (await chats.get("ann", cid))[-1]
+        assert [part.failed for part in left.parts] == [True]
+        assert left.metadata["result"]["outcome"] == "denied"

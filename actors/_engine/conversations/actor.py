@@ -158,6 +158,7 @@ class Actor:
             branches = Branches(self.shared.views, self.owner, draft.base)
             if not await branches.is_current(turn.after):
                 await branches.switch(draft, turn.after)
+                draft.began_on_branch()
         if turn.decisions is not None:  # the caller commits them, but only if all are good
             matched(turn.decisions, awaiting(draft.window().entries, draft.waiting))
         if turn.is_retried:

@@ -9,7 +9,7 @@ from actors._engine.catalog.views import Views
 from actors._engine.conversations.mailbox import Request
 from actors._engine.observer import Skipped
 from actors._errors import AlreadyCommitted, ConversationBusy
-from actors._history.calls.decisions import matched
+from actors._history.calls.decisions import matched, without_early
 from actors._history.calls.deferrals import awaiting
 from actors._history.log.state import State
 from actors._leases.lease import Lease
@@ -76,7 +76,7 @@ async def check_before_if_busy(
         await branches.find(request.instead_of)
     is_elsewhere = request.after is not None and not await branches.is_current(request.after)
     if (decisions := request.decisions) and not is_elsewhere:  # or they are checked on entry
-        waiting = state.details.waiting
-        if request.if_busy == "wait":  # the running turn may yet commit a call that is new
-            decisions = {id: each for id, each in decisions.items() if waiting.may_have_used(id)}
-        matched(decisions, awaiting(state.window.entries, waiting))
+        entries, waiting = state.window.entries, state.details.waiting
+        if request.if_busy == "wait":
+            decisions = without_early(decisions, entries, waiting)
+        matched(decisions, awaiting(entries, waiting))

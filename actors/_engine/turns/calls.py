@@ -58,6 +58,10 @@ class Calls:
         A question put between a call and its result would part them for ever."""
         return any(self._is_own(p) and not p.call.running for p in self._unanswered().calls())
 
+    def has_approved(self) -> bool:
+        """Whether a call has been approved for this turn, and is still to be run."""
+        return bool(self._approved)
+
     def needs_answer(self) -> bool:
         self.refuse_broken()
         dialogue = (e for e in reversed(self._entries()) if e[KIND] not in (SYSTEM, PINNED))
@@ -91,7 +95,7 @@ class Calls:
         for deferred, decision in matched(decisions, self.awaiting()):
             placed, kind = deferred.placed, decision._kind
             self._ids[placed.place] = deferred.call.id or ""
-            self._turn.edit(Draft.stop_waiting, *placed.place)
+            self._turn.edit(Draft.stop_waiting, placed.place)
             if kind == "approve":
                 self._approved.add(placed.place)
                 events.append(event_of(self._as_seen(placed)))
@@ -159,7 +163,7 @@ class Calls:
         return was_added or placed.place in self._approved
 
     def _open(self, unanswered: Unanswered) -> list[Placed]:
-        deferred = {(d.position, d.part) for d in self._turn.draft.waiting.deferrals}
+        deferred = {deferral.place for deferral in self._turn.draft.waiting.deferrals}
         return [p for p in unanswered.calls() if self._is_own(p) and p.place not in deferred]
 
     def _as_seen(self, placed: Placed) -> ToolCall:

@@ -217,7 +217,9 @@ class TurnState(Request):
         return self._apply(edit, *arguments)
 
     def add(self, messages: tuple[Message, ...]) -> None:
-        if (
+        if self._calls is not None and self._calls.has_approved():
+            self.edit(Draft.add_to_turn, messages)  # a new question would abandon that call
+        elif (
             self.phase == "open"
             and self._edits_while_saving is None
             and not (self.streams or self.relay)

@@ -6,13 +6,16 @@ message's files go by themselves, as they do when any message that uses them is 
 
 from collections.abc import Sequence
 
+from actors._engine.catalog.reader import Reader
 from actors._engine.catalog.views import Views
 from actors._engine.conversations.mailbox import Write
 from actors._history.apart import readable
 from actors._history.log.draft import Draft
-from actors._history.log.entries import KIND, POSITION, messages_of
+from actors._history.log.entries import KIND, POSITION, SAID, Entry, messages_of
 from actors._history.log.records import RecordChange, Selection
-from actors._history.log.spans import covers
+from actors._history.log.spans import covers, spans_of
+from actors._history.message import Message
+from actors._history.parts import File
 from actors._history.redacted import redacted
 
 
@@ -25,14 +28,46 @@ class Redaction(Write):
         self._views, self._owner, self._message_id, self._copies = views, owner, message_id, copies
 
     async def _redact(self, draft: Draft) -> bool:
-        entry = await self._views.reader(self._owner, draft.base).find(self._message_id)
-        [message] = messages_of([entry], draft.base.id)
-        draft.close_calls()  # first, since they are known by their places in the message
-        draft.rewrite(entry, redacted(readable(message)))
+        reader = self._views.reader(self._owner, draft.base)
+        entry = await reader.find(self._message_id)
+        said = _message_in(entry)
+        copies = [e for e in await _made_up(reader, draft) if e[POSITION] != entry[POSITION]]
+        draft.close_calls()  # first, since some calls are no calls once they are redacted
+        for old in entry, *(e for e in copies if _says_the_same(_message_in(e), said)):
+            draft.rewrite(old, redacted(_message_in(old)))
 
+        # What `replace` took out may have reached the summary by way of its copy.
         through = draft.outline.path_to(draft.summary[0]) if draft.summary else ()
+        in_summary = covers(through, entry[POSITION]) or _was_replaced(draft, entry[POSITION])
         is_dialogue = entry[KIND] not in self._views.retention.window._instructions
-        if is_dialogue and covers(through, entry[POSITION]):
+        if is_dialogue and in_summary:
             draft.summary = None  # so all that it covered is due again
         draft.change_records(RecordChange(erase=self._copies))
         return True
+
+
+async def _made_up(reader: Reader, draft: Draft) -> list[Entry]:
+    """What `replace` has made up. It is in no transcript, so a user could not find it to redact."""
+    found = {e[POSITION]: e for e in draft.kept.entries if not e[SAID]}
+    if evicted := spans_of([p for p in draft.dialogue.made_up if p not in found]):
+        found |= {e[POSITION]: e async for e in reader.each(evicted, only_said=False)}
+    return list(found.values())
+
+
+def _was_replaced(draft: Draft, position: int) -> bool:
+    dialogue = draft.dialogue
+    return covers(dialogue.replaced, position) and not covers(sorted(dialogue.kept), position)
+
+
+def _message_in(entry: Entry) -> Message:
+    return readable(messages_of([entry], "")[0])
+
+
+def _says_the_same(one: Message, other: Message) -> bool:
+    same_text = bool(one.text) and one.text == other.text
+    return one.role == other.role and (same_text or _contents(one) == _contents(other))
+
+
+def _contents(message: Message) -> list[object]:
+    """A file goes by its id, since only one of two messages may have been read with its bytes."""
+    return [(p.id or p.url) if isinstance(p, File) else p for p in message.parts]

@@ -6,8 +6,10 @@ from typing import Literal
 
 from actors._errors import CallUnavailable, InvalidArgument
 from actors._history.calls.deferrals import MOST_DEFERRALS, Deferred
+from actors._history.calls.unanswered import Unanswered
 from actors._history.jsontext import checked_json
-from actors._history.log.waiting import WaitingFor
+from actors._history.log.entries import Entry
+from actors._history.log.waiting import Waiting, WaitingFor
 from actors._history.message import Message
 
 _DENIED = "The user denied this tool call, so it was not run."
@@ -80,3 +82,19 @@ def matched(decisions: Decisions, awaiting: Sequence[Deferred]) -> list[tuple[De
     if len(found) < len(decisions):
         raise CallUnavailable
     return found
+
+
+def without_early(decisions: Decisions, entries: Sequence[Entry], waiting: Waiting) -> Decisions:
+    """Leave out those for a wait that the running turn may yet commit.
+
+    A page hears of a wait before its commit, so a quick answer can be early. That is so if no call
+    has waited under its id. It is also so for an output while an approved call is being run, since
+    that call may be about to wait again, for the browser.
+    """
+    waits = {deferral.place for deferral in waiting.deferrals}
+    is_running_a_call = any(p.place not in waits for p in Unanswered(entries).calls())
+    return {
+        id: decision
+        for id, decision in decisions.items()
+        if waiting.may_have_used(id) and not (is_running_a_call and decision._answers == "output")
+    }

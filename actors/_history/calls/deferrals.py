@@ -52,6 +52,21 @@ def stand_ins(entries: Sequence[Entry], waiting: Waiting) -> list[Message]:
     return [unanswered.answer(placed, _STILL_WAITING, failed=True) for placed, _ in waits]
 
 
+def carried_over(before: Sequence[Entry], after: Sequence[Entry], waiting: Waiting) -> Waiting:
+    """`replace` may put a copy in the place of a call's message. The same call then waits there."""
+    taken = {deferral.place for deferral in waiting.deferrals}
+    calls = Unanswered(after).calls()
+    staying = {placed.place for placed in calls}
+    copies = [placed for placed in calls if not placed.is_said and placed.place not in taken]
+    moved: dict[Deferral, Deferral] = {}
+    for placed, deferral in _deferred(Unanswered(before), waiting):
+        copy = next((other for other in copies if other.call == placed.call), None)
+        if copy is not None and placed.place not in staying:
+            copies.remove(copy)
+            moved[deferral] = deferral._replace(position=copy.position, number=copy.number)
+    return waiting._replace(deferrals=tuple(moved.get(each, each) for each in waiting.deferrals))
+
+
 def as_committed(
     entries: Sequence[Entry], waiting: Waiting, outline: Outline, erased: Spans
 ) -> Waiting:
@@ -63,12 +78,13 @@ def as_committed(
     elsewhere = [
         deferral
         for deferral in waiting.deferrals
-        if not (outline.is_current(deferral.position) or covers(erased, deferral.position))
+        if deferral not in here
+        and not (outline.is_current(deferral.position) or covers(erased, deferral.position))
     ]
     is_awaiting = any(deferral.waiting_for for deferral in here)
     return Waiting((*elsewhere, *here)[-MOST_DEFERRALS:], is_awaiting, waiting.used_ids)
 
 
 def _deferred(unanswered: Unanswered, waiting: Waiting) -> list[Deferred]:
-    by_place = {(deferral.position, deferral.part): deferral for deferral in waiting.deferrals}
+    by_place = {deferral.place: deferral for deferral in waiting.deferrals}
     return [Deferred(p, by_place[p.place]) for p in unanswered.calls() if p.place in by_place]

@@ -1,6 +1,7 @@
 """Finds the calls of the newest turn that have no result, and writes results for them."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from actors._history.formats.pairing import Exchange, Pairing, places
@@ -14,14 +15,15 @@ class Placed(NamedTuple):
     """A call, and where it is stored."""
 
     position: int
-    part: int
+    number: int  # as in `Deferral`
+    part: int  # its index in the message's parts
     message: Message
     call: ToolCall  # with the provider's id
     is_said: bool  # False in a copy that `replace` has made up
 
     @property
     def place(self) -> tuple[int, int]:
-        return self.position, self.part
+        return self.position, self.number
 
 
 class Unanswered:
@@ -41,9 +43,10 @@ class Unanswered:
                 self._read(entry, message, group)
 
     def _read(self, entry: Entry, message: Message, group: int) -> None:
+        numbers = count()
         for index, part in enumerate(message.parts):
             if isinstance(part, ToolCall) and not part.hosted:
-                placed = Placed(entry[POSITION], index, message, part, entry[SAID])
+                placed = Placed(entry[POSITION], next(numbers), index, message, part, entry[SAID])
                 self._pairing.call(Exchange(placed, part.id, part.name, group))
             elif isinstance(part, ToolResult) and not part.hosted:
                 self._pairing.answer(part, part.call_id, part.name, skip=part._skip)

@@ -91,6 +91,7 @@ def change_of(
     if text != draft.metadata_snapshot:
         edit = draft.metadata_snapshot, text
     noted = base.details if base.details.rule == rule._name else base.details_under(rule._name)
+    usage = UNUSED.plus(said) if draft.cleared else noted.usage.plus(said, but=draft.added_again)
     details = Details(
         intact_from,
         draft.cut or bool(overflow),
@@ -100,7 +101,7 @@ def change_of(
         noted.rule,
         noted.openings,
         waiting,
-        (UNUSED if draft.cleared else noted.usage).plus(said),
+        usage,
         noted.has_files,
     )
     idle_timeout = retention.idle_timeout or base.idle_timeout

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
-from actors._history.calls.deferrals import not_run
+from actors._history.calls.deferrals import carried_over, not_run
 from actors._history.jsontext import checked_metadata
 from actors._history.log import metadata
 from actors._history.log.dialogue import WHOLE, Dialogue
@@ -72,6 +72,10 @@ class _DroppedSummary(NamedTuple):
 class Draft:
     """Its window is `kept` and then `added`. Every field but the metadata holds an immutable
     value, so a shallow copy is a snapshot."""
+
+    # Few drafts set these, so the rest share the defaults.
+    added_again: tuple[int, ...] = ()  # the positions of messages that were stored once already
+    _as_switched: tuple[Remembered, tuple[Entry, ...]] | None = None  # see `began_on_branch`
 
     def __init__(self, base: State) -> None:
         self.base = base
@@ -165,9 +169,9 @@ class Draft:
         added = [*self.added]
         for message in messages:
             entry = entry_of(message, self.next_position)
-            if message._id and message._metadata and self._is_asked_again(message._id, entry):
-                unmarked = metadata.updated(entry[METADATA], {INTERRUPTED: None})
-                entry = with_metadata(entry, unmarked)
+            if message._id and message._metadata and self._was_stored(message._id):
+                entry = _as_asked_again(entry)
+                self.added_again += (self.next_position,)
             if self._before_rewind and message._role in ("assistant", "tool"):
                 self._before_rewind = None
             added.append(entry)
@@ -193,8 +197,8 @@ class Draft:
         self.waiting = self.waiting.plus(deferral, id)
         self._streamed = None  # which could still move the call to another position
 
-    def stop_waiting(self, position: int, part: int) -> None:
-        self.waiting = self.waiting.minus(position, part)
+    def stop_waiting(self, place: tuple[int, int]) -> None:
+        self.waiting = self.waiting.minus(place)
 
     def close_calls(self) -> None:
         """End every wait, on every branch."""
@@ -213,15 +217,21 @@ class Draft:
         own = set(map(_kind_of, self.own_entries()))
         if self.waiting.deferrals:
             self.close_calls()
-        self.add(messages)
-        first = len(self.added) - len(messages)
         # A turn that has run tools and asked nothing is at work on a stored question.
         has_question = QUESTION in own or (TOOL in own and QUESTION in self.kept.kinds)
+        self.add_to_turn(messages, has_question)
+        self.taken += (taken,)
+
+    def add_to_turn(self, messages: Sequence[Message], has_question: bool = True) -> None:
+        """As `add`, but once the newest turn has a question, a user's message begins no other."""
+        first_position = self.next_position
+        self.add(messages)
         added = list(self.added)
-        for index in range(first, len(added)):
-            added[index] = joined(added[index]) if has_question else added[index]
-            has_question = has_question or added[index][KIND] == QUESTION
-        self.added, self.taken = tuple(added), (*self.taken, taken)
+        for index, entry in enumerate(added):
+            if entry[POSITION] >= first_position:
+                added[index] = joined(entry) if has_question else entry
+                has_question = has_question or entry[KIND] == QUESTION
+        self.added = tuple(added)
 
     def change_records(self, change: RecordChange) -> None:
         self.records = change if self.records is None else self.records.then(change)
@@ -256,7 +266,8 @@ class Draft:
         entries = [
             new if entry[POSITION] == old[POSITION] else entry for entry in self.kept.entries
         ]
-        self.kept, self.overwritten = Remembered.of(entries, self.kept.counts), (new,)
+        self.kept = Remembered.of(entries, self.kept.counts)
+        self.overwritten = tuple(sorted((*self.overwritten, new)))
         self.reshaped = self.rewritten = True  # which outdates caches, and a summary under way
 
     def own_entries(self) -> tuple[Entry, ...]:
@@ -275,11 +286,8 @@ class Draft:
             self.dialogue = self.dialogue._replace(made_up=made_up)
         self._set_window(self.kept.without(indexes))
 
-    def _is_asked_again(self, id: str, entry: Entry) -> bool:
-        """A mark on an answer says that it is cut short. On anything else, that no answer came."""
-        is_ours = id in self._taken_back or position_in(self.base.id, id) is not None
-        marked = metadata.parsed(entry[METADATA]).get(INTERRUPTED) is True
-        return is_ours and marked and entry[KIND] != ANSWER
+    def _was_stored(self, id: str) -> bool:
+        return id in self._taken_back or position_in(self.base.id, id) is not None
 
     def replace(self, messages: Sequence[Message], summary: SummaryChoice = "drop") -> None:
         before = self.window()
@@ -299,6 +307,8 @@ class Draft:
         if summary != "keep" or _unpinned(window) != _unpinned(before):
             evicted, end = self._settle_summary(summary, before), self.next_position
             self.dialogue = self.dialogue.replaced_by(window, evicted, self.outline, end)
+        if self.waiting.deferrals:
+            self.waiting = carried_over(before.entries, window.entries, self.waiting)
         self.turn_start = self.next_position
         only_forked = self.only_forked and None not in matches  # still no message to store
         self._set_window(window)
@@ -388,6 +398,10 @@ class Draft:
         if self.waiting.deferrals:
             self.close_calls()
 
+    def began_on_branch(self) -> None:
+        """Unless another edit follows, a turn that is interrupted will not switch branches."""
+        self._as_switched = self.kept, self.added
+
     def intact_from(self) -> int:
         """See `State.intact_from`."""
         if self.kept is self.base.window:
@@ -410,7 +424,8 @@ class Draft:
     def interrupted(self) -> "Draft | None":
         """What is worth keeping of a turn that did not finish."""
         draft = copy.copy(self._before_rewind or self)  # never trade an answer for nothing
-        draft = (Draft(self.base) if draft.only_forked else draft).with_metadata_of(self)
+        only_moved = draft.only_forked or draft._as_switched == (draft.kept, draft.added)
+        draft = (Draft(self.base) if only_moved else draft).with_metadata_of(self)
         entries = draft.kept.entries + draft.added
         new = [index for index, entry in enumerate(entries) if entry[TIME] is None]
         if new and draft.has_unsaved_messages():
@@ -440,6 +455,14 @@ class Draft:
 
 def _unpinned(window: Remembered) -> list[Entry]:
     return [entry for entry in window.entries if entry[KIND] != PINNED]
+
+
+def _as_asked_again(entry: Entry) -> Entry:
+    """On an answer, the mark says that it was cut short, which stays true. On anything else it
+    says that no answer came, and now one may."""
+    if entry[KIND] == ANSWER or metadata.parsed(entry[METADATA]).get(INTERRUPTED) is not True:
+        return entry
+    return with_metadata(entry, metadata.updated(entry[METADATA], {INTERRUPTED: None}))
 
 
 def marked_as_interrupted(entry: Entry) -> Entry:

@@ -1,11 +1,11 @@
 """The tokens that a conversation's answers have cost, summed from their `usage` metadata."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from actors._durations import NEVER
 from actors._history.log import metadata
-from actors._history.log.entries import ANSWER, KIND, METADATA, SAID, Entry
+from actors._history.log.entries import ANSWER, KIND, METADATA, POSITION, SAID, Entry
 
 
 class Usage(NamedTuple):
@@ -19,10 +19,16 @@ class Usage(NamedTuple):
         counts = [value.get(name) if isinstance(value, dict) else None for name in Usage._fields]
         return Usage._make(n if type(n) is int and 0 < n < NEVER else 0 for n in counts)
 
-    def plus(self, entries: Iterable[Entry]) -> "Usage":
+    def plus(self, entries: Iterable[Entry], but: Container[int] = ()) -> "Usage":
+        """`but` has the positions of answers that have been counted before."""
         total = self
         for entry in entries:
-            if entry[METADATA] and entry[KIND] == ANSWER and entry[SAID]:
+            if (
+                entry[METADATA]
+                and entry[KIND] == ANSWER
+                and entry[SAID]
+                and entry[POSITION] not in but
+            ):
                 cost = Usage.of(metadata.parsed(entry[METADATA]).get("usage"))
                 total = Usage._make(map(sum, zip(total, cost, strict=True)))
         return total

@@ -17,9 +17,13 @@ _FILTER_BITS, _BITS_AN_ID = 2048, 4
 
 class Deferral(NamedTuple):
     position: int  # of the call's message
-    part: int  # the call's index among that message's parts
+    number: int  # among that message's calls. Its index in `parts` would not survive a redaction.
     waiting_for: WaitingFor | None  # None once it is closed
     own_id: str | None = None  # if it does not go by the provider's
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.position, self.number
 
 
 class Waiting(NamedTuple):
@@ -43,9 +47,8 @@ class Waiting(NamedTuple):
         used_ids = f"{int(self.used_ids, 16) | _bits_of(id):x}"
         return self._replace(deferrals=(*self.deferrals, deferral), used_ids=used_ids)
 
-    def minus(self, position: int, part: int) -> "Waiting":
-        others = tuple(d for d in self.deferrals if (d.position, d.part) != (position, part))
-        return self._replace(deferrals=others)
+    def minus(self, place: tuple[int, int]) -> "Waiting":
+        return self._replace(deferrals=tuple(d for d in self.deferrals if d.place != place))
 
     def closed(self) -> "Waiting":
         return self._replace(deferrals=tuple(d._replace(waiting_for=None) for d in self.deferrals))

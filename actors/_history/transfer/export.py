@@ -96,8 +96,8 @@ class Export:
         if message._joined:
             item["joined"] = True
         deferrals = self._state.details.waiting.deferrals
-        if parts := [each.part for each in deferrals if each.position == entry[POSITION]]:
-            item["calls_not_run"] = parts
+        if numbers := [each.number for each in deferrals if each.position == entry[POSITION]]:
+            item["calls_not_run"] = numbers
         return item | _content(message)
 
     def _system_ids(self, entry: Entry | None) -> list[str] | None:

@@ -52,7 +52,7 @@ def item_of(value: object, place: str) -> Item:
         refuse(f"{place}.joined", "is only for a user's message")
     calls = value.get("calls_not_run") or ()
     if not isinstance(calls, list | tuple) or not all(type(index) is int for index in calls):
-        refuse(f"{place}.calls_not_run", "must be a list of indexes into the message's parts")
+        refuse(f"{place}.calls_not_run", "must be a list of indexes among the message's calls")
     time = time_at(value.get("created_at"), f"{place}.created_at")
     parent_id, system_ids = value.get("parent_id"), value.get("system_ids")
     return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said, joined, calls)

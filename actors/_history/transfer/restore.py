@@ -88,7 +88,9 @@ class Restoration:
             found = self._end_of(path)
             window = without_covered(found, summary, outline)
         yield BETWEEN_PAUSES
-        overflow = self._retention.window._overflow(window)
+        # The results that were just added must not push out what fitted in the original.
+        as_exported = window.without(range(len(window.entries) - len(results), len(window.entries)))
+        overflow = self._retention.window._overflow(as_exported)
         overflow = Waiting(is_awaiting=bool(results)).evictable(window, overflow)
         window = window.without(overflow)
         yield BETWEEN_PAUSES
@@ -232,9 +234,9 @@ class Restoration:
         the results that this has put at the end of the current branch."""
         closed = Waiting(
             tuple(
-                Deferral(position, part, None)
+                Deferral(position, number, None)
                 for index, position in self._positions.items()
-                for part in self._items[index].calls_not_run
+                for number in self._items[index].calls_not_run
             )
         )
         if not closed.deferrals:

@@ -38,7 +38,7 @@ def contents_of(id, entries, spans, details, metadata, summary, records):
         keys={record.key for record in records if record.kind == TURN_KEY},
         inbox=[tuple(m.text for m in post.messages) for post in posts_in(records)],
         post_keys={record.key for record in records if record.kind == POST_KEY},
-        waits={(texts.get(each.position), each.part, each.waiting_for) for each in waits},
+        waits={(texts.get(each.position), each.number, each.waiting_for) for each in waits},
         is_awaiting=details.waiting.is_awaiting,
     )
     return contents, {text: message_id(id, position) for position, text in texts.items()}
