@@ -69,6 +69,8 @@ def _said(part: Part, takes_files: bool = True) -> Iterator[Part]:
             yield part if takes_files and (part.url or part.data) else NO_ATTACHMENT
         case ToolCall():
             yield _NO_TOOL
+        case Data({"part_kind": "system-prompt", "content": str(text)}):  # Pydantic AI's
+            yield Text(text)
         case Data():
             yield _NO_CONTENT
 

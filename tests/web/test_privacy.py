@@ -1,9 +1,11 @@
 """Every route against one conversation, in which all that must stay in is marked SECRET."""
 
+import anyio
 import pytest
 
-from actors import Message
+from actors import Message, TurnWindow
 from actors.integrations.starlette import Visibility
+from tests.support import PATIENCE, roomy, texts
 from tests.web.support import (
     PNG,
     changing,
@@ -106,3 +108,54 @@ async def test_metadata_that_is_posted_with_a_question_sets_none_of_the_servers(
     assert not forged.keys() & {*info.metadata, *(await chats.peek("ann", info.id))[0].metadata}
     shown = await web.read("/chat/new/info")
     assert (shown["title"], shown["failure"]) == ("Hi", None)
+
+
+async def test_a_redacted_answer_is_in_no_replay_of_its_reply_and_no_summary():
+    async def tell(turn):
+        yield {"type": "data-note", "data": "SECRET-note"}
+        yield "word SECRET"
+
+    async def summarize(due):
+        return " ".join([due.summary or "", *texts(due.messages)])
+
+    async def summary():
+        return (await web.read("/chat/trip/context"))["summary"] or ""
+
+    async def everything_shown():
+        load = {"threadId": "trip", "runId": "r", "messages": []}
+        below = "", "/stream", "/info", "/messages", "/export", "/context"
+        urls = ["/chat", "/search?q=word", *(f"/chat/trip{b}" for b in below)]
+        responses = [await web.get(url) for url in urls]
+        responses.append(await web.post("/ag-ui", json=load))
+        responses.append(await web.post("/chat", json=last_request))  # as a late retry
+        return [response.text for response in responses]
+
+    async with (
+        roomy(window=TurnWindow(1), summarizer=summarize, keep_transcript=True) as chats,
+        client_of(mounted(chats, tell, show_context=True)) as web,
+    ):
+        await web.ask("Tell", "q1")
+        last_request = {"id": "trip", "messages": [question("Tell", "q2")]}
+        await web.post("/chat", json=last_request)
+        with anyio.fail_after(PATIENCE):
+            while "SECRET" not in await summary():
+                await anyio.sleep(0.01)
+        assert sum("SECRET" in text for text in await everything_shown()) == 8
+        for answer in (await web.read("/chat/trip"))[1::2]:
+            await web.post(f"/chat/trip/messages/{answer['id']}/redact")
+        assert [text for text in await everything_shown() if "SECRET" in text] == []
+
+
+async def test_instructions_inside_a_frameworks_question_are_on_no_route(chats):
+    parts = [
+        {"part_kind": "system-prompt", "content": "word SECRET"},
+        {"part_kind": "user-prompt", "content": "word PUBLIC"},
+    ]
+    request = {"kind": "request", "parts": parts, "instructions": "word SECRET"}
+    id = await chats.get_or_create("ann", "trip")
+    await chats.add("ann", id, Message.of(request, role="user"))
+    async with client_of(mounted(chats)) as web:
+        await web.ask("Hi", "q2")
+        for url in "/chat", "/chat/trip", "/chat/trip/export", "/search?q=word":
+            shown = (await web.get(url)).text
+            assert "PUBLIC" in shown and "SECRET" not in shown, url

@@ -48,7 +48,7 @@ class Opaque(Format):
 
     def read(self, wire: Wire) -> list[Part]:
         if is_pydantic_ai(wire):
-            return [part for piece in objects(wire["parts"]) for part in _read_pydantic_ai(piece)]
+            return _read_pydantic_message(objects(wire["parts"]))
         has_tools = not wire.keys().isdisjoint({"tool_calls", "tool_call_id"})
         if has_tools or ("content" in wire and _LANGCHAIN_TYPE.fullmatch(kind(wire))):
             return _read_langchain(wire)
@@ -82,6 +82,18 @@ def _pydantic_ai_return(call: ToolCall, output: Output) -> Wire:
         "timestamp": datetime.now(UTC).isoformat(),  # the adapter knows a part by its time
     }
     return part if call.visibility == "shown" else part | {"ui_visibility": call.visibility}
+
+
+def _read_pydantic_message(pieces: list[Wire]) -> list[Part]:
+    """A system prompt inside a question is not its text, or pages and search would show it."""
+    is_mixed = any(piece.get("part_kind") != "system-prompt" for piece in pieces)
+    found: list[Part] = []
+    for piece in pieces:
+        if is_mixed and piece.get("part_kind") == "system-prompt":
+            found.append(Data(piece, _whole=piece.get("content")))
+        else:
+            found += _read_pydantic_ai(piece)
+    return found
 
 
 def _read_pydantic_ai(piece: Wire) -> list[Part]:

@@ -1,0 +1,30 @@
+"""The reference of routes says what is served."""
+
+import inspect
+import re
+
+from actors.integrations.web import ChatAPI
+from actors.integrations.web._routes import _ROUTES
+from tests.support.examples import ROOT
+
+PAGE = (ROOT / "docs/reference/web.md").read_text(encoding="utf-8")
+
+
+def first_column(heading):
+    [table] = re.findall(rf"^\| {heading} \|.*\n\|-.*\n((?:\|.*\n)+)", PAGE, flags=re.M)
+    cells = [line.split("|")[1] for line in table.splitlines()]
+    return {name for cell in cells for name in re.findall(r"`(.+?)`", cell)}
+
+
+def test_the_reference_lists_exactly_the_routes_that_are_served():
+    served = {f"{method} /{path}" for path, methods in _ROUTES.items() for method in methods}
+    assert {re.sub(r"{\w+}", "*", route) for route in first_column("Route")} == served
+
+
+def test_the_reference_lists_exactly_the_arguments_that_are_taken():
+    assert first_column("Argument") == set(inspect.signature(ChatAPI).parameters)
+
+
+async def test_the_reference_lists_exactly_the_fields_of_a_chat(web):
+    await web.ask("Hi")
+    assert first_column("Field") == {*await web.read("/chat/trip/info"), "usage"}
