@@ -6,7 +6,7 @@ import pytest
 
 from actors import InvalidMessage
 from tests.inbox.support import DAY, Bot, after_run, fail
-from tests.support import roomy, store_at
+from tests.support import roomy, store_at, until
 
 
 async def keys_in(chats, cid):
@@ -35,6 +35,17 @@ async def test_restored_timers_fire_at_their_old_times_and_a_failed_one_at_once(
         assert await keys_in(chats, cid) == []
 
 
+async def test_an_export_can_be_restored_however_many_timers_its_turns_have_set(worker):
+    async with worker() as chats:
+        cid = await chats.create("ann")
+        for hundred in range(4):
+            async with chats.turn("ann", cid) as turn:
+                for number in range(100):
+                    turn.wake(DAY, key=f"{hundred}.{number}")
+        copy = await chats.restore("ann", await chats.export("ann", cid))
+        assert len(await keys_in(chats, copy)) == 400
+
+
 TIMER = {"due_at": "2030-01-01T00:00:00Z"}
 
 
@@ -43,7 +54,6 @@ TIMER = {"due_at": "2030-01-01T00:00:00Z"}
     ("timers", "cause"),
     [
         ("text", "timers must be a list"),
-        ([TIMER] * 301, "at most 300"),
         ([{"key": "k"}], r"timers\[0\] must have a due_at"),
         ([TIMER | {"every": 5}], "nothing else"),
         ([TIMER | {"key": 7}], r"timers\[0\].key"),
@@ -56,7 +66,7 @@ async def test_bad_timers_are_refused_by_their_place(worker, timers, cause):
             await chats.restore("ann", {"messages": [], "timers": timers})
 
 
-async def test_a_later_copy_and_an_import_bring_what_was_set_and_cancelled(
+async def test_a_later_copy_and_an_import_bring_what_was_set_cancelled_and_fired(
     cli, file, location, tmp_path
 ):
     async def keys_at(path):
@@ -64,12 +74,24 @@ async def test_a_later_copy_and_an_import_bring_what_was_set_and_cancelled(
             [info] = (await there.conversations("ann")).items
             return await keys_in(there, info.id)
 
+    async def say_nothing(turn):
+        runs.append(turn.woken)
+
+    runs = []
     async with roomy(store_at(location)) as chats:
         cid, target = await chats.create("ann"), tmp_path / "copy.db"
         for key, after, expected in ("a", 60, ["a"]), ("b", 90, ["a", "b"]), ("a", None, ["b"]):
             await chats.wake("ann", cid, after, key=key)
             await cli("copy", location, target)
             assert await keys_at(target) == expected
+        await chats.wake("ann", cid, 0, key="fired")
+        await cli("copy", location, target)
+        assert await keys_at(target) == ["fired", "b"]
+        async with roomy(store_at(location), on_post=say_nothing):
+            await until(lambda: runs)
+            await chats.get("ann", cid)
+        await cli("copy", location, target)
+        assert await keys_at(target) == ["b"]
     lines = file((await cli("export", location)).out)
     await cli("import", tmp_path / "import.db", lines)
     assert await keys_at(tmp_path / "import.db") == ["b"]

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 from actors._errors import InvalidArgument
 
-MOST_TIMERS = 100  # of one conversation
+# `Supervisor.wake` adds none past this many, and one commit sets no more. A turn cannot count the
+# stored ones without a query, so a series of commits can pass it, as it can add any number of
+# messages.
+MOST_TIMERS = 100
 _LONGEST_KEY = 200
 
 

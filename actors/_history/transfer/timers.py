@@ -1,15 +1,13 @@
 """Reads the `timers` of an export."""
 
-from actors._history.log.timers import MOST_TIMERS, Timer, checked_key
+from actors._history.log.timers import Timer, checked_key
 from actors._history.transfer.fields import dict_at, time_at
 from actors._history.transfer.places import checked_at, refuse
 
-_MOST = 3 * MOST_TIMERS  # an export also has those that have fired and are being retried
-
 
 def timers_at(values: object) -> list[Timer]:
-    if not isinstance(values, list | tuple | None) or len(values or ()) > _MOST:
-        refuse("timers", f"must be a list of at most {_MOST}")
+    if not isinstance(values, list | tuple | None):
+        refuse("timers", "must be a list")
     timers: dict[str, Timer] = {}
     for index, value in enumerate(values or ()):
         place = f"timers[{index}]"
