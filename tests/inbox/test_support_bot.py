@@ -136,3 +136,40 @@ async def test_a_person_takes_over_in_mid_answer_and_hands_back(desk, clock):
     await desk.has_sent()
     await desk.guide.hand_back(desk.chats, "ann", desk.id)
     await desk.has_sent("re:b")
+
+
+async def test_the_customer_gets_an_answer_though_the_approved_tool_was_cut_short(desk):
+    async def break_down(call):
+        raise ConnectionError
+
+    await desk.write("refund")
+    await desk.has_sent(["c1"])
+    desk.run_tool = break_down
+    with pytest.raises(ConnectionError):
+        await desk.click(True)
+    await until(lambda: len(desk.sent) == 2)
+    assert "may have" in desk.sent[1]
+    await desk.has_sent(*desk.sent)
+
+
+async def test_a_person_who_takes_over_while_a_call_waits_reads_the_held_posts(desk):
+    await desk.write("refund")
+    await desk.has_sent(["c1"])
+    await desk.write("hello?")
+    await desk.has_sent(["c1"])
+    await desk.guide.take_over(desk.chats, "ann", desk.id, "Olga")
+    await desk.has_sent(["c1"])
+    assert await waiting(desk.chats, desk.id) == ""
+    await desk.guide.hand_back(desk.chats, "ann", desk.id)
+    await desk.has_sent(["c1"], "re:hello?")
+
+
+async def test_an_approval_runs_out_while_a_person_has_taken_over(desk, clock):
+    await desk.write("refund")
+    await desk.has_sent(["c1"])
+    await desk.guide.take_over(desk.chats, "ann", desk.id, "Olga")
+    await desk.chats.add("ann", desk.id, A("Olga here"))
+    clock.advance(DAY)
+    await desk.has_sent(["c1"])
+    await desk.click(True)
+    assert desk.tools_run == []
