@@ -47,6 +47,7 @@ TITLES = {
     "distance": "PostgreSQL 30 ms away",
     "replies": "Replies at 20 chunks a second, some followed from another process",
     "inbox": "The inbox: each case compares two medians from one run",
+    "timers": "From a timer's time to its handler",
     "drain": "A worker starts, and answers a backlog of inboxes",
     "watchers": "A watcher for each of many owners, on one worker",
     "replay": "Replayed transcripts",
@@ -134,6 +135,7 @@ def jobs(
             "awaiting a retry": partial(inbox.polling_in_an_outage, one, largest, seconds),
         }.items():
             yield single("inbox", f"poll: {sizes} {case}", one, run)
+        yield single("timers", "one every 10 ms", one, partial(inbox.lateness, one, seconds))
         yield single("drain", f"{largest:,}", one, partial(inbox.draining, one, largest))
     for one in engines:
         run = partial(watchers.watching, one, largest, seconds)

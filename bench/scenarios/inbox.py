@@ -1,4 +1,4 @@
-"""What a post costs, what looking for work costs an idle worker, and how fast a backlog drains."""
+"""What a post and an idle worker's poll cost, how late timers are, and how a backlog drains."""
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -21,6 +21,8 @@ from bench.work import Figures, question
 FEW = 10
 _POLLS_IN_A_ROUND = 10
 _DAY = 86_400
+_TIMER_SECONDS = 0.5
+_CLOCKS_DIFFER_MS = 50  # a worker only estimates the time on PostgreSQL
 _SILENT = structlog.ReturnLogger()
 
 Preparation = Callable[[Supervisor], Awaitable[str]]  # makes one conversation
@@ -78,6 +80,26 @@ async def polling_in_an_outage(contender: Contender, many: int, seconds: float) 
         _after_a_failure_each(large_place, many) as large,
     ):
         return await _compare_polls(small, large, seconds)
+
+
+async def lateness(contender: Contender, seconds: float) -> Figures:
+    """Timers are set one after another. A fault is one that fires early, or more than once."""
+
+    async def note(turn: Turn) -> None:
+        late.append(1000 * (time.perf_counter() - due_at[turn.conversation_id]))
+
+    due_at: dict[str, float] = {}
+    late: list[float] = []
+    async with contender.place() as place, open_engine(place, on_post=note) as engine:
+        chats, end = engine.supervisor, time.perf_counter() + 2 * seconds
+        while not due_at or time.perf_counter() < end:
+            id = await chats.create(OWNER)
+            due_at[id] = time.perf_counter() + _TIMER_SECONDS
+            await chats.wake(OWNER, id, _TIMER_SECONDS)
+            await anyio.sleep(0.01)
+        await _until_ended(chats, "committed", len(due_at))
+    faults = len(late) - len(due_at) + sum(ms < -_CLOCKS_DIFFER_MS for ms in late)
+    return {"late, p50 ms": median(late), "late, most ms": max(late), "faults": faults}
 
 
 async def draining(contender: Contender, count: int) -> Figures:
