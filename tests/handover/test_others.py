@@ -91,6 +91,20 @@ async def test_the_old_owners_follower_is_cut_off_and_the_new_owners_gets_it_all
     assert (await old.wait()).outcome == "unavailable"
 
 
+async def test_on_a_replys_own_worker_the_old_owner_can_only_finish_reading_it(pair):
+    chats, cid = pair.one, await pair.one.create("guest")
+    answer, finish = gated_answer()
+    finish()
+    old = await chats.start("guest", cid, answer)
+    await chats.transfer("guest", cid, "ann")
+    answer, finish = gated_answer()
+    new = await chats.start("ann", cid, answer)
+    for after in None, old.id, new.id:
+        with pytest.raises(ConversationUnavailable):
+            await chats.follow("guest", cid, after=after)
+    assert [event.data async for event in old.events()] == ["The whole ", "answer"]
+
+
 async def test_a_post_and_a_timer_that_waited_are_handled_for_the_new_owner(store):
     async def on_post(turn):
         handled.append((turn.owner, texts(turn.messages), list(turn.woken)))

@@ -1,4 +1,4 @@
-"""Four worker processes take posts and answer them, while one after another is killed.
+"""Worker processes answer posts and timers, while one after another is killed.
 
 `ACTORS_TEST_POSTS=5000` runs it at full size. A conversation gets 25 posts, 5 of them repeats.
 """
@@ -6,11 +6,14 @@
 import asyncio
 import os
 import random
+import subprocess
 import sys
 from collections import Counter
 
 import anyio
+import pytest
 
+from tests.inbox.support import posted
 from tests.inbox.worker import KEY
 from tests.support import roomy, store_at, texts
 from tests.support.examples import ROOT
@@ -109,3 +112,55 @@ async def test_killed_workers_lose_no_post_repeat_none_and_leave_none_unanswered
     assert sql("SELECT count(*) FROM {}records WHERE kind = 'post'") == "0"
     assert fleet.counts["kills"]
     print(dict(fleet.counts))
+
+
+@pytest.mark.thorough
+async def test_each_timer_is_answered_once_while_workers_are_killed(location, sql):
+    keys, store = [*map(str, range(20))], store_at(location, encryption_keys=[KEY])
+    async with roomy(store) as chats, anyio.create_task_group() as tasks:
+        ids, fleet = [await chats.create("ann") for _ in range(10)], Fleet(location, tasks)
+        try:
+            with anyio.fail_after(120):
+                await asyncio.gather(*(fleet.start() for _ in range(4)))
+                async with anyio.create_task_group() as killer:
+                    killer.start_soon(fleet.keep_killing)
+                    for number, key in enumerate(keys):  # some of them after each kill
+                        while fleet.counts["kills"] < number // 5:
+                            await anyio.sleep(0.02)
+                        for id in ids:
+                            await chats.wake("ann", id, random.uniform(0, 2), key=key)
+                    killer.cancel_scope.cancel()
+                while sql("SELECT count(*) FROM {}records WHERE due_at IS NOT NULL") != "0":
+                    await anyio.sleep(0.2)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await fleet.close()
+
+        for id in ids:
+            woken = [key for each in await chats.get("ann", id) for key in each.metadata["woken"]]
+            assert sorted(woken) == sorted(keys)
+
+
+DIES_UNTIL_GIVEN_UP = """
+import os, sys, anyio
+from tests.support import roomy, store_at
+
+async def main(location, id):
+    settings = {"on_post": lambda turn: os._exit(7), "post_delay": 0, "post_retries": [0, 0]}
+    async with roomy(store_at(location, lease=1), **settings) as chats:
+        while await chats.inbox("ann", id):
+            await anyio.sleep(0.05)
+
+anyio.run(main, *sys.argv[1:])
+"""
+
+
+@pytest.mark.thorough
+async def test_a_handler_that_always_kills_its_worker_is_given_up_and_its_post_marked(location):
+    async with roomy(store_at(location)) as chats:
+        cid = await posted(chats, "poison")
+    command = [sys.executable, "-c", DIES_UNTIL_GIVEN_UP, location, cid]
+    ends = [subprocess.run(command, cwd=ROOT, timeout=60).returncode for _ in range(4)]
+    assert ends == [7, 7, 7, 0]
+    async with roomy(store_at(location)) as chats:
+        assert [each.metadata for each in await chats.get("ann", cid)] == [{"unanswered": True}]

@@ -3,6 +3,7 @@
 import pytest
 
 from actors import Message, StoreError
+from actors._features.inbox.attempts import Attempt
 from actors._leases.worker import Worker
 from actors.stores._protocol import DueSearch
 from tests.calls.support import YES, calling, deferring
@@ -34,20 +35,45 @@ async def test_a_post_from_a_two_hour_outage_is_answered_once_afterwards(
     place, clock, polls, log, idle_timeout
 ):
     async def handler(turn):
-        if minutes < 120:
+        if seconds < 2 * HOUR:
             raise ConnectionError
         turn.add(Message.assistant("ok"))
 
     settings = {"clock": clock, "logger": log, "idle_timeout": idle_timeout}
     async with place.worker(on_post=handler, **settings) as chats:
-        cid, minutes = await posted(chats, "one"), 0
-        while minutes < 240 and not await history(chats, cid):
-            minutes += 10
-            clock.advance(600)
+        cid, seconds = await posted(chats, "one"), 0
+        while seconds < 4 * HOUR and not await history(chats, cid):
+            step = min(seconds + 1, 600)  # short at first, or short waits would pass unnoticed
+            seconds += step
+            clock.advance(step)
             await polls.settle()
             await chats.get("ann", cid)  # once any attempt has ended
         assert (await history(chats, cid), await marked(chats, cid)) == ("one ok", [])
     assert (set(log.events()), await leftovers(place)) == ({"reply_failed"}, [])
+
+
+async def test_inboxes_whose_worker_dies_again_do_not_all_come_back_together(
+    worker, clock, polls, monkeypatch
+):
+    """Or one whose handler kills the worker would use up its neighbours' attempts too."""
+
+    async def write_nothing(self, is_shutdown):
+        """As a dead worker does."""
+
+    async def runs_after(seconds):
+        clock.advance(seconds)
+        await polls.settle()
+        for cid in ids:
+            await chats.get("ann", cid)  # once any attempt has ended
+        return len(bot.runs)
+
+    monkeypatch.setattr(Attempt, "after_failure", write_nothing)
+    bot = Bot(*[fail] * 60)
+    async with worker(bot.coroutine, post_retries=[10, 1000]) as chats:
+        ids = [await posted(chats, "one") for _ in range(30)]
+        assert [await runs_after(seconds) for seconds in (0, 10, 999)] == [30, 60, 60]
+        assert 60 < await runs_after(126) < 90
+        assert await runs_after(125) == 90
 
 
 async def test_a_new_post_brings_an_attempt_that_moves_neither_the_count_nor_the_time(

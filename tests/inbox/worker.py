@@ -22,7 +22,7 @@ async def answer(turn):
     if await turn.receive() and random.random() < 0.5:
         await turn.save()
     await asyncio.sleep(random.uniform(0, 0.1))
-    turn.add(Message.assistant("answer"))
+    turn.add(Message.assistant("answer", metadata={"woken": list(turn.woken)}))
 
 
 async def stream(turn):

@@ -12,6 +12,7 @@ Once it has the lease, it reads the agenda, and that decides what kind of turn i
 A post or a timer is new only once, so it brings at most one attempt that is not counted.
 """
 
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -106,7 +107,8 @@ class Attempt(TurnState):
         put = [*agenda.fired(), *self._warning_for_held_posts()]
         firing = RecordChange(put, [*rung, *namesakes, Selection(RELEASED)])
         still_there = [Condition(timer, least=1) for timer in rung]
-        if not await self._schedule(self._next_retry(), firing, *still_there):
+        retry_at = self._next_retry(self._stretch_after_a_death())
+        if not await self._schedule(retry_at, firing, *still_there):
             await self._edit(RecordChange(erase=[Selection(PAUSE), Selection(TIMER_PAUSE)]))
             raise NothingDue  # the next search finds whatever is still due
 
@@ -185,13 +187,22 @@ class Attempt(TurnState):
                 tried = Selection(POST, "", high=self._tried)
                 await self._set_aside((await self._records.read(None, self._id, tried)).records)
 
-    def _next_retry(self) -> int | None:
+    def _stretch_after_a_death(self) -> float:
+        """By how much the wait is longer if this attempt's worker dies.
+
+        A handler that kills its worker takes every other running attempt with it. With equal waits
+        they would meet again at each retry, and all be given up. So once an attempt is a retry,
+        each conversation waits up to a quarter longer, by an amount that is its own.
+        """
+        return 1 + zlib.crc32(self._id.encode()) / 2**32 / 4 if self._count > 1 else 1
+
+    def _next_retry(self, stretch: float = 1) -> int | None:
         if not self._is_counted:
             return self.agenda.retry_at
         delays = self._settings.post_retries
         extra = self._count - len(delays) - 1
         if extra < 0:
-            wait = delays[self._count - 1]
+            wait = int(delays[self._count - 1] * stretch)
         elif extra == 0:  # the last attempt, after which the inbox is given up at once
             wait = 0
         else:
@@ -201,8 +212,11 @@ class Attempt(TurnState):
     async def _schedule(
         self, retry_at: int | None, also: RecordChange | None = None, *conditions: Condition
     ) -> bool:
-        """Write the count down. A conversation is not idle while its posts are being retried, so
-        this puts off its expiry, and has it looked at again in time to do so once more."""
+        """Store the count of attempts, and the time of the next.
+
+        A conversation is not idle while its posts are being retried, so this puts off its expiry.
+        If the retry is far off, it also stores a record that is due in time to put it off again.
+        """
         put, now = list[Record](), self._records.now()
         keeps_alive = retry_at is not None and self._tried > 0 and not self.gives_up
         if retry_at is not None:
@@ -214,7 +228,11 @@ class Attempt(TurnState):
         return await self._edit(change, *conditions, is_activity=keeps_alive)
 
     async def _set_aside(self, posts: Sequence[Record]) -> None:
-        """Posts leave from the front, so if the first is still there then none is brought back."""
+        """Store the posts again with no time, so that searches pass over them.
+
+        That must not bring back one that has left the inbox. Posts leave oldest first, so it is
+        enough to check that the first is still there.
+        """
         if put := [post._replace(due_at=None) for post in posts if post.due_at is not None]:
             first = Selection(POST, "", put[0].seq, put[0].seq)
             await self._edit(RecordChange(put), Condition(first, least=1))
