@@ -14,6 +14,7 @@ from bench.scenarios import (
     branches,
     chunks,
     files,
+    first_page,
     growth,
     inbox,
     load,
@@ -39,6 +40,7 @@ TITLES = {
     "relay": "CPU of a reply that relays 400 tokens, over the SDK's own helper",
     "age": "An old conversation, transcript kept",
     "branches": "A long conversation with a branch every ten turns",
+    "page": "ChatAPI's first page of a long chat, against that of a chat of 100 messages",
     "files": "A chat with 20 photos, against one with none",
     "search": "A search of one owner's encrypted chats, each of 40 messages",
     "idle": "Idle conversations, which then all expire",
@@ -100,6 +102,10 @@ def jobs(
         yield single("age", "", one, partial(growth.ageing, one, ages[:1]))
     for one in engines:
         yield single("branches", f"{largest:,}", one, partial(branches.branching, one, largest))
+    length = max(largest, first_page.SHORT)
+    for is_branched, one in product((False, True), engines):
+        case = f"{length:,}, branched" if is_branched else f"{length:,}"
+        yield single("page", case, one, partial(first_page.opening, one, length, is_branched))
     for one in engines:
         size = 300 * max(largest, 10)
         yield single("files", f"{size / 1e6:g} MB each", one, partial(files.photos, one, size))

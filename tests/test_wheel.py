@@ -43,7 +43,7 @@ def test_the_example_the_command_line_and_the_demo_run_from_it(installed, tmp_pa
 
     environment = {"PYTHONPATH": str(installed)}
     assert python("-c", "import actors; print(actors.__file__)").startswith(str(installed))
-    assert "I was sent 4 messages." in python("-c", *blocks("README.md"))
+    assert "I was sent 3." in python("-c", "".join(blocks("docs/start/first-chat.md")))
     python("-m", "actors", "migrate", "chats.db")
     assert "conversations:" in python("-m", "actors", "status", "chats.db")
     with serving(["actors.demo"], tmp_path, environment) as demo:

@@ -2,4 +2,6 @@
 
 from tests.support.examples import load
 
-app = load("docs/start/production.md", into=load("docs/start/server.md")).app
+server = load("docs/start/server.md", "Open the supervisor")
+load("docs/start/production.md", into=server)
+app = load("docs/start/server.md", "Mount the chat", into=server).app

@@ -10,12 +10,6 @@ from tests.support import PATIENCE, Call, U, roomy, texts, until
 from tests.support.examples import ROOT, load
 
 
-def test_the_readmes_example(capsys):
-    load("README.md")
-    expected = ["Hello", "I was sent 2 messages.", "And now?", "I was sent 4 messages."]
-    assert capsys.readouterr().out == f"{expected}\n"
-
-
 def test_the_first_chat_prints_what_its_page_says(capsys):
     page = "docs/start/first-chat.md"
     load(page)

@@ -10,7 +10,8 @@ import pytest
 from actors import StoreError
 from tests.support import PATIENCE, eventually, roomy, store_at
 from tests.support.examples import ROOT
-from tests.support.server import events, serving
+from tests.support.server import serving
+from tests.web.support import question, text_of
 
 PAGE = (ROOT / "docs/start/production.md").read_text(encoding="utf-8")
 GRANTS = re.findall(r"^GRANT .*", PAGE, flags=re.M)
@@ -63,10 +64,11 @@ def test_a_worker_is_ready_only_while_the_database_answers_and_then_serves(
         admit(True)
         eventually(lambda: ready() == 200)
 
-        question = {"text": "stall", "key": "1"}
-        with http.stream("POST", f"{worker.url}/chats/holiday", json=question) as response:
-            stream = events(response)
-            (_, start), said = next(stream), next(stream)
-            assert http.post(f"{worker.url}/chats/{start['conversation_id']}/stop").json() is True
-            [(_, end)] = stream
-    assert (said, end["reason"], len(end["message_ids"])) == (("text", "You said: "), "stopped", 2)
+        chat, body = f"{worker.url}/api/chat", {"id": "holiday", "messages": [question("stall")]}
+        with http.stream("POST", chat, json=body) as response:
+            lines = response.iter_lines()
+            assert any("You said: " in line for line in lines)
+            assert http.post(f"{chat}/holiday/stop").json() is True
+            assert "data: [DONE]" in list(lines)
+        _, answer = http.get(f"{chat}/holiday").json()
+    assert (text_of(answer), answer["metadata"]) == ("You said: ", {"interrupted": True})

@@ -8,4 +8,4 @@ from tests.support.examples import load
 
 store = store_at(os.environ["TEST_STORE"], lease=float(os.environ["TEST_LEASE"]))
 actors.stores.SQLiteStore = lambda path: store
-app = load("docs/start/durable-store.md", into=load("docs/start/server.md")).app
+app = load("docs/start/durable-store.md", into=load("docs/guides/own-routes.md")).app
