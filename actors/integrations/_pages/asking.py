@@ -23,7 +23,15 @@ from itertools import pairwise
 
 import anyio
 
-from actors import AlreadyCommitted, Message, MessageUnavailable, Reply, Supervisor, Turn
+from actors import (
+    AlreadyCommitted,
+    InvalidMessage,
+    Message,
+    MessageUnavailable,
+    Reply,
+    Supervisor,
+    Turn,
+)
 from actors.integrations._pages.chat import ASKED, Chat, Exchange, PageMessage, notes_on
 from actors.integrations._pages.header import Header
 from actors.integrations._pages.questions import from_ui, gist, has_files, without_files
@@ -43,11 +51,15 @@ class Options:
     show: Visibility
     timeout: timedelta | float | None
     max_size: int
+    max_text: int | None
     files: bool
     key: str | None = None
 
 
 async def ask(chats: Supervisor, owner: str, asked: Asked, options: Options) -> tuple[Chat, Reply]:
+    most = options.max_text
+    if most is not None and len(text_in(asked.question.get("parts"))) > most:
+        raise InvalidMessage(f"the question is over {most:,} characters")
     chat = await Chat.named(chats, owner, asked.name)
     question = await from_ui(asked.question, chat, files=options.files, max_size=options.max_size)
     chat = chat or Chat(chats, owner, await chats.get_or_create(owner, asked.name))

@@ -26,6 +26,7 @@ async def run(
     show: Visibility = USUAL,
     timeout: timedelta | float | None = DEFAULT,
     max_size: int = 10 * 2**20,
+    max_text: int | None = None,
     files: bool = True,
 ) -> Response:
     """Serve one run, whose `threadId` is the conversation's name.
@@ -34,7 +35,7 @@ async def run(
     front-end tools' results. With neither, it gives the thread and follows any running reply.
     `answer`, the options and the errors are those of `ai_sdk.send`.
     """
-    options = Options(answer, show, timeout, max_size, files)
+    options = Options(answer, show, timeout, max_size, max_text, files)
     posted = await read_request(request)
     if isinstance(posted.brings, Asked):
         return RunStream(*await ask(chats, owner, posted.brings, options), show, posted)

@@ -26,20 +26,21 @@ async def send(
     key: str | None = None,
     timeout: timedelta | float | None = DEFAULT,
     max_size: int = 10 * 2**20,
+    max_text: int | None = None,
     files: bool = True,
 ) -> Response:
     """Serve `POST {api}`: save the question or the decisions, and stream `answer(turn)` as a reply.
 
     `answer` is a coroutine function that relays a model, or yields text and the AI SDK's chunks.
     A question stops a reply that is still running, and a decision waits for it. `max_size` bounds
-    a question with its files, and a tool's output, in bytes. `key` and `timeout` are those of
-    `Supervisor.start`.
+    a question with its files, and a tool's output, in bytes, and `max_text` the characters of its
+    text alone. `key` and `timeout` are those of `Supervisor.start`.
 
     Raises as `start` does, `InvalidArgument` or `InvalidMessage` for a bad request,
     `MessageUnavailable` if the question to edit or to answer again is not stored, and
     `FileUnavailable` for the address of a file that the chat does not have.
     """
-    options = Options(answer, show, timeout, max_size, files, key or None)  # "" is no key
+    options = Options(answer, show, timeout, max_size, max_text, files, key or None)  # "" is no key
     posted = await read_request(request, options.key)
     if isinstance(posted, Decided):
         chat, reply = await decide(chats, owner, posted, options)

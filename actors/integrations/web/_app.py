@@ -30,8 +30,8 @@ class ChatAPI:
 
     `show` says what a client may see of an answer, and `show_context` adds the route that tells
     what the model remembers. `origins` names other sites whose pages may make changes, besides
-    those that the application's `CORSMiddleware` names. `answer`, `timeout`, `max_size` and
-    `files` are as for `ai_sdk.send`.
+    those that the application's `CORSMiddleware` names. `answer`, `timeout`, `max_size`,
+    `max_text` and `files` are as for `ai_sdk.send`.
     """
 
     def __init__(
@@ -45,11 +45,12 @@ class ChatAPI:
         origins: Collection[str] = (),
         timeout: timedelta | float | None = DEFAULT,
         max_size: int = 10 * 2**20,
+        max_text: int | None = None,
         files: bool = True,
     ) -> None:
         self._chats, self._owner = chats, owner
         self._origins = checked_origins(origins)
-        self._options = Options(answer, show, show_context, timeout, max_size, files)
+        self._options = Options(answer, show, show_context, timeout, max_size, max_text, files)
         self._app = request_response(self._respond)  # which uses the outer exception handlers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

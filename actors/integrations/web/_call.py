@@ -33,6 +33,7 @@ class Options:
     show_context: bool
     timeout: timedelta | float | None
     max_size: int
+    max_text: int | None
     files: bool
 
 

@@ -40,5 +40,6 @@ async def _start(call: Call, protocol: Callable[..., Awaitable[Response]]) -> Re
         show=options.show,
         timeout=options.timeout,
         max_size=options.max_size,
+        max_text=options.max_text,
         files=options.files,
     )
