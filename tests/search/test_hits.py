@@ -161,12 +161,51 @@ async def test_restored_conversations_are_paged_through_where_the_listing_has_th
         assert [hit.conversation_id for hit in hits] == [id for id in listed for _ in "qa"]
 
 
+@pytest.mark.parametrize("is_restored", [False, True])
+async def test_a_page_goes_on_in_its_conversation_even_after_a_commit_there(chats, is_restored):
+    for numbers in "01", "23456":
+        said = [U(f"word {number}") for number in numbers]
+        if is_restored:
+            dated = [{"message": each, "created_at": "2020-01-01T00:00Z"} for each in said]
+            updated = f"202{numbers[0]}-01-01T00:00Z"
+            id = await chats.restore("ann", {"messages": dated, "updated_at": updated})
+        else:
+            id, _ = await say(chats, *said)
+    found, cursor = [], None
+    for _ in range(4):
+        page = await chats.search("ann", "word", limit=2, cursor=cursor)
+        found, cursor = found + [hit.snippet[-1] for hit in page.items], page.next_cursor
+        await chats.add("ann", id, A("The user has opened a hit, and goes on there."))
+    assert ("".join(found), cursor) == ("6543210", None)
+
+
+@pytest.mark.parametrize("change", ["delete", "transfer", "expire"])
+async def test_a_cursor_finds_nothing_in_a_conversation_that_has_gone(store, clock, change):
+    async with roomy(store, clock=clock, lifetime=60) as chats:
+        id, _ = await say(chats, U("word"))
+        clock.advance(40)
+        await say(chats, U("older word"))
+        await chats.add("ann", id, A("word"))
+        cursor = (await chats.search("ann", "word", limit=1)).next_cursor
+        if change == "expire":
+            clock.advance(40)
+        else:
+            await getattr(chats, change)("ann", id, *["bob"] * (change == "transfer"))
+        page = await chats.search("ann", "word", cursor=cursor)
+        assert [hit.snippet for hit in page.items] == ["older word"]
+
+
+async def test_another_owners_cursor_shows_nothing_of_theirs(chats):
+    await say(chats, U("word"), A("word"))
+    cursor = (await chats.search("ann", "word", limit=1)).next_cursor
+    assert (await chats.search("bob", "word", cursor=cursor)).items == ()
+
+
 async def test_a_made_up_cursor_of_the_right_form_is_no_error(chats):
     await say(chats, U("word"))
     for number, count in ("0", 0), ("9" * 19, 1):
-        assert (
-            len((await chats.search("ann", "word", cursor=".".join([number] * 4))).items) == count
-        )
+        page = await chats.search("ann", "word", cursor=f"{number}.{number}.{number}.{'f' * 32}")
+        assert len(page.items) == count
 
 
 async def test_a_full_page_does_not_wait_to_learn_whether_it_is_the_last(chats):
@@ -175,7 +214,7 @@ async def test_a_full_page_does_not_wait_to_learn_whether_it_is_the_last(chats):
     await say(chats, U("word"))
     page = await chats.search("ann", "word", limit=1)
     assert len(page.items) == 1
-    assert page.next_cursor.replace(".", "").isdigit()
+    assert page.next_cursor.replace(".", "").isalnum()
     last = await chats.search("ann", "word", limit=1, cursor=page.next_cursor)
     assert (last.items, last.next_cursor) == ((), None)
 

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 # On one page, which always has at least one item. The rest are on the next.
 MOST_ITEMS, MOST_BYTES = 1000, 16 * 2**20
+BAD_CURSOR = "cursor must be the next_cursor of an earlier page of this kind"
 
 
 @dataclass(frozen=True)
@@ -63,5 +64,5 @@ def numbers_in(cursor: object, pattern: str) -> list[int]:
         return []
     found = re.fullmatch(pattern.replace("N", "([0-9]{1,19})"), str(cursor))
     if found is None:
-        raise InvalidArgument("cursor must be the next_cursor of an earlier page of this kind")
+        raise InvalidArgument(BAD_CURSOR)
     return [min(int(number), NEVER - 1) for number in found.groups() if number]

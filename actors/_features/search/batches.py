@@ -1,12 +1,15 @@
 """Reads an owner's conversations for a search, a batch at a time, in the order of their listing."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
+from uuid import UUID
 
 from actors._durations import NEVER
 from actors._engine.catalog import pages
 from actors._engine.catalog.listing import read_page
+from actors._errors import InvalidArgument
 from actors._history.log.recency import LOWEST, is_backdated
 from actors._leases.worker import Worker
 from actors.stores._protocol import Listed, Listing, Skim, Skimmed
@@ -19,35 +22,36 @@ _LISTED = 8 * BATCH  # at a time, after the first batch
 
 
 class Place(NamedTuple):
-    """Where a search goes on: a cursor, which is only these numbers.
+    """Where a search goes on, which is what its cursor says.
 
-    The first two are the listing's own cursor. The others name a message, since a page may end
-    inside a conversation. A *height* is a recency less `LOWEST`, and so has no sign.
+    The first two fields are the listing's own cursor. A *height* is a recency less `LOWEST`, and so
+    has no sign. A page may end inside a conversation, and then the next begins with what that has
+    before `position`. It is named by its id, since a commit would move it in the listing.
     """
 
     before: int = NEVER
     backdated_height: int = -LOWEST
-    height: int = 0
-    position: int = NEVER
+    position: int = 0
+    conversation_id: str | None = None
 
     @staticmethod
     def parse(cursor: str | None) -> "Place":
-        return Place(*pages.numbers_in(cursor, r"N\.N\.N\.N"))
+        if cursor in (None, ""):
+            return Place()
+        found = re.fullmatch(r"(.+)\.([0-9a-f]{32})", str(cursor))
+        if found is None:
+            raise InvalidArgument(pages.BAD_CURSOR)
+        before, height, position = pages.numbers_in(found[1], r"N\.N\.N")
+        return Place(before, height, position, str(UUID(found[2])))
 
-    def cursor(self) -> str:
-        return ".".join(map(str, self))
+    def cursor_at(self, conversation_id: str, position: int) -> str:
+        """For what follows that message."""
+        return f"{self.before}.{self.backdated_height}.{position}.{UUID(conversation_id).hex}"
 
     def after(self, row: Listed) -> "Place":
         if is_backdated(row.recency):
             return Place(self.before, row.recency - LOWEST)
         return Place(row.recency, self.backdated_height)
-
-    def inside(self, row: Listed, position: int) -> "Place":
-        """Just past this message of the conversation that comes next."""
-        return Place(self.before, self.backdated_height, row.recency - LOWEST, position)
-
-    def highest_position(self, row: Listed) -> int:
-        return self.position - 1 if row.recency - LOWEST == self.height else NEVER
 
 
 class Batch(NamedTuple):
@@ -57,10 +61,11 @@ class Batch(NamedTuple):
 
 class Batches:
     def __init__(self, worker: Worker, owner: bytes, start: Place) -> None:
-        self._worker, self._owner, self._start = worker, owner, start
+        self._worker, self._owner = worker, owner
         self._listed: Sequence[Listed] = ()  # and not yet read
         self._cursor: str | None = f"{start.before}.{start.backdated_height}"  # for the listing
         self._count = BATCH
+        self.highest_recency = 0  # of all that it has seen. Any later commit gets a higher one.
 
     async def next(self) -> Batch:
         if not self._listed:
@@ -68,10 +73,15 @@ class Batches:
             page = await read_page(read, self._count + 1, lambda _: True, self._count, self._cursor)
             self._listed, self._cursor, self._count = page.items, page.next_cursor, _LISTED
         rows, self._listed = self._listed[:BATCH], self._listed[BATCH:]
-        highs = [self._start.highest_position(row) for row in rows]
-        found = await self._skim(rows, highs, _MESSAGES_IN_A_BATCH, _BYTES_IN_A_BATCH)
+        found = await self._skim(rows, [NEVER] * len(rows), _MESSAGES_IN_A_BATCH, _BYTES_IN_A_BATCH)
         is_last = not self._listed and self._cursor is None
         return Batch(list(zip(rows, found, strict=True)), is_last)
+
+    async def find(self, id: str) -> Listed | None:
+        rows = await self._worker.store.conversations(
+            Listing(self._owner, self._worker.now(), id=id)
+        )
+        return rows[0] if rows else None
 
     async def older(self, row: Listed, high: int) -> Skimmed:
         """More of a conversation that was too long for its batch."""
@@ -81,7 +91,10 @@ class Batches:
     async def _list(self, count: int, before: int) -> Sequence[Listed]:
         now = self._worker.now()
         listing = Listing(self._owner, now, before, count, most_bytes=pages.MOST_BYTES)
-        return await self._worker.store.conversations(listing)
+        rows = await self._worker.store.conversations(listing)
+        if rows:
+            self.highest_recency = max(self.highest_recency, rows[0].recency)
+        return rows
 
     async def _skim(
         self, rows: Sequence[Listed], highs: list[int], most: int, room: int

@@ -25,6 +25,8 @@ from actors._leases.worker import Worker
 from actors.stores._protocol import Damaged, Listed, Skimmed
 from actors.stores._steps import Look
 
+_BYTES_IN_A_STEP = 2**16  # that are sifted before other tasks get a turn
+
 
 @dataclass(frozen=True, slots=True)
 class SearchHit:
@@ -50,14 +52,21 @@ class Search:
         self._worker, self._settings = worker, settings
         self._owner, self._query = owner.encode(), Query(query)
         self._limit = checked_limit(limit)
-        self._place = Place.parse(cursor)  # just ahead of the conversation that is being searched
+        self._place = Place.parse(cursor)  # just past the conversation that is being searched
         self._batches = Batches(worker, self._owner, self._place)
         self._hits: list[SearchHit] = []
         self._cursor = ""  # for what comes after the last hit
         self._has_more = False
+        self._sifted = 0  # bytes, in this step
 
     async def page(self) -> Page[SearchHit]:
+        await self._finish_conversation(self._place)
+        if self._has_more:
+            return Page(tuple(self._hits), self._cursor)
         batch = await self._batches.next()
+        # Later pages must not meet a conversation again once a commit has moved it to the front.
+        before = min(self._place.before, self._batches.highest_recency + 1)
+        self._place = self._place._replace(before=before)
         await self._search_batch(batch)  # with no reading ahead, since many searches end here
         following = None
         while not (batch.is_last or self._is_full()):
@@ -89,21 +98,33 @@ class Search:
             raise group.exceptions[0] from None
         return following
 
+    async def _finish_conversation(self, start: Place) -> None:
+        """The one that the last page ended in, if the owner still has it."""
+        if start.conversation_id and (row := await self._batches.find(start.conversation_id)):
+            skimmed = await self._batches.older(row, start.position - 1)
+            await self._search_conversation(row, skimmed)
+
     async def _search_batch(self, batch: Batch) -> None:
         for row, skimmed in batch.conversations:
-            try:
-                await self._search_conversation(row, skimmed)
-            except Damaged:
-                self._report_damage(row)
+            self._place = self._place.after(row)
+            await self._search_conversation(row, skimmed)
             if self._has_more:
                 return
-            self._place = self._place.after(row)
 
     async def _search_conversation(self, row: Listed, skimmed: Skimmed) -> None:
+        try:
+            await self._search_messages(row, skimmed)
+        except Damaged:
+            self._report_damage(row)
+
+    async def _search_messages(self, row: Listed, skimmed: Skimmed) -> None:
         """Newest first, in what has been skimmed already and then in the rest."""
         has_transcript, remembered = self._settings.retention.has_transcript(row.details), None
         while True:
-            await checkpoint()
+            self._sifted += sum(map(len, skimmed.bodies))
+            if self._sifted > _BYTES_IN_A_STEP:
+                self._sifted = 0
+                await checkpoint()
             if not all(skimmed.bodies):
                 self._report_damage(row)
             for index in self._candidates(skimmed.bodies):
@@ -119,7 +140,7 @@ class Search:
                     return
                 id = message_id(row.id, position, skimmed.aliases[index])
                 self._hits.append(SearchHit(row.id, id, snippet))
-                self._cursor = self._place.inside(row, position).cursor()
+                self._cursor = self._place.cursor_at(row.id, position)
             if skimmed.rest is None:
                 return
             skimmed = await self._batches.older(row, skimmed.rest)
@@ -136,7 +157,10 @@ class Search:
             if len(body) > MOST_BYTES:
                 for _ in text.take_out_long_strings():
                     await checkpoint()
-            pieces = text.pieces()
+            if text.size > MOST_BYTES:  # even now, so it has thousands of parts
+                pieces = await anyio.to_thread.run_sync(text.pieces)
+            else:
+                pieces = text.pieces()
         if pieces is None:
             self._report_damage(row)
             return None

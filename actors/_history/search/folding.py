@@ -25,7 +25,7 @@ _ACCENTS = re.compile(
 )
 # Unicode does not decompose these, but keyboards put one for the other.
 _TYPED_AS = {
-    "'": "‘’‚‛ʻʼ′׳",
+    "'": "‘’‚‛ʻʼ′׳´",
     '"': "“”„‟«»״",
     "-": "‐‒–—―−־",
     "/": "⁄",
@@ -43,6 +43,8 @@ _TYPED_AS = {
 _PLAINER = {ord(each): plain for plain, others in _TYPED_AS.items() for each in others}
 _ASCII = bytes(range(128))
 _MOST_PASSES = 48  # beyond that, one slow pass of `translate` is quicker
+_MOST_MARKS = 30  # on one letter, as in Unicode's own "stream-safe" text
+_BARRIER = "\u034f"  # which that puts between longer runs
 
 
 def fold(text: bytes, letters: Set[str] | None = None) -> bytes:
@@ -54,22 +56,21 @@ def fold(text: bytes, letters: Set[str] | None = None) -> bytes:
     if text.isascii():
         return text
     # Few characters change, so each is replaced at once wherever it stands.
-    changes, may_compose = {}, False
+    changes, dependents, may_compose = {}, "", False
     for character in set(text.translate(None, _ASCII).decode(errors="ignore")):
-        folded, is_dependent = _folded(character)
+        folded, its_dependents = _folded(character)
+        dependents += its_dependents
         if letters is not None and folded and letters.isdisjoint(folded):
             continue
-        may_compose |= is_dependent
+        may_compose |= bool(its_dependents)
         if folded != character:
             changes[character] = folded
     if len(changes) > _MOST_PASSES:
         text = text.decode(errors="ignore").translate(str.maketrans(changes)).encode()
     else:
         for character, folded in changes.items():
-            text = folded.encode().join(text.split(character.encode()))  # `replace` looks twice
-    if may_compose:
-        text = unicodedata.normalize("NFC", text.decode(errors="ignore")).encode()
-    return text
+            text = folded.encode().join(_finder(character).split(text))
+    return _composed(text.decode(errors="ignore"), dependents).encode() if may_compose else text
 
 
 def is_dependent(character: str) -> bool:
@@ -77,13 +78,25 @@ def is_dependent(character: str) -> bool:
     return unicodedata.category(character).startswith("M") or "\u1160" <= character <= "\u11ff"
 
 
+def _composed(text: str, dependents: str) -> str:
+    """Composing sorts each letter's marks in quadratic time, so a long run of them is broken up."""
+    long_run = f"[{''.join(sorted(set(dependents)))}]{{{_MOST_MARKS}}}"
+    return unicodedata.normalize("NFC", re.sub(long_run, r"\g<0>" + _BARRIER, text))
+
+
+@lru_cache(maxsize=1024)
+def _finder(character: str) -> re.Pattern[bytes]:
+    """It is several times as quick as `bytes.replace`."""
+    return re.compile(re.escape(character.encode()))
+
+
 @lru_cache(maxsize=8192)
-def _folded(character: str) -> tuple[str, bool]:
-    """Also whether the result may compose with what comes before it."""
+def _folded(character: str) -> tuple[str, str]:
+    """Also those of it and of the result that may compose with what comes before them."""
     if unicodedata.category(character) == "Cf":  # unseen, like a soft hyphen
-        return "", False
+        return "", ""
     if character.isdecimal():
-        return str(int(character)), False
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", character))
+        return str(int(character)), ""
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", character.translate(_PLAINER)))
     folded = unicodedata.normalize("NFC", bare.casefold().translate(_PLAINER))
-    return folded, any(map(is_dependent, folded))
+    return folded, "".join(filter(is_dependent, character + folded)) if folded else ""

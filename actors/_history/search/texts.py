@@ -48,11 +48,30 @@ class StoredText:
         self._body, self._taken = body, list[str]()
         self._token = ""
 
+    @property
+    def size(self) -> int:
+        """The bytes that `pieces` has to parse."""
+        return len(self._body)
+
     def take_out_long_strings(self) -> Iterator[None]:
         """Optional. It yields after each piece, so that its caller can let others run."""
-        body, left = self._body, []
-        if body.endswith(_IS_APART):  # its one long string is JSON, which must stay whole
-            return
+        yield from self._take_out()
+        if self._body.endswith(_IS_APART):
+            # Its long string is the JSON of the message itself, so the same is done with that.
+            role, apart, *_ = json.loads(self._body)
+            parts = [f'["{role}",'.encode()]
+            for part in self._put_back(apart["skeleton"]):
+                parts.append(part.encode())
+                yield
+            self._body = b"".join([*parts, f',"{apart["format"]}",null]'.encode()])
+            yield from self._take_out()
+
+    def pieces(self) -> list[str]:
+        parts = self._put_back(_text_in(self._body))
+        return [part[at : at + PIECE] for part in parts for at in range(0, len(part), PIECE)]
+
+    def _take_out(self) -> Iterator[None]:
+        body, left, self._taken = self._body, [], []
         self._token = secrets.token_hex(16)
         start, is_in_string, is_first_piece, paused_at = 0, False, True, 0
         while start < len(body):
@@ -74,13 +93,10 @@ class StoredText:
                 yield
         self._body = b"".join(left)
 
-    def pieces(self) -> list[str]:
-        text = _text_in(self._body)
-        found = []
-        for index, part in enumerate(text.split(self._token) if self._taken else [text]):
-            part = self._taken[int(part)] if index % 2 else part
-            found += [part[start : start + PIECE] for start in range(0, len(part), PIECE)]
-        return found
+    def _put_back(self, text: str) -> list[str]:
+        """The text in parts, with what was taken out in place of each token."""
+        parts = text.split(self._token) if self._taken else [text]
+        return [self._taken[int(part)] if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _end_of_piece(body: bytes, start: int) -> int:

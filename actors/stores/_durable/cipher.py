@@ -78,10 +78,12 @@ class Cipher:
             decrypt, place_of = self._keys[0].decrypt, f"{id}/%d".encode()
             start = len(self.headers[0])
             end = start + _NONCE
+            # Copying a small value is quicker than making a view of it. A large one comes alone.
+            views = [memoryview(values[0])] if len(values) == 1 else values
             with suppress(self._mismatch, ValueError):
                 return [
-                    decrypt(value[start:end], memoryview(value)[end:], place_of % place)
-                    for value, place in zip(values, places, strict=False)
+                    decrypt(value[start:end], value[end:], place_of % place)
+                    for value, place in zip(views, places, strict=False)
                 ]
         return [self.open(value, id, place) for value, place in zip(values, places, strict=False)]
 
