@@ -6,6 +6,7 @@ import tracemalloc
 from collections.abc import Awaitable, Callable
 from functools import partial
 from statistics import median, quantiles
+from typing import NamedTuple
 
 import anyio
 
@@ -25,6 +26,11 @@ _ODD_WORDS = ["café", "it\u2019s", "—", "“so”", "\n\n", "🙂"]  # as in 
 Work = Callable[[], Awaitable[object]]
 
 
+class Cost(NamedTuple):
+    ms: float
+    cpu_ms: float  # of all this process's threads, and so without a PostgreSQL server's
+
+
 async def searching(contender: Contender, count: int) -> Figures:
     """The times are taken in alternation, so that drift cancels out."""
 
@@ -36,11 +42,14 @@ async def searching(contender: Contender, count: int) -> Figures:
         ids = await _fill(chats, count)
         miss, recent = (partial(chats.search, _SEARCHER, word) for word in ("zebra", "quokka"))
         faults = len((await miss()).items) + (len((await recent()).items) != min(count, _RECENT))
-        rounds = [[await _timed(w) for w in (read_all, miss, recent)] for _ in range(_ROUNDS)]
+        rounds = [[await _cost(w) for w in (read_all, miss, recent)] for _ in range(_ROUNDS)]
         return {
-            "no hit ms": median(none for _, none, _ in rounds),
-            "reading / no hit": median(read / none for read, none, _ in rounds),
-            "reading / recent hits": median(read / some for read, _, some in rounds),
+            "no hit ms": median(none.ms for _, none, _ in rounds),
+            "no hit CPU ms": median(none.cpu_ms for _, none, _ in rounds),
+            "reading / no hit": median(read.ms / none.ms for read, none, _ in rounds),
+            "in CPU": median(read.cpu_ms / none.cpu_ms for read, none, _ in rounds),
+            "reading / recent hits": median(read.ms / some.ms for read, _, some in rounds),
+            "recent, in CPU": median(read.cpu_ms / some.cpu_ms for read, _, some in rounds),
             "peak MB": await _peak_megabytes(miss),
             "longest stall ms": await _longest_stall(miss),
             **await _neighbour(chats, miss),
@@ -94,6 +103,11 @@ async def _timed(work: Work) -> float:
     began = time.perf_counter()
     await work()
     return 1000 * (time.perf_counter() - began)
+
+
+async def _cost(work: Work) -> Cost:
+    began = time.process_time()
+    return Cost(await _timed(work), 1000 * (time.process_time() - began))
 
 
 async def _peak_megabytes(work: Work) -> float:

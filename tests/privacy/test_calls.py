@@ -14,7 +14,7 @@ import pytest
 
 from actors import Budget, Reply, StoreError, Supervisor, SupervisorClosed, Turn
 from tests.privacy.witness import MARKER
-from tests.support import A, S, U, store_at, words
+from tests.support import A, S, U, photo, store_at, words
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 RETURN_TEXT = {"export", "metadata", "owner", "prompt", "stream", "summary", "system"}
 RETURN_TEXT |= {"keep_partial"}  # a flag, which gives back whatever it was set to
 # What the application itself chooses to have logged or observed.
-OWN_CHOICE = {"event", "fields", "observer"}
+OWN_CHOICE = {"log_failure": {"event", "fields"}, "observe": {"observer"}}
 
 BAD_VALUES = [
     MARKER,
@@ -35,6 +35,21 @@ BAD_VALUES = [
     {"messages": [{"message": MARKER}]},
 ]
 SERIALS = count()
+OPEN_CALL = object()  # stands for a call that can only be made once the turn has begun
+CALLING = {
+    "role": "assistant",
+    "tool_calls": [
+        {"id": "c", "type": "function", "function": {"name": "f", "arguments": f'"{MARKER}"'}}
+    ],
+}
+
+
+class Recorder:
+    def on_event(self, event):
+        return [event]
+
+    def on_commit(self, occasion):
+        return []
 
 
 def public(cls):
@@ -45,7 +60,8 @@ def parameters(cls, name):
     member = getattr(cls, name)
     if isinstance(member, property):
         return [name] if member.fset else []
-    return [p for p in list(inspect.signature(member).parameters)[1:] if p not in OWN_CHOICE]
+    _, *names = inspect.signature(member).parameters
+    return [each for each in names if each not in OWN_CHOICE.get(name, ())]
 
 
 async def action(turn):
@@ -57,11 +73,18 @@ async def answer(turn=None):
     yield {MARKER: MARKER}
 
 
+async def model():
+    yield {"choices": [{"index": 0, "delta": {"content": MARKER}, "finish_reason": "stop"}]}
+
+
 async def arguments(chats):
     """A good value for each parameter, about a new conversation."""
     unique, metadata = f"{MARKER} {next(SERIALS)}", {MARKER: MARKER}
     cid = await chats.create(MARKER, metadata)
-    *_, last = await chats.add(MARKER, cid, S(MARKER), U(MARKER, metadata=metadata), A(MARKER))
+    picture = photo(1, 3000)
+    picture["content"].append({"type": "text", "text": MARKER})
+    said = S(MARKER), picture, U(MARKER, metadata=metadata), A(MARKER)
+    _, shown, _, last = await chats.add(MARKER, cid, *said)
     await chats.post(MARKER, cid, U(MARKER))
     return {
         "owner": MARKER,
@@ -88,6 +111,17 @@ async def arguments(chats):
         "cursor": None,
         "limit": 9,
         "newest_first": True,
+        "start": last.id,
+        "files": False,
+        "file_id": shown.files[0].id,
+        "query": MARKER,
+        "decisions": None,
+        "call": OPEN_CALL,
+        "output": {MARKER: MARKER},
+        "waiting_for": "approval",
+        "recorder": Recorder(),
+        "stream": model(),
+        "event": {MARKER: MARKER},
         "system": MARKER,
         "context": MARKER,
         "budget": Budget(999, words),
@@ -138,9 +172,13 @@ async def use(witness, target, name, values):
 async def call(witness, chats, cls, name, values):
     if cls is Supervisor:
         await use(witness, chats, name, values)
-    else:
-        async with chats.turn(MARKER, values["conversation_id"]) as turn:
-            await use(witness, turn, name, values)
+        return
+    async with chats.turn(MARKER, values["conversation_id"]) as turn:
+        if values["call"] is OPEN_CALL and "call" in parameters(Turn, name):
+            turn.add(CALLING)
+            values = values | {"call": turn.open_calls[0]}
+        using = use(witness, turn, name, values)
+        await (turn.forward(using, values["send"]) if name == "record" else using)
 
 
 async def error_of(witness, source, attempt):
@@ -200,5 +238,6 @@ async def test_no_call_reveals_text_when_the_store_fails(witness, location, refu
     if fault == "shutdown":
         await make_each()
     expected = SupervisorClosed if fault == "shutdown" else StoreError
-    assert all(issubclass(error, expected) for error in errors if error) and any(errors)
+    assert [error for error in errors if error and not issubclass(error, expected)] == []
+    assert any(errors)
     assert witness.leaks() == []
