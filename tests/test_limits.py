@@ -17,14 +17,33 @@ needs_a_cap = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enf
 # The cap is set once the arguments exist, and leaves the call a fixed amount more.
 UNDER_A_CAP = """
 import asyncio, resource, sys
-from actors import ActorsError
+from actors import ActorsError, Decision
 from tests.support import S, U, roomy, store_at
+
+async def endless(text):
+    while True:
+        yield text
+
+async def streaming(turn, text):
+    async for _ in turn.stream(endless(text)):
+        pass
+
+async def replying(chats, cid, event):
+    reply = await chats.start("ann", cid, lambda turn: endless(event))
+    raise (await reply.wait()).error
+
+async def again(call):
+    for number in range(10_000):
+        await call(number)
+
+def nested(depth):
+    return {"a": nested(depth - 1)} if depth else {}
 
 async def main(location, call):
     async with roomy(store_at(location)) as chats:
         cid = await chats.get_or_create("ann", "chat")
         text = "x" * 30 * 2**20
-        names = {"chats": chats, "cid": cid, "text": text, "big": U(text), "S": S, "U": U}
+        names = globals() | {"chats": chats, "cid": cid, "text": text, "big": U(text)}
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 200 * 2**20,) * 2)
         for each in call:
@@ -45,6 +64,17 @@ REFUSALS = {
     "chats.post('ann', cid, *[U('q')] * 100_000)": "more than 1,000 messages",
     "chats.post('ann', cid, *[big] * 1000)": "larger than 64 MiB",
     "chats.create(text)": "InvalidOwner",
+    "chats.create('ann', nested(101))": "100 levels",
+    "chats.run('ann', cid, lambda turn: streaming(turn, 'x' * 2**20))": "32 MiB",
+    "replying(chats, cid, {'a': 'x' * 2**20})": "32 MiB",
+    "chats.run('ann', cid, print, decisions={str(n): Decision.approve() for n in range(257)})": (
+        "at most 256 decisions"
+    ),
+    "again(lambda n: chats.post('ann', cid, U('q')))": "ConversationBusy",
+    "chats.search('ann', text)": "InvalidArgument the query is longer",
+    "chats.search('ann', 'word', cursor=text)": "InvalidArgument cursor must",
+    "chats.wake('ann', cid, 60, key=text)": "InvalidArgument",
+    "again(lambda n: chats.wake('ann', cid, 60, key=str(n)))": "ConversationBusy",
     "chats.get_or_create('ann', text)": "the name is longer",
     "chats.restore('ann', {'messages': [{'message': big, 'id': text}]})": "1 to 200 printable",
     "chats.restore('ann', {'messages': [{'message': S(str(n))} for n in range(20_000)]})": (

@@ -170,6 +170,15 @@ async def test_rows_may_have_any_order_ids_of_their_own_kind_and_harmless_column
         assert (question.id, answer.id, answer.text) == (str(root), "2", "a")
 
 
+async def test_an_id_that_a_data_frame_wrote_with_a_point_is_that_whole_number(chats):
+    table = [{"id": 1, "message": U("q")}, {"id": 2.0, "parent_id": 1.0, "message": A("a")}]
+    cid = await chats.restore("ann", {"messages": table})
+    assert [message.id for message in await chats.get("ann", cid)] == ["1", "2"]
+    for id in 1.5, 2.0**53, float("nan"):  # the second may have been rounded
+        with pytest.raises(InvalidMessage, match="id must be"):
+            await chats.restore("ann", {"messages": [{"id": id, "message": U("q")}]})
+
+
 async def test_fields_that_the_form_lacks_are_kept_in_metadata(chats):
     sent, user = datetime(2020, 1, 1, tzinfo=UTC), uuid4()
     columns = {"sent_at": sent, "feedback": {"stars": 5}, "content": SECRET, "note": None}

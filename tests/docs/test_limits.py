@@ -14,10 +14,12 @@ from actors._features.summaries import folding, summaries
 from actors._features.watch import changes, watches
 from actors._history import jsontext
 from actors._history.calls import deferrals
-from actors._history.log import instructions, posts
+from actors._history.log import dialogue, instructions, posts, timers
 from actors._history.search import query
 from actors._leases import worker
-from actors.integrations.ai_sdk import _request
+from actors.integrations._pages import request
+from actors.integrations.ai_sdk import _loading
+from actors.integrations.web import _call, _messages, _sidebar
 from actors.stores._durable import backend
 from actors.stores._postgres import connections
 from tests.support.examples import ROOT
@@ -39,8 +41,15 @@ FIGURES = {
     "A post": f"{posts.MOST_IN_A_POST:,} messages, and {mib(posts.MOST_POSTED_BYTES)}",
     "A turn's or a post's key": f"{names.LONGEST_KEY:,} characters",
     "System messages": f"{instructions.MOST_IN_FORCE:,} in force",
-    "A request from": mib(_request._MOST_BYTES),
-    "A message's id": f"{_request._LONGEST_ID} characters",
+    "A request from": mib(request._MOST_BYTES),
+    "A message's id": f"{request._LONGEST_ID} characters",
+    "The reason for": f"{request._LONGEST_REASON:,} characters",
+    "The `limit` of": f"{_loading._LONGEST_PAGE:,} and {_call._LONGEST_PAGE} |",
+    "Any other body": f"{_call._MOST_BYTES // 2**10} KiB",
+    "A title and": f"{_sidebar._LONGEST_TITLE} and {_messages._LONGEST_COMMENT:,} characters",
+    "A timer's key": f"{timers._LONGEST_KEY} characters",
+    "A conversation's timers": f"{timers.MOST_TIMERS}.",
+    "Separate stretches": f"{dialogue.MOST_STRETCHES} |",
     "What a summarizer": f"{folding.MOST_MESSAGES} messages, and {folding.MOST_CHARACTERS:,} char",
     "Tool calls": f"{deferrals.MOST_DEFERRALS} |",
     "Inbox handlers": f"{dispatcher._MOST_HANDLERS:,} |",

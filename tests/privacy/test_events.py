@@ -16,6 +16,7 @@ from tests.inbox.support import Bot, after_run
 from tests.privacy.witness import MARKER
 from tests.support import A, U, stalled, store_at, until
 from tests.support.examples import ROOT
+from tests.web.support import client_of, mounted
 
 
 def named_in(folder, pattern):
@@ -104,6 +105,12 @@ async def the_database_fails(witness, clock, location, refuse, damage):
         await until(lambda: witness.has_logged("sweep_failed"))
 
 
+async def a_page_cannot_note_a_failure(witness, location, refuse):
+    async with witness.worker(store_at(location)) as chats, client_of(mounted(chats, fail)) as web:
+        refuse("UPDATE", "messages")
+        await web.ask(MARKER)
+
+
 async def telemetry_fails(witness):
     class Broken(RandomIdGenerator):
         generate_span_id = fail
@@ -122,6 +129,7 @@ async def test_no_log_event_span_or_metric_reveals_text(witness, clock, location
     await a_handler_fails_until_it_is_given_up(witness, clock)
     await a_summarizer_fails(witness)
     await a_token_counter_fails(witness)
+    await a_page_cannot_note_a_failure(witness, location, refuse)
     await the_database_fails(witness, clock, location, refuse, damage)
     await telemetry_fails(witness)
 

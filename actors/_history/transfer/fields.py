@@ -105,6 +105,8 @@ def text_at(value: object, place: str) -> str:
 
 def as_id(value: object) -> str | None:
     """None unless it could be a message's id. Those of old tables are often numbers or UUIDs."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)  # pandas makes floats of a column that has a gap, as `parent_id` does
     if isinstance(value, UUID) or (type(value) is int and abs(value) <= NEVER):
         return str(value)
     return str.__str__(value) if isinstance(value, str) and is_message_id(value) else None
