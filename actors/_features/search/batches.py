@@ -38,7 +38,7 @@ class Place(NamedTuple):
     def parse(cursor: str | None) -> "Place":
         if cursor in (None, ""):
             return Place()
-        found = re.fullmatch(r"(.+)\.([0-9a-f]{32})", str(cursor))
+        found = re.fullmatch(r"(.{1,59})\.([0-9a-f]{32})", str(cursor))
         if found is None:
             raise InvalidArgument(pages.BAD_CURSOR)
         before, height, position = pages.numbers_in(found[1], r"N\.N\.N")

@@ -2,7 +2,7 @@
 
 There is no index, so there is nothing more to encrypt, to erase or to keep true. The speed comes
 from doing little for a message that is no hit: the store *skims* many conversations in one query
-and parses nothing, and `Query.sift` passes over most of them at a glance.
+and parses nothing, and `Query.sift` rules out most of them with one scan of their bytes.
 
 A search takes no lease, holds two batches at most, and lets other tasks run after each small step.
 """

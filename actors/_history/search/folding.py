@@ -44,13 +44,13 @@ _PLAINER = {ord(each): plain for plain, others in _TYPED_AS.items() for each in 
 _ASCII = bytes(range(128))
 _MOST_PASSES = 48  # beyond that, one slow pass of `translate` is quicker
 _MOST_MARKS = 30  # on one letter, as in Unicode's own "stream-safe" text
-_BARRIER = "\u034f"  # which that puts between longer runs
+_BARRIER = "\u034f"  # the unseen character that it puts into a longer run
 
 
 def fold(text: bytes, letters: Set[str] | None = None) -> bytes:
     """From UTF-8 to UTF-8. It is written for speed, since a search folds all that an owner has.
 
-    Given the `letters` that are sought, it does not trouble with what would fold to none of them.
+    Given a query's `letters`, it leaves alone any character that would fold to none of them.
     """
     text = text.lower()  # which changes only ASCII
     if text.isascii():
@@ -92,7 +92,7 @@ def _finder(character: str) -> re.Pattern[bytes]:
 
 @lru_cache(maxsize=8192)
 def _folded(character: str) -> tuple[str, str]:
-    """Also those of it and of the result that may compose with what comes before them."""
+    """The folded character, and all the dependent characters in it before or after folding."""
     if unicodedata.category(character) == "Cf":  # unseen, like a soft hyphen
         return "", ""
     if character.isdecimal():

@@ -114,5 +114,5 @@ def _text_in(body: bytes) -> str:
     # A model's text may be split anywhere, as at a citation. A person's parts are separate.
     between = "" if role == "assistant" else "\n"
     text = between.join([part.text for part in message.parts if isinstance(part, Text)])
-    # By its note, since an application can edit the mark in a redacted message's metadata.
+    # A redacted message is known by its text, since an application can edit its metadata.
     return "" if text == NOTE else text
