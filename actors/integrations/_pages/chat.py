@@ -5,6 +5,7 @@ it, which is kept in its metadata. An edit keeps that id, so it means the versio
 branch, while a stored id always means one version.
 """
 
+import json
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
@@ -91,6 +92,13 @@ class Exchange:
     @property
     def sides(self) -> list[PageMessage]:
         return [side for side in (self.question, self.answer) if side]
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it has in the store, without the files that were not read."""
+        messages = [message for side in self.sides for message in side.messages]
+        stored = [(message.to_dict(), message.metadata) for message in messages]
+        return len(json.dumps(stored, ensure_ascii=False).encode())
 
     @property
     def question_id(self) -> str | None:

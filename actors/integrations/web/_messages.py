@@ -1,17 +1,19 @@
 """The routes that read a chat's messages, and those behind a message's buttons."""
 
+from contextlib import aclosing, suppress
 from urllib.parse import urlencode
 
 import anyio
 from starlette.responses import JSONResponse, Response
 
-from actors import ConversationBusy, ConversationInfo, InvalidArgument, Page
+from actors import ConversationBusy, ConversationInfo, InvalidArgument, MessageUnavailable, Page
 from actors.integrations import ai_sdk
-from actors.integrations._pages.chat import CLIENT, Json, notes_on
+from actors.integrations._pages.chat import CLIENT, Chat, Json, notes_on
 from actors.integrations.web._call import Call, text_in
 from actors.integrations.web._titles import retitle
 
 _LONGEST_COMMENT = 1000
+_MOST_BYTES = 16 * 2**20  # on a page of messages
 _SWITCHING_SECONDS = 2  # for a reply that is just ending
 
 
@@ -80,12 +82,28 @@ async def redact(call: Call, name: str, id: str) -> Response:
 
 
 async def _read(call: Call, info: ConversationInfo, usual_limit: int) -> Page[Json]:
+    chat = Chat(call.chats, call.owner, info.id)
     return await ai_sdk.history_page(
         call.chats,
         call.owner,
         str(info.name),
-        limit=call.limit(usual_limit),
+        limit=await _how_many_fit(chat, call.cursor, call.limit(usual_limit)),
         cursor=call.cursor,
         show=call.options.show,
         files_at=f"{call.address(info)}/files",
     )
+
+
+async def _how_many_fit(chat: Chat, cursor: str | None, limit: int) -> int:
+    """`history_page` counts only messages, and each may hold megabytes of text."""
+    count = size = 0
+    with suppress(MessageUnavailable):  # a bad cursor, which `history_page` will name
+        async with aclosing(chat.exchanges(cursor)) as exchanges:
+            async for exchange in exchanges:
+                size += exchange.size
+                if count and size > _MOST_BYTES:
+                    return count
+                count += len(exchange.sides)
+                if count >= limit:
+                    break
+    return limit
