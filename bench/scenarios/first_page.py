@@ -2,7 +2,6 @@
 
 import json
 import time
-from statistics import median
 from typing import Any
 
 from starlette.requests import Request
@@ -20,17 +19,18 @@ _SAMPLES, _COLD_SAMPLES = 51, 9
 
 
 async def opening(contender: Contender, length: int, is_branched: bool) -> Figures:
-    """The two chats are timed in alternation, so that drift cancels out."""
+    """The two chats are timed in alternation. Each does the same work every time, so its fastest
+    sample is the one that the machine disturbed least."""
     async with contender.place() as place, open_engine(place, keep_transcript=True) as engine:
         chats = engine.supervisor
         for name, count in ("short", SHORT), ("long", length), ("other", SHORT):
             await chats.restore(OWNER, _chat(count, is_branched), name=name)
         pairs = [await _both(chats) for _ in range(_SAMPLES)]
-        short, long = map(median, zip(*pairs, strict=True))
+        short, long = map(min, zip(*pairs, strict=True))
         figures: Figures = {"page ms": long, "page x": long / short}
         if place:  # no other worker can open the memory store
             pairs = [await _on_a_new_worker(place) for _ in range(_COLD_SAMPLES)]
-            short, long = map(median, zip(*pairs, strict=True))
+            short, long = map(min, zip(*pairs, strict=True))
             figures["new worker x"] = long / short
         return figures | {"faults": len(await _page(chats, "long")) != _PAGE}
 
