@@ -4,11 +4,11 @@ import pytest
 
 from tests.ai_sdk.generated import Generated
 from tests.ai_sdk.tabs import AgentTab
-from tests.ai_sdk.test_equality import SEEDS
+from tests.ai_sdk.test_equality import EACH_SEED
 from tests.support import roomy
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", EACH_SEED)
 async def test_the_streamed_messages_equal_a_reloads(node, seed):
     async with roomy(keep_transcript=True) as chats:
         answer = Generated(seed, chats)

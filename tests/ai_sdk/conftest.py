@@ -45,16 +45,19 @@ def model(model_server):
     model_server.release()
 
 
-@pytest.fixture(scope="module")
-def worker_for(model_server, tmp_path_factory):
-    """Starts a worker with a section of the manual. A module's workers share one store."""
+@pytest.fixture(scope="package")
+def start_worker(postgres, model_server, tmp_path_factory):
+    """Starts a worker with the manual's back end. All of them share one database."""
     folder = tmp_path_factory.mktemp("ai_sdk")
+    with postgres.scratch_database() as url:
+        environment = model_server.environment | {"DATABASE_URL": url}
+        yield lambda: serving(["uvicorn", "tests.ai_sdk.app:app"], folder, environment)
 
-    def worker(section=""):
-        environment = model_server.environment | {"SECTION": section}
-        return serving(["uvicorn", "tests.ai_sdk.app:app"], folder, environment)
 
-    return worker
+@pytest.fixture(scope="package")
+def workers(node, start_worker):
+    with start_worker() as one, start_worker() as two:
+        yield one, two
 
 
 @pytest.fixture

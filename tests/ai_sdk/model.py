@@ -10,7 +10,7 @@ from tests.support.model import FakeModel, Handler
 class HeldModel(FakeModel):
     """Its answers are "Answer 1 ends.", "Answer 2 ends." and so on, and may wait before "ends."
 
-    It first calls a tool if the question is about the weather, and breaks off while `fails`.
+    It first calls a tool if the question names one, and breaks off while `fails`.
     """
 
     def __init__(self):
@@ -36,12 +36,20 @@ class HeldModel(FakeModel):
         return [m for m in messages if m["role"] not in ("system", "developer")]
 
 
+def _function_for(question):
+    if question.startswith("weather"):
+        return {"name": "weather", "arguments": '{"city": "Oslo"}'}
+    name, _, order = question.partition(" ")
+    if name in ("refund", "locate"):
+        return {"name": name, "arguments": json.dumps({"order": order})}
+    return None
+
+
 class _Handler(Handler):
     def answer(self, request):
         model, last = self.server, request["messages"][-1]
         released = model._released
-        if last["role"] == "user" and "weather" in str(last["content"]):
-            function = {"name": "weather", "arguments": '{"city": "Oslo"}'}
+        if last["role"] == "user" and (function := _function_for(str(last["content"]))):
             call = {"index": 0, "id": "call_1", "type": "function", "function": function}
             self.delta({"role": "assistant", "content": "Looking."})
             self.delta({"tool_calls": [call]}, "tool_calls")

@@ -32,10 +32,10 @@ class Node:
 class Page:
     """It loads its history as it opens, and resumes only when told to."""
 
-    def __init__(self, node, name, worker, version=6):
-        self._node, self._url = node, f"{worker.url}/api/chat/{name}"
+    def __init__(self, node, name, url, version=6):
+        self._node, self._url = node, f"{url}/api/chat/{name}"
         messages = httpx.get(self._url, headers=ANN, timeout=PATIENCE).raise_for_status().json()
-        api = f"{worker.url}/api/chat"
+        api = f"{url}/api/chat"
         self._number = node.ask("open", api=api, id=name, messages=messages, version=version)
 
     def begin(self, method, *args):
@@ -55,13 +55,16 @@ class Page:
     def messages(self):
         return self.look()["messages"]
 
+    def shown(self):
+        return shown(self.messages)
+
     def until_it_shows(self, *expected):
-        eventually(lambda: shown(self.messages) == list(expected))
+        eventually(lambda: self.shown() == list(expected))
 
     def settled(self):
         """What it shows once its requests have ended, which must be without an error."""
         assert self.error() is None
-        return shown(self.messages)
+        return self.shown()
 
     def error(self):
         eventually(lambda: not self.look()["busy"])

@@ -47,11 +47,11 @@ class _Tab:
 class Tab(_Tab):
     """`useChat`."""
 
-    async def load(self, version=6):
+    async def load(self, version=6, runs_tools=True):
         messages = await ai_sdk.history(self._chats, "ann", self._name, show=self._show)
         self.received += json.dumps(messages)
         options = {"id": self._name, "messages": messages, "version": version}
-        self._number = self._node.ask("open", api="", **options)
+        self._number = self._node.ask("open", api="", runsTools=runs_tools, **options)
         return self
 
     async def say(self, text, **fields):

@@ -11,14 +11,13 @@ WHOLE = ["weather?", "Looking.[output-available]Answer 2 ends."]
 STOPPED = ["weather?", "Looking.[output-available]Answer 2 "]
 
 
-@pytest.fixture(scope="module")
-def worker(worker_for):
-    with worker_for("Pydantic AI") as worker:
-        yield worker
+@pytest.fixture
+def url(workers):
+    return f"{workers[0].url}/Pydantic"
 
 
-def history(worker, name):
-    return shown(httpx.get(f"{worker.url}/api/chat/{name}", headers=ANN).json())
+def history(url, name):
+    return shown(httpx.get(f"{url}/api/chat/{name}", headers=ANN).json())
 
 
 def assert_the_model_was_sent_the_stopped_run(model):
@@ -28,39 +27,39 @@ def assert_the_model_was_sent_the_stopped_run(model):
     assert model.prompt()[3]["content"] == "Answer 2 "
 
 
-def test_use_chat_shows_an_agents_run_and_can_regenerate_it(node, name, worker, model):
-    page = Page(node, name, worker)
-    assert page.do("sendMessage", {"text": "weather?"}) == history(worker, name) == WHOLE
-    assert Page(node, name, worker).do("resumeStream") == WHOLE
+def test_use_chat_shows_an_agents_run_and_can_regenerate_it(node, name, url, model):
+    page = Page(node, name, url)
+    assert page.do("sendMessage", {"text": "weather?"}) == history(url, name) == WHOLE
+    assert Page(node, name, url).do("resumeStream") == WHOLE
     again = ["weather?", "Looking.[output-available]Answer 4 ends."]
-    assert page.do("regenerate") == history(worker, name) == again
+    assert page.do("regenerate") == history(url, name) == again
 
 
-def test_a_stop_from_use_chat_keeps_the_agents_tool_calls(node, name, worker, model):
-    page = Page(node, name, worker)
+def test_a_stop_from_use_chat_keeps_the_agents_tool_calls(node, name, url, model):
+    page = Page(node, name, url)
     model.hold()
     page.begin("sendMessage", {"text": "weather?"})
     page.until_it_shows(*STOPPED)
     page.press_stop()
-    assert page.settled() == history(worker, name) == STOPPED
+    assert page.settled() == history(url, name) == STOPPED
     model.release()
     page.do("sendMessage", {"text": "go on"})
     assert_the_model_was_sent_the_stopped_run(model)
-    assert history(worker, name) == [*STOPPED, "go on", "Answer 3 ends."]
+    assert history(url, name) == [*STOPPED, "go on", "Answer 3 ends."]
 
 
-def test_an_agents_failure_fails_the_reply_and_quotes_nothing(node, name, worker, model):
-    page = Page(node, name, worker)
+def test_an_agents_failure_fails_the_reply_and_quotes_nothing(node, name, workers, url, model):
+    page = Page(node, name, url)
     model.fails = True
     page.begin("sendMessage", {"text": "weather?"})
     assert json.loads(page.error())["error"] == "ReplyFailed"
-    assert history(worker, name) == STOPPED
-    assert "reply_failed" in worker.output()
-    assert "SECRET" not in worker.output()
+    assert history(url, name) == STOPPED
+    assert "reply_failed" in workers[0].output()
+    assert "SECRET" not in workers[0].output()
 
 
-def test_a_question_with_a_file_reaches_the_agents_model(node, name, worker, model):
-    url = "data:image/png;base64,iVBORw0KGgo="
-    file = {"type": "file", "mediaType": "image/png", "url": url}
-    Page(node, name, worker).do("sendMessage", {"text": "what is it?", "files": [file]})
-    assert model.prompt()[0]["content"][0]["image_url"]["url"] == url
+def test_a_question_with_a_file_reaches_the_agents_model(node, name, url, model):
+    data = "data:image/png;base64,iVBORw0KGgo="
+    file = {"type": "file", "mediaType": "image/png", "url": data}
+    Page(node, name, url).do("sendMessage", {"text": "what is it?", "files": [file]})
+    assert model.prompt()[0]["content"][0]["image_url"]["url"] == data

@@ -144,3 +144,30 @@ async def test_a_history_longer_than_a_page_comes_whole():
     said = [str(number) for number in range(1200)]
     messages = [(A if int(text) % 2 else U)(text) for text in said]
     assert shown(await history_after(adding(*messages))) == said
+
+
+async def test_a_redacted_pydantic_ai_call_hides_a_return_that_has_no_mark():
+    run = [
+        ai.ModelResponse([ai.ToolCallPart("w", CITY, "c", ui_visibility="redacted")]),
+        ai.ModelRequest([ai.ToolReturnPart("w", "SECRET", "c")]),
+    ]
+    [answered] = await history_after(lambda turn: pydantic_ai.save_messages(turn, run))
+    assert answered["parts"][1]["output"] == "[REDACTED]"
+
+
+async def test_pydantic_ais_text_content_and_file_part_are_shown():
+    picture = ai.BinaryContent(b"\x89PNG", media_type="image/png")
+    run = [
+        ai.ModelRequest([ai.UserPromptPart([ai.TextContent("Draw.")])]),
+        ai.ModelResponse([ai.FilePart(picture)]),
+    ]
+    asked, answered = await history_after(lambda turn: pydantic_ai.save_messages(turn, run))
+    assert asked["parts"] == [{"type": "text", "text": "Draw."}]
+    assert answered["parts"][1]["url"] == picture.data_uri
+
+
+async def test_a_call_in_a_langchain_chunk_is_shown():
+    call = {"id": "c", "name": "w", "args": CITY_TEXT, "index": 0}
+    run = [lc.AIMessageChunk("", tool_call_chunks=[call]), lc.ToolMessage("21", tool_call_id="c")]
+    [answered] = await history_after(lambda turn: langchain.save_messages(turn, run))
+    assert (answered["parts"][1]["input"], answered["parts"][1]["output"]) == (CITY, "21")

@@ -45,7 +45,7 @@ FIGURES = {
     "System messages": f"{instructions.MOST_IN_FORCE:,} in force",
     "A request from": mib(request._MOST_BYTES),
     "A message's id": f"{request._LONGEST_ID} characters",
-    "The reason for": f"{request._LONGEST_REASON:,} characters",
+    "The reason that": f"{request._LONGEST_REASON:,} characters",
     "The `limit` of": f"{_loading._LONGEST_PAGE:,} and {_call._LONGEST_PAGE} |",
     "Any other body": f"{_call._MOST_BYTES // 2**10} KiB",
     "A title and": f"{_sidebar._LONGEST_TITLE} and {_messages._LONGEST_COMMENT:,} characters",

@@ -11,11 +11,19 @@ COMMIT = COMMITS[1]
 
 
 def extract_release(folder, commit=COMMIT):
+    _extract(folder, commit, "actors", "tests/__init__.py", "tests/support")
+    return folder
+
+
+def extract_file(folder, commit, path):
+    _extract(folder, commit, path)
+    return folder / path
+
+
+def _extract(folder, commit, *paths):
     if shutil.which("git") is None:
         missing("git")
-    command = ["git", "archive", commit, "actors", "tests/__init__.py", "tests/support"]
-    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", commit, *paths], cwd=ROOT, capture_output=True)
     if archive.returncode:
         missing(f"commit {commit}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder

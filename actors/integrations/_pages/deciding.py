@@ -5,7 +5,7 @@ what the client said, so a second click reads along with the first.
 """
 
 import json
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
 
@@ -14,7 +14,7 @@ from actors.integrations._pages.asking import Options, digest
 from actors.integrations._pages.chat import ASKED, Chat, Exchange
 from actors.integrations._pages.chunks import mended
 from actors.integrations._pages.header import Header
-from actors.integrations._pages.narrator import Narrator
+from actors.integrations._pages.narrator import NO_RESULT, Narrator
 from actors.integrations._pages.notes import events_of
 from actors.integrations._pages.recording import Recording
 from actors.integrations._pages.request import Decided, Seen, Verdict
@@ -32,20 +32,37 @@ async def decide(
 
     narrator = Narrator(options.show)
     narrator.tell(events_of(exchange.answer.messages))
-    verdicts = {id: v for id, v in decided.verdicts.items() if not narrator.has_result(id)}
-    if any(len(json.dumps(verdict)) > options.max_size for verdict in verdicts.values()):
+    posted = _by_call(decided.verdicts, narrator)
+    verdicts = {id: verdict for id, verdict in posted.items() if not narrator.has_result(id)}
+    if any(len(json.dumps(verdict.value)) > options.max_size for verdict in verdicts.values()):
         raise InvalidMessage(f"a tool's output is larger than {options.max_size} bytes")
     # If all are settled, the key finds the reply that settled them, or else the turn is refused.
-    verdicts = verdicts or dict(decided.verdicts)
+    verdicts = verdicts or posted
     return chat, await chats.start(
         owner,
         chat.id,
         partial(_run, chat, verdicts, options),
-        key=digest(exchange.answer.stored_id, decided.verdicts),
+        key=digest(exchange.answer.stored_id, posted),
         after=exchange.answer.stored_id,
         decisions={id: verdict.decision() for id, verdict in verdicts.items()},
         timeout=options.timeout,
     )
+
+
+def _by_call(verdicts: Sequence[Verdict], narrator: Narrator) -> dict[str, Verdict]:
+    """Raises `CallUnavailable` for an approval that this answer does not ask for, or if none of
+    the verdicts is the client's own."""
+    found = {}
+    for verdict in verdicts:
+        if (verdict.kind, verdict.value) == ("error", NO_RESULT):
+            continue  # the narrator's words for a call that was cut off, which the page posts back
+        id = narrator.call_for_approval(verdict.about) if verdict.is_on_approval else verdict.about
+        if id is None:
+            raise CallUnavailable
+        found[id] = verdict
+    if not found:
+        raise CallUnavailable
+    return found
 
 
 async def _exchange(chat: Chat, answer_id: str | None) -> Exchange | None:

@@ -5,7 +5,7 @@ the first content, and again once every call has its result. Calls that wait are
 only by `end`, after the commit: a browser must not run a tool for a reply that may yet be lost.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +25,9 @@ _SERVERS = {"providerExecuted": True}
 class _Call:
     input: Chunk  # the latest chunk that gave its name
     step: int
-    is_yielded: bool
+    is_yielded: bool  # by the answer, as a chunk. Otherwise the turn published it.
     is_hosted: bool = False
-    is_over: bool = False
+    is_over: bool = False  # it has a result
     waiting_for: str | None = None
     was_asked: bool = False  # the page knows what it waits for
 
@@ -47,15 +47,18 @@ class Narrator:
         self.approvals: dict[str, dict[str, Any]] = {}  # how each call was decided, by its id
         self._visible = Filter(show)
         self._ready: list[Chunk] = []
-        self._metadata: list[
-            Chunk
-        ] = []  # which waits for content, or it would make an empty message
+        # Metadata waits here for some content, or it would make an empty message on the page.
+        self._metadata: list[Chunk] = []
+        self._approval_ids: dict[str, str] = {}  # by the call's id
         self._open: list[tuple[str, str]] = []  # the kind and the id of each open part
         self._calls: dict[str, _Call] = {}
         self._steps = self._sources = 0
-        self._is_step_due, self._was_step_yielded, self._is_in_step = True, False, False
+        self._is_step_due = True  # the next content begins a step
+        self._was_step_yielded = False  # the answer asked for that step with a `start-step`
+        self._is_in_step = False  # a `finish-step` would have something to finish
 
     def tell(self, events: Iterable[Any]) -> list[Chunk]:
+        """The chunks for these events, which follow those of the last call."""
         for event in events:
             if isinstance(event, str):
                 self._add_text("text", event)
@@ -65,16 +68,25 @@ class Narrator:
                 self._add_event(shown)
         return self._take()
 
-    def end(self, *, is_whole: bool = True, is_stored: bool = True) -> list[Chunk]:
-        """Close what is open, or the page would show it as still going on."""
+    def tell_earlier(self, events: Iterable[Any]) -> list[Chunk]:
+        """For what earlier replies added to this answer. Their streams left no part open."""
+        chunks = self.tell(events)
+        self._end_parts()
+        return chunks + self._take()
+
+    def end(self, *, is_whole: bool = True, lost: Container[str] = ()) -> list[Chunk]:
+        """Close what is open, or the page would show it as still going on, and put to it the calls
+        that wait. `lost` has the ids of those that were deferred but never committed."""
         self._end_parts()
         for id, call in self._calls.items():
             if call.is_over or call.was_asked:
                 continue
-            if call.waiting_for and is_stored:
+            if call.waiting_for and id not in lost:
                 self._ask(id, call)
-            elif call.is_streaming or not (call.is_yielded and is_whole):
-                self._fail(call.input | {"input": {}} if call.is_streaming else None, id, NO_RESULT)
+            elif call.is_streaming:
+                self._fail(call.input | {"input": {}}, id, NO_RESULT)
+            elif not (call.is_yielded and is_whole):
+                self._fail(None, id, NO_RESULT)
         return self._take()
 
     def take_as_asked(self) -> None:
@@ -82,6 +94,22 @@ class Narrator:
         twice."""
         for call in self._calls.values():
             call.was_asked = call.waiting_for is not None
+
+    def has_result(self, id: str) -> bool:
+        return id in self._calls and self._calls[id].is_over
+
+    def waiting(self) -> dict[str, str]:
+        """What each call that waits is waiting for, by its id."""
+        calls = self._calls.items()
+        return {id: c.waiting_for for id, c in calls if c.waiting_for and not c.is_over}
+
+    def approval_id(self, call_id: str) -> str:
+        """The id under which a page is asked about that call: see `Recording._name_the_approval`.
+        A call that was deferred outside a page's reply has only its own."""
+        return self._approval_ids.get(call_id, call_id)
+
+    def call_for_approval(self, approval_id: str) -> str | None:
+        return next((id for id in self._calls if self.approval_id(id) == approval_id), None)
 
     # The turn's own events.
 
@@ -102,6 +130,8 @@ class Narrator:
                 self._add_call(id, name, arguments, bool(event.get("hosted")))
             case {"type": "tool.waiting", "id": id} if call := self._calls.get(id):
                 call.waiting_for = event["waiting_for"]
+            case {"type": "page.asked", "toolCallId": id, "approvalId": approval_id}:
+                self._approval_ids[id] = approval_id
             case {"type": "page.approved", "id": id} if call := self._calls.get(id):
                 self._end_own_parts()
                 call.waiting_for, call.was_asked = None, False
@@ -143,7 +173,7 @@ class Narrator:
         call = {"toolCallId": id}
         if outcome == "denied":
             self._note_approval(id, False, output.partition(_BEFORE_A_REASON)[2])
-            self._add_output({"type": "tool-approval-request", "approvalId": id, **call})
+            self._add_output(self._approval_request(id))  # a denied part must have an approval
             self._add_output({"type": "tool-output-denied", **call})
         elif outcome == "succeeded":
             self._add_output(
@@ -153,23 +183,18 @@ class Narrator:
             self._fail(None, id, output)
 
     def _note_approval(self, id: str, is_approved: bool, reason: str | None) -> None:
-        self.approvals[id] = {"approved": is_approved} | ({"reason": reason} if reason else {})
+        approval = {"id": self.approval_id(id), "approved": is_approved}
+        self.approvals[id] = approval | ({"reason": reason} if reason else {})
+
+    def _approval_request(self, id: str) -> Chunk:
+        ids = {"approvalId": self.approval_id(id), "toolCallId": id}
+        return {"type": "tool-approval-request", **ids}
 
     def _ask(self, id: str, call: _Call) -> None:
         if call.waiting_for == "approval":
-            self._ready.append(
-                {"type": "tool-approval-request", "approvalId": id, "toolCallId": id}
-            )
+            self._ready.append(self._approval_request(id))
         elif call.input.get("providerExecuted") and call.step == self._steps:
             self._ready.append(call.input | {"providerExecuted": False})
-
-    def has_result(self, id: str) -> bool:
-        return id in self._calls and self._calls[id].is_over
-
-    def waiting(self) -> dict[str, str]:
-        """What each call that waits is waiting for, by its id."""
-        calls = self._calls.items()
-        return {id: c.waiting_for for id, c in calls if c.waiting_for and not c.is_over}
 
     # Chunks, which were checked as they were yielded. A redaction may have left gaps since.
 
@@ -202,6 +227,8 @@ class Narrator:
             self._add_part(chunk)
         elif kind.startswith("tool-input-"):
             self._add_input(kind, chunk)
+        elif kind in ("tool-output-available", "tool-output-error"):
+            self._add_output(chunk | _SERVERS)
         elif kind.startswith("tool-"):
             self._add_output(chunk)
         else:

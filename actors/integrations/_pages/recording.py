@@ -5,6 +5,7 @@ messages' notes. What is in a message and was never shown, as after a bare `turn
 """
 
 import inspect
+import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -21,7 +22,7 @@ from actors.integrations._pages.visibility import HIDDEN, Visibility
 Answer = Callable[[Turn], AsyncGenerator[object, None] | Awaitable[object]]
 
 _PIECES = (TEXT, "model.reasoning", "text-delta", "reasoning-delta")
-_KEPT = (*CONTENT, "model.discard", "page.approved")  # of the events that are not chunks
+_KEPT = (*CONTENT, "model.discard", "page.asked", "page.approved")  # of the events that are not chunks
 _NOT_KEPT = ("tool-input-delta", "abort", "error")
 
 
@@ -94,6 +95,8 @@ class Recording:
         if is_chunk(noted):
             self._order.check(noted)
         self._keep(noted)
+        if noted.get("type") == "tool.waiting" and noted["waiting_for"] == "approval":
+            return (*first, event, self._name_the_approval(noted["id"]))
         return (*first, event)
 
     def on_commit(self, occasion: str) -> Iterable[object]:
@@ -114,6 +117,14 @@ class Recording:
         self._earlier += events
         self._events = held_back
         return unshown
+
+    def _name_the_approval(self, call_id: str) -> Json:
+        """A call's id is free again if its turn rolls back, and a model may then give it to another
+        call. So a page is asked under a random id, which is stored with this very call. A hash of
+        the arguments would bind it too, but would let a client guess those that are hidden."""
+        asked = {"type": "page.asked", "toolCallId": call_id, "approvalId": secrets.token_hex(12)}
+        self._keep(asked)
+        return asked
 
     def _follows_the_unshown(self, event: Json) -> bool:
         """An answer may add a call and then yield its chunk, so most chunks do not."""

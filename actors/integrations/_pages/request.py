@@ -1,7 +1,7 @@
 """What either protocol's request comes to. No refusal quotes any of it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -44,15 +44,20 @@ class Verdict(NamedTuple):
     """What a client says about one call. Its name and arguments are never taken from the client."""
 
     kind: Literal["approve", "deny", "output", "error"]
+    about: str  # the approval's id for the first two kinds, and the call's for the others
     value: Any  # the reason, the output or the error's text
 
+    @property
+    def is_on_approval(self) -> bool:
+        return self.kind in ("approve", "deny")
+
     @staticmethod
-    def on_approval(is_approved: object, reason: object) -> "Verdict":
+    def on_approval(approval_id: str, is_approved: object, reason: object) -> "Verdict":
         if not isinstance(is_approved, bool):
             raise InvalidMessage("an approval must say approved: true or false")
         if not (reason is None or (isinstance(reason, str) and len(reason) <= _LONGEST_REASON)):
             raise InvalidMessage(f"a reason must be at most {_LONGEST_REASON} characters of text")
-        return Verdict("approve" if is_approved else "deny", reason or None)
+        return Verdict("approve" if is_approved else "deny", approval_id, reason or None)
 
     def decision(self) -> Decision:
         match self.kind:
@@ -71,7 +76,7 @@ class Decided:
 
     name: str
     answer_id: str | None  # None for the newest
-    verdicts: Mapping[str, Verdict]  # by the call's id
+    verdicts: Sequence[Verdict]
 
 
 def checked_id(value: object, name: str) -> str:

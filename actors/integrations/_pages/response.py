@@ -31,6 +31,7 @@ class PageStream(ReplyResponse):
         self._chat, self._show, self._narrator = chat, show, Narrator(show)
         self._header: Header | None = None
         self._is_past_header = self._is_stored = False
+        self._committed_calls: set[str] = set()  # the ids of those that wait in the store
         self._metadata: Json = {}
         self._finish_reason: str | None = None
         self._own_error: str | None = None  # from an `error` chunk
@@ -52,7 +53,8 @@ class PageStream(ReplyResponse):
     async def _stream(self, send: Send) -> None:
         await self._start(send)
         header = self._header = await Header.of(self._reply)
-        text = await self._begin(header, self._narrator.tell(header.earlier if header else ()))
+        earlier = self._narrator.tell_earlier(header.earlier if header else ())
+        text = await self._begin(header, earlier)
         if header is not None:
             text += self._write(self._narrator.tell(header.decided))
         if text:
@@ -91,15 +93,20 @@ class PageStream(ReplyResponse):
             with suppress(MessageUnavailable):  # it has been erased since
                 if answer := (await chat.around(header.id)).answer:
                     self._metadata = metadata_of(answer, self._show)
+        if self._is_stored and self._narrator.waiting():
+            self._committed_calls = set(self._narrator.waiting())
+            if has_failed:  # the steps after its last save may have been rolled back
+                awaiting = await chat.chats.awaiting(chat.owner, chat.id)
+                self._committed_calls = {str(call.id) for call in awaiting}
 
     def _last_event(self, failure: Exception | None) -> str:
         # A client would take a stream that merely closes for a whole answer.
         error = self._reply.failure if failure is None else ActorsError.describe(failure)
         narrator, header = self._narrator, self._header
-        text = self._write(narrator.end(is_whole=error is None, is_stored=self._is_stored))
-        is_as_stored = self._is_stored or not (
-            header is None or header.replaces or narrator.has_content
-        )
+        lost = narrator.waiting().keys() - self._committed_calls
+        text = self._write(narrator.end(is_whole=error is None, lost=lost))
+        changed_the_page = header is None or header.replaces or narrator.has_content
+        is_as_stored = self._is_stored or not changed_the_page
         if is_as_stored and (error is None or error.get("reason") == "stopped"):
             return text + self._end(is_stopped=error is not None)
         return text + self._fail(error or _NOTHING_STORED)

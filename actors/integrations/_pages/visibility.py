@@ -43,6 +43,8 @@ class Filter:
             return event
         if kind == "model.reasoning":
             return event if self._show.reasoning else None
+        if kind == "page.start":  # a `Header`, which holds earlier events that are not filtered
+            return None
         if not kind.startswith(("tool.", "tool-")):
             return event
 

@@ -13,10 +13,15 @@ from actors.integrations._pages.chunks import Chunk
 from actors.integrations._pages.questions import ui_parts
 
 _SUFFIX = "~"
+_AGAIN = "~again-"  # and a number, after a call's id that the thread has shown before
 
 
 def answer_id_in(message_id: str) -> str:
     return message_id.partition(_SUFFIX)[0]
+
+
+def stored_call_id(call_id: str) -> str:
+    return call_id.partition(_AGAIN)[0]
 
 
 def is_own_result(message: Json) -> bool:
@@ -45,9 +50,13 @@ def _input_part(part: Json) -> Json:
 
 
 class Writer:
-    """Of one answer. `messages` are what a client has once it has applied the events so far."""
+    """Of one answer. `messages` are what a client has once it has applied the events so far.
 
-    def __init__(self, answer_id: str) -> None:
+    A client finds a call by its id anywhere in the thread, so no id may repeat there. `call_ids`
+    has those of the earlier answers, and gets this one's.
+    """
+
+    def __init__(self, answer_id: str, call_ids: set[str]) -> None:
         self.messages: list[Json] = []
         self._answer_id, self._numbers = answer_id, count(1)
         self._has_used_the_id = False
@@ -55,7 +64,11 @@ class Writer:
         self._caller: Json | None = None  # the message that the next call goes in
         self._unanswered: dict[str, Json] = {}  # the message that holds each such call
         self._activities: dict[tuple[str, str], Json] = {}
-        self._ids: dict[str, str] = {}  # a call's id here, which must not repeat as a chunk's may
+        self._taken_ids = call_ids
+        self._ids: dict[str, str] = {}  # each call's id on the page, by its id in the chunks
+
+    def call_id(self, id_in_chunks: str) -> str:
+        return self._ids.get(id_in_chunks, id_in_chunks)
 
     def events(self, chunks: list[Chunk]) -> list[Json]:
         return [event for chunk in chunks for event in self._events(chunk["type"], chunk)]
@@ -104,7 +117,9 @@ class Writer:
         own, name, arguments = chunk["toolCallId"], chunk["toolName"], _as_json(chunk["input"])
         if own in self._unanswered:  # it is put to the page again, as one that waits
             return []
-        self._ids[own] = f"{own}{_SUFFIX}{len(self.messages)}" if own in self._ids else own
+        taken = self._taken_ids
+        self._ids[own] = f"{own}{_AGAIN}{len(taken)}" if own in taken else own
+        taken.add(self._ids[own])
         message = self._unanswered[own] = self._caller or self._new("assistant")
         function = {"name": name, "arguments": arguments}
         call = {"id": self._ids[own], "type": "function", "function": function}

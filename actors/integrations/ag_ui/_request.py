@@ -16,7 +16,7 @@ from actors.integrations._pages.request import (
     json_object,
     text_in,
 )
-from actors.integrations.ag_ui._messages import answer_id_in, is_own_result
+from actors.integrations.ag_ui._messages import answer_id_in, is_own_result, stored_call_id
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +38,7 @@ async def read_request(request: Request) -> Run:
     since = messages[questions[-1] + 1 :] if questions else messages
 
     posted: Asked | Decided | None = None
-    if verdicts := _results(since) | dict(map(_approval, resume)):
+    if verdicts := [*_results(since), *map(_approval, resume)]:
         answer_id = seen[-1].id if seen and seen[-1].role == "assistant" else None
         posted = Decided(name, answer_id, verdicts)
     elif questions and not since:
@@ -66,25 +66,27 @@ def _text(message: Json) -> str:
     return content if isinstance(content, str) else text_in(content)
 
 
-def _results(messages: list[Json]) -> dict[str, Verdict]:
+def _results(messages: list[Json]) -> list[Verdict]:
     """Those of front-end tools. The client posts the server's own back too."""
-    verdicts = {}
+    verdicts = []
     for message in messages:
         if message.get("role") == "tool" and not is_own_result(message):
-            id, error = checked_id(message.get("toolCallId"), "a toolCallId"), message.get("error")
-            output = Verdict("output", output_of(_text(message)))
-            verdicts[id] = Verdict("error", error) if error else output
+            id = stored_call_id(checked_id(message.get("toolCallId"), "a toolCallId"))
+            if error := message.get("error"):
+                verdicts.append(Verdict("error", id, error))
+            else:
+                verdicts.append(Verdict("output", id, output_of(_text(message))))
     return verdicts
 
 
-def _approval(entry: Json) -> tuple[str, Verdict]:
+def _approval(entry: Json) -> Verdict:
     id, payload = checked_id(entry.get("interruptId"), "an interruptId"), entry.get("payload")
     if entry.get("status") == "cancelled":
-        return id, Verdict("deny", None)
+        return Verdict("deny", id, None)
     if entry.get("status") != "resolved":
         raise InvalidArgument('a status must be "resolved" or "cancelled"')
     payload = payload if isinstance(payload, dict) else {"approved": payload}
-    return id, Verdict.on_approval(payload.get("approved"), payload.get("reason"))
+    return Verdict.on_approval(id, payload.get("approved"), payload.get("reason"))
 
 
 def _ui_message(message: Json) -> Json:

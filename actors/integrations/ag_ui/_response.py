@@ -1,6 +1,7 @@
 """A run's events: its start, a snapshot of the thread, the reply if there is one, and its end."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from starlette.responses import Response
 
@@ -10,6 +11,7 @@ from actors.integrations._pages.chat import Chat, Json
 from actors.integrations._pages.chunks import Chunk
 from actors.integrations._pages.header import Header
 from actors.integrations._pages.loading import newest_retold, retold
+from actors.integrations._pages.narrator import Narrator
 from actors.integrations._pages.response import PageStream
 from actors.integrations._pages.visibility import Visibility
 from actors.integrations.ag_ui._messages import Writer, question_message
@@ -25,24 +27,24 @@ _APPROVAL = {
 class RunStream(PageStream):
     def __init__(self, chat: Chat, reply: Reply, show: Visibility, run: Run) -> None:
         super().__init__(chat, reply, show)
-        self._run, self._writer = run, Writer("")
+        self._run, self._writer = run, Writer("", set())
         self._unsent = [_started(run)]  # so that even a failure comes after it
 
     async def _begin(self, header: Header | None, earlier: list[Chunk]) -> str:
         if header is None:
             return self._frames([])
-        self._writer = Writer(header.id)
-        self._writer.events(earlier)
-        messages: list[Json] = []
+        before = _Thread()
         if header.question_id is not None:
-            messages, _ = await _thread(self._chat, header.question_id, self._show)
-        return self._frames(_snapshot(self._run, messages + self._writer.messages))
+            before = await _thread(self._chat, header.question_id, self._show)
+        self._writer = Writer(header.id, before.call_ids)
+        self._writer.events(earlier)
+        return self._frames(_snapshot(self._run, before.messages + self._writer.messages))
 
     def _write(self, chunks: list[Chunk]) -> str:
         return self._frames(self._writer.events(chunks))
 
     def _end(self, is_stopped: bool) -> str:
-        outcome = {"type": "cancelled"} if is_stopped else _outcome(self._narrator.waiting())
+        outcome = {"type": "cancelled"} if is_stopped else _outcome(self._narrator, self._writer)
         metadata = {"metadata": self._metadata} if self._metadata else {}
         return self._frames([_finished(self._run, outcome) | metadata])
 
@@ -57,29 +59,34 @@ class RunStream(PageStream):
 
 async def loaded(chat: Chat | None, show: Visibility, run: Run) -> Response:
     """A run that only gives the thread, and what it waits for."""
-    messages, waiting = await _thread(chat, None, show) if chat else ([], {})
-    body = _frames([_started(run), *_snapshot(run, messages), _finished(run, _outcome(waiting))])
-    return Response(body, headers={"cache-control": "no-store"}, media_type="text/event-stream")
+    thread = await _thread(chat, None, show) if chat else _Thread()
+    events = [_started(run), *_snapshot(run, thread.messages), _finished(run, thread.outcome)]
+    headers = {"cache-control": "no-store"}
+    return Response(_frames(events), headers=headers, media_type="text/event-stream")
 
 
-async def _thread(
-    chat: Chat, through: str | None, show: Visibility
-) -> tuple[list[Json], dict[str, str]]:
-    """The messages up to that stored one, or else to the end, and the calls that wait there."""
-    newest_first: list[Json] = []
-    waiting: dict[str, str] = {}
-    is_newest = through is None
-    async for exchange in chat.exchanges(through, files=True):
-        if answer := exchange.answer:
-            told = await newest_retold(chat, answer, show) if is_newest else retold(answer, show)
-            waiting |= told.narrator.waiting()
-            writer = Writer(answer.id)
-            writer.events(told.chunks)
-            newest_first += reversed(writer.messages)
+@dataclass(repr=False)
+class _Thread:
+    messages: list[Json] = field(default_factory=list)
+    call_ids: set[str] = field(default_factory=set)
+    outcome: Json = field(default_factory=lambda: {"type": "success"})  # of its last answer
+
+
+async def _thread(chat: Chat, through: str | None, show: Visibility) -> _Thread:
+    """Up to that stored message, or else to the end."""
+    thread = _Thread()
+    newest_first = [exchange async for exchange in chat.exchanges(through, files=True)]
+    for exchange in reversed(newest_first):
         if exchange.question:
-            newest_first.append(question_message(exchange.question))
-        is_newest = False
-    return newest_first[::-1], waiting
+            thread.messages.append(question_message(exchange.question))
+        if answer := exchange.answer:
+            may_wait = through is None and exchange is newest_first[0]
+            told = await newest_retold(chat, answer, show) if may_wait else retold(answer, show)
+            writer = Writer(answer.id, thread.call_ids)
+            writer.events(told.chunks)
+            thread.messages += writer.messages
+            thread.outcome = _outcome(told.narrator, writer)
+    return thread
 
 
 def _snapshot(run: Run, messages: list[Json]) -> list[Json]:
@@ -92,15 +99,22 @@ def _snapshot(run: Run, messages: list[Json]) -> list[Json]:
     return [snapshot] if has == ids[: len(has)] else [snapshot | {"messages": []}, snapshot]
 
 
-def _outcome(waiting: Mapping[str, str]) -> Json:
+def _outcome(narrator: Narrator, writer: Writer) -> Json:
+    waiting = narrator.waiting()
     interrupts = [
-        {"id": id, "reason": "tool_call", "toolCallId": id, "responseSchema": _APPROVAL}
+        {
+            "id": narrator.approval_id(id),
+            "reason": "tool_call",
+            "toolCallId": writer.call_id(id),
+            "responseSchema": _APPROVAL,
+        }
         for id, waiting_for in waiting.items()
         if waiting_for == "approval"
     ]
     if interrupts:
         return {"type": "interrupt", "interrupts": interrupts}
-    return {"type": "success"} | ({"pendingToolCallIds": list(waiting)} if waiting else {})
+    pending = [writer.call_id(id) for id in waiting]
+    return {"type": "success"} | ({"pendingToolCallIds": pending} if pending else {})
 
 
 def _started(run: Run) -> Json:

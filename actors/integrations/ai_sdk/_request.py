@@ -51,21 +51,23 @@ async def read_request(request: Request, key: str | None) -> Asked | Decided:
     return Asked(name, last, seen, means, key)
 
 
-def _verdicts(parts: object) -> dict[str, Verdict]:
-    verdicts = {}
+def _verdicts(parts: object) -> list[Verdict]:
+    verdicts = []
     for part in parts if isinstance(parts, list) else ():
         if isinstance(part, dict) and (verdict := _verdict(part)):
-            verdicts[checked_id(part.get("toolCallId"), "a toolCallId")] = verdict
+            verdicts.append(verdict)
     return verdicts
 
 
 def _verdict(part: Json) -> Verdict | None:
-    match part:
-        case {"state": "approval-responded"}:
-            approval = part["approval"] if isinstance(part.get("approval"), dict) else {}
-            return Verdict.on_approval(approval.get("approved"), approval.get("reason"))
-        case {"state": "output-available"}:
-            return Verdict("output", part.get("output"))
-        case {"state": "output-error"}:
-            return Verdict("error", part.get("errorText") or "")
-    return None
+    state = part.get("state")
+    if state == "approval-responded":
+        approval = part["approval"] if isinstance(part.get("approval"), dict) else {}
+        id = checked_id(approval.get("id"), "an approval's id")
+        return Verdict.on_approval(id, approval.get("approved"), approval.get("reason"))
+    if state not in ("output-available", "output-error"):
+        return None
+    id = checked_id(part.get("toolCallId"), "a toolCallId")
+    if state == "output-available":
+        return Verdict("output", id, part.get("output"))
+    return Verdict("error", id, part.get("errorText") or "")

@@ -34,9 +34,8 @@ class UIMessageStream(PageStream):
 
     def _write(self, chunks: list[Chunk]) -> str:
         if not self._is_replay:  # asking again would erase the page's own record of its denial
-            denied = {c["toolCallId"] for c in chunks if c["type"] == "tool-output-denied"}
-            denied &= self._narrator.approvals.keys()
-            chunks = [chunk for chunk in chunks if chunk.get("approvalId") not in denied]
+            decided = {approval["id"] for approval in self._narrator.approvals.values()}
+            chunks = [chunk for chunk in chunks if chunk.get("approvalId") not in decided]
         if self._header and self._narrator.has_content and not self._has_started:
             self._has_started = True
             chunks = [{"type": "start", "messageId": self._header.id}, *chunks]

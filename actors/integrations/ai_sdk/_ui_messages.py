@@ -28,7 +28,7 @@ def answer_message(answer: PageMessage, told: Retold, show: Visibility) -> Json 
     for chunk in told.chunks:
         builder.add(chunk)
     for id, approval in told.narrator.approvals.items():  # which no chunk of client 6 can carry
-        builder.calls[id]["approval"] = {"id": id, **approval}
+        builder.calls[id]["approval"] = approval
     message = {"id": answer.id, "role": "assistant", "parts": builder.parts}
     metadata = metadata_of(answer, show)
     return _with_metadata(message, builder.metadata, metadata) if builder.parts else None

@@ -36,7 +36,7 @@ function newPage(api) {
 }
 
 const commands = {
-  async open({ api, id, messages, version = 6 }) {
+  async open({ api, id, messages, version = 6, runsTools = true }) {
     const sdk = SDKS[version];
     if (messages.length) await sdk.validateUIMessages({ messages });
     const page = newPage(api);
@@ -46,9 +46,9 @@ const commands = {
       transport: new sdk.DefaultChatTransport({ api, headers, fetch: page.fetch }),
       sendAutomaticallyWhen: (chat) =>
         sdk.lastAssistantMessageIsCompleteWithApprovalResponses(chat) ||
-        (page.ran.length > 0 && sdk.lastAssistantMessageIsCompleteWithToolCalls(chat)),
+        sdk.lastAssistantMessageIsCompleteWithToolCalls(chat),
       onToolCall({ toolCall: { toolName, toolCallId } }) {
-        if (toolName !== "locate") return;
+        if (toolName !== "locate" || !runsTools) return;
         page.ran.push(toolCallId);
         page.client.addToolOutput({ tool: toolName, toolCallId, output: { city: "Oslo" } });
       },

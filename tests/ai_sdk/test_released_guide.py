@@ -1,11 +1,28 @@
-"""The AI SDK's own client against the manual's back end, on two uvicorn workers."""
+"""Programs that follow the last release's guide, with the real client and two uvicorn workers."""
 
 import base64
 import json
 
+import httpx
 import pytest
 
-from tests.ai_sdk.pages import Page, shown
+from tests.ai_sdk.pages import ANN, Page, shown
+from tests.support import PATIENCE
+from tests.support.released import COMMITS, extract_file
+from tests.support.server import serving
+
+
+@pytest.fixture(scope="module")
+def worker_for(model_server, tmp_path_factory):
+    """Starts a worker with a section of that guide. All of them share one store."""
+    folder = tmp_path_factory.mktemp("released")
+    guide = extract_file(folder, COMMITS[2], "docs/guides/ai-sdk.md")
+
+    def worker(section=""):
+        environment = model_server.environment | {"GUIDE": str(guide), "SECTION": section}
+        return serving(["uvicorn", "tests.ai_sdk.released_app:app"], folder, environment)
+
+    return worker
 
 
 @pytest.fixture(scope="module")
@@ -16,19 +33,19 @@ def one(node, worker_for):
 
 @pytest.fixture(scope="module")
 def two(node, worker_for):
-    """It has the manual's tool loop."""
+    """It has the guide's tool loop."""
     with worker_for("Tools") as worker:
         yield worker
 
 
 @pytest.fixture
 def page(node, name, one, model):
-    return Page(node, name, one)
+    return Page(node, name, one.url)
 
 
 @pytest.fixture
 def reload(node, name, two):
-    return lambda: Page(node, name, two)
+    return lambda: Page(node, name, two.url)
 
 
 def ids(page):
@@ -122,6 +139,8 @@ def test_a_tool_step_is_part_of_one_message_live_and_after_a_reload(reload, mode
     live, stored = page.messages[1], reload().messages[1]
     assert live == stored
     assert stored["parts"][2]["output"] == {"city": "Oslo", "celsius": 21}
+    page.do("sendMessage", {"text": "b"})
+    assert json.dumps(model.prompt()).count("Looking.") == 1
 
 
 def test_files_reach_the_model_and_come_back_as_they_were_sent(page, reload, model):
@@ -148,7 +167,7 @@ def test_a_page_is_told_when_its_worker_exits_and_resumes_elsewhere(
     node, name, worker_for, reload, model
 ):
     with worker_for() as leaving:
-        page = Page(node, name, leaving)
+        page = Page(node, name, leaving.url)
         model.hold()
         page.begin("sendMessage", {"text": "a"})
         page.until_it_shows("a", "Answer 1 ")
@@ -157,3 +176,47 @@ def test_a_page_is_told_when_its_worker_exits_and_resumes_elsewhere(
         assert json.loads(page.error())["error"] == "SupervisorClosed"
         model.release()
         assert moved.do("resumeStream") == ["a", "Answer 1 ends."]
+
+
+@pytest.fixture(scope="module")
+def agent(node, worker_for):
+    with worker_for("Pydantic AI") as worker:
+        yield worker
+
+
+def test_the_recipe_for_pydantic_ai_shows_and_stores_each_step_once(node, name, agent, model):
+    page = Page(node, name, agent.url)
+    expected = ["weather?", "Looking.[output-available]Answer 2 ends."]
+    assert page.do("sendMessage", {"text": "weather?"}) == expected
+    assert Page(node, name, agent.url).messages == page.messages
+    page.do("sendMessage", {"text": "b"})
+    assert contents(model)[:2] + contents(model)[3:] == [
+        "weather?",
+        "Looking.",
+        "Answer 2 ends.",
+        "b",
+    ]
+
+
+def test_the_recipe_for_pydantic_ai_keeps_each_step_once_after_a_stop(node, name, agent, model):
+    page = Page(node, name, agent.url)
+    model.hold()
+    page.begin("sendMessage", {"text": "weather?"})
+    expected = ["weather?", "Looking.[output-available]Answer 2 "]
+    page.until_it_shows(*expected)
+    page.press_stop()
+    assert page.settled() == Page(node, name, agent.url).shown() == expected
+    model.release()
+    page.do("sendMessage", {"text": "b"})
+    assert contents(model)[:2] + contents(model)[3:] == ["weather?", "Looking.", "Answer 2 ", "b"]
+
+
+def test_the_recipe_for_ag_ui_still_runs(node, name, agent, model):
+    question = {"id": "q", "role": "user", "content": "weather?"}
+    unused = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
+    run = {"threadId": name, "runId": "r", "messages": [question], **unused}
+    body = httpx.post(f"{agent.url}/ag-ui", json=run, headers=ANN, timeout=PATIENCE).text
+    kinds = [json.loads(frame.removeprefix("data: "))["type"] for frame in body.split("\n\n")[:-1]]
+    assert (kinds.count("TOOL_CALL_RESULT"), kinds[-1]) == (1, "RUN_FINISHED")
+    expected = ["weather?", "Looking.[output-available]Answer 2 ends."]
+    assert Page(node, name, agent.url).shown() == expected
