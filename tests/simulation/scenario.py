@@ -8,6 +8,8 @@ MAX_CONVERSATIONS, MAX_PER_OWNER = 4, 3
 # In "encrypted", each worker has two keys in its own order, as in the middle of a rotation.
 # "gets a key" begins plain, and the workers that start in the run's second half have a key.
 STORES = "sqlite", "sqlite", "sqlite", "encrypted", "gets a key", "memory"
+OWNERS = "ann", "bob"
+POST_RETRIES = 0.5, 2
 _HOURS = 3600 * 10**9
 
 

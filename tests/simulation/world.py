@@ -5,7 +5,7 @@ import traceback
 from collections import Counter
 from contextlib import closing
 from functools import partial
-from itertools import count
+from itertools import count, product
 from random import Random
 from typing import NamedTuple
 
@@ -16,17 +16,17 @@ from tests.simulation.machine.link import Link
 from tests.simulation.machine.log import Log
 from tests.simulation.machine.loop import Loop
 from tests.simulation.machine.memory import SimulatedMemory
+from tests.simulation.machine.names import MARKER
 from tests.simulation.machine.process import Process
 from tests.simulation.machine.sqlite import KEYS, SimulatedSQLite
 from tests.simulation.machine.troubles import befall, cause_trouble
 from tests.simulation.model.oracle import Oracle
-from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, Scenario
-from tests.simulation.workload import background, clicks, reads, writes
+from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, OWNERS, POST_RETRIES, Scenario
+from tests.simulation.workload import background, catalog, clicks, reads, writes
 from tests.simulation.workload.call import Call
 from tests.simulation.workload.traffic import Traffic
 
 _PATIENCE = 300  # simulated seconds
-_MARKER = "text#"
 
 
 class Result(NamedTuple):
@@ -50,10 +50,11 @@ class World:
         self.database = SimulatedMemory(self) if is_memory else SimulatedSQLite(self)
         self.fault_rate = self.disk_full_until = self.late_requests = 0
         self.has_had_trouble = self.is_taking_calls = self.is_over = False
-        self.is_settling = False  # no more calls are deferred
+        self.is_settling = False  # no more calls are deferred, and no handler kills its worker
         self.has_keys = self.scenario.store == "encrypted"  # the workers that start from now on
         self.lag = 0  # the furthest that any worker's clock has been behind the store's
         self._processes, self.serving = [], []
+        self.writer = None  # the process whose transaction the database is running
         self._last_checks, self._awaited = [], None
         self._numbers = count()
         self.loop.set_exception_handler(lambda _, report: self.crashed(report.get("exception")))
@@ -69,7 +70,7 @@ class World:
         return Result(self._violations, self._counts, self._trace)
 
     def text(self):
-        return f"{_MARKER}{next(self._numbers)} "
+        return f"{MARKER}{next(self._numbers)} "
 
     def note(self, name, *details):
         if not (self.is_over or self._violations):
@@ -110,13 +111,14 @@ class World:
     def _boot(self):
         scenario, settings = self.scenario, self.scenario.settings_for_a_worker(self.chance)
         keys = self.chance.sample(KEYS, 2) if self.has_keys else None
-        process = Process(self, len(self._processes), settings, keys)
+        clock = VirtualClock(self, settings.skew)
+        process = Process(self, len(self._processes), settings, keys, clock)
         if settings.skew:
             self.note(f"clock: {'fast' if settings.skew > 0 else 'slow'}")
         self.note("worker", process, settings, bool(keys))
         chats = Supervisor(
             store=self.database.store(keys),
-            clock=VirtualClock(self, settings.skew),
+            clock=clock,
             logger=Log(self),
             max_conversations=MAX_CONVERSATIONS,
             max_per_owner=MAX_PER_OWNER,
@@ -130,7 +132,7 @@ class World:
             summarizer=partial(background.summarize, self) if settings.summarizes else None,
             on_post=partial(background.handle_posts, self) if scenario.answers_posts else None,
             post_delay=0.05,
-            post_retries=(1, 5),
+            post_retries=POST_RETRIES,
         )
         self._processes.append(process)
         process.spawn(process.serve(chats))
@@ -172,7 +174,9 @@ class World:
         await self._until("dead workers' requests", lambda: not any(map(Link.is_waiting, orphaned)))
         await self._until("the late requests", lambda: not self.late_requests)
         await self._until_serving()
-        await self._until("leases and posts to go", lambda: all(map(self._is_at_rest, present)))
+        await self._until("the inboxes to rest", lambda: all(map(self._is_at_rest, present)))
+        self.is_settling = True
+        await self._until_serving()
         await self._end_the_waits()
         await self._until("the erasures", lambda: not self.database.awaiting_erasure())
         await self._until(
@@ -181,7 +185,7 @@ class World:
 
     async def _end_the_waits(self):
         """The posts that a wait has held must then be answered."""
-        self.is_settling, present = True, self.oracle.present.values()
+        present = self.oracle.present.values()
         for conversation in [c for c in present if c.state.history.awaiting()]:
             process = self.chance.choice(self.serving)
             call = partial(Call, self, process, conversation.owner, conversation)
@@ -196,7 +200,8 @@ class World:
         if lease and lease.process in self.serving:
             return False
         has_posts = conversation.state.inbox and not conversation.state.history.awaiting()
-        is_due = self.scenario.answers_posts and (has_posts or row.attempts)
+        has_timers = conversation.state.timers.contents()
+        is_due = self.scenario.answers_posts and (has_posts or has_timers or row.attempts)
         return not is_due or row.expiry <= now
 
     async def _check_the_end(self):
@@ -209,18 +214,25 @@ class World:
                     Call(self, process, conversation.owner, conversation).make(operation)
                 )
             await self._check_the_summary_catches_up(conversation)
+            await self._check_it_has_one_owner(conversation)
         for process in self.serving:
             process.shut_down()
         living = [process for process in self._processes if not process.is_dead]
         await self._until("the shutdowns", lambda: all(p.has_ended() for p in living))
         for condition, what in self._last_checks:
             self.require(condition(), what)
-        leftovers = self.database.leftovers(_MARKER)
+        leftovers = self.database.leftovers(MARKER)
         self.require(not leftovers, "the store has what it should not", leftovers)
         if living == self._processes:
             left = asyncio.all_tasks(self.loop) - {asyncio.current_task()}
             names = sorted(task.get_coro().__qualname__ for task in left)
             self.require(not left, "a task was left", names)
+
+    async def _check_it_has_one_owner(self, conversation):
+        if len({state.owner for state in conversation.states}) > 1:
+            for process, owner in product(self.serving, OWNERS):
+                await process.spawn(Call(self, process, owner, conversation).make(reads.peek))
+                await process.spawn(Call(self, process, owner, None).make(catalog.conversations))
 
     async def _check_the_summary_catches_up(self, conversation):
         def has_caught_up():

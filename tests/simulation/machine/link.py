@@ -16,18 +16,19 @@ from tests.simulation.machine.troubles import befall
 _READ_FAULTS = ("unreachable", "slow request", "slow reply")
 _WRITE_FAULTS = (*_READ_FAULTS, "lost request", "lost reply", "lost reply", "late request")
 FAULTS = {*_WRITE_FAULTS, "silence", "full disk"}  # the last two come of `troubles.py`
-_PRONENESS = {"write": 3, "publish": 5}  # few beside heartbeats and polls, with the most to lose
+# These are few beside heartbeats and polls, and have the most to lose.
+_PRONENESS = {"write": 3, "publish": 5, "handover": 8}
 
 
 class _Call(NamedTuple):
-    access: str  # the store's word for the transaction, or "publish"
+    access: str  # the store's word for the transaction, or "publish" or "handover"
     transaction: object
     waiter: object
     asked_at: float
 
     @property
     def writes(self):
-        return self.access in ("lease", "write", "publish")
+        return self.access in ("lease", "write", "publish", "handover")
 
 
 class Link:
@@ -66,6 +67,8 @@ class Link:
             fault = self._chance.choice(_WRITE_FAULTS if call.writes else _READ_FAULTS)
         if fault:
             self._world.note(f"fault: {fault}", self._process)
+            if call.access == "handover":
+                self._world.note(f"handover: {fault}")
         self._after(delay + (self._long() if fault == "slow request" else 0), self._arrive, fault)
 
     def _arrive(self, fault):
@@ -81,7 +84,7 @@ class Link:
             elif fault == "late request":  # it lands after the retry, or after much else
                 self._world.late_requests += 1
                 self._after(self._long(), self._land_late, call)
-            if call.access == "write" and self._world.is_taking_calls:
+            if call.access in ("write", "handover") and self._world.is_taking_calls:
                 self._maybe_stay_away()
         else:
             result = self._execute(call)
@@ -102,6 +105,7 @@ class Link:
     def _execute(self, call):
         if self._world.is_over:
             return None
+        self._world.writer = self._process
         try:
             result = call.transaction()
         except StoreError as refusal:

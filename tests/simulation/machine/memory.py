@@ -6,9 +6,9 @@ from actors._history.log.records import Record, Selection
 from actors.stores import MemoryStore
 from actors.stores._memory.conversation import unpacked
 from tests.simulation.machine.loop import PROCESS
-from tests.simulation.machine.rows import Row, contents_of
+from tests.simulation.machine.rows import UNCOUNTED, Row, contents_of
 
-_WRITES = "exchange", "create", "delete", "purge", "write_metadata", "edit_records"
+_WRITES = "exchange", "create", "delete", "purge", "write_metadata", "edit_records", "hand_over"
 
 
 class SimulatedMemory:
@@ -41,7 +41,8 @@ class SimulatedMemory:
                 continue
             row = unpacked(stored)
             attempts = sum(int(r.key) or 1 for r in self._records.select(id, Selection("attempts")))
-            counters = row.generation, row.metadata_version, row.numbered
+            records = [self._records.select(id, Selection(kind)) for kind in UNCOUNTED]
+            counters = row.generation, row.metadata_version, row.numbered, records
             lease, times = (row.holder, " ".join(row.waiting)), (row.deadline, row.expiry)
             found[id] = Row(row.owner, row.name, *lease, *times, attempts, row.version, counters)
         return found
@@ -49,12 +50,15 @@ class SimulatedMemory:
     def awaiting_erasure(self):
         return [id for ids in self._memory._owners.deleted.values() for id in ids]
 
-    def contents(self, id):
+    def contents(self, id, ids):
         row = unpacked(self._memory._conversations[id])
         records = [Record(*record) for record in self._records._sorted.get(id, ())]
-        return contents_of(
-            id, row.log, row.remembered, row.details, row.metadata, row.summary, records
-        )
+        head = row.remembered, row.details, row.metadata, row.summary
+        return contents_of(id, ids, row.owner, row.log, *head, records)
+
+    def dump(self):
+        rows = map(unpacked, self._memory._conversations.values())
+        return [(row.log, row.metadata, row.summary) for row in rows], self._records._sorted
 
     def replies(self, id):
         return {record.key for record in self._records.select(id, Selection("reply"))}

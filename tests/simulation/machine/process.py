@@ -8,8 +8,8 @@ from tests.simulation.machine.loop import PROCESS
 
 
 class Process:
-    def __init__(self, world, number, settings, keys):
-        self.settings, self.keys = settings, keys
+    def __init__(self, world, number, settings, keys, clock):
+        self.settings, self.keys, self.clock = settings, keys, clock
         self.chats = None  # while its supervisor is running
         self.is_dead = False
         self.silent_until = 0  # the store does not answer it before then
@@ -54,6 +54,9 @@ class Process:
 
     def shut_down(self):
         self._closing.set()
+
+    def is_shutting_down(self):
+        return self._closing.is_set()
 
     def freeze(self, seconds):
         self._world.loop.freeze(self)

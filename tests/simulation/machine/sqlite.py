@@ -11,9 +11,10 @@ from actors.stores import SQLiteStore
 from actors.stores._durable.cipher import Cipher
 from actors.stores._durable.codec import Codec, details_in
 from actors.stores._sqlite import bulk, schema
+from actors.stores._sqlite.tables import records
 from tests.simulation.machine.link import Link
 from tests.simulation.machine.loop import PROCESS
-from tests.simulation.machine.rows import Row, contents_of
+from tests.simulation.machine.rows import UNCOUNTED, Row, contents_of
 
 KEYS = bytes(range(32)), bytes(range(1, 33))
 
@@ -21,15 +22,20 @@ _IS_DELETED = "serial <= coalesce((SELECT through FROM actors_erasures WHERE own
 _ROWS = f"""
 SELECT id, owner, name, holder, waiting, deadline, expiry, (
     SELECT total(max(key + 0, 1)) FROM actors_records WHERE scope = id AND kind = 'attempts'
-), version, generation, metadata_version, numbered
+), version, generation, metadata_version, numbered, (
+    SELECT group_concat(kind || key || seq || ' ' || coalesce(due_at, '')) FROM actors_records
+    WHERE scope = id AND kind IN {UNCOUNTED}
+)
 FROM actors_conversations c WHERE NOT {_IS_DELETED} ORDER BY rowid
 """
-_HEAD = "SELECT remembered, details, metadata, summary FROM actors_conversations WHERE id = ?"
+_HEAD = "SELECT owner, remembered, details, metadata, summary FROM actors_conversations WHERE id = ?"
 _MESSAGES = """
 SELECT position, time, said, alias, systems, body, metadata FROM actors_messages
 WHERE conversation = ? ORDER BY position
 """
-_RECORDS = "SELECT kind, key, seq, body FROM actors_records WHERE scope = ? ORDER BY kind, key, seq"
+_RECORDS = """
+SELECT kind, key, seq, body, due_at FROM actors_records WHERE scope = ? ORDER BY kind, key, seq
+"""
 _PLAIN_VALUES = """
 SELECT value FROM (
     SELECT body AS value FROM actors_messages UNION ALL SELECT metadata FROM actors_messages
@@ -47,6 +53,8 @@ class Connection(Link):
     async def run(self, access, work):
         if access == "lease" and work.__qualname__.startswith("SQLite._write."):
             access = "publish"
+        elif work.__qualname__.startswith("SQLite.hand_over."):
+            access = "handover"
         return await self.call(access, partial(self._transact, access, work))
 
     async def close(self):
@@ -73,8 +81,17 @@ class SimulatedSQLite:
             self._db.execute(f"DELETE FROM {table}")
         self._db.execute("INSERT INTO actors_store VALUES (3, hex(zeroblob(16)), 0, 0)")
         connect = partial(Connection, self._world, self._db)
-        with patch("actors.stores._sqlite.database.Connection", connect):
+        with (
+            patch("actors.stores._sqlite.database.Connection", connect),
+            patch.object(records, "_edit_round", partial(self._observed, records._edit_round)),
+        ):
             yield
+
+    def _observed(self, edit_round, *arguments):
+        """A batch may set a timer and replace it, so the oracle must see each of its rounds."""
+        results = edit_round(*arguments)
+        self._world.oracle.observe(self._world.writer)
+        return results
 
     def store(self, keys):
         lease = self._world.scenario.lease
@@ -89,11 +106,13 @@ class SimulatedSQLite:
         sql = f"SELECT id FROM actors_conversations c WHERE {_IS_DELETED}"
         return [_id_of(key) for (key,) in self._db.execute(sql)]
 
-    def contents(self, id):
+    def contents(self, id, ids):
         db, key, codec = self._db, [bulk.key(id)], self._codec
-        [(remembered, details, metadata, summary)] = db.execute(_HEAD, key)
+        [(owner, remembered, details, metadata, summary)] = db.execute(_HEAD, key)
         return contents_of(
             id,
+            ids,
+            owner,
             codec.entries(id, db.execute(_MESSAGES, key)),
             json.loads(remembered),
             details_in(details),
@@ -101,6 +120,9 @@ class SimulatedSQLite:
             summary and json.loads(self._cipher.open(summary, id, "summary")),
             codec.open_records(id, db.execute(_RECORDS, key)),
         )
+
+    def dump(self):
+        return [self._db.execute(f"SELECT * FROM {table}").fetchall() for table in self._tables()]
 
     def replies(self, id):
         sql = "SELECT key FROM actors_records WHERE scope = ? AND kind IN ('reply', 'events')"

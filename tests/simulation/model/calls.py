@@ -30,6 +30,7 @@ class Click(NamedTuple):
     """A request for a turn with decisions."""
 
     process: object
+    owner: str
     choices: frozenset
     key: str | None
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from tests.simulation.model.runs import Runs
+
 
 @dataclass(eq=False)
 class Intent:
@@ -15,10 +17,10 @@ class Intent:
 
 
 class Conversation:
-    def __init__(self, id, row, state, has_handlers):
-        self.id, self.row, self.has_handlers = id, row, has_handlers
+    def __init__(self, world, id, row, state):
+        self.id, self.row, self.has_handlers = id, row, world.scenario.answers_posts
         self.idle_timeout = None
-        self.owner, self.name = row.owner.decode(), row.name and row.name.decode()
+        self.name = row.name and row.name.decode()
         self.states = [state]
         self.rows = [row]
         self.is_removed = False
@@ -33,6 +35,7 @@ class Conversation:
         self.clicks = []  # that have been made, and neither committed nor refused
         self.waited = {}  # the latest wait of each call that has been stored as waiting
         self.handed_out = set()  # the calls that a body has been given as approved
+        self.runs = Runs(world, self)
 
     def __repr__(self):
         return self.id[:8]
@@ -41,8 +44,13 @@ class Conversation:
     def state(self):
         return self.states[-1]
 
-    def was_cleared_since(self, index):
-        return self.state.clears > self.states[index].clears
+    @property
+    def owner(self):
+        return self.state.owner
+
+    def lost_its_replies_since(self, index):
+        then, now = self.states[index], self.state
+        return (now.clears, now.redactions) != (then.clears, then.redactions)
 
 
 class Span:
@@ -50,11 +58,14 @@ class Span:
 
     def __init__(self, conversation, now):
         self.conversation, self.began = conversation, now
-        self._was_removed = conversation.is_removed
+        self.was_removed = conversation.is_removed
         self._state, self._row = len(conversation.states) - 1, len(conversation.rows) - 1
 
     def states(self):
         return self.conversation.states[self._state :]
+
+    def owners(self):
+        return {state.owner for state in self.states()}
 
     def rows(self):
         return self.conversation.rows[self._row :]
@@ -62,9 +73,12 @@ class Span:
     def may_have_been_there(self, lag):
         """`lag` is how far a worker's clock may be behind the store's."""
         began = self.began - lag
-        if self._was_removed or began >= self.conversation.row.deadline:
+        if self.was_removed or began >= self.conversation.row.deadline:
             return False
         return any(began < row.expiry or row.holder for row in self.rows())
 
     def may_have_gone(self, now):
-        return self.conversation.is_removed or any(row.expiry <= now for row in self.rows())
+        """For good, or to another owner."""
+        if self.conversation.is_removed or len(self.owners()) > 1:
+            return True
+        return any(row.expiry <= now for row in self.rows())

@@ -15,6 +15,7 @@ class Draft:
     only_forked: bool = False  # nothing has followed `instead_of`, so there is nothing to store
     before_rewind: "Draft | None" = None  # what an interruption keeps, until an answer begins
     changes: dict = field(default_factory=dict)  # to the metadata
+    timers: tuple = ()  # the key of each call to `wake`, and its timer or None
 
     def texts(self):
         return self.flushed().history.window
@@ -91,25 +92,31 @@ class Draft:
 
     def saved(self):
         if self.only_forked:
-            return replace(self, changes={})
+            return replace(self, changes={}, timers=())
         return Draft(self.flushed().history, received=self.received)
 
     def interrupted(self):
         draft = self.flushed()
-        return replace(draft.before_rewind or draft, changes=self.changes)
+        return replace(draft.before_rewind or draft, changes=self.changes, timers=self.timers)
 
     def new_messages(self):
         draft = self.flushed()
         unsaved = () if draft.only_forked else draft.unsaved
         return draft.history.said(text for text in unsaved if text in draft.history.nodes)
 
-    def stored_on(self, state, evict=True, marked=False, unanswered=False):
+    def stored_on(self, state, evict=True, marked=False, unanswered=False, by_handler=False):
         """Posts and metadata may have arrived since the turn began, and `state` has those.
-        There is more than one result only if a post raced with a clear."""
+        There is more than one result only if a post or a timer raced with a clear."""
         for text in self.unsaved if unanswered else ():
             state = state.updated({"unanswered": True}, text)
-        states = map(state.cleared, self.clear.cutoffs(state)) if self.clear else [state]
+        states = self.clear.results(state, by_handler) if self.clear else [state]
+        states = [self._with_timers(each, by_handler) for each in states]
         return [self._stored_on(each, evict, marked) for each in states]
+
+    def _with_timers(self, state, by_handler):
+        for key, timer in self.timers:
+            state = state.with_timers(state.timers.set(key, timer, by_handler))
+        return state
 
     def _stored_on(self, state, evict, marked):
         draft = self.flushed()

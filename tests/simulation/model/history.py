@@ -42,7 +42,7 @@ class History:
     head: str | None = None
     window: tuple = ()
     summary: Summary | None = None
-    rewrites: int = 0  # each clear and replace outdates the summaries that are being made
+    rewrites: int = 0  # each clear, replace and redaction outdates the summaries that are being made
     replaced: tuple = ()  # the branch at the last replace...
     kept: tuple = ()  # ...and the window that took its place
     openings: tuple = ()  # for each earlier rule, the number at which its window began
@@ -200,6 +200,14 @@ class History:
         lasting = {"count": self.count, "rewrites": self.rewrites + 1, "openings": self.openings}
         return History(self.settings, self.has_transcript, **lasting)
 
+    def redacted(self, text):
+        """A summary goes too if it covers the message, or if `replace` may have made a copy."""
+        is_covered = self.summary and text in self.path_to(self.summary.through)
+        was_replaced = text in self.replaced and text not in self.kept
+        summary = None if is_covered or was_replaced else self.summary
+        closed = self.with_calls_closed()
+        return replace(closed, summary=summary, rewrites=self.rewrites + 1).evicted()
+
     def replaced_by(self, window):
         new = [text for text in window if text not in self.nodes]
         made_up = {t: Node(ANSWER, None, self.count + n, False) for n, t in enumerate(new)}
@@ -290,7 +298,11 @@ class History:
         return replace(self, holes=self.holes | lost)
 
     def _refilled(self, head):
-        return replace(self, head=head, window=self._there(self.path_to(head))).evicted()
+        """A closed call's turn comes back whole too, since the call has yet to get its result."""
+        whole = replace(self, head=head, window=self._there(self.path_to(head)))
+        has_deferred = any(call in self.waits for call in whole.unanswered())
+        window = whole.evicted().window
+        return replace(whole, window=max(window, whole.newest_turn() * has_deferred, key=len))
 
     def _moved_from(self, old, afresh=False):
         window = tuple(text for text in self.window if text not in self._covered())

@@ -2,6 +2,7 @@
 
 from tests.simulation.model.conversation import Intent
 from tests.simulation.model.draft import Draft
+from tests.simulation.scenario import POST_RETRIES
 
 
 class Lease:
@@ -24,6 +25,7 @@ class Lease:
         self.history_saved = None
         self.events = []
         self.parent = None
+        self.woken = ()  # the keys that its handler was given
         self.posts_held = None  # how many had ever arrived, if a handler began while a call waited
 
     def commits(self, state, still_holds):
@@ -33,8 +35,13 @@ class Lease:
             self._with_a_body(state, still_holds) if self.draft else self._with_no_body(state)
         )
         for name, draft, options in () if self.is_closed else possible:
-            for result in draft.stored_on(state, **options):
+            for result in draft.stored_on(state, by_handler=self.is_handler, **options):
+                if self.ends_an_attempt(name):
+                    result = result.with_timers(result.timers.spent())
                 yield name, draft, result if name == "eviction" else result.with_key(self.key)
+
+    def ends_an_attempt(self, commit):
+        return (self.is_handler or not self.draft) and commit not in ("save", "eviction")
 
     def decisions(self, state):
         """Each click that it could commit ahead of its body, the draft, and the resulting state."""
@@ -43,7 +50,8 @@ class Lease:
         state = state.seen_by(self.process)
         for click in self.conversation.clicks:
             is_new = click.key not in state.keys
-            if click.process is self.process and is_new and click.fits(state.history):
+            is_ours = click.process is self.process and click.owner == state.owner
+            if is_ours and is_new and click.fits(state.history):
                 draft = Draft(state.history).decided(click)
                 [result] = draft.stored_on(state, evict=False)
                 yield click, draft, result.with_key(click.key)
@@ -94,7 +102,7 @@ class Lease:
         for count in range(len(posts) + 1):
             for has_question in False, True:
                 draft = Draft(state.history).with_posts(posts[:count], has_question)
-                if self.conversation.row.attempts >= 3:
+                if self.conversation.row.attempts > len(POST_RETRIES):
                     yield "unanswered posts", draft, {"unanswered": True}
                     if self.conversation.stops:
                         yield "partial", draft, {"marked": True, "unanswered": True}

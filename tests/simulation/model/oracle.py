@@ -10,11 +10,12 @@ from itertools import takewhile
 
 from actors import DEFAULT
 from actors._leases.tickets import Ticket
+from tests.simulation.model.cases import note_cases
 from tests.simulation.model.conversation import Conversation
 from tests.simulation.model.history import History
 from tests.simulation.model.lease import Lease
 from tests.simulation.model.state import State
-from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER
+from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, POST_RETRIES
 
 SECOND = 10**9
 
@@ -40,23 +41,26 @@ class Oracle:
                 self._follow_line(self.present[id], process)
 
     def _created(self, id, row, process):
-        contents, _ = self._world.database.contents(id)
+        contents = self._world.database.contents(id, {}).contents
         scenario, chosen = self._world.scenario, process.settings.keep_transcript
         has_transcript = scenario.store != "memory" if chosen is DEFAULT else chosen
-        state = State(History(process.settings, has_transcript), contents.metadata)
+        state = State(contents.owner, History(process.settings, has_transcript), contents.metadata)
         self._require(contents == state.contents(), "it was not created as its worker is set")
-        new = Conversation(id, row, state, scenario.answers_posts)
+        new = Conversation(self._world, id, row, state)
         new.idle_timeout = _idle_timeout(new, process)
         self._world.note("change: create", new)
         asked = new.owner, new.name, contents.metadata
         if self._require(asked in self.creations, "nobody asked for it, or it was made twice"):
             self.creations.remove(asked)
         self._require(id not in self.conversations, "a removed conversation came back")
-        owned = [other for other in self.present.values() if other.owner == new.owner]
         self._require(len(self.present) < MAX_CONVERSATIONS, "the cap was passed")
+        self._check_its_owner_had_room(new)
+        self.conversations[id] = self.present[id] = new
+
+    def _check_its_owner_had_room(self, new):
+        owned = [c for c in self.present.values() if c.owner == new.owner and c is not new]
         self._require(len(owned) < MAX_PER_OWNER, "an owner's cap was passed")
         self._require(new.name not in [c.name for c in owned if c.name], "a name is used twice")
-        self.conversations[id] = self.present[id] = new
 
     def _removed(self, conversation, process):
         conversation.is_removed, row, owner = True, conversation.row, conversation.owner
@@ -71,24 +75,31 @@ class Oracle:
     def _changed(self, conversation, row, process):
         before, name = conversation.row, None
         if (row.version, row.counters) != (before.version, before.counters):
-            contents, ids = self._world.database.contents(conversation.id)
+            contents, ids, texts = self._world.database.contents(conversation.id, conversation.ids)
+            since = len(conversation.states) - 1
             if row.version != before.version:
-                since = len(conversation.states) - 1
                 name = self._committed(conversation, row, contents, process)
-                if conversation.was_cleared_since(since):
+                if conversation.lost_its_replies_since(since):
                     kept = self._world.database.replies(conversation.id)
-                    self._require(kept <= {Ticket.parse(before.holder).id}, "a clear left a reply")
+                    self._require(kept <= {Ticket.parse(before.holder).id}, f"{name} left a reply")
             elif len(contents.inbox) > len(conversation.state.inbox):
                 name = self._posted(conversation, contents)
             elif marked := _marked_unanswered(conversation, contents):
                 conversation.states.append(marked)
+            elif fired := _newly_fired(conversation, contents):
+                name = self._fired(conversation, fired, contents, process)
             elif contents != conversation.state.contents():
-                name = self._explain(conversation, contents, process, ("metadata",))
+                name = self._explain(conversation, contents, process, ("metadata", "wake"))
+            if name == "transfer":
+                self._check_its_owner_had_room(conversation)
+            left = texts & conversation.state.secrets
+            self._require(not left, "redacted text is still stored", left)
             if name:
-                self._note_rules_at_work(conversation, process, name)
+                note_cases(self._world, conversation, process, name)
                 self._world.note(f"change: {name}", conversation, contents.window)
             self._check_ids(conversation, ids)
             self._follow_waits(conversation)
+        self._require(row.owner.decode() == conversation.owner, "its owner changed unasked")
         self._check_expiry(conversation, row, name, process)
         conversation.row = row
         conversation.rows.append(row)
@@ -117,6 +128,8 @@ class Oracle:
             ahead = takewhile(lambda ticket: ticket != row.holder, before)
             is_fair = conversation.lease.is_stopped or line.keys().isdisjoint(ahead)
             self._require(is_fair, "a claim jumped the line")
+        if row.owner != conversation.rows[-2].owner:  # all who waited did so for the old owner
+            return
         for ticket, waiter in before.items():
             if ticket not in line and waiter is not process and waiter in world.serving:
                 self._require(world.has_had_trouble, "a healthy worker was put out of the line")
@@ -126,7 +139,7 @@ class Oracle:
         if not self._require(lease and lease.process is process, "a commit without the lease"):
             return None
         if not lease.is_turn:
-            kinds = "add", "clear", "switch", "summary"
+            kinds = "add", "clear", "switch", "summary", "redact", "transfer"
             return self._explain(conversation, contents, process, kinds)
         still_holds = Ticket.parse(row.holder).id == holder
         for click, draft, state in lease.decisions(conversation.state) if still_holds else ():
@@ -139,6 +152,8 @@ class Oracle:
             if state.contents() == contents:
                 conversation.states.append(state)
                 lease.committed(name, draft)
+                if lease.ends_an_attempt(name):
+                    conversation.runs.end(lease, name)
                 return name
         expected = [(name, state.contents()) for name, _, state in possible]
         self._require(False, "a turn stored what it should not", contents, *expected)
@@ -166,9 +181,20 @@ class Oracle:
             post = conversation.posts.pop(texts, None)
             if self._require(post, "a post arrived twice, or after it was refused"):
                 self._require(post.key not in conversation.state.post_keys, "a post's key repeats")
+                self._require(post.owner == conversation.owner, "a stranger's post arrived")
                 conversation.states.append(conversation.state.posted(post))
         self._require(contents == conversation.state.contents(), "a post changed something else")
         return "post"
+
+    def _fired(self, conversation, timers, contents, process):
+        lease, state, now = conversation.lease, conversation.state, self._world.loop.time_ns()
+        self._require(lease and lease.process is process, "a timer was fired without the lease")
+        for timer in timers:
+            self._require(timer.asked_for - self._world.lag <= now, "a timer fired early", timer)
+        conversation.states.append(state.with_timers(state.timers.fired(timers)))
+        self._require(contents == conversation.state.contents(), "firing changed something else")
+        conversation.runs.note_firing()
+        return "firing"
 
     def _check_ids(self, conversation, ids):
         for text, id in ids.items():
@@ -182,33 +208,12 @@ class Oracle:
         is_unique = len({wait.id for wait in waited.values()}) == len(waited)
         self._require(is_unique, "two calls have waited under one id", waited)
 
-    def _note_rules_at_work(self, conversation, process, change):
-        if change in ("post", "metadata"):
-            return
-        before, settings = conversation.states[-2].history, process.settings
-        seen = before.seen_by(settings)
-        if len(seen.window) != len(before.window):
-            self._world.note(
-                f"view: {'wider' if len(seen.window) > len(before.window) else 'narrower'}"
-            )
-        if before.has_transcript and settings.keep_transcript is False:
-            self._world.note("transcript: kept by a worker that would not")
-        if seen.has_transcript and not before.has_transcript:
-            self._world.note("transcript: turned on")
-        after = conversation.state.history
-        if bool(before.awaiting()) != bool(after.awaiting()):
-            self._world.note(f"waiting: {'began' if after.awaiting() else 'ended'} with {change}")
-        if before.awaiting() and not after.awaiting() and conversation.state.inbox:
-            self._world.note("waiting: ended with posts held")
-        if change == "summary" and seen.behind():
-            self._world.note("summarizer: caught up")
-
     def _check_expiry(self, conversation, row, change, process):
         before = conversation.row
         self._require(row.expiry <= row.deadline == before.deadline, "its lifetime was extended")
-        if change is None and row.attempts and row.expiry > before.expiry:
+        if change in (None, "firing") and row.attempts and row.expiry > before.expiry:
             return  # posts that are being retried keep it alive
-        if change in (None, "metadata", "summary"):
+        if change in (None, "metadata", "summary", "wake", "firing", "redact", "transfer"):
             self._require(row.expiry == before.expiry, "its expiry moved with no activity")
             return
         if change == "post":  # which only ever puts it off
@@ -226,10 +231,15 @@ class Oracle:
         self._require(row.expiry <= max(floor, latest), "its expiry was put off too far")
 
 
+def _newly_fired(conversation, contents):
+    pending = conversation.state.timers.pending
+    return [timer for timer in pending if (timer.key, timer.due, "woken") in contents.timers]
+
+
 def _marked_unanswered(conversation, contents):
     """The next state, if an inbox that is being given up has marked a post that was saved."""
     state = conversation.state
-    if conversation.row.attempts <= 3 or contents == state.contents():
+    if conversation.row.attempts <= len(POST_RETRIES) + 1 or contents == state.contents():
         return None
     posted = [text for post in state.posts for text in post.texts]
     states = (state.updated({"unanswered": True}, text) for text in posted)

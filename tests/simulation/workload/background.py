@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from tests.simulation.machine.loop import PROCESS
-from tests.simulation.machine.names import name_of_message
+from tests.simulation.machine.names import name_of_message, texts_in
 from tests.simulation.model.conversation import Intent
 from tests.simulation.workload.body import Body
 from tests.simulation.workload.call import ModelFailed
@@ -21,8 +21,11 @@ def handle_posts(world, turn):
 
 
 async def summarize(world, due):
-    conversation, text = world.oracle.conversations[due.conversation_id], world.text()
-    asked = tuple(map(name_of_message, due.messages)), due.summary
+    """A summary quotes all that it was made from, so one that outlives a redaction shows."""
+    conversation = world.oracle.conversations[due.conversation_id]
+    quoted = texts_in([due.summary, *(message.to_dict() for message in due.messages)])
+    text = world.text() + " ".join(sorted(quoted))
+    asked = tuple(name_of_message(m, conversation.ids) for m in due.messages), due.summary
     texts, process = asked[0], PROCESS.get()
     histories = [state.seen_by(process).history for state in conversation.states]
     bases = [h for h in histories if (h.due()[: len(texts)], h.summary_on_branch()) == asked]
@@ -31,6 +34,7 @@ async def summarize(world, due):
     )
     world.require(bases, "the summarizer was given what was never due", asked)
     world.note("summarizer: called", conversation, PROCESS.get(), asked)
+    world.traffic.redact_soon(conversation)
     await asyncio.sleep(world.chance.random() * world.chance.choice([0, 0.1, 0.5]))
     luck = world.chance.random()
     if luck < 0.1 and world.is_taking_calls:

@@ -9,15 +9,18 @@ from dataclasses import replace
 
 from actors import ActorsError, CommitUnknown, Message, StoreError
 from tests.simulation.machine.names import name_of_message
+from tests.simulation.machine.troubles import befall
 from tests.simulation.model.conversation import Intent, Span
 from tests.simulation.model.draft import Draft
-from tests.simulation.model.history import ANSWER, QUESTION, RESULT
+from tests.simulation.model.history import ANSWER, JOINED, QUESTION, RESULT
 from tests.simulation.model.state import Clear
 from tests.simulation.workload.call import ModelFailed, pause
+from tests.simulation.workload.prompts import check_prompt
+from tests.simulation.workload.timers import some_timer
 from tests.simulation.workload.tools import Tools
 
 EDITS = {"ask": 3, "answer": 3, "stream": 3, "save": 3, "receive": 2, "set_metadata": 1.5}
-EDITS |= {"rewind": 1.5, "replace": 0.7, "clear": 0.15, "fail": 0.5}
+EDITS |= {"rewind": 1.5, "replace": 0.7, "clear": 0.15, "fail": 0.5, "wake": 1.5}
 TOOL_EDITS = {"call": 2, "attend": 2, "answer_one_that_waits": 0.7}
 
 
@@ -61,7 +64,9 @@ class Body:
         if self._click:
             edits.insert(chance.choice([0, 0, len(edits)]), "attend")
         failure_rate = self._world.traffic.handler_failure_rate if self.lease.is_handler else 0
-        return [*edits, "fail"] if self._chance.random() < failure_rate else edits
+        if chance.random() >= failure_rate:
+            return edits
+        return [*edits, "die" if traffic.handlers_kill else "fail"]
 
     @contextmanager
     def _running(self, turn):
@@ -70,6 +75,8 @@ class Body:
             yield
             self._check()
         except (ActorsError, ModelFailed):
+            if self.lease.draft.timers and not self.lease.keep_partial:
+                self._world.note("timer: rolled back")
             raise
         except Exception as error:  # the engine would only log it
             self._world.crashed(error)
@@ -93,6 +100,7 @@ class Body:
         require(self._key not in base.keys, "a turn began with a key that had been used")
         is_fresh = any(turn.metadata == state.metadata for state in states)
         require(is_fresh, "a turn began with stale metadata")
+        require(turn.owner == base.owner, "a turn began for someone who is not the owner")
         if self._instead_of:
             self._world.note("branch: forked", self._conversation, self._instead_of)
             draft = draft.forked_before(self._instead_of)
@@ -104,7 +112,12 @@ class Body:
             posts = self._posts_that_are(posted, [state.inbox for state in states])
             # After a handler that saved and then failed, they join the question that it left.
             draft = draft.with_posts(posts, has_question=posted[0]._joined)
-        if lease.is_handler and base.history.awaiting():
+        self._check_the_timers(states)
+        if lease.is_handler:
+            self._conversation.runs.begin(lease)
+        if base.secrets:
+            check_prompt(self._world, turn, base)
+        if lease.is_handler and base.history.awaiting() and not turn.woken:
             self._check_a_post_is_new()
         if lease.click:
             for choice in lease.click.in_order(base.history):
@@ -122,6 +135,13 @@ class Body:
         if self._world.traffic.tool_rate:
             self._tools.check()
 
+    def _check_the_timers(self, states):
+        """A timer that a handler has dealt with is in no later state, so none is handled twice."""
+        woken = self.lease.woken = self._turn.woken
+        fired = {timer.key for state in states for timer in state.timers.woken}
+        is_right = set(woken) <= fired if self.lease.is_handler else not woken
+        self._world.require(is_right, "a turn was woken by a timer that has not fired", woken)
+
     def _check_a_post_is_new(self):
         """While a call waits, a handler that has returned is not run again for the same posts."""
         self._world.note("handler: while a call waits")
@@ -134,7 +154,8 @@ class Body:
                 self._world.require(not has_waited, "a handler ran again for posts that are held")
 
     def _names(self):
-        return tuple(name_of_message(m, place) for place, m in self._turn.by_position().items())
+        messages, ids = self._turn.by_position(), self._conversation.ids
+        return tuple(name_of_message(message, ids, place) for place, message in messages.items())
 
     def _posts_that_are(self, messages, inboxes):
         seen = [message.text for message in messages]
@@ -156,7 +177,8 @@ class Body:
     def _ask(self):
         text = self._world.text()
         self._turn.add(Message.user(text))
-        self.lease.draft = self.lease.draft.added(text, QUESTION)
+        kind = JOINED if self._tools.has_approved() else QUESTION  # which would abandon the call
+        self.lease.draft = self.lease.draft.added(text, kind)
 
     def _answer(self):
         text = self._world.text()
@@ -177,10 +199,24 @@ class Body:
     def _fail(self):
         raise ModelFailed
 
+    async def _die(self):
+        """The memory store would die with it. And the last checks need workers that answer."""
+        if self._world.scenario.store != "memory" and not self._world.is_settling:
+            befall(self._world, self.lease.process, "kill")
+            await pause(self._chance)
+        raise ModelFailed
+
+    def _wake(self):
+        if self._world.is_taking_calls:  # or handlers could go on waking each other
+            key, after, timer = some_timer(self._world, self.lease.process)
+            self._turn.wake(after, key=key)
+            draft = self.lease.draft
+            self.lease.draft = replace(draft, timers=(*draft.timers, (key, timer)))
+
     def _clear(self):
         self._turn.clear()
-        now, arrived = self._world.loop.time_ns(), len(self._conversation.state.posts)
-        self.lease.draft = self.lease.draft.cleared(Clear(now, self.lease.process, arrived))
+        now, state = self._world.loop.time_ns(), self._conversation.state
+        self.lease.draft = self.lease.draft.cleared(Clear(now, self.lease.process, state))
 
     def _rewind(self):
         turns = self._chance.choice([1, 1, 2])

@@ -13,6 +13,7 @@ from actors import (
     SupervisorClosed,
 )
 from actors._engine.names import key_digest
+from tests.simulation.machine.names import texts_in
 from tests.simulation.model.conversation import Intent, Span
 
 _NEVER_REFUSED = "stop", "follow", "ping"
@@ -50,20 +51,27 @@ class Call:
 
     def _check_success(self, outcome):
         if self.conversation:
-            self.require(self.owner == self.conversation.owner, "a stranger's call worked")
-            # A worker knows its own running turn, and hears of a deletion only a little later.
+            # A worker knows its own running turn, and hears that it has lost it a little later.
             is_local = outcome in ("stopped here", "followed here")
+            could_be_behind = is_local and self.world.has_had_trouble and self._was_ever_owner()
+            is_owner = self.owner in self.span.owners()
+            self.require(is_owner or could_be_behind, "a stranger's call worked")
             self.require(
                 is_local or self.span.may_have_been_there(self.world.lag),
                 "a dead conversation worked",
             )
 
+    def _was_ever_owner(self):
+        return any(state.owner == self.owner for state in self.conversation.states)
+
     def _check_failure(self, operation, error):
         self.require(type(error) is not ActorsError, "an actor crashed", error)
-        is_stranger = self.conversation and self.owner != self.conversation.owner
+        is_stranger = self.conversation and self.owner not in self.span.owners()
         if isinstance(error, ConversationUnavailable):
             has_gone = self.span.may_have_gone(self.world.loop.time_ns())
             self.require(is_stranger or has_gone, "its owner was refused a live conversation")
+            if is_stranger and self._was_ever_owner():
+                self.world.note("refused: the old owner")
         elif isinstance(error, StoreError):
             self.require(self.world.has_had_trouble, "a healthy store failed", error)
             if isinstance(error, EncryptionKeyMissing):
@@ -90,23 +98,36 @@ class Call:
             has_tried or could_not or self.span.may_have_gone(now), "a commit was not sent again"
         )
 
-    def bring_about(self, operation):
+    def bring_about(self, operation, owner=None):
         """Another call on the same conversation, at once and on any worker."""
         world, process = self.world, self.chance.choice(self.world.serving)
         if process.chats and world.is_taking_calls:
-            process.spawn(Call(world, process, self.owner, self.conversation).make(operation))
+            call = Call(world, process, owner or self.owner, self.conversation)
+            process.spawn(call.make(operation))
 
     def saw(self, seen, view, what):
-        """What was read must have been true at some moment of the call."""
-        possible = [view(state.seen_by(self.process)) for state in self.span.states()]
+        """What was read must have been true at some moment of the call, and the caller's then."""
+        states = [state for state in self.span.states() if state.owner == self.owner]
+        possible = [view(state.seen_by(self.process)) for state in states]
         self.require(seen in possible, f"{what} was never so during the call", seen, *possible)
 
+    def check_has_no_secret(self, value, what):
+        """Nothing that had been redacted when the call began."""
+        secrets = self.span.states()[0].secrets
+        if secrets:
+            self.world.note(f"after a redaction: {what}")
+            left = texts_in(value) & secrets
+            self.require(not left, f"redacted text is in {what}", left)
+
     @contextmanager
-    def intending(self, name, results):
+    def intending(self, name, results_for_its_owner):
         """What the caller is told about a write must be what happened."""
+
+        def results(state):
+            return results_for_its_owner(state) if state.owner == self.owner else []
+
         intent, intents = Intent(name, self.process, results), self.conversation.intents
-        if self.owner == self.conversation.owner:
-            intents.append(intent)
+        intents.append(intent)
         try:
             yield
         except CommitUnknown:

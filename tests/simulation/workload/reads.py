@@ -23,7 +23,9 @@ async def transcript(call):
         siblings = [tuple(map(ids.get, state.history.alternatives(text))) for text in texts]
         return state.shown(texts), siblings
 
-    seen = _shown(item.message for item in items), [item.alternatives for item in items]
+    messages = [item.message for item in items]
+    call.check_has_no_secret(_in_full(messages), "a transcript")
+    seen = _shown(call, messages), [item.alternatives for item in items]
     call.saw(seen, view, "the transcript")
 
 
@@ -43,8 +45,10 @@ async def info(call):
 
 async def export(call):
     data = await call.chats.export(*call.names)
+    call.check_has_no_secret(data, "an export")
+    ids = call.conversation.ids
     messages = {item["id"]: _exported(item) for item in data["messages"]}
-    texts = {id: name_of_message(message, position_of(id)) for id, message in messages.items()}
+    texts = {id: name_of_message(message, ids, position_of(id)) for id, message in messages.items()}
     notes = {id: notes_of(message) for id, message in messages.items()}
     seen = (
         [(texts[m["id"]], notes[m["id"]], texts.get(m.get("parent_id"))) for m in data["messages"]],
@@ -76,14 +80,19 @@ def _exported(item):
 
 
 def _check_window(call, messages):
-    call.saw(_shown(messages), lambda state: state.shown(state.history.window), "the window")
+    call.check_has_no_secret(_in_full(messages), "a window")
+    call.saw(_shown(call, messages), lambda state: state.shown(state.history.window), "the window")
     ids = call.conversation.ids
-    has_right_ids = all(m.id == ids.get(name_of_message(m)) for m in messages)
+    has_right_ids = all(m.id == ids.get(name_of_message(m, ids)) for m in messages)
     call.require(has_right_ids, "a message has the wrong id")
 
 
-def _shown(messages):
-    return [(name_of_message(message), notes_of(message)) for message in messages]
+def _shown(call, messages):
+    return [(name_of_message(m, call.conversation.ids), notes_of(m)) for m in messages]
+
+
+def _in_full(messages):
+    return [(message.to_dict(), dict(message.metadata)) for message in messages]
 
 
 def _posted(state):

@@ -54,16 +54,24 @@ async def follow(call):
 
 async def _read(call, reply, seen):
     lease, events = call.conversation.leases[reply.id], []
+    # A worker that has been cut off serves its own running reply until it hears of that.
+    is_behind = lease.process is call.process and call.world.has_had_trouble
+    is_behind = is_behind and not lease.ending
+    states = call.conversation.states[lease.since :]
+    is_theirs = call.owner in [state.owner for state in states]
+    call.require(is_theirs, "an old owner was given a later owner's reply")
     try:
         async for event in reply.events():
+            if not is_behind:
+                call.check_has_no_secret(event.data, "a reply")
             events.append(_in_short(event.data))
             call.require(event.id == f"{reply.id}.{seen + len(events)}", "an event's id is wrong")
         ending = await reply.wait()
     except ActorsError as error:
         if type(error) is not ActorsError:
             raise
-        was_cleared = call.conversation.was_cleared_since(lease.since)
-        call.require(was_cleared, "a reply was erased too soon", error)
+        was_erased = call.conversation.lost_its_replies_since(lease.since)
+        call.require(was_erased, "a reply was erased too soon", error)
         return "erased"
     finally:
         expected = lease.events[seen : seen + len(events)]
@@ -83,7 +91,8 @@ def _in_short(data):
 
 
 def _check_ending(call, lease, ending):
-    texts, now = list(map(name_of_message, ending.messages)), call.world.loop.time_ns()
+    texts = [name_of_message(message, call.conversation.ids) for message in ending.messages]
+    now = call.world.loop.time_ns()
     call.require(set(texts) <= set(lease.saved), "a reply lists what it never stored")
     if ending.outcome == "completed":
         call.require(lease.ending == "turn", "a reply completed, but was not stored")

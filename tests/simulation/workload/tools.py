@@ -46,6 +46,9 @@ class Tools:
         own = self._added | self._approved
         return [name for name in self._lease.draft.history.unanswered() if name in own]
 
+    def has_approved(self):
+        return not self._approved.isdisjoint(self.in_hand())
+
     async def call(self):
         chance, lease = self._chance, self._lease
         form = chance.choice([*FORMS, "relayed"])

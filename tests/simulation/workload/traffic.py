@@ -4,7 +4,7 @@ import asyncio
 from contextvars import Context
 
 from tests.simulation.machine.troubles import TROUBLES, befall
-from tests.simulation.workload import catalog, clicks, reads, replies, turns, writes
+from tests.simulation.workload import catalog, clicks, reads, redaction, replies, timers, turns, writes
 from tests.simulation.workload.body import EDITS, TOOL_EDITS
 from tests.simulation.workload.call import Call
 
@@ -18,6 +18,10 @@ CALLS = {
     writes.update_metadata: 3,
     writes.switch_branch: 2,
     writes.clear: 0.5,
+    timers.wake: 3,
+    redaction.redact: 2,
+    catalog.transfer: 1.5,
+    catalog.search: 0.5,
     reads.get: 1,
     reads.peek: 2,
     reads.transcript: 1.5,
@@ -33,9 +37,10 @@ CALLS = {
 }
 # A wait is short, so what bears on one would seldom meet it by chance.
 TOOL_CALLS = {clicks.decide: 9, clicks.look_away: 2, clicks.awaiting: 1, clicks.restore: 1}
-TOOL_CALLS |= {writes.post: 5, reads.info: 0.5}
+TOOL_CALLS |= {writes.post: 5, reads.info: 0.5, redaction.redact: 1.5}
 _CREATIONS = catalog.create, catalog.get_or_create
 _NEED_NO_ID = *_CREATIONS, catalog.conversations, catalog.delete_all, catalog.ping
+_NEED_NO_ID += (catalog.search,)
 
 
 class Traffic:
@@ -47,7 +52,8 @@ class Traffic:
         self._calls = self._skewed(CALLS)
         self._edits = self._skewed(EDITS | TOOL_EDITS if self.tool_rate else EDITS)
         self.fork_rate = self._chance.choice([0.05, 0.2, 0.6])
-        self.handler_failure_rate = self._chance.choice([0, 0, 0.3, 0.9])
+        self.handler_failure_rate = self._chance.choice([0, 0, 0.3, 0.9, 1])
+        self.handlers_kill = self._chance.random() < 0.3  # their workers, when they fail
 
     def edits(self, count):
         return self._chance.choices(list(self._edits), self._edits.values(), k=count)
@@ -63,6 +69,8 @@ class Traffic:
         else:  # mostly the same one, so that calls collide
             conversation = chance.choice(present[:1] * 10 + present + known[-1:])
             owner = conversation.owner if chance.random() < 0.97 else "eve"
+            if chance.random() < 0.05:  # a page that has not heard of a transfer
+                owner = chance.choice(conversation.states).owner
             is_awaiting = conversation.state.history.awaiting()
             if conversation.waited and chance.random() < (0.5 if is_awaiting else 0.03):
                 operation = self._some_tool_call()
@@ -70,19 +78,26 @@ class Traffic:
 
     def look_soon(self, conversation):
         """A person sees that a call waits. Its turn may still be running."""
+        self._soon(conversation, lambda: conversation.waited and self._some_tool_call())
+
+    def redact_soon(self, conversation):
+        """While a summary is being made, or just after, which chance would seldom bring about."""
+        if self._chance.random() < self._calls[redaction.redact] / 10:
+            self._soon(conversation, lambda: redaction.redact)
+
+    def _soon(self, conversation, choose_operation):
         world, process = self._world, self._chance.choice(self._world.serving)
 
-        async def look():
+        async def call():
             await asyncio.sleep(self._chance.random() * 0.2)
-            if conversation.waited:
-                call = Call(world, process, conversation.owner, conversation)
-                await call.make(self._some_tool_call())
+            if operation := choose_operation():
+                await Call(world, process, conversation.owner, conversation).make(operation)
 
         if process.chats and world.is_taking_calls:
-            process.spawn(look())
+            process.spawn(call())
 
     def tempt_fate(self, process):
-        """Trouble for a worker that is running an approved tool, where it could do most harm."""
+        """Trouble for a worker that is running an approved tool or a transfer, where it hurts."""
         world, chance = self._world, self._chance
 
         def strike():

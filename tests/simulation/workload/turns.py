@@ -23,7 +23,7 @@ from tests.simulation.workload.writes import switch_branch
 def planned(call, choices, decisions):
     """Yields a body and the options for its turn, and checks the reason for a refusal."""
     chance, (key, digest) = call.chance, call.some_key()
-    click = choices and Click(call.process, choices, digest)
+    click = choices and Click(call.process, call.owner, choices, digest)
     forks = call.conversation.ids and chance.random() < (
         0.03 if click else call.world.traffic.fork_rate
     )
@@ -53,7 +53,7 @@ def planned(call, choices, decisions):
 @contextmanager
 def _clicking(call, click, forks):
     """A click that is refused has changed nothing, and never will."""
-    if not click or forks or call.owner != call.conversation.owner:  # an edit closes every call
+    if not click or forks:  # an edit closes every call
         yield
         return
     clicks = call.conversation.clicks

@@ -24,10 +24,10 @@ async def add(call):
 
 
 async def clear(call):
-    asked = Clear(call.world.loop.time_ns(), call.process, len(call.conversation.state.posts))
+    asked = Clear(call.world.loop.time_ns(), call.process, call.conversation.state)
 
     def results(state):
-        return [state.seen_by(call.process).cleared(cutoff) for cutoff in asked.cutoffs(state)]
+        return asked.results(state.seen_by(call.process))
 
     with call.intending("clear", results):
         await call.chats.clear(*call.names)
@@ -74,7 +74,7 @@ async def post(call):
     conversation, (key, digest) = call.conversation, call.some_key()
     texts = tuple(call.world.text() for _ in range(call.chance.choice([1, 1, 2])))
     posted = conversation.posts[texts] = Post(
-        texts, call.world.loop.time_ns(), digest, call.process
+        texts, call.world.loop.time_ns(), digest, call.process, call.owner
     )
     try:
         is_new = await call.chats.post(*call.names, *map(Message.user, texts), key=key)
