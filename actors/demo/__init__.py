@@ -1,1 +1,1 @@
-"""A small chat server that embeds a supervisor. Run it with `python -m actors.demo`."""
+"""A chat product on `ChatAPI`. Run it with `python -m actors.demo`, and read `server.py` first."""

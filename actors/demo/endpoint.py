@@ -1,22 +1,13 @@
-"""Asks an OpenAI-compatible endpoint, and says why when that goes wrong.
+"""Asks an OpenAI-compatible endpoint through the SDK, and says why when that goes wrong."""
 
-The SDK makes the request, but the events are read here. The SDK's own stream ends in the same way
-whether the endpoint said `[DONE]` or hung up, and its timeout is put off by every keep-alive.
-"""
-
-import json
 import os
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
-from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
-from openai import APIConnectionError, APIStatusError, APITimeoutError, AsyncOpenAI
+from openai import APIConnectionError, APIError, APIStatusError, AsyncOpenAI, AsyncStream
+from openai.types.chat import ChatCompletionChunk
 
-from actors.demo.model import CutShort, ModelFailure
-
-LONGEST_LINE = 2**24  # bytes
+from actors.demo.model import Chunks, Json, ModelFailure, delta_of
 
 ADVICE = {
     400: "it refused the request, which may be too long for it",
@@ -25,93 +16,85 @@ ADVICE = {
     404: "check --model and OPENAI_BASE_URL",
     429: "a rate limit or a quota was reached",
 }
-UNFINISHED = {
-    "length": "the model reached its token limit (--max-tokens)",
-    "content_filter": "the endpoint's content filter ended the answer",
-}
-
-
-@dataclass(frozen=True)
-class Chunk:
-    text: str = field(default="", repr=False)
-    is_thinking: bool = False
-    finish_reason: str | None = None
+PROGRESS = ("content", "reasoning", "reasoning_content", "tool_calls")  # a keep-alive has none
+# The fields that a request can do without, by the word with which a refusal would name each.
+OPTIONAL = {"tool": "tools", "stream_options": "stream_options"}
 
 
 class Endpoint:
     def __init__(self, model: str, timeout: float, max_tokens: int) -> None:
         key = os.getenv("OPENAI_API_KEY") or "unused"  # local servers want none, but the SDK does
-        self.client = AsyncOpenAI(api_key=key, timeout=None, max_retries=0)
-        self._model, self._timeout = model, timeout
+        # The SDK's own timeout is put off by every keep-alive.
+        self._client = AsyncOpenAI(api_key=key, timeout=None, max_retries=0)
+        self._timeout = timeout
         # OpenAI's newer models refuse the old name, and many local servers ignore the new one.
-        is_openai = self.client.base_url.host == "api.openai.com"
-        self._limit = {"max_completion_tokens" if is_openai else "max_tokens": max_tokens}
+        is_openai = self._client.base_url.host == "api.openai.com"
+        self._request = {
+            "model": model,
+            "max_completion_tokens" if is_openai else "max_tokens": max_tokens,
+            "stream_options": {"include_usage": True},
+        }
 
-    async def ask(self, prompt: list[Any]) -> AsyncGenerator[str, None]:
-        """The answer's text, piece by piece. Raises `ModelFailure` unless it is all there."""
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def ask(self, prompt: list[Any], tools: list[Any]) -> Chunks:
+        request = self._request | {"messages": prompt} | ({"tools": tools} if tools else {})
+        deadline = anyio.current_time() + self._timeout
         try:
-            deadline = anyio.current_time() + self._timeout
             with anyio.fail_after(self._timeout):
-                stream = await self.client.chat.completions.create(
-                    model=self._model, messages=prompt, stream=True, extra_body=self._limit
-                )
-            async with stream, aclosing(lines_of(stream.response.aiter_bytes())) as lines:
-                chunk = Chunk()
-                while chunk.finish_reason is None:
-                    with anyio.fail_after(deadline - anyio.current_time()):
-                        line = await anext(lines, None)
-                    if line is None:
-                        raise CutShort("the endpoint's stream ended early")
-                    chunk = parse(line)
-                    if chunk.text:
-                        yield chunk.text
-                    if chunk.text or chunk.is_thinking:  # a keep-alive is not progress
+                stream = await self._open(request)
+            async with stream:
+                while (chunk := await _next_chunk(stream, deadline)) is not None:
+                    yield chunk
+                    if any(map(delta_of(chunk).get, PROGRESS)):
                         deadline = anyio.current_time() + self._timeout
-            if chunk.finish_reason in UNFINISHED:
-                raise CutShort(UNFINISHED[chunk.finish_reason])
             return
         except APIStatusError as error:
-            advice = ADVICE.get(error.status_code, "the fault is on its side")
-            cause = f"the endpoint answered {error.status_code}; {advice}"
-        except (TimeoutError, APITimeoutError):
+            cause = f"the endpoint answered {error.status_code}; {_advice(error, prompt)}"
+        except TimeoutError:
             cause = f"the endpoint sent no text for {self._timeout:g} s (--timeout)"
         except APIConnectionError:
             cause = "the endpoint cannot be reached; check OPENAI_BASE_URL"
+        except APIError:
+            cause = "the endpoint reported an error in mid-answer"
+        except (ValueError, LookupError, TypeError, AttributeError):
+            cause = "the endpoint sent something that is not a chat completion"
         raise ModelFailure(cause)  # out here, so that it does not carry the SDK's error with it
 
-
-async def lines_of(body: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
-    """Split as bytes, since a split of text would also break at a U+2028 in the answer."""
-    unread = b""
-    while len(unread) <= LONGEST_LINE:
+    async def _open(self, request: Json) -> AsyncStream[ChatCompletionChunk]:
+        """Many small models take no tools, so it asks again without what the endpoint refuses."""
         try:
-            unread += await anext(body)
-        except Exception:  # the body has ended, or its connection has broken
-            if unread.endswith(b"[DONE]"):
-                yield unread
-            return
-        *lines, unread = unread.replace(b"\r", b"\n").split(b"\n")
-        for line in lines:
-            yield line
-    raise ModelFailure("the endpoint sent an event that is too large")
+            stream: AsyncStream[ChatCompletionChunk]
+            stream = await self._client.chat.completions.create(**request, stream=True)
+            return stream
+        except APIStatusError as error:
+            refused = {field for word, field in OPTIONAL.items() if word in error.message.lower()}
+            if not refused & request.keys():
+                raise
+        return await self._open({k: v for k, v in request.items() if k not in refused})
 
 
-def parse(line: bytes) -> Chunk:
-    name, _, data = line.partition(b":")
-    if name != b"data" or not data.strip():
-        return Chunk()
-    if data.strip() == b"[DONE]":
-        return Chunk(finish_reason="stop")  # some servers give no reason of their own
-    try:
-        event = json.loads(data)
-        if event.get("error"):
-            raise ModelFailure("the endpoint reported an error in mid-answer")
-        choice = (event.get("choices") or [{}])[0]
-        delta = choice.get("delta") or {}
-        text, reason = delta.get("content") or "", choice.get("finish_reason") or None
-        if isinstance(text, str) and isinstance(reason, str | None):
-            is_thinking = bool(delta.get("reasoning_content") or delta.get("reasoning"))
-            return Chunk(text, is_thinking, reason)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        pass
-    raise ModelFailure("the endpoint sent something that is not a chat completion")
+async def _next_chunk(stream: AsyncStream[ChatCompletionChunk], deadline: float) -> Json | None:
+    """None once the stream has ended, or its connection has broken."""
+    with anyio.fail_after(deadline - anyio.current_time()):
+        try:
+            chunk = await anext(stream)
+        except Exception as error:
+            if isinstance(error, APIError | ValueError) and type(error) is not APIConnectionError:
+                raise
+            return None  # which error a broken connection gives depends on the SDK's version
+    fields: Json = chunk.to_dict(warnings=False)  # a warning would quote the answer
+    delta = delta_of(fields)
+    if isinstance(delta.get("content"), list):  # as Mistral's reasoning models send it
+        delta["content"] = "".join(part.get("text") or "" for part in delta["content"])
+    if not isinstance(delta.get("content"), str | None):
+        raise TypeError
+    return fields
+
+
+def _advice(error: APIStatusError, prompt: list[Any]) -> str:
+    has_files = any(isinstance(message.get("content"), list) for message in prompt)
+    if has_files and error.status_code in (400, 415, 422, 500):
+        return "this model may not take such a file"
+    return ADVICE.get(error.status_code, "the fault is on its side")

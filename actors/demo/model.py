@@ -1,57 +1,55 @@
-"""The two things that can answer: an OpenAI-compatible endpoint, and a stand-in."""
+"""What the demo asks of a model, whether that is `endpoint.py` or `stand_in.py`."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from typing import Any
 
-import anyio
+from actors import ActorsError
 
-from actors import SummaryDue
-from actors.demo.options import Options
+Json = dict[str, Any]
+Chunks = AsyncGenerator[Json, None]  # a stream of OpenAI's Chat Completions, as dicts
+Model = Callable[[list[Any], list[Any]], Chunks]  # given the prompt and the tools
 
-Model = Callable[[list[Any]], AsyncGenerator[str, None]]
+# The finish reasons of an answer that is not whole.
+UNFINISHED = {
+    "length": "the model reached its token limit (--max-tokens)",
+    "content_filter": "the endpoint's content filter ended the answer",
+}
 
-SUMMARY_HEADING = "Earlier, you asked:\n"  # by which the stand-in knows its own summary
 
+class ModelFailure(ActorsError):
+    """The model did not finish. The text gives the cause in the demo's own words, since an
+    endpoint's may quote the prompt or the key."""
 
-class ModelFailure(Exception):
-    """The model did not finish its answer. The text gives the cause in the demo's own words, since
-    an endpoint's may quote the prompt or the key."""
+    http_status = 424  # a page is told the text only of an error below 500
 
 
 class CutShort(ModelFailure):
     """The answer ended too soon, but what came of it is worth keeping."""
 
 
-@asynccontextmanager
-async def open_model(options: Options) -> AsyncIterator[Model]:
-    if not options.model:
-        yield stand_in
-        return
-
-    from actors.demo.endpoint import Endpoint  # here, because the SDK takes a second or two to load
-
-    endpoint = Endpoint(options.model, options.timeout, options.max_tokens)
-    async with endpoint.client:
-        yield endpoint.ask
-
-
-async def stand_in(prompt: list[Any]) -> AsyncGenerator[str, None]:
-    said = [message["content"] for message in prompt if message["role"] == "user"]
-    questions = [text for text in said if SUMMARY_HEADING not in text]
-    extras = "the system text" if questions == said else "the system text and a summary"
-    text = (
-        "I am a stand-in, not a model; start the demo with --model for real answers. "
-        f"I received {len(prompt)} messages, counting {extras}. The questions were: "
-        + "; ".join(f"“{question[:40]}”" for question in questions[-10:])
-    )
-    for number, word in enumerate(text.split(" ")):
-        await anyio.sleep(0.03)  # slow enough to watch, and to stop
-        yield f" {word}" if number else word
+async def checked(chunks: Chunks, most_characters: int) -> Chunks:
+    """Passes the chunks on, and raises `ModelFailure` unless they make a whole answer."""
+    text, has_call, reason = "", False, None
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            text += delta_of(chunk).get("content") or ""
+            has_call = has_call or bool(delta_of(chunk).get("tool_calls"))
+            reason = reason or _choice_of(chunk).get("finish_reason")
+            if len(text) > most_characters:
+                raise ModelFailure(f"the answer is over {most_characters:,} characters")
+            yield chunk
+    if reason is None:
+        raise CutShort("the endpoint's stream ended early")
+    if reason in UNFINISHED:
+        raise CutShort(UNFINISHED[reason])
+    if not (text.strip() or has_call):
+        raise ModelFailure("the model's answer was empty")
 
 
-def stand_in_summary(due: SummaryDue) -> str:
-    """The start of each of the last ten questions that have left the window."""
-    lines = (due.summary or "").splitlines()[1:]
-    lines += [f"“{' '.join(m.text.split())[:40]}”" for m in due.messages if m.role == "user"]
-    return SUMMARY_HEADING + "\n".join(lines[-10:])
+def delta_of(chunk: Json) -> Json:
+    return _choice_of(chunk).get("delta") or {}
+
+
+def _choice_of(chunk: Json) -> Json:
+    return (chunk.get("choices") or [{}])[0]  # the chunk with the usage has none

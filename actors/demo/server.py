@@ -1,32 +1,73 @@
-"""The chat server. Its lifespan owns the supervisor, which the routes call."""
+"""The whole server: a supervisor, `ChatAPI` around one `answer` function, and a page."""
 
+import html
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import structlog
 from starlette.applications import Starlette
-from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from actors import ActorsError, Supervisor, TurnWindow
-from actors.demo.model import Model, open_model, stand_in
+from actors import Supervisor, TurnWindow
+from actors.demo.answer import answer
+from actors.demo.model import Model
 from actors.demo.options import Options, cookie_secret, parse
-from actors.demo.routes import conversations, replies, turns
+from actors.demo.stand_in import stand_in
 from actors.demo.summarizer import summarize
-from actors.demo.visitors import visitors
-from actors.integrations.starlette import error_handler
+from actors.demo.visitors import owner, visitors
+from actors.integrations.starlette import Visibility
+from actors.integrations.web import ChatAPI
 from actors.stores import MemoryStore, PostgresStore, SQLiteStore
 
 STATIC = Path(__file__).with_name("static")
+
+# Should markup ever get past the page's sanitiser, it can run no script and reach no other host.
+POLICY = (
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types dompurify"
+)
+
+
+def create_app() -> Starlette:
+    options = parse()  # uvicorn gives each worker the same command line
+    resources = AsyncExitStack()
+    model = choose_model(options, resources)
+    chats = supervisor(options, model)
+    api = ChatAPI(
+        chats,
+        partial(answer, model, options),
+        owner=owner,
+        show=Visibility(reasoning=True, usage=True),
+        show_context=True,
+        max_text=options.max_question,
+    )
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with resources, chats:
+            yield
+
+    return Starlette(
+        lifespan=lifespan,
+        routes=[
+            Route("/", partial(page, options)),
+            Mount("/api", api),
+            Mount("/static", FreshFiles(directory=STATIC)),
+        ],
+        middleware=[
+            Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"]),
+            visitors(cookie_secret(options)),
+        ],
+    )
 
 
 def supervisor(options: Options, model: Model = stand_in) -> Supervisor:
@@ -44,65 +85,27 @@ def supervisor(options: Options, model: Model = stand_in) -> Supervisor:
     )
 
 
-async def page(request: Request) -> Response:
-    policy = "default-src 'self'; img-src data:; frame-ancestors 'none'"
-    return FileResponse(STATIC / "index.html", headers={"content-security-policy": policy})
+def choose_model(options: Options, resources: AsyncExitStack) -> Model:
+    if not options.model:
+        return stand_in
+
+    from actors.demo.endpoint import Endpoint  # here, because the SDK takes a second or two to load
+
+    endpoint = Endpoint(options.model, options.timeout, options.max_tokens)
+    resources.push_async_callback(endpoint.close)
+    return endpoint.ask
 
 
-def with_browser_rules(app: ASGIApp) -> ASGIApp:
-    """Middleware that refuses another site's changes, and says what a browser may cache."""
-
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_caching(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                # The browser checks each file, so that it never mixes old scripts with new ones.
-                caching = "no-cache" if scope["path"].startswith("/static/") else "no-store"
-                MutableHeaders(scope=message).setdefault("cache-control", caching)
-            await send(message)
-
-        is_change = scope["type"] == "http" and scope["method"] not in ("GET", "HEAD")
-        if is_change and Headers(scope=scope).get("sec-fetch-site") == "cross-site":
-            refusal = {"error": "Forbidden", "detail": "another site may not make changes"}
-            await JSONResponse(refusal, 403)(scope, receive, send)
-        else:
-            await app(scope, receive, send_with_caching)
-
-    return serve
+def page(options: Options, request: Request) -> Response:
+    text = (STATIC / "index.html").read_text(encoding="utf-8")
+    headers = {"content-security-policy": POLICY, "cache-control": "no-store"}
+    return HTMLResponse(text.replace("{model}", html.escape(options.model or "")), headers=headers)
 
 
-def create_app() -> Starlette:
-    options = parse()  # uvicorn gives each worker the same command line
+class FreshFiles(StaticFiles):
+    """The browser checks each file, so that it never mixes old scripts with new ones."""
 
-    @asynccontextmanager
-    async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Any]]:
-        async with open_model(options) as model, supervisor(options, model) as chats:
-            yield {"chats": chats, "model": model, "options": options}
-
-    one = "/api/conversations/{id}"
-    return Starlette(
-        lifespan=lifespan,
-        routes=[
-            Route("/", page),
-            Route("/api/stats", conversations.stats),
-            Route("/api/sidebar", conversations.sidebar),
-            Route("/api/conversations", conversations.listing),
-            Route("/api/conversations", conversations.create, methods=["POST"]),
-            Route(one, conversations.read),
-            Route(one, conversations.rename, methods=["PATCH"]),
-            Route(one, conversations.delete, methods=["DELETE"]),
-            Route(f"{one}/branch", conversations.switch_branch, methods=["POST"]),
-            Route(f"{one}/replies", replies.start, methods=["POST"]),
-            Route(f"{one}/view", replies.view),
-            Route(f"{one}/events", replies.events),
-            Route(f"{one}/stop", replies.stop, methods=["POST"]),
-            Route(f"{one}/messages", turns.ask, methods=["POST"]),
-            Route(f"{one}/regenerate", turns.regenerate, methods=["POST"]),
-            Mount("/static", StaticFiles(directory=STATIC)),
-        ],
-        middleware=[
-            Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"]),
-            Middleware(with_browser_rules),
-            visitors(cookie_secret(options)),
-        ],
-        exception_handlers={ActorsError: error_handler},
-    )
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["cache-control"] = "no-cache"
+        return response

@@ -2,11 +2,11 @@
 
 import json
 import logging
-from contextlib import aclosing
 
 from actors import SummaryDue
-from actors.demo.model import Model, ModelFailure, stand_in_summary
+from actors.demo.model import Model, ModelFailure, checked, delta_of
 from actors.demo.options import Options
+from actors.demo.stand_in import stand_in_summary
 
 log = logging.getLogger("actors.demo")
 
@@ -24,16 +24,9 @@ async def summarize(model: Model, options: Options, due: SummaryDue) -> str:
     messages = [[message.role, message.text] for message in due.messages]
     record = json.dumps({"notes": due.summary, "messages": messages}, ensure_ascii=False)
     prompt = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": record}]
-    notes, most = "", options.max_answer
     try:
-        async with aclosing(model(prompt)) as pieces:
-            async for piece in pieces:
-                notes += piece
-                if len(notes) > most:
-                    raise ModelFailure(f"it is over {most:,} characters (--max-answer)")
-        if not notes.strip():
-            raise ModelFailure("it was empty")
+        chunks = [chunk async for chunk in checked(model(prompt, []), options.max_answer)]
     except ModelFailure as failure:
         log.error("A summary failed in %s: %s", due.conversation_id, failure)
         raise
-    return notes.strip()
+    return "".join(delta_of(chunk).get("content") or "" for chunk in chunks).strip()

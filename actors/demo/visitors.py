@@ -14,5 +14,5 @@ def visitors(secret: str) -> Middleware:
     return Middleware(SessionMiddleware, secret_key=secret, session_cookie=f"actors_demo_{suffix}")
 
 
-def owner(request: Request) -> str:
+async def owner(request: Request) -> str:
     return str(request.session.setdefault("owner", secrets.token_urlsafe(16)))

@@ -9,7 +9,7 @@ from tests.support import PATIENCE, missing
 from tests.support.server import serving
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
     program = shutil.which("chromium") or missing("Chromium")
     only_loopback = (
@@ -32,6 +32,7 @@ def script(endpoint):
     """The model, which pauses a "hold" until the test lets it go on."""
     endpoint.requests.clear()
     endpoint.may_go_on.clear()
+    endpoint.is_down = False
     yield endpoint
     endpoint.may_go_on.set()
 
@@ -40,10 +41,19 @@ def script(endpoint):
 def site(tmp_path_factory, endpoint):
     """A demo that tests share. Each is a new visitor to it."""
     folder = tmp_path_factory.mktemp("site")
-    with serving(["tests.demo.gated", "--model", "m"], folder, endpoint.environment) as server:
+    with serving(["actors.demo", "--model", "m"], folder, endpoint.environment) as server:
         server.folder = folder
         yield server
         assert "SECRET" not in server.output()
+        assert "Traceback" not in server.output()
+
+
+@pytest.fixture(scope="package")
+def stand_in(tmp_path_factory):
+    """A demo with no model, and a window that is soon full."""
+    command = ["actors.demo", "--summarize", "--turns", "2"]
+    with serving(command, tmp_path_factory.mktemp("stand-in")) as server:
+        yield server
         assert "Traceback" not in server.output()
 
 

@@ -117,7 +117,7 @@ class Soak:
         with anyio.fail_after(60):
             while True:
                 with suppress(httpx.TransportError):
-                    stats = (await self._http.get("/api/stats")).json()
+                    stats = (await self._http.get("/stats")).json()
                     if is_wanted(stats["worker"]):
                         return stats
                 await anyio.sleep(0.02)
@@ -144,7 +144,7 @@ async def main(url, folder, minutes):
 
 
 if __name__ == "__main__":
-    command = ["actors.demo", "--workers", "2", "--summarize", "--lifetime", str(LIFETIME)]
+    command = ["tests.demo.probed", "--workers", "2", "--summarize", "--lifetime", str(LIFETIME)]
     with tempfile.TemporaryDirectory() as folder, serving(command, folder) as server:
         anyio.run(main, server.url, Path(folder), int(sys.argv[1]))
         assert "Traceback" not in server.output(), server.output()

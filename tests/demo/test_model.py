@@ -1,37 +1,37 @@
 """`--model`, against an OpenAI-compatible server that goes wrong in each way."""
 
+import os
+
 import pytest
 
-from tests.demo.test_server import Visitor
+from tests.demo.client import Client, text_of
 from tests.support import eventually, free_port
-from tests.support.server import events, serving
+from tests.support.server import serving
 
 
 @pytest.fixture(scope="module")
 def impatient(tmp_path_factory, endpoint):
-    command = ["actors.demo", "--model", "m", "--timeout", "1"]
+    command = ["actors.demo", "--model", "m", "--timeout", "2"]
     with serving(command, tmp_path_factory.mktemp("impatient"), endpoint.environment) as server:
         yield server
 
 
 def reply_to(server, text):
-    """A reply's events, the messages that are then stored, and what the terminal said of it."""
-    with Visitor(server) as visitor:
-        cid = visitor.begin()
-        reply_id = visitor.post(f"{cid}/replies", json={"text": text}).json()["reply_id"]
-        heard = list(events(visitor.get(f"{cid}/events", headers={"last-event-id": reply_id})))
-        stored = visitor.get(cid).json()["messages"]
-    assert "SECRET" not in server.output()
-    assert "SECRET" not in str(heard[2:])  # those after the question
-    return heard, stored, "\n".join(line for line in server.output().split("\n") if cid in line)
+    """The answers that are then stored, the failure's cause, and what the terminal said of it."""
+    with Client(server) as client:
+        chunks = client.ask(text)
+        (question, *answers), info = client.read(), client.read("/info")
+    assert text_of(question) == text
+    assert "SECRET" not in f"{server.output()} {chunks} {info['failure']}"
+    terminal = [line for line in server.output().split("\n") if info["conversation_id"] in line]
+    return answers, info["failure"] and info["failure"]["detail"], "\n".join(terminal)
 
 
 def assert_fails(server, text, cause):
-    heard, stored, terminal = reply_to(server, text)
-    assert cause in heard[-2][1]["failure"]
-    assert heard[-1][0] == "error"
+    answers, failure, terminal = reply_to(server, text)
+    assert cause in failure
     assert cause in terminal
-    assert stored == []
+    assert answers == []
 
 
 @pytest.mark.parametrize(
@@ -43,10 +43,12 @@ def assert_fails(server, text, cause):
         ("status 404", "404; check --model"),
         ("status 429", "429; a rate limit"),
         ("status 500", "500; the fault is on its side"),
-        ("status 503", "503; the fault is on its side"),
         ("fail", "reported an error in mid-answer"),
         ("garbage", "not a chat completion"),
+        ("number", "not a chat completion"),
         ("nothing", "stream ended early"),
+        ("blank", "answer was empty"),
+        ("flood", "over 4,000 characters"),
     ],
 )
 def test_a_failure_gives_its_cause_to_the_page_and_the_terminal(site, script, question, cause):
@@ -56,12 +58,13 @@ def test_a_failure_gives_its_cause_to_the_page_and_the_terminal(site, script, qu
 
 @pytest.mark.parametrize("question", ["keep-alive", "mute"])
 def test_the_timeout_fires_when_no_text_comes(impatient, script, question):
-    assert_fails(impatient, f"{question} SECRET", "no text for 1 s")
+    assert_fails(impatient, f"{question} SECRET", "no text for 2 s")
     eventually(lambda: not script.open_streams)
 
 
-def test_a_model_that_is_thinking_aloud_is_not_timed_out(impatient):
-    assert reply_to(impatient, "think")[1][-1]["content"] == "You said: think"
+def test_a_model_that_is_thinking_aloud_is_not_timed_out(impatient, script):
+    [answer], failure, _ = reply_to(impatient, "think")
+    assert (text_of(answer), failure) == ("Yes.", None)
 
 
 def test_an_endpoint_that_is_not_listening_is_named_as_the_cause(tmp_path):
@@ -79,26 +82,48 @@ def test_an_endpoint_that_is_not_listening_is_named_as_the_cause(tmp_path):
         ("content_filter", "content filter"),
     ],
 )
-def test_an_answer_that_is_cut_short_is_kept_and_marked(site, question, cause):
-    _, (_, answer), terminal = reply_to(site, f"{question} SECRET")
-    assert (answer["content"], answer["interrupted"]) == ("Half an", True)
-    assert cause in answer["cause"]
+def test_an_answer_that_is_cut_short_is_kept_and_marked(site, script, question, cause):
+    [answer], failure, terminal = reply_to(site, f"{question} SECRET")
+    assert (text_of(answer), answer["metadata"]["interrupted"]) == ("Half an", True)
+    assert cause in failure
     assert cause in terminal
 
 
-@pytest.mark.parametrize("question", ["plain", "raw a\u2028b\x85c 🙂"])
-def test_either_done_or_a_finish_reason_makes_an_answer_whole(site, question):
-    _, (_, answer), terminal = reply_to(site, question)
-    assert answer["content"].endswith(question)
-    assert "interrupted" not in answer
-    assert terminal == ""
+def test_an_answer_may_hold_any_line_separator(site, script):
+    [answer], failure, terminal = reply_to(site, "raw a\u2028b\x85c 🙂")
+    assert (text_of(answer), failure, terminal) == ("raw a\u2028b\x85c 🙂", None, "")
 
 
-def test_a_script_gets_only_text_and_a_last_event_and_the_terminal_gets_the_cause(site):
-    with Visitor(site) as visitor:
-        cid = visitor.begin()
-        failed = {"error": "ReplyFailed", "detail": "The reply failed"}
-        assert visitor.ask(cid, "status 401") == [("error", failed)]
-        assert f"{cid}: the endpoint answered 401" in site.output()
-        assert visitor.ask(cid, "length") == [("text", "Half an"), ("done", {})]
-        assert visitor.get(cid).json()["messages"][-1]["interrupted"]
+@pytest.mark.parametrize(("word", "field"), [("no-tools", "tools"), ("no-usage", "stream_options")])
+def test_an_endpoint_that_refuses_a_field_is_asked_again_without_it(site, script, word, field):
+    [answer], failure, _ = reply_to(site, word)
+    assert (text_of(answer), failure) == (f"You said: {word}", None)
+    first, second = script.requests
+    assert first.keys() - second.keys() == {field}
+
+
+@pytest.mark.parametrize("call", ["get_weather {}", "get_time {broken"])
+def test_a_call_that_the_model_made_up_fails_and_the_model_is_told(site, script, call):
+    [answer], failure, _ = reply_to(site, f"call {call}")
+    [part] = [part for part in answer["parts"] if part["type"].startswith("tool-")]
+    assert (part["state"], failure) == ("output-error", None)
+    assert script.requests[-1]["messages"][-1]["role"] == "tool"
+
+
+def test_a_model_that_only_calls_tools_is_stopped_after_five_steps(site, script):
+    _, failure, _ = reply_to(site, "loop")
+    assert "still calling tools" in failure
+    assert len(script.requests) == 5
+
+
+@pytest.mark.skipif(not os.getenv("ACTORS_TEST_MODEL_URL"), reason="no live model is set")
+def test_a_real_model_is_sent_more_as_the_history_grows(tmp_path):
+    command = ["actors.demo", "--model", os.environ["ACTORS_TEST_MODEL"], "--max-tokens", "24"]
+    environment = {"OPENAI_BASE_URL": os.environ["ACTORS_TEST_MODEL_URL"]}
+    with serving(command, tmp_path, environment) as server, Client(server) as client:
+        for question in "My name is Ann.", "I live in Oslo.", "Where do I live?":
+            client.ask(question)
+        answers = client.read()[1::2]
+    assert all(text_of(answer).strip() for answer in answers)
+    first, second, third = (answer["metadata"]["usage"]["input_tokens"] for answer in answers)
+    assert first < second < third

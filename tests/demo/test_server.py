@@ -1,121 +1,75 @@
-import os
+"""The demo's flags, limits and cookie."""
+
 import subprocess
 import sys
 
 import httpx
 import pytest
 
+from tests.demo.client import Client
 from tests.support import PATIENCE
-from tests.support.model import Recorder
-from tests.support.server import events, serving
-
-TOO_LONG = b'{"text": "%s"}' % (b"x" * 2001)
-
-
-class Visitor(httpx.Client):
-    def __init__(self, server, cookies=None):
-        base_url, headers = f"{server.url}/api/conversations", {"connection": "close"}
-        super().__init__(base_url=base_url, cookies=cookies, headers=headers, timeout=4 * PATIENCE)
-        self.index = base_url
-
-    def begin(self):
-        return self.post(self.index).json()["id"]
-
-    def ask(self, cid, text):
-        return list(events(self.post(f"{cid}/messages", json={"text": text})))
-
-    def said(self, cid):
-        return [message["content"] for message in self.get(cid).json()["messages"]]
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory, model):
-    folder = tmp_path_factory.mktemp("demo")
-    with serving(["actors.demo", "--model", "m", "--log"], folder, model.environment) as server:
-        yield server
-        assert "turn_ended" in server.output()
-        assert "SECRET" not in server.output()
-        assert "Traceback" not in server.output()
+from tests.support.server import serving
 
 
 @pytest.fixture
-def visitor(demo):
-    with Visitor(demo) as client:
+def client(site, script):
+    with Client(site) as client:
         yield client
 
 
-def test_system_text_is_sent_every_time_and_only_dialogue_is_stored(visitor, model):
-    cid = visitor.begin()
-    for n in range(4):
-        assert visitor.ask(cid, f"SECRET {n}")[-1] == ("done", {})
-        assert model.requests[-1]["messages"][0]["role"] == "system"
-    assert model.requests[-1]["max_tokens"] == 600
-    stored = visitor.get(cid).json()
-    assert [message["role"] for message in stored["messages"]] == ["user", "assistant"] * 4
-    assert stored["window_start"] == 2
-    assert [item["title"] for item in visitor.get(visitor.index).json()] == ["SECRET 0"]
+def test_the_model_is_sent_the_system_text_and_the_last_three_turns(client, script):
+    for n in range(5):
+        assert client.ask(f"SECRET {n}")[-1]["type"] == "finish"
+    system, *dialogue = script.requests[-1]["messages"]
+    assert system == {"role": "system", "content": "You are a helpful assistant. Answer briefly."}
+    assert [message["content"] for message in dialogue[::2]] == [f"SECRET {n}" for n in range(1, 5)]
+    assert script.requests[-1]["max_tokens"] == 600
+    assert len(client.said()) == 10
 
 
-def test_only_the_signed_cookie_says_who_is_asking(demo, visitor):
-    cid = visitor.begin()
-    [(name, value)] = visitor.cookies.items()
+def test_a_question_over_2000_characters_is_refused_before_the_model_is_called(client, script):
+    assert client.send("x" * 2001).status_code == 422
+    assert script.requests == []
+    assert client.ask("🙂" * 2000)[-1]["type"] == "finish"
+
+
+def test_a_visitor_has_at_most_twenty_chats(client):
+    statuses = [client.put(f"chat/{n}").status_code for n in range(21)]
+    assert statuses == [201] * 20 + [429]
+
+
+def test_only_the_signed_cookie_says_who_is_asking(site, client):
+    client.ask("mine")
+    [(name, value)] = client.cookies.items()
     for cookies in None, {name: value.rsplit(".", 1)[0] + ".forged"}:
-        with Visitor(demo, cookies) as stranger:
-            assert stranger.get(stranger.index).json() == []
-            assert stranger.get(cid).status_code == stranger.delete(cid).status_code == 404
-            assert stranger.post(f"{cid}/messages", json={"text": "q"}).status_code == 404
-    assert visitor.get(cid, headers={"host": "elsewhere.test"}).status_code == 400
-    assert visitor.delete(cid).status_code == 204
+        with Client(site, cookies) as stranger:
+            assert stranger.get("chat").json()["items"] == stranger.said() == []
+            assert stranger.delete("chat/trip").status_code == 404
+    assert client.get("chat", headers={"host": "elsewhere.test"}).status_code == 400
+    assert client.delete("chat/trip").status_code == 204
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        b"",
-        b"\xff",
-        b"[]",
-        b'{"text": 1}',
-        b'{"text": " "}',
-        b'{"text": "\\ud800"}',
-        b"[" * 100_000,
-        TOO_LONG,
-    ],
-    ids=lambda body: repr(body[:20]),
-)
-def test_a_bad_question_is_refused_before_the_model_is_called(visitor, model, body):
-    before = len(model.requests)
-    assert visitor.post(f"{visitor.begin()}/messages", content=body).status_code == 422
-    assert len(model.requests) == before
+def test_two_demos_on_two_ports_each_know_their_visitor(site, stand_in):
+    with httpx.Client() as one_jar:
+        urls = [f"{server.url}/api/chat/trip" for server in (site, stand_in)]
+        assert [one_jar.put(url).status_code for url in urls * 2] == [201, 201, 200, 200]
 
 
-@pytest.mark.parametrize(("text", "detail"), [("flood", "over 4,000"), ("fail SECRET", "failed")])
-def test_an_answer_that_fails_or_runs_too_long_stores_nothing(visitor, text, detail):
-    cid = visitor.begin()
-    visitor.ask(cid, "🙂" * 2000)
-    name, data = visitor.ask(cid, text)[-1]
-    assert name == "error"
-    assert detail in data["detail"]
-    assert len(visitor.said(cid)) == 2
+def test_a_browser_checks_the_scripts_again_and_stores_nothing_else(site):
+    for path, caching in ("/", "no-store"), ("/api/chat", "no-store"), ("/static/app.js", "no-cache"):
+        assert httpx.get(site.url + path).headers["cache-control"] == caching
 
 
-def test_regenerate_asks_again_in_place_of_the_last_turn(visitor, model):
-    cid = visitor.begin()
-    assert list(events(visitor.post(f"{cid}/regenerate")))[-1][0] == "error"
-    visitor.ask(cid, "q")
-    assert list(events(visitor.post(f"{cid}/regenerate")))[-1][0] == "done"
-    assert model.requests[-1] == model.requests[-2]
-    assert visitor.said(cid) == ["q", "You said: q"]
-
-
-def test_a_visitor_keeps_conversations_across_workers_and_a_restart(tmp_path, location):
-    command = ["actors.demo", "--store", location, "--workers", "2"]
-    with serving(command, tmp_path) as server, Visitor(server) as visitor:
-        cid = visitor.begin()
-        visitor.ask(cid, "first")
-    with serving(command, tmp_path) as server, Visitor(server, visitor.cookies) as visitor:
-        visitor.ask(cid, "second")
-        answer = visitor.said(cid)[-1]
-    assert all(part in answer for part in ("stand-in", "4 messages", "first", "second"))
+def test_a_visitor_keeps_chats_across_workers_and_a_restart(tmp_path, location):
+    command = ["actors.demo", "--store", location, "--workers", "2", "--log"]
+    with serving(command, tmp_path) as server, Client(server) as client:
+        client.ask("SECRET")
+    with serving(command, tmp_path) as server, Client(server, client.cookies) as client:
+        client.ask("second")
+        answer = client.said()[-1]
+        assert "turn_ended" in server.output()
+        assert "SECRET" not in server.output()
+    assert all(part in answer for part in ("stand-in", "4 messages", "SECRET", "second"))
 
 
 @pytest.mark.parametrize(
@@ -134,14 +88,3 @@ def test_a_bad_command_line_gets_its_cause_and_no_traceback(tmp_path, arguments,
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.skipif(not os.getenv("ACTORS_TEST_MODEL_URL"), reason="no live model is set")
-def test_a_real_model_is_sent_more_as_the_history_grows(tmp_path):
-    with Recorder(os.environ["ACTORS_TEST_MODEL_URL"]) as relay:
-        command = ["actors.demo", "--model", os.environ["ACTORS_TEST_MODEL"], "--max-tokens", "24"]
-        with serving(command, tmp_path, relay.environment) as server, Visitor(server) as visitor:
-            cid = visitor.begin()
-            for question in "My name is Ann.", "I live in Oslo.", "Where do I live?":
-                assert visitor.ask(cid, question)[-1] == ("done", {})
-            assert len(visitor.said(cid)) == 6
-    first, second, third = relay.prompt_tokens
-    assert first < second < third

@@ -1,105 +1,96 @@
-// Decides which conversations are open, keeps that in the URL, and polls for what has changed.
+// Decides which chats are open, keeps that in the URL, and passes on what has changed.
 
-import { call } from "./api.js";
+import { watchChanges } from "./changes.js";
 import { setChildren } from "./dom.js";
-import { explain, Notice, OUTAGES } from "./notice.js";
 import { Pane } from "./pane.js";
+import { recall, remember } from "./remembered.js";
 import { Sidebar } from "./sidebar.js";
 
-const POLL_MS = 1000;
+// The page names its chats, and the first question creates one. Until then the URL calls it this.
+const NEW = "+"; // which no encoded name can be
 
-const status = document.querySelector("#stats");
-const trouble = new Notice(document.querySelector("#trouble"));
-const sidebar = new Sidebar({
-  open: (id) => go([id]),
-  openBeside: (id) => go([...openIds.slice(0, 1), id]),
-});
 const panes = new Map(); // by id, closed ones too
 let openIds = [];
-let polls = 0;
-let isCreating = false;
+let newId = recall("new chat") ?? nextNewId();
 
-function pane(id) {
+const sidebar = new Sidebar({
+  create: () => go([newId]),
+  open: (id) => go([id]),
+  openBeside: (id) => go([openIds[0], id]),
+  showHit(hit) {
+    go([hit.chat.id]);
+    paneFor(hit.chat.id).showHit(hit);
+  },
+});
+
+function nextNewId() {
+  const id = crypto.randomUUID();
+  remember("new chat", id);
+  return id;
+}
+
+function paneFor(id) {
   const onClose = () => go(openIds.filter((other) => other !== id));
-  if (!panes.has(id)) panes.set(id, new Pane(id, { onChange: poll, onClose }));
+  if (!panes.has(id)) panes.set(id, new Pane(id, { isNew: id === newId, onChange: noteCreation, onClose }));
   return panes.get(id);
 }
 
-function idsInUrl() {
-  const ids = location.hash.slice(1).toLowerCase().split(",");
-  return [...new Set(ids)].filter((id) => /^[\w-]+$/.test(id)).slice(-2);
+function noteCreation() {
+  if (!panes.get(newId)?.chat.info) return;
+  newId = nextNewId();
+  history.replaceState(null, "", hashFor(openIds));
+  sidebar.refresh();
 }
 
-function go(ids, { replace = false } = {}) {
-  const hash = `#${[...new Set(ids)].join(",")}`;
-  if (replace || hash === location.hash) history.replaceState(null, "", hash);
-  else history.pushState(null, "", hash);
+function hashFor(ids) {
+  return `#${[...new Set(ids)].map((id) => (id === newId ? NEW : encodeURIComponent(id))).join(",")}`;
+}
+
+function idsInUrl() {
+  const names = location.hash.slice(1).split(",").filter(Boolean).slice(-2);
+  try {
+    const ids = names.map((name) => (name === NEW ? newId : decodeURIComponent(name)));
+    return ids.length ? [...new Set(ids)] : [newId];
+  } catch {
+    return [newId]; // the URL is malformed
+  }
+}
+
+function go(ids) {
+  if (hashFor(ids) !== hashFor(openIds)) history.pushState(null, "", hashFor(ids));
   showUrl();
 }
 
 function showUrl() {
+  const before = openIds;
   openIds = idsInUrl();
-  sidebar.closeDrawer();
-  setChildren(document.querySelector("#panes"), openIds.map((id) => pane(id).node));
-  (panes.get(openIds.at(-1)) ?? document.querySelector("#new")).focus();
-  wakeVisiblePanes();
-  poll();
+  sidebar.openIds = openIds;
+  sidebar.close();
+  setChildren(document.querySelector("main"), openIds.map((id) => paneFor(id).node));
+  for (const id of openIds) if (!before.includes(id)) paneFor(id).scrollToEnd();
+  paneFor(openIds.at(-1)).focus();
+  wakeVisibleChats();
 }
 
-function wakeVisiblePanes() {
-  for (const [id, each] of panes) each.awake = openIds.includes(id) && !document.hidden;
+function wakeVisibleChats() {
+  for (const [id, { chat }] of panes) chat.awake = openIds.includes(id) && !document.hidden;
 }
 
-async function poll() {
-  const number = ++polls;
-  try {
-    const { conversations, actors, waiting } = await call("GET", "sidebar");
-    if (number !== polls) return; // a later poll has fresher news
-    status.textContent = `Live actors: ${actors} · Waiting: ${waiting}`;
-    trouble.clearIf(...OUTAGES);
-    if (conversations.length < sidebar.length) trouble.clearIf("CapacityReached");
-    sidebar.show(conversations, openIds);
-    for (const id of openIds) pane(id).hear(conversations.find((row) => row.id === id));
-  } catch (failure) {
-    if (failure instanceof Error) throw failure;
-    if (number === polls) status.textContent = explain(failure);
+// A hidden tab reads nothing, and catches up when it is shown.
+function onChange(conversationId) {
+  if (document.hidden) return;
+  sidebar.refresh();
+  for (const { chat } of openIds.map(paneFor)) {
+    const known = chat.info?.conversation_id;
+    if (!conversationId || !known || known === conversationId) chat.refresh();
   }
 }
 
-// Each poll waits for the last, so that they cannot pile up on a slow server.
-async function keepPolling() {
-  try {
-    if (!document.hidden) await poll();
-  } finally {
-    setTimeout(keepPolling, POLL_MS);
-  }
-}
-
-async function create(options) {
-  if (isCreating) return;
-  isCreating = true;
-  try {
-    const { id } = await call("POST", "conversations");
-    trouble.clear();
-    go([id], options);
-  } catch (failure) {
-    trouble.show(failure);
-  } finally {
-    isCreating = false;
-  }
-}
-
-document.querySelector("#new").onclick = (event) => {
-  const isSecondOfDoubleClick = event.detail > 1;
-  if (isSecondOfDoubleClick) panes.get(openIds.at(-1))?.focus();
-  else create();
-};
+await sidebar.refresh(); // alone, since a new visitor would get another cookie with each request
+showUrl();
 window.onhashchange = showUrl;
-document.onvisibilitychange = wakeVisiblePanes;
-
-// This request goes alone, since a new visitor gets a cookie with the answer to each.
-const conversations = await call("GET", "conversations").catch((failure) => trouble.show(failure));
-if (idsInUrl().length) showUrl();
-else if (conversations?.length) go([conversations[0].id], { replace: true });
-else if (conversations) await create({ replace: true });
-setTimeout(keepPolling, POLL_MS);
+document.onvisibilitychange = () => {
+  wakeVisibleChats();
+  if (!document.hidden) sidebar.refresh();
+};
+watchChanges(onChange);

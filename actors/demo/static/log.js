@@ -1,110 +1,105 @@
-// The messages of one conversation: those that are stored, and then the reply that is streaming.
+// A chat's messages, with the marks between them, and how they scroll.
 
-import { fromTemplate, setChildren } from "./dom.js";
+import { explain } from "./api.js";
+import { fromTemplate, named, setChildren, setText } from "./dom.js";
+import { MessageView } from "./message.js";
 
-function bubble({ role, content = "", interrupted, cause }) {
-  const node = fromTemplate("message");
-  const who = role === "user" ? "You" : "Assistant";
-  node.classList.add(role);
-  node.querySelector(".who").textContent = interrupted ? `${who} · interrupted` : who;
-  node.querySelector(".text").textContent = content;
-  node.querySelector(".cause").textContent = cause ? `Cut short: ${cause}.` : "";
-  return node;
-}
+const NEAR_THE_END = 24; // pixels
 
 export class Log {
-  #node;
-  #actions;
-  #stored = new Map(); // bubbles, by the JSON of their messages
-  #marker = fromTemplate("window");
+  node = fromTemplate("log");
+  #ui = named(this.node);
   #summary = fromTemplate("summary");
-  #question = null;
-  #answer = null;
-  #sticksToEnd = true;
+  #windowMark = fromTemplate("window");
+  #chat;
+  #pane;
+  #views = new Map();
+  #staysAtEnd = true;
   #lastTop = 0;
 
-  // `actions` has edit(message), retry(message) and switchTo(id).
-  constructor(node, actions) {
-    this.#node = node;
-    this.#actions = actions;
-    node.onscroll = () => this.#noteScroll();
-    // Closing the pane shrinks the log to nothing, so it opens again at its end.
-    new ResizeObserver(() => this.#keepingPlace(() => {})).observe(node);
+  constructor(chat, pane) {
+    this.#chat = chat;
+    this.#pane = pane;
+    const { column, earlier, retry } = this.#ui;
+    retry.onclick = () => pane.start(() => chat.regenerate(chat.messages.at(-1)));
+    earlier.onclick = () => pane.attempt(() => chat.loadEarlier());
+    this.node.onscroll = () => this.#onScroll();
+
+    const sizes = new ResizeObserver(() => this.#staysAtEnd && this.scrollToEnd());
+    sizes.observe(this.node);
+    sizes.observe(column);
+    const loadIfSeen = (entries) => entries.at(-1).isIntersecting && earlier.click();
+    new IntersectionObserver(loadIfSeen, { root: this.node, rootMargin: "300px" }).observe(earlier);
   }
 
-  show({ messages, window_start, summary, reply_id }) {
-    const before = this.#stored;
-    this.#stored = new Map();
-    for (const message of messages) {
-      const json = JSON.stringify(message);
-      this.#stored.set(json, before.get(json) ?? this.#storedBubble(message));
+  update() {
+    const { messages, hasEarlier, isRunning } = this.#chat;
+    const anchor = this.#ui.messages.querySelector(".message");
+    const anchorTop = anchor?.offsetTop;
+    this.#ui.earlier.hidden = !hasEarlier;
+    setChildren(this.#ui.messages, this.#nodesFor(messages));
+    this.#showEnding(messages.at(-1));
+    this.node.ariaBusy = isRunning;
+    if (this.#staysAtEnd) this.scrollToEnd();
+    // Earlier messages go in above what is being read, which must stay where it is.
+    else if (anchor?.isConnected && anchor.offsetTop !== anchorTop) {
+      this.node.scrollTop += anchor.offsetTop - anchorTop;
     }
-    const nodes = [...this.#stored.values()];
-    if (window_start > 0) nodes.splice(window_start, 0, this.#marker);
-    if (summary) nodes.splice(window_start, 0, this.#summaryOf(summary));
-    this.#question = null;
-    this.#answer = reply_id && bubble({ role: "assistant" });
-    if (this.#answer) {
-      this.#answer.classList.add("live");
-      nodes.push(this.#answer);
-    }
-    this.#keepingPlace(() => setChildren(this.#node, nodes));
-  }
-
-  showQuestion(content) {
-    if (this.#question) return;
-    this.#question = bubble({ role: "user", content });
-    this.#keepingPlace(() => this.#answer.before(this.#question));
-  }
-
-  appendText(text) {
-    this.#keepingPlace(() => this.#answer.querySelector(".text").append(text));
   }
 
   scrollToEnd() {
-    this.#sticksToEnd = true;
-    this.#lastTop = 0;
-    this.#keepingPlace(() => {});
+    this.#staysAtEnd = true;
+    this.node.scrollTop = this.node.scrollHeight;
+    this.#lastTop = this.node.scrollTop;
   }
 
-  #summaryOf(text) {
-    const body = this.#summary.querySelector("p");
-    if (body.textContent !== text) body.textContent = text; // which would drop a selection
-    return this.#summary;
+  pointTo(id) {
+    const node = [...this.#views.values()].find((view) => view.id === id)?.node;
+    if (!node) return;
+    this.#staysAtEnd = false;
+    node.tabIndex = -1;
+    node.onblur = () => node.removeAttribute("tabindex");
+    node.focus({ preventScroll: true });
+    node.scrollIntoView({ block: "center" });
   }
 
-  #storedBubble(message) {
-    const node = bubble(message);
-    const tools = node.appendChild(fromTemplate("tools"));
-    const find = (selector) => tools.querySelector(selector);
-    find(".edit").onclick = () => this.#actions.edit(message);
-    find(".retry").onclick = () => this.#actions.retry(message);
-    find(message.role === "user" ? ".retry" : ".edit").remove();
-
-    const { alternatives } = message;
-    const index = alternatives.indexOf(message.id);
-    find(".place").textContent = `${index + 1} of ${alternatives.length}`;
-    for (const [selector, step] of [[".previous", -1], [".next", 1]]) {
-      const id = alternatives[index + step];
-      find(selector).disabled = !id;
-      find(selector).onclick = () => this.#actions.switchTo(id);
+  #nodesFor(messages) {
+    const { context, hasEarlier, info } = this.#chat;
+    const [oldViews, nodes] = [this.#views, []];
+    this.#views = new Map();
+    for (const [index, message] of messages.entries()) {
+      // All the answers to a question share a view, so its buttons keep the focus among versions.
+      const key = message.role === "user" ? message.id : `answer to ${messages[index - 1]?.id}`;
+      const view = oldViews.get(key) ?? new MessageView(this.#chat, this.#pane);
+      this.#views.set(key, view);
+      const isLast = index === messages.length - 1;
+      view.update(message, { isLive: isLast && info.busy && message.role !== "user" });
+      const isFirst = index === 0 && !hasEarlier;
+      if (message.id === context.first_remembered && !isFirst) {
+        setText(named(this.#summary).text, context.summary ?? "");
+        nodes.push(...(context.summary ? [this.#summary] : []), this.#windowMark);
+      }
+      nodes.push(view.node);
     }
-    if (alternatives.length < 2) find(".versions").remove();
-    return node;
+    return nodes;
   }
 
-  // The view follows new text until the reader scrolls up, and again once they are back at the end.
-  #noteScroll() {
-    const { scrollTop, scrollHeight, clientHeight } = this.#node;
-    if (scrollHeight - scrollTop - clientHeight < 2) this.#sticksToEnd = true;
-    else if (scrollTop < this.#lastTop) this.#sticksToEnd = false;
+  #showEnding(last) {
+    const { isRunning, info } = this.#chat;
+    const { waiting, failure, cause } = this.#ui;
+    const isUnanswered = last?.role === "user";
+    waiting.hidden = !(isRunning && isUnanswered);
+    failure.hidden = isRunning || !last || !(isUnanswered || info.failure);
+    failure.classList.toggle("error", Boolean(info?.failure));
+    const words = info?.failure ? explain(info.failure) : "This question has no answer.";
+    setText(cause, failure.hidden ? "" : words);
+  }
+
+  // Only the reader scrolls up. The log can also grow, and that must not count as leaving its end.
+  #onScroll() {
+    const { scrollTop, scrollHeight, clientHeight } = this.node;
+    if (scrollHeight - scrollTop - clientHeight < NEAR_THE_END) this.#staysAtEnd = true;
+    else if (scrollTop < this.#lastTop) this.#staysAtEnd = false;
     this.#lastTop = scrollTop;
-  }
-
-  #keepingPlace(change) {
-    this.#noteScroll(); // the scroll event comes a frame late
-    change();
-    this.#node.scrollTop = this.#sticksToEnd ? this.#node.scrollHeight : this.#lastTop;
-    this.#lastTop = this.#node.scrollTop;
   }
 }
