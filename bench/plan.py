@@ -23,6 +23,7 @@ from bench.scenarios import (
     replay,
     replies,
     search,
+    server,
     watchers,
 )
 from bench.strain import greedy, large, neighbours, overload, owner, silence
@@ -38,6 +39,7 @@ TITLES = {
     "pause": "A turn after a minute's pause, against a warm one",
     "chunks": "Answers of 400 chunks, streamed as server-sent events",
     "relay": "CPU of a reply that relays 400 tokens, over the SDK's own helper",
+    "server": "CPU of a reply in uvicorn, over the same route with a dict for history",
     "age": "An old conversation, transcript kept",
     "branches": "A long conversation with a branch every ten turns",
     "page": "ChatAPI's first page of a long chat, against that of a chat of 100 messages",
@@ -162,6 +164,9 @@ def _real_traffic(engines: list[Contender], seconds: float, largest: int) -> Ite
         yield single("chunks", "the model suspends" if suspends else "back to back", one, run)
     for provider, one in product(relay.PROVIDERS, engines):
         yield single("relay", provider, one, partial(relay.relaying, one, provider, seconds))
+    for route, one in product(server.ROUTES, engines):
+        run = partial(server.serving, one, route, min(20, largest), seconds)
+        yield single("server", route, one, run)
 
 
 def _searches(durable: list[Contender], largest: int) -> Iterator[Job]:
