@@ -120,11 +120,11 @@ def jobs(
             yield single("workers", f"{count}", one, partial(load.workers, one, count, seconds))
         handovers = max(3, round(30 * seconds))
         yield single("distance", "after another's", one, partial(distance.handover, one, handovers))
-        for case, near, far, latency, length in (
+        for case, near, far, latency, duration in (
             ("3 near, 1 far", 3, 1, 0.02, 5 * seconds),
             ("12 far, 0.5 s turns", 0, min(12, largest), 0.5, 20 * seconds),
         ):
-            run = partial(distance.contention, one, near, far, latency, length)
+            run = partial(distance.contention, one, near, far, latency, duration)
             yield single("distance", case, one, run)
     streams = min(1000, largest)
     for one in (one for one in engines if one.storage != "memory"):

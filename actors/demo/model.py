@@ -52,4 +52,5 @@ def delta_of(chunk: Json) -> Json:
 
 
 def _choice_of(chunk: Json) -> Json:
-    return (chunk.get("choices") or [{}])[0]  # the chunk with the usage has none
+    choices: list[Json] = chunk.get("choices") or [{}]  # the chunk with the usage has none
+    return choices[0]

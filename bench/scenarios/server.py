@@ -27,10 +27,11 @@ async def serving(contender: Contender, route: str, users: int, seconds: float) 
     from bench.server.model import CHUNKS, model
     from bench.server.process import served
 
-    plain, ours, page = {
-        "ReplyResponse": (apps.events_with_a_dict, apps.events_with_replies, EventsPage),
-        "ChatAPI": (apps.ai_sdk_with_a_dict, apps.ai_sdk_with_chat_api, UseChatPage),
+    plain, ours = {
+        "ReplyResponse": (apps.events_with_a_dict, apps.events_with_replies),
+        "ChatAPI": (apps.ai_sdk_with_a_dict, apps.ai_sdk_with_chat_api),
     }[route]
+    page = UseChatPage if route == "ChatAPI" else EventsPage
     pause, names = 0.02 * min(1, seconds), [f"user-{n}" for n in range(users)]
     async with AsyncExitStack() as stack:
         place = await stack.enter_async_context(contender.place())

@@ -118,7 +118,9 @@ def _model(port: int) -> Model:
         api_key="none",
         http_client=openai.DefaultAsyncHttpxClient(trust_env=False),  # so that it uses no proxy
     )
-    return partial(client.chat.completions.create, model="m", stream=True)
+    return lambda messages: client.chat.completions.create(
+        model="m", messages=messages, stream=True
+    )
 
 
 async def _user(request: Request) -> str:

@@ -1,4 +1,4 @@
-"""Requests to `ChatAPI` that are written by hand, in either protocol, as a tampering client's are."""
+"""Handwritten requests to `ChatAPI`, in either protocol, as a tampering client would send."""
 
 import json
 from uuid import uuid4

@@ -100,7 +100,11 @@ def test_a_picture_reaches_the_model_and_shows_after_a_reload(tab, script, by):
 
 
 def test_files_can_be_chosen_taken_off_again_and_kept_through_an_edit(tab, script):
-    files = [("a.png", "image/png", PNG), ("b.csv", "text/csv", b"x,y"), ("c.txt", "text/plain", b"no")]
+    files = [
+        ("a.png", "image/png", PNG),
+        ("b.csv", "text/csv", b"x,y"),
+        ("c.txt", "text/plain", b"no"),
+    ]
     with tab.page.expect_file_chooser() as chooser:
         tab.button("Attach files").click()
     chooser.value.set_files([{"name": n, "mimeType": t, "buffer": b} for n, t, b in files])

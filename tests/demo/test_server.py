@@ -56,7 +56,11 @@ def test_two_demos_on_two_ports_each_know_their_visitor(site, stand_in):
 
 
 def test_a_browser_checks_the_scripts_again_and_stores_nothing_else(site):
-    for path, caching in ("/", "no-store"), ("/api/chat", "no-store"), ("/static/app.js", "no-cache"):
+    for path, caching in (
+        ("/", "no-store"),
+        ("/api/chat", "no-store"),
+        ("/static/app.js", "no-cache"),
+    ):
         assert httpx.get(site.url + path).headers["cache-control"] == caching
 
 
@@ -86,5 +90,3 @@ def test_a_bad_command_line_gets_its_cause_and_no_traceback(tmp_path, arguments,
     assert done.returncode
     assert cause in done.stderr
     assert "Traceback" not in done.stderr
-
-

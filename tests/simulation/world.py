@@ -21,7 +21,13 @@ from tests.simulation.machine.process import Process
 from tests.simulation.machine.sqlite import KEYS, SimulatedSQLite
 from tests.simulation.machine.troubles import befall, cause_trouble
 from tests.simulation.model.oracle import Oracle
-from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, OWNERS, POST_RETRIES, Scenario
+from tests.simulation.scenario import (
+    MAX_CONVERSATIONS,
+    MAX_PER_OWNER,
+    OWNERS,
+    POST_RETRIES,
+    Scenario,
+)
 from tests.simulation.workload import background, catalog, clicks, reads, writes
 from tests.simulation.workload.call import Call
 from tests.simulation.workload.traffic import Traffic

@@ -22,7 +22,12 @@ from actors.integrations._pages.visibility import HIDDEN, Visibility
 Answer = Callable[[Turn], AsyncGenerator[object, None] | Awaitable[object]]
 
 _PIECES = (TEXT, "model.reasoning", "text-delta", "reasoning-delta")
-_KEPT = (*CONTENT, "model.discard", "page.asked", "page.approved")  # of the events that are not chunks
+_KEPT = (
+    *CONTENT,
+    "model.discard",
+    "page.asked",
+    "page.approved",
+)  # of the events that are not chunks
 _NOT_KEPT = ("tool-input-delta", "abort", "error")
 
 

@@ -79,7 +79,9 @@ class Cipher:
             start = len(self.headers[0])
             end = start + _NONCE
             # Copying a small value is quicker than making a view of it. A large one comes alone.
-            views = [memoryview(values[0])] if len(values) == 1 else values
+            views: Sequence[bytes | memoryview] = values
+            if len(values) == 1:
+                views = [memoryview(values[0])]
             with suppress(self._mismatch, ValueError):
                 return [
                     decrypt(value[start:end], value[end:], place_of % place)

@@ -28,7 +28,9 @@ SELECT id, owner, name, holder, waiting, deadline, expiry, (
 )
 FROM actors_conversations c WHERE NOT {_IS_DELETED} ORDER BY rowid
 """
-_HEAD = "SELECT owner, remembered, details, metadata, summary FROM actors_conversations WHERE id = ?"
+_HEAD = (
+    "SELECT owner, remembered, details, metadata, summary FROM actors_conversations WHERE id = ?"
+)
 _MESSAGES = """
 SELECT position, time, said, alias, systems, body, metadata FROM actors_messages
 WHERE conversation = ? ORDER BY position

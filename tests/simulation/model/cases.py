@@ -39,9 +39,7 @@ def _note_rules_at_work(world, conversation, process, change):
     before, settings = conversation.states[-2].history, process.settings
     seen = before.seen_by(settings)
     if len(seen.window) != len(before.window):
-        world.note(
-            f"view: {'wider' if len(seen.window) > len(before.window) else 'narrower'}"
-        )
+        world.note(f"view: {'wider' if len(seen.window) > len(before.window) else 'narrower'}")
     if before.has_transcript and settings.keep_transcript is False:
         world.note("transcript: kept by a worker that would not")
     if seen.has_transcript and not before.has_transcript:

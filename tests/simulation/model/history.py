@@ -42,7 +42,9 @@ class History:
     head: str | None = None
     window: tuple = ()
     summary: Summary | None = None
-    rewrites: int = 0  # each clear, replace and redaction outdates the summaries that are being made
+    rewrites: int = (
+        0  # each clear, replace and redaction outdates the summaries that are being made
+    )
     replaced: tuple = ()  # the branch at the last replace...
     kept: tuple = ()  # ...and the window that took its place
     openings: tuple = ()  # for each earlier rule, the number at which its window began

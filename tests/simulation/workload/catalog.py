@@ -1,4 +1,4 @@
-"""Creating, listing, searching, transferring and deleting conversations, and asking after the store."""
+"""Creating, listing, searching, transferring and deleting conversations, and reading stats."""
 
 from contextlib import contextmanager
 

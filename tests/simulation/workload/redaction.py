@@ -13,7 +13,9 @@ async def redact(call):
     text, id = _some_message(call)
 
     def result(state):
-        return [state.seen_by(call.process).redacted(text)] if text in state.history.stored() else []
+        return (
+            [state.seen_by(call.process).redacted(text)] if text in state.history.stored() else []
+        )
 
     try:
         with call.intending("redact", result):

@@ -4,7 +4,16 @@ import asyncio
 from contextvars import Context
 
 from tests.simulation.machine.troubles import TROUBLES, befall
-from tests.simulation.workload import catalog, clicks, reads, redaction, replies, timers, turns, writes
+from tests.simulation.workload import (
+    catalog,
+    clicks,
+    reads,
+    redaction,
+    replies,
+    timers,
+    turns,
+    writes,
+)
 from tests.simulation.workload.body import EDITS, TOOL_EDITS
 from tests.simulation.workload.call import Call
 
