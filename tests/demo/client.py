@@ -23,12 +23,12 @@ class Client(httpx.Client):
             base_url=f"{server.url}/api", cookies=cookies, headers=headers, timeout=4 * PATIENCE
         )
 
-    def send(self, text, chat="trip"):
+    def post_question(self, text, chat="trip"):
         return self.post("chat", json={"id": chat, "messages": [question(text)]})
 
     def ask(self, text, chat="trip"):
         """The reply's chunks."""
-        lines = self.send(text, chat).raise_for_status().text.split("\n")
+        lines = self.post_question(text, chat).raise_for_status().text.split("\n")
         return [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
 
     def read(self, route="", chat="trip"):

@@ -28,7 +28,7 @@ def test_the_model_is_sent_the_system_text_and_the_last_three_turns(client, scri
 
 
 def test_a_question_over_2000_characters_is_refused_before_the_model_is_called(client, script):
-    assert client.send("x" * 2001).status_code == 422
+    assert client.post_question("x" * 2001).status_code == 422
     assert script.requests == []
     assert client.ask("🙂" * 2000)[-1]["type"] == "finish"
 
