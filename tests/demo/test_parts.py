@@ -67,7 +67,7 @@ def test_reasoning_is_open_while_it_streams_and_then_folds_away(tab, script):
     tab.shows("ponder", "Yes.")
     expect(thought).to_be_hidden()
     tab.page.reload()
-    tab.page.get_by_text("Reasoning").last.click()
+    tab.log.get_by_text("Reasoning").click()
     expect(thought).to_be_visible()
 
 

@@ -10,6 +10,7 @@ import anyio
 import httpx
 
 from actors import Message
+from tests.demo.client import question, text_of
 
 _numbers = count()
 
@@ -19,17 +20,18 @@ class Visitor:
 
     def __init__(self, http, chats, counts):
         self._http, self._chats, self._counts = http, chats, counts
+        self._name = _text()[:9]
         self._questions, self._answers, self._posts = [], [], []  # those that were acknowledged
 
     async def converse(self, seconds):
-        created = await self._request("POST", "/api/conversations")
-        self._id = created.raise_for_status().json()["id"]
-        self._path = f"/api/conversations/{self._id}"
+        self._path = f"/api/chat/{self._name}"
+        created = await self._request("PUT", self._path)
+        self._id = created.raise_for_status().json()["conversation_id"]
         [cookie] = self._http.cookies.values()
         self._owner = json.loads(b64decode(cookie.split(".")[0]))["owner"]
-        steps = [self._ask, self._ask_as_a_script_does, self._edit, self._regenerate, self._post]
+        steps = [self._ask, self._edit, self._regenerate, self._post]
         leave_at = anyio.current_time() + seconds
-        for step in random.choices(steps, [6, 2, 2, 1, 2], k=random.randint(1, 12)):
+        for step in random.choices(steps, [8, 2, 1, 2], k=random.randint(1, 12)):
             if anyio.current_time() < leave_at:
                 await step()
         await self._check()
@@ -50,18 +52,17 @@ class Visitor:
     # The steps.
 
     async def _ask(self):
-        question = _text()
-        await self._reply(question, {"text": question})
+        await self._reply([question(_text())], is_new=True)
 
     async def _edit(self):
-        if asked := await self._shown("user"):
-            question, id = _text(), random.choice(asked)["id"]
-            await self._reply(question, {"text": question, "instead_of": id})
+        if histories := await self._up_to_each_question():
+            *before, old = random.choice(histories)
+            edited = question(_text(), old["id"])
+            await self._reply([*before, edited], is_new=True, messageId=old["id"])
 
     async def _regenerate(self):
-        if answers := await self._shown("assistant"):
-            answer = answers[-1]
-            await self._reply(answer["to"], {"instead_of": answer["id"]})
+        if histories := await self._up_to_each_question():
+            await self._reply(histories[-1], is_new=False, trigger="regenerate-message")
 
     async def _post(self):
         text = _text()
@@ -71,69 +72,54 @@ class Visitor:
         self._posts.append(text)
         self._counts["posts"] += 1
 
-    async def _ask_as_a_script_does(self):
-        question, events = _text(), []
-        most = random.choice([None, None, None, 5])  # to leave is to stop it
-        await self._read(events, most, "POST", "messages", json={"text": question})
-        if self._note_answer(question, events):
-            self._questions.append(question)
-
     # A reply, as the page reads it.
 
-    async def _reply(self, question, body):
-        """With the key, a request that a kill cuts off is sent again."""
-        body = body | {"key": _text()[:9]}
-        started = await self._request("POST", f"{self._path}/replies", json=body)
-        if started.status_code != 202:  # a dead worker still holds the conversation
+    async def _reply(self, messages, is_new, **body):
+        text = text_of(messages[-1])
+        answer_id = await self._start(body | {"id": self._name, "messages": messages})
+        if answer_id is None:  # a dead worker still holds the conversation
             await anyio.sleep(1)
             return
-        self._counts["edits"] += "instead_of" in body
-        reply_id, tabs = started.json()["reply_id"], [[] for _ in range(random.randint(1, 3))]
+        self._counts["edits"] += "messageId" in body
+        tabs = [[] for _ in range(random.randint(1, 3))]
         async with anyio.create_task_group() as tasks:
-            for events in tabs:
-                tasks.start_soon(self._follow, reply_id, events)
+            for chunks in tabs:
+                tasks.start_soon(self._follow, answer_id, chunks)
             if random.random() < 0.15:
                 await anyio.sleep(random.random())
-                stop = await self._request("POST", f"{self._path}/stop", params={"reply": reply_id})
-                self._counts["stops"] += stop.json()["stopped"]
+                stop = await self._request("POST", f"{self._path}/stop")
+                self._counts["stops"] += stop.json() is True
         self._counts["followers"] += len(tabs) - 1
         # The question is saved before the first of the answer is sent.
-        if "text" in body and any(name == "text" for events in tabs for _, name, _ in events):
-            self._questions.append(question)
-        for events in tabs:
-            if self._note_answer(question, events):
-                assert all(other == events for other in tabs if _is_done(other)), "tabs disagree"
-                break
-        else:
-            self._counts["replies stopped or lost"] += 1
+        if is_new and any(map(_answer_in, tabs)):
+            self._questions.append(text)
+        answers = {_answer_in(chunks) for chunks in tabs if _has(chunks, "finish")}
+        assert len(answers) <= 1, "tabs disagree"
+        self._answers += [(text, answer) for answer in answers]
+        self._counts["answers" if answers else "replies stopped or lost"] += 1
 
-    async def _follow(self, reply_id, events):
-        """Reads to the end, across reloads, dropped connections and kills."""
-        while not (events and events[-1][1] in ("done", "error")):
-            if events and random.random() < 0.5:
-                await self._request("GET", f"{self._path}/view", params={"reply": reply_id})
-                self._counts["reloads"] += 1
-                events.clear()
-            after = {"last-event-id": events[-1][0] if events else reply_id}
-            most = random.choice([None, None, random.randint(1, 20)])
-            if await self._read(events, most, "GET", "events", headers=after) == 204:
-                raise AssertionError("a reply that had begun could not be followed")
-        ids = [f"{reply_id}.{number}" for number in [*range(len(events) - 1), "end"]]
-        assert [id for id, _, _ in events] == ids, "an event was lost or repeated"
+    async def _start(self, body):
+        """Returns the answer's id. With the key, a request that a kill cuts off is sent again."""
+        chunks, key = [], {"idempotency-key": _text()[:9]}
+        while await self._read(chunks, 1, "POST", "/api/chat", json=body, headers=key) is None:
+            chunks.clear()
+        return chunks[0].get("messageId") if chunks else None
 
-    def _note_answer(self, question, events):
-        if is_done := _is_done(events):
-            answer = "".join(data for _, name, data in events if name == "text")
-            self._answers.append((question, answer))
-            self._counts["answers"] += 1
-        return is_done
+    async def _follow(self, answer_id, chunks):
+        """Reads to the end. After a reload or a kill, the stream begins again from its start."""
+        while not _has(chunks, "finish", "abort", "error"):
+            again, most = [], random.choice([None, None, random.randint(1, 20)])
+            status = await self._read(again, most, "GET", f"{self._path}/stream")
+            if status == 204 or (again and again[0].get("messageId") != answer_id):
+                return  # it was stopped or lost, and left nothing to replay
+            shorter, longer = sorted([_answer_in(chunks), _answer_in(again)], key=len)
+            assert longer.startswith(shorter), "some text was lost or repeated"
+            self._counts["reloads"] += bool(chunks)
+            chunks[:] = again
 
-    async def _shown(self, role):
-        messages = (await self._request("GET", f"{self._path}/view")).json()["messages"]
-        before = [None, *(message["content"] for message in messages)]
-        return [
-            m | {"to": to} for m, to in zip(messages, before, strict=False) if m["role"] == role
-        ]
+    async def _up_to_each_question(self):
+        messages = (await self._request("GET", self._path)).json()
+        return [messages[: n + 1] for n, each in enumerate(messages) if each["role"] == "user"]
 
     # HTTP.
 
@@ -147,16 +133,16 @@ class Visitor:
                 self._check_status(response)
                 return response
 
-    async def _read(self, events, most, method, route, **options):
-        """Adds to `events`, and leaves once it has added `most`. Returns the status, if any."""
+    async def _read(self, chunks, most, method, path, **options):
+        """Adds to `chunks`, and leaves once it has `most`. Returns the status, if any."""
         try:
-            async with self._http.stream(method, f"{self._path}/{route}", **options) as response:
+            async with self._http.stream(method, path, **options) as response:
                 self._check_status(response)
-                enough = most and len(events) + most
-                async with aclosing(_events_of(response)) as stream:
-                    async for event in stream:
-                        events.append(event)
-                        if len(events) == enough:
+                async with aclosing(response.aiter_lines()) as lines:
+                    async for line in lines:
+                        if line.startswith("data: {"):
+                            chunks.append(json.loads(line.removeprefix("data: ")))
+                        if len(chunks) == most:
                             break
                 return response.status_code
         except httpx.TransportError as error:
@@ -173,16 +159,12 @@ class Visitor:
         await anyio.sleep(0.1)
 
 
-async def _events_of(response):
-    fields = {}
-    async for line in response.aiter_lines():
-        name, _, fields[name] = line.partition(": ")
-        if name == "data":
-            yield fields.get("id"), fields["event"], json.loads(fields["data"])
+def _has(chunks, *types):
+    return any(chunk["type"] in types for chunk in chunks)
 
 
-def _is_done(events):
-    return bool(events) and events[-1][1] == "done"
+def _answer_in(chunks):
+    return "".join(chunk["delta"] for chunk in chunks if chunk["type"] == "text-delta")
 
 
 def _text():
