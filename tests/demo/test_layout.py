@@ -114,3 +114,12 @@ def test_the_page_is_light_or_dark_as_the_system_is(tab):
     assert brightness("color") < 64 < 192 < brightness("backgroundColor")
     tab.page.emulate_media(color_scheme="dark")
     assert brightness("backgroundColor") < 64 < 192 < brightness("color")
+
+
+def test_escape_puts_away_the_list_on_a_phone(tab):
+    tab.page.set_viewport_size(PHONE)
+    tab.button("Show the list").press("Enter")
+    expect(tab.box).to_be_hidden()
+    tab.page.get_by_label("Search").press("Escape")
+    expect(tab.box).to_be_visible()
+    expect(tab.button("Show the list")).to_be_focused()

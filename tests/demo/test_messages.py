@@ -111,3 +111,31 @@ def test_tokens_are_shown_for_each_answer_and_for_the_chat(tab):
     tab.ask("two")
     expect(tab.page.locator(".usage").filter(visible=True)).to_have_text(["11 in · 7 out"] * 2)
     expect(tab.page.locator(".tokens")).to_have_text("36 tokens")
+
+
+def test_an_edit_that_is_refused_keeps_its_text_and_the_focus(tab):
+    tab.ask("one")
+    tab.button("Edit").click()
+    tab.editor.fill("x" * 2001)
+    tab.editor.press("Enter")
+    expect(tab.notice).to_contain_text("over 2,000 characters")
+    expect(tab.editor).to_have_value("x" * 2001)
+    expect(tab.editor).to_be_focused()
+
+
+def test_a_failed_question_that_is_removed_offers_no_retry(tab):
+    tab.ask("fail")
+    expect(tab.button("Retry")).to_be_visible()
+    tab.button("Remove").click()
+    expect(tab.page.get_by_text("This message was removed")).to_be_visible()
+    expect(tab.failure).to_be_hidden()
+
+
+def test_a_message_can_be_copied_if_it_has_text(tab):
+    tab.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    tab.ask("say **bold**")
+    tab.button("Copy").last.click()
+    tab.until(lambda: tab.page.evaluate("navigator.clipboard.readText()") == "**bold**")
+    tab.ask('call rename_chat {"title": "Mine"}')
+    expect(tab.button("Approve")).to_be_visible()
+    expect(tab.button("Copy")).to_have_count(3)

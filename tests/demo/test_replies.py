@@ -120,3 +120,18 @@ def test_eight_replies_stream_in_one_browser_and_it_still_answers(tab, site, scr
     script.may_go_on.set()
     for each in tabs:
         each.shows(*["hold", "You said: hold"] * 2)
+
+
+@pytest.mark.thorough
+def test_a_question_whose_worker_was_killed_is_answered_on_a_retry(tab, site, script):
+    with serving(["actors.demo", "--model", "m"], site.folder, script.environment) as doomed:
+        with tab.client(doomed) as client:
+            body = {"id": "trip", "messages": [question("hold")]}
+            with client.stream("POST", "chat", json=body) as response:
+                response.raise_for_status()
+        tab.open("trip")
+        tab.shows("hold", "You said:")
+        doomed.kill()
+    script.may_go_on.set()
+    tab.button("Retry").click()
+    tab.shows("hold", "You said: hold")

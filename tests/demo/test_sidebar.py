@@ -97,3 +97,16 @@ def test_a_link_or_a_form_on_another_site_costs_no_chat(tab, site):
     tab.page.wait_for_url("**/api/chat")
     click_on_another_site(f'<a href="{site.url}">Go</a>')
     expect(tab.titles).to_have_text(["mine"])
+
+
+def test_the_url_leads_to_a_new_chat_as_soon_as_its_question_has_left(tab):
+    held = []
+    tab.page.route("**/api/chat", lambda route: held.append(route), times=1)
+    tab.type("one")
+    tab.until(lambda: held)
+    url = tab.page.url  # which a reload at this moment would come back to
+    held[0].continue_()
+    tab.shows("one", "You said: one")
+    tab.page.goto(url)
+    tab.page.reload()
+    tab.shows("one", "You said: one")

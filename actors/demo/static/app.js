@@ -36,14 +36,19 @@ function paneFor(id) {
 }
 
 function noteCreation() {
-  if (!panes.get(newId)?.chat.info) return;
-  newId = nextNewId();
-  history.replaceState(null, "", hashFor(openIds));
-  sidebar.refresh();
+  const { info, isRunning } = panes.get(newId)?.chat ?? {};
+  if (info) {
+    newId = nextNewId();
+    sidebar.refresh();
+  }
+  if (info || isRunning) history.replaceState(null, "", hashFor(openIds));
 }
 
+// A new chat gets its name as its question leaves. Any later, and a reload that has begun by then
+// would come back to an empty chat.
 function hashFor(ids) {
-  return `#${[...new Set(ids)].map((id) => (id === newId ? NEW : encodeURIComponent(id))).join(",")}`;
+  const isNew = (id) => id === newId && !panes.get(id)?.chat.isRunning;
+  return `#${[...new Set(ids)].map((id) => (isNew(id) ? NEW : encodeURIComponent(id))).join(",")}`;
 }
 
 function idsInUrl() {

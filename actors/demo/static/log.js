@@ -89,7 +89,8 @@ export class Log {
     const { waiting, failure, cause } = this.#ui;
     const isUnanswered = last?.role === "user";
     waiting.hidden = !(isRunning && isUnanswered);
-    failure.hidden = isRunning || !last || !(isUnanswered || info.failure);
+    const canRetry = last && !last.metadata?.redacted && (isUnanswered || info.failure);
+    failure.hidden = isRunning || !canRetry;
     failure.classList.toggle("error", Boolean(info?.failure));
     const words = info?.failure ? explain(info.failure) : "This question has no answer.";
     setText(cause, failure.hidden ? "" : words);

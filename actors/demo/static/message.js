@@ -70,7 +70,8 @@ export class MessageView {
     // Not `disabled`, which would take the focus from a keyboard that has stepped to the end.
     ui.previous.ariaDisabled = this.#chat.isRunning || !versions?.[version - 1];
     ui.next.ariaDisabled = this.#chat.isRunning || !versions?.[version + 1];
-    ui.copy.hidden = ui.remove.hidden = Boolean(redacted);
+    ui.copy.hidden = Boolean(redacted) || !textOf(this.#message);
+    ui.remove.hidden = Boolean(redacted);
     ui.edit.hidden = !isQuestion || Boolean(redacted);
     ui.regenerate.hidden = isQuestion;
     ui.regenerate.disabled = this.#chat.isRunning;
@@ -107,6 +108,7 @@ export class MessageView {
     const actions = {
       send: async (question) => {
         if (await this.#pane.start(() => this.#chat.edit(question))) this.#closeEditor();
+        else this.#editor?.focus();
       },
       cancel: () => {
         this.#closeEditor();

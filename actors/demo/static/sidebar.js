@@ -23,6 +23,11 @@ export class Sidebar {
     const { menu, create, query } = this.#ui;
     let typing;
     menu.onclick = () => (menu.ariaExpanded = menu.ariaExpanded !== "true");
+    this.#node.onkeydown = (event) => {
+      if (event.key !== "Escape" || menu.ariaExpanded !== "true") return;
+      this.close();
+      menu.focus();
+    };
     create.onclick = actions.create;
     query.oninput = () => {
       clearTimeout(typing);
