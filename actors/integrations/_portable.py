@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from actors import Data, File, Message, Part, Text, ToolCall, ToolResult
+from actors.integrations._pairing import Pairing
 
 # In the words of `turn.prompt`.
 NO_ATTACHMENT = Text("[An attachment that this model cannot read was left out.]")
@@ -24,18 +25,20 @@ def portable_parts(history: dict[int, Message]) -> dict[int, list[Part]]:
     out. A result with no call is dropped. So is thinking, which only its provider can read.
     """
     found: dict[int, list[Part]] = {}
-    unanswered: list[tuple[str | None, ToolCall]] = []  # each with the id that is stored
+    pairing: Pairing[ToolCall] = Pairing()  # each stored call, with its copy that has an id
     for position, message in history.items():
         if message.role == "user":
-            unanswered.clear()
+            pairing.unanswered.clear()
+        pairing.enter(message)
         parts = found[position] = []
         for index, part in enumerate(message.parts):
             if isinstance(part, ToolCall) and not part.hosted:
                 call = replace(part, id=part.id or f"call_{position}_{index}")
-                unanswered.append((part.id, call))
+                pairing.add(part, call)
                 parts.append(call)
             elif isinstance(part, ToolResult) and not part.hosted:
-                if answered := _take_call(unanswered, part, message):
+                if paired := pairing.answer(part):
+                    answered = paired.value
                     content = tuple(piece for each in part.content for piece in _said(each))
                     parts.append(
                         replace(part, call_id=answered.id, name=answered.name, content=content)
@@ -43,20 +46,6 @@ def portable_parts(history: dict[int, Message]) -> dict[int, list[Part]]:
             else:
                 parts += _said(part, takes_files=message.role in ("user", "tool"))
     return found
-
-
-def _take_call(
-    unanswered: list[tuple[str | None, ToolCall]], result: ToolResult, message: Message
-) -> ToolCall | None:
-    matches = [
-        index
-        for index, (id, call) in enumerate(unanswered)
-        if (id == result.call_id if id and result.call_id else call.name == result.name)
-    ]
-    marks = message.metadata.get("result")
-    skip = marks.get("skip") if isinstance(marks, dict) else None
-    chosen = (matches[skip:] if isinstance(skip, int) else []) or matches
-    return unanswered.pop(chosen[0])[1] if chosen else None
 
 
 def _said(part: Part, takes_files: bool = True) -> Iterator[Part]:

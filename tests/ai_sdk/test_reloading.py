@@ -150,7 +150,8 @@ async def test_a_call_that_a_retry_cut_off_does_not_spoil_the_next_approval(node
         for call in turn.open_calls:
             turn.add_result(call, "done")
             return
-        events = chunks(calls=[("lost", "look")])[:-1] + chunks("Late.")[1:2]
+        # The first call is shown once the second begins.
+        events = chunks(calls=[("lost", "look"), ("half", "look")])[:-1] + chunks("Late.")[1:2]
         with suppress(ModelStreamError):
             await turn.relay(yielding(*events)(turn))
         await turn.relay(streaming(calls=[("c", "refund")]))
@@ -162,3 +163,23 @@ async def test_a_call_that_a_retry_cut_off_does_not_spoil_the_next_approval(node
     approval = tab.messages[1]["parts"][-1]["approval"]
     assert await tab.do("addToolApprovalResponse", approval | {"approved": True}) is None
     assert shown(tab.messages)[1] == "[output-error]Late.[output-available]"
+
+
+@pytest.mark.parametrize("form", FORMS)
+async def test_a_denial_shows_on_its_own_call_among_calls_that_share_an_id(node, chats, form):
+    async def answer(turn):
+        if turn.messages[-1].role == "user":
+            turn.add(*calling(form, ("c", "refund", {"n": 1}), ("c", "refund", {"n": 2})))
+        for call in turn.open_calls:
+            if call.approved:
+                turn.add_result(call, "done")
+            else:
+                turn.defer(call, "approval")
+
+    tab = await Tab(node, chats, answer).load()
+    await tab.say("a")
+    first, second = (part["approval"] for part in tab.messages[1]["parts"][-2:])
+    await tab.do("addToolApprovalResponse", first | {"approved": True})
+    await tab.do("addToolApprovalResponse", second | {"approved": False})
+    assert shown(tab.messages)[1] == "[output-available][output-denied]"
+    assert tab.messages == await ai_sdk.history(chats, "ann", "chat")

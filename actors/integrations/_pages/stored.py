@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from actors import Data, File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
 from actors.integrations._pages.chat import Json, notes_on
 from actors.integrations._pages.visibility import HIDDEN
+from actors.integrations._pairing import Pairing, Unanswered
 
 TEXT = "model.text"  # the type of a `str` event here, so that every event is a dict
 
@@ -25,13 +26,14 @@ def items_in(
 ) -> list[Item]:
     """`unanswered` are the calls that are open or wait, under the ids that their turn gave them."""
     items: list[Item] = []
-    calls: list[tuple[ToolCall, Item]] = []  # that have no result so far
+    pairing: Pairing[Item] = Pairing()
     ids: set[str] = set()
     for index, message in enumerate(messages):
+        pairing.enter(message)
         for number, part in enumerate(parts_of(message)):
             if isinstance(part, ToolResult):
-                if paired := _take_call(part, calls):
-                    call, item = paired
+                if paired := pairing.answer(part):
+                    call, item, _ = paired
                     marks = notes_on(message, "result")
                     item.event["id"] = marks.get("call_id") or item.event["id"]
                     if "private" not in (call.visibility, part.visibility):
@@ -41,23 +43,24 @@ def items_in(
             elif isinstance(part, ToolCall):
                 id = part.id if part.id and part.id not in ids else _spare_id(message, ids)
                 ids.add(id)
-                calls.append((part, Item(index, number, _call(part, id))))
+                item = Item(index, number, _call(part, id))
+                pairing.add(part, item)
                 if part.visibility != "private":
-                    items.append(calls[-1][1])
+                    items.append(item)
             elif event := _content(part, files_at):
                 items.append(Item(index, number, event))
 
-    for known in reversed(unanswered):
-        same = [
-            pair
-            for pair in calls
-            if (pair[0].name, pair[0].arguments) == (known.name, known.arguments)
-        ]
-        if same:
-            pair = next((pair for pair in same if pair[0].id == known.id), same[-1])
-            pair[1].event["id"] = known.id
-            calls.remove(pair)
+    _name_as_their_turn_did(pairing.unanswered, unanswered)
     return items
+
+
+def _name_as_their_turn_did(stored: list[Unanswered[Item]], known: Sequence[ToolCall]) -> None:
+    for call in reversed(known):
+        same = [s for s in stored if (s.call.name, s.call.arguments) == (call.name, call.arguments)]
+        if same:
+            chosen = next((each for each in same if each.call.id == call.id), same[-1])
+            chosen.value.event["id"] = call.id
+            stored.remove(chosen)
 
 
 def parts_of(message: Message) -> tuple[Part, ...]:
@@ -92,15 +95,6 @@ def _call(call: ToolCall, id: str) -> Json:
 def _spare_id(message: Message, taken: set[str]) -> str:
     """Gemini's calls may have no id, and some servers give every call the same one."""
     return f"{message.id or 'call'}-{len(taken)}"
-
-
-def _take_call(
-    result: ToolResult, calls: list[tuple[ToolCall, Item]]
-) -> tuple[ToolCall, Item] | None:
-    for index, (call, _) in enumerate(calls):
-        if call.id == result.call_id if call.id and result.call_id else call.name == result.name:
-            return calls.pop(index)
-    return None
 
 
 def _result(call: ToolCall, item: Item, result: ToolResult, marks: Json) -> Json:
