@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from actors.stores import SQLiteStore
 from tests.support import roomy
 from tests.web.reads import Reads
 from tests.web.support import PNG, client_of, everything_of, mounted, question, upload
@@ -79,3 +80,13 @@ async def test_a_files_type_comes_from_its_bytes(web, data, label, served, dispo
     assert headers["content-disposition"].partition(";")[0] == disposition
     assert headers["x-content-type-options"] == "nosniff"
     assert "sandbox" in headers["content-security-policy"]
+
+
+async def test_resuming_an_ended_reply_on_another_worker_reads_no_file(tmp_path):
+    second = SQLiteStore(tmp_path / "chats.db")
+    reads = Reads(second)
+    async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats, client_of(mounted(chats)) as web:
+        await web.ask("Look", "q1", upload(PHOTO, "image/png"))
+    async with roomy(second) as chats, client_of(mounted(chats)) as web:
+        assert (await web.get("/chat/trip/stream")).status_code == 200
+    assert reads.bytes < len(PHOTO) / 4

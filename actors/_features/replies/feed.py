@@ -54,7 +54,7 @@ class Feed(ABC):
         self._sleepers: set[Waiter] = set()
 
     @abstractmethod
-    async def ending(self) -> Ending: ...
+    async def ending(self, files: bool = True) -> Ending: ...
 
     def wait_for_events(self) -> Awaitable[None]:
         """Return when there may be more. It is called only while the feed is incomplete."""

@@ -40,14 +40,15 @@ class Mirror(Feed):
         finally:
             self._readers -= 1
 
-    async def ending(self) -> Ending:
+    async def ending(self, files: bool = True) -> Ending:
         while self.progress.outcome is None:
             await self._refresh()
         id = self.heading.conversation_id
         entries: list[Entry] = []  # those of its messages that the conversation still has
         if saved := self.progress.saved:
             with suppress(ConversationUnavailable):
-                entries = await Reader(self.parts.views.worker, self.owner, id).at(saved)
+                reader = Reader(self.parts.views.worker, self.owner, id, files=files)
+                entries = await reader.at(saved)
         return Ending(self.progress.outcome, messages_of(entries, id), None)
 
     async def _refresh(self) -> None:

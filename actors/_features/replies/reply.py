@@ -90,11 +90,14 @@ class Reply:
         self._feed.parts.runtime.check_current()
         return _Batches(self._feed, self._place)
 
-    async def wait(self) -> Ending:
-        """Wait for the end. For another worker's reply, it raises as `events` does."""
+    async def wait(self, *, files: bool = True) -> Ending:
+        """Wait for the end. For another worker's reply, it raises as `events` does.
+
+        With `files=False`, no file's bytes are read from the store for the ending's messages.
+        """
         self._feed.parts.runtime.check_current()
         await checkpoint()
-        return await self._feed.ending()
+        return await self._feed.ending(files)
 
     def __repr__(self) -> str:
         return f"<Reply {self.id} in {self.conversation_id}>"

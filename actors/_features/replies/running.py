@@ -87,7 +87,7 @@ class Running(Feed):
         if refusal is not None:
             raise refusal
 
-    async def ending(self) -> Ending:
+    async def ending(self, files: bool = True) -> Ending:
         while self._ending is None:
             await self.until_woken()
         return self._ending

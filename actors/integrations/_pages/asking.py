@@ -154,7 +154,7 @@ class _Asking:
             return None
         if reply := await self._chat.reply_to(stored):
             with anyio.move_on_after(_ENDING_SECONDS):
-                if (await reply.wait()).outcome != "completed":
+                if (await reply.wait(files=False)).outcome != "completed":
                     return None
             return reply
         if asked.means != "edit" and stored.answer and not stored.answer.is_interrupted:

@@ -132,7 +132,8 @@ async def _how_it_ended(chat: Chat, exchange: Exchange) -> tuple[bool, Json | No
     if (reply := await chat.reply_to(exchange)) is None:
         return False, None
     with anyio.move_on_after(PATIENCE_SECONDS):
-        saved = [m.id for m in (await reply.wait()).messages if m.role in ("assistant", "tool")]
+        ending = await reply.wait(files=False)
+        saved = [m.id for m in ending.messages if m.role in ("assistant", "tool")]
         if exchange.answer is None:
             return True, reply.failure
         if not saved:  # such as a regenerate that failed, and so left the answer as it was
