@@ -42,6 +42,7 @@ from actors._history.log.draft import Draft
 from actors._history.log.entries import messages_of
 from actors._history.log.metadata import parsed
 from actors._history.log.posts import checked_post
+from actors._history.log.summary import text_on_branch
 from actors._history.message import Message
 from actors._history.parts import File, ToolCall
 from actors._history.transfer.contents import Contents
@@ -347,6 +348,12 @@ class Supervisor:
         engine, names = await self._admit_to(owner, conversation_id)
         state = await engine.roster.peek(*names)
         return messages_of(state.window.entries, state.id)
+
+    async def summary(self, owner: str, conversation_id: Id) -> str | None:
+        """The running summary of what the window has evicted on the current branch, if any."""
+        engine, names = await self._admit_to(owner, conversation_id)
+        state = await engine.roster.peek(*names)
+        return text_on_branch(state.summary, state.outline)
 
     async def awaiting(self, owner: str, conversation_id: Id) -> tuple[ToolCall, ...]:
         """The tool calls on the current branch that wait for a decision, as last committed."""

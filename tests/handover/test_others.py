@@ -57,6 +57,7 @@ async def test_no_call_serves_the_old_owner_from_any_workers_cache(pair):
     for chats in pair.one, pair.two:
         for name in [
             "peek",
+            "summary",
             "get",
             "transcript",
             "info",

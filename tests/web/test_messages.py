@@ -3,7 +3,10 @@ import pytest
 
 from actors import InvalidMessage, Message, TurnWindow
 from actors.integrations.starlette import Visibility
+from actors.stores import MemoryStore
+from tests.calls.support import calling
 from tests.support import PATIENCE, roomy
+from tests.web.reads import Reads
 from tests.web.support import client_of, echo, everything_of, frames, mounted
 
 
@@ -149,9 +152,36 @@ async def test_the_context_gives_the_window_and_this_branchs_summary_only_if_tur
                 await anyio.sleep(0.01)
         ids = [message["id"] for message in await web.read("/chat/trip")]
         assert context["summary"] == "SUMMARY"
-        assert ids.index(context["first_remembered"]) == ids.index(context["last_summarized"]) + 1
+        assert context["first_remembered"] == ids[-2] == "q3"
         assert (await usual.get("/chat/trip/context")).status_code == 404
 
         await web.edit("Again")
-        fresh = {"first_remembered": "q1", "summary": None, "last_summarized": None}
+        fresh = {"first_remembered": "q1", "summary": None}
         assert await web.read("/chat/trip/context") == fresh
+
+
+async def test_the_context_of_a_long_chat_reads_few_of_its_messages():
+    store = MemoryStore()
+    reads = Reads(store)
+    async with (
+        roomy(store, window=TurnWindow(1), keep_transcript=True) as chats,
+        client_of(mounted(chats, show_context=True)) as web,
+    ):
+        id = await chats.get_or_create("ann", "trip")
+        said = await chats.add("ann", id, *[Message.user("Hi"), Message.assistant("Hello")] * 500)
+        reads.forget()
+        assert (await web.read("/chat/trip/context"))["first_remembered"] == said[-2].id
+        assert reads.rows < 50
+
+
+async def test_an_answer_that_is_redacted_while_its_call_waits_shows_as_redacted(chats):
+    async def answer(turn):
+        turn.add(*calling("anthropic", ("c", "refund")))
+        turn.defer(turn.open_calls[0], "approval")
+
+    async with client_of(mounted(chats, answer)) as web:
+        await web.ask("Refund me")
+        await web.post(f"/chat/trip/messages/{await answer_id(web)}/redact")
+        removed = (await web.read("/chat/trip"))[-1]
+    assert removed["metadata"] == {"redacted": True}
+    assert [part["type"] for part in removed["parts"]] == ["step-start", "text"]

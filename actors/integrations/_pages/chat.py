@@ -61,7 +61,9 @@ class PageMessage:
 
     @property
     def is_redacted(self) -> bool:
-        return all(message.metadata.get("redacted") is True for message in self.messages)
+        """Redacting closes the calls that wait, and the results that say so hold nobody's text."""
+        own = [m for m in self.messages if notes_on(m, "result").get("outcome") != "closed"]
+        return bool(own) and all(message.metadata.get("redacted") is True for message in own)
 
     @property
     def is_interrupted(self) -> bool:

@@ -4,10 +4,13 @@ A summary is made from all that the model was sent, hidden results included, and
 take those out of it again. So this route is off until the application turns it on.
 """
 
+from contextlib import suppress
+
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
-from actors.integrations._pages.chat import Json
+from actors import MessageUnavailable
+from actors.integrations._pages.chat import Chat
 from actors.integrations.web._call import Call
 
 
@@ -15,39 +18,21 @@ async def context(call: Call, name: str) -> Response:
     if not call.options.show_context:
         raise HTTPException(404)
     chat = await call.chat(name)
-    # Outside a turn only an export has the summary, and it has the window of the same moment.
-    data = await call.chats.export(call.owner, chat.id)
-    branch = _current_branch(data)
-    dialogue = [id for id, item in branch.items() if not _is_system(item)]
-    remembered = set(data["remembered"])
-    first = next((id for id in dialogue if id in remembered), None)
-
-    summary = data["summary"]
-    if summary and summary["last_id"] is not None and summary["last_id"] not in branch:
-        summary = None  # it is another branch's
-    last = summary["last_id"] if summary and summary["last_id"] in dialogue else None
     return JSONResponse(
         {
-            "first_remembered": first and (await chat.find(first)).id,
-            "summary": summary and summary["text"],
-            "last_summarized": last and (await chat.find(last)).id,
+            "first_remembered": await _first_remembered(chat),
+            "summary": await call.chats.summary(call.owner, chat.id),
         }
     )
 
 
-def _current_branch(export: Json) -> dict[str, Json]:
-    """Its messages by their ids, oldest first."""
-    items, id, newest_first = (
-        {item["id"]: item for item in export["messages"]},
-        export["current"],
-        [],
-    )
-    while id is not None:
-        newest_first.append(id)
-        id = items[id]["parent_id"]
-    return {id: items[id] for id in reversed(newest_first)}
-
-
-def _is_system(item: Json) -> bool:
-    role = item.get("opaque_role") or item["message"].get("role")
-    return role in ("system", "developer")
+async def _first_remembered(chat: Chat) -> str | None:
+    """By the id that the page knows. A message that `replace` made up is on no page."""
+    for message in await chat.chats.peek(chat.owner, chat.id):
+        if message.role == "system":
+            continue
+        with suppress(MessageUnavailable):
+            for side in (await chat.around(str(message.id))).sides:
+                if any(each.id == message.id for each in side.messages):
+                    return side.id
+    return None
