@@ -93,11 +93,9 @@ async def _idle(count: int) -> Figures:
         longest = 0.0
         last = time.perf_counter()
         clock.advance(86_400)
-        while True:
+        for _ in range(count):  # the sweep removes at least one for each turn of the loop
             await checkpoint()
             longest, last = max(longest, time.perf_counter() - last), time.perf_counter()
-            if len(asyncio.all_tasks()) == tasks_before:  # the sweep's task has ended
-                break
         return {
             "bytes each beyond text": grown / count - QUESTION - ANSWER,
             "tasks": tasks,

@@ -246,10 +246,10 @@ async def test_a_bad_cursor_is_a_400_and_so_is_one_for_the_other_direction(chats
 
 
 async def test_a_caller_who_leaves_while_its_branch_is_read_holds_nothing(place, monkeypatch):
-    async def held_up(read):
+    async def held_up(*arguments):
         reading.set()
         await resume.wait()
-        return await read_log(read)
+        return await read_log(*arguments)
 
     reading, resume = anyio.Event(), anyio.Event()
     async with place.worker(window=MessageWindow(2)) as chats, anyio.create_task_group() as tasks:
@@ -269,8 +269,8 @@ async def test_a_caller_who_leaves_while_its_branch_is_read_holds_nothing(place,
 
 async def test_work_near_the_end_of_a_long_conversation_reads_few_rows(place, monkeypatch):
     def counting(method, rows_in):
-        async def counted(request):
-            answer = await method(request)
+        async def counted(*arguments, **options):
+            answer = await method(*arguments, **options)
             rows.extend(rows_in(answer))
             return answer
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from actors.integrations.starlette import ReplyResponse, TurnResponse
+from actors.integrations.starlette import ReplyResponse, TurnResponse, Visibility
 from tests.ai_sdk.calls import chunks_of, post, question, sent
 from tests.calls.support import YES, deferring, streaming
 from tests.integrations.test_turn_response import Client
@@ -17,7 +17,7 @@ async def answer(turn):
     await turn.relay(streaming({"reasoning_content": "SECRET"}, "Done."))
 
 
-@pytest.mark.parametrize("options", [{}, {"reasoning": True}])
+@pytest.mark.parametrize("options", [{}, {"show": Visibility(reasoning=True)}])
 @pytest.mark.parametrize("kind", ["reply", "turn"])
 async def test_a_response_has_every_event_but_reasoning_only_if_asked(chats, cid, kind, options):
     await deferring(chats, cid, "a")
