@@ -24,6 +24,7 @@ from bench.scenarios import (
     replies,
     search,
     server,
+    steps,
     watchers,
 )
 from bench.strain import greedy, large, neighbours, overload, owner, silence
@@ -40,6 +41,7 @@ TITLES = {
     "chunks": "Answers of 400 chunks, streamed as server-sent events",
     "relay": "CPU of a reply that relays 400 tokens, over the SDK's own helper",
     "server": "CPU of a reply in uvicorn, over the same route with a dict for history",
+    "steps": "The prompt at the end of a long tool loop",
     "age": "An old conversation, transcript kept",
     "branches": "A long conversation with a branch every ten turns",
     "page": "ChatAPI's first page of a long chat, against that of a chat of 100 messages",
@@ -97,6 +99,9 @@ def jobs(
             "hot", "", one, partial(load.throughput, one, 1, seconds / 4, callers=min(50, largest))
         )
     yield from _real_traffic(engines, seconds, largest)
+    for case in steps.CASES:
+        run = partial(steps.stepping, engines[0], case, min(1000, largest))
+        yield single("steps", case, engines[0], run)
     ages = [age for age in (1000, 10_000) if age <= largest] or [largest]
     for one in engines:
         yield single("age", "", one, partial(growth.ageing, one, ages))

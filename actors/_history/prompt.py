@@ -18,13 +18,29 @@ from dataclasses import dataclass
 
 from actors._errors import ContextOverflow
 from actors._history.formats import ANTHROPIC, CHAT, OPAQUE, PROVIDERS, form_of
-from actors._history.formats.base import Outgoing, Wire
+from actors._history.formats.base import Sendable, Wire
+from actors._history.formats.blocks import limit_cache_marks
 from actors._history.message import Message
 from actors._history.request import Renderer, Turns
-from actors._history.shortening import Shortening, shortened, shortenings
+from actors._history.shortening import Shortener, Shortening, shortened
+from actors._history.steps import StepRenderer
 from actors._history.tokens import Budget, TokenCounts
 
 _CHARACTERS_PER_TOKEN = 4  # a guess, on which only speed depends
+
+
+class PromptCache:
+    """What one turn's prompts have in common, for as long as they are built in the same way."""
+
+    steps: StepRenderer
+    shortener: Shortener
+    _way: object = None
+
+    def prepare(self, renderer: Renderer, budget: Budget | None, turns: Turns) -> None:
+        way = renderer, budget and budget.count_tokens
+        if way != self._way:
+            self._way, self.steps, self.shortener = way, StepRenderer(renderer), Shortener()
+        self.steps.update(turns[-1] if turns else ())
 
 
 def build_prompt(
@@ -39,6 +55,7 @@ def build_prompt(
     counts: TokenCounts | None = None,
     cut: bool = False,
     summary: Message | None = None,
+    cache: PromptCache | None = None,
 ) -> list[Wire]:
     """`Turn.prompt`. `cut` says that a window has evicted the start of the oldest turn.
 
@@ -63,7 +80,7 @@ def build_prompt(
         history = [m for m in history if not m._pinned]
     # Plain messages do not say whom they are for, so the rest of the request must.
     strict = not inline_system or any(m._format is ANTHROPIC for m in history)
-    renderer = Renderer(target, ANTHROPIC if strict and not target else CHAT, keep_thinking)
+    whole = Renderer(target, ANTHROPIC if strict and not target else CHAT, keep_thinking)
 
     turns = _turns(history)
     has_question = any(message._role == "user" for message in history)
@@ -71,6 +88,9 @@ def build_prompt(
         turns[-1].append(Message.user(context))
         context = ""
 
+    if cache is not None:
+        cache.prepare(whole, budget, turns)
+    renderer = cache.steps if cache else whole
     if budget is None:
         request = renderer.render(_with_summary(turns, summary))
     else:
@@ -79,9 +99,14 @@ def build_prompt(
         # These two are not in the conversation, so their counts stay out of its cache.
         unstored = [Message.user(text) for text in (system_text, context) if text]
         fixed += sum(TokenCounts().cost(message, count) for message in unstored)
-        request = _Fitting(budget, fixed, summary, renderer, counts).request(turns)
+        shortener = cache.shortener if cache else Shortener()
+        request = _Fitting(budget, fixed, summary, renderer, shortener, counts).request(turns)
 
-    wires = _with_context(request, context) if context.strip() else [m.wire for m in request]
+    wires = [message.wire for message in request]
+    if any("cache_control" in message.origin for message in request):
+        limit_cache_marks([w for w, m in zip(wires, request, strict=True) if m.form is not OPAQUE])
+    if context.strip():
+        _add_context(wires, request, context)
     if system_text and inline_system:
         wires.insert(0, {"role": "system", "content": system_text})
     return wires
@@ -137,10 +162,11 @@ class _Fitting:
     budget: Budget
     fixed: int
     summary: Message | None
-    renderer: Renderer
+    renderer: Renderer | StepRenderer
+    shortener: Shortener
     counts: TokenCounts
 
-    def request(self, turns: Turns) -> list[Outgoing]:
+    def request(self, turns: Turns) -> Sequence[Sendable]:
         # A history that looks short enough is tried whole, which saves rendering each turn twice.
         length = sum(len(message._body) for turn in turns for message in turn)
         if length <= _CHARACTERS_PER_TOKEN * self.budget.max_tokens:
@@ -148,16 +174,17 @@ class _Fitting:
             if self._fits(request):
                 return request
         if self.budget.keep_tool_results is not None:
-            steps = shortenings(turns, self.budget.keep_tool_results, self._cost_as_stored)
+            keep = self.budget.keep_tool_results
+            steps = self.shortener.shortenings(turns, keep, self._cost_as_stored)
             if steps and (request := self._with_fewest_notes(turns, steps)):
                 return request
             turns = shortened(turns, steps)
         return self._newest_turns(turns)
 
-    def _with_fewest_notes(self, turns: Turns, steps: list[Shortening]) -> list[Outgoing]:
+    def _with_fewest_notes(self, turns: Turns, steps: list[Shortening]) -> Sequence[Sendable]:
         """Every turn, after as few of the steps as will do. Empty if not even all of them will."""
 
-        def after(count: int) -> list[Outgoing]:
+        def after(count: int) -> Sequence[Sendable]:
             return self._render(shortened(turns, steps[:count]), 0, self.summary)
 
         count = len(steps)
@@ -174,7 +201,7 @@ class _Fitting:
             count += 1
         return request
 
-    def _newest_turns(self, turns: Turns) -> list[Outgoing]:
+    def _newest_turns(self, turns: Turns) -> Sequence[Sendable]:
         spent, first = self.fixed, len(turns)
         if self.summary is not None:
             spent += self._cost_as_stored(self.summary)
@@ -202,30 +229,28 @@ class _Fitting:
                     budget=self.budget.max_tokens,
                 )
 
-    def _render(self, turns: Turns, first: int, summary: Message | None) -> list[Outgoing]:
+    def _render(self, turns: Turns, first: int, summary: Message | None) -> Sequence[Sendable]:
         pinned = [message for turn in turns[:first] for message in turn if message._pinned]
         return self.renderer.render(_with_summary([pinned, *turns[first:]], summary))
 
-    def _fits(self, request: list[Outgoing]) -> bool:
+    def _fits(self, request: Sequence[Sendable]) -> bool:
         return self.fixed + self._cost(request) <= self.budget.max_tokens
 
-    def _cost(self, request: list[Outgoing]) -> int:
+    def _cost(self, request: Sequence[Sendable]) -> int:
         # Pinned messages are in `fixed`, since they are sent whichever turns are left out.
-        count = self.budget.count_tokens
-        return sum(self.counts.cost_as_sent(m, count) for m in request if not m.pinned)
+        count, measure = self.budget.count_tokens, self.counts.cost_as_sent
+        return sum([m.tokens or measure(m, count) for m in request if not m.pinned])
 
     def _cost_as_stored(self, message: Message) -> int:
         return self.counts.cost(message, self.budget.count_tokens)
 
 
-def _with_context(request: list[Outgoing], context: str) -> list[Wire]:
+def _add_context(wires: list[Wire], request: Sequence[Sendable], context: str) -> None:
     """Put retrieved text ahead of the newest question, or before one that cannot hold it."""
-    wires = [message.wire for message in request]
     for place, message in enumerate(request):
         if message.turn == 0 and message.role == "user":
             if message.form is OPAQUE:
                 wires.insert(place, {"role": "user", "content": context})
             else:
-                message.form.add_context(message.wire, context)
+                message.form.add_context(wires[place], context)
             break
-    return wires

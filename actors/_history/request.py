@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from actors._history.formats import CHAT, OPAQUE, PROVIDERS
 from actors._history.formats.base import Format, Outgoing
-from actors._history.formats.blocks import limit_cache_marks
+from actors._history.formats.call_ids import CallIds
 from actors._history.formats.translation import translate
 from actors._history.message import Message
 from actors._history.parts import Text
@@ -24,13 +24,12 @@ class Renderer:
     plain: Format  # whose rules a message that is only a role and a text must obey
     keep_thinking: bool
 
-    def render(self, turns: Turns, *, age: int = 0) -> list[Outgoing]:
+    def render(self, turns: Turns, *, age: int = 0, ids: CallIds | None = None) -> list[Outgoing]:
         """The request for `turns`, oldest first. `age` newer turns come after the last of them."""
-        request = self._repaired(self._copies(turns, age))
+        request = self._repaired(self._copies(turns, age), ids)
         if gaps := _gaps(request, [message for turn in turns for message in turn], age):
             # From the start again, since some repairs depend on what follows a message.
             request = self._repaired(_with_notes(self._copies(turns, age), gaps))
-        limit_cache_marks([message for message in request if message.form is not OPAQUE])
         return request
 
     def _copies(self, turns: Turns, age: int) -> list[Outgoing]:
@@ -40,9 +39,9 @@ class Renderer:
                 copies.append(self._copy(message, age + len(turns) - 1 - number, len(copies)))
         return copies
 
-    def _repaired(self, request: list[Outgoing]) -> list[Outgoing]:
+    def _repaired(self, request: list[Outgoing], ids: CallIds | None = None) -> list[Outgoing]:
         if self.target is not None:
-            return self.target.repair(translate(request, self.target))
+            return self.target.repair(translate(request, self.target, ids or CallIds()))
         present = {message.form for message in request}
         for form in _ORDER_OF_REPAIRS:
             if form in present:

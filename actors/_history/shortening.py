@@ -12,6 +12,8 @@ from actors._history.request import Turns
 
 NOTE = "[This tool result was left out to save space.]"
 
+Cost = Callable[[Message], int]
+
 
 class Shortening(NamedTuple):
     """A message with one more of its results made a note, and where it belongs."""
@@ -22,23 +24,47 @@ class Shortening(NamedTuple):
     saving: int  # in tokens, as stored
 
 
-def shortenings(turns: Turns, keep: int, cost: Callable[[Message], int]) -> list[Shortening]:
-    """One for each result but the newest `keep`, oldest first, unless the note would cost more."""
-    results = []
-    for turn, messages in enumerate(turns):
-        for place, message in enumerate(messages):
-            if message._role == "tool":
-                wire = message.to_dict()
-                count = len(message._reader(wire).results(wire))
-                results += [(turn, place, number) for number in range(count)]
+class _Notes(NamedTuple):
+    """How one message can be shortened. Each version has one note more than the last."""
 
-    found, current = [], shortened(turns, [])
-    for turn, place, number in results[: max(0, len(results) - keep)]:
-        after = _with_note(current[turn][place], number)
-        if (saving := cost(current[turn][place]) - cost(after)) > 0:
-            current[turn][place] = after
-            found.append(Shortening(turn, place, after, saving))
-    return found
+    results: int
+    versions: list[tuple[int, Message, int]]  # the result's number, the message, and the saving
+
+
+class Shortener:
+    """It remembers each message's notes, since a tool loop asks again at every step."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str | None], _Notes] = {}
+
+    def shortenings(self, turns: Turns, keep: int, cost: Cost) -> list[Shortening]:
+        """One for each result but the newest `keep`, oldest first, unless it would save nothing."""
+        found = []
+        for turn in reversed(range(len(turns))):
+            for place in reversed(range(len(turns[turn]))):
+                message = turns[turn][place]
+                if message._role != "tool":
+                    continue
+                key = message._body, message._metadata
+                if key not in self._known:
+                    self._known[key] = _notes_for(message, cost)
+                results, versions = self._known[key]
+                for number, version, saving in reversed(versions):
+                    if number < results - keep:
+                        found.append(Shortening(turn, place, version, saving))
+                keep = keep - results if keep > results else 0
+        return found[::-1]
+
+
+def _notes_for(message: Message, cost: Cost) -> _Notes:
+    wire = message.to_dict()
+    notes = _Notes(len(message._reader(wire).results(wire)), [])
+    for number in range(notes.results):
+        after = _with_note(message, number)
+        if (saving := cost(message) - cost(after)) > 0:
+            message = after
+            notes.versions.append((number, after, saving))
+    return notes
 
 
 def shortened(turns: Turns, steps: list[Shortening]) -> Turns:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from actors._history.contents import Contents
 from actors._history.filetypes import PDF
-from actors._history.formats.base import Format, Outgoing, Wire, is_bare
+from actors._history.formats.base import Format, Sendable, Wire, is_bare
 from actors._history.message import Message
 from actors._history.parts import File, Reasoning
 from actors._history.pdf import count_pages
@@ -85,9 +85,10 @@ class TokenCounts:
         # The total is kept too, so that a window need not parse each message at every commit.
         return self._once(body, (form.name, "as stored"), count, measure)
 
-    def cost_as_sent(self, message: Outgoing, count: CountTokens) -> int:
+    def cost_as_sent(self, message: Sendable, count: CountTokens) -> int:
         """What it costs after translation and repair. Text that they left alone is known."""
-        return self._measure(message.wire, message.form, message.origin, count)
+        message.tokens = self._measure(message.wire, message.form, message.origin, count)
+        return message.tokens
 
     def keep_only(self, bodies: Iterable[str]) -> None:
         """Forget the messages that have left the conversation."""

@@ -44,6 +44,7 @@ from actors._history.log.records import RecordChange, Selection
 from actors._history.log.spans import covers
 from actors._history.log.state import Change
 from actors._history.message import Message
+from actors._history.prompt import PromptCache
 from actors._leases.tickets import Ticket
 from actors._runtime import Waiter
 
@@ -94,6 +95,7 @@ class TurnState(Request):
     annotations: tuple[tuple[str, dict[str, Any]], ...] = ()  # for stored messages, by their ids
     opening_events: Sequence[object] = ()  # its decisions', which come before it has an outlet
     woken: tuple[str, ...] = ()  # see `Turn.woken`
+    prompts: PromptCache | None = None  # once it has built one in a tool loop
     _calls: Calls | None = None
 
     # The transitions.
@@ -134,6 +136,7 @@ class TurnState(Request):
 
     def end(self) -> None:
         self.phase, self.snapshot, self.task, self.on_save = "ended", None, None, None
+        self.prompts = None
         # These refer to the turn, and so would need the collector.
         self.relay = self._calls = self.recorded = None
         if self.on_end is not None:

@@ -27,7 +27,7 @@ from actors._history.log.remembered import Remembered
 from actors._history.log.summary import as_message, text_on_branch
 from actors._history.message import Message
 from actors._history.parts import Part, ToolCall
-from actors._history.prompt import build_prompt, without_cut_turn
+from actors._history.prompt import PromptCache, build_prompt, without_cut_turn
 from actors._history.tokens import Budget, check_count
 from actors._runtime import wake
 
@@ -323,6 +323,8 @@ class Turn:
         if state.draft.waiting.deferrals:
             told = stand_ins(window.entries, state.draft.waiting)
             window = Remembered.of((*window.entries, *(entry_of(m, NEVER) for m in told)))
+        if state.prompts is None and window.is_in_a_tool_loop():
+            state.prompts = PromptCache()
         return build_prompt(
             messages_of(window.entries, self._actor.id),
             system=system,
@@ -334,6 +336,7 @@ class Turn:
             cut=state.draft.cut,
             summary=self.summary_message,
             counts=None if budget is None else state.draft.kept.token_counts(),
+            cache=state.prompts,
         )
 
     async def relay(self, stream: object) -> tuple[Message, ...]:

@@ -1,5 +1,6 @@
 """What a message format must know, and the little that all of them share."""
 
+import marshal
 import re
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
@@ -36,10 +37,30 @@ class Outgoing:
     translated: bool = False
     marks: ResultMarks = NO_MARKS
     redacted: bool = False
+    tokens: int | None = None  # once a budget has counted it
 
     def beside(self, wire: Wire, role: Role) -> "Outgoing":
         """A message that a repair makes up to go with this one."""
         return replace(self, wire=wire, role=role, pinned=False, marks=NO_MARKS)
+
+
+class Rendered:
+    """A finished `Outgoing` that is kept for later prompts. Each read of `wire` is a fresh copy."""
+
+    __slots__ = ("_frozen", "form", "origin", "pinned", "role", "tokens", "turn")
+
+    def __init__(self, message: Outgoing) -> None:
+        self._frozen = marshal.dumps(message.wire)  # which loads twice as fast as JSON
+        self.form, self.role, self.turn = message.form, message.role, message.turn
+        self.origin, self.pinned, self.tokens = message.origin, message.pinned, message.tokens
+
+    @property
+    def wire(self) -> Wire:
+        wire: Wire = marshal.loads(self._frozen)
+        return wire
+
+
+Sendable = Outgoing | Rendered
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from actors._history.filetypes import IMAGES
-from actors._history.formats.base import Outgoing, Wire
+from actors._history.formats.base import Wire
 from actors._history.formats.neutral import mapping, objects
 from actors._history.parts import File, Part
 
@@ -20,12 +20,9 @@ def blocks_in(holder: Wire) -> Iterator[Wire]:
                 yield block
 
 
-def limit_cache_marks(request: list[Outgoing]) -> None:
+def limit_cache_marks(wires: list[Wire]) -> None:
     """Keep the newest of Anthropic's marks, which gateways take in Chat's form too."""
-    if not any("cache_control" in message.origin for message in request):
-        return
-    blocks = (block for message in request for block in blocks_in(message.wire))
-    marked = [block for block in blocks if block.get("cache_control")]
+    marked = [block for wire in wires for block in blocks_in(wire) if block.get("cache_control")]
     kept, longer_follows = 0, False
     for block in reversed(marked):
         is_long = mapping(block["cache_control"]).get("ttl") == "1h"

@@ -9,12 +9,11 @@ The output need not be valid yet. The target's own repair runs afterwards, and d
 unanswered call or a misplaced result in the same way wherever the message came from.
 """
 
-import hashlib
-from collections import Counter
 from dataclasses import dataclass
 
 from actors._history.formats import OPAQUE, neutral
 from actors._history.formats.base import EMPTY_QUESTION, Format, Outgoing, Role
+from actors._history.formats.call_ids import CallIds
 from actors._history.formats.neutral import NO_REFERENT, Note, joined
 from actors._history.formats.pairing import Exchange, Pairing, places
 from actors._history.parts import Part, Text, ToolCall, ToolResult
@@ -31,9 +30,9 @@ class _Reading:
     unfinished: bool = False  # the next message may be more of the same reply
 
 
-def translate(request: list[Outgoing], target: Format) -> list[Outgoing]:
+def translate(request: list[Outgoing], target: Format, ids: CallIds) -> list[Outgoing]:
     readings = _read(request, target)
-    _Calls(readings, target).link()
+    _Calls(readings, target, ids).link()
     translated = []
     for reading in readings:
         if reading.native:
@@ -84,16 +83,16 @@ def _is_one_reply(first: _Reading, second: _Reading) -> bool:
 class _Calls:
     """Pairs results with calls, and makes each pair something that the target can say."""
 
-    def __init__(self, readings: list[_Reading], target: Format) -> None:
+    def __init__(self, readings: list[_Reading], target: Format, ids: CallIds) -> None:
         self._readings = readings
         self._target = target
         self._pairing: Pairing[ToolCall] = Pairing()
         self._rewritten: set[Exchange[ToolCall]] = set()  # some part of these is translated
         self._overdue: set[Exchange[ToolCall]] = set()  # the dialogue went on without these
-        self._attempts: Counter[str] = Counter()
-        self._taken = {
+        self._ids = ids
+        ids.reserve(
             part.id for r in readings if r.native for part in r.parts if isinstance(part, ToolCall)
-        }
+        )
 
     def link(self) -> None:
         running: list[tuple[Exchange[ToolCall], _Reading]] = []
@@ -128,25 +127,13 @@ class _Calls:
         acceptable = call.id is not None and self._target.call_id.fullmatch(call.id)
         if not reading.native:
             self._rewritten.add(exchange)
-            # Anthropic refuses an id that comes twice in one request, and others reuse theirs.
-            id = call.id if acceptable and call.id not in self._taken else self._fresh_id(call)
-            self._taken.add(id)
+            id = self._ids.choose(call, may_keep=bool(acceptable))
             exchange.call = call._with(id=id, name=self._target.tool_name(call.name))
         elif call.id is not None and call._id_field and not acceptable:
             holder, key = call._id_field
-            holder[key] = self._fresh_id(call)
+            holder[key] = self._ids.choose(call, may_keep=False)
             exchange.call = call._with(id=holder[key])
         return exchange
-
-    def _fresh_id(self, call: ToolCall) -> str:
-        """Nine letters and digits, as Mistral requires, and the same for the same history."""
-        seed = f"{call.id}:{call.name}"
-        while True:
-            self._attempts[seed] += 1
-            id = hashlib.sha256(f"{seed}:{self._attempts[seed]}".encode()).hexdigest()[:9]
-            if id not in self._taken:
-                self._taken.add(id)
-                return id
 
     def _answer(self, result: ToolResult, reading: _Reading, after_reference: bool) -> list[Part]:
         """What to send for `result`, if its message is translated."""

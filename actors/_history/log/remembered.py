@@ -9,9 +9,11 @@ from actors._history.log.entries import (
     KIND,
     PINNED,
     POSITION,
+    QUESTION,
     SAID,
     SYSTEM,
     TIME,
+    TOOL,
     Entry,
     is_message_id,
     messages_of,
@@ -98,6 +100,9 @@ class Remembered:
         """The position of the first message of dialogue."""
         index = self._leading_systems()
         return self.entries[index][POSITION] if index < len(self.entries) else None
+
+    def is_in_a_tool_loop(self) -> bool:
+        return self.kinds.rfind(TOOL) > self.kinds.rfind(QUESTION)
 
     def out_of_order(self) -> list[int]:
         """The positions of the messages that `replace` has put behind ones that were said later."""
