@@ -183,10 +183,13 @@ class Calls:
         self, placed: Placed, output: object, failed: bool, outcome: str | None = None
     ) -> Event | None:
         """Add the result, and return its event."""
-        message = self._unanswered().answer(
+        unanswered = self._unanswered()
+        message = unanswered.answer(
             placed, output, failed=failed, outcome=outcome, call_id=self._own_id(placed)
         )
         self._turn.add((message,))
+        if not unanswered.calls():
+            self._settled = self._entries()[-1]
         self._approved.discard(placed.place)
         if placed.call.visibility == "private":
             return None

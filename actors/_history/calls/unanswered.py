@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from actors._history.formats.pairing import Exchange, Pairing, places
-from actors._history.log.entries import KIND, POSITION, QUESTION, SAID, Entry, messages_of
+from actors._history.log.entries import BODY, KIND, POSITION, QUESTION, SAID, Entry, messages_of
 from actors._history.message import Message
 from actors._history.parts import ToolCall, ToolResult
 from actors._history.results import result_message
@@ -34,7 +34,7 @@ class Unanswered:
         which spares a long run reading all its steps again at each."""
         self._pairing: Pairing[Placed] = Pairing()
         start = len(entries)
-        while start and entries[start - 1][KIND] != QUESTION and entries[start - 1] != settled:
+        while start and not _ends_the_search(entries[start - 1], settled):
             start -= 1
         messages = messages_of(entries[start:], "")
         groups = places((message._format, message._role) for message in messages)
@@ -64,3 +64,13 @@ class Unanswered:
         )
         self._pairing.answer(result, exchange.id, exchange.name, skip=skip)
         return result
+
+
+def _ends_the_search(entry: Entry, settled: Entry | None) -> bool:
+    if entry[KIND] == QUESTION:
+        return True
+    # The whole entries may differ, since a save gives each its time.
+    return settled is not None and (entry[POSITION], entry[BODY]) == (
+        settled[POSITION],
+        settled[BODY],
+    )
