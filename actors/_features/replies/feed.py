@@ -21,7 +21,7 @@ from actors._history.message import Message
 from actors._runtime import Runtime, Waiter, wake
 
 # How often events are published and polled. A follower lags by up to twice this.
-_TICK_SECONDS = 0.08
+_TICK_SECONDS = 0.03
 
 
 @dataclass(frozen=True, slots=True)

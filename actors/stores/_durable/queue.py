@@ -1,12 +1,18 @@
 """The order in which waiting calls go to the database. No I/O, and no clock.
 
-Owners take turns, and each owner's calls keep their order. So however many calls one owner has
-waiting, another's first is in the next batch.
+Owners take turns. So however many calls one owner has waiting, another's first is in the next batch.
 
 Calls that finish work go ahead of those that start it. A commit frees a conversation and answers a
 caller who has already paid for a model, while a claim only makes more work.
+
+Calls that start work are served oldest first, unless the database falls behind. Then that order
+would make every caller wait until they were about to give up, and all the work would be wasted.
+So a start that has waited too long becomes *late*, and lets newer ones go ahead. It is never
+dropped: late calls have a small share of each batch, and all the room that the others leave.
+A conversation has one call here at a time, so the order within it cannot change.
 """
 
+import math
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -14,7 +20,10 @@ from typing import Any
 
 from actors._runtime import Waiter
 
+LATE_SECONDS = 0.5
 _LEAST_SHARE_OF_STARTS = 0.25  # or agents that save in a loop could keep every new turn out
+_LEAST_SHARE_OF_LATE = 1 / 16  # of the starts
+_SORTING_SECONDS = 0.1  # looking for late calls visits every owner, so it is not done each batch
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -23,18 +32,18 @@ class Call:
     cost: int  # 1 for an ordinary call, and more for one that carries much
     waiter: Waiter
     since: float
-    rota: "Rota | None" = None  # where it waits. None once it has been taken or withdrawn.
+    queue: "FairQueue | None" = None  # where it waits. None once it has been taken or withdrawn.
 
     def withdraw(self) -> bool:
         """Return whether it was still waiting. Its place is cleared away when that comes up."""
-        if self.rota is None:
+        if self.queue is None:
             return False
-        self.rota.cost -= self.cost
-        self.rota = self.item = None
+        self.queue.cost -= self.cost
+        self.queue = self.item = None
         return True
 
 
-class Rota:
+class FairQueue:
     """A line of calls for each owner. Whoever has just been served goes to the back."""
 
     def __init__(self) -> None:
@@ -46,7 +55,7 @@ class Rota:
         if line is None:
             line = self._lines[owner] = deque()
         line.append(call)
-        call.rota = self
+        call.queue = self
         self.cost += call.cost
 
     def take(self, batch: list[Call], budget: int) -> int:
@@ -57,8 +66,8 @@ class Rota:
             call = line.popleft()
             if line:
                 lines[owner] = line
-            if call.rota is not None:
-                call.rota = None
+            if call.queue is not None:
+                call.queue = None
                 self.cost -= call.cost
                 if not call.waiter.cancelled():
                     batch.append(call)
@@ -72,33 +81,49 @@ class Rota:
         rounds = len(self._lines.get(owner, ())) + 1
         return min(self.cost, rounds * len(self._lines))
 
-    def take_older(self, than: float) -> Iterator[Call]:
+    def take_older(self, than: float) -> Iterator[tuple[Hashable, Call]]:
+        """Take out the calls that have waited since then, each with its owner."""
         for owner, line in list(self._lines.items()):
-            while line and line[0].since <= than:
-                if (call := line.popleft()).withdraw():
-                    yield call
+            while line and (line[0].since <= than or line[0].queue is None):
+                call = line.popleft()
+                if call.queue is not None:
+                    call.queue = None
+                    self.cost -= call.cost
+                    yield owner, call
             if not line:
                 del self._lines[owner]
 
 
 class Queue:
     def __init__(self) -> None:
-        self.finishing, self.starting = Rota(), Rota()
+        self.finishing, self.starting, self._late = FairQueue(), FairQueue(), FairQueue()
+        self._next_sorting = 0.0
 
     def __bool__(self) -> bool:
-        return bool(self.finishing.cost or self.starting.cost)
+        return bool(self.finishing.cost or self.starting.cost or self._late.cost)
 
     def take(self, budget: int) -> list[Call]:
-        """The next batch. Only its last call from each rota can overstep the budget."""
+        """The next batch. Only its last call of each kind can overstep the budget."""
         batch: list[Call] = []
-        reserved = min(self.starting.cost, int(budget * _LEAST_SHARE_OF_STARTS))
+        reserved = min(self.starting.cost + self._late.cost, int(budget * _LEAST_SHARE_OF_STARTS))
         left = self.finishing.take(batch, budget - reserved)
-        self.starting.take(batch, reserved + max(0, left))
+        for_starts = reserved + max(0, left)
+        reserved = min(self._late.cost, math.ceil(for_starts * _LEAST_SHARE_OF_LATE))
+        left = self.starting.take(batch, for_starts - reserved)
+        self._late.take(batch, reserved + max(0, left))
         return batch
 
+    def set_late_calls_aside(self, now: float) -> None:
+        if now >= self._next_sorting:
+            self._next_sorting = now + _SORTING_SECONDS
+            for owner, call in self.starting.take_older(now - LATE_SECONDS):
+                self._late.add(owner, call)
+
     def cost_ahead_of(self, owner: Hashable | None) -> int:
-        # Twice, since whatever starts must also finish.
-        return self.finishing.cost_ahead_of(owner) + 2 * self.starting.cost_ahead_of(owner)
+        """Late calls count too, although a new one would pass them: the store is that far behind."""
+        starts = self.starting.cost_ahead_of(owner) + self._late.cost_ahead_of(owner)
+        return self.finishing.cost_ahead_of(owner) + 2 * starts  # whatever starts must also finish
 
     def take_older(self, than: float) -> list[Call]:
-        return [*self.finishing.take_older(than), *self.starting.take_older(than)]
+        queues = self.finishing, self.starting, self._late
+        return [call for queue in queues for _, call in queue.take_older(than)]
