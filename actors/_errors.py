@@ -169,7 +169,7 @@ class EncryptionKeyMissing(StoreError):
 
 
 class Overloaded(ActorsError):
-    """The store is further behind than `max_backlog` allows, so the request was not begun.
+    """The store is too far behind, so the request was not begun.
 
     `backlog` is how far, in seconds. `retry_after` is that in whole seconds, for an HTTP header.
     """

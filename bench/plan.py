@@ -187,7 +187,7 @@ def _strains(engines: list[Contender], seconds: float, largest: int) -> Iterator
     durable = [one for one in engines if one.storage != "memory"]
     distances = {"SQLite": [NEAR], "PostgreSQL": [NEAR, FAR]}
     for one in durable:
-        loads = product(distances[one.storage], (0.5, None), overload.MULTIPLES)
+        loads = product(distances[one.storage], (True, False), overload.MULTIPLES)
         offer = partial(overload.overload, one, 2 * largest, seconds)
         yield Job("overload", [overload.Case(*case) for case in loads], one, offer)
     for one in durable:

@@ -46,7 +46,7 @@ class Settings:
     post_delay: int
     post_retries: tuple[int, ...]
     summarizer: Summarizer | None
-    max_backlog: int
+    max_backlog: int | None  # None if it was not given: see `conversations/admission.py`
 
     def __post_init__(self) -> None:
         if not isinstance(self.store, Store):

@@ -71,6 +71,7 @@ class Supervisor:
 
     While the store is more than `max_backlog` behind, a new request raises `Overloaded` at once.
     `stop`, `follow`, `ping` and whatever a running turn does with its own conversation never do.
+    By default only `start` has a limit, and the other calls get one while callers are giving up.
 
     Leaving, in any task and even by cancellation, refuses new and waiting requests, gives running
     turns `shutdown_grace`, and then revokes them.
@@ -100,7 +101,7 @@ class Supervisor:
         post_delay: Duration = 1,
         post_retries: Sequence[Duration] = _POST_RETRIES,
         summarizer: Callable[[SummaryDue], Awaitable[str]] | None = None,
-        max_backlog: Duration | None = None,
+        max_backlog: Duration | None = DEFAULT,
     ) -> None:
         is_durable, log = isinstance(store, Store) and store._durable, EventLog(logger)
         given = {"max_conversations": max_conversations, "lifetime": lifetime, "window": window}
@@ -134,7 +135,7 @@ class Supervisor:
             nanoseconds("post_delay", post_delay, zero=True),
             spans("post_retries", post_retries),
             summarizer,
-            span("max_backlog", max_backlog),
+            None if max_backlog is DEFAULT else span("max_backlog", max_backlog),
         )
         self._lifespan = Lifespan(self._settings)
         self._roster: Callable[[], Roster] = lambda: self._lifespan.engine().roster

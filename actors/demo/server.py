@@ -80,7 +80,6 @@ def supervisor(options: Options, model: Model = stand_in) -> Supervisor:
         window=TurnWindow(options.turns),
         summarizer=partial(summarize, model, options) if options.summarize else None,
         keep_transcript=True,
-        max_backlog=1,
         logger=structlog.get_logger() if options.log else None,
     )
 

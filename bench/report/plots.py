@@ -40,7 +40,7 @@ def write_rates(results: list[Result], path: Path) -> None:
 
 
 def write_overload(results: list[Result], path: Path) -> None:
-    """Goodput against offered load: a panel for each store, and a line for each `max_backlog`."""
+    """Goodput against offered load: a panel for each store, and a line for each setting."""
     panels: dict[str, list[Result]] = {}
     for row in results:
         if row.scenario == "overload" and "goodput" in row.figures:
@@ -53,14 +53,14 @@ def write_overload(results: list[Result], path: Path) -> None:
         axes = figure.add_subplot(1, len(panels), index)
         capacity = rows[0].figures["capacity"]
         axes.axhline(capacity, color="#a3aab8", linestyle=":", label="capacity")
-        for setting in dict.fromkeys(row.case.max_backlog for row in rows):
-            line = [row.figures for row in rows if row.case.max_backlog == setting]
+        for setting in dict.fromkeys(row.case.setting for row in rows):
+            line = [row.figures for row in rows if row.case.setting == setting]
             axes.plot(
                 [figures["offered"] for figures in line],
                 [figures["goodput"] for figures in line],
-                marker="o" if setting else "x",
-                color="#2a5bd7" if setting else "#d7642a",
-                label=f"max_backlog={setting}",
+                marker="o" if setting == "default" else "x",
+                color="#2a5bd7" if setting == "default" else "#d7642a",
+                label=setting,
                 clip_on=False,
             )
         axes.set(title=title, xlabel="turns offered a second", xlim=(0, None), ylim=(0, None))

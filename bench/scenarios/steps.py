@@ -32,7 +32,8 @@ async def stepping(contender: Contender, case: str, steps: int) -> Figures:
         options["budget"] = Budget(4000 + _TOKENS_A_STEP * steps, _count, keep_tool_results=5)
     spent, ratios = [], []
     async with contender.place() as place, open_engine(place) as chats:
-        async with chats.supervisor.turn(OWNER, await chats.create(full_window())) as turn:
+        id = await chats.create(full_window())
+        async with chats.supervisor.turn(OWNER, id) as turn:
             turn.add(Message.user(question()))
             for number in range(steps):
                 turn.add(_call(number))

@@ -2,8 +2,8 @@
 
 First the store's capacity is found. Then each case offers a multiple of it to a new worker, and
 afterwards drops to half of it. Goodput is the turns a second that were acknowledged while their
-callers still waited. It is counted in the second half of the load, once queues have had time to
-build.
+callers still waited. It is counted at the end of the load, once queues have had time to build and
+the worker has had time to learn that its callers give up.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import psutil
 
-from actors import ActorsError, Message, Overloaded, Supervisor
+from actors import DEFAULT, ActorsError, Message, Overloaded, Supervisor
 from bench.contenders import Contender
 from bench.engine import open_engine
 from bench.strain.apart import apart
@@ -34,11 +34,15 @@ _FEWEST_CALLERS = 500
 
 class Case(NamedTuple):
     distance: str
-    max_backlog: float | None
+    is_default: bool  # or else `max_backlog=None`, which refuses nothing
     multiple: float
 
     def __str__(self) -> str:
-        return f"{self.distance}, max_backlog={self.max_backlog}, {self.multiple}x"
+        return f"{self.distance}, {self.setting}, {self.multiple}x"
+
+    @property
+    def setting(self) -> str:
+        return "default" if self.is_default else "max_backlog=None"
 
 
 @dataclass(frozen=True)
@@ -179,17 +183,16 @@ async def _offer(
     place: str, address: str, crowd: list[Chat], pace: _Pace, case: Case, capacity: float
 ) -> Figures:
     # At twice the capacity, a plain queue takes five seconds to outgrow the callers' patience.
-    half = pace.seconds * (4 if case.multiple > 1 else 2)
+    settling, counted = (pace.seconds * n for n in ((12, 4) if case.multiple >= 1 else (2, 2)))
     rate = case.multiple * capacity
-    max_backlog = None if case.max_backlog is None else pace.of(case.max_backlog)
-    async with open_engine(address, max_backlog=max_backlog) as engine:
+    async with open_engine(address, max_backlog=DEFAULT if case.is_default else None) as engine:
         callers = _Callers(engine.supervisor, crowd, pace)
         await callers.ledger.quick_turn(engine.supervisor, crowd[0])  # so that it has connected
         arrivals = Arrivals(callers.call, pace.patience)
         began = time.perf_counter()
-        first_mb = await _peak_megabytes(arrivals, rate, half)
-        second_mb = await _peak_megabytes(arrivals, rate, half)
-        dropped = began + 2 * half
+        first_mb = await _peak_megabytes(arrivals, rate, settling)
+        second_mb = await _peak_megabytes(arrivals, rate, counted)
+        dropped = began + settling + counted
 
         def is_normal() -> bool:
             calm_for = time.perf_counter() - max(dropped, callers.last_abnormal)
@@ -202,7 +205,7 @@ async def _offer(
     counts, served = callers.counts, callers.served_at
     figures = {
         "offered": rate,
-        "goodput": sum(dropped - half <= at < dropped for at in served) / half,
+        "goodput": sum(dropped - counted <= at < dropped for at in served) / counted,
         "refused": len(callers.refusal_ms),
     }
     if callers.refusal_ms:

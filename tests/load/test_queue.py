@@ -5,9 +5,9 @@ from concurrent.futures import Future
 from actors.stores._durable.queue import Call, Queue
 
 
-def add(rota, owner, item, cost=1, since=0):
+def add(queue, owner, item, cost=1, since=0):
     call = Call(item, cost, Future(), since)
-    rota.add(owner, call)
+    queue.add(owner, call)
     return call
 
 

@@ -12,6 +12,7 @@ import anyio
 
 from actors._durations import NEVER, SECOND
 from actors._engine.conversations.actor import Actor
+from actors._engine.conversations.admission import Admission
 from actors._engine.conversations.cache import StateCache
 from actors._engine.conversations.claim import OriginalIsRunning, check_before_if_busy
 from actors._engine.conversations.mailbox import Request
@@ -42,6 +43,7 @@ class Roster:
         self.shared = shared
         self.accepting = True
         self.actors: dict[tuple[str, str], Actor] = {}
+        self.admission = Admission(shared)
         self._cache = cache
         # Not its first caller's context, or an actor would log that request's fields for ever.
         self._context = contextvars.copy_context()
@@ -55,7 +57,7 @@ class Roster:
 
     async def ask(self, owner: object, conversation_id: object, request: Request) -> Actor:
         """Queue the request, and wait until it is answered or, for a turn, granted."""
-        if self.shared.settings.max_backlog != NEVER and request.may_be_refused():
+        if self.admission.limit != NEVER and request.may_be_refused():
             self.check_backlog(checked_owner(owner))
         actor = self._actor_for(owner, conversation_id)
         if actor.mailbox:
@@ -66,7 +68,9 @@ class Roster:
             await request.waiter
         except BaseException:
             actor.abandon(request)
+            self.admission.caller_left()
             raise
+        self.admission.served += 1
         request.waiter = None  # one object fewer for each open turn
         if request.error is not None:
             try:
@@ -106,20 +110,9 @@ class Roster:
     def check_backlog(self, owner: str, id: str | None = None) -> None:
         """Raises `Overloaded`, unless the call is about a conversation whose turn is open here:
         then it may be that turn's own, and what has begun should finish."""
-        backlog = self.overload(owner)
+        backlog = self.admission.overload(owner)
         if backlog and not (id and self.lease_of_open_turn(owner, id)):
             raise Overloaded(backlog)
-
-    def overload(self, owner: str | None) -> float:
-        """The backlog that a new request of this owner's would meet, or 0 if that is allowed.
-
-        Owners take turns at the store, so one who floods it is refused long before the others.
-        """
-        most = self.shared.settings.max_backlog
-        if most == NEVER:
-            return 0
-        backlog = self.shared.worker.store.backlog(None if owner is None else owner.encode())
-        return backlog if backlog * SECOND > most else 0
 
     def note_entry(self, turn: TurnState) -> None:
         """Any task may leave a turn, so those that have ended are forgotten only at the next."""

@@ -95,7 +95,8 @@ class Dispatcher:
         taken: list[Due] = []
         for search in searches:
             room = _MOST_HANDLERS - len(self._latest) - len(taken)
-            if room > 0 and not self._roster.overload(None):  # or they go to another worker
+            # An overloaded worker leaves them to another.
+            if room > 0 and not self._roster.admission.overload(None):
                 limit = min(room, limits.get(search, _TAKEN_AT_FIRST))
                 taken += await self._take_found(search, limit)
         return taken

@@ -123,12 +123,10 @@ class Lane:
         return min(self._most, _LEAST_COST + int(self._last_took * _COST_A_SECOND))
 
     async def _send_batch(self) -> bool:
-        began = self._runtime.now()
-        self._queue.set_late_calls_aside(began)
         batch = self._queue.take(max(self._budget(), self._least))
         if not batch:
             return False
-        self._away_since = began
+        began = self._away_since = self._runtime.now()
         try:
             results = await self._attempt([call.item for call in batch])
         except BaseException:

@@ -1,18 +1,12 @@
 """The order in which waiting calls go to the database. No I/O, and no clock.
 
-Owners take turns. So however many calls one owner has waiting, another's first is in the next batch.
+Owners take turns, and each owner's calls keep their order. So however many calls one owner has
+waiting, another's first is in the next batch.
 
 Calls that finish work go ahead of those that start it. A commit frees a conversation and answers a
 caller who has already paid for a model, while a claim only makes more work.
-
-Calls that start work are served oldest first, unless the database falls behind. Then that order
-would make every caller wait until they were about to give up, and all the work would be wasted.
-So a start that has waited too long becomes *late*, and lets newer ones go ahead. It is never
-dropped: late calls have a small share of each batch, and all the room that the others leave.
-A conversation has one call here at a time, so the order within it cannot change.
 """
 
-import math
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -20,10 +14,7 @@ from typing import Any
 
 from actors._runtime import Waiter
 
-LATE_SECONDS = 0.5
 _LEAST_SHARE_OF_STARTS = 0.25  # or agents that save in a loop could keep every new turn out
-_LEAST_SHARE_OF_LATE = 1 / 16  # of the starts
-_SORTING_SECONDS = 0.1  # looking for late calls visits every owner, so it is not done each batch
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -81,49 +72,33 @@ class FairQueue:
         rounds = len(self._lines.get(owner, ())) + 1
         return min(self.cost, rounds * len(self._lines))
 
-    def take_older(self, than: float) -> Iterator[tuple[Hashable, Call]]:
-        """Take out the calls that have waited since then, each with its owner."""
+    def take_older(self, than: float) -> Iterator[Call]:
         for owner, line in list(self._lines.items()):
-            while line and (line[0].since <= than or line[0].queue is None):
-                call = line.popleft()
-                if call.queue is not None:
-                    call.queue = None
-                    self.cost -= call.cost
-                    yield owner, call
+            while line and line[0].since <= than:
+                if (call := line.popleft()).withdraw():
+                    yield call
             if not line:
                 del self._lines[owner]
 
 
 class Queue:
     def __init__(self) -> None:
-        self.finishing, self.starting, self._late = FairQueue(), FairQueue(), FairQueue()
-        self._next_sorting = 0.0
+        self.finishing, self.starting = FairQueue(), FairQueue()
 
     def __bool__(self) -> bool:
-        return bool(self.finishing.cost or self.starting.cost or self._late.cost)
+        return bool(self.finishing.cost or self.starting.cost)
 
     def take(self, budget: int) -> list[Call]:
-        """The next batch. Only its last call of each kind can overstep the budget."""
+        """The next batch. Only its last call from each kind can overstep the budget."""
         batch: list[Call] = []
-        reserved = min(self.starting.cost + self._late.cost, int(budget * _LEAST_SHARE_OF_STARTS))
+        reserved = min(self.starting.cost, int(budget * _LEAST_SHARE_OF_STARTS))
         left = self.finishing.take(batch, budget - reserved)
-        for_starts = reserved + max(0, left)
-        reserved = min(self._late.cost, math.ceil(for_starts * _LEAST_SHARE_OF_LATE))
-        left = self.starting.take(batch, for_starts - reserved)
-        self._late.take(batch, reserved + max(0, left))
+        self.starting.take(batch, reserved + max(0, left))
         return batch
 
-    def set_late_calls_aside(self, now: float) -> None:
-        if now >= self._next_sorting:
-            self._next_sorting = now + _SORTING_SECONDS
-            for owner, call in self.starting.take_older(now - LATE_SECONDS):
-                self._late.add(owner, call)
-
     def cost_ahead_of(self, owner: Hashable | None) -> int:
-        """Late calls count too, although a new one would pass them: the store is that far behind."""
-        starts = self.starting.cost_ahead_of(owner) + self._late.cost_ahead_of(owner)
-        return self.finishing.cost_ahead_of(owner) + 2 * starts  # whatever starts must also finish
+        # Twice, since whatever starts must also finish.
+        return self.finishing.cost_ahead_of(owner) + 2 * self.starting.cost_ahead_of(owner)
 
     def take_older(self, than: float) -> list[Call]:
-        queues = self.finishing, self.starting, self._late
-        return [call for queue in queues for _, call in queue.take_older(than)]
+        return [*self.finishing.take_older(than), *self.starting.take_older(than)]

@@ -1,0 +1,60 @@
+"""Decides when the store is so far behind that a new request is refused.
+
+A long queue is right for a script, which waits for all its calls however long they take. It is
+wrong for callers who give up: each waits nearly as long as it can bear, the store works for those
+who are about to leave, and nobody is served. They are better off with a quick refusal.
+
+With a `max_backlog`, the application has said which kind it has. Without one, the callers show it.
+Refusals begin once a fair share of them leave while the store is behind, and end when the store has
+kept up for a while. A reply outlives its caller, whose leaving is never seen, so it is always
+treated as impatient.
+"""
+
+from actors._durations import NEVER, SECOND
+from actors._engine.shared import Shared
+
+_USUAL_BACKLOG = SECOND // 2
+_REPLY_BACKLOG = SECOND
+_PERIOD = SECOND  # over which callers are counted
+_FEWEST_LEAVERS, _SHARE_OF_LEAVERS = 10, 0.1  # so that a few cancellations change nothing
+_CALM = 2 * SECOND  # with no refusal and no leaver, after which callers are trusted again
+
+
+class Admission:
+    def __init__(self, shared: Shared) -> None:
+        self._store, self._clock = shared.worker.store, shared.settings.clock
+        self._setting = shared.settings.max_backlog
+        self.limit = NEVER if self._setting is None else self._setting  # the one in force now
+        self.served = 0  # in this period, as is `_left`
+        self._left = self._period_ends = self._calm_at = 0
+
+    def overload(self, owner: str | None, *, is_for_a_reply: bool = False) -> float:
+        """The backlog that a new request of this owner's would meet, or 0 if that is allowed.
+
+        Owners take turns at the store, so one who floods it is refused long before the others.
+        """
+        is_learnt = self._setting is None and self.limit != NEVER
+        if is_learnt and self._clock._monotonic() >= self._calm_at:
+            self.limit, is_learnt = NEVER, False
+        limit = self.limit
+        if is_for_a_reply and self._setting is None:
+            limit = min(limit, _REPLY_BACKLOG)
+        if limit == NEVER:
+            return 0
+        backlog = self._store.backlog(None if owner is None else owner.encode())
+        if backlog * SECOND <= limit:
+            return 0
+        if is_learnt and owner is not None:
+            self._calm_at = self._clock._monotonic() + _CALM
+        return backlog
+
+    def caller_left(self) -> None:
+        """A caller was cancelled while its request waited."""
+        if self._setting is not None or self._store.backlog(None) * SECOND <= _USUAL_BACKLOG:
+            return
+        now = self._clock._monotonic()
+        if now >= self._period_ends:
+            self._period_ends, self._left, self.served = now + _PERIOD, 0, 0
+        self._left += 1
+        if self._left >= max(_FEWEST_LEAVERS, _SHARE_OF_LEAVERS * self.served):
+            self.limit, self._calm_at = _USUAL_BACKLOG, now + _CALM
