@@ -7,6 +7,7 @@ import re
 import pytest
 
 import actors
+from tests.docs import api
 from tests.support.examples import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -80,14 +81,22 @@ def test_every_server_sets_max_backlog():
     assert [names for names in settings if "max_backlog" not in names] == []
 
 
-def test_the_reference_has_every_export_setting_call_and_log_event():
-    members = [*vars(actors.Supervisor), *vars(actors.Turn)]
-    logged = r"""\.(?:debug|info|warning|error|failure)\(\s*"(\w+)\""""
-    names = [
-        *actors.__all__,
-        *inspect.signature(actors.Supervisor).parameters,
-        *(name for name in members if not name.startswith("_")),
-        *re.findall(logged, read(*ROOT.glob("actors/_engine/**/*.py"))),
-    ]
-    code = " ".join(re.findall(r"`([^`\n]+)`", read(*ROOT.glob("docs/reference/*.md"))))
-    assert sorted(set(names) - set(re.findall(r"\w+", code))) == []
+def test_the_page_of_the_api_is_up_to_date():
+    is_current = read(api.PAGE) == api.render()
+    assert is_current, "Run `python -m tests.docs.api`."
+
+
+def test_the_reference_has_every_setting():
+    settings = re.findall(
+        r"^\| `(\w+)` \|", read(ROOT / "docs/reference/supervisor.md"), flags=re.M
+    )
+    assert set(inspect.signature(actors.Supervisor).parameters) <= set(settings)
+
+
+def test_the_reference_has_every_log_event():
+    logged = r"""\.(?:debug|info|warning|error|failure|log_failure)\(\s*"(\w+)\""""
+    library = [path for path in ROOT.glob("actors/**/*.py") if path.parent.name != "demo"]
+    events = re.findall(logged, read(*library))
+    assert events
+    page = read(ROOT / "docs/reference/errors.md")
+    assert [event for event in events if f"`{event}`" not in page] == []
