@@ -11,6 +11,7 @@ import textwrap
 from importlib import import_module
 
 from actors import integrations
+from actors.integrations.starlette import Visibility
 from tests.support.examples import ROOT
 
 PAGE = ROOT / "docs/reference/api.md"
@@ -46,7 +47,8 @@ def signature(name, function):
     for index, default in enumerate(node.args.kw_defaults):
         if isinstance(default, ast.Name) and default.id != "DEFAULT":  # a private constant
             value = inspect.signature(function).parameters[node.args.kwonlyargs[index].arg].default
-            node.args.kw_defaults[index] = ast.Name(repr(value))
+            shown = "Visibility()" if value == Visibility() else repr(value)
+            node.args.kw_defaults[index] = ast.Name(shown)
     call = f"{name}({ast.unparse(node.args)})"
     if "asynccontextmanager" in map(ast.unparse, node.decorator_list):
         return f"async with {call}"
