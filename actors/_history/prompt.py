@@ -167,38 +167,38 @@ class _Fitting:
     counts: TokenCounts
 
     def request(self, turns: Turns) -> Sequence[Sendable]:
-        # A history that looks short enough is tried whole, which saves rendering each turn twice.
-        length = sum(len(message._body) for turn in turns for message in turn)
-        if length <= _CHARACTERS_PER_TOKEN * self.budget.max_tokens:
+        keep = self.budget.keep_tool_results
+        # A history that looks far too long is not tried whole, unless notes may make it fit.
+        lengths = (len(message._body) for turn in turns for message in turn)
+        if keep is not None or sum(lengths) <= _CHARACTERS_PER_TOKEN * self.budget.max_tokens:
             request = self._render(turns, 0, self.summary)
-            if self._fits(request):
+            excess = self.fixed + self._cost(request) - self.budget.max_tokens
+            if excess <= 0:
                 return request
-        if self.budget.keep_tool_results is not None:
-            keep = self.budget.keep_tool_results
-            steps = self.shortener.shortenings(turns, keep, self._cost_as_stored)
-            if steps and (request := self._with_fewest_notes(turns, steps)):
-                return request
-            turns = shortened(turns, steps)
+            if keep is not None:
+                return self._with_notes(turns, keep, excess)
         return self._newest_turns(turns)
 
-    def _with_fewest_notes(self, turns: Turns, steps: list[Shortening]) -> Sequence[Sendable]:
-        """Every turn, after as few of the steps as will do. Empty if not even all of them will."""
+    def _with_notes(self, turns: Turns, keep: int, excess: int) -> Sequence[Sendable]:
+        """Every turn, with as few results made notes as will do. If not even all of them will, the
+        oldest turns are left out too."""
 
         def after(count: int) -> Sequence[Sendable]:
             return self._render(shortened(turns, steps[:count]), 0, self.summary)
 
-        count = len(steps)
-        room = self.budget.max_tokens - self.fixed - self._cost(after(count))
-        if room < 0:
-            return []
-        while count and steps[count - 1].saving <= room:
-            count -= 1
-            room -= steps[count].saving
+        remaining = self.shortener.shortenings(turns, keep, self._cost_as_stored)
+        steps: list[Shortening] = []
+        while excess > 0 and (step := next(remaining, None)):
+            steps.append(step)
+            excess -= step.saving
         # That was only a guess, since translation and repair change what a result costs.
-        while count and self._fits(after(count - 1)):
-            count -= 1
-        while not self._fits(request := after(count)):
-            count += 1
+        while not self._fits(request := after(len(steps))):
+            if (step := next(remaining, None)) is None:
+                return self._newest_turns(shortened(turns, steps))
+            steps.append(step)
+        while len(steps) > 1 and self._fits(fewer := after(len(steps) - 1)):
+            request = fewer
+            steps.pop()
         return request
 
     def _newest_turns(self, turns: Turns) -> Sequence[Sendable]:

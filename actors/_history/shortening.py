@@ -4,7 +4,7 @@ It works on messages in the form that they were stored in, before translation an
 call and its result stay paired, and media that a translation would have moved go with the result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from actors._history.message import Message, from_stored_form
@@ -37,23 +37,33 @@ class Shortener:
     def __init__(self) -> None:
         self._known: dict[tuple[str, str | None], _Notes] = {}
 
-    def shortenings(self, turns: Turns, keep: int, cost: Cost) -> list[Shortening]:
-        """One for each result but the newest `keep`, oldest first, unless it would save nothing."""
-        found = []
-        for turn in reversed(range(len(turns))):
-            for place in reversed(range(len(turns[turn]))):
-                message = turns[turn][place]
-                if message._role != "tool":
-                    continue
-                key = message._body, message._metadata
-                if key not in self._known:
-                    self._known[key] = _notes_for(message, cost)
-                results, versions = self._known[key]
-                for number, version, saving in reversed(versions):
-                    if number < results - keep:
-                        found.append(Shortening(turn, place, version, saving))
-                keep = keep - results if keep > results else 0
-        return found[::-1]
+    def shortenings(self, turns: Turns, keep: int, cost: Cost) -> Iterator[Shortening]:
+        """One for each result but the newest `keep`, oldest first, unless it would save nothing.
+
+        Each is made only when it is asked for, since the first few are often enough.
+        """
+        places = [
+            (turn, place, message)
+            for turn, messages in enumerate(turns)
+            for place, message in enumerate(messages)
+            if message._role == "tool"
+        ]
+        # The message in which the results that are kept begin, and how many it has before them.
+        last, before_the_kept = len(places), 0
+        while last and keep:
+            last -= 1
+            results = self._notes(places[last][2], cost).results
+            before_the_kept, keep = max(0, results - keep), max(0, keep - results)
+        for index, (turn, place, message) in enumerate(places[: last + 1]):
+            for number, version, saving in self._notes(message, cost).versions:
+                if index < last or number < before_the_kept:
+                    yield Shortening(turn, place, version, saving)
+
+    def _notes(self, message: Message, cost: Cost) -> _Notes:
+        key = message._body, message._metadata
+        if (notes := self._known.get(key)) is None:
+            notes = self._known[key] = _notes_for(message, cost)
+        return notes
 
 
 def _notes_for(message: Message, cost: Cost) -> _Notes:

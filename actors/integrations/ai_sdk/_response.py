@@ -33,7 +33,8 @@ class UIMessageStream(PageStream):
         return self._write([])
 
     def _write(self, chunks: list[Chunk]) -> str:
-        if not self._is_replay:  # asking again would erase the page's own record of its denial
+        # Asking again would erase the page's own record of its denial.
+        if self._narrator.approvals and not self._is_replay:
             decided = {approval["id"] for approval in self._narrator.approvals.values()}
             chunks = [chunk for chunk in chunks if chunk.get("approvalId") not in decided]
         if self._header and self._narrator.has_content and not self._has_started:
