@@ -1,6 +1,5 @@
 """The manual leads only to what exists, and leaves out nothing that is public."""
 
-import ast
 import inspect
 import re
 
@@ -65,20 +64,6 @@ def test_every_page_with_python_is_loaded_by_a_test():
     source = read(*ROOT.glob("tests/**/*.py"))
     names = [page.relative_to(ROOT).as_posix() for page in PAGES if "```python" in read(page)]
     assert [name for name in names if f'"{name}"' not in source] == []
-
-
-def test_every_server_sets_max_backlog():
-    """A server is an example with a store or a web application, or the demo."""
-    examples = re.findall(r"^```python\n(.*?)^```", read(*PAGES), flags=re.M | re.S)
-    settings = [
-        [keyword.arg for keyword in call.keywords]
-        for code in [*examples, read(ROOT / "actors/demo/server.py")]
-        if "store=" in code or "FastAPI(" in code
-        for call in ast.walk(ast.parse(code))
-        if isinstance(call, ast.Call) and ast.unparse(call.func) == "Supervisor"
-    ]
-    assert settings
-    assert [names for names in settings if "max_backlog" not in names] == []
 
 
 def test_the_page_of_the_api_is_up_to_date():

@@ -1,0 +1,90 @@
+"""With no `max_backlog`, who is refused while the store is behind."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from actors import Overloaded
+from tests.support import Call, U, roomy, store_at, until
+
+
+async def answer(turn):
+    yield "Hello"
+
+
+@pytest.fixture
+def behind(location, jam, clock):
+    """A supervisor whose store is over a second behind, with 40 writes that wait. On leaving,
+    the store catches up, and each call that is left in the list must succeed."""
+
+    @asynccontextmanager
+    async def open_and_jam(**settings):
+        chats = roomy(store_at(location), clock=clock, **settings)
+        async with chats, anyio.create_task_group() as tasks:
+            spare, *ids = [await chats.create("ann") for _ in range(41)]
+            async with jam():
+                calls = [Call(tasks, chats.add, "ann", id, U("Hi")) for id in ids]
+                await until(lambda: chats.stats().backlog > 1)
+                yield chats, tasks, spare, calls
+                await anyio.wait_all_tasks_blocked()
+            assert not any([isinstance(await call.outcome(), Exception) for call in calls])
+
+    return open_and_jam
+
+
+async def give_up(calls, count):
+    for _ in range(count):
+        call = calls.pop()
+        call.scope.cancel()
+        await call.outcome()
+
+
+@pytest.mark.parametrize("leavers", [0, 3])
+async def test_callers_who_wait_are_all_served(behind, leavers):
+    async with behind() as (chats, tasks, spare, calls):
+        await give_up(calls, leavers)
+        calls.append(Call(tasks, chats.add, "ann", spare, U("Hi")))
+
+
+async def test_once_many_callers_give_up_new_work_is_refused_until_it_is_calm(behind, clock):
+    async with behind() as (chats, tasks, spare, calls):
+        await give_up(calls, 20)
+        for _ in range(2):  # each refusal shows that the overload goes on
+            clock.advance(1.5)
+            with anyio.fail_after(2), pytest.raises(Overloaded):
+                await chats.add("ann", spare, U("Hi"))
+        clock.advance(2)
+        calls.append(Call(tasks, chats.add, "ann", spare, U("Hi")))
+
+
+async def test_a_reply_is_refused_although_nobody_has_given_up(behind):
+    async with behind() as (chats, _, spare, _):
+        with anyio.fail_after(2), pytest.raises(Overloaded):
+            await chats.start("ann", spare, answer)
+
+
+async def test_nothing_is_refused_if_the_limit_is_lifted(behind):
+    async with behind(max_backlog=None) as (chats, tasks, spare, calls):
+        await give_up(calls, 20)
+        calls.append(Call(tasks, chats.start, "ann", spare, answer))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("way", ["turn", "start"])
+async def test_a_script_that_starts_ten_thousand_turns_at_once_finishes_them_all(location, way):
+    async def greet(turn):
+        turn.add(U("Hi"))
+
+    async def take_turn(id):
+        if way == "start":
+            await (await chats.start("ann", id, greet)).wait()
+        else:
+            async with chats.turn("ann", id) as turn:
+                await greet(turn)
+
+    async with roomy(store_at(location), max_conversations=None) as chats:
+        ids = await asyncio.gather(*(chats.create("ann") for _ in range(10_000)))
+        await asyncio.gather(*map(take_turn, ids))
+        assert chats.stats().turns["committed"] == 10_000
