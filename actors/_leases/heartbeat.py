@@ -54,38 +54,40 @@ class Heartbeat:
             self._on_time(store_time, round((anyio.current_time() - began) * SECOND))
         for _, conversation_id, subject in notices:
             if subject is None:
-                worker.doubts.add(conversation_id)
+                worker.rows_to_check.add(conversation_id)
             else:
                 self._on_notice(conversation_id, subject)
         # A sweep takes a lapsed worker's notices with it, as an answer that is lost does.
         if anyio.current_time() >= lapses_at:
-            worker.doubts.update(worker.held)
+            worker.rows_to_check.update(worker.held)
         self._lapses_at = began + self._lease / SECOND
         self._renew_at = began + self._renewal_seconds
-        worker.doubt_lost_claims()
-        if worker.doubts:
+        worker.recheck_lost_claims()
+        if worker.rows_to_check:
             wake(self._next_review)
 
     async def run(self, polls: bool) -> None:
         """Without `polls`, the store calls `hurry` whenever there is news."""
         worker = self._worker
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._review_doubts)  # apart, so that it never delays a beat
+            tasks.start_soon(self._check_rows)  # apart, so that it never delays a beat
             while True:
                 if not self._has_news:
-                    must_tick = polls or worker.doubts  # a doubt may outlast its first review
+                    must_tick = (
+                        polls or worker.rows_to_check
+                    )  # a doubt may outlast its first review
                     worker.heartbeat = self._runtime.waiter()
                     pause = min(_NEWS_SECONDS, self._renewal_seconds) if must_tick else math.inf
                     with anyio.move_on_after(pause):
                         await worker.heartbeat
                 renewal_is_due = self._lease != NEVER and anyio.current_time() >= self._renew_at
-                if self._has_news or worker.held or worker.doubts or renewal_is_due:
+                if self._has_news or worker.held or worker.rows_to_check or renewal_is_due:
                     try:
                         await self.beat()
                     except ActorsError:
                         continue  # a store that fails ends no turn, since commits are fenced
 
-    async def _review_doubts(self) -> None:
+    async def _check_rows(self) -> None:
         worker = self._worker
         while True:
             self._next_review = self._runtime.waiter()
@@ -96,10 +98,10 @@ class Heartbeat:
                 for lease in worker.leases.values()
                 if lease.committing or not lease.granted
             }
-            doubts, worker.doubts = list(worker.doubts), worker.doubts & unsettled
-            for first in range(0, len(doubts), _REVIEWS_AT_ONCE):
+            ids, worker.rows_to_check = list(worker.rows_to_check), worker.rows_to_check & unsettled
+            for first in range(0, len(ids), _REVIEWS_AT_ONCE):
                 async with anyio.create_task_group() as reviews:
-                    for id in doubts[first : first + _REVIEWS_AT_ONCE]:
+                    for id in ids[first : first + _REVIEWS_AT_ONCE]:
                         reviews.start_soon(self._review, id)
 
     async def _review(self, id: str) -> None:
@@ -110,7 +112,7 @@ class Heartbeat:
             found = await worker.store.exchange(Look(id, None))
             if lease is not None and worker.held.get(id) is lease:
                 if lease.committing:
-                    worker.doubts.add(id)
+                    worker.rows_to_check.add(id)
                 elif loss := lease.loss(found):
                     lease.lost = loss
                     lease.holder.revoke(loss)
@@ -120,4 +122,4 @@ class Heartbeat:
                 if ticket.worker == worker.id and not in_use:
                     await worker.store.exchange(freeing(id, text))
         except ActorsError:
-            worker.doubts.add(id)
+            worker.rows_to_check.add(id)

@@ -36,7 +36,7 @@ _LEAST_RETRY_SECONDS = 1.5
 _MERGE_ATTEMPTS = 100
 _STOP_ATTEMPTS = 3
 _LATEST_LANDING = 15 * SECOND  # of a request whose connection has broken
-_MOST_DOUBTS = 100_000  # past that, a ticket stays until someone who waits behind it says so
+_MOST_ROWS_TO_CHECK = 100_000  # past that, a ticket stays until someone who waits behind it says so
 
 
 class WholeMessages(Backend, Protocol):
@@ -57,9 +57,11 @@ class Worker:
         self.store = store
         self.leases: dict[str, Lease] = {}  # by ticket: every one that is claimed or held
         self.held: dict[str, Lease] = {}  # by conversation
-        self.doubts: set[str] = set()  # conversations whose rows the heartbeat should look at
+        self.rows_to_check: set[str] = (
+            set()
+        )  # conversations whose rows the heartbeat should look at
         self.heartbeat: Waiter | None = None  # what that is sleeping on
-        self._lost_claims: deque[tuple[int, str]] = deque(maxlen=_MOST_DOUBTS)
+        self._lost_claims: deque[tuple[int, str]] = deque(maxlen=_MOST_ROWS_TO_CHECK)
         self.now = now
         self._serials = count()
 
@@ -169,15 +171,15 @@ class Worker:
         self.leases.pop(lease.ticket, None)
         if self.held.get(lease.id) is lease:
             del self.held[lease.id]
-        if lease.on_row and len(self.doubts) < _MOST_DOUBTS:
-            self.doubts.add(lease.id)
+        if lease.on_row and len(self.rows_to_check) < _MOST_ROWS_TO_CHECK:
+            self.rows_to_check.add(lease.id)
             wake(self.heartbeat)
 
-    def doubt_lost_claims(self) -> None:
+    def recheck_lost_claims(self) -> None:
         """Look again where a claim got no answer, as it may have landed after the first look."""
         while self._lost_claims and self._lost_claims[0][0] <= self.now():
             _, id = self._lost_claims.popleft()
-            self.doubts.add(id)
+            self.rows_to_check.add(id)
 
     async def read(self, owner: str, id: str, cached: State | None) -> State:
         known = cached or NOTHING

@@ -52,7 +52,7 @@ class Item:
     position: int | None = None  # of the stored message that it is, or None if it is unknown
     is_anonymous: bool = True  # it has no identity of the framework's, so equality may decide
     is_handmade: bool = False  # no run made it, so it may be a copy with a fresh identity
-    is_unsaid: bool = False  # the framework made it up, as it does a summary
+    is_made_up: bool = False  # the framework made it up, as it does a summary
     is_suspended: bool = False  # its provider is still at work on it
     source: Any = None  # the framework's object, if the adapter wants to know it again
 
@@ -63,7 +63,7 @@ class Item:
 
     @property
     def is_question(self) -> bool:
-        return self.message.role == "user" and not self.is_unsaid
+        return self.message.role == "user" and not self.is_made_up
 
 
 @dataclass(repr=False)
@@ -132,7 +132,7 @@ def save(
         match_by_equality(seen, _dialogue(given))
         _match_added_meanwhile(ledger, stored, given)
         given = _with_system_matched(stored, given)
-        _mark_unsaid(seen, given, replace)
+        _mark_made_up(seen, given, replace)
         window = given if replace else _rewritten(ledger, stored, given)
     else:
         _unmatch_reused_ids(ledger, known, given)
@@ -187,7 +187,7 @@ def _is_whole(
 ) -> bool:
     """Whether the list is the framework's whole history, so that what it lacks was dropped."""
     dialogue, positions = _dialogue(given), {item.position for item in given} - {None}
-    if dialogue and dialogue[0].is_unsaid:
+    if dialogue and dialogue[0].is_made_up:
         return True  # it opens with a summary
     kept = [i for i in given if i.position is not None and i.gist == known[i.position].gist]
     if kept and all(item.position in positions for item in seen):
@@ -255,7 +255,7 @@ def _match_rebuilt(ledger: Ledger, seen: list[Item], given: list[Item]) -> None:
     """A guardrail may swap the message just saved for a new one. That is an edit, not a second."""
     following = after_last_known(given)
     positions = {item.position for item in given}
-    if len(seen) < 2 or not following or following[0].is_unsaid:
+    if len(seen) < 2 or not following or following[0].is_made_up:
         return
     previous, newest = seen[-2:]
     was_swapped = previous.position in positions and newest.position not in positions
@@ -280,16 +280,16 @@ def _with_system_matched(stored: list[Item], given: list[Item]) -> list[Item]:
     return result
 
 
-def _mark_unsaid(seen: list[Item], given: list[Item], replace: bool) -> None:
+def _mark_made_up(seen: list[Item], given: list[Item], replace: bool) -> None:
     following = after_last_known(given)
     for item in _unknown(given[: len(given) - len(following)]):
-        item.is_unsaid = True
+        item.is_made_up = True
     # With every message replaced, an unmarked summary shows only by standing alone, or right
     # before a question.
     dialogue = _dialogue(given)
     all_replaced = replace and seen and dialogue and _unknown(dialogue) == dialogue
     if all_replaced and (len(dialogue) == 1 or dialogue[1].is_question):
-        dialogue[0].is_unsaid = True
+        dialogue[0].is_made_up = True
 
 
 def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item]) -> list[Item]:
@@ -318,14 +318,14 @@ def _unmatch_reused_ids(ledger: Ledger, known: dict[int | None, Item], given: li
 
 def _has_lost_its_start(ledger: Ledger, seen: list[Item], given: list[Item], whole: bool) -> bool:
     """Whether a summary or a slice seems to have swallowed the question before we could see it."""
-    said = [item for item in _dialogue(_unknown(given)) if not item.is_unsaid]
+    said = [item for item in _dialogue(_unknown(given)) if not item.is_made_up]
     if ledger.saved or any(item.is_question for item in said):
         return False
     if seen and any(item.position == seen[-1].position for item in given):
         return False  # it joins on to the history
     awaits_answer = bool(seen) and seen[-1].awaits_answer
     if whole:
-        return bool(said) and not awaits_answer and _dialogue(given)[0].is_unsaid
+        return bool(said) and not awaits_answer and _dialogue(given)[0].is_made_up
     return bool(ledger.seen and seen) and not (given and awaits_answer)
 
 
@@ -334,7 +334,7 @@ def _apply(
 ) -> None:
     """Edit the turn so that it remembers `window`, by only adding if that is enough."""
     edited = _apply_edits(turn, ledger, known, window)
-    said = [item for item in _unknown(window) if not item.is_unsaid]
+    said = [item for item in _unknown(window) if not item.is_made_up]
     turn.add(*(item.message for item in said))
     current = turn.by_position()
     positions = list(current)[len(current) - len(said) :]

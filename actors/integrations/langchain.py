@@ -128,7 +128,7 @@ def _given(message: lc.BaseMessage) -> Item:
         _gist(wire),
         is_anonymous=message.id is None,
         is_handmade=_DEFAULT_ID.fullmatch(message.id or "") is not None,
-        is_unsaid=message.additional_kwargs.get("lc_source") == _SUMMARY,
+        is_made_up=message.additional_kwargs.get("lc_source") == _SUMMARY,
         source=message,
     )
 

@@ -84,7 +84,7 @@ class TurnSession:
         given = [_describe(message) for message in messages]
         traffic.identify(items, given)
         following = _reconcile.after_last_known(given)
-        said = [item for item in following if item.position is None and not item.is_unsaid]
+        said = [item for item in following if item.position is None and not item.is_made_up]
         before = self._turn.messages
         self._turn.add(*(item.message for item in said))  # only `add` reaches the transcript
         if len(said) < len(given):
@@ -144,7 +144,7 @@ class _Traffic:
         if self.read_since_clear:
             return
         cleared = [_describe(message, position) for position, message in self.cleared.items()]
-        summaries = [index for index, item in enumerate(given) if item.is_unsaid]
+        summaries = [index for index, item in enumerate(given) if item.is_made_up]
         retained = given[: summaries[-1]] if summaries else []
         _reconcile.match_by_equality(cleared, given[len(retained) :])
         # The API returns the questions that it kept, without their answers, and then its summary.
@@ -154,7 +154,7 @@ class _Traffic:
             if item.position is None and equals:
                 item.position = equals[-1].position
                 taken.add(item.position)
-            item.is_unsaid = True
+            item.is_made_up = True
 
     def put_back(self, item: Item) -> Message:
         if item.position is None:
@@ -183,7 +183,7 @@ def _describe(message: Message, position: int | None = None) -> Item:
         gist = _reconcile.canonical([message.role, message.text, attachments])
     else:
         gist = _reconcile.canonical(wire | {"id": None, "status": None})
-    return Item(message, gist, position, is_unsaid=_is_compaction(message))
+    return Item(message, gist, position, is_made_up=_is_compaction(message))
 
 
 def _is_compaction(message: Message) -> bool:

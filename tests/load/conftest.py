@@ -33,7 +33,7 @@ def jam(location):
 
 @pytest.fixture
 def batches(location, monkeypatch):
-    """Notes each batch that reaches the database, as its method's name, its items and `bulky`."""
+    """Notes each batch that reaches the database, as its method's name, its items and `large`."""
     from actors.stores._postgres.database import Postgres
     from actors.stores._sqlite.database import SQLite
 
@@ -43,7 +43,7 @@ def batches(location, monkeypatch):
         real = getattr(database, name)
 
         async def noting(self, items, **options):
-            seen.append((name, items, options.get("bulky", False)))
+            seen.append((name, items, options.get("large", False)))
             return await real(self, items, **options)
 
         monkeypatch.setattr(database, name, noting)

@@ -33,7 +33,7 @@ async def test_metadata_counts_as_large_by_its_bytes(location, batches):
         cid = await chats.create("ann")
         async with chats.turn("ann", cid) as turn:
             turn.metadata["notes"] = "語" * 500_000
-    assert [bulky for name, _, bulky in batches if name == "exchange"][-1]
+    assert [large for name, _, large in batches if name == "exchange"][-1]
 
 
 async def test_a_large_window_or_page_is_fetched_apart_from_its_batch(location, batches):
@@ -48,7 +48,7 @@ async def test_a_large_window_or_page_is_fetched_apart_from_its_batch(location, 
                 assert texts(turn.messages) == said
             page = await chats.transcript("ann", cid)
             assert [entry.message.text for entry in page.items] == said
-    apart = [(name, item.id) for name, items, bulky in batches if bulky for item in items]
+    apart = [(name, item.id) for name, items, large in batches if large for item in items]
     assert apart == [("read_logs", large)] * 2
 
 
@@ -68,7 +68,7 @@ async def test_a_large_inbox_or_reply_is_fetched_apart_from_its_batch(location, 
             assert texts(await other.inbox("ann", cid)) == [text]
             followed = await other.follow("ann", cid, after=reply.id)
             assert [event.data async for event in followed.events()] == [text]
-            apart = [read for _, reads, bulky in batches if bulky for read in reads]
+            apart = [read for _, reads, large in batches if large for read in reads]
             assert {read.selections[-1].kind for read in apart} == expected
 
 
@@ -81,7 +81,7 @@ async def test_one_batch_reads_only_so_much(location, batches, monkeypatch):
     async with roomy(store_at(location)) as chats, anyio.create_task_group() as tasks:
         calls = [Call(tasks, chats.peek, "ann", cid) for cid in ids]
         assert [texts(await call.outcome()) for call in calls] == [["x" * 100_000]] * 10
-    assert sum(bulky for _, _, bulky in batches) >= 6
+    assert sum(large for _, _, large in batches) >= 6
 
 
 async def test_a_batch_holds_only_a_few_long_listings(location, batches):

@@ -81,7 +81,7 @@ class Scenario:
             shutdown_grace=chance.choice([0, 0.1]),
             max_backlog=chance.choice([None, None, 0.005, 0.2]),
             limits=chance.choice(
-                [{}, {}, {"BULKY_BYTES": chance.choice([50, 1500]), "SLICE_CONVERSATIONS": 1}]
+                [{}, {}, {"LARGE_BYTES": chance.choice([50, 1500]), "SLICE_CONVERSATIONS": 1}]
             )
             | {"MOST_MESSAGES": chance.choice([3, 100]), "_LOOK_EVERY_SECONDS": 1},
         )

@@ -14,10 +14,10 @@ from actors._engine.catalog.views import Views
 from actors._errors import MessageUnavailable
 from actors._history.log.draft import Draft
 from actors._history.log.entries import (
+    IN_TRANSCRIPT,
     KIND,
     PINNED,
     POSITION,
-    SAID,
     SYSTEMS,
     Entry,
     is_message_id,
@@ -52,7 +52,7 @@ class Branches:
         index = state.window.find(state.id, id)
         if index is not None:
             return state.window.entries[index], index
-        if self._has_transcript and (entry := await self._reader.find(id))[SAID]:
+        if self._has_transcript and (entry := await self._reader.find(id))[IN_TRANSCRIPT]:
             return entry, None
         raise MessageUnavailable
 
@@ -73,7 +73,9 @@ class Branches:
     async def _fork_in_window(self, draft: Draft, index: int) -> None:
         state, outline = self._state, self._state.outline
         # What `replace` made up is not in the tree, so the branch parts at the next real message.
-        if real := next((entry for entry in state.window.entries[index:] if entry[SAID]), None):
+        if real := next(
+            (entry for entry in state.window.entries[index:] if entry[IN_TRANSCRIPT]), None
+        ):
             outline = outline.forked_before(real, state.next_position)
         kept = _on_branch(state.window.entries[:index], outline)
         if self._loses_its_instructions(kept, outline):
@@ -90,13 +92,13 @@ class Branches:
             if position is not None and opening is not None and position < opening:
                 return True
         entry, _ = await self.find(id)
-        return not entry[SAID] or state.outline.is_current(entry[POSITION])
+        return not entry[IN_TRANSCRIPT] or state.outline.is_current(entry[POSITION])
 
     async def switch(self, draft: Draft, through: str) -> bool:
         """Put the draft at the newest leaf under that message. False if it is there already."""
         state, end = self._state, self._state.next_position
         entry, index = await self.find(through)
-        if not (self._has_transcript and entry[SAID]):
+        if not (self._has_transcript and entry[IN_TRANSCRIPT]):
             return False
         leaf = state.outline.newest_leaf(entry[POSITION], end)
         if leaf == state.outline.leaf(end):
@@ -131,7 +133,7 @@ class Branches:
         if any(entry[KIND] in kinds for entry in kept):
             return False
         instructions = [window.entries[index] for index in window.indexes(kinds)]
-        return any(e[SAID] and not outline.is_current(e[POSITION]) for e in instructions)
+        return any(e[IN_TRANSCRIPT] and not outline.is_current(e[POSITION]) for e in instructions)
 
     async def _refill(self, outline: Outline) -> _Refill:
         """The window at the end of the outline's current branch, from the transcript."""
@@ -163,7 +165,7 @@ def _on_branch(entries: Sequence[Entry], outline: Outline) -> list[Entry]:
     """Those on the outline's current branch, and what `replace` made up ahead of the parting."""
     found, parted = [], False
     for entry in entries:
-        on_branch = outline.is_current(entry[POSITION]) if entry[SAID] else not parted
+        on_branch = outline.is_current(entry[POSITION]) if entry[IN_TRANSCRIPT] else not parted
         if on_branch:
             found.append(entry)
         elif entry[KIND] != PINNED:  # which `replace` often moves to the front

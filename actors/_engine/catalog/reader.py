@@ -11,9 +11,9 @@ from actors._errors import ConversationUnavailable, MessageUnavailable, StoreErr
 from actors._history.log.entries import (
     ALIAS,
     BODY,
+    IN_TRANSCRIPT,
     METADATA,
     POSITION,
-    SAID,
     Entry,
     is_message_id,
     position_in,
@@ -59,7 +59,7 @@ class Reader:
         start: int,
         count: int,
         backwards: bool,
-        only_said: bool = True,
+        transcript_only: bool = True,
         most_bytes: int = NEVER,
     ) -> list[Entry]:
         """Up to `count` of the messages on `path`, from position `start` on, or back. It may stop
@@ -77,12 +77,12 @@ class Reader:
             if self.shape.outline is not believed:
                 raise Reshaped("the conversation's branches changed while they were being read")
             if excerpt.is_cut_short:
-                found += [e for e in entries[::step] if e[SAID] or not only_said]
+                found += [e for e in entries[::step] if e[IN_TRANSCRIPT] or not transcript_only]
                 start = entries[0 if backwards else -1][POSITION] + step
                 continue
             for low, high, most in stretches:
                 inside = entries[bisect_left(entries, (low,)) : bisect_left(entries, (high + 1,))]
-                found += [e for e in inside[::step] if e[SAID] or not only_said]
+                found += [e for e in inside[::step] if e[IN_TRANSCRIPT] or not transcript_only]
                 if len(inside) == most:  # this stretch may hold more, so go on from inside it
                     start = inside[0 if backwards else -1][POSITION] + step
                     break
@@ -92,12 +92,12 @@ class Reader:
         return found[:count]
 
     async def each(
-        self, path: Spans, backwards: bool = False, only_said: bool = True
+        self, path: Spans, backwards: bool = False, transcript_only: bool = True
     ) -> AsyncGenerator[Entry, None]:
         """Every message on `path`, in pages that grow."""
         start, count = NEVER if backwards else 0, min(_FIRST_PAGE, _PAGE)
         while True:
-            page = await self.read(path, start, count, backwards, only_said)
+            page = await self.read(path, start, count, backwards, transcript_only)
             for entry in page:
                 yield entry
             if len(page) < count:
@@ -108,7 +108,7 @@ class Reader:
     async def at(self, positions: Sequence[int]) -> list[Entry]:
         """Those of these messages that are in the transcript, on any branch, oldest first."""
         found = await self._fetch([Stretch(p, p, 1) for p in positions])
-        return sorted(entry for entry in found.messages if entry[SAID])
+        return sorted(entry for entry in found.messages if entry[IN_TRANSCRIPT])
 
     async def find(self, message_id: str) -> Entry:
         """Any stored message, without its files. Raises `MessageUnavailable`, once the owner has

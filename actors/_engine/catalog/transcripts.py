@@ -22,9 +22,9 @@ from actors._errors import ConversationUnavailable, MessageUnavailable, StoreErr
 from actors._history.apart import readable
 from actors._history.log.entries import (
     BODY,
+    IN_TRANSCRIPT,
     METADATA,
     POSITION,
-    SAID,
     TIME,
     Entry,
     message_id,
@@ -103,7 +103,7 @@ class Transcripts:
         reader = Reader(self._worker, owner, id, self._shapes.get(id), request.files)
         if request.first_id is not None:
             first = await reader.find(request.first_id)
-            if first[SAID]:
+            if first[IN_TRANSCRIPT]:
                 request.begin_at(first[POSITION], reader.shape)
             elif self._retention.has_transcript(reader.details):
                 raise MessageUnavailable

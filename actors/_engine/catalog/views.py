@@ -12,7 +12,7 @@ from dataclasses import replace
 from actors._engine.catalog.reader import ATTEMPTS, Reader, Reshaped, Shape
 from actors._errors import StoreError
 from actors._history.log.commit import Retention
-from actors._history.log.entries import KIND, POSITION, QUESTION, SAID, Entry
+from actors._history.log.entries import IN_TRANSCRIPT, KIND, POSITION, QUESTION, Entry
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import ascending_runs
 from actors._history.log.state import State
@@ -52,9 +52,9 @@ class Views:
         """The dialogue that lies between the summary and the window."""
         made_up, paths = state.details.dialogue.made_up, ascending_runs(state.evicted())
         for path in reversed(paths) if backwards else paths:
-            async with aclosing(reader.each(path, backwards, only_said=False)) as entries:
+            async with aclosing(reader.each(path, backwards, transcript_only=False)) as entries:
                 async for entry in entries:
-                    is_stray = not (entry[SAID] or entry[POSITION] in made_up)
+                    is_stray = not (entry[IN_TRANSCRIPT] or entry[POSITION] in made_up)
                     if not is_stray and entry[KIND] not in self._rule._instructions:
                         yield entry
 
@@ -80,7 +80,9 @@ class Views:
         after = {entry[POSITION] for entry in window.entries}
         gone = [entry for entry in stored.window.entries if entry[POSITION] not in after]
         returned = after.difference(before)
-        intact_from = max([details.intact_from, *(e[POSITION] + 1 for e in gone if e[SAID])])
+        intact_from = max(
+            [details.intact_from, *(e[POSITION] + 1 for e in gone if e[IN_TRANSCRIPT])]
+        )
         # What `replace` kept may have gaps, so only what was said after it is known to be intact.
         replaced = details.dialogue.replaced
         intact_from = min(

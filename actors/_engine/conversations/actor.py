@@ -148,7 +148,7 @@ class Actor:
             editing = request.edit(draft)
             if editing is None or await editing:
                 change = await self._commit(request, draft, request.key, quiet=request.is_quiet)
-                request.stored = change.said
+                request.stored = change.added
 
     async def _prepare(self, turn: TurnState, draft: Draft, lease: Lease) -> bool:
         """Read whatever it begins with. False if its caller left meanwhile."""

@@ -159,7 +159,7 @@ class Calls:
         return unanswered
 
     def _is_own(self, placed: Placed) -> bool:
-        was_added = placed.position >= self._turn.first_position and placed.is_said
+        was_added = placed.position >= self._turn.first_position and placed.in_transcript
         return was_added or placed.place in self._approved
 
     def _open(self, unanswered: Unanswered) -> list[Placed]:

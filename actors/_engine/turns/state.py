@@ -180,7 +180,7 @@ class TurnState(Request):
     def _note_saved(self, draft: Draft, change: Change) -> None:
         if self.saved and draft.erased:
             self.saved = tuple(e for e in self.saved if not covers(draft.erased, e[POSITION]))
-        self.saved += tuple(change.said)
+        self.saved += tuple(change.added)
         self.has_committed, self.taken = True, draft.taken or self.taken
 
     # For the body.

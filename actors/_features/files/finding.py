@@ -35,7 +35,7 @@ async def find_file(worker: Worker, owner: str, id: str, file_id: object) -> Fil
 
 async def _search(reader: Reader, where: tuple[int, int], id: str, file_id: str) -> File | None:
     async for _ in Attempts(ATTEMPTS):
-        entries = reader.each((where,), backwards=True, only_said=False)
+        entries = reader.each((where,), backwards=True, transcript_only=False)
         try:
             async with aclosing(entries):
                 async for entry in entries:

@@ -11,7 +11,7 @@ from actors._engine.catalog.views import Views
 from actors._engine.conversations.mailbox import Write
 from actors._history.apart import readable
 from actors._history.log.draft import Draft
-from actors._history.log.entries import KIND, POSITION, SAID, Entry, messages_of
+from actors._history.log.entries import IN_TRANSCRIPT, KIND, POSITION, Entry, messages_of
 from actors._history.log.records import RecordChange, Selection
 from actors._history.log.spans import covers, spans_of
 from actors._history.message import Message
@@ -48,9 +48,9 @@ class Redaction(Write):
 
 async def _made_up(reader: Reader, draft: Draft) -> list[Entry]:
     """What `replace` has made up. It is in no transcript, so a user could not find it to redact."""
-    found = {e[POSITION]: e for e in draft.kept.entries if not e[SAID]}
+    found = {e[POSITION]: e for e in draft.kept.entries if not e[IN_TRANSCRIPT]}
     if evicted := spans_of([p for p in draft.dialogue.made_up if p not in found]):
-        found |= {e[POSITION]: e async for e in reader.each(evicted, only_said=False)}
+        found |= {e[POSITION]: e async for e in reader.each(evicted, transcript_only=False)}
     return list(found.values())
 
 

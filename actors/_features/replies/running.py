@@ -46,7 +46,7 @@ from actors._errors import (
 from actors._features.replies import events
 from actors._features.replies.feed import Ending, Feed, Parts, next_tick
 from actors._features.replies.shelf import KEPT_FOR, Heading, Outcome, Progress
-from actors._history.log.entries import POSITION, SAID, messages_of
+from actors._history.log.entries import IN_TRANSCRIPT, POSITION, messages_of
 from actors._retry import Attempts
 from actors._runtime import Cancellable, wake
 
@@ -161,7 +161,7 @@ class Running(Feed):
         leaf = draft.outline.leaf(base.next_position)
         if draft.added:  # a handler's posts, or results for the calls that a move has closed
             leaf = draft.outline.parent(base.next_position)
-        is_leaf = bool(last) and last[0][SAID] and last[0][POSITION] == leaf
+        is_leaf = bool(last) and last[0][IN_TRANSCRIPT] and last[0][POSITION] == leaf
         if views.retention.has_transcript(base.details) and not is_leaf:
             reader = views.reader(self.owner, base)
             last = await reader.read(draft.outline.current_path, leaf, 1, True) if leaf >= 0 else []

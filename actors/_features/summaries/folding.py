@@ -11,7 +11,7 @@ from actors._engine.catalog.reader import Reader, Reshaped
 from actors._engine.catalog.views import Views
 from actors._engine.conversations.mailbox import Write
 from actors._history.log.draft import Draft
-from actors._history.log.entries import BODY, KIND, POSITION, QUESTION, SAID, Entry
+from actors._history.log.entries import BODY, IN_TRANSCRIPT, KIND, POSITION, QUESTION, Entry
 from actors._history.log.outline import ROOT
 from actors._history.log.remembered import Remembered
 from actors._history.log.state import State
@@ -40,10 +40,10 @@ async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Sl
     if not entries:
         return None
     outline, summary = state.outline, state.summary
-    positions = [ROOT, *(entry[POSITION] for entry in entries if entry[SAID])]
+    positions = [ROOT, *(entry[POSITION] for entry in entries if entry[IN_TRANSCRIPT])]
     if summary is not None and outline.is_current(summary[0]):
         positions.append(summary[0])
-    if not all(entry[SAID] for entry in entries):
+    if not all(entry[IN_TRANSCRIPT] for entry in entries):
         # What `replace` made up is not in the tree, and may tell of all before the next real one.
         real = [entry[POSITION] for entry in dialogue[len(entries) :] if is_dialogue(entry)]
         positions.append(outline.parent(min(real)) if real else outline.leaf(state.next_position))
@@ -88,7 +88,7 @@ async def _unsummarised(
     async with aclosing(views.evicted(reader, state)) as entries:
         async for entry in entries:
             evicted.append(entry)
-            if len(evicted) > MOST_MESSAGES and entry[SAID]:
+            if len(evicted) > MOST_MESSAGES and entry[IN_TRANSCRIPT]:
                 break
     instructions = views.retention.window._instructions
     return evicted, [entry for entry in state.window.entries if entry[KIND] not in instructions]

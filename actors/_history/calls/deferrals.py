@@ -57,7 +57,7 @@ def carried_over(before: Sequence[Entry], after: Sequence[Entry], waiting: Waiti
     taken = {deferral.place for deferral in waiting.deferrals}
     calls = Unanswered(after).calls()
     staying = {placed.place for placed in calls}
-    copies = [placed for placed in calls if not placed.is_said and placed.place not in taken]
+    copies = [placed for placed in calls if not placed.in_transcript and placed.place not in taken]
     moved: dict[Deferral, Deferral] = {}
     for placed, deferral in _deferred(Unanswered(before), waiting):
         copy = next((other for other in copies if other.call == placed.call), None)

@@ -5,7 +5,15 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from actors._history.formats.pairing import Exchange, Pairing, places
-from actors._history.log.entries import BODY, KIND, POSITION, QUESTION, SAID, Entry, messages_of
+from actors._history.log.entries import (
+    BODY,
+    IN_TRANSCRIPT,
+    KIND,
+    POSITION,
+    QUESTION,
+    Entry,
+    messages_of,
+)
 from actors._history.message import Message
 from actors._history.parts import ToolCall, ToolResult
 from actors._history.results import result_message
@@ -19,7 +27,7 @@ class Placed(NamedTuple):
     part: int  # its index in the message's parts
     message: Message
     call: ToolCall  # with the provider's id
-    is_said: bool  # False in a copy that `replace` has made up
+    in_transcript: bool  # False in a copy that `replace` has made up
 
     @property
     def place(self) -> tuple[int, int]:
@@ -46,7 +54,9 @@ class Unanswered:
         numbers = count()
         for index, part in enumerate(message.parts):
             if isinstance(part, ToolCall) and not part.hosted:
-                placed = Placed(entry[POSITION], next(numbers), index, message, part, entry[SAID])
+                placed = Placed(
+                    entry[POSITION], next(numbers), index, message, part, entry[IN_TRANSCRIPT]
+                )
                 self._pairing.call(Exchange(placed, part.id, part.name, group))
             elif isinstance(part, ToolResult) and not part.hosted:
                 self._pairing.answer(part, part.call_id, part.name, skip=part._skip)

@@ -7,7 +7,15 @@ from actors._errors import InvalidMessage
 from actors._history.calls.deferrals import as_committed
 from actors._history.log import metadata
 from actors._history.log.draft import Draft
-from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEM, Entry, committed
+from actors._history.log.entries import (
+    IN_TRANSCRIPT,
+    KIND,
+    PINNED,
+    POSITION,
+    SYSTEM,
+    Entry,
+    committed,
+)
 from actors._history.log.instructions import MOST_IN_FORCE
 from actors._history.log.records import TURN_KEY, Record, RecordChange, Selection
 from actors._history.log.remembered import Remembered
@@ -52,13 +60,16 @@ def change_of(
     leaving: Sequence[Entry] = ()
     if _only_adds_dialogue(draft):  # as most do, and then no step depends on the window's size
         systems = _systems_in_force(base.window, rule)
-        new = said = [committed(entry, now, systems) for entry in draft.added]
+        new = added = [committed(entry, now, systems) for entry in draft.added]
         window = unevicted = base.window.extended(tuple(new))
     else:
         new, unevicted, superseded = _dated(draft, rule, now)
-        said, window = [entry for entry in new if entry[SAID]], unevicted.without(superseded)
+        added, window = (
+            [entry for entry in new if entry[IN_TRANSCRIPT]],
+            unevicted.without(superseded),
+        )
         leaving = [*draft.displaced, *(unevicted.entries[index] for index in superseded)]
-    unwanted = [e[POSITION] for e in leaving if not (has_transcript and e[SAID])]
+    unwanted = [e[POSITION] for e in leaving if not (has_transcript and e[IN_TRANSCRIPT])]
 
     intact_from, overflow = draft.intact_from(), rule._overflow(window) if evict else ()
     waiting = draft.waiting
@@ -68,9 +79,9 @@ def change_of(
     may_return = has_transcript or retention.awaits_summary  # see `dialogue.py`
     for index in overflow:
         entry = window.entries[index]
-        if not (may_return and (entry[SAID] or entry[POSITION] in draft.dialogue.made_up)):
+        if not (may_return and (entry[IN_TRANSCRIPT] or entry[POSITION] in draft.dialogue.made_up)):
             unwanted.append(entry[POSITION])
-        if entry[SAID] and entry[POSITION] >= intact_from:
+        if entry[IN_TRANSCRIPT] and entry[POSITION] >= intact_from:
             intact_from = entry[POSITION] + 1
     window = window.without(overflow)
 
@@ -91,7 +102,7 @@ def change_of(
     if text != draft.metadata_snapshot:
         edit = draft.metadata_snapshot, text
     noted = base.details if base.details.rule == rule._name else base.details_under(rule._name)
-    usage = UNUSED.plus(said) if draft.cleared else noted.usage.plus(said, but=draft.added_again)
+    usage = UNUSED.plus(added) if draft.cleared else noted.usage.plus(added, but=draft.added_again)
     details = Details(
         intact_from,
         draft.cut or bool(overflow),
@@ -129,7 +140,7 @@ def change_of(
         records = RecordChange(put, draft.taken, spared if draft.cleared else None)
     if own_records is not None:
         records = own_records if records is None else records.then(own_records)
-    return Change(base, state, now, inserted, erased, records, said, unevicted, edit)
+    return Change(base, state, now, inserted, erased, records, added, unevicted, edit)
 
 
 def _forgotten(draft: Draft, has_transcript: bool) -> Spans:
@@ -174,7 +185,7 @@ def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembere
                 in_force = [earlier for earlier in in_force if earlier in staying]
                 systems = _systems_text(window, in_force)
             in_force.append(index)
-            if entry[SAID]:
+            if entry[IN_TRANSCRIPT]:
                 systems = f"{systems} {entry[POSITION]}".lstrip()
         if entry[POSITION] >= first_new:
             entries[index] = committed(entry, now, systems)
@@ -185,4 +196,4 @@ def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembere
 
 def _systems_text(window: Remembered, indexes: Sequence[int]) -> str:
     entries = [window.entries[index] for index in indexes]
-    return " ".join([str(entry[POSITION]) for entry in entries if entry[SAID]])
+    return " ".join([str(entry[POSITION]) for entry in entries if entry[IN_TRANSCRIPT]])

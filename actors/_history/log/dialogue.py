@@ -11,7 +11,7 @@ commit has nothing to note. Only `replace` makes the two differ:
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from actors._history.log.entries import KIND, PINNED, POSITION, SAID
+from actors._history.log.entries import IN_TRANSCRIPT, KIND, PINNED, POSITION
 from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, minus, spans_of
@@ -29,7 +29,9 @@ class Dialogue(NamedTuple):
     ) -> "Dialogue":
         """Only `evicted` and then this window are left of it. `end` is the log's next position."""
         evicted = minus(evicted, sorted(window.spans))[-MOST_STRETCHES:]
-        made_up = [e[POSITION] for e in window.entries if not e[SAID] and e[KIND] != PINNED]
+        made_up = [
+            e[POSITION] for e in window.entries if not e[IN_TRANSCRIPT] and e[KIND] != PINNED
+        ]
         made_up += [position for position in self.made_up if covers(evicted, position)]
         kept = evicted + window.spans
         return Dialogue(outline.path_to(outline.leaf(end)), kept, tuple(sorted(made_up)))

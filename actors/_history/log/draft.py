@@ -24,6 +24,7 @@ from actors._history.log.entries import (
     ANSWER,
     BODY,
     FORMAT,
+    IN_TRANSCRIPT,
     JOINED,
     KIND,
     METADATA,
@@ -31,7 +32,6 @@ from actors._history.log.entries import (
     POSITION,
     QUESTION,
     ROLES,
-    SAID,
     SYSTEMS,
     TIME,
     TOOL,
@@ -240,7 +240,7 @@ class Draft:
         """Put `message` in the place of an entry that is not committed yet."""
 
         def replaced(entry: Entry) -> Entry:
-            new = entry_of(message, position, entry[SAID])
+            new = entry_of(message, position, entry[IN_TRANSCRIPT])
             return joined(new) if entry[KIND] == JOINED else new
 
         self._change_uncommitted(position, replaced)
@@ -261,7 +261,9 @@ class Draft:
 
     def rewrite(self, old: Entry, message: Message) -> None:
         """Put `message` in the place of a stored entry, on any branch, under the same id."""
-        new = entry_of(message, old[POSITION], old[SAID], old[TIME], old[ALIAS], old[SYSTEMS])
+        new = entry_of(
+            message, old[POSITION], old[IN_TRANSCRIPT], old[TIME], old[ALIAS], old[SYSTEMS]
+        )
         new = joined(new) if old[KIND] == JOINED else new
         entries = [
             new if entry[POSITION] == old[POSITION] else entry for entry in self.kept.entries
@@ -296,7 +298,7 @@ class Draft:
         entries = []
         for message, index in zip(messages, matches, strict=True):
             if index is None:
-                entries.append(entry_of(message, self.next_position, said=False))
+                entries.append(entry_of(message, self.next_position, in_transcript=False))
                 self.next_position += 1
             else:
                 entries.append(old[index])
@@ -355,13 +357,13 @@ class Draft:
         self.displaced += gone
         self.reshaped = True  # even if the transcript is spared, since `fold` must hear of it
         self._set_window(window.without(indexes))
-        erasable = [e[POSITION] for e in gone if e[SAID] and e[POSITION] >= intact_from]
+        erasable = [e[POSITION] for e in gone if e[IN_TRANSCRIPT] and e[POSITION] >= intact_from]
         if erasable:
             self._erase_from(min(erasable))
-        if spared := [e[POSITION] for e in gone if e[SAID] and e[POSITION] < intact_from]:
+        if spared := [e[POSITION] for e in gone if e[IN_TRANSCRIPT] and e[POSITION] < intact_from]:
             self.dialogue = self.dialogue.without(spared)
         # Or `replace` could bring back what was rewound.
-        discarded = {entry[POSITION] for entry in gone if not entry[SAID]}
+        discarded = {entry[POSITION] for entry in gone if not entry[IN_TRANSCRIPT]}
         self.erased += tuple((position, position) for position in sorted(discarded))
         self.displaced = tuple(e for e in self.displaced if e[POSITION] not in discarded)
         messages = messages_of(gone, self.base.id)
@@ -370,7 +372,9 @@ class Draft:
 
     def _erase_from(self, position: int) -> None:
         later = [entry for entry in self.kept.entries if entry[POSITION] > position]
-        spared = [entry for entry in later if entry[SAID]]  # such as a pinned system message
+        spared = [
+            entry for entry in later if entry[IN_TRANSCRIPT]
+        ]  # such as a pinned system message
         self.outline, spans = self.outline.pruned(position, spared, self.next_position)
         self.erased += minus(spans, spans_of(sorted(entry[POSITION] for entry in later)))
         self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))
@@ -384,9 +388,13 @@ class Draft:
         cut = cut or window is not refilled
         staying = {entry[POSITION] for entry in window.entries}
         leaving = [entry for entry in self.kept.entries if entry[POSITION] not in staying]
-        self.displaced = tuple(entry for entry in leaving if not entry[SAID])
+        self.displaced = tuple(entry for entry in leaving if not entry[IN_TRANSCRIPT])
         for entry in leaving:  # `replace` may have put an early question behind the parting
-            if entry[SAID] and entry[KIND] == QUESTION and outline.is_current(entry[POSITION]):
+            if (
+                entry[IN_TRANSCRIPT]
+                and entry[KIND] == QUESTION
+                and outline.is_current(entry[POSITION])
+            ):
                 intact_from = max(intact_from, entry[POSITION] + 1)
         self.outline, self.cut, self._intact_from, self.reshaped = outline, cut, intact_from, True
         self._set_window(window)
@@ -406,7 +414,7 @@ class Draft:
         """See `State.intact_from`."""
         if self.kept is self.base.window:
             return self._intact_from
-        missing = [e[POSITION] for e in self.displaced if e[SAID] and e[KIND] == QUESTION]
+        missing = [e[POSITION] for e in self.displaced if e[IN_TRANSCRIPT] and e[KIND] == QUESTION]
         return max(self._intact_from, max(missing + self.kept.out_of_order(), default=-1) + 1)
 
     def _set_window(self, window: Remembered) -> None:
@@ -419,7 +427,7 @@ class Draft:
 
     def has_unsaved_messages(self) -> bool:
         entries = self.kept.entries + self.added + self.displaced
-        return any(entry[SAID] and entry[TIME] is None for entry in entries)
+        return any(entry[IN_TRANSCRIPT] and entry[TIME] is None for entry in entries)
 
     def interrupted(self) -> "Draft | None":
         """What is worth keeping of a turn that did not finish."""

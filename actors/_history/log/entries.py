@@ -17,7 +17,9 @@ Entry = tuple[int, int | None, bool, str | None, str | None, str, str, str | Non
 
 POSITION: Final = 0
 TIME: Final = 1  # of its commit, or None until then
-SAID: Final = 2  # whether it is in the transcript. What `replace` makes up is only remembered.
+IN_TRANSCRIPT: Final = (
+    2  # whether it is in the transcript. What `replace` makes up is only remembered.
+)
 ALIAS: Final = 3  # the id that it was restored with. Any other id is made from the position.
 # The positions of the system messages in force once it was added, separated by spaces, so that
 # a window can be rebuilt here without a search. None for a message stored by format 1.
@@ -45,19 +47,29 @@ _NUMBER = re.compile("0|[1-9][0-9]{0,17}")
 def entry_of(
     message: Message,
     position: int,
-    said: bool = True,
+    in_transcript: bool = True,
     time: int | None = None,
     alias: str | None = None,
     systems: str | None = None,
 ) -> Entry:
     kind = PINNED if message._pinned else message._role[0]
     form = message._format.name if message._format else None
-    return position, time, said, alias, systems, kind, message._body, form, message._metadata
+    return (
+        position,
+        time,
+        in_transcript,
+        alias,
+        systems,
+        kind,
+        message._body,
+        form,
+        message._metadata,
+    )
 
 
 def committed(entry: Entry, time: int, systems: str) -> Entry:
-    position, _, said, alias, _, kind, body, form, metadata = entry
-    return position, time, said, alias, systems, kind, body, form, metadata
+    position, _, in_transcript, alias, _, kind, body, form, metadata = entry
+    return position, time, in_transcript, alias, systems, kind, body, form, metadata
 
 
 def joined(entry: Entry) -> Entry:

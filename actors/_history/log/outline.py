@@ -25,7 +25,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from actors._durations import NEVER
-from actors._history.log.entries import ALIAS, POSITION, SAID, Entry
+from actors._history.log.entries import ALIAS, IN_TRANSCRIPT, POSITION, Entry
 from actors._history.log.spans import Spans
 
 ROOT = -1
@@ -58,7 +58,7 @@ class Outline:
         """For a whole log that has no holes, given the parent at each position."""
         runs: list[Run] = []
         for position, parent in enumerate(parents):
-            if not entries[position][SAID]:
+            if not entries[position][IN_TRANSCRIPT]:
                 continue
             if runs and runs[-1].last == parent == position - 1:
                 runs[-1] = runs[-1]._replace(last=position)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from actors._history.log.entries import (
     ALIAS,
     BODY,
+    IN_TRANSCRIPT,
     KIND,
     PINNED,
     POSITION,
     QUESTION,
-    SAID,
     SYSTEM,
     TIME,
     TOOL,
@@ -108,7 +108,7 @@ class Remembered:
         """The positions of the messages that `replace` has put behind ones that were said later."""
         found, latest = [], -1
         for entry in self.entries:
-            if entry[SAID] and entry[KIND] != PINNED:
+            if entry[IN_TRANSCRIPT] and entry[KIND] != PINNED:
                 if entry[POSITION] < latest:
                     found.append(entry[POSITION])
                 latest = max(latest, entry[POSITION])

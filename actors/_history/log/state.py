@@ -130,7 +130,7 @@ class Change:
     inserted: Sequence[Entry]
     erased: Spans  # before the others are inserted
     records: RecordChange | None
-    said: Sequence[Entry]  # the messages that it adds, even any that the window evicts at once
+    added: Sequence[Entry]  # the messages that it adds, even any that the window evicts at once
     unevicted: Remembered  # the window before it was cut to size
     metadata_edit: tuple[str | None, str | None] | None  # the turn's snapshot, and its result
     is_quiet: bool = False  # it leaves the conversation's times and its place in the listing

@@ -1,6 +1,6 @@
 """The running summary of what a conversation's window has evicted."""
 
-from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEM, Entry
+from actors._history.log.entries import IN_TRANSCRIPT, KIND, PINNED, POSITION, SYSTEM, Entry
 from actors._history.log.outline import ROOT, Outline
 from actors._history.log.remembered import Remembered
 from actors._history.message import Message
@@ -28,7 +28,7 @@ def without_covered(window: Remembered, summary: Summary | None, outline: Outlin
 
 
 def is_dialogue(entry: Entry) -> bool:
-    return entry[SAID] and entry[KIND] not in (SYSTEM, PINNED)
+    return entry[IN_TRANSCRIPT] and entry[KIND] not in (SYSTEM, PINNED)
 
 
 def as_message(text: str) -> Message:

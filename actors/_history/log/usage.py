@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from actors._durations import NEVER
 from actors._history.log import metadata
-from actors._history.log.entries import ANSWER, KIND, METADATA, POSITION, SAID, Entry
+from actors._history.log.entries import ANSWER, IN_TRANSCRIPT, KIND, METADATA, POSITION, Entry
 
 
 class Usage(NamedTuple):
@@ -26,7 +26,7 @@ class Usage(NamedTuple):
             if (
                 entry[METADATA]
                 and entry[KIND] == ANSWER
-                and entry[SAID]
+                and entry[IN_TRANSCRIPT]
                 and entry[POSITION] not in but
             ):
                 cost = Usage.of(metadata.parsed(entry[METADATA]).get("usage"))

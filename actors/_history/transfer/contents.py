@@ -63,7 +63,7 @@ class Contents:
             inserted=self.entries,
             erased=(),
             records=RecordChange(records) if records else None,
-            said=(),
+            added=(),
             unevicted=self.window,
             metadata_edit=(None, self.metadata),
             recency=backdated(time) if time < now else None,

@@ -8,7 +8,7 @@ from actors._durations import as_datetime
 from actors._history.formats import OPAQUE
 from actors._history.log import entries, metadata
 from actors._history.log.dialogue import WHOLE
-from actors._history.log.entries import KIND, PINNED, POSITION, SAID, SYSTEMS, TIME, Entry
+from actors._history.log.entries import IN_TRANSCRIPT, KIND, PINNED, POSITION, SYSTEMS, TIME, Entry
 from actors._history.log.posts import Post
 from actors._history.log.state import State
 from actors._history.log.timers import Timer
@@ -27,21 +27,25 @@ class Export:
     ) -> None:
         self._posts, self._timers = posts, timers
         self._state = state
-        self._said = {entry[POSITION]: entry for entry in log if entry[SAID]}
+        self._said = {entry[POSITION]: entry for entry in log if entry[IN_TRANSCRIPT]}
         self._positions = sorted(self._said)
         # What lies between the summary and the window, if that is not simply the branch.
         stored, made_up = {entry[POSITION]: entry for entry in log}, state.details.dialogue.made_up
         spans = () if state.details.dialogue == WHOLE else state.evicted()
         ahead = (stored.get(p) for low, high in spans for p in range(low, high + 1))
         self._earlier = [
-            e for e in ahead if e and e[KIND] != PINNED and (e[SAID] or e[POSITION] in made_up)
+            e
+            for e in ahead
+            if e and e[KIND] != PINNED and (e[IN_TRANSCRIPT] or e[POSITION] in made_up)
         ]
         self._items: list[dict[str, Any]] = []
         self._waiting: list[dict[str, Any]] = []
 
     def write_messages(self) -> Work:
         made_up = [
-            entry for entry in (*self._earlier, *self._state.window.entries) if not entry[SAID]
+            entry
+            for entry in (*self._earlier, *self._state.window.entries)
+            if not entry[IN_TRANSCRIPT]
         ]
         for entry in sorted([*self._said.values(), *made_up]):
             self._items.append(self._item(entry))
@@ -84,7 +88,7 @@ class Export:
     def _item(self, entry: Entry) -> dict[str, Any]:
         [message] = entries.messages_of([entry], self._state.id)
         item: dict[str, Any] = {"id": message.id}
-        if entry[SAID]:
+        if entry[IN_TRANSCRIPT]:
             parent = self._at_or_above(self._state.outline.parent(entry[POSITION]))
             item["parent_id"] = parent and self._id(parent)
             in_force, inherited = self._system_ids(entry), self._system_ids(parent)

@@ -15,12 +15,12 @@ from actors._history.log import entries
 from actors._history.log.commit import Retention
 from actors._history.log.dialogue import WHOLE, Dialogue
 from actors._history.log.entries import (
+    IN_TRANSCRIPT,
     KIND,
     METADATA,
     PINNED,
     POSITION,
     QUESTION,
-    SAID,
     SYSTEMS,
     Entry,
 )
@@ -254,7 +254,7 @@ class Restoration:
 
     def _head(self) -> int:
         if "current" not in self._data:
-            return next((e[POSITION] for e in reversed(self._entries) if e[SAID]), ROOT)
+            return next((e[POSITION] for e in reversed(self._entries) if e[IN_TRANSCRIPT]), ROOT)
         return self._positions.get(self._said_index(self._data["current"], "current"), ROOT)
 
     def _end_of(self, path: list[Entry]) -> Remembered:
@@ -272,7 +272,7 @@ class Restoration:
     def _on_branch(self, name: str, outline: Outline) -> Remembered:
         positions = self._positions_of(self._data[name], name)
         for number, position in enumerate(positions):
-            if self._entries[position][SAID] and not outline.is_current(position):
+            if self._entries[position][IN_TRANSCRIPT] and not outline.is_current(position):
                 refuse(f"{name}[{number}]", "names a message that is not on the current branch")
         return Remembered.of(self._entries[position] for position in positions)
 
@@ -295,7 +295,7 @@ class Restoration:
     def _check_nothing_is_lost(self, window: Remembered, dialogue: Dialogue) -> None:
         remembered = {entry[POSITION] for entry in window.entries}
         for index, entry in zip(self._positions, self._entries, strict=True):
-            can_stay = entry[SAID] or entry[POSITION] in dialogue.made_up
+            can_stay = entry[IN_TRANSCRIPT] or entry[POSITION] in dialogue.made_up
             if entry[POSITION] in remembered or (can_stay and self._retention.keep_transcript):
                 continue
             remedy = "set keep_transcript=True" if can_stay else "it is not in the transcript"

@@ -80,7 +80,7 @@ def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool
     _mark_written_later(pieces)
     # Among only new messages, a system prompt is a later statement, and belongs to its turn.
     older = {piece.position for piece in pieces} - {None, *ledger.saved}
-    if replace or older or not stored.has_request or any(piece.is_unsaid for piece in pieces):
+    if replace or older or not stored.has_request or any(piece.is_made_up for piece in pieces):
         pieces = _with_system_prompt_apart(pieces)
     _reconcile.save(turn, ledger, stored.items, [piece.item() for piece in pieces], replace)
 
@@ -160,7 +160,7 @@ class _Piece:
 
     wire: Wire
     position: int | None = None
-    is_unsaid: bool = False
+    is_made_up: bool = False
     is_pinned: bool = False
     source: ModelMessage | None = None
 
@@ -176,7 +176,7 @@ class _Piece:
             self.position,
             is_anonymous=False,
             is_handmade=self.wire["run_id"] is None,
-            is_unsaid=self.is_unsaid,
+            is_made_up=self.is_made_up,
             source=self.source,
         )
 
@@ -237,15 +237,15 @@ class _Stored:
                 owner = self._adopter(part, known, owners)
             # Such as a record of the instructions, added to a request that is committed.
             is_aside = bool(known) and part["part_kind"] not in DIALOGUE
-            is_unsaid = is_summary or (owner is None and is_aside)
+            is_made_up = is_summary or (owner is None and is_aside)
             # A stored request's parts may lie scattered. New ones join only their neighbours.
             nearby = pieces[-1:] if owner is None else pieces
-            alike = [p for p in nearby if (p.position, p.is_unsaid) == (owner, is_unsaid)]
+            alike = [p for p in nearby if (p.position, p.is_made_up) == (owner, is_made_up)]
             if alike:
                 alike[0].wire["parts"].append(part)
             else:
                 is_pinned = owner is not None and self._history[owner].pinned
-                pieces.append(_Piece(wire | {"parts": [part]}, owner, is_unsaid, is_pinned))
+                pieces.append(_Piece(wire | {"parts": [part]}, owner, is_made_up, is_pinned))
         return pieces
 
     def _adopter(self, part: Wire, known: list[int], owners: list[int | None]) -> int | None:
@@ -264,7 +264,7 @@ class _Stored:
         position = self._claim(wire, wire)
         if position is None:
             kinds = {part["part_kind"] for part in wire["parts"]}
-            return [_Piece(wire, is_unsaid=kinds == {"compaction"})]
+            return [_Piece(wire, is_made_up=kinds == {"compaction"})]
         # Neighbours that no model made, such as two plain messages, come back as one.
         merged: list[_Piece] = []
         parts: list[Wire] = []
@@ -311,7 +311,7 @@ def _mark_written_later(pieces: list[_Piece]) -> None:
             for piece in pieces[:index]:
                 made = _made_at(piece.wire)
                 if piece.position is None and asked and made and made > asked:
-                    piece.is_unsaid = True
+                    piece.is_made_up = True
             return
 
 

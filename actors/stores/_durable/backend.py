@@ -1,8 +1,8 @@
 """The store protocol on top of a `Database`: each call is encoded, and joins a lane.
 
-A call that carries or fetches much would hold up its whole batch, so it goes by the `bulky` lane,
+A call that carries or fetches much would hold up its whole batch, so it goes by the `large` lane,
 one at a time. What it writes is encoded only when its turn comes, so that many large commits are
-not all in memory twice. What it reads turns out to be bulky only once the database has looked:
+not all in memory twice. What it reads turns out to be large only once the database has looked:
 the answer then lacks its messages or records, and the call asks again, for a part at a time.
 """
 
@@ -27,8 +27,8 @@ from actors.stores._durable.cipher import Cipher, Keys
 from actors.stores._durable.codec import Codec, details_in, spans_lacked
 from actors.stores._durable.database import (
     BATCH_BYTES,
-    BULKY_BYTES,
     BYTES_A_ROW,
+    LARGE_BYTES,
     Database,
     Stored,
     StoredExcerpt,
@@ -110,11 +110,11 @@ class _Durable:
             lane = lanes.looks if isinstance(step, Look) else lanes.steps
             starts = step.ticket if isinstance(step, Claim) else None
             found = await lane.submit(step, step.owner, 1, starts)
-        elif (size := _size(step.write)) <= BULKY_BYTES:
+        elif (size := _size(step.write)) <= LARGE_BYTES:
             write = self._codec.write_of(step.write, self._codec.rows(step.id, step.write.inserted))
             found = await lanes.steps.submit(_with_write(step, write), step.owner, _cost(size))
         else:
-            found = await lanes.bulky.submit(partial(self._commit_bulky, step), step.owner)
+            found = await lanes.large.submit(partial(self._commit_large, step), step.owner)
         if found is not None and (stored := found.state) is not None:
             try:
                 found.state = await self._state(step, stored, found.holder if found.swapped else "")
@@ -127,9 +127,9 @@ class _Durable:
                 return None
         return cast("Found[State] | None", found)
 
-    async def _commit_bulky(self, step: Commit[Change]) -> object:
+    async def _commit_large(self, step: Commit[Change]) -> object:
         sealed = _with_write(step, await self._seal_in_slices(step.write))
-        return await _alone(partial(self._database.exchange, bulky=True), sealed)
+        return await _alone(partial(self._database.exchange, large=True), sealed)
 
     async def _state(self, step: Step[Change], stored: Stored, granted: str) -> State | None:
         """Decode it, and read its window first if that was left out. None if it has gone since.
@@ -225,7 +225,7 @@ class _Durable:
         messages = await _in_slices(decode, found.messages)
         for spans in _parts(found.left_out):
             wanted = read._replace(generation=found.generation, stretches=_whole(spans), alias=None)
-            part = await self._apart(partial(self._database.read_logs, bulky=True), wanted)
+            part = await self._apart(partial(self._database.read_logs, large=True), wanted)
             if part is None or part.generation != found.generation:
                 return None
             messages += await _in_slices(decode, part.messages)
@@ -235,7 +235,7 @@ class _Durable:
         stored = await self._lanes.skims.submit(partial(self._database.skim, skim), skim.owner)
         found: list[protocol.Skimmed] = []
         for id, (positions, aliases, sealed) in zip(skim.ids, stored, strict=True):
-            if len(sealed) == 1 and len(sealed[0]) > BULKY_BYTES:
+            if len(sealed) == 1 and len(sealed[0]) > LARGE_BYTES:
                 bodies = await anyio.to_thread.run_sync(self._codec.bodies, id, positions, sealed)
             else:
                 bodies = self._codec.bodies(id, positions, sealed)
@@ -250,7 +250,7 @@ class _Durable:
     async def read_records(self, read: protocol.RecordRead) -> protocol.RecordsFound | None:
         found = await self._lanes.record_reads.submit(read, read.owner)
         if found is not None and found.records is None:
-            found = await self._apart(partial(self._database.read_records, bulky=True), read)
+            found = await self._apart(partial(self._database.read_records, large=True), read)
         if found is None:
             return None
         records = self._codec.open_records(read.id, found.records)
@@ -273,7 +273,7 @@ class _Durable:
         job = partial(self._database.poll_watches, poll)
         return Polled(*await self._lanes.watch_polls.submit(job))
 
-    # Each call goes by its own lane unless it is bulky.
+    # Each call goes by its own lane unless it is large.
 
     async def _write(
         self, lane: Lane, seal: Callable[[], Awaitable[object]], owner: bytes | str, size: int
@@ -281,17 +281,17 @@ class _Durable:
         async def in_its_turn() -> object:
             return await _alone(lane.execute, await seal())
 
-        if size <= BULKY_BYTES:
+        if size <= LARGE_BYTES:
             return await lane.submit(await seal(), owner, _cost(size))
-        return await self._lanes.bulky.submit(in_its_turn, owner)
+        return await self._lanes.large.submit(in_its_turn, owner)
 
     async def _read(self, lane: Lane, read: Read, rows: int, rows_a_cost: int) -> Any:
-        if rows * BYTES_A_ROW <= BULKY_BYTES:
+        if rows * BYTES_A_ROW <= LARGE_BYTES:
             return await lane.submit(read, read.owner, 1 + rows // rows_a_cost)
         return await self._apart(lane.execute, read)
 
     async def _apart(self, execute: Execute, read: Read) -> Any:
-        return await self._lanes.bulky.submit(partial(_alone, execute, read), read.owner)
+        return await self._lanes.large.submit(partial(_alone, execute, read), read.owner)
 
     async def _seal_in_slices(self, change: Change) -> Write:
         rows = await _in_slices(partial(self._codec.rows, change.state.id), change.inserted)
@@ -329,7 +329,7 @@ async def _in_slices(convert: Callable[[Any], list[T]], rows: Sequence[Row]) -> 
     converted: list[T] = []
     start = size = 0
     for end, row in enumerate(rows):
-        if size > BULKY_BYTES // 4:
+        if size > LARGE_BYTES // 4:
             converted += convert(rows[start:end])
             start, size = end, 0
             await checkpoint()

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 FORMAT = 3
 MIGRATION_SECONDS = 600  # how long to wait for one, whichever worker runs it
-BULKY_BYTES = 2**20  # in one call, written or read
+LARGE_BYTES = 2**20  # in one call, written or read
 BATCH_BYTES = 16 * 2**20  # that one batch reads
 BYTES_A_ROW = 512  # a row takes about as long as this much text
 
 
-def allowance(bulky: bool) -> tuple[int, int]:
+def allowance(large: bool) -> tuple[int, int]:
     """How many bytes one read may fetch, and how many its whole batch may."""
-    return (NEVER, NEVER) if bulky else (BULKY_BYTES, BATCH_BYTES)
+    return (NEVER, NEVER) if large else (LARGE_BYTES, BATCH_BYTES)
 
 
 def check_format(found: int) -> None:
@@ -134,7 +134,7 @@ class Database(protocol.Upkeep, Protocol):
 
     async def close(self) -> None: ...
 
-    async def exchange(self, steps: list[Step[Write]], bulky: bool = False) -> Sequence[Answer]:
+    async def exchange(self, steps: list[Step[Write]], large: bool = False) -> Sequence[Answer]:
         """Of several steps that would change one row, all but the first may be `Locked`."""
 
     async def look(self, steps: list[Step[Write]]) -> Sequence[Answer]:
@@ -161,13 +161,13 @@ class Database(protocol.Upkeep, Protocol):
     async def delete(self, deletions: list[protocol.Deletion]) -> Sequence[int | Locked]: ...
 
     async def read_logs(
-        self, reads: list[protocol.LogRead], bulky: bool = False
+        self, reads: list[protocol.LogRead], large: bool = False
     ) -> Sequence[StoredExcerpt | None]: ...
 
     async def skim(self, skim: protocol.Skim) -> Sequence[StoredSkim]: ...
 
     async def read_records(
-        self, reads: list[protocol.RecordRead], bulky: bool = False
+        self, reads: list[protocol.RecordRead], large: bool = False
     ) -> Sequence[StoredRecords | None]: ...
 
     async def edit_records(

@@ -40,7 +40,7 @@ class Lanes:
 
         # Long work. Where there is one write lock, the rests let every other writer through.
         rests = database.has_one_lock
-        self.bulky = lane(_jobs, most=1, rests=rests)
+        self.large = lane(_jobs, most=1, rests=rests)
         self.erasures = lane(_jobs, most=1, rests=rests)
         self.purges = lane(partial(_one_purge, database), rests=rests)
         self.skims = lane(_jobs, most=1)  # so that all searches together use one connection

@@ -3,7 +3,16 @@
 from anyio.lowlevel import checkpoint
 
 from actors._history.jsontext import dumps
-from actors._history.log.entries import ALIAS, BODY, FORMAT, KIND, POSITION, ROLES, SAID, Entry
+from actors._history.log.entries import (
+    ALIAS,
+    BODY,
+    FORMAT,
+    IN_TRANSCRIPT,
+    KIND,
+    POSITION,
+    ROLES,
+    Entry,
+)
 from actors.stores._memory.conversation import Conversation
 from actors.stores._protocol import Skim, Skimmed, Stretch
 
@@ -14,7 +23,7 @@ async def skimmed(row: Conversation | None, high: int, skim: Skim) -> Skimmed:
     await checkpoint()
     entries = [] if row is None else row.entries_in(Stretch(0, high, skim.most), backwards=True)
     count = skim.fitting([len(entry[BODY]) for entry in entries])
-    said = [entry for entry in entries[:count] if entry[SAID]]
+    said = [entry for entry in entries[:count] if entry[IN_TRANSCRIPT]]
     return Skimmed(
         [entry[POSITION] for entry in said],
         [entry[ALIAS] for entry in said],

@@ -88,13 +88,13 @@ class Postgres:
         [(format,)] = await self._fetch(_PING)
         check_format(format)
 
-    async def exchange(self, steps: list[Step[Write]], bulky: bool = False) -> Sequence[Answer]:
-        fetch = self._fetch if bulky else self._steps.fetch
-        values = self._header, [*map(_as_row, steps)], *allowance(bulky=False)
+    async def exchange(self, steps: list[Step[Write]], large: bool = False) -> Sequence[Answer]:
+        fetch = self._fetch if large else self._steps.fetch
+        values = self._header, [*map(_as_row, steps)], *allowance(large=False)
         return [_found(*row) for row in await fetch(_EXCHANGE, *values, writes=True)]
 
     async def look(self, steps: list[Step[Write]]) -> Sequence[Answer]:
-        values = self._header, [*map(_as_row, steps)], *allowance(bulky=False)
+        values = self._header, [*map(_as_row, steps)], *allowance(large=False)
         return [_found(*row) for row in await self._fetch(_EXCHANGE, *values)]
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
@@ -150,18 +150,18 @@ class Postgres:
         return protocol.Purged([], now + 1, awaits_erasure)
 
     async def read_logs(
-        self, reads: list[protocol.LogRead], bulky: bool = False
+        self, reads: list[protocol.LogRead], large: bool = False
     ) -> Sequence[StoredExcerpt | None]:
-        return await self._read("actors_excerpts", reads, bulky, StoredExcerpt)
+        return await self._read("actors_excerpts", reads, large, StoredExcerpt)
 
     async def skim(self, skim: protocol.Skim) -> Sequence[StoredSkim]:
         rows = await self._fetch("SELECT * FROM actors_skim($1, $2, $3, $4, $5, $6)", *skim)
         return [StoredSkim(*row) for row in rows]
 
     async def read_records(
-        self, reads: list[protocol.RecordRead], bulky: bool = False
+        self, reads: list[protocol.RecordRead], large: bool = False
     ) -> Sequence[StoredRecords | None]:
-        return await self._read("actors_read_records", reads, bulky, StoredRecords)
+        return await self._read("actors_read_records", reads, large, StoredRecords)
 
     async def edit_records(
         self, edits: list[protocol.RecordEdit]
@@ -182,9 +182,9 @@ class Postgres:
         [(is_known, unseen, *rest)] = await self._fetch(sql, poll, watching.ANNOUNCEMENTS_A_POLL)
         return watching.Polled(is_known, [watching.Announcement(*each) for each in unseen], *rest)
 
-    async def _read(self, function: str, reads: list[Any], bulky: bool, record: type) -> list[Any]:
+    async def _read(self, function: str, reads: list[Any], large: bool, record: type) -> list[Any]:
         """A record for each read, or None if its conversation is not available."""
-        rows = await self._fetch(f"SELECT * FROM {function}($1, $2, $3)", reads, *allowance(bulky))
+        rows = await self._fetch(f"SELECT * FROM {function}($1, $2, $3)", reads, *allowance(large))
         by_place = {place: record(*fields) for place, *fields in rows}
         return [by_place.get(place) for place in range(1, len(reads) + 1)]
 

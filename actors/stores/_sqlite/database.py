@@ -77,13 +77,13 @@ class SQLite:
     async def ping(self) -> None:
         await self._writer.run("lease", schema.check_usable)
 
-    async def exchange(self, steps: list[Step[Write]], bulky: bool = False) -> Sequence[Answer]:
+    async def exchange(self, steps: list[Step[Write]], large: bool = False) -> Sequence[Answer]:
         if any(isinstance(step, Commit) for step in steps):
-            return await self._write(lambda db: exchange(db, steps, bulky))
-        return await self._writer.run("lease", lambda db: exchange(db, steps, bulky))
+            return await self._write(lambda db: exchange(db, steps, large))
+        return await self._writer.run("lease", lambda db: exchange(db, steps, large))
 
     async def look(self, steps: list[Step[Write]]) -> Sequence[Answer]:
-        return await self._read(lambda db: exchange(db, steps, bulky=False))
+        return await self._read(lambda db: exchange(db, steps, large=False))
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:
         def work(db: sqlite3.Connection) -> protocol.Beat:
@@ -129,17 +129,17 @@ class SQLite:
         return await self._writer.run("write", lambda db: erasure.purge(db, now))
 
     async def read_logs(
-        self, reads: list[protocol.LogRead], bulky: bool = False
+        self, reads: list[protocol.LogRead], large: bool = False
     ) -> Sequence[StoredExcerpt | None]:
-        return await self._read(lambda db: reading.excerpts(db, reads, bulky))
+        return await self._read(lambda db: reading.excerpts(db, reads, large))
 
     async def skim(self, skim: protocol.Skim) -> Sequence[StoredSkim]:
         return await self._read(lambda db: skim_logs(db, skim))
 
     async def read_records(
-        self, reads: list[protocol.RecordRead], bulky: bool = False
+        self, reads: list[protocol.RecordRead], large: bool = False
     ) -> Sequence[StoredRecords | None]:
-        return await self._read(lambda db: records.read(db, reads, bulky))
+        return await self._read(lambda db: records.read(db, reads, large))
 
     async def edit_records(
         self, edits: list[protocol.RecordEdit]

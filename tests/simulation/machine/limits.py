@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 _WHERE_USED = {
-    "BULKY_BYTES": (
+    "LARGE_BYTES": (
         "stores._durable.backend",
         "stores._sqlite.tables.catalog",
         "stores._durable.database",

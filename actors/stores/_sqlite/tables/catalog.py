@@ -3,7 +3,7 @@
 from contextlib import closing
 from sqlite3 import Connection
 
-from actors.stores._durable.database import BULKY_BYTES, Write
+from actors.stores._durable.database import LARGE_BYTES, Write
 from actors.stores._protocol import Listed, Listing, MetadataWrite, New, Refusal
 from actors.stores._sqlite import bulk
 from actors.stores._sqlite.sql import ALIVE, AVAILABLE, AWAITS_ERASURE, VISIBLE, id_of, query, rows
@@ -42,7 +42,7 @@ def create(db: Connection, news: list[New[Write]]) -> list[Refusal | None]:
             db.execute("UPDATE actors_store SET conversations = conversations + 1")
             created.append(((bulk.key(new.id), "", ""), new.write))
     size = sum(len(body) for _, write in created for *_, body, _ in write.inserted)
-    save(db, created, bulky=size > BULKY_BYTES)
+    save(db, created, large=size > LARGE_BYTES)
     watches.announce(db, [key for (key, _, _), _ in created])
     return refusals
 

@@ -49,7 +49,7 @@ column1, column2, column3, nullif(column4, 0), column5, column6, column7, column
 _INSERT_ONE = f"{_INTO} VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?)"
 
 
-def exchange(db: Connection, steps: list[Step[Write]], bulky: bool) -> list[Found[Stored] | None]:
+def exchange(db: Connection, steps: list[Step[Write]], large: bool) -> list[Found[Stored] | None]:
     batch = Batch(db, [step.id for step in steps])
     results: list[Found[Stored] | None] = []
     notices: list[tuple[str, bytearray]] = []
@@ -80,7 +80,7 @@ def exchange(db: Connection, steps: list[Step[Write]], bulky: bool) -> list[Foun
 
     rows = batch.rows.values()
     bulk.execute(db, _SAVE_LEASES, [_lease(row) for row in rows if row.moved and not row.write])
-    save(db, [(_lease(row), row.write) for row in rows if row.write], bulky)
+    save(db, [(_lease(row), row.write) for row in rows if row.write], large)
     bulk.execute(db, "INSERT INTO actors_notices SELECT *, NULL FROM {rows}", notices)
     watches.announce(db, [row.key for row in rows if row.is_watched and (row.is_news or row.write)])
     if stale:
@@ -95,7 +95,7 @@ def exchange(db: Connection, steps: list[Step[Write]], bulky: bool) -> list[Foun
 
 
 def save(
-    db: Connection, commits: Sequence[tuple[tuple[bytearray, str, str], Write]], bulky: bool
+    db: Connection, commits: Sequence[tuple[tuple[bytearray, str, str], Write]], large: bool
 ) -> None:
     """Each commit is a conversation's key, holder and line, and what to write."""
     if not commits:
@@ -116,7 +116,7 @@ def save(
             changes.append((key, write.records))
     bulk.execute(db, _SAVE_COMMITS, heads)
     bulk.execute(db, _ERASE, erased)
-    if bulky:  # a VALUES list would make several copies of every value, all at once
+    if large:  # a VALUES list would make several copies of every value, all at once
         db.executemany(_INSERT_ONE, inserted)
     else:
         bulk.execute(db, _INSERT, inserted)

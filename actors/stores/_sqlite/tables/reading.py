@@ -58,8 +58,8 @@ ON m.rowid IN (
 class Allowance:
     """How much more one batch may read."""
 
-    def __init__(self, bulky: bool = False) -> None:
-        self._each, self._left = allowance(bulky)
+    def __init__(self, large: bool = False) -> None:
+        self._each, self._left = allowance(large)
 
     def spend(self, size: int) -> bool:
         fits = size <= min(self._each, self._left)
@@ -92,8 +92,8 @@ def states(db: Connection, wanted: Sequence[tuple[str, State]]) -> list[Stored]:
     return found
 
 
-def excerpts(db: Connection, reads: list[LogRead], bulky: bool) -> list[StoredExcerpt | None]:
-    allowance, found = Allowance(bulky), list[StoredExcerpt | None]()
+def excerpts(db: Connection, reads: list[LogRead], large: bool) -> list[StoredExcerpt | None]:
+    allowance, found = Allowance(large), list[StoredExcerpt | None]()
     for read in reads:
         found.append(None)
         if read.alias is not None:

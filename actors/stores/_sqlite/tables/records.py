@@ -78,8 +78,8 @@ def measure(db: Connection, wanted: Sequence[Wanted]) -> list[tuple[int, int]]:
     return found
 
 
-def read(db: Connection, reads: list[RecordRead], bulky: bool) -> list[StoredRecords | None]:
-    batch, allowance = Batch(db, [read.id for read in reads]), Allowance(bulky)
+def read(db: Connection, reads: list[RecordRead], large: bool) -> list[StoredRecords | None]:
+    batch, allowance = Batch(db, [read.id for read in reads]), Allowance(large)
     found = {n: row for n, r in enumerate(reads) if (row := batch.available(r.id, r.owner, r.now))}
     wanted = [(n, found[n].key, *s, reads[n].now) for n in found for s in reads[n].selections]
     sizes = Counter[int]()  # of the reads that select any record
