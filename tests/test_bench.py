@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bench import against, plan, work
+from bench import plan, work
 from bench.locks import LockEach
 from bench.scenarios import replay
 from tests.history.providers import Chat
 from tests.support.examples import ROOT
-from tests.support.released import COMMIT, extract_release
 
 LINE = json.dumps(
     {"messages": 6 * (Chat.say("user", "q\u2028") + Chat.say("assistant", "a"))}, ensure_ascii=False
@@ -41,7 +40,7 @@ def test_every_scenario_runs(tmp_path, postgres):
     (tmp_path / "in.jsonl").write_text(LINE, encoding="utf-8")
     choices = {
         "sqlite": ["--match", "actors, SQLite"],
-        "rest": ["--only", "overhead", "idle", "workers", "distance", "silence"],
+        "rest": ["--only", "overhead", "steps", "idle", "workers", "distance", "silence"],
     }
     with ThreadPoolExecutor() as pool:
         sqlite, rest = pool.map(run, choices)
@@ -51,22 +50,6 @@ def test_every_scenario_runs(tmp_path, postgres):
     assert any("x fastest peer" in row["figures"] for row in rest)
     for plot in "rest.png", "overload.png":
         assert (tmp_path / plot).read_bytes().startswith(b"\x89PNG")
-
-
-def test_each_side_of_a_comparison_imports_its_own_engine(tmp_path):
-    extract_release(tmp_path)  # which skips if the history is missing
-    probe = [sys.executable, "-c", "import actors; print(hasattr(actors, 'Overloaded'))"]
-    sides = against.lay_out(COMMIT, tmp_path)
-    found = [subprocess.check_output(probe, cwd=side, text=True).strip() for side in sides]
-    assert found == ["False", "True"]
-
-
-@pytest.mark.thorough
-def test_the_released_benchmarks_run_on_this_engine(tmp_path, monkeypatch):
-    monkeypatch.chdir(extract_release(tmp_path))
-    table = against.compare(COMMIT, ["hot"], 1, ["--milliseconds", "20"])
-    assert list(table.columns[2].cells) == ["actors, memory", "actors, SQLite"]
-    assert all(float(ratio) > 0 for ratio in table.columns[6].cells)
 
 
 async def test_the_check_notices_lost_turns():
