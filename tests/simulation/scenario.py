@@ -57,7 +57,7 @@ class Scenario:
     answers_posts: bool
     lifetime: float | None
     shutdown_grace: float
-    max_backlog: float | None
+    max_backlog: object  # seconds, None or DEFAULT
     limits: dict  # for `machine/limits.py`
 
     @staticmethod
@@ -79,7 +79,7 @@ class Scenario:
             answers_posts=chance.random() < (0.7 if tool_rate else 0.4),
             lifetime=chance.choice([None, None, None, 2]),
             shutdown_grace=chance.choice([0, 0.1]),
-            max_backlog=chance.choice([None, None, 0.005, 0.2]),
+            max_backlog=chance.choice([None, DEFAULT, 0.005, 0.2]),
             limits=chance.choice(
                 [{}, {}, {"LARGE_BYTES": chance.choice([50, 1500]), "SLICE_CONVERSATIONS": 1}]
             )

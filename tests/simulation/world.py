@@ -9,7 +9,7 @@ from itertools import count, product
 from random import Random
 from typing import NamedTuple
 
-from actors import Supervisor
+from actors import DEFAULT, Supervisor
 from tests.simulation.machine.determinism import VirtualClock, deterministic, without_collections
 from tests.simulation.machine.limits import shrunk
 from tests.simulation.machine.link import Link
@@ -246,7 +246,7 @@ class World:
             return is_over or not conversation.state.seen_by(process).history.due()
 
         process, version = self.serving[0], conversation.row.version
-        if process.settings.summarizes and not self.scenario.max_backlog:
+        if process.settings.summarizes and self.scenario.max_backlog in (None, DEFAULT):
             await process.spawn(
                 Call(self, process, conversation.owner, conversation).make(writes.add)
             )

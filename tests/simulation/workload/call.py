@@ -4,6 +4,7 @@ import asyncio
 from contextlib import contextmanager
 
 from actors import (
+    DEFAULT,
     ActorsError,
     CommitUnknown,
     ConversationUnavailable,
@@ -82,6 +83,7 @@ class Call:
                 self._check_it_tried_to_find_out()
         elif isinstance(error, Overloaded):
             most = self.world.scenario.max_backlog
+            most = 0.5 if most is DEFAULT else most  # the lower of its two limits
             self.require(most and error.backlog > most, "it was refused within max_backlog")
             self.require(operation.__name__ not in _NEVER_REFUSED, "the wrong call was refused")
             if not self.world.has_had_trouble:
