@@ -19,6 +19,8 @@ from tests.simulation.scenario import MAX_CONVERSATIONS, MAX_PER_OWNER, POST_RET
 
 SECOND = 10**9
 
+_NO_ACTIVITY = None, "metadata", "summary", "wake", "firing", "redact", "transfer"
+
 
 class Oracle:
     def __init__(self, world):
@@ -140,7 +142,8 @@ class Oracle:
             return None
         if not lease.is_turn:
             kinds = "add", "clear", "switch", "summary", "redact", "transfer"
-            return self._explain(conversation, contents, process, kinds)
+            kept_its_expiry = row.expiry == conversation.row.expiry
+            return self._explain(conversation, contents, process, kinds, kept_its_expiry)
         still_holds = Ticket.parse(row.holder).id == holder
         for click, draft, state in lease.decisions(conversation.state) if still_holds else ():
             if state.contents() == contents:
@@ -159,7 +162,7 @@ class Oracle:
         self._require(False, "a turn stored what it should not", contents, *expected)
         return None
 
-    def _explain(self, conversation, contents, process, kinds):
+    def _explain(self, conversation, contents, process, kinds, kept_its_expiry=False):
         matches, expected = [], []
         for intent in conversation.intents:
             if intent.process is process and intent.name in kinds:
@@ -174,7 +177,12 @@ class Oracle:
         conversation.states.append(result)
         if len(matches) == 1:
             conversation.intents.remove(matches[0])  # it must not happen again
-        return matches[-1].name
+        # A second redaction and a needless switch leave the same contents. The mailbox serves the
+        # earlier call first, and only one of the two puts off the expiry.
+        names = [intent.name for intent in matches]
+        if kept_its_expiry and names[0] in _NO_ACTIVITY:
+            return names[0]
+        return next((name for name in reversed(names) if name not in _NO_ACTIVITY), names[-1])
 
     def _posted(self, conversation, contents):
         for texts in contents.inbox[len(conversation.state.inbox) :]:
@@ -213,7 +221,7 @@ class Oracle:
         self._require(row.expiry <= row.deadline == before.deadline, "its lifetime was extended")
         if change in (None, "firing") and row.attempts and row.expiry > before.expiry:
             return  # posts that are being retried keep it alive
-        if change in (None, "metadata", "summary", "wake", "firing", "redact", "transfer"):
+        if change in _NO_ACTIVITY:
             self._require(row.expiry == before.expiry, "its expiry moved with no activity")
             return
         if change == "post":  # which only ever puts it off

@@ -49,6 +49,7 @@ async def conversations(call):
 
 
 async def search(call):
+    call.conversation = None  # anyone may search, whichever conversation prompted it
     spans = _spans(call)
     for hit in (await call.chats.search(call.owner, MARKER, limit=100)).items:
         found = call.world.oracle.conversations[hit.conversation_id]
