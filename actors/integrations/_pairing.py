@@ -1,8 +1,9 @@
 """Finds the call that each result answers, by the rule that prompts use.
 
 Calls may lack ids or share them, so the rule is this. Of the matching calls that have no result,
-those of the latest reply come first, and then their own order counts. A result that answers another
-than the first of them says in its metadata how many to `skip`.
+those of the latest reply come first. Among those, a call with the result's own id comes before one
+that matches only by name, and otherwise their order counts. A result that is not for the first of
+them says in its metadata how many to `skip`.
 """
 
 from typing import Generic, NamedTuple, TypeVar
@@ -43,8 +44,12 @@ class Pairing(Generic[T]):
         self.unanswered.append(Unanswered(call, value, self._reply))
 
     def answer(self, result: ToolResult) -> Unanswered[T] | None:
+        def rank(index: int) -> tuple[int, bool]:
+            call, _, reply = self.unanswered[index]
+            return -reply, call.id != result.call_id
+
         matches = [i for i, each in enumerate(self.unanswered) if _matches(each.call, result)]
-        matches.sort(key=lambda index: -self.unanswered[index].reply)
+        matches.sort(key=rank)
         chosen = matches[self._skip :] or matches
         return self.unanswered.pop(chosen[0]) if chosen else None
 

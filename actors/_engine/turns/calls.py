@@ -60,7 +60,10 @@ class Calls:
 
     def has_approved(self) -> bool:
         """Whether a call has been approved for this turn, and is still to be run."""
-        return bool(self._approved)
+        if not self._approved:
+            return False
+        # An edit may have taken the call out since.
+        return any(placed.place in self._approved for placed in self._unanswered().calls())
 
     def needs_answer(self) -> bool:
         self.refuse_broken()

@@ -73,9 +73,10 @@ class Pairing(Generic[T]):
         return candidates[skip if skip < len(candidates) else 0]
 
     def _candidates(self, id: str | None, name: str | None) -> list[Exchange[T]]:
-        """The matching calls: those of the nearest place first, and in their order within each."""
+        """The matching calls, those of the nearest place first. Within a place, calls that have the
+        result's id, or lack one as it does, go ahead of those that match only by their name."""
         matches = [exchange for exchange in self._waiting if _matches(exchange, id, name)]
-        return sorted(matches, key=lambda match: -match.place)
+        return sorted(matches, key=lambda match: (-match.place, match.id != id))
 
     def answer(
         self,
