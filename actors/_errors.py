@@ -74,7 +74,8 @@ class FileUnavailable(ActorsError):
 
 
 class CallUnavailable(ActorsError):
-    """The tool call does not wait, or not for that: it was decided, or is on another branch."""
+    """The tool call is not waiting for this decision. It may have been decided already, wait for
+    something else, or be on another branch."""
 
     http_status = 409
 
@@ -102,8 +103,8 @@ class CapacityReached(_PastLimit):
 
 
 class ConversationBusy(_PastLimit):
-    """A turn is running and the caller chose not to wait, or the mailbox is full. Then `setting`
-    is "mailbox_size", and `limit` is its value."""
+    """A turn is running and the caller chose not to wait, or a queue is full. For a full mailbox,
+    `setting` is "mailbox_size" and `limit` is its value."""
 
     http_status = 409
 
@@ -171,7 +172,8 @@ class EncryptionKeyMissing(StoreError):
 class Overloaded(ActorsError):
     """The store is too far behind, so the request was not begun.
 
-    `backlog` is how far, in seconds. `retry_after` is that in whole seconds, for an HTTP header.
+    `backlog` is how far behind the store is, in seconds. `retry_after` is the same rounded up to
+    whole seconds, for an HTTP header.
     """
 
     http_status = 503

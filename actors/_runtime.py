@@ -50,8 +50,8 @@ class Runtime(NamedTuple):
     waiter: Callable[[], Waiter]
     interrupt: Callable[[], Interrupt]
     current_task: Callable[[], object]  # the task itself, since ids are reused
-    # Starts a task that belongs to no task group, and so outlives the task that started it.
-    # The caller must hold on to the result, and must see the task out. `main` must not raise.
+    # Starts a task that belongs to no task group, and so outlives the task that started it. The
+    # caller must hold on to the result, and must wait for the task to end. `main` must not raise.
     spawn: Callable[[Main, contextvars.Context], Cancellable]
     call_from_thread: Callable[..., object]
     now: Callable[[], float]  # as `anyio.current_time`
@@ -164,7 +164,7 @@ class _AsyncioInterrupt:
         self._inside, self._fired = True, False
 
     def cancel(self) -> None:
-        # From the loop, so that the task is suspended, and the error lands inside the block.
+        # Cancel from a loop callback, when the task is suspended, so the error lands in the block.
         self._task.get_loop().call_soon(self._fire)
 
     def _fire(self) -> None:

@@ -34,7 +34,7 @@ class ManualClock(Clock):
             watcher()
 
     def _follow(self, store_time: int, staleness: int) -> None:
-        """It keeps its own time."""
+        """Ignore the store's time, since this clock moves only when told."""
 
     def _seconds_until(self, when: int) -> float:
         return 0 if when <= self._now else float("inf")

@@ -1,4 +1,5 @@
-"""Events hold ids, counts, durations and the names of errors: never text, never an owner."""
+"""The supervisor's log. Events hold ids, counts, durations and error names, but no message text and
+no owner."""
 
 import logging
 import traceback
@@ -38,7 +39,7 @@ class EventLog:
         self._emit(logging.ERROR, "error", event, fields | {"error": type(error).__name__})
 
     def loud(self, event: str, **fields: object) -> None:
-        """Nobody else may ever hear of it, so it shows even with no logging set up."""
+        """Log an error even if no logging is set up, because it may be reported nowhere else."""
         with suppress(Exception):
             self._logger.error(event, **fields)
 

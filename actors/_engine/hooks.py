@@ -1,7 +1,7 @@
 """The points at which a feature joins the engine.
 
-A feature that has work to do under a conversation's lease also has two more: it can queue a `Write`
-of its own, or ask for a turn with a subclass of `TurnState`.
+A feature that needs a conversation's lease has two more ways in: it can queue a `Write` of its own,
+or ask for a turn with a subclass of `TurnState`.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,25 +19,26 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class Hooks:
-    """Each is told the owner first, if it is told one."""
+    """The features' callbacks. Where one takes an owner, that is its first argument."""
 
-    # Told the new conversation's expiry.
+    # Called with the expiry of a conversation that has just been created.
     after_create: list[Callable[[int], None]] = field(default_factory=list)
-    # A cap refuses a conversation. Free some places, and say whether more can be freed.
+    # Called when a cap or a taken name refuses a new conversation. The hook frees some places, and
+    # returns whether more can be freed.
     make_room: list[Callable[[], Awaitable[bool]]] = field(default_factory=list)
-    # `Turn.receive` is called: add to the draft what has arrived, and return it.
+    # Called by `Turn.receive`. The hook adds the posted messages to the draft, and returns them.
     on_receive: list[Callable[[str, str, "TurnState"], Awaitable[Sequence[Message]]]] = field(
         default_factory=list
     )
-    # `Turn.wake` is called: put the timer in the draft. Told how long from now, and the key.
+    # Called by `Turn.wake` with the delay and the key. The hook puts the timer in the draft.
     on_wake: list[Callable[["TurnState", Duration | None, str], None]] = field(default_factory=list)
-    # `clear` is called. Its commit will erase every record that no feature spares.
+    # Called by `clear`, whose commit will erase every record that no hook spares.
     on_clear: list[Callable[[str, str, Request], Sparing]] = field(default_factory=list)
-    # Any commit is about to be sent. Add to its records, and they change with it.
+    # Called before every commit. Changes to records that the hook adds are part of that commit.
     before_commit: list[Callable[[Change], None]] = field(default_factory=list)
-    # A request has made its last commit.
+    # Called after a request's last commit.
     after_commit: list[Callable[[str, State], None]] = field(default_factory=list)
-    # Another worker has sent a notice. Told the conversation's id and the subject.
+    # Called with the conversation's id and the subject of a notice from another worker.
     on_notice: list[Callable[[str, str], None]] = field(default_factory=list)
 
     def clear_is_called(self, owner: str, id: str, request: Request) -> None:

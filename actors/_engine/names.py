@@ -42,7 +42,7 @@ def checked_id(conversation_id: object) -> str:
 
 
 def key_digest(key: object) -> str | None:
-    """Keys come from clients, so what is stored is of fixed size and says nothing."""
+    """Hash a key. Keys come from clients, so what is stored has a fixed size and hides them."""
     if key is None:
         return None
     if not isinstance(key, str) or not key:

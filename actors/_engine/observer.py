@@ -13,18 +13,18 @@ TurnKind = Literal["turn", "reply", "inbox"]
 
 
 class TurnObserver(Protocol):
-    """Follows one turn. Each method is called in the task that does what it tells of."""
+    """Observes one turn. Each method is called in the task where the event happens."""
 
     def waiting(
         self, step: Literal["enter", "save", "commit"]
     ) -> Callable[[BaseException | None], None]:
-        """The turn begins to wait. What this returns is called afterwards, with any failure."""
+        """The turn begins to wait. Return a function to call when it stops, with any failure."""
 
     def entered(self) -> None:
         """The body is about to run."""
 
     def ended(self, outcome: str, cause: BaseException | None) -> None:
-        """Always the last call.
+        """The turn has ended. This is always the last call.
 
         Beyond the outcomes of `Stats` there are "refused", "skipped" (another turn does its work)
         and "cancelled" (its caller stopped waiting to enter, or for a commit that may yet succeed).
@@ -39,20 +39,20 @@ class Observer(Protocol):
     """
 
     def turn(self, kind: TurnKind, conversation_id: str | None) -> TurnObserver:
-        """A turn is asked for, in its `__aenter__`. The id is None if it is malformed."""
+        """A turn is being entered. Return its observer. The id is None if it is malformed."""
 
     def posted(self, outcome: Literal["posted", "repeated", "full"]) -> None:
         """A call to `post` has reached an inbox."""
 
     def posts_taken(self, seconds_waited: Sequence[float]) -> None:
-        """These posts are going to `on_post` for the first time."""
+        """Posts that have waited this long are going to `on_post` for the first time."""
 
     def posts_given_up(self, count: int) -> None:
-        """That many posts enter the history unanswered."""
+        """`on_post` has been given up on for `count` posts, which enter the history unanswered."""
 
 
 class Skipped(Exception):
-    """Marks the exceptions that end a turn because nobody needs it any more. None is a failure."""
+    """The base of exceptions that end a turn which is no longer needed. They are not failures."""
 
 
 class Telemetry:
@@ -71,7 +71,7 @@ class Telemetry:
         try:
             return call(*arguments)
         except Exception as error:
-            if self._failed is not self.observer:  # every turn would repeat it
+            if self._failed is not self.observer:  # log once, or every turn would repeat it
                 self._failed = self.observer
                 self._log.error("telemetry_failed", error)
             return None

@@ -13,7 +13,8 @@ from actors.stores._protocol import Condition, Damaged, despite_locks
 
 
 class Records:
-    """Calls raise `ConversationUnavailable`. An owner of None checks neither owner nor time."""
+    """Every call may raise `ConversationUnavailable`. With an owner of None, the store checks
+    neither the owner nor the expiry."""
 
     def __init__(self, worker: Worker) -> None:
         self.store, self.now = worker.store, worker.now
@@ -45,7 +46,7 @@ class Records:
 
 
 def json_in(record: Record) -> Any:
-    with suppress(ValueError):  # not chained, since that error holds the text
+    with suppress(ValueError):  # the `ValueError` is not chained, since it holds the record's text
         return json.loads(record.body.decode())
     raise Damaged
 

@@ -1,4 +1,4 @@
-"""A supervisor's settings once checked. A lifted deadline is `NEVER` nanoseconds long."""
+"""A supervisor's validated settings. Durations are nanoseconds, and `NEVER` means no limit."""
 
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class _Default:
 
 DEFAULT: Any = _Default()
 
-# Their arguments are a `Turn` and a `SummaryDue`, whose modules depend on this one.
+# These take a `Turn` and a `SummaryDue`, typed as `Any` because their modules import this one.
 Handler = Callable[[Any], Awaitable[object] | AsyncIterable[object]]
 Summarizer = Callable[[Any], Awaitable[str]]
 

@@ -1,8 +1,8 @@
-"""One query keeps all of a worker's leases alive, and fetches its news.
+"""One query keeps all of a worker's leases alive, and fetches the notices sent to it.
 
-A piece of news is only a conversation's id, which says "look at this row". So it does no harm to
-get one twice, and when some may have been lost it is enough to look at every row that is held.
-News that has a subject is for a feature, and its sender will ask again if it must.
+Most notices are only a conversation's id, which means "look at this row". So getting one twice does
+no harm, and when some may have been lost it is enough to look at every row that this worker holds.
+A notice that has a subject is for a feature, and its sender repeats it if it must.
 """
 
 import math
@@ -18,7 +18,7 @@ from actors._leases.worker import Worker
 from actors._runtime import Runtime, Waiter, wake
 from actors.stores._steps import Look
 
-_NEWS_SECONDS = 0.25  # how often a worker that holds a lease asks
+_NEWS_SECONDS = 0.25  # how often a worker that holds a lease polls for notices
 _BEATS_IN_A_LEASE = 5
 _REVIEWS_AT_ONCE = 500
 
@@ -42,7 +42,7 @@ class Heartbeat:
         self._next_review: Waiter | None = None
 
     def hurry(self) -> None:
-        """There is news."""
+        """Beat at once, because a notice is waiting."""
         self._has_news = True
         wake(self._worker.heartbeat)
 
@@ -57,7 +57,8 @@ class Heartbeat:
                 worker.rows_to_check.add(conversation_id)
             else:
                 self._on_notice(conversation_id, subject)
-        # A sweep takes a lapsed worker's notices with it, as an answer that is lost does.
+        # Notices may have been lost: a sweep deletes those of a lapsed worker, and a failed beat
+        # may have consumed some. So check every held row.
         if anyio.current_time() >= lapses_at:
             worker.rows_to_check.update(worker.held)
         self._lapses_at = began + self._lease / SECOND
@@ -67,15 +68,14 @@ class Heartbeat:
             wake(self._next_review)
 
     async def run(self, polls: bool) -> None:
-        """Without `polls`, the store calls `hurry` whenever there is news."""
+        """Beat until cancelled. Without `polls`, the store calls `hurry` when a notice comes."""
         worker = self._worker
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._check_rows)  # apart, so that it never delays a beat
+            tasks.start_soon(self._check_rows)  # in its own task, so that it never delays a beat
             while True:
                 if not self._has_news:
-                    must_tick = (
-                        polls or worker.rows_to_check
-                    )  # a doubt may outlast its first review
+                    # A row may need checking again after its first review.
+                    must_tick = polls or worker.rows_to_check
                     worker.heartbeat = self._runtime.waiter()
                     pause = min(_NEWS_SECONDS, self._renewal_seconds) if must_tick else math.inf
                     with anyio.move_on_after(pause):
@@ -92,7 +92,8 @@ class Heartbeat:
         while True:
             self._next_review = self._runtime.waiter()
             await self._next_review
-            # The reply to a claim or a commit may be on its way, and older than the news.
+            # The answer to a claim or a commit may still be on its way, and be older than the
+            # notice. Those rows stay in the set, to be checked again.
             unsettled = {
                 lease.id
                 for lease in worker.leases.values()

@@ -37,7 +37,7 @@ _REPLY_LOST = "the reply to the commit was lost"
 
 class Holder(Protocol):
     def revoke(self, error: ActorsError) -> bool:
-        """The lease is lost or stopped."""
+        """Called when the lease is lost or stopped. Returns whether a turn was interrupted."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -54,10 +54,11 @@ class Lease:
     committing: bool = False
     in_doubt: bool = False  # a commit may or may not have happened, so `state` cannot be built on
     is_stopped: bool = False
-    lost: ActorsError | None = None  # what the heartbeat has heard
+    # Set when the heartbeat finds that the lease is lost or stopped.
+    lost: ActorsError | None = None
 
     # What the last claim found.
-    running_elsewhere: str | None = None  # the ticket of a turn
+    running_elsewhere: str | None = None  # the ticket of another worker's running turn
     key_is_used: bool = False
     was_refused: bool = False
     next_in_line: bool = False
@@ -90,7 +91,7 @@ class Lease:
         return None
 
     def commit(self, change: Change, keep: bool) -> Commit[Change]:
-        """It fits only one version of the row, so a repeat of it does nothing."""
+        """Make the commit's step. It fits only one version of the row, so a repeat does nothing."""
         return Commit(self.id, self.owner, change.time, self._as_holder(), keep, change)
 
     def took_effect(self, found: Found[State] | None, change: Change, partial: bool) -> bool:
@@ -102,7 +103,8 @@ class Lease:
 
         after, current = change.state, found.state
         assert current is not None
-        if self.in_doubt:  # perhaps it was refused as a repeat of itself
+        # An earlier attempt may have been applied, which would explain this refusal.
+        if self.in_doubt:
             worker = Ticket.parse(self.ticket).worker
             happened = receipts.committed(current.receipts, worker, after.version)
             if happened is None:
@@ -118,7 +120,7 @@ class Lease:
         return False
 
     def loss(self, found: Found[State] | None) -> ActorsError | None:
-        """What the row says has happened to this lease since it was granted."""
+        """The error for a lease that the row shows to be lost or stopped, or None if it is held."""
         if found is None:
             return ConversationUnavailable()
         if found.holder == self.ticket:
@@ -127,7 +129,8 @@ class Lease:
         return TurnAborted("stopped" if self.is_stopped else "lease_lost")
 
     def release(self) -> Swap:
-        # One that gives up waiting may be the only one to have met an unused ticket.
+        # Notify the holder's worker, because this waiter may be the only one to have met a ticket
+        # that is no longer in use.
         return freeing(self.id, self._as_holder(), notify=self.running_elsewhere is not None)
 
     def _as_holder(self) -> str:
@@ -139,7 +142,7 @@ def probe_for(key: str | None) -> Selection | None:
 
 
 def freeing(id: str, ticket: str, notify: bool = False) -> Swap:
-    """Takes the ticket off the row, wherever it is."""
+    """Make the step that takes the ticket off the row, whether it is the holder or in line."""
     return Swap(id, None, expect=ticket, become="", leave=ticket, notify=notify)
 
 

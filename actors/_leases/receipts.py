@@ -9,7 +9,7 @@ _WORKERS_KEPT = 8
 
 
 def signed(receipts: str, worker: str, version: int) -> str:
-    if receipts.startswith(worker):  # as it usually does
+    if receipts.startswith(worker):  # the usual case: this worker also made the last commit
         _, space, rest = receipts.partition(" ")
         return f"{worker}:{version}{space}{rest}"
     others = [receipt for receipt in receipts.split() if not receipt.startswith(worker)]
@@ -17,7 +17,7 @@ def signed(receipts: str, worker: str, version: int) -> str:
 
 
 def committed(receipts: str, worker: str, version: int) -> bool | None:
-    """Whether that version was this worker's. None if it is too long ago to tell."""
+    """Whether `worker` committed `version`, or None if the receipts no longer reach that far."""
     found = receipts.split()
     if f"{worker}:{version}" in found:
         return True

@@ -18,12 +18,12 @@ class Ticket(NamedTuple):
 
     @staticmethod
     def parse(text: str) -> "Ticket":
-        """The empty holder gives a ticket of nobody's."""
+        """Parse a ticket. The empty string, which means no holder, gives empty fields."""
         return Ticket(*[*text.split("."), "", "", ""][:4])
 
     @property
     def id(self) -> str:
-        """What stays the same when it is stopped. A reply is known by it."""
+        """The part of the ticket that a stop leaves unchanged. It is also a reply's id."""
         return f"{self.worker}.{self.serial}"
 
     def __str__(self) -> str:

@@ -31,12 +31,13 @@ from actors.stores._protocol import Backend, Excerpt, Locked, LogRead, Unreachab
 from actors.stores._steps import Found, Look, Step
 
 _COMMIT_PATIENCE_SECONDS = 5  # a reply that cost money is worth waiting out a restart for
-_LONGEST_COMMIT_SECONDS = 11.5  # but not a second timeout, if the store is silent
+_LONGEST_COMMIT_SECONDS = 11.5  # but do not wait for a second timeout if the store is silent
 _LEAST_RETRY_SECONDS = 1.5
 _MERGE_ATTEMPTS = 100
 _STOP_ATTEMPTS = 3
-_LATEST_LANDING = 15 * SECOND  # of a request whose connection has broken
-_MOST_ROWS_TO_CHECK = 100_000  # past that, a ticket stays until someone who waits behind it says so
+_LATEST_LANDING = 15 * SECOND  # how late a request may still be applied after its connection breaks
+# Beyond this, an unused ticket stays until a waiter sends a notice about it.
+_MOST_ROWS_TO_CHECK = 100_000
 
 
 class WholeMessages(Backend, Protocol):
@@ -57,10 +58,9 @@ class Worker:
         self.store = store
         self.leases: dict[str, Lease] = {}  # by ticket: every one that is claimed or held
         self.held: dict[str, Lease] = {}  # by conversation
-        self.rows_to_check: set[str] = (
-            set()
-        )  # conversations whose rows the heartbeat should look at
-        self.heartbeat: Waiter | None = None  # what that is sleeping on
+        # The ids of the conversations whose rows the heartbeat should look at.
+        self.rows_to_check: set[str] = set()
+        self.heartbeat: Waiter | None = None  # what the heartbeat's task is sleeping on
         self._lost_claims: deque[tuple[int, str]] = deque(maxlen=_MOST_ROWS_TO_CHECK)
         self.now = now
         self._serials = count()
@@ -74,7 +74,7 @@ class Worker:
         holder: Holder,
         cached: State | None,
     ) -> Lease:
-        """It must end in a commit that does not keep it, in `release`, or in `abandon`."""
+        """Make a lease to claim. End it with a last `commit`, with `release` or with `abandon`."""
         ticket = f"{self.id}.{next(self._serials)}.{purpose}.{key or ''}"
         lease = self.leases[ticket] = Lease(id, owner.encode(), ticket, holder, cached, key)
         return lease
@@ -134,10 +134,11 @@ class Worker:
     async def _resend_commit(
         self, lease: Lease, step: Step[Change], began: float, failure: StoreError
     ) -> Found[State] | None:
-        """Send it until there is an answer. A repeat does no harm, as it fits only one version."""
+        """Resend a commit until the store answers. It fits one version, so a repeat is harmless."""
         lease.in_doubt |= isinstance(failure, CommitUnknown)
         time_left = _LONGEST_COMMIT_SECONDS - (time.monotonic() - began)
-        if time_left < _LEAST_RETRY_SECONDS:  # though a new connection may settle a doubt at once
+        # If in doubt, still try briefly: a new connection may answer at once.
+        if time_left < _LEAST_RETRY_SECONDS:
             time_left = _LEAST_RETRY_SECONDS if lease.in_doubt else 0
         attempts = Attempts(seconds=min(time_left, _COMMIT_PATIENCE_SECONDS), longest_pause=0.1)
         with anyio.move_on_after(time_left) as waiting:
@@ -153,8 +154,8 @@ class Worker:
         raise (CommitUnknown(*failure.args) if lease.in_doubt else failure) from None
 
     async def release(self, lease: Lease) -> ActorsError | None:
-        """Give up the lease or the place in line. If the store fails, this returns the failure,
-        and the heartbeat will do it."""
+        """Give up the lease or the place in line. If the store fails, return the error, and leave
+        the ticket for the heartbeat to free."""
         try:
             while lease.on_row:
                 found = await self._exchange(lease.release())
@@ -167,7 +168,8 @@ class Worker:
         return None
 
     def abandon(self, lease: Lease) -> None:
-        """Forget the lease without a word to the store."""
+        """Forget the lease without calling the store. The heartbeat frees any ticket left
+        behind."""
         self.leases.pop(lease.ticket, None)
         if self.held.get(lease.id) is lease:
             del self.held[lease.id]
@@ -193,9 +195,10 @@ class Worker:
     async def stop(
         self, owner: str, id: str, spare_key: str | None = None, only: str | None = None
     ) -> tuple[bool, str]:
-        """Mark the running turn as stopped, unless it has that key or is not the `only` one.
+        """Mark the running turn as stopped, unless its key is `spare_key` or its id is not `only`.
 
-        Returns whether there was one, and the holder that must go before it has ended.
+        Returns whether a turn was stopped, and the ticket that stays on the row until that turn has
+        ended, or "" if there is nothing to wait for.
         """
         found = await self._look(Look(id, owner.encode(), self.now()))
         async for _ in Attempts(_STOP_ATTEMPTS):  # a turn may end and another begin between steps
@@ -204,7 +207,8 @@ class Worker:
                 return False, ""
             if not is_turn(found.holder) or ticket.key == spare_key:
                 break
-            # Even if its worker has lapsed: that may be only slow, and could still commit.
+            # Stop the turn even if its worker has lapsed: it may be only slow, and could still
+            # commit.
             alive = found.alive
             found = await self._look(stopping(id, owner.encode(), self.now(), found.holder))
             if found.swapped:
@@ -213,20 +217,20 @@ class Worker:
         return False, found.holder if ending else ""
 
     async def make_way(self, owner: str, id: str, key: str | None) -> None:
-        """Stop the running turn for a request that has that key, and has yet to begin."""
+        """Stop the running turn to make way for a new request, unless the two have the same key."""
         try:
             await self.stop(owner, id, spare_key=key)
         except CommitUnknown as error:  # none of the request's messages was at stake
             raise Unreachable(*error.args) from None
 
     async def fence(self, id: str, lease_id: str) -> None:
-        """See to it that this lease can never commit again."""
+        """Take the lease off the row, so that it can never commit again."""
         found = await self._exchange(Look(id, None))
         while found is not None and Ticket.parse(found.holder).id == lease_id:
             found = await self._exchange(freeing(id, found.holder, notify=True))
 
     async def until_gone(self, id: str, holder: str) -> None:
-        """Wait for another worker to let go. The caller must bound it."""
+        """Wait until `holder` no longer holds the lease. The caller must set a timeout."""
         while (found := await self._exchange(Look(id, None))) and found.holder == holder:
             await anyio.sleep(0.02)
 
@@ -244,9 +248,10 @@ class Worker:
         return await self._once_unlocked(step)
 
     async def _once_unlocked(self, step: Step[Change]) -> Found[State] | None:
-        # Apart, since the closure's cells would otherwise be made for every step.
+        # This is its own method, or `_exchange` would make the closure's cells for every step.
         return await despite_locks(lambda: self.store.exchange(self._afresh(step)))
 
     def _afresh(self, step: Step[Change]) -> Step[Change]:
-        """`now` goes stale while the store is away, and a late commit must meet its deadline."""
+        """Refresh the step's `now`, so that a delayed commit is still checked against the
+        expiry."""
         return replace(step, now=self.now()) if self.now() - step.now >= SECOND else step

@@ -109,6 +109,6 @@ async def open_engine(settings: Settings, runtime: Runtime) -> AsyncIterator[Eng
                 await engine.replies.see_out()
                 await engine.watches.see_out()
                 tasks.cancel_scope.cancel()
-        # Whatever lease could not be released lapses at once.
+        # A heartbeat of zero length makes any lease that could not be released lapse at once.
         with anyio.move_on_after(_DEPARTURE_SECONDS), suppress(ActorsError):
             await store.heartbeat(worker_id, 0)

@@ -16,7 +16,7 @@ from actors._supervisor.engine import Engine, open_engine
 
 
 class Lifespan:
-    """It can be started again once it has stopped."""
+    """Starts and stops the engine. It can be started again once it has stopped."""
 
     def __init__(self, settings: Settings) -> None:
         self.running: Engine | None = None
@@ -24,7 +24,7 @@ class Lifespan:
         self._runtime: Runtime | None = None
 
     def engine(self, *, in_grace: bool = False) -> Engine:
-        """Raises unless the caller may begin a request now. Some may during the shutdown."""
+        """Return the engine, or raise if no request may begin. `in_grace` allows the shutdown."""
         engine = self.running
         if engine is None:
             raise SupervisorClosed("the supervisor is not running; enter it with `async with`")
@@ -62,7 +62,7 @@ class Lifespan:
             except asyncio.CancelledError as error:  # a shield does not stop `task.cancel()`
                 cancellation = error
                 if isinstance(self._task, asyncio.Task) and self._task.done():
-                    break  # the loop is closing, and cancelled it before it began
+                    break  # the loop is closing, and cancelled the task before it began
         self.running = self._runtime = None
         if failure := cancellation or self._failure:
             raise failure

@@ -1,4 +1,4 @@
-"""The public face of the engine. Each method checks its arguments, and hands on."""
+"""The public face of the engine. Each method checks its arguments, and delegates."""
 
 import math
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -61,10 +61,10 @@ _POST_RETRIES = 1, 5, 15, 60, 120, 300, 600, 1200, 1800, 3600, 3600, 3600  # jus
 class Supervisor:
     """Holds conversations for as long as its `async with` block lasts, on one event loop.
 
-    A duration is a `timedelta` or seconds, and `None` lifts a cap, a deadline or the window. The
-    first three settings default to 20, 30 minutes and `MessageWindow(6)`; a durable store needs
-    them given. A bad setting raises `ValueError`. Entering raises `StoreError` if the store will
-    not open.
+    A duration is a `timedelta` or seconds, and `None` lifts a cap, a deadline or the window.
+    `max_conversations`, `lifetime` and `window` default to 20, 30 minutes and `MessageWindow(6)`; a
+    durable store needs them given. A bad setting raises `ValueError`. Entering raises `StoreError`
+    if the store will not open.
 
     A conversation records its `idle_timeout` and whether it has a transcript, and keeps both under
     a supervisor that was not given them. `keep_transcript` defaults to True on a durable store.
@@ -73,8 +73,8 @@ class Supervisor:
     `stop`, `follow`, `ping` and whatever a running turn does with its own conversation never do.
     By default only `start` has a limit, and the other calls get one while callers are giving up.
 
-    Leaving, in any task and even by cancellation, refuses new and waiting requests, gives running
-    turns `shutdown_grace`, and then revokes them.
+    Leaving the block, in any task and even by cancellation, refuses new and waiting requests, gives
+    running turns `shutdown_grace`, and then revokes them.
 
     Every call may raise `SupervisorClosed`, `StoreError` or `InvalidOwner`, and from another event
     loop raises `RuntimeError`. Every call that takes an id raises `ConversationUnavailable` unless
@@ -162,7 +162,8 @@ class Supervisor:
     ) -> str:
         """The id of this owner's conversation of that name, which is created if there is none.
 
-        `metadata` is used only then. Raises as `create` does, and `InvalidArgument` for a bad name.
+        `metadata` is used only for a new conversation. Raises as `create` does, and
+        `InvalidArgument` for a bad name.
         """
         names, contents = (checked_owner(owner), checked_name(name)), checked_metadata(metadata)
         return await (await self._admit(owner)).catalog.get_or_create(*names, Contents(contents))
@@ -182,7 +183,7 @@ class Supervisor:
         return await engine.deletions.delete_all(owner)
 
     async def purge_expired(self) -> int:
-        """Remove what has expired and return the count. The timer does the same by itself."""
+        """Remove expired conversations and return how many. A background sweep does this too."""
         return await self._lifespan.engine().sweeper.purge()
 
     # The calls that queue in the conversation's mailbox.
@@ -266,8 +267,8 @@ class Supervisor:
         `answer` is a coroutine function, or an async generator of `str` and other JSON. Unless
         `add_reply` is False, the text that it yields becomes the assistant's message. It raises as
         entering `turn` does, and if cancelled runs nothing, unless `decisions` were committed. With
-        the key of a reply that `follow` can still find, it returns that reply, unless that ended
-        with nothing stored.
+        the key of a reply that `follow` can still find, it returns that reply, unless that reply
+        ended with nothing stored.
         """
         decisions = checked_decisions(decisions)
         options = partial(
@@ -306,7 +307,7 @@ class Supervisor:
         self._settings.log.info("conversation_cleared", conversation_id=actor.id)
 
     async def get(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
-        """The remembered messages, after the requests ahead. Queues and raises as `add` does."""
+        """Return the messages in the window, after the requests ahead. Raises as `add` does."""
         request = Read()
         actor = await self._roster().ask(owner, conversation_id, request)
         return messages_of(request.state.window.entries, actor.id)
@@ -335,8 +336,9 @@ class Supervisor:
     async def redact(self, owner: str, conversation_id: Id, message_id: str) -> None:
         """Erase that message's content, files and metadata, and leave a note in its place.
 
-        Replays, and a summary that covers it, go too, and calls that wait are closed. Copies in
-        other messages or in metadata stay. Queues and raises as `switch_branch` does.
+        The stored events of replies and a summary that covers the message are erased too, and tool
+        calls that wait are closed. Copies in other messages or in metadata stay. Queues and raises
+        as `switch_branch` does.
         """
         engine = self._lifespan.engine()
         redaction = Redaction(engine.views, owner, message_id, copies=EVERY_REPLY)
@@ -345,7 +347,7 @@ class Supervisor:
     # The calls that do not wait for a turn.
 
     async def peek(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
-        """The last committed messages."""
+        """The messages in the window as last committed. Unlike `get`, this waits for no turn."""
         engine, names = await self._admit_to(owner, conversation_id)
         state = await engine.roster.peek(*names)
         return messages_of(state.window.entries, state.id)
@@ -380,8 +382,9 @@ class Supervisor:
     ) -> None:
         """Set a durable timer. After that long, one worker runs `on_post` with `key` in `woken`.
 
-        It replaces the timer with that key, and None cancels it. It puts off no expiry. Raises
-        `InvalidArgument` for a bad key, and `ConversationBusy` if there are too many timers.
+        The timer replaces any other with that key, and `after=None` cancels it. It does not delay
+        the conversation's expiry. Raises `InvalidArgument` for a bad key, and `ConversationBusy` if
+        there are too many timers.
         """
         engine, names = self._lifespan.engine(), _checked(owner, conversation_id)
         engine.roster.check_backlog(*names)
@@ -398,8 +401,9 @@ class Supervisor:
     ) -> Reply | None:
         """The reply that is running, in whichever process, or None.
 
-        `after` is the id of an event or of a reply. That reply is then found for two minutes after
-        its end too, and its events begin just after that one. An unknown id counts as none.
+        `after` is the id of an event or of a reply. With it, that reply is also found for two
+        minutes after its end, and its events resume just after that event. An unknown id is
+        ignored.
         """
         return await (await self._engine()).replies.follow(*_checked(owner, conversation_id), after)
 
@@ -475,8 +479,8 @@ class Supervisor:
         newest_first: bool = False,
         files: bool = True,
     ) -> Page[TranscriptEntry]:
-        """A page of all that was said on the current branch; without a transcript, of what is
-        remembered. A cursor stays on its own branch. Raises as `conversations` does.
+        """A page of every message on the current branch, or of the window if no transcript is kept.
+        A cursor stays on its own branch. Raises as `conversations` does.
 
         With `start`, the first page begins at that message, on whichever branch it is. That raises
         `MessageUnavailable` for an unknown one.
@@ -537,12 +541,14 @@ class Supervisor:
 
     @property
     def shutdown_grace(self) -> float:
-        """That setting in seconds, for a server that must begin the grace before it leaves."""
+        """The `shutdown_grace` setting in seconds, for a server that must begin the grace period
+        before it leaves the supervisor's block."""
         grace = self._settings.shutdown_grace
         return math.inf if grace == NEVER else grace / SECOND
 
     def observe(self, observer: Observer | None) -> None:
-        """Tell `observer` of every turn and post from now on, in place of any earlier one."""
+        """Report every turn and post to `observer` from now on. It replaces any earlier
+        observer."""
         self._settings.telemetry.observer = observer
 
     def log_failure(self, event: str, error: BaseException, **fields: object) -> None:
@@ -566,13 +572,14 @@ class Supervisor:
             raise ValueError('if_busy must be "wait", "reject" or "stop"')
         longest = self._settings.turn_timeout if timeout is DEFAULT else span("timeout", timeout)
         checked = checked_decisions(decisions)
-        after = after if instead_of is None else None  # which chooses the branch by itself
+        after = after if instead_of is None else None  # `instead_of` chooses the branch
         return TurnState(
             key_digest(key), if_busy, instead_of, after, checked, keep_partial, longest
         )
 
     async def _engine(self, *, in_grace: bool = False) -> Engine:
-        await checkpoint()  # the memory store never suspends, and a loop of calls must
+        # The memory store never suspends, so a loop of calls would starve other tasks.
+        await checkpoint()
         return self._lifespan.engine(in_grace=in_grace)
 
     async def _admit(self, owner: object) -> Engine:

@@ -24,7 +24,8 @@ _PATIENCE_SECONDS = 10
 class Annotations:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        # One update at a time for each conversation, or n at once would take n² attempts.
+        # Updates to one conversation take turns. Otherwise n of them would conflict, and need n²
+        # attempts.
         self._locks: dict[tuple[str, str], anyio.Lock] = {}
 
     async def update(
@@ -54,7 +55,7 @@ class Annotations:
                 self._locks.pop((owner, id), None)
 
     async def _read(self, owner: str, id: str, message_id: str | None) -> MetadataWrite:
-        """A write that would leave the metadata as it is."""
+        """Read the metadata, and return it as a write that would change nothing."""
         whose, now = owner.encode(), self._worker.now()
         if message_id is None:
             for row in await self._worker.store.conversations(Listing(whose, now, id=id)):

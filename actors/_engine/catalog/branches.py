@@ -38,7 +38,8 @@ class _Refill(NamedTuple):
 
 
 class Branches:
-    """`state` must be the one that the caller's lease is on, except for `find`."""
+    """Moves drafts between branches. Except for `find`, the caller must hold the lease on
+    `state`."""
 
     def __init__(self, views: Views, owner: str, state: State) -> None:
         self._views, self._state = views, state
@@ -57,7 +58,7 @@ class Branches:
         raise MessageUnavailable
 
     async def fork(self, draft: Draft, instead_of: str) -> None:
-        """Begin the draft just before that message."""
+        """Begin the draft just before the message `instead_of`."""
         state = self._state
         entry, index = await self.find(instead_of)
         if index is None:
@@ -72,7 +73,8 @@ class Branches:
 
     async def _fork_in_window(self, draft: Draft, index: int) -> None:
         state, outline = self._state, self._state.outline
-        # What `replace` made up is not in the tree, so the branch parts at the next real message.
+        # Messages that `replace` inserted are not in the tree of branches, so the fork is at the
+        # next message that is in the transcript.
         if real := next(
             (entry for entry in state.window.entries[index:] if entry[IN_TRANSCRIPT]), None
         ):
@@ -87,7 +89,8 @@ class Branches:
     async def is_current(self, id: str) -> bool:
         """Whether the message is on the current branch. Raises `MessageUnavailable`."""
         state = self._state
-        if not self._has_transcript and is_message_id(id):  # which keeps nothing that it evicts
+        # Without a transcript, evicted messages are gone and cannot be looked up.
+        if not self._has_transcript and is_message_id(id):
             position, opening = position_in(state.id, id), state.window.opening()
             if position is not None and opening is not None and position < opening:
                 return True
@@ -95,7 +98,8 @@ class Branches:
         return not entry[IN_TRANSCRIPT] or state.outline.is_current(entry[POSITION])
 
     async def switch(self, draft: Draft, through: str) -> bool:
-        """Put the draft at the newest leaf under that message. False if it is there already."""
+        """Move the draft to the newest leaf under the message `through`. Return whether it
+        moved."""
         state, end = self._state, self._state.next_position
         entry, index = await self.find(through)
         if not (self._has_transcript and entry[IN_TRANSCRIPT]):
@@ -112,7 +116,7 @@ class Branches:
         return True
 
     def _spliced(self, refill: _Refill, outline: Outline) -> _Refill:
-        """What is remembered as it is, as far as the branches agree, and then the new branch."""
+        """Keep the current window up to where the branches part, and then append the new branch."""
         state, kinds = self._state, self._rule._instructions
         if refill.cut and not state.outline.is_current(refill.intact_from - 1):
             return refill  # the new branch fills the window by itself
@@ -127,8 +131,11 @@ class Branches:
         )
 
     def _loses_its_instructions(self, kept: list[Entry], outline: Outline) -> bool:
-        """Whether the system messages stay behind on the old branch. Those that they superseded
-        must then come back, or the model would be sent none."""
+        """Whether the move would leave all the window's system messages on the old branch.
+
+        The older system messages that they superseded must then be read back, or the model would be
+        sent none.
+        """
         window, kinds = self._state.window, self._rule._instructions
         if any(entry[KIND] in kinds for entry in kept):
             return False
@@ -154,7 +161,7 @@ class Branches:
             positions = [p for p in map(int, systems.split()) if covers(path, p)]
             found = await self._reader.at(positions) if positions else []
             return [entry for entry in found if entry[KIND] in kinds]
-        instructions = Instructions()  # format 1 did not note them, so they must be looked for
+        instructions = Instructions()  # format 1 did not record their positions, so scan the branch
         async with aclosing(self._reader.each(path)) as entries:
             async for entry in entries:
                 instructions = instructions.after(entry, kinds)
@@ -162,17 +169,18 @@ class Branches:
 
 
 def _on_branch(entries: Sequence[Entry], outline: Outline) -> list[Entry]:
-    """Those on the outline's current branch, and what `replace` made up ahead of the parting."""
+    """The entries on the outline's current branch, and those that `replace` inserted before the
+    branches part."""
     found, parted = [], False
     for entry in entries:
         on_branch = outline.is_current(entry[POSITION]) if entry[IN_TRANSCRIPT] else not parted
         if on_branch:
             found.append(entry)
-        elif entry[KIND] != PINNED:  # which `replace` often moves to the front
+        elif entry[KIND] != PINNED:  # `replace` often moves a pinned message to the front
             parted = True
     return found
 
 
 def _merged(entries: list[Entry], instructions: list[Entry]) -> list[Entry]:
-    """With each system message ahead of the first entry that is newer."""
+    """Merge the two lists, putting each system message before the first newer entry."""
     return list(heapq.merge(instructions, entries))

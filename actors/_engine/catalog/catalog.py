@@ -23,7 +23,7 @@ from actors._leases.tickets import is_turn
 from actors._retry import Attempts
 from actors.stores._protocol import STAGING, Backend, Damaged, Listed, Listing, New
 
-_SCAN_ROWS = 500  # read at a time for a filter, which the store cannot apply under encryption
+_SCAN_ROWS = 500  # rows per read when filtering, which the store cannot do if metadata is encrypted
 _NAME_ATTEMPTS = 10
 
 
@@ -40,7 +40,7 @@ class Catalog:
         return state.id
 
     async def stage(self, contents: Contents, records: Sequence[Record], idle: int) -> State:
-        """Create it under `STAGING` with no messages, and set aside the numbers of its records."""
+        """Create an empty conversation owned by `STAGING`, and reserve the numbers of `records`."""
         empty = Contents(contents.metadata, contents.created)
         retention = replace(self._settings.retention, idle_timeout=idle)
         return await self._insert(STAGING, None, empty, records, retention)
@@ -82,7 +82,8 @@ class Catalog:
             if swept:
                 settings.log.info("capacity_reached")
                 raise CapacityReached(setting=refusal, limit=getattr(settings, refusal))
-            # Expired conversations hold no place or name, even if the sweep has yet to reach them.
+            # Expired conversations must not count against a cap or keep a name, so remove any that
+            # the sweep has not reached yet.
             more = any([await make_room() for make_room in self._hooks.make_room])
             swept = not more
             if more:
@@ -92,7 +93,7 @@ class Catalog:
         return change.state
 
     async def get_or_create(self, owner: str, name: str, contents: Contents) -> str:
-        async for _ in Attempts(_NAME_ATTEMPTS):  # whoever won the race may delete it again
+        async for _ in Attempts(_NAME_ATTEMPTS):  # a rival may create the name, and then delete it
             if found := await self._named(owner, name):
                 return found[0].id
             try:
@@ -123,7 +124,8 @@ class Catalog:
         return Page(tuple(map(_info, found.items)), found.next_cursor)
 
     def _is_wanted(self, where: Mapping[str, Any], row: Listed) -> bool:
-        if row.metadata is None:  # it is listed all the same, so that it can be deleted
+        # A damaged conversation is still listed, so that it can be deleted.
+        if row.metadata is None:
             self._settings.log.error("conversation_damaged", Damaged(), conversation_id=row.id)
         found = _metadata(row) if where else {}
         return all(metadata.same_json(found.get(key), value) for key, value in where.items())

@@ -1,8 +1,8 @@
 """One page of an owner's conversations.
 
-They come in two runs, each in the order of its `recency`: those that were committed here, and those
-that are backdated (see `_history/log/recency.py`). A page merges the two by time. Its cursor says
-where each run goes on, as `N`, or as `N.N` while any that are backdated remain.
+Conversations come in two runs, each in the order of its `recency`: those that were committed here,
+and those that are backdated (see `_history/log/recency.py`). A page merges the two by time. Its
+cursor says where each run goes on, as `N`, or as `N.N` while any that are backdated remain.
 """
 
 from collections import deque
@@ -15,10 +15,10 @@ from actors._engine.catalog.pages import MOST_BYTES, Page, numbers_in
 from actors._history.log.recency import LOWEST, is_backdated
 from actors.stores._protocol import Listed
 
-Read = Callable[[int], Awaitable[Sequence[Listed]]]  # given `before`
+Read = Callable[[int], Awaitable[Sequence[Listed]]]  # takes `before`, an exclusive bound on recency
 Wanted = Callable[[Listed], bool]
 
-_SEALING = 256  # more bytes than encryption adds to a value
+_SEALING = 256  # an upper bound on the bytes that encryption adds to a value
 
 
 class _Run:
@@ -45,7 +45,10 @@ class _Run:
         return self._rows.popleft()
 
     def _may_be_cut_short(self, rows: Sequence[Listed]) -> bool:
-        """The store counts bytes as they are stored, and a damaged value may have had any size."""
+        """Whether the store may have stopped at a limit, and so may have more rows.
+
+        The store counts bytes as they are stored, and a damaged value may have had any size.
+        """
         sizes = [MOST_BYTES if r.metadata is None else len(r.metadata) + _SEALING for r in rows]
         return len(rows) == self._at_once or sum(sizes) >= MOST_BYTES
 
@@ -72,6 +75,6 @@ async def read_page(
 
 
 def _cursor(committed: Listed | None, backdated: Listed | None) -> str:
-    """Given the next row of each run."""
+    """Make the next page's cursor from the first unsent row of each run."""
     before = 0 if committed is None else committed.recency + 1
     return f"{before}" if backdated is None else f"{before}.{backdated.recency + 1 - LOWEST}"

@@ -11,14 +11,14 @@ from actors._history.message import Message
 
 T = TypeVar("T")
 
-# On one page, which always has at least one item. The rest are on the next.
+# The limits of one page. A page has at least one item, even if that item is larger than this.
 MOST_ITEMS, MOST_BYTES = 1000, 16 * 2**20
 BAD_CURSOR = "cursor must be the next_cursor of an earlier page of this kind"
 
 
 @dataclass(frozen=True)
 class Page(Generic[T]):
-    """Some items. Pass `next_cursor` back for the rest; it is None on the last page."""
+    """One page of results. Pass `next_cursor` as `cursor` for the next; it is None on the last."""
 
     items: tuple[T, ...]
     next_cursor: str | None
@@ -59,7 +59,7 @@ def checked_limit(limit: object) -> int:
 
 
 def numbers_in(cursor: object, pattern: str) -> list[int]:
-    """The numbers in a cursor, each an `N` in the pattern. No cursor has none."""
+    """Parse a cursor's numbers, one for each `N` in `pattern`. A missing cursor gives []."""
     if cursor in (None, ""):
         return []
     found = re.fullmatch(pattern.replace("N", "([0-9]{1,19})"), str(cursor))

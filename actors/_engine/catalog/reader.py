@@ -24,7 +24,7 @@ from actors._history.log.state import NOTHING
 from actors._leases.worker import Worker
 from actors.stores._protocol import Excerpt, LogRead, Stretch
 
-ATTEMPTS = 20  # at a read that `Reshaped` cuts short
+ATTEMPTS = 20  # how many times to try a read that raises `Reshaped`
 _FIRST_PAGE, _PAGE = 64, 500
 
 
@@ -37,7 +37,9 @@ class Shape(NamedTuple):
 
 
 class Reshaped(StoreError):
-    """The log is not as the reader believed, so begin again. Unless pinned, it knows better now.
+    """The log's shape is not what the reader believed, so the read must begin again.
+
+    Unless the reader is pinned, it has now learnt the new shape.
 
     A holder of the lease does not catch this, since it can happen only once the lease is lost.
     """
@@ -51,7 +53,7 @@ class Reader:
         self._files = files
         self.shape, self.details = shape or Shape(), NOTHING.details  # both as of its last read
         self._worker, self._owner, self._id = worker, owner.encode(), id
-        self.is_pinned = False  # if it is, any change to the log but an append raises `Reshaped`
+        self.is_pinned = False  # if True, any change to the log but an append raises `Reshaped`
 
     async def read(
         self,
@@ -62,8 +64,11 @@ class Reader:
         transcript_only: bool = True,
         most_bytes: int = NEVER,
     ) -> list[Entry]:
-        """Up to `count` of the messages on `path`, from position `start` on, or back. It may stop
-        once it has more than `most_bytes` in at least two, which shows where a page must end."""
+        """Read up to `count` messages on `path`, forwards or backwards from position `start`.
+
+        The read may stop early once it has at least two messages and more than `most_bytes`, which
+        is enough for the caller to see where a page must end.
+        """
         found: list[Entry] = []
         step = -1 if backwards else 1
         while len(found) < count:  # holes in the path make for more than one round
@@ -94,7 +99,7 @@ class Reader:
     async def each(
         self, path: Spans, backwards: bool = False, transcript_only: bool = True
     ) -> AsyncGenerator[Entry, None]:
-        """Every message on `path`, in pages that grow."""
+        """Yield every message on `path`, reading larger pages as it goes."""
         start, count = NEVER if backwards else 0, min(_FIRST_PAGE, _PAGE)
         while True:
             page = await self.read(path, start, count, backwards, transcript_only)
@@ -106,13 +111,15 @@ class Reader:
             await checkpoint()
 
     async def at(self, positions: Sequence[int]) -> list[Entry]:
-        """Those of these messages that are in the transcript, on any branch, oldest first."""
+        """The transcript's messages at these positions, on any branch, oldest first."""
         found = await self._fetch([Stretch(p, p, 1) for p in positions])
         return sorted(entry for entry in found.messages if entry[IN_TRANSCRIPT])
 
     async def find(self, message_id: str) -> Entry:
-        """Any stored message, without its files. Raises `MessageUnavailable`, once the owner has
-        been checked."""
+        """Find any stored message by its id, and return it without its files.
+
+        Raises `MessageUnavailable`, but only after the store has checked the owner.
+        """
         is_valid = is_message_id(message_id)
         position = position_in(self._id, message_id) if is_valid else None
         stretches = [] if position is None else [Stretch(position, position, 1)]

@@ -48,7 +48,7 @@ class PageRequest:
         self.files = files
         self.first_id = first_id if cursor is None else None
         self.limit, self.backwards = checked_limit(limit), backwards
-        self.count = self.limit + 1  # which shows whether there is another page
+        self.count = self.limit + 1  # the extra message shows whether there is another page
         numbers = numbers_in(cursor, "-N" if backwards else r"N(?:\.N)?")
         self.start = numbers[0] if numbers else NEVER if backwards else 0
         self._leaf = numbers[-1] if len(numbers) == (1 if backwards else 2) else None
@@ -59,7 +59,7 @@ class PageRequest:
             self._leaf = shape.outline.newest_leaf(position, shape.end)
 
     def path(self, outline: Outline, end: int) -> Spans:
-        """The cursor's own branch. If its end has been erased, the nearest thing that is left."""
+        """The branch that the cursor is on or, if its end was erased, the nearest that remains."""
         if self._leaf is None or outline.is_current(self._leaf):
             return outline.current_path
         if path := outline.path_to(self._leaf):
@@ -83,7 +83,7 @@ class PageRequest:
     def page(
         self, items: Sequence[TranscriptEntry], end: int, leaf: int | None
     ) -> Page[TranscriptEntry]:
-        """Of the items before `end`."""
+        """Make a page of `items[:end]`, with a cursor if there are more items."""
         cursor = None
         if len(items) > end:
             last = items[end - 1].position
@@ -95,11 +95,13 @@ class PageRequest:
 class Transcripts:
     def __init__(self, views: Views) -> None:
         self._worker, self._retention = views.worker, views.retention
-        # Of branched conversations. It spares a page one round trip, and holds no text.
+        # The last known shapes of branched conversations, by id. Knowing the shape saves a page one
+        # round trip, and a shape holds no message text.
         self._shapes: OrderedDict[str, Shape] = OrderedDict()
 
     async def page(self, owner: str, id: str, request: PageRequest) -> Page[TranscriptEntry] | None:
-        """None if it has no transcript, and the page is best made from a cached window."""
+        """Read a page. Returns None if the conversation has no transcript and the caller should
+        make the page from its window, which may be cached."""
         reader = Reader(self._worker, owner, id, self._shapes.get(id), request.files)
         if request.first_id is not None:
             first = await reader.find(request.first_id)
@@ -142,7 +144,7 @@ class Transcripts:
 
 
 def remembered_page(state: State, request: PageRequest) -> Page[TranscriptEntry]:
-    """Without a transcript, the window stands in for it."""
+    """Make a page from the window, for a conversation that has no transcript."""
     entries = state.window.entries
     rising = _rising([entry[POSITION] for entry in entries])
     if request.first_id is not None:
@@ -160,7 +162,10 @@ def remembered_page(state: State, request: PageRequest) -> Page[TranscriptEntry]
 
 
 def _rising(positions: list[int]) -> list[int]:
-    """`replace` can put a new message ahead of old ones. It takes the number before theirs."""
+    """Renumber the positions so that they rise, which cursors rely on.
+
+    `replace` can put a new message ahead of old ones. That message gets the number before theirs.
+    """
     for index in reversed(range(len(positions) - 1)):
         positions[index] = min(positions[index], positions[index + 1] - 1)
     shortfall = max(0, -positions[0]) if positions else 0

@@ -49,7 +49,7 @@ class Views:
     async def evicted(
         self, reader: Reader, state: State, backwards: bool = False
     ) -> AsyncGenerator[Entry, None]:
-        """The dialogue that lies between the summary and the window."""
+        """Yield the messages that have left the window and that the summary does not yet cover."""
         made_up, paths = state.details.dialogue.made_up, ascending_runs(state.evicted())
         for path in reversed(paths) if backwards else paths:
             async with aclosing(reader.each(path, backwards, transcript_only=False)) as entries:
@@ -59,7 +59,7 @@ class Views:
                         yield entry
 
     async def of(self, owner: str, stored: State, *, is_pinned: bool = False) -> State:
-        """Only the holder of the lease can do without a pinned reader."""
+        """Return the view of `stored`. A caller without the lease must pass `is_pinned`."""
         if not self.differs(stored):
             return stored
         rule, window, details = self._rule, stored.window, stored.details_under(self._rule._name)
@@ -83,7 +83,8 @@ class Views:
         intact_from = max(
             [details.intact_from, *(e[POSITION] + 1 for e in gone if e[IN_TRANSCRIPT])]
         )
-        # What `replace` kept may have gaps, so only what was said after it is known to be intact.
+        # The messages that `replace` kept may have gaps between them, so the window is known to be
+        # intact only after the last of them.
         replaced = details.dialogue.replaced
         intact_from = min(
             [intact_from, *(p for p in returned if not replaced or p > replaced[-1][1])]
@@ -98,10 +99,11 @@ class Views:
         opening: int | None = None,
         whole_turn: bool = False,
     ) -> tuple[Remembered, Entry | None, bool]:
-        """With enough `earlier` dialogue put back to fill the window, or to reach its `opening`.
+        """Put `earlier` messages back until the window is full, or reaches the position `opening`.
 
-        Also the first of `earlier`, which come newest first, and whether it has more than fits.
-        With `whole_turn`, it goes at least as far as the newest question.
+        `earlier` yields the newest message first. Returns the window, the newest of `earlier`, and
+        whether `earlier` has more than fits. With `whole_turn`, the window reaches back at least to
+        the newest question.
         """
         found: list[Entry] = []
         newest, look_at = None, 1
@@ -112,7 +114,7 @@ class Views:
                     return window.preceded_by(found[::-1]), newest, True
                 if entry[KIND] not in self._rule._instructions:
                     found.append(entry)
-                if len(found) == look_at:  # only now and then, since counting tokens is slow
+                if len(found) == look_at:  # check at doubling sizes, since counting tokens is slow
                     look_at *= 2
                     full = window.preceded_by(found[::-1])
                     if self._rule._overflow(full) and (QUESTION in full.kinds or not whole_turn):

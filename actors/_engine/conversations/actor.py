@@ -52,16 +52,17 @@ class Actor:
     ) -> None:
         self.shared = shared
         self.owner, self.id = owner, id
-        self.state = state  # a cache, and proof that the store has known this owner
+        # The last state read, which also shows that the store has accepted this owner.
+        self.state = state
         self.mailbox = Mailbox()
         self._on_exit = on_exit
         self._clock = shared.settings.clock
         self._active = 0  # when it last had work, in monotonic time
-        self.turn: TurnState | None = None  # from its grant until its last commit
+        self.turn: TurnState | None = None  # the running turn, from its grant to its last commit
         self.alarm_at = NEVER
         self._lease: Lease | None = None
-        self._watchers: tuple[Waiter, ...] = ()  # waiting for the lease to be given up
-        self._writing = False  # a commit is with the store
+        self._watchers: tuple[Waiter, ...] = ()  # the tasks that wait for the lease to be given up
+        self._writing = False  # True while a commit awaits the store's answer
         self._retiring = self._shut_out = False
 
     async def run(self) -> None:
@@ -76,7 +77,8 @@ class Actor:
                 elif self.turn is None and self._may_retire():
                     return
                 else:
-                    # Here and no deeper, so that an open turn keeps only this one frame alive.
+                    # Wait here rather than in a helper, so that an open turn keeps only this one
+                    # frame alive.
                     mailbox.reader = self.shared.runtime.waiter()
                     await mailbox.reader
         except BaseException as error:  # only a cancellation or an exit gets this far
@@ -118,7 +120,10 @@ class Actor:
                 self._let_go()
 
     def _give_up_if_slow(self, error: Exception | None, began: int) -> None:
-        """If the store is silent, those in the mailbox must not each wait out a timeout in turn."""
+        """After a slow failure of the store, fail every queued request at once.
+
+        Otherwise each of them would wait for its own timeout, one after another.
+        """
         is_away = isinstance(error, Unreachable | CommitUnknown | Locked)
         if error and is_away and self._clock._monotonic() - began >= _SLOW_FAILURE:
             for request in list(self.mailbox):
@@ -151,7 +156,7 @@ class Actor:
                 request.stored = change.added
 
     async def _prepare(self, turn: TurnState, draft: Draft, lease: Lease) -> bool:
-        """Read whatever it begins with. False if its caller left meanwhile."""
+        """Read what the turn's draft begins with. Return False if its caller left meanwhile."""
         if turn.instead_of is not None:
             await Branches(self.shared.views, self.owner, draft.base).fork(draft, turn.instead_of)
         elif turn.after is not None:
@@ -159,11 +164,11 @@ class Actor:
             if not await branches.is_current(turn.after):
                 await branches.switch(draft, turn.after)
                 draft.began_on_branch()
-        if turn.decisions is not None:  # the caller commits them, but only if all are good
+        if turn.decisions is not None:  # only check them here; the caller's task commits them
             matched(turn.decisions, awaiting(draft.window().entries, draft.waiting))
         if turn.is_retried:
             await turn.before_grant(draft, Ticket.parse(lease.ticket).id)
-            if self._shut_out:  # so its body will not run
+            if self._shut_out:  # the shutdown's grace is over, so the turn's body will not run
                 await turn.after_failure(is_shutdown=True)
         return self.still_wants(turn)
 
@@ -179,7 +184,7 @@ class Actor:
             self.shared.settings.log.debug("turn_started", conversation_id=self.id)
         self._watch(turn, turn.started)
         wake(turn.waiter)
-        if lease.lost is not None:  # while the branch was being read
+        if lease.lost is not None:  # the lease was lost while the branch was being read
             self.revoke(lease.lost)
 
     async def _save(self, turn: TurnState) -> None:
@@ -197,7 +202,7 @@ class Actor:
         turn.end_save(saving, change)
         if isinstance(failure, TurnAborted | ConversationUnavailable | CommitUnknown):
             self.revoke(failure)
-            return  # the savers hear of it once the turn has been settled
+            return  # the callers of `save` get the error when the turn ends
         if failure is not None:
             self._log_failure(failure)
         turn.savers = turn.savers[len(savers) :]
@@ -206,7 +211,7 @@ class Actor:
 
     async def _settle(self, turn: TurnState) -> None:
         """Make the turn's last commit, if it is to have one."""
-        if turn.phase == "finished" and turn.caller_has_left():  # cancelled on its way out
+        if turn.phase == "finished" and turn.caller_has_left():  # cancelled while leaving the block
             self._interrupt(turn, None)
         if turn.annotations and (turn.phase == "finished" or turn.keeps_draft):
             await self._annotate(turn)
@@ -227,10 +232,12 @@ class Actor:
         may_commit = turn.may_still_commit() and self.state is not None
         if draft is not None:
             turn.committed(draft, await self._commit(turn, draft, turn.key, partial=True))
-        elif turn.is_retried and turn.keeps_draft and may_commit:  # stopped, and so not retried
+        # It was stopped, so it will not be retried.
+        elif turn.is_retried and turn.keeps_draft and may_commit:
             await self._commit(turn, Draft(turn.draft.base), None, partial=True)
         elif turn.is_retried and turn.may_still_commit():
-            # The shutdown may have revoked it, or refused one of its calls.
+            # A failure during the shutdown may be the shutdown's doing, since that revokes turns
+            # and refuses their calls.
             await turn.after_failure(is_shutdown=self._retiring)
         elif turn.has_committed and may_commit:
             # What was saved stays, and the eviction that waited for the turn's end is now due.
@@ -247,16 +254,19 @@ class Actor:
         for id, changes in waiting:
             try:
                 await self.shared.annotations.update(self.owner, self.id, changes, id)
-            except ActorsError as error:  # it must not cost the turn its messages
+            except ActorsError as error:  # a failed annotation must not prevent the commit
                 self._log_failure(error)
 
     async def _mark_last_saved(self, turn: TurnState) -> None:
-        """Not in a commit, which could undo an `update_metadata` of that message."""
+        """Mark the last saved message as interrupted.
+
+        This is a separate write, because a commit could undo an `update_metadata` of that message.
+        """
         last = turn.saved[-1]
         id = id_of(self.id, last)
         try:
             await self.shared.annotations.update(self.owner, self.id, {INTERRUPTED: True}, id)
-        except ActorsError as error:  # it must not cost the turn the rest of its ending
+        except ActorsError as error:  # the turn must still be settled
             self._log_failure(error)
         else:
             turn.saved = (*turn.saved[:-1], marked_as_interrupted(last))
@@ -311,7 +321,8 @@ class Actor:
 
     def _fail(self, request: Request, error: BaseException) -> None:
         self._log_failure(error)
-        if not isinstance(error, Exception):  # the caller must not take it for its own
+        # The caller must not mistake the actor's cancellation for its own.
+        if not isinstance(error, Exception):
             if self._writing:
                 error = CommitUnknown("the commit was interrupted")
             elif self._shut_out:
@@ -330,14 +341,14 @@ class Actor:
         self.mailbox.answer(request, error)
 
     def _log_failure(self, error: BaseException) -> None:
-        # A shutdown cancels only an actor that the store has kept waiting.
+        # The shutdown cancels an actor only if it is stuck on the store, so blame the store.
         was_outwaited = self._shut_out and not isinstance(error, Exception)
         if was_outwaited or isinstance(error, StoreError):
             self.shared.settings.log.error("store_failed", error, conversation_id=self.id)
         elif not isinstance(error, ActorsError):
             self.shared.settings.log.error("actor_crashed", error, conversation_id=self.id)
 
-    # The rest is called from other tasks, and never suspends.
+    # The methods below are called from other tasks, and never suspend.
 
     def finish(self, turn: TurnState) -> None:
         """The body ended normally."""
@@ -372,18 +383,18 @@ class Actor:
         return elsewhere or any(request.is_turn for request in self.mailbox)
 
     def is_in_line(self) -> bool:
-        """Whether its first request is waiting for another worker."""
+        """Whether the actor's first request is waiting for another worker to give up the lease."""
         return self._lease is not None and self._lease.was_refused and not self._lease.granted
 
     def watch_lease(self, ticket: str) -> Waiter | None:
-        """Wakes once the actor has let go of that lease. None if it has already."""
+        """Return a waiter that wakes when the actor gives up this lease, or None if it has."""
         if self._lease is None or self._lease.ticket != ticket:
             return None
         self._watchers += (self.shared.runtime.waiter(),)
         return self._watchers[-1]
 
     def retire(self) -> None:
-        """Leave as soon as the mailbox is empty."""
+        """Have the actor exit as soon as its mailbox is empty."""
         self._retiring = True
         wake(self.mailbox.reader)
 
@@ -415,7 +426,7 @@ class Actor:
             log.info("turn_ended", conversation_id=self.id, outcome=outcome, duration=seconds)
 
     def _in_time(self, turn: TurnState) -> bool:
-        # Not the idle deadline, which spares a running turn.
+        # Only the lifetime is checked, since a conversation does not go idle during a turn.
         if self._clock._wall() >= turn.draft.base.deadline:
             self.revoke(ConversationUnavailable())
         elif self._clock._monotonic() - turn.started >= turn.timeout:
@@ -423,7 +434,8 @@ class Actor:
         return turn.phase == "open"
 
     def _watch(self, turn: TurnState, now: int) -> None:
-        # Never far ahead, so that the heap does not fill with the alarms of finished turns.
+        # Set the alarm at most `RETIRE_AFTER` ahead, so that the heap does not fill with the alarms
+        # of finished turns.
         deadline = now + turn.draft.base.deadline - self._clock._wall()
         when = min(now + RETIRE_AFTER, deadline, turn.started + turn.timeout)
         self.shared.deadlines.ring_by(self, when)

@@ -4,10 +4,10 @@ A long queue is right for a script, which waits for all its calls however long t
 wrong for callers who give up: each waits nearly as long as it can bear, the store works for those
 who are about to leave, and nobody is served. They are better off with a quick refusal.
 
-With a `max_backlog`, the application has said which kind it has. Without one, the callers show it.
-Refusals begin once a fair share of them leave while the store is behind, and end when the store has
-kept up for a while. A reply outlives its caller, whose leaving is never seen, so it is always
-treated as impatient.
+If `max_backlog` is set, that is the limit. Otherwise the limit is learnt from the callers. Refusals
+begin once enough of them are cancelled while the store is behind, and end when the store has kept
+up for a while. A reply runs on after its client has gone, so the worker never sees that client give
+up. A new reply therefore has a limit even when none has been learnt.
 """
 
 from actors._durations import NEVER, SECOND
@@ -15,21 +15,22 @@ from actors._engine.shared import Shared
 
 _USUAL_BACKLOG = SECOND // 2
 _REPLY_BACKLOG = SECOND
-_PERIOD = SECOND  # over which callers are counted
+_PERIOD = SECOND  # how long cancellations are counted before the count starts again
 _FEWEST_LEAVERS, _SHARE_OF_LEAVERS = 10, 0.1  # so that a few cancellations change nothing
-_CALM = 2 * SECOND  # with no refusal and no leaver, after which callers are trusted again
+# A learnt limit is lifted after this long without a refusal or a burst of cancellations.
+_CALM = 2 * SECOND
 
 
 class Admission:
     def __init__(self, shared: Shared) -> None:
         self._store, self._clock = shared.worker.store, shared.settings.clock
         self._setting = shared.settings.max_backlog
-        self.limit = NEVER if self._setting is None else self._setting  # the one in force now
-        self.served = 0  # in this period, as is `_left`
+        self.limit = NEVER if self._setting is None else self._setting  # the limit now in force
+        self.served = 0  # requests answered in this period; `_left` counts the cancelled ones
         self._left = self._period_ends = self._calm_at = 0
 
     def overload(self, owner: str | None, *, is_for_a_reply: bool = False) -> float:
-        """The backlog that a new request of this owner's would meet, or 0 if that is allowed.
+        """Return the owner's backlog in seconds if a new request must be refused, or else 0.
 
         Owners take turns at the store, so one who floods it is refused long before the others.
         """
@@ -49,7 +50,7 @@ class Admission:
         return backlog
 
     def caller_left(self) -> None:
-        """A caller was cancelled while its request waited."""
+        """Count a caller that was cancelled while it waited, and set a limit if many were."""
         if self._setting is not None or self._store.backlog(None) * SECOND <= _USUAL_BACKLOG:
             return
         now = self._clock._monotonic()

@@ -15,7 +15,7 @@ from actors._history.log.state import State
 MOST_BYTES = 128 * 2**20
 # Another worker may delete a conversation, and its text should not stay here for long.
 _LONGEST = 600 * SECOND
-_EARLY = 30 * SECOND  # a state may go this much before its time, so that one pass serves many
+_EARLY = 30 * SECOND  # a state may be dropped this early, so that one pass drops many
 _BYTES_A_STATE, _BYTES_AN_ENTRY, _BYTES_A_RUN = 1000, 250, 300
 
 
@@ -24,7 +24,7 @@ class StateCache:
 
     def __init__(self, deadlines: Deadlines, clock: Clock) -> None:
         self._deadlines, self._clock = deadlines, clock
-        # Oldest first. Each has its owner, its size and its time to go.
+        # By id, oldest first: the state, its owner, its size, and when to drop it.
         self._states: OrderedDict[str, tuple[State, str, int, int]] = OrderedDict()
         self._bytes = 0
 

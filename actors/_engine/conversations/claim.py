@@ -19,12 +19,13 @@ from actors.stores._protocol import Withdrawn
 if TYPE_CHECKING:
     from actors._engine.conversations.actor import Actor
 
-_HANDOVER_SECONDS = 2  # even a caller that will not queue waits out a write, or a stopped turn
+# Even `if_busy="reject"` waits this long for a write or a stopped turn to end.
+_HANDOVER_SECONDS = 2
 _SHORTEST_PAUSE, _LONGEST_PAUSE_IF_NEXT, _LONGEST_PAUSE = 0.002, 0.025, 0.1
 
 
 class OriginalIsRunning(ConversationBusy, Skipped):
-    """Told to a request that would rather read along with a turn of the same key than wait."""
+    """A turn with the same key is running, and the request prefers following it to waiting."""
 
 
 async def claim(actor: "Actor", lease: Lease, request: Request) -> bool:
@@ -52,7 +53,7 @@ async def claim(actor: "Actor", lease: Lease, request: Request) -> bool:
             if request.stops_others():
                 await worker.make_way(actor.owner, lease.id, request.key)
         if request.if_busy == "stop":
-            request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
+            request.if_busy = "wait"  # a turn that begins after this request arrived is not stopped
 
         began = began or anyio.current_time()
         waited = anyio.current_time() - began
@@ -68,14 +69,18 @@ async def claim(actor: "Actor", lease: Lease, request: Request) -> bool:
 async def check_before_if_busy(
     views: Views, owner: str, request: Request, state: State, key_is_used: bool
 ) -> None:
-    """A request that is bound to fail must not stop a turn, or be told to try again later."""
+    """Raise now if the request is bound to fail, before `if_busy` is applied.
+
+    Such a request must not stop a running turn, or be told to try again later.
+    """
     if key_is_used:
         raise AlreadyCommitted
     branches = Branches(views, owner, state)
     if request.instead_of is not None:
         await branches.find(request.instead_of)
     is_elsewhere = request.after is not None and not await branches.is_current(request.after)
-    if (decisions := request.decisions) and not is_elsewhere:  # or they are checked on entry
+    # On another branch, they are checked when the turn is entered.
+    if (decisions := request.decisions) and not is_elsewhere:
         entries, waiting = state.window.entries, state.details.waiting
         if request.if_busy == "wait":
             decisions = without_early(decisions, entries, waiting)

@@ -13,7 +13,7 @@ from actors._leases.tickets import Ticket
 from actors._runtime import Waiter, wake
 
 IfBusy = Literal["wait", "reject", "stop"]
-# Given the ticket of a commit that clears, it says which records are to stay.
+# Given the ticket of a commit that clears the conversation, returns the records to keep.
 Sparing = Callable[[Ticket], Awaitable[Sequence[Selection]]]
 
 
@@ -22,29 +22,32 @@ class Request:
     is_turn: ClassVar[bool] = False
     takes_room: ClassVar[bool] = True  # it counts against the mailbox's size
 
-    key: str | None = None  # a digest
+    key: str | None = None  # the digest of the idempotency key
     if_busy: IfBusy = "wait"
     instead_of: str | None = None
     after: str | None = None
     decisions: Decisions | None = None
     yields_to_original: bool = field(init=False, default=False)  # see `OriginalIsRunning`
-    sparing: tuple[Sparing, ...] = field(init=False, default=())  # once it has called `clear`
+    sparing: tuple[Sparing, ...] = field(init=False, default=())  # set when `clear` is called
     waiter: Waiter | None = field(init=False, default=None)  # what its caller is waiting on
     queued: bool = field(init=False, default=False)  # it has a place in the mailbox
     answered: bool = field(init=False, default=False)
     error: BaseException | None = field(init=False, default=None)
 
     def may_be_refused(self) -> bool:
-        """Whether it is new work, which an overloaded worker turns away."""
+        """Whether the request is new work, which an overloaded worker refuses."""
         return True
 
     def is_checked_early(self) -> bool:
-        """Whether to see if it is bound to fail as soon as it meets a running turn."""
+        """Whether to validate the request as soon as it meets a running turn, before it waits."""
         return self.if_busy != "wait" or self.decisions is not None
 
     def stops_others(self) -> bool:
-        """Never for a decision. Between its check and its stop, an equal one could be committed,
-        and the stop would then cut that one's tool short."""
+        """Whether the request stops a running turn.
+
+        A request with decisions never does. Another request could commit the same decisions between
+        this one's check and its stop, and the stop would then interrupt the approved tool.
+        """
         return self.if_busy == "stop" and self.decisions is None
 
     def caller_has_left(self) -> bool:
@@ -64,13 +67,13 @@ class Write(Request):
     stored: Sequence[Entry] = ()  # the messages that it added
 
     def __init__(self, edit: Callable[[Draft], Awaitable[bool] | None], key: str | None = None):
-        """If `edit` must wait for something, it also says whether there is anything to commit."""
+        """`edit` changes the draft. If it is async, it returns whether to commit."""
         super().__init__(key)
         self.edit = edit
 
 
 class Mailbox(list[Request]):
-    """The first request is the one being served.
+    """A conversation's queue of requests. The first is the one being served.
 
     Nothing here suspends, so cancellation can neither lose a request nor leave one behind.
     """

@@ -1,4 +1,4 @@
-"""A running supervisor's actors: it finds or starts each, and sees every one of them out.
+"""A running supervisor's actors: the roster finds or starts each, and cleans up when it exits.
 
 Actors are filed under owner and id together. A stranger therefore gets an actor of their own,
 which the store turns away, and never comes near the owner's mailbox.
@@ -45,9 +45,10 @@ class Roster:
         self.actors: dict[tuple[str, str], Actor] = {}
         self.admission = Admission(shared)
         self._cache = cache
-        # Not its first caller's context, or an actor would log that request's fields for ever.
+        # Actors run in this context. In its first caller's, an actor would log that request's
+        # fields for ever.
         self._context = contextvars.copy_context()
-        self._on_exit = self._see_out  # one bound method for them all
+        self._on_exit = self._see_out  # bound once, so that all actors share one object
         self._emptied: Waiter | None = None
 
     def if_accepting(self) -> "Roster":
@@ -76,52 +77,66 @@ class Roster:
             try:
                 raise request.error
             finally:
-                request.error = None  # or each refusal of a flood is a cycle for the collector
+                # Break the reference cycle, or a flood of refusals would burden the garbage
+                # collector.
+                request.error = None
         return actor
 
     async def _admit(self, actor: Actor, request: Request) -> Actor:
-        """Others are ahead of the request. Refuse it, or return the actor that has room for it."""
+        """Apply `if_busy` and the mailbox's size to a request that has others ahead of it.
+
+        Raises if the request is refused, and otherwise returns the actor to queue it with.
+        """
         names = actor.owner, actor.id
         self.check_not_holding(*names)
         _check_for_original(actor, request)
         if request.is_checked_early() and actor.has_turn_ahead():
-            # An open turn's state can lag, if a save is on its way back or the lease is lost. That
-            # must not pass for a missing message.
+            # An open turn's cached state can be stale, if a save's answer is on its way or the
+            # lease is lost. So read the store, or a message that exists could be reported as
+            # missing.
             must_ask = request.instead_of or request.after or request.decisions
             state = await (self.peek(*names) if must_ask else self._state(actor))
             is_used = request.key and await self.shared.worker.has_used(*names, request.key)
             await check_before_if_busy(
                 self.shared.views, actor.owner, request, state, bool(is_used)
             )
-            is_retry = _check_for_original(actor, request)  # again, since that may have suspended
+            # Again, since the mailbox may have changed during the awaits.
+            is_retry = _check_for_original(actor, request)
             if request.if_busy == "reject":
                 raise self._busy(actor, ConversationBusy("a turn is running"))
             stops = request.stops_others() and not is_retry
             await self._check_room(actor, leaving=stops and bool(actor.open_turn()))
             if stops and not self._stop_here(*names):
                 await self.shared.worker.make_way(*names, request.key)
-            request.if_busy = "wait"  # a turn that begins after it has arrived is left alone
-            actor = self.if_accepting()._actor_for(*names)  # the first may have retired meanwhile
+            request.if_busy = "wait"  # a turn that begins after this request arrived is not stopped
+            actor = self.if_accepting()._actor_for(*names)  # the actor may have retired meanwhile
             _check_for_original(actor, request)
         if request.takes_room:
             await self._check_room(actor)
         return actor
 
     def check_backlog(self, owner: str, id: str | None = None) -> None:
-        """Raises `Overloaded`, unless the call is about a conversation whose turn is open here:
-        then it may be that turn's own, and what has begun should finish."""
+        """Raise `Overloaded` if the store is too far behind for a new request of this owner's.
+
+        A call about a conversation whose turn is open in this worker is let through. It may come
+        from that turn, and work that has begun should finish.
+        """
         backlog = self.admission.overload(owner)
         if backlog and not (id and self.lease_of_open_turn(owner, id)):
             raise Overloaded(backlog)
 
     def note_entry(self, turn: TurnState) -> None:
-        """Any task may leave a turn, so those that have ended are forgotten only at the next."""
+        """Record in `entered_turns` that the current task is inside this turn.
+
+        A turn may be left from another task, which cannot change this task's context. So the
+        tickets of ended turns are dropped here, at the next entry.
+        """
         outer = [ticket for ticket in entered_turns.get() if ticket in self.shared.worker.leases]
         entered_turns.set((*outer, turn.ticket))
 
     def check_not_holding(self, owner: str, id: str) -> None:
         actor = self.actors.get((owner, id))
-        turn = actor.open_turn() if actor else None  # which revokes one that is overdue
+        turn = actor.open_turn() if actor else None  # this call revokes an overdue turn
         task = self.shared.runtime.current_task()
         if turn is not None and (turn.task is task or turn.ticket in entered_turns.get()):
             raise RuntimeError(
@@ -137,13 +152,14 @@ class Roster:
     async def _check_room(self, actor: Actor, leaving: bool = False) -> None:
         size = self.shared.settings.mailbox_size
         if len(actor.mailbox) <= size:
-            return  # without the count below, which visits every request
+            return  # skip the count below, which visits every request
         if sum(other.takes_room for other in actor.mailbox) - leaving > size:
             await self._state(actor)  # only the owner of a live conversation may hear "busy"
             raise self._busy(actor, ConversationBusy(setting="mailbox_size", limit=size))
 
     async def _state(self, actor: Actor) -> State:
-        if actor.open_turn() and actor.state:  # then it is as good as current
+        # An open turn holds the lease, so its state is current enough.
+        if actor.open_turn() and actor.state:
             return actor.state
         return await self.shared.worker.read(actor.owner, actor.id, actor.state)
 
@@ -175,7 +191,7 @@ class Roster:
         if own_turn:
             return stopped
         if holder:
-            # It has been stopped, whatever happens now.
+            # The stop is already stored, so a failure of this wait is not the caller's concern.
             with anyio.move_on_after(_STOP_SECONDS), suppress(StoreError, SupervisorClosed):
                 await self.shared.worker.until_gone(id, holder)
         elif turn is not None and turn.phase == "interrupted":
@@ -194,7 +210,7 @@ class Roster:
         return bool(actor and actor.open_turn() and actor.revoke(TurnAborted("stopped")))
 
     def forget(self, owner: str, ids: Sequence[str]) -> None:
-        """They have been deleted."""
+        """Drop deleted conversations from the cache, revoke their turns and retire their actors."""
         self._cache.drop(ids)
         for id in ids:
             if actor := self.actors.get((owner, id)):
@@ -210,7 +226,7 @@ class Roster:
             except ConversationUnavailable:
                 self.forget(owner, [id])
             except ActorsError:
-                pass  # its commit will find out
+                pass  # the turn will find out when it commits
 
         async with anyio.create_task_group() as checks:
             for actor in list(self.actors.values()):
@@ -227,7 +243,7 @@ class Roster:
         await self._until_empty(_LAST_COMMITS_SECONDS)
 
     async def cancel_all(self) -> None:
-        """A request that is in an actor's hands fails with that actor."""
+        """Cancel every actor. The request that an actor is serving fails with it."""
         self.accepting = False
         for actor in self.actors.values():
             actor.end_grace()
@@ -235,13 +251,13 @@ class Roster:
             actor.task.cancel()
         with anyio.CancelScope(shield=True):
             await self._until_empty(1)
-        for actor in list(self.actors.values()):  # cancelled before it had begun
+        for actor in list(self.actors.values()):  # tasks that were cancelled before they began
             self._see_out(actor)
 
     def _actor_for(self, owner: object, conversation_id: object) -> Actor:
         if type(owner) is str and type(conversation_id) is str:
             actor = self.actors.get((owner, conversation_id))
-            if actor is not None:  # then these very names have been checked
+            if actor is not None:  # these names were validated when the actor was made
                 return actor
         names = checked_owner(owner), checked_id(conversation_id)
         if names not in self.actors:
@@ -259,7 +275,7 @@ class Roster:
         self.shared.deadlines.cancel(actor)
         self.shared.worker.store.rest(actor.id)
         state, actor.state = actor.state, None
-        # The memory store has the messages at hand, but not what they cost.
+        # The memory store needs no cache for messages, but it does not keep their token counts.
         if state and (self.shared.settings.store._durable or state.window.counts):
             self._cache.put(actor.owner, state)
         self.actors.pop((actor.owner, actor.id), None)

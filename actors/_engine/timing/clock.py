@@ -10,7 +10,7 @@ from actors._durations import SECOND
 class Clock:
     # Expiry is stored, so it needs wall time. Timeouts must not jump when that is adjusted.
     _monotonic: Callable[[], int] = staticmethod(time.monotonic_ns)
-    _offset: int | None = None  # of the database's clock from the monotonic one
+    _offset: int | None = None  # the database's clock minus the monotonic one
 
     def _wall(self) -> int:
         return time.time_ns() if self._offset is None else self._monotonic() + self._offset
@@ -18,8 +18,8 @@ class Clock:
     def _follow(self, store_time: int, staleness: int) -> None:
         """Keep to the database's clock from now on, so that this machine's cannot erase anything.
 
-        The database's time is now from `store_time` to `staleness` later. If ours is outside that
-        range, it moves to the early end.
+        The database's time now lies between `store_time` and `store_time + staleness`. If this
+        clock is outside that range, it is set to `store_time`.
         """
         if self._offset is None:
             self._offset = self._wall() - self._monotonic()
@@ -27,9 +27,9 @@ class Clock:
             self._offset = store_time - self._monotonic()
 
     def _seconds_until(self, when: int) -> float:
-        """How long to really sleep for the monotonic time `when`."""
+        """The real seconds to sleep until the monotonic time `when`."""
         return max(0, when - self._monotonic()) / SECOND
 
     def _on_jump(self, callback: Callable[[], None]) -> AbstractContextManager[None]:
-        """Within the block, call `callback` whenever time passes with no real time passing."""
+        """Within the block, call `callback` whenever the clock jumps, as a `ManualClock` does."""
         return nullcontext()

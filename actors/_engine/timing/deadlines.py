@@ -17,7 +17,7 @@ class Sleeper(Protocol):
     alarm_at: int  # in monotonic time, or NEVER. Only `Deadlines` sets it.
 
     def ring(self) -> None:
-        """Called no later than was asked, and maybe sooner, so it must check the time.
+        """Called by the requested time, and perhaps sooner, so the sleeper must check the time.
 
         A deadline that keeps moving away, as a busy actor's do, then costs no work in the heap.
         """
@@ -64,6 +64,6 @@ class Deadlines:
             if not self._heap or self._heap[0][0] > now:
                 return
             _, serial = heapq.heappop(self._heap)
-            if sleeper := self._sleepers.get(serial):  # else it was moved or cancelled
+            if sleeper := self._sleepers.get(serial):  # absent if the alarm was moved or cancelled
                 self.cancel(sleeper)
                 sleeper.ring()

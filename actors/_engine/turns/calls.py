@@ -41,8 +41,8 @@ _BROKEN = "The tool call was not run, because its arguments are not valid JSON."
 class Calls:
     def __init__(self, turn: "TurnState") -> None:
         self._turn = turn
-        self._ids: dict[Place, str] = {}  # of the calls that have been open
-        self._given: set[str] = set()  # those, and the ids of a relay that is still running
+        self._ids: dict[Place, str] = {}  # the id of each call that has been open
+        self._given: set[str] = set()  # the ids above, and those that a running relay has published
         self._approved: set[Place] = set()
         self._settled: Entry | None = None  # see `Unanswered`
 
@@ -93,7 +93,7 @@ class Calls:
         self._turn.publish(event_of(Deferred(placed, deferral).call))
 
     def decide(self, decisions: Decisions) -> list[object]:
-        """Put them in the draft, and return the events to publish once that is committed."""
+        """Apply the decisions to the draft, and return the events to publish after the commit."""
         events: list[object] = []
         for deferred, decision in matched(decisions, self.awaiting()):
             placed, kind = deferred.placed, decision._kind
@@ -108,7 +108,7 @@ class Calls:
         return events
 
     def refuse_broken(self) -> None:
-        """A call whose arguments are not JSON is never open. The model is told, and can retry."""
+        """Answer each call whose arguments are not JSON with an error, so the model can retry."""
         if self._turn.phase == "open":
             for placed in self._open(self._unanswered()):
                 if placed.call.arguments.keys() == {"invalid_json"}:
@@ -117,10 +117,11 @@ class Calls:
     # Ids.
 
     def new_id(self, call: ToolCall, position: int) -> str:
-        """The provider's, unless it gave none or one that an earlier call has."""
+        """Choose a call's id: the provider's, unless that is missing or an earlier call has it."""
         id = call.id
         if not id or self._was_used(id, position):
-            # From the ticket, so that no other turn makes the same, even one that was rolled back.
+            # Derive the id from the ticket, so that no other turn makes the same id, even a turn
+            # that was rolled back.
             seeds = (f"{self._turn.ticket}:{number}".encode() for number in count(len(self._given)))
             made = (f"call_{hashlib.sha256(seed).hexdigest()[:20]}" for seed in seeds)
             id = next(each for each in made if each not in self._given)
@@ -128,7 +129,7 @@ class Calls:
         return id
 
     def adopt(self, ids: list[str], first_position: int) -> None:
-        """A relay has published its calls under these ids, and has now added their messages."""
+        """Give the calls that a relay has just added the ids under which it published them."""
         added = [p for p in self._unanswered().calls() if p.position >= first_position]
         self._ids.update(zip([placed.place for placed in added], ids, strict=False))
 
@@ -144,7 +145,7 @@ class Calls:
     def _was_used(self, id: str, position: int) -> bool:
         if id in self._given or self._turn.draft.waiting.may_have_used(id):
             return True
-        quoted = dumps(id)  # looking for it first spares parsing every message
+        quoted = dumps(id)  # a substring search first avoids parsing every message
         suspects = [e for e in self._entries() if quoted in e[BODY] and e[POSITION] < position]
         parts = (part for message in messages_of(suspects, "") for part in message.parts)
         return any(isinstance(part, ToolCall) and part.id == id for part in parts)
@@ -173,7 +174,7 @@ class Calls:
         return placed.call._with(id=self._id_of(placed), approved=placed.place in self._approved)
 
     def _find(self, call: ToolCall, waits: list[Deferred]) -> Placed:
-        """Among the open calls, and these that wait."""
+        """Find `call` among the open calls and `waits`, or raise `CallUnavailable`."""
         if not isinstance(call, ToolCall):
             raise TypeError(f"call must be one of turn.open_calls, not a {type(call).__name__}")
         self._ids.update({d.placed.place: d.call.id or "" for d in waits})

@@ -18,7 +18,7 @@ def model_end(finish_reason: object) -> Event:
 
 
 def event_of(part: Part) -> str | Event | None:
-    """None for what a page is not shown."""
+    """The event that shows `part` to readers, or None if the part is not shown."""
     match part:
         case Text():
             return part.text
@@ -36,7 +36,7 @@ def event_of(part: Part) -> str | Event | None:
 
 
 def _call_event(call: ToolCall) -> Event:
-    """Each repeats the call, so a reader needs no earlier event to show it."""
+    """Every event about a call repeats its fields, so a reader needs no earlier event."""
     fields = {"id": call.id, "name": call.name, "arguments": call.arguments}
     if call.waiting_for is not None:
         return {"type": "tool.waiting", **fields, "waiting_for": call.waiting_for}

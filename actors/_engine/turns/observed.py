@@ -16,7 +16,8 @@ class Observed:
         self, telemetry: Telemetry, kind: TurnKind, unchecked_id: object, state: TurnState
     ) -> None:
         id = None
-        with suppress(ConversationUnavailable):  # what is no id could be anything a client sent
+        # A malformed id could be anything that a client sent, so it is not passed on.
+        with suppress(ConversationUnavailable):
             id = checked_id(unchecked_id)
         self._observer = telemetry.tell(lambda observer: observer.turn(kind, id))
         self._guard, self._state = telemetry.guard, state
@@ -42,7 +43,7 @@ class Observed:
         self._tell(lambda observer: observer.entered())
 
     def ended(self, body_error: BaseException | None, error: BaseException | None) -> None:
-        """`error` is what cut short the entering or the leaving."""
+        """Report the ending. `error` is an exception raised while entering or leaving the turn."""
         self._tell(lambda observer: observer.ended(*self._ending(body_error, error)))
 
     def _ending(

@@ -9,8 +9,12 @@ from actors._engine.turns.stream import Sink
 
 
 class Outlet:
-    """`add_result` and `defer` cannot wait for a slow reader. So `send` is called at once, and
-    whatever it returns is awaited, in order, before the next event that can wait."""
+    """Sends a turn's events to its reader, in order.
+
+    `add_result` and `defer` are synchronous, and cannot wait for a slow reader. So the reader's
+    `send` is called at once, and any awaitable that it returns is queued. The queue is awaited in
+    order by the next sender that can wait.
+    """
 
     __slots__ = ("_is_draining", "_send", "_unsent", "recorder")
 
@@ -40,7 +44,7 @@ class Outlet:
                 self._unsent.append(sending)
 
     async def drain(self) -> None:
-        if self._is_draining:  # in another of the turn's tasks, which will send the rest too
+        if self._is_draining:  # another of the turn's tasks is draining, and will send the rest too
             return
         self._is_draining = True
         try:
@@ -50,7 +54,7 @@ class Outlet:
             self._is_draining = False
 
     def close(self) -> None:
-        """After a failure, give up what is unsent without a warning that it was never awaited."""
+        """After a failure, drop the queued sends without a "never awaited" warning."""
         while self._unsent:
             if inspect.iscoroutine(sending := self._unsent.popleft()):
                 sending.close()

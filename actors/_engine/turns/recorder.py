@@ -1,4 +1,4 @@
-"""How something that was only shown gets stored with the messages that it was shown among."""
+"""The protocol for storing what a turn only showed to its readers, along with its messages."""
 
 from collections.abc import Iterable
 from typing import Literal, Protocol
@@ -7,7 +7,10 @@ Occasion = Literal["save", "finish", "interrupt"]
 
 
 class Recorder(Protocol):
-    """Give one to `Turn.record`. Neither method may wait, since a stop calls them too."""
+    """Sees a turn's events and commits. Pass one to `Turn.record`.
+
+    Both methods are synchronous, since they are also called while a turn is being stopped.
+    """
 
     def on_event(self, event: object) -> Iterable[object]:
         """Return what the readers get in place of this event, which was yielded or published."""
@@ -16,5 +19,6 @@ class Recorder(Protocol):
         """The draft is about to be committed, and has the streamed text. The turn is still open,
         so this may `annotate` and `add`. Return any more events for the readers.
 
-        If it raises, so does the save or the exit. An interrupted turn logs that, and commits.
+        If this raises, so does the save or the turn's exit. An interrupted turn logs the exception
+        instead, and still commits.
         """

@@ -45,7 +45,7 @@ class Relay:
         except BaseException as error:
             self.has_failed = True
             if not (has_begun or isinstance(error, GeneratorExit)):
-                await close(stream, stream)  # since `opened` never had it
+                await close(stream, stream)  # `opened` was never entered, so it did not close it
             raise
         turn.check_open()
         turn.relay = None
@@ -62,18 +62,22 @@ class Relay:
         turn.publish(events.MODEL_START)
         await turn.drain()
         async for event in source:
-            # All are handed over before any is awaited, so a stop keeps only what was published.
+            # Queue all of the items before awaiting any, so that a stop keeps only what was
+            # published.
             for item in feed(event):
                 shown = item if isinstance(item, str) else self._event_of(item)
                 if outlet is not None and shown:
                     outlet.send_soon(shown)
             if outlet is not None and outlet.is_behind:
                 await outlet.drain()
-            if turn.revocation is not None:  # the source need not suspend
+            if turn.revocation is not None:  # a source that never suspends cannot be cancelled
                 turn.check_not_revoked()
 
     def _ids_of_calls_in(self, messages: tuple[Message, ...]) -> list[str]:
-        """If Anthropic hands an answer to another model, the calls before that no longer count."""
+        """The published ids of the calls that ended up in `messages`.
+
+        If Anthropic hands an answer over to another model, the calls before that point are dropped.
+        """
         if not self._call_ids:
             return []
         parts = (part for message in messages for part in message.parts)

@@ -29,7 +29,7 @@ class TurnScope:
         state: TurnState,
         kind: TurnKind = "turn",
     ) -> None:
-        self._roster = roster  # raises if no request may begin
+        self._roster = roster  # returns the roster, or raises if no request may begin
         self._owner, self._id = owner, id
         self._state, self._kind = state, kind
         self._used = False
@@ -53,7 +53,8 @@ class TurnScope:
         roster.note_entry(state)
         if observer is not None:
             observer.entered()
-        if state.decisions is not None and self._kind == "turn":  # a reply chooses its own moment
+        # A reply commits its decisions after it has been announced.
+        if state.decisions is not None and self._kind == "turn":
             try:
                 await self._turn._decide()
             except BaseException as failure:
@@ -70,7 +71,7 @@ class TurnScope:
                 actor.abandon(state)
             if state.streams:
                 await self._turn._close_streams()
-            actor.finish(state)  # unless it was abandoned or revoked
+            actor.finish(state)  # does nothing if the turn was abandoned or revoked
             # A cancelled caller cannot wait, so the actor makes its partial commit without it.
             may_commit = state.keeps_draft or state.has_committed
             if not state.answered and (
@@ -89,7 +90,8 @@ class TurnScope:
 
         if error is not None and not caused_by(state.revocation, error):
             return  # the body's own exception is never replaced
-        if state.error is not None:  # before TurnAborted, which implies that a partial was kept
+        # This comes before `TurnAborted`, which implies that a partial reply was kept.
+        if state.error is not None:
             raise state.error
         if error is None:
             state.check_not_revoked()

@@ -37,7 +37,8 @@ async def _closing(stream: AsyncIterable[object]) -> AsyncIterator[AsyncIterator
     try:
         yield events
     except BaseException as error:
-        if _is_geminis(stream) and not isinstance(error, GeneratorExit):  # which forbids awaiting
+        # A `GeneratorExit` forbids awaiting.
+        if _is_geminis(stream) and not isinstance(error, GeneratorExit):
             await _unwind(events)
         raise
     finally:
@@ -45,7 +46,8 @@ async def _closing(stream: AsyncIterable[object]) -> AsyncIterator[AsyncIterator
 
 
 def _beneath(helper: Any) -> Any:
-    """The raw stream under an SDK's helper that we entered, and whose result nobody can ask for.
+    """Return the raw stream under an SDK's helper. We entered the helper, so nobody else can ask it
+    for its result.
 
     The helper would put the answer together a second time, and raises if a call is not JSON.
     """

@@ -59,28 +59,28 @@ NotedEdit = tuple[Callable[..., object], tuple[object, ...]]
 @dataclass(slots=True, eq=False, repr=False)
 class TurnState(Request):
     is_turn: ClassVar[bool] = True
-    # A subclass sets these for a turn that a feature runs, and will run again until it succeeds.
+    # A subclass sets these two for a turn that a feature runs, and retries until it succeeds.
     is_retried: ClassVar[bool] = False
     taken_at_the_end: ClassVar[tuple[Selection, ...]] = ()  # records that its last commit erases
 
     keep_partial: bool = False
     timeout: int = NEVER
     phase: Phase = "waiting"
-    task: object = None  # the one that entered it
+    task: object = None  # the task that entered the turn
     draft: Draft = field(init=False)  # from the grant on
-    ticket: str = ""  # of its lease
-    started: int = 0  # when that was, in monotonic time
-    first_position: int = 0  # what the log has from here on, this turn has added
+    ticket: str = ""  # its lease's ticket
+    started: int = 0  # when it was granted, in monotonic time
+    first_position: int = 0  # this turn added every message from this position on
 
     revocation: ActorsError | None = None
-    # What a revocation must cut short, outermost first. It is a set that keeps its order.
+    # The waits that a revocation must cancel, outermost first. The dict is an ordered set.
     waits: dict[Interruptible, None] = field(default_factory=dict)
     keeps_draft: bool = False  # settled by `interrupt`
 
     has_committed: bool = False
     saved: tuple[Entry, ...] = ()
     savers: tuple[Waiter, ...] = ()  # callers of `save` whom the actor has yet to serve
-    taken: tuple[Selection, ...] = ()  # the records that its last save to take any has erased
+    taken: tuple[Selection, ...] = ()  # the records erased by the latest save that erased any
     on_save: Callable[[], None] | None = None
     on_end: Callable[[], None] | None = None
     _edits_while_saving: list[NotedEdit] | None = None
@@ -91,11 +91,13 @@ class TurnState(Request):
     snapshot_failure: BaseException | None = None
     relay: Relay | None = None  # while one runs, and for a while after it has failed
     outlet: Outlet | None = None  # while `forward` runs
-    recorded: Outlet | None = None  # the one that has a recorder, even once `forward` has ended
-    annotations: tuple[tuple[str, dict[str, Any]], ...] = ()  # for stored messages, by their ids
-    opening_events: Sequence[object] = ()  # its decisions', which come before it has an outlet
+    recorded: Outlet | None = None  # the outlet that has a recorder, kept after `forward` has ended
+    # Pending changes to stored messages' metadata, by message id.
+    annotations: tuple[tuple[str, dict[str, Any]], ...] = ()
+    # The events of its decisions, held until there is an outlet.
+    opening_events: Sequence[object] = ()
     woken: tuple[str, ...] = ()  # see `Turn.woken`
-    prompts: PromptCache | None = None  # once it has built one in a tool loop
+    prompts: PromptCache | None = None  # made by the first prompt in a tool loop
     _calls: Calls | None = None
 
     # The transitions.
@@ -113,13 +115,14 @@ class TurnState(Request):
         self.phase, self.snapshot = "finished", None
 
     def interrupt(self, revocation: ActorsError | None) -> None:
-        """Without a `revocation`, it was the body that raised or was cancelled."""
+        """End the turn early. `revocation` is None if the body raised or was cancelled."""
         self.keeps_draft = self.keep_partial and _allows_commit(revocation)
-        if self.is_retried:  # unless someone wanted it to end
+        if self.is_retried:  # a turn that will be retried keeps nothing, unless it was stopped
             self.keeps_draft = (
                 isinstance(revocation, TurnAborted) and revocation.reason == "stopped"
             )
-        if self.keeps_draft and not self._take_snapshot():  # first, while it can read the turn
+        # Before the phase changes, so that the snapshot can still read the turn.
+        if self.keeps_draft and not self._take_snapshot():
             try:
                 self._take_streamed(even_failed=True)
             except InvalidMessage as error:
@@ -127,7 +130,8 @@ class TurnState(Request):
         if self.keeps_draft and self.phase == "open":
             try:
                 self._tell_recorder("interrupt")
-            except Exception as error:  # it must not cost the messages, or reach whoever stops it
+            # This must not lose the messages, or be raised in the task that called `stop`.
+            except Exception as error:
                 self.snapshot_failure = error
         self.phase, self.revocation = "interrupted", revocation
         if revocation is not None:
@@ -137,7 +141,7 @@ class TurnState(Request):
     def end(self) -> None:
         self.phase, self.snapshot, self.task, self.on_save = "ended", None, None, None
         self.prompts = None
-        # These refer to the turn, and so would need the collector.
+        # These refer back to the turn, and the cycles would wait for the garbage collector.
         self.relay = self._calls = self.recorded = None
         if self.on_end is not None:
             on_end, self.on_end = self.on_end, None
@@ -146,10 +150,10 @@ class TurnState(Request):
     # For the actor.
 
     async def before_grant(self, draft: Draft, lease_id: str) -> None:
-        """Only if it `is_retried`. The actor has the lease. If this raises, so does the entry."""
+        """Called under the lease if `is_retried`. An exception here fails the turn's entry."""
 
     async def after_failure(self, is_shutdown: bool) -> None:
-        """Only if it `is_retried`. It will store nothing more. The actor still has the lease."""
+        """Called under the lease if `is_retried`, once the failed turn will store nothing more."""
 
     def needs_actor(self) -> bool:
         return self.phase != "open" or bool(self.savers)
@@ -173,7 +177,8 @@ class TurnState(Request):
                 self.on_save()
 
     def committed(self, draft: Draft, change: Change) -> None:
-        """Its last commit. What is read from the turn afterwards has ids, and is not evicted."""
+        """Note the turn's last commit. Messages read from the turn afterwards have their ids, and
+        include those that the commit evicted."""
         self._note_saved(draft, change)
         self.draft.kept, self.draft.added = change.unevicted, ()
 
@@ -227,7 +232,8 @@ class TurnState(Request):
             and self._edits_while_saving is None
             and not (self.streams or self.relay)
         ):
-            self.draft.add(messages)  # what `edit` would come to, three calls sooner
+            # A fast path, which does what `edit` would with three fewer calls.
+            self.draft.add(messages)
         else:
             self.edit(Draft.add, messages)
         self.snapshot = None
@@ -237,7 +243,7 @@ class TurnState(Request):
         self.snapshot = None
 
     def change_records(self, change: RecordChange) -> None:
-        """Unlike `edit`, it does not cut in two a message that is being streamed."""
+        """Change the draft's records. Unlike `edit`, this does not split a streaming message."""
         self.check_open()
         self._apply(Draft.change_records, change)
 
@@ -249,7 +255,9 @@ class TurnState(Request):
             raise MessageUnavailable
         if entry[TIME] is None and self._edits_while_saving is None:
             self.draft.annotate(position, changes)
-        else:  # a commit would undo whatever `update_metadata` has set since it was read
+        # The message is stored or being saved, so write separately: a commit would undo whatever
+        # `update_metadata` has set since the message was read.
+        else:
             self._apply(Draft.annotate, position, changes)
             self.annotations += ((id_of(self.draft.base.id, entry), changes),)
 
@@ -265,7 +273,7 @@ class TurnState(Request):
         self.relay = relay
 
     def between_streams(self) -> None:
-        """A stream is starting or has ended."""
+        """Called when a stream starts or ends, to move the text streamed so far into the draft."""
         self.check_open()
         if self.snapshot is None:
             self._take_streamed(even_failed=False)
@@ -295,7 +303,7 @@ class TurnState(Request):
     def _tell_recorder(self, occasion: Occasion) -> None:
         if (outlet := self.recorded) is not None and outlet.recorder is not None:
             outlet.send_unrecorded(outlet.recorder.on_commit(occasion))
-            if outlet is not self.outlet:  # nobody is left to wait for a slow reader
+            if outlet is not self.outlet:  # `forward` has ended, so nothing would await the sends
                 outlet.close()
 
     def _take_snapshot(self) -> bool:

@@ -28,13 +28,14 @@ Sink = Callable[[T], Awaitable[None] | None]
 
 _CLOSE_SECONDS = 5
 
-# The streams whose sources the current code is working for. A task that a source starts inherits
-# them.
+# The streams that are waiting on the current code for their next item, outermost first. A task that
+# a stream's source starts inherits them.
 _enclosing: ContextVar[tuple["Stream[Any]", ...]] = ContextVar("enclosing", default=())
 
 
 class Stream(Generic[T]):
-    """Not a generator, since an abandoned one is finalised late and in some other task."""
+    """The iterator behind `Turn.stream`. It is not a generator, because an abandoned generator is
+    finalised late and in some other task."""
 
     def __init__(
         self,
@@ -52,9 +53,10 @@ class Stream(Generic[T]):
         self._chunks: list[str] = []
         self._length = 0
         self.failed = self._exhausted = False
-        self._is_reworded = False  # what was passed on is not what it gave
+        self._is_reworded = False  # the outer stream passed on text that differs from this one's
         self._is_spent = False  # it is closed, and the turn has taken its text
-        self._offered: dict[Stream[Any], deque[str]] = {}  # by inner streams, and not yet passed on
+        # The pieces that inner streams have offered, and this one has not yet passed on.
+        self._offered: dict[Stream[Any], deque[str]] = {}
 
     def __aiter__(self) -> Self:
         return self
@@ -96,7 +98,8 @@ class Stream(Generic[T]):
                         self._collect_text(item, enclosing)
                     if (sending := sink(item)) is not None:
                         await sending
-                    if turn.revocation is not None:  # the source and the sink need not suspend
+                    # A source and sink that never suspend cannot be cancelled.
+                    if turn.revocation is not None:
                         turn.check_not_revoked()
             except BaseException as error:
                 await self._fail(error)
@@ -109,12 +112,13 @@ class Stream(Generic[T]):
     async def _finish(self) -> None:
         self._exhausted = True
         await self.aclose()
-        if not self._is_reworded:  # or its reader may be holding back the last words
+        # Otherwise the outer stream may still be holding back its last words.
+        if not self._is_reworded:
             self._turn.between_streams()
 
     async def _fail(self, error: BaseException) -> None:
         self.failed = True
-        if not isinstance(error, GeneratorExit):  # which forbids awaiting
+        if not isinstance(error, GeneratorExit):  # a `GeneratorExit` forbids awaiting
             await self.aclose()
 
     def _collect_text(self, item: object, enclosing: tuple["Stream[Any]", ...]) -> None:
@@ -157,7 +161,7 @@ class Stream(Generic[T]):
         await close(self._iterator, self._items)
 
     def message(self) -> tuple[Message, ...]:
-        """The text that is not yet in the draft, as no message or one."""
+        """The text that is not yet in the draft, as a tuple of zero or one messages."""
         return () if self.failed else _as_message(self._split()[0])
 
     def take(self, *, even_failed: bool) -> tuple[Message, ...]:
@@ -169,7 +173,7 @@ class Stream(Generic[T]):
         self._chunks, self._length = [], 0
 
     def _split(self) -> tuple[str, str]:
-        """The whole characters so far, and half an emoji that may yet get its other half."""
+        """Split the text so far into whole characters and a trailing half of a surrogate pair."""
         text = "".join(self._chunks)
         if not self._exhausted and "\ud800" <= text[-1:] <= "\udbff":
             return text[:-1], text[-1]
@@ -177,7 +181,7 @@ class Stream(Generic[T]):
 
 
 def _strings_in(item: object, depth: int = 6) -> Iterator[str]:
-    """`item` itself, or those that an event such as `{"delta": text}` carries."""
+    """Yield `item` if it is a string, or else the strings inside it, as in `{"delta": text}`."""
     item = item if isinstance(item, str) else getattr(item, "__dict__", None) or item
     if isinstance(item, str):
         yield item
@@ -192,7 +196,8 @@ def _as_message(text: str) -> tuple[Message, ...]:
 
 async def close(iterator: object, iterable: object) -> None:
     """Close both, even while cancelled. A failure must not hide why the stream ended."""
-    # Shielded only if it must be: a scope that the source holds cannot exit inside ours.
+    # Shield only if already cancelled, because a cancel scope that the source holds cannot exit
+    # inside ours.
     cancelled = anyio.current_effective_deadline() == -math.inf
     with anyio.move_on_after(_CLOSE_SECONDS, shield=True) if cancelled else nullcontext():
         for source in (iterator,) if iterator is iterable else (iterator, iterable):

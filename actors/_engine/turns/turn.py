@@ -52,12 +52,12 @@ class Turn:
 
     @property
     def conversation_id(self) -> str:
-        """The conversation that this turn holds."""
+        """The id of the conversation that this turn holds."""
         return self._actor.id
 
     @property
     def owner(self) -> str:
-        """Whose conversation that is."""
+        """The owner of the conversation that this turn holds."""
         return self._actor.owner
 
     @property
@@ -72,7 +72,8 @@ class Turn:
 
     @property
     def keep_partial(self) -> bool:
-        """As passed to `turn`. Set it to False before raising, and that failure stores nothing."""
+        """Whether an interrupted turn commits its draft so far. It starts as the argument of that
+        name. Set it to False before raising, and that failure stores nothing."""
         return self._state.keep_partial
 
     @keep_partial.setter
@@ -81,14 +82,15 @@ class Turn:
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        """The remembered history, and then the draft."""
+        """The messages in the window, followed by those that this turn has added."""
         self._state.check_not_revoked()
         return self._state.draft.messages() + self._streamed()
 
     def by_position(self, *, whole_turns: bool = False) -> dict[int, Message]:
-        """`messages` under their positions, which unlike ids exist before the commit.
+        """`messages`, keyed by position in the log. Unlike an id, a position exists before commit.
 
-        `whole_turns` leaves out what the window has left of a turn that it cut, as `prompt` does.
+        If the window has evicted the start of a turn, `whole_turns` leaves out the rest of that
+        turn, as `prompt` does.
         """
         messages, draft = self.messages, self._state.draft
         stored = (entry[POSITION] for entry in draft.window().entries)
@@ -100,7 +102,8 @@ class Turn:
 
     @property
     def system(self) -> str | None:
-        """The text of the pinned system messages, for an API that takes it apart from the rest."""
+        """The text of the pinned system messages, or None. Use it for an API that takes it
+        apart."""
         window = self._window_to_send()
         return "\n\n".join(m.text for m in window.contents(window.indexes(PINNED))) or None
 
@@ -151,8 +154,8 @@ class Turn:
 
     @property
     def needs_answer(self) -> bool:
-        """Whether it is the model's move: no call waits, and the last message is a question, a
-        result, or an answer that the provider has paused."""
+        """Whether the model should be called next: no tool call waits, and the last message is a
+        question, a tool's result, or an answer that the provider has paused."""
         self._state.check_not_revoked()
         return self._state.calls.needs_answer() and not self._streamed()
 
@@ -164,7 +167,7 @@ class Turn:
     def add(self, *messages: object) -> None:
         """Append messages: each a `Message`, or a provider's dict or SDK object.
 
-        Assistant messages that say just what has been streamed take the streamed text's place.
+        Assistant messages whose text equals the streamed text replace it, so it is stored once.
         Raises `InvalidMessage`, and adds none of them, if any is bad.
         """
         self._state.add(checked_messages(messages))
@@ -172,13 +175,13 @@ class Turn:
     def add_result(self, call: ToolCall, output: object, *, error: bool = False) -> None:
         """Add the result of one of `open_calls`, as text or JSON, in that call's own form.
 
-        It also ends the wait of one of `awaiting`, though if that is for an approval then only
-        with an `error`. Raises `CallUnavailable` for any other call, and otherwise as `add` does.
+        It can also answer a call in `awaiting`. A call that waits for approval can be answered only
+        with `error=True`. Raises `CallUnavailable` for any other call, and otherwise as `add` does.
         """
         self._state.calls.add_result(call, output, bool(error))
 
     def defer(self, call: ToolCall, waiting_for: Literal["approval", "output"]) -> None:
-        """Have one of `open_calls` wait, for a yes or a no, or for a result from elsewhere.
+        """Make one of `open_calls` wait for an approval, or for an output from elsewhere.
 
         The turn ends as usual, and a later one brings the `decisions`. Raises `CallUnavailable`
         for a call that is not open.
@@ -193,20 +196,20 @@ class Turn:
     def rewind(self, turns: int = 1) -> tuple[Message, ...]:
         """Remove the last whole turns, from the transcript too, and return their messages.
 
-        It reaches only as far as is remembered, and leaves pinned system messages. Raises
+        It removes only messages that are in the window, and leaves pinned system messages. Raises
         `ValueError` if `turns` is negative.
         """
         check_count("turns", turns, least=0)
         return self._state.edit(Draft.rewind, turns)
 
     def pop(self) -> Message | None:
-        """Remove the last message as `rewind` would, and return it. None if there is none."""
+        """Remove the last message as `rewind` would, and return it, or None if there is none."""
         return next(iter(self._state.edit(Draft.pop)), None)
 
     def amend(self, position: int, message: object) -> None:
-        """Put `message` in the place of the one at that position, in the transcript too.
+        """Replace the message at `position` with `message`, in the transcript too.
 
-        It changes nothing if that one has been committed. Raises as `add` does.
+        Nothing changes if the message at `position` has been committed. Raises as `add` does.
         """
         self._state.edit(Draft.amend, position, Message.of(message))
 
@@ -214,7 +217,8 @@ class Turn:
         """Set top-level keys in the metadata of the message at that position. None removes one.
 
         A message that is already stored gets them just before the turn's next commit. Raises
-        `MessageUnavailable` unless it is remembered, and `InvalidMessage` for what is not JSON.
+        `MessageUnavailable` unless the message is in `messages`, and `InvalidMessage` for what is
+        not JSON.
         """
         self._state.annotate(position, parsed(checked_metadata(changes)))
 
@@ -229,9 +233,10 @@ class Turn:
         outlet.recorder, self._state.recorded = recorder, outlet
 
     def replace(self, messages: Iterable[object], *, summary: SummaryChoice = "drop") -> None:
-        """Swap what is remembered, and leave the transcript alone. Raises as `add` does.
+        """Replace the messages in the window, but not in the transcript. Raises as `add` does.
 
-        A message that stays keeps its id. It is known by that, or if it has none by equality.
+        A message that stays keeps its id. Messages are matched by id, or by equality if they have
+        none.
 
         The running summary is dropped, unless `summary` is "keep". With "restore", one that an
         earlier `replace` of this turn dropped comes back, if nothing was saved or erased since.
@@ -274,9 +279,9 @@ class Turn:
         return tuple([m for hook in hooks for m in await hook(actor.owner, actor.id, state)])
 
     def wake(self, after: Duration | None, *, key: str = "") -> None:
-        """As `Supervisor.wake`, but the timer is set or cancelled only with the turn's commit.
+        """Set or cancel a timer as `Supervisor.wake` does, but only when the turn commits.
 
-        Its time counts from this call.
+        The delay `after` counts from this call, not from the commit.
         """
         for hook in self._actor.shared.hooks.on_wake:
             hook(self._state, after, key)
@@ -302,7 +307,7 @@ class Turn:
         keep_thinking: bool = False,
         format: PromptFormat | None = None,
     ) -> list[Any]:
-        """Fresh dicts to send to the provider, valid whatever was stored. Changes nothing.
+        """Build a request's messages as fresh dicts, valid whatever was stored. Changes nothing.
 
         `system` comes first, in place of pinned system messages. `inline_system=False` leaves
         system text out of the list, for Anthropic. `context` goes with the newest question.
@@ -346,8 +351,8 @@ class Turn:
         closed whatever happens. Raises `ModelStreamError` if it carries an error or ends early, and
         lets the SDK's own errors through. Then nothing has been added, so a retry starts clean.
 
-        A revocation interrupts it. After that, a cancellation or a failure that ends the turn,
-        `keep_partial` keeps the text so far, signed thinking and finished calls.
+        A revocation interrupts the relay. After a revocation, a cancellation or a failure that ends
+        the turn, `keep_partial` keeps the text so far, signed thinking and finished calls.
         """
         self._actor.shared.runtime.check_current()
         return await Relay(self._state).run(stream, self._interruptible())
@@ -371,7 +376,8 @@ class Turn:
         stream drops it, so that a retry starts clean. On trio, `items` must not hold a cancel
         scope across a `yield`.
 
-        In an answer whose own text is stored, only what that answer passes on counts.
+        When this is used inside an answer whose own text is stored, as under `Supervisor.start`,
+        only the text that the answer yields is stored.
         """
         return self._stream(items, collect=True)
 
@@ -431,7 +437,7 @@ class Turn:
         return stream
 
     async def _run(self, action: Awaitable[T]) -> T:
-        """Await it, unless the turn is revoked first."""
+        """Await `action`, and cancel it if the turn is revoked."""
         outer = self._state.streams
         try:
             with self._interruptible(insistent=True):
@@ -440,7 +446,7 @@ class Turn:
                 finally:
                     await self._close_streams(but=outer)  # their scopes may nest in this one
         finally:
-            if inspect.iscoroutine(action):  # if it never began, that would be warned of
+            if inspect.iscoroutine(action):  # avoid a "never awaited" warning if it never began
                 action.close()
 
     async def _close_streams(self, but: tuple[Stream[Any], ...] = ()) -> None:
@@ -455,7 +461,7 @@ class Turn:
         return tuple(message for stream in self._state.streams for message in stream.message())
 
     def _window_to_send(self) -> Remembered:
-        """Without the system messages that the draft's own will replace."""
+        """The window and the streamed text, less the system messages that the draft supersedes."""
         self._state.check_not_revoked()
         draft, rule = self._state.draft, self._actor.shared.settings.retention.window
         streamed = tuple(map(entry_of, self._streamed(), count(draft.next_position)))

@@ -1,9 +1,10 @@
 """The waits in a turn's body that a revocation cuts short: `run`, and each step of a stream.
 
 They nest, as when a reply's answer reads `turn.stream`. A revocation cancels only each task's
-innermost. That then raises the reason, which passes out through the rest as an ordinary exception,
-so the clean-up on its way is not cancelled too. Only `run` is *insistent*: it promises to cancel
-its action, so it does that even if the action has swallowed the exception.
+innermost wait. That wait then raises the revocation's error, which passes out through the other
+waits as an ordinary exception, so the clean-up on its way is not cancelled too. Only `run` is
+*insistent*: it promises to cancel its action, so it does that even if the action has swallowed the
+exception.
 """
 
 from types import TracebackType
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def caused_by(revocation: ActorsError | None, error: BaseException) -> bool:
-    """Whether `error` is that revocation, or a task group's bundle of nothing else."""
+    """Whether `error` is the revocation's error, or an exception group that holds only that."""
     if isinstance(error, BaseExceptionGroup):
         return all(caused_by(revocation, each) for each in error.exceptions)
     return type(error) is type(revocation)
@@ -54,7 +55,8 @@ class Interruptible:
         try:
             if self.interrupt.__exit__(kind, error, traceback):
                 error = None
-        except ExceptionGroup as rest:  # what a cancel scope left of a group
+        # The rest of a group, once the cancel scope has removed its cancellation.
+        except ExceptionGroup as rest:
             if not caused_by(revocation, rest):
                 raise
             error = None

@@ -23,11 +23,12 @@ class Deletions:
         """Access ends in one step, however many there are. Erasure follows in slices."""
         try:
             count = await self._end_access(owner, None)
-            if count > SLICE_CONVERSATIONS:  # so a running turn would have to wait for its slice
+            # Otherwise a running turn would go on until its slice was erased.
+            if count > SLICE_CONVERSATIONS:
                 await self._roster.forget_unavailable(owner)
             await self._sweeper.erase(owner.encode(), partial(self._roster.forget, owner))
         except BaseException:
-            self._sweeper.expect(0)  # which finishes the job, as any other worker's would
+            self._sweeper.expect(0)  # the sweep finishes the erasure, here or in another worker
             raise
         return count
 

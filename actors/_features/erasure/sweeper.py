@@ -16,7 +16,8 @@ from actors.stores._protocol import Backend, despite_locks
 OnRemoved = Callable[[Sequence[str]], None]
 
 _AT_LEAST_EVERY = 30 * SECOND  # other processes create conversations, and wall clocks jump
-_DATABASE_REST = SECOND  # or a steady flow of expiries would be a steady flow of queries
+# Between sweeps, or a steady flow of expiries would be a steady flow of queries.
+_DATABASE_REST = SECOND
 
 
 class Sweeper:
@@ -62,7 +63,7 @@ class Sweeper:
         return more or (self._awaits_erasure and await self._erase_slice(None, self._on_purged))
 
     async def _purge_slice(self) -> tuple[int, bool]:
-        """Return its size, and whether more is due."""
+        """Remove one slice of expired conversations. Return how many, and whether more are due."""
         now = self._clock._wall()
         ids, next_expiry, self._awaits_erasure = await self._store.purge(now)
         self._on_purged(ids)

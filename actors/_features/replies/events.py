@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from actors._errors import InvalidMessage
 from actors._history.sdk import as_input
 
-# Text stays a `str`. Anything else is its JSON, so that no reader can change it for the others.
+# An event as it is held. Text stays a `str`. Anything else is held as JSON bytes, so that no reader
+# can change it for the others.
 Item = str | bytes
 
 MOST_BYTES = 32 * 2**20
@@ -25,7 +26,7 @@ class Place(NamedTuple):
     """How far a client has got in a reply."""
 
     reply_id: str
-    seen: int = 0  # events
+    seen: int = 0  # how many events the client has had
     has_start: bool = False
     has_end: bool = False
 
@@ -67,7 +68,7 @@ def item_of(value: object) -> Item:
 
 
 def packed(items: Sequence[Item]) -> bytes:
-    """A JSON array, in which what is not text is wrapped in an array of its own."""
+    """Encode events as a JSON array. An event that is not text is wrapped in its own array."""
     return _dumps([item if isinstance(item, str) else [item.decode()] for item in items]).encode()
 
 

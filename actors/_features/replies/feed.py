@@ -35,7 +35,7 @@ class Ending:
 
 
 class Parts(NamedTuple):
-    """What replies use of their supervisor."""
+    """The parts of the supervisor that replies use."""
 
     runtime: Runtime
     log: EventLog
@@ -57,7 +57,7 @@ class Feed(ABC):
     async def ending(self, files: bool = True) -> Ending: ...
 
     def wait_for_events(self) -> Awaitable[None]:
-        """Return when there may be more. It is called only while the feed is incomplete."""
+        """Return when there may be more events. It is called only while the feed is incomplete."""
         return self.until_woken()
 
     def check_not_closing(self) -> None:

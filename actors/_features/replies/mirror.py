@@ -24,13 +24,15 @@ class Mirror(Feed):
     def __init__(self, parts: Parts, owner: str, stored: StoredReply) -> None:
         super().__init__(parts, owner, stored.heading)
         self.progress = stored.progress
-        self._readers = 0  # waiting for events. Those who wait only for the end need none sent.
+        # How many wait for events; a caller that waits only for the ending needs none fetched.
+        self._readers = 0
         self._polling = False
         self._poll_at = self._ask_at = 0.0
         self._failing_since: float | None = None
 
     def serves(self, owner: str) -> bool:
-        """It polls in one owner's name, and stops for good if the conversation is transferred."""
+        """Whether this mirror can serve `owner`. It polls in one owner's name, and stops for good
+        if the conversation is transferred."""
         return self.owner == owner and self.progress.outcome != "unavailable"
 
     async def wait_for_events(self) -> None:
@@ -64,7 +66,9 @@ class Mirror(Feed):
             self._failing_since = None
         except ConversationUnavailable as error:
             if self.progress.outcome is not None:
-                raise  # it had ended otherwise, and ending the events here would hide their loss
+                # The reply had already ended, and ending its events normally would hide that some
+                # are lost.
+                raise
             self.progress = Progress(
                 self.progress.saved, "unavailable", ActorsError.describe(error)
             )
@@ -82,7 +86,8 @@ class Mirror(Feed):
         shelf, id, reply_id = self.parts.shelf, self.heading.conversation_id, self.heading.id
         stored = await self._read(with_events)
         if self.progress.outcome is None and stored.may_go_on:
-            # Without its lease it has ended, and its worker may have failed to say so.
+            # Ask the reply's worker for events. Also ask if the reply no longer holds the lease: it
+            # has then ended, and its worker may have failed to record that.
             if (with_events or not stored.is_running) and anyio.current_time() >= self._ask_at:
                 await shelf.records.store.notify(
                     Notice(Ticket.parse(reply_id).worker, id, reply_id)
@@ -90,7 +95,8 @@ class Mirror(Feed):
                 self._ask_at = anyio.current_time() + _ASK_SECONDS
             return
         if self.progress.outcome is None:
-            # Its worker may be only slow. Once it is fenced, what the store says is final.
+            # The reply's worker has lapsed, but may be only slow. Once its lease is fenced, what
+            # the store says is final.
             await shelf.fence(id, reply_id)
             await self._read(with_events)
         if self.progress.outcome is None:
@@ -98,7 +104,7 @@ class Mirror(Feed):
         self.is_complete = with_events
 
     async def _read(self, with_events: bool) -> StoredReply:
-        """Take in what is new."""
+        """Read the reply from the store, and take in its new events and progress."""
         heading, seen = self.heading, len(self.items) if with_events else None
         stored = await self.parts.shelf.read(self.owner, heading.conversation_id, heading.id, seen)
         if stored is None:

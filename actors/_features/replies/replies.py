@@ -1,4 +1,4 @@
-"""Starts a supervisor's replies, finds them and those of other workers, and sees them out."""
+"""Starts this supervisor's replies, finds any worker's, and ends its own at the shutdown."""
 
 import contextvars
 from collections.abc import Callable
@@ -35,7 +35,8 @@ class Replies:
     ) -> Reply:
         if backlog := self._roster.admission.overload(owner, is_for_a_reply=True):
             raise Overloaded(backlog)
-        attempts = Attempts(longest_pause=0.25)  # which the original's timeout bounds
+        # Unlimited, since the original turn's timeout ends the wait.
+        attempts = Attempts(longest_pause=0.25)
         while True:
             await anext(attempts)
             state = new()
@@ -81,12 +82,12 @@ class Replies:
             self._parts.tasks.start_soon(self._shelf.disown, conversation_id, reply_id)
 
     def let_readers_go(self) -> None:
-        """Each finds, when it wakes, that the shutdown has begun."""
+        """Wake every reader, so that it finds that the shutdown has begun."""
         for feed in list(self._feeds.values()):
             feed.wake_readers()
 
     async def see_out(self) -> None:
-        """Their turns have ended. Give them a moment to say so, and then cancel them."""
+        """Give replies whose turns have ended a moment to store their endings, then cancel them."""
         with anyio.CancelScope(shield=True):
             await self._until_drained(_LAST_WORDS_SECONDS)
             for running in self._running:
@@ -100,7 +101,7 @@ class Replies:
         running = Running(self._parts, owner, id, state)
         self._running[running] = None
         context = contextvars.copy_context()
-        context.run(entered_turns.set, ())  # it outlives any turn that its caller is in
+        context.run(entered_turns.set, ())  # a reply outlives any turn that its caller is in
         main = partial(self._run, running, answer, add_reply)
         running.task = self._parts.runtime.spawn(main, context)
         await running.entered()

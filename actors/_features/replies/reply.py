@@ -40,17 +40,17 @@ class Reply:
 
     @property
     def id(self) -> str:
-        """It is never reused."""
+        """The reply's id, which is never reused."""
         return self._feed.heading.id
 
     @property
     def conversation_id(self) -> str:
-        """The conversation that it belongs to."""
+        """The id of the conversation that the reply belongs to."""
         return self._feed.heading.conversation_id
 
     @property
     def parent_id(self) -> str | None:
-        """The id of the message that it follows, or None if it begins the conversation.
+        """The id of the message that the reply follows, or None if it begins the conversation.
 
         Show the transcript up to there and the rest from the events, and nothing shows twice.
         """
@@ -60,25 +60,28 @@ class Reply:
     def after(self) -> str | None:
         """The id of the event after which this view begins, or None if it begins at the start.
 
-        `follow` also takes `id + ".0"` and `id + ".end"`, for a response's own first and last.
+        `follow` also takes `id + ".0"` and `id + ".end"`, which are the ids of an HTTP response's
+        own first and last events.
         """
         place = self._place
         return f"{self.id}.{'end' if place.has_end else place.seen}" if place.has_start else None
 
     @property
     def message_ids(self) -> tuple[str, ...]:
-        """The ids of the messages that it is known to have stored: all, once its events end."""
+        """The ids of the messages that the reply is known to have stored. Once its events have
+        ended, this is all of them."""
         saved = self._feed.progress.saved
         return tuple(message_id(self.conversation_id, position) for position in saved)
 
     @property
     def failure(self) -> dict[str, Any] | None:
-        """Once its events have ended: `ActorsError.describe` of what went wrong, on any worker."""
+        """What went wrong, as `ActorsError.describe` gives it, or None. It is set on every worker
+        once the reply's events have ended."""
         failure = self._feed.progress.failure
         return None if failure is None else dict(failure)
 
     def events(self) -> AsyncIterator[Event]:
-        """Each event once and in order, until the reply ends, however it ends.
+        """Iterate over the events, each once and in order, until the reply ends in any way.
 
         It may be cancelled or abandoned at any point. Raises `SupervisorClosed` once this worker
         begins to shut down, and `StoreError` if another worker's reply stays out of reach.
@@ -91,7 +94,7 @@ class Reply:
         return _Batches(self._feed, self._place)
 
     async def wait(self, *, files: bool = True) -> Ending:
-        """Wait for the end. For another worker's reply, it raises as `events` does.
+        """Wait for the reply to end. For another worker's reply, this raises as `events` does.
 
         With `files=False`, no file's bytes are read from the store for the ending's messages.
         """
@@ -104,7 +107,7 @@ class Reply:
 
 
 class _Batches:
-    """Not a generator, since an abandoned one has to be finalised."""
+    """Iterates over a feed. It is not a generator, which would need finalising if abandoned."""
 
     def __init__(self, feed: Feed, place: Place) -> None:
         self._feed = feed

@@ -17,7 +17,8 @@ A reply has a task of its own, so it outlives the caller of `start`. The task go
     answer -> Running -> readers    notice   <--- "I am following"  readers <- Mirror
                '---- new events --> events   ---- polled -------------------------'
 
-An `on_post` handler runs here too. If it is no generator, it is never announced and has no events.
+An `on_post` handler runs here too. If it is not a generator, it is never announced and has no
+events.
 """
 
 import inspect
@@ -50,7 +51,8 @@ from actors._history.log.entries import IN_TRANSCRIPT, POSITION, messages_of
 from actors._retry import Attempts
 from actors._runtime import Cancellable, wake
 
-_FOLLOWED_SECONDS = 5  # after a follower last asked, which it does every two
+# How long to publish events after a follower asks, which it does every two seconds.
+_FOLLOWED_SECONDS = 5
 _EVENTS_BETWEEN_CHECKPOINTS = 64
 
 
@@ -62,12 +64,12 @@ class Running(Feed):
     task: Cancellable
 
     def __init__(self, parts: Parts, owner: str, id: str, state: TurnState) -> None:
-        super().__init__(parts, owner, Heading(id))  # it has no id until it has the lease
+        super().__init__(parts, owner, Heading(id))  # the reply has no id until it has the lease
         self._state = state
         self._entered, self._caller_stayed = parts.runtime.waiter(), parts.runtime.waiter()
         self._is_queueing = self._has_begun = self._is_ending = self._is_cut_off = False
         self._ending: Ending | None = None
-        self._size = 0  # of its events
+        self._size = 0  # of the events so far, in bytes
         self._published_saves = self._published_events = 0
         self._followed_until = 0.0
         self._is_publishing = False
@@ -75,7 +77,8 @@ class Running(Feed):
     # For other tasks.
 
     async def entered(self) -> None:
-        """Raises as entering the turn does. If this is cancelled, the answer never runs."""
+        """Wait until the turn is entered, and raise if that fails. If this wait is cancelled, the
+        answer never runs, unless decisions have been committed."""
         try:
             refusal = await self._entered
         except BaseException:
@@ -98,14 +101,14 @@ class Running(Feed):
         self._publish_soon()
 
     def cut_off(self) -> None:
-        """The shutdown's last resort. There is no time left to tell the store of the ending."""
+        """Cancel the reply as the shutdown's last resort, without storing its ending."""
         self._is_cut_off = True
         self.task.cancel()
 
     # Steps 1 to 3.
 
     async def run(self, answer: Handler, add_reply: bool, feeds: MutableMapping[str, Feed]) -> None:
-        """It has no parent to raise to, so whatever goes wrong becomes the reply's ending."""
+        """The reply's task. It has no parent to raise to, so any failure becomes the ending."""
         if self._entered.cancelled():
             return
         roster, id, state = self.parts.roster, self.heading.conversation_id, self._state
@@ -149,7 +152,8 @@ class Running(Feed):
             raise CallerLeft
         self._has_begun, state.on_save, state.on_end = True, self._publish_soon, self._turn_ended
         if state.key is not None:
-            with suppress(StoreError):  # then it takes the key when it has stored something
+            # On failure, the key is recorded with the reply's first save or its ending.
+            with suppress(StoreError):
                 await shelf.publish(self.heading, self.progress, key=state.key)
         if state.saved:
             self._publish_soon()
@@ -177,7 +181,7 @@ class Running(Feed):
             if self._sleepers:
                 self.wake_readers()
         if not item or len(self.items) % _EVENTS_BETWEEN_CHECKPOINTS == 0:
-            return checkpoint()  # an answer need not suspend
+            return checkpoint()  # an answer that never suspends must not starve other tasks
         return None
 
     def _publish_soon(self) -> None:
@@ -186,7 +190,7 @@ class Running(Feed):
             self.parts.tasks.start_soon(self._keep_publishing)
 
     async def _keep_publishing(self) -> None:
-        """Events for as long as someone follows. Saves at once, in case this worker dies."""
+        """Publish events while another worker follows, and each save at once in case we die."""
         while self.progress.outcome is None:
             is_followed = anyio.current_time() < self._followed_until
             has_saved = len(self._state.saved) != self._published_saves
@@ -199,7 +203,8 @@ class Running(Feed):
         self._is_publishing = False
 
     async def _publish(self, with_events: bool, with_key: bool) -> bool:
-        """Return False if it is worth trying again."""
+        """Write the reply's progress to the store. Return False if that failed and is worth
+        retrying."""
         heading, progress, sent = self.heading, self.progress, self._published_events
         items, key = self.items if with_events else (), self._state.key if with_key else None
         total = max(sent, len(items))
@@ -234,7 +239,8 @@ class Running(Feed):
                 async for _ in Attempts(seconds=KEPT_FOR / SECOND, longest_pause=1):
                     if await self._publish(with_events=True, with_key=self.progress.used_its_key):
                         break
-                    self._tell_readers(outcome, error)  # they do not wait out an outage
+                    # Local readers do not wait for the store to return.
+                    self._tell_readers(outcome, error)
         finally:
             self._tell_readers(outcome, error)
 
@@ -257,7 +263,8 @@ class Running(Feed):
     def _outcome(self, error: Exception | None) -> Outcome:
         if error is None:
             return "completed"
-        # A commit's own failure, or else the revocation, unless the answer raised something else.
+        # The cause is the commit's own failure, or else the revocation, unless the answer raised
+        # some other exception.
         cause = self._state.error if error is self._state.error else None
         if cause is None and caused_by(self._state.revocation, error):
             cause = self._state.revocation

@@ -1,4 +1,4 @@
-"""What the store holds of a reply, as records.
+"""The shelf reads and writes a reply's progress and events, which the store holds as records.
 
 While a reply runs, its records last a little longer than its turn may, so those of a worker that
 has died go by themselves. Its end replaces them all with records that last for `KEPT_FOR`. Every
@@ -39,12 +39,12 @@ class Heading(NamedTuple):
     conversation_id: str
     id: str = ""
     parent_id: str | None = None
-    lasts_until: int = 0  # its records, unless it ends
+    lasts_until: int = 0  # when its records expire, if it never ends
 
 
 class Progress(NamedTuple):
     saved: list[int]  # the positions of the messages that it has stored
-    outcome: Outcome | None = None  # until it ends
+    outcome: Outcome | None = None  # None until the reply ends
     failure: dict[str, Any] | None = None  # what a client may be told
 
     @property
@@ -58,9 +58,9 @@ class Progress(NamedTuple):
 class StoredReply(NamedTuple):
     heading: Heading
     progress: Progress
-    total: int  # of its events, once it has ended
+    total: int  # the number of its events, once it has ended
     may_go_on: bool  # it has not ended, and its worker is alive
-    is_running: bool  # and it holds the lease
+    is_running: bool  # it may go on, and it also holds the lease
     events: list[Item]  # those that the reader has not seen
 
 
@@ -72,7 +72,7 @@ class Shelf:
     async def read(
         self, owner: str | None, id: str, reply_id: str, seen: int | None = None
     ) -> StoredReply | None:
-        """With the events after the first `seen`, if that is given."""
+        """Read a reply, or return None. Given `seen`, also read the events after that many."""
         wanted = [Selection(REPLY, reply_id)]
         wanted += [] if seen is None else [Selection(EVENTS, reply_id, low=seen + 1)]
         found = await self.records.read(owner, id, *wanted, worker=Ticket.parse(reply_id).worker)
@@ -107,7 +107,10 @@ class Shelf:
         key: str | None = None,
         is_first: bool = False,
     ) -> None:
-        """The store has the first `sent` items already. With a `key`, a retry finds this reply."""
+        """Store the reply's progress, and the `items` after the first `sent`, which are stored.
+
+        With a `key`, a retry that has the same key will find this reply.
+        """
         id, seq, until, erase = heading.id, _RUNNING, heading.lasts_until, []
         if progress.outcome is not None:
             seq, until, sent = _ENDED, self.records.now() + KEPT_FOR, 0
@@ -122,13 +125,14 @@ class Shelf:
         change = RecordChange(put, erase)
         condition = Condition(Selection(REPLY, id), most=0) if is_first else is_running
         is_news = is_first or progress.outcome is not None  # `follow` now has another answer
-        with suppress(ConversationUnavailable):  # then nobody is left to tell
+        # A conversation that is gone has no followers to tell.
+        with suppress(ConversationUnavailable):
             await self.records.edit(
                 None, heading.conversation_id, change, condition, is_news=is_news
             )
 
     async def disown(self, id: str, reply_id: str) -> None:
-        """The store never heard how it ended, unless it has by now, and then this does nothing."""
+        """Record a reply that this worker no longer runs as lost, unless its ending is stored."""
         with suppress(ActorsError):  # the follower will ask again
             if stored := await self.read(None, id, reply_id, seen=0):
                 await self.publish(stored.heading, stored.progress.lost(), stored.events)
