@@ -11,7 +11,8 @@ OUTCOMES = ("committed", "rolled_back", *get_args(AbortReason), "unavailable", "
 
 @dataclass(frozen=True, slots=True)
 class Stats:
-    """One supervisor's actors, its requests that wait behind another, and its ended turns.
+    """A snapshot from `Supervisor.stats`. `live_actors` counts this supervisor's actors, and
+    `waiting` the requests that are queued behind another.
 
     `turns` counts "committed", "rolled_back" (the body raised or was cancelled), "stopped",
     "timeout", "shutdown", "lease_lost", "unavailable" (deleted or expired) and "failed"

@@ -33,7 +33,7 @@ OnError = Callable[[StoreError], None]
 SLICE_CONVERSATIONS, SLICE_MESSAGES, SLICE_RECORDS = 200, 2000, 5000
 _LOCK_PATIENCE_SECONDS = 10
 
-# It owns a large conversation until all of that is stored. No caller can name a blank owner.
+# The owner of a large conversation while it is being restored. No caller can name a blank owner.
 STAGING = " "
 
 # A message. In memory it is an `Entry`. On its way to or from a database it is (position, time,
@@ -42,15 +42,15 @@ Row = tuple[Any, ...]
 
 
 class Unreachable(StoreError):
-    """Nothing was written, the cause is no one conversation's, and it may pass."""
+    """Nothing was written. The cause affects the whole store, and may be temporary."""
 
 
 class Withdrawn(Unreachable):
-    """It was never sent, because its caller had left."""
+    """The call was never sent, because its caller had left."""
 
 
 class Damaged(StoreError):
-    """One conversation's rows are not as they were written. A wrong key is not this."""
+    """One conversation's rows are not as they were written. A missing key is a different error."""
 
     _usual_text = "the stored conversation is damaged, or was altered"
 
@@ -72,7 +72,7 @@ async def despite_locks(call: Callable[[], Awaitable[T]]) -> T:
 
 
 class Notice(NamedTuple):
-    """A word for one worker, which gets it with its next heartbeat."""
+    """A message for one worker, which gets it with its next heartbeat."""
 
     worker: str
     conversation_id: str
@@ -105,8 +105,8 @@ Refusal = Literal["name", "max_per_owner", "max_conversations"]
 
 
 class Listing(NamedTuple):
-    """Up to `limit` of an owner's conversations that have `recency < before`, highest first.
-    It ends early, with the one whose stored metadata brings their total to `most_bytes`."""
+    """Up to `limit` of an owner's conversations that have `recency < before`, highest first. The
+    listing ends early, at the row that brings the total of stored metadata to `most_bytes`."""
 
     owner: bytes
     now: int
@@ -131,7 +131,7 @@ class Listed(NamedTuple):
 
 
 class MetadataWrite(NamedTuple):
-    """Of a conversation, or with a `position` of one of its messages."""
+    """A write of a conversation's metadata or, with a `position`, of one message's."""
 
     id: str
     owner: bytes
@@ -148,7 +148,7 @@ class Arrival(NamedTuple):
     updated: int | None = None
     idle_timeout: int | None = None
     expiry: int | None = None  # never later than the deadline
-    goes_first: bool = False  # in the listing, where it otherwise keeps the place of its commit
+    goes_first: bool = False  # move it to the top of the listing; otherwise it keeps its recency
 
 
 class Handover(NamedTuple):
@@ -156,8 +156,8 @@ class Handover(NamedTuple):
     owner: bytes
     now: int
     ticket: str
-    to: bytes  # not the owner
-    receipts: str  # the row's next
+    to: bytes  # the new owner, who must differ from `owner`
+    receipts: str  # the receipts to store on the row
     max_per_owner: int | None
     arrival: Arrival
 
@@ -181,7 +181,7 @@ class Erased(NamedTuple):
 class Purged(NamedTuple):
     ids: list[str]
     next_expiry: int  # `now` if more is due at once
-    awaits_erasure: bool  # whether anything does
+    awaits_erasure: bool  # whether any conversation still awaits erasure
 
 
 # The log.
@@ -202,11 +202,11 @@ class LogRead(NamedTuple):
     generation: int
     stretches: Sequence[Stretch]
     backwards: bool = False
-    alias: str | None = None  # read the message that has this, in place of any stretches
-    most_bytes: int = NEVER  # it may end early, with the message that brings their total to this
+    alias: str | None = None  # if given, read the message with this alias instead of any stretches
+    most_bytes: int = NEVER  # the read may stop at the message that brings the total to this
 
     def within_bytes(self, sizes: Iterable[tuple[int, int]]) -> dict[int, int]:
-        """Given each message's position and size, those that it needs."""
+        """Given each message's position and size, pick those to read before `most_bytes` is met."""
         needed, total = {}, 0
         for position, size in sorted(sizes, reverse=self.backwards):
             needed[position] = size
@@ -226,10 +226,11 @@ class Excerpt(NamedTuple):
 
 
 class Skim(NamedTuple):
-    """Of each conversation, the newest messages up to its position in `highs`, not yet parsed.
+    """A read of each conversation's newest messages, up to its position in `highs`, unparsed.
 
-    It gives up to `most` of each, and only as many as fit in `room` bytes. If it names one
-    conversation, the first message always fits. What `replace` made up is left out.
+    It gives up to `most` messages of each conversation, and only as many as fit in `room` bytes. If
+    it names one conversation, the first message always fits. Messages that `replace` inserted are
+    left out.
     """
 
     owner: bytes
@@ -240,19 +241,19 @@ class Skim(NamedTuple):
     room: int
 
     def fitting(self, sizes: Sequence[int]) -> int:
-        """How many of a conversation's messages it gives."""
+        """How many of a conversation's messages, which have these sizes, fit in the skim."""
         count = bisect_right(list(accumulate(sizes)), self.room)
         return max(count, 1) if sizes and len(self.ids) == 1 else count
 
     def rest(self, positions: Sequence[int], given: int) -> int | None:
-        """Where to go on from, if only the first `given` of those that were found did fit."""
+        """The next skim's `high`, if only the first `given` of `positions` fitted, or None."""
         if given < len(positions):
             return positions[given]
         return positions[-1] - 1 if len(positions) == self.most else None
 
 
 class Skimmed(NamedTuple):
-    """Newest first. It is empty for a conversation that is not available."""
+    """One conversation's skimmed messages, newest first. It is empty if that is not available."""
 
     positions: Sequence[int]
     aliases: Sequence[str | None]
@@ -268,7 +269,7 @@ class RecordRead(NamedTuple):
     owner: bytes | None
     now: int
     selections: Sequence[Selection]
-    worker: str = ""  # also say whether this one is alive
+    worker: str = ""  # if given, also say whether this worker is alive
 
 
 class RecordsFound(NamedTuple):
@@ -297,10 +298,12 @@ class RecordEdit(NamedTuple):
     now: int
     change: RecordChange
     conditions: Sequence[Condition] = ()
-    lease_id: str | None = None  # unless this lease holds the conversation, it is not available
+    # If given, the edit is made only while this lease holds the conversation.
+    lease_id: str | None = None
     is_durable: bool = False  # flush it to the disk before answering
     is_activity: bool = False  # put off the expiry, by the conversation's idle timeout
-    idle_timeout: int | None = None  # with activity, its new one. A change raises `generation`.
+    # With `is_activity`, a new idle timeout; a change raises `generation`.
+    idle_timeout: int | None = None
     is_news: bool = False  # announce it to the owner's watchers, as activity always is
 
 
@@ -331,15 +334,20 @@ class Upkeep(Protocol):
     """The calls that carry nothing to encode, and so are the same for a backend and a database."""
 
     async def ping(self) -> None:
-        """Raise unless it could be written to, and write nothing."""
+        """Raise unless the store could be written to. Write nothing."""
 
     async def heartbeat(self, worker: str, lease: int) -> Beat:
-        """Count this worker as alive for `lease` more, by the store's own clock, so for 0 as dead.
-        Return, and forget, its notices."""
+        """Count the worker as alive for `lease` nanoseconds more, by the store's own clock.
+
+        A `lease` of 0 marks it as dead. Returns the worker's notices, and deletes them.
+        """
 
     async def erase(self, owner: bytes | None) -> Erased:
-        """Erase a slice of what awaits it, of that owner or of any. Whatever erases a conversation
-        notifies its holder. Raises `Locked` if there is more, and all that it tried is locked."""
+        """Erase a slice of the deleted conversations, of that owner or of any.
+
+        Erasing a conversation in any way notifies its holder. Raises `Locked` if more remain and
+        all that it tried are locked.
+        """
 
     async def purge(self, now: int) -> Purged:
         """Erase a slice of the conversations and of the records that have expired. A database
@@ -361,7 +369,8 @@ class Backend(Upkeep, Protocol):
     async def exchange(self, step: Step[Change]) -> Found[State] | None: ...
 
     def withdraw(self, ticket: str) -> None:
-        """If the claim with this ticket has yet to be sent, it raises `Withdrawn` instead."""
+        """If the claim with this ticket has not been sent yet, make it raise `Withdrawn`
+        instead."""
 
     def rest(self, id: str) -> None:
         """A hint that the conversation has gone idle."""
@@ -373,14 +382,15 @@ class Backend(Upkeep, Protocol):
     async def conversations(self, listing: Listing) -> Sequence[Listed]: ...
 
     async def write_metadata(self, write: MetadataWrite) -> bool:
-        """If that is still the version, store the metadata, raise the version, and return True."""
+        """If `write.version` is current, store the metadata, raise the version, and return True."""
 
     async def hand_over(self, handover: Handover) -> Handed:
         """If the ticket is the holder, give the conversation to another owner, with all it has.
 
         That ends the lease, empties the line, and raises the version and the generation. Any other
-        outcome changes nothing. A `delete_all` that the new owner made earlier does not cover it,
-        though until that is erased it may have to go first in the listing.
+        outcome changes nothing. An earlier `delete_all` of the new owner's does not erase the
+        conversation, though while that erasure is pending the conversation may have to move to the
+        top of the listing.
 
         A feature calls `Handovers` in `_features/handover`, which also deals with expired namesakes
         and lost replies: `give(owner, id, to, Arrival(...))` queues for the lease, and
@@ -389,8 +399,9 @@ class Backend(Upkeep, Protocol):
         """
 
     async def delete(self, deletion: Deletion) -> int:
-        """Return how many were available. One conversation is erased at once. All of an owner's
-        may be too many for that, so they only cease to be available, and await `erase`."""
+        """Delete, and return how many conversations were available. One conversation is erased at
+        once. All of an owner's may be too many for that, so they only cease to be available, and
+        await `erase`."""
 
     async def read_log(self, read: LogRead) -> Excerpt | None: ...
 

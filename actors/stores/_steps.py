@@ -4,7 +4,8 @@ The row has a `holder`, which is a ticket or "", and a line of the tickets that 
 step is atomic. `take` serves memory and SQLite, whose rows Python can reach. PostgreSQL does the
 same in `actors_judge`, since a second round trip would cost too much.
 
-Every turn makes two steps, and a named tuple takes twice as long as these to make and to read.
+The steps are dataclasses with slots. Every turn makes two, and a named tuple takes twice as long to
+make and to read.
 """
 
 from collections.abc import Sequence

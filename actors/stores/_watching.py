@@ -19,18 +19,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 ANNOUNCEMENTS_A_POLL = 2000
-# Erasure announces each conversation. A larger `delete_all` takes too long for that alone.
+# Erasure announces each conversation as it goes. A `delete_all` of more than this many would take
+# too long that way, so it also announces at once that any may have changed.
 QUICKLY_ERASED = 1000
 
 
 class WatchPoll(NamedTuple):
-    """The store keeps the `number` of the last poll that wrote. So one that arrives late does
-    nothing, and a store that has lost a write, or has removed the watcher, is found out."""
+    """One poll of a watcher. The store keeps the `number` of the last poll that wrote. So a poll
+    that arrives late does nothing, and a lost write or a removed watcher is detected."""
 
     watcher: str  # the worker's id, a dot, and a serial
     number: int
-    confirmed: int  # the last that is known to have written. With 0, the watcher may be new.
-    lasts: int | None  # None writes nothing and ignores the next two. 0 removes the watcher.
+    confirmed: int  # the last poll that is known to have written; with 0, the watcher may be new
+    # How long the watcher is to last; 0 removes it, and None writes nothing and ignores `add` and
+    # `drop`.
+    lasts: int | None
     add: Sequence[bytes] = ()
     drop: Sequence[bytes] = ()
     seen: Sequence[str] = ()  # the ids of announcements
@@ -45,8 +48,8 @@ class Announcement(NamedTuple):
 
 
 class Polled(NamedTuple):
-    is_known: bool  # if not, it did nothing, and changes may have gone unannounced
+    is_known: bool  # if False, the poll did nothing, and changes may have gone unannounced
     announcements: Sequence[Announcement] = ()  # in any order
     # The transactions under way that may have looked for watchers already. Only PostgreSQL has any.
     writers: Sequence[str] = ()
-    needs_purge: bool = False  # which would announce an expiry, an erasure or a worker's death
+    needs_purge: bool = False  # a purge would announce an expiry, an erasure or a worker's death

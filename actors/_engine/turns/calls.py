@@ -54,8 +54,10 @@ class Calls:
         return awaiting(self._entries(), self._turn.draft.waiting)
 
     def has_any_in_hand(self) -> bool:
-        """Whether this turn has added or approved a call that has no result, even if it waits.
-        A question put between a call and its result would part them for ever."""
+        """Whether this turn has added or approved a call that has no result, even one that waits.
+
+        A question must not be added then, as it would part the call from its result for ever.
+        """
         return any(self._is_own(p) and not p.call.running for p in self._unanswered().calls())
 
     def has_approved(self) -> bool:

@@ -238,8 +238,8 @@ class Turn:
         A message that stays keeps its id. Messages are matched by id, or by equality if they have
         none.
 
-        The running summary is dropped, unless `summary` is "keep". With "restore", one that an
-        earlier `replace` of this turn dropped comes back, if nothing was saved or erased since.
+        The running summary is dropped, unless `summary` is "keep". With "restore", a summary that
+        an earlier `replace` of this turn dropped comes back, if nothing was saved or erased since.
         """
         if summary not in get_args(SummaryChoice):
             raise ValueError('summary must be "drop", "keep" or "restore"')

@@ -21,7 +21,8 @@ async def find_file(worker: Worker, owner: str, id: str, file_id: object) -> Fil
     index = Index((await records.read(owner, id, Selection(FILE_INDEX))).records)
     if not (isinstance(file_id, str) and is_file_id(file_id)):
         raise FileUnavailable
-    # A small file is still in its message, and so is one that an earlier release stored.
+    # A file that is not in the index is inside its message, because it is small or an earlier
+    # release stored it. Then every message must be searched.
     uses = index.uses.get(file_id)
     where = (0, NEVER) if uses is None else (uses.positions[-1], uses.positions[-1])
     file = await _search(reader, where, id, file_id)

@@ -8,8 +8,9 @@ from actors._history.jsontext import dumps
 from actors._history.log.records import Record, RecordChange, Selection
 from actors._history.log.spans import Spans, covers
 
-# Its key says where it was first used. It is not the file's id, since keys are not encrypted, and
-# a hash would tell whoever has the database that a known file is in it.
+# The kinds of record. A file's key comes from the position where it was first used. The key is not
+# the file's id, since keys are not encrypted, and a hash would tell whoever has the database that a
+# known file is in it.
 FILE = "file"
 FILE_INDEX = "file index"
 
@@ -32,7 +33,7 @@ class Index:
             uses.positions[:] = staying
 
     def use(self, id: str, data: bytes, position: int) -> str:
-        """Return the key of the file's record."""
+        """Note that the message at `position` uses this file, and return the file's record key."""
         if id not in self.uses:
             self.uses[id] = Uses(f"{position}.{len(self._new)}", [])
             self._new.append(Record(FILE, self.uses[id].key, body=data))
@@ -44,7 +45,7 @@ class Index:
         return {id: uses for id, uses in self.uses.items() if uses.positions}
 
     def change(self) -> RecordChange | None:
-        """What stores the new files and this index, and erases the files that nothing uses."""
+        """The change that stores the new files and this index, and erases unused files, if any."""
         if not self._has_changed:
             return None
         unused = [Selection(FILE, uses.key) for uses in self.uses.values() if not uses.positions]

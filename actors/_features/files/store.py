@@ -1,4 +1,4 @@
-"""A store whose messages have their files kept apart. It passes every other call on."""
+"""Wraps a store so that files are kept apart from messages. Other calls pass through."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,8 +19,8 @@ from actors.stores import _protocol as protocol
 from actors.stores._protocol import Backend, Damaged, Excerpt, LogRead, Unreachable
 from actors.stores._steps import Claim, Commit, Found, Look, Step
 
-_READS = 20  # of messages whose files keep being erased before they are read
-_AT_ONCE = 256  # messages with no files, before other tasks get a turn
+_READS = 20  # how often to read again when a file is erased just after its message is read
+_AT_ONCE = 256  # how many messages without files to handle before other tasks get a turn
 
 
 class FilesApart:
@@ -46,12 +46,14 @@ class FilesApart:
         except Unreachable as error:
             if not isinstance(step, Claim):
                 raise
-            # That says that nothing was written, but a claim has put its ticket on the row.
+            # `Unreachable` promises that nothing was written, but the claim has put its ticket on
+            # the row.
             raise CommitUnknown(*error.args) from None
         return None if found.state is None else found
 
     async def _without_files(self, change: Change) -> Change:
-        """The change as it is stored. Its state, which the actor keeps, still has the files."""
+        """Return the change as it is stored. Its state, which the actor keeps, still has the
+        files."""
         state = change.state
         stored: Sequence[Record] = ()
         is_cleared = change.records is not None and change.records.erase_all_but is not None
@@ -63,7 +65,7 @@ class FilesApart:
     # erases the message too. So it is enough to read the messages again.
 
     async def _loaded(self, step: Step[Change], state: State) -> State | None:
-        """With its window's files. None if the conversation has gone meanwhile."""
+        """Return `state` with its window's files, or None if the conversation has gone."""
         known = (step.known or NOTHING).window.entries
         async for _ in Attempts(_READS):
             entries = await self._whole(state.id, state.window.entries, known)
@@ -93,7 +95,10 @@ class FilesApart:
     async def _whole(
         self, id: str, entries: Sequence[Entry], known: Sequence[Entry] = ()
     ) -> list[Entry] | None:
-        """None if a file is missing. Those that are `known` already are not read again."""
+        """Put the files back into `entries`, or return None if a file is missing.
+
+        An entry that is in `known` already has its files, which are not read again.
+        """
         earlier = {(entry[POSITION], entry[TIME]): entry for entry in known}
         found = list(entries)
         for number, entry in enumerate(entries):
@@ -112,13 +117,13 @@ class FilesApart:
         return found
 
     async def _records(self, id: str, *selections: Selection) -> Sequence[Record]:
-        """The call that this serves checks the owner."""
+        """Read records with no check of the owner, which the surrounding call has checked."""
         found = await self._store.read_records(protocol.RecordRead(id, None, 0, selections))
         return () if found is None else found.records
 
 
 async def without_files(change: Change, stored: Sequence[Record] = ()) -> Change:
-    """`stored` is the conversation's index of files, if it has one."""
+    """Move the change's large files into records. `stored` holds the file index, if any."""
     state = change.state
     index, inserted = Index(stored), list(change.inserted)
     index.erase(change.erased)
@@ -139,7 +144,7 @@ async def without_files(change: Change, stored: Sequence[Record] = ()) -> Change
 
 
 def _size_once_whole(entry: Entry) -> int:
-    """Most files are spelt in base64."""
+    """Estimate the entry's size with its files back in, which most formats hold in base64."""
     files = Apart.parse(entry[BODY]).files if entry[FORMAT] == APART.name else ()
     return len(entry[BODY]) + sum(file.size for file in files) * 4 // 3
 

@@ -1,12 +1,13 @@
 """A handover is one fenced step of the store's, made by a request that queues like any write.
 
-It holds the lease, so the turns ahead of it have committed, and none is running. Every call names
-its owner and the store checks that, so afterwards nobody needs to be told: the old owner's next
-claim, read or poll finds nothing, on whichever worker.
+The request holds the lease, so the turns ahead of it have committed, and none is running. Every
+call names its owner and the store checks that, so afterwards nobody needs to be told: the old
+owner's next claim, read or poll finds nothing, on whichever worker.
 
 If the store's reply is lost, the step is sent again, which is harmless since it ends the lease that
-it needs. The row's receipts then say whether it landed. It signs them with a name of its own, since
-the new owner's commits may come through this same worker, and would replace the worker's signature.
+it needs. The row's receipts then say whether it landed. The handover signs them with a name of its
+own, since the new owner's commits may come through this same worker, and would replace the worker's
+signature.
 """
 
 from contextlib import suppress
@@ -62,13 +63,16 @@ class Handovers:
             raise
 
     async def give_held(self, owner: str, id: str, to: str, arrival: Arrival = _AS_IT_IS) -> None:
-        """For the `edit` of a `Write`, which must then return False, since its lease has ended.
+        """Hand over a conversation whose lease this worker holds, which ends the lease.
 
-        Raises `NameTaken`, `CapacityReached`, and whatever a commit may. Unless that is
+        The `edit` of a `Write` that calls this must therefore return False.
+
+        Raises `NameTaken`, `CapacityReached`, and whatever a commit may raise. After any error but
         `CommitUnknown`, nothing has changed.
         """
         lease, is_swept = self._worker.held.get(id), False
-        if lease is None or lease.owner != owner.encode():  # it lapsed, and another gave it away
+        # Our lease lapsed, and another worker gave the conversation away.
+        if lease is None or lease.owner != owner.encode():
             raise ConversationUnavailable
         while (outcome := await self._step(lease, to, arrival)) != "done":
             if outcome == "unavailable":
@@ -80,7 +84,8 @@ class Handovers:
             if is_swept:
                 self._settings.log.info("capacity_reached")
                 raise CapacityReached(setting="max_per_owner", limit=self._settings.max_per_owner)
-            # Expired conversations hold no place or name, even if the sweep has yet to reach them.
+            # Expired conversations must not count against a cap or keep a name, so remove any that
+            # the sweep has not reached yet.
             is_swept = not any([await make_room() for make_room in self._hooks.make_room])
             await checkpoint()
         lease.on_row = False
@@ -90,7 +95,7 @@ class Handovers:
                 hook(arrival.expiry)
 
     async def _step(self, lease: Lease, to: str, arrival: Arrival) -> str:
-        """Returns the outcome, as in `Handed`."""
+        """Send the handover and return its `Handed.outcome`, even if the first answer is lost."""
         assert lease.state is not None
         signer, version = new_worker_id(), lease.state.version + 1
         signed = receipts.signed(lease.state.receipts, signer, version)
@@ -111,13 +116,17 @@ class Handovers:
         return "done" if happened else handed.outcome
 
     async def _resend(self, step: Handover) -> Handed | None:
-        """An answer after which the first attempt cannot land, or None if the store stays away."""
+        """Resend until an answer shows that the first attempt can no longer be applied.
+
+        Returns None if the store stays unreachable.
+        """
         async for _ in Attempts(seconds=_PATIENCE_SECONDS, longest_pause=0.1):
             with suppress(StoreError):
                 handed = await self._send(step)
                 if handed.outcome not in ("name", "max_per_owner"):
                     return handed
-                # Such a refusal may pass, while the first attempt is still on its way.
+                # The name or the place may become free while the first attempt is still on its way,
+                # so fence the lease before asking again.
                 await self._worker.fence(step.id, Ticket.parse(step.ticket).id)
         return None
 

@@ -8,11 +8,12 @@ With `on_post`, every worker's dispatcher polls for records that are due, and ru
 turn of its own. Each such *attempt* is written down before it begins, under the turn's lease. So a
 worker that dies has still used one up, and leaves the conversation due for another.
 
-A search walks every record whose time has come, so nothing that must wait may stay due. A timer
-that fires becomes a record with no time. A post whose handler has failed is *set aside*, which
-stores it again with no time. The count of attempts is then due in their place, at the next retry.
+The dispatcher's search visits every record that is due, so a record that must wait may not stay
+due. A timer that fires becomes a record with no due time. A post whose handler has failed is *set
+aside*, which stores it again with no due time. The record that counts the attempts is due in their
+place, at the next retry.
 
-While a tool call waits for a person, the handler runs for each new post but is not given it, since
-a question would close the call. Such a post is set aside too, and the commit after which no call
-waits leaves a record that is due.
+While a tool call waits for a person, the handler runs for each new post but does not receive the
+post, since a question would close the call. Such a post is set aside too, and the commit that ends
+the last wait leaves a `RELEASED` record, which is due at once.
 """

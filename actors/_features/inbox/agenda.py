@@ -19,21 +19,22 @@ class Agenda:
         self.ringing = [timer for timer in by_kind[TIMER] if (timer.due_at or 0) <= now]
         self.is_released = bool(by_kind[RELEASED] and self.posts)
 
-        self.attempts = 0  # that have been counted
-        self.tried = 0  # the last post that a handler has run for
+        self.attempts = 0  # how many attempts have been counted
+        self.tried = 0  # the number of the last post that a handler has run for
         self.retry_at: int | None = None
         for count in by_kind[ATTEMPTS]:
-            if count.seq or self.woken or self._saved:  # or it was for timers, since cancelled
+            # Otherwise the count was for timers that have since been cancelled.
+            if count.seq or self.woken or self._saved:
                 self.attempts, self.tried, self.retry_at = int(count.key), count.seq, count.due_at
         self.retry_is_due = self.retry_at is not None and self.retry_at <= now
         self.new_posts = [p for p in self.posts if p.due_at is not None and p.seq > self.tried]
 
     def fired(self) -> list[Record]:
-        """What the ringing timers become."""
+        """The `WOKEN` records that replace the timers which are now due."""
         return [Record(WOKEN, timer.key, timer.due_at or 0, timer.body) for timer in self.ringing]
 
     def keys(self) -> tuple[str, ...]:
-        """Of the timers that have fired or are ringing, earliest first."""
+        """The keys of the timers that have fired or are now due, earliest first."""
         return tuple(timer.key for timer in timers_in([*self.woken, *self.ringing]))
 
     def saved_positions(self) -> list[int]:

@@ -1,6 +1,6 @@
 """One attempt to answer an inbox: a turn that counts itself before it is granted.
 
-Once it has the lease, it reads the agenda, and that decides what kind of turn it is:
+Once the attempt has the lease, it reads the agenda, which decides what kind of turn it is:
 
     the agenda                                  the turn
     a retry is due, and none is left            gives up
@@ -46,9 +46,10 @@ from actors._history.log.state import State
 from actors._history.message import Message
 from actors.stores._protocol import Condition
 
-_LONGEST_WAIT_TO_GIVE_UP = 3600 * SECOND  # after a commit that was to give up has failed
+# The longest pause before retrying a failed commit that gives up.
+_LONGEST_WAIT_TO_GIVE_UP = 3600 * SECOND
 _WARNING = 5 * SECOND  # how long before an expiry the loss of its posts is logged
-# Every write replaces these.
+# The records that schedule the next attempt. `_schedule` replaces all of them each time.
 _SCHEDULE = (
     Selection(ATTEMPTS),
     Selection(EXPIRY, RETRYING),
@@ -58,7 +59,7 @@ _SCHEDULE = (
 
 
 class NothingDue(ActorsError, Skipped):
-    """Another turn has seen to the posts, or their time has not come."""
+    """Another turn has handled the posts, or they are not due yet."""
 
 
 class Attempt(TurnState):
@@ -72,21 +73,23 @@ class Attempt(TurnState):
         super().__init__(keep_partial=True, timeout=settings.turn_timeout)
         self._records, self._settings, self._owner, self._id = records, settings, owner, id
         self.gives_up = False  # no handler is to run: the posts enter the history unanswered
-        self._count = 0  # of attempts, with this one if it is counted
+        self._count = 0  # the number of attempts, including this one if it is counted
         self._is_counted = False
-        self._tried = 0  # the last post that a handler has run for
+        self._tried = 0  # the number of the last post that a handler has run for
         self._lease_id = ""
-        self._received: list[Record] = []  # where the posts are, should it save them
+        # `SAVED` records of the received posts' positions, stored by a save.
+        self._received: list[Record] = []
 
     def may_be_refused(self) -> bool:
-        return False  # the dispatcher has already asked
+        return False  # the dispatcher has already checked the backlog
 
     async def before_grant(self, draft: Draft, lease_id: str) -> None:
         found = await self._records.read(self._owner, self._id, *Agenda.SELECTIONS)
         agenda = self.agenda = Agenda(found.records, self._records.now())
         self._base, self._lease_id = draft.base, lease_id
         self._count, self._tried = agenda.attempts, agenda.tried
-        is_released = agenda.is_released and not draft.waiting.is_awaiting  # or another call waits
+        # A later call may be waiting by now.
+        is_released = agenda.is_released and not draft.waiting.is_awaiting
         if agenda.retry_is_due and agenda.attempts > len(self._settings.post_retries):
             await self._prepare_to_give_up(draft)
         elif agenda.retry_is_due or agenda.new_posts or agenda.ringing or is_released:
@@ -115,14 +118,17 @@ class Attempt(TurnState):
         self.woken, now = agenda.keys(), self._records.now()
         waits = [max(0, now - (post.due_at or 0)) / SECOND for post in agenda.new_posts]
         self._settings.telemetry.tell(lambda observer: observer.posts_taken(waits))
-        if leaves_posts:  # to receive them would close the call
+        if leaves_posts:  # receiving the posts would close the call that waits
             await self._set_aside(agenda.posts)
         elif messages := self._begin_receiving(draft, posts):
             draft.receive(messages, Selection(POST, "", high=self._tried))
             self._note_received(draft, len(messages))
 
     async def _prepare_to_give_up(self, draft: Draft) -> None:
-        """Later posts and timers have had no chance yet, and stay."""
+        """Put the posts that were tried into the draft, marked as unanswered.
+
+        Later posts and timers have not been tried yet, so they stay.
+        """
         self.gives_up = self._is_counted = True
         self._count += 1
         await self._schedule(self._next_retry())  # in case the commit fails
@@ -133,7 +139,7 @@ class Attempt(TurnState):
             draft.receive([*map(_marked, messages)], Selection(POST, "", high=self._tried))
 
     async def _keep_waiting(self) -> None:
-        """Leave nothing due before its time, and let no expiry take the posts in silence."""
+        """Nothing is due, so reschedule, and log a warning if posts are about to expire."""
         agenda = self.agenda
         await self._set_aside(agenda.posts)
         is_expiring = self._records.now() >= self._warn_at()
@@ -144,9 +150,9 @@ class Attempt(TurnState):
             self._settings.log.loud("posts_expiring", conversation_id=self._id, count=count)
 
     def _warn_at(self) -> int:
-        """Just before the conversation expires, if nothing more happens after this attempt."""
+        """The time just before the conversation expires, if nothing follows this attempt."""
         base, expiry = self._base, self._base.expiry
-        if self._tried:  # then `_schedule` puts it off
+        if self._tried:  # `_schedule` will delay the expiry
             expiry = min(base.deadline, self._records.now() + base.idle_timeout)
         return NEVER if expiry == NEVER else expiry - min(_WARNING, base.idle_timeout // 2)
 
@@ -157,7 +163,8 @@ class Attempt(TurnState):
 
     def _begin_receiving(self, draft: Draft, posts: Sequence[Record]) -> list[Message]:
         tried = self.agenda.tried
-        if tried and all(post.seq > tried for post in posts):  # the others have been saved
+        # An earlier attempt saved the older posts.
+        if tried and all(post.seq > tried for post in posts):
             _carry_on(draft)
         return [message for post in posts_in(posts) for message in post.messages]
 
@@ -176,19 +183,20 @@ class Attempt(TurnState):
         return saving
 
     async def after_failure(self, is_shutdown: bool) -> None:
-        """The wait runs from now. A shutdown is not an attempt, and needs no wait."""
+        """Schedule the retry, counting from now. A shutdown uses no attempt, and needs no wait."""
         if is_shutdown:
             self._count = max(0, self._count - 1)
             await self._schedule(0)
             return
         await self._schedule(self._next_retry())
         if any(post.due_at is not None for post in self.agenda.posts):
-            with suppress(ConversationUnavailable):  # read again, since it may have saved some
+            # Read again, since the turn may have saved some.
+            with suppress(ConversationUnavailable):
                 tried = Selection(POST, "", high=self._tried)
                 await self._set_aside((await self._records.read(None, self._id, tried)).records)
 
     def _stretch_after_a_death(self) -> float:
-        """By how much the wait is longer if this attempt's worker dies.
+        """The factor by which the wait for a retry grows if this attempt's worker dies.
 
         A handler that kills its worker takes every other running attempt with it. With equal waits
         they would meet again at each retry, and all be given up. So once an attempt is a retry,
@@ -228,7 +236,7 @@ class Attempt(TurnState):
         return await self._edit(change, *conditions, is_activity=keeps_alive)
 
     async def _set_aside(self, posts: Sequence[Record]) -> None:
-        """Store the posts again with no time, so that searches pass over them.
+        """Store the posts again with no due time, so that the dispatcher's search skips them.
 
         That must not bring back one that has left the inbox. Posts leave oldest first, so it is
         enough to check that the first is still there.
@@ -240,7 +248,8 @@ class Attempt(TurnState):
     async def _edit(
         self, change: RecordChange, *conditions: Condition, is_activity: bool = False
     ) -> bool:
-        """False if a condition did not hold, or if the lease or the conversation is lost."""
+        """Edit records under the lease. Return False if a condition did not hold, or if the lease
+        or the conversation is lost."""
         with suppress(ConversationUnavailable):
             options = {"lease_id": self._lease_id, "is_activity": is_activity}
             edited = await self._records.edit(None, self._id, change, *conditions, **options)
@@ -249,13 +258,14 @@ class Attempt(TurnState):
 
 
 def _marked(message: Message) -> Message:
-    with suppress(InvalidMessage):  # if its metadata has no room, it must still leave the inbox
+    with suppress(InvalidMessage):  # a post with full metadata must still leave the inbox
         return Message.of(message, metadata={**message.metadata, UNANSWERED: True})
     return message
 
 
 def _carry_on(draft: Draft) -> None:
-    """Make the question that an earlier attempt left unanswered this turn's, for posts to join."""
+    """Extend the turn back to a question that an earlier attempt left unanswered, so that new posts
+    join it."""
     window = draft.kept
     questions = window.indexes(QUESTION)
     if questions and not window.kinds.endswith(ANSWER):

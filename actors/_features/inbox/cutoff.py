@@ -37,7 +37,8 @@ class Cutoff:
             await self.number()
 
     async def number(self) -> int:
-        async with self._lock:  # even once it is known, so that waiting posts keep their order
+        # Lock even once the number is known, so that waiting posts keep their order.
+        async with self._lock:
             if self._number is None:
                 for wait in self._earlier:
                     await wait()
@@ -49,9 +50,12 @@ class Cutoff:
             return self._number
 
     async def __call__(self, ticket: Ticket) -> Sequence[Selection]:
-        """What the clear spares. A handler that has cleared must still be run again if it dies."""
+        """Return the records that the clear must keep.
+
+        A handler that clears keeps its own attempt, so that it is run again if its worker dies.
+        """
         later = await self.number() + 1
-        # A later post may have been set aside already, and needs whatever is due in its place.
+        # A later post may already be set aside, so also keep the records that are due in its place.
         spared = [Selection(kind, low=later) for kind in (POST, POST_KEY, TIMER, ATTEMPTS, EXPIRY)]
         spared.append(Selection(RELEASED))
         return [*spared, Selection(ATTEMPTS), Selection(WOKEN)] if self._is_handler else spared

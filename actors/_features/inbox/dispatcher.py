@@ -1,9 +1,10 @@
 """Finds the inboxes that are due, and runs `on_post` for each.
 
 There are two searches: one for posts, which `post_delay` holds back, and one for timers and
-retries, which it must not. Every worker finds the same inboxes. The first to put a pause on one has
-it, and that keeps the others away until its turn has the lease. A pause also hides an inbox that is
-not yet quiet.
+retries, which are not delayed. Every worker finds the same inboxes. A *pause* is a short-lived
+record that hides an inbox from a search. The first worker to store one takes the inbox, and the
+pause keeps the others away until its turn has the lease. A pause also hides an inbox whose posts
+are still arriving.
 """
 
 from collections.abc import Awaitable, Callable
@@ -41,11 +42,12 @@ from actors._history.log.records import Record, RecordChange, Selection
 from actors.stores._protocol import Condition, Due, DueSearch
 
 _POLL_SECONDS = 0.2
-# Few at first, so that a burst spreads over the workers. More in a backlog, to share each flush.
+# How many due records one search takes: few at first, so that a burst spreads over the workers, and
+# more in a backlog, so that they share each flush to disk.
 _TAKEN_AT_FIRST, _MOST_TAKEN = 50, 200
 _MOST_HANDLERS = 1000
 _RESERVED_FOR = 2 * SECOND
-_MOST_DELAYS = 5  # that a post waits, if its inbox is never quiet
+_MOST_DELAYS = 5  # a post waits at most this many times `post_delay`, even if more keep coming
 
 
 class _Search(NamedTuple):
@@ -67,13 +69,15 @@ class Dispatcher:
             _Search((TIMER, ATTEMPTS, EXPIRY), TIMER_PAUSE, 0),
             _Search((POST, RELEASED), PAUSE, self._settings.post_delay),
         ]
-        self._behind: dict[_Search, int] = {}  # those with more to find, and how many to take next
+        # The searches that have more to find, and how many to take next.
+        self._behind: dict[_Search, int] = {}
         self._next_poll = 0.0
-        self._latest: dict[str, Attempt] = {}  # each conversation's, until its handler has ended
+        # Each conversation's latest attempt, until its handler ends.
+        self._latest: dict[str, Attempt] = {}
         self._is_failing = self._was_failing = False  # in this round, and in the last
 
     async def run(self) -> None:
-        """Until the shutdown begins. Handlers that are running then get its grace."""
+        """Poll until the shutdown begins. Handlers that are running then get its grace period."""
         async with anyio.create_task_group() as tasks:
             while self._roster.accepting:
                 for due in await self._take():
@@ -86,7 +90,11 @@ class Dispatcher:
                 await anyio.sleep(0 if self._behind else _POLL_SECONDS)
 
     async def _take(self) -> list[Due]:
-        """A search walks the other's backlog too, so only the one that is behind goes faster."""
+        """Run the searches, and return the inboxes that this worker has taken.
+
+        Each search also steps over the other's due records, so only a search that is behind is
+        repeated ahead of the next poll.
+        """
         limits, self._behind = self._behind, {}
         searches = list(limits)
         if not searches or anyio.current_time() >= self._next_poll:
@@ -95,7 +103,7 @@ class Dispatcher:
         taken: list[Due] = []
         for search in searches:
             room = _MOST_HANDLERS - len(self._latest) - len(taken)
-            # An overloaded worker leaves them to another.
+            # An overloaded worker leaves the inboxes to another.
             if room > 0 and not self._roster.admission.overload(None):
                 limit = min(room, limits.get(search, _TAKEN_AT_FIRST))
                 taken += await self._take_found(search, limit)
@@ -123,10 +131,12 @@ class Dispatcher:
         until = now + _RESERVED_FOR if ready_at <= now else ready_at
         pause = RecordChange([Record(search.pause, expires_at=until)])
         conditions = [Condition(Selection(search.pause), most=0)]
-        if POST in search.kinds:  # most calls that stop waiting have held no post, and need no turn
+        # A `RELEASED` record usually has no post behind it, and needs no turn.
+        if POST in search.kinds:
             conditions.append(Condition(Selection(POST), least=1))
         try:
-            self._roster.if_accepting()  # or the pause would only keep other workers waiting
+            # During the shutdown, a pause would only delay other workers.
+            self._roster.if_accepting()
             edited = await self._records.edit(None, due.id, pause, *conditions)
             if edited.unmet == 1:
                 forget = RecordChange(erase=[Selection(RELEASED)])
@@ -145,7 +155,7 @@ class Dispatcher:
         self._is_failing, self._behind = True, {}
 
     async def _handle(self, owner: str, id: str, attempt: Attempt) -> None:
-        with suppress(Exception):  # it has been logged, and what is still due is found again
+        with suppress(Exception):  # the failure is logged, and what is still due is found again
             await self._run_turn(owner, id, attempt, partial(self._answer, attempt))
         if self._latest.get(id) is attempt:
             del self._latest[id]
@@ -160,7 +170,8 @@ class Dispatcher:
     async def _mark_saved_posts(self, attempt: Attempt, owner: str, id: str) -> None:
         update = self._roster.shared.annotations.update
         for position in attempt.agenda.saved_positions():
-            with suppress(MessageUnavailable, InvalidMessage):  # it is gone, or has no room
+            # The message is gone, or its metadata is full.
+            with suppress(MessageUnavailable, InvalidMessage):
                 await update(owner, id, {UNANSWERED: True}, message_id(id, position))
 
     def _report_given_up(self, id: str, attempt: Attempt) -> None:

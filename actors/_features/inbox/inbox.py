@@ -39,12 +39,13 @@ from actors.stores._protocol import Condition
 class Inbox:
     def __init__(self, records: Records, settings: Settings, tasks: TaskGroup) -> None:
         self._records, self._settings, self._tasks = records, settings, tasks
-        # Each conversation's latest, for as long as the request that called `clear` exists.
+        # Each conversation's latest cutoff, for as long as the request that called `clear` exists.
         self._cutoffs = WeakValueDictionary[tuple[str, str], Cutoff]()
-        self._posting: dict[anyio.Event, tuple[str, str]] = {}  # each is set once its post is over
+        # The posts that are being stored. Each event is set when its post is done.
+        self._posting: dict[anyio.Event, tuple[str, str]] = {}
 
     async def post(self, owner: str, id: str, messages: Sequence[Message], key: str | None) -> bool:
-        """It does not suspend before the post is on its way, so calls keep their order."""
+        """Store a post. Nothing suspends before it is on its way, so calls keep their order."""
         body = packed(messages)
         if not messages:
             raise InvalidMessage("a post needs at least one message")
@@ -91,7 +92,8 @@ class Inbox:
             is_activity=True,
             idle_timeout=self._settings.retention.idle_timeout,
         )
-        await cancel_shielded_checkpoint()  # the memory store never suspends, and a loop must
+        # The memory store never suspends, so a loop would starve other tasks.
+        await cancel_shielded_checkpoint()
         unmet = None if edited.unmet is None else conditions[edited.unmet]
         outcome: Literal["posted", "repeated", "full"]
         outcome = "posted" if unmet is None else "repeated" if unmet is is_new else "full"
@@ -131,7 +133,8 @@ class Inbox:
     def on_clear(self, owner: str, id: str, request: Request) -> Cutoff:
         earlier: list[Wait] = [post.wait for post, to in self._posting.items() if to == (owner, id)]
         if previous := self._cutoffs.get((owner, id)):
-            earlier.append(previous.number)  # since a later post waits only for the latest
+            # A later post waits only for the latest cutoff, so chain them.
+            earlier.append(previous.number)
         is_handler = isinstance(request, Attempt)
         cutoff = self._cutoffs[owner, id] = Cutoff(self._records, owner, id, earlier, is_handler)
         self._tasks.start_soon(cutoff.find_out)
@@ -140,7 +143,8 @@ class Inbox:
 
 def release_held_posts(change: Change) -> None:
     if change.base.details.waiting.is_awaiting and not change.state.details.waiting.is_awaiting:
-        released = Record(RELEASED, due_at=0)  # a commit cannot tell whether there are any
+        # Always, since a commit cannot tell whether any posts are held.
+        released = Record(RELEASED, due_at=0)
         change.change_records(RecordChange([released], [Selection(EXPIRY, HELD)]))
 
 

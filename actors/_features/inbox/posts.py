@@ -7,32 +7,34 @@ from actors._history.log.posts import Post, packed
 from actors._history.log.records import Record
 from actors._history.message import Message, from_stored_form
 
-# Its `seq` is its number. Its `due_at` is the time of posting, until it is set aside.
+# A post's `seq` is its number. Its `due_at` is the time of posting, until it is set aside.
 POST = "post"
-POST_KEY = "post key"  # it has its post's number, and outlasts the post
+POST_KEY = "post key"  # an idempotency key, which has its post's number and outlasts the post
 RELEASED = "released"  # no call waits any more, so any posts that were set aside are due
 
-# Its key is a digest, and its body the caller's key. Its `seq` is 0 if a turn has set it.
+# A timer's key is a digest, and its body is the caller's key. Its `seq` is 0 if a turn set it.
 TIMER = "timer"
-WOKEN = "woken"  # a timer that has fired, until a handler succeeds. Its `seq` was its time.
+WOKEN = "woken"  # a timer that has fired, kept until a handler succeeds; `seq` is when it was due
 
-# While a handler has yet to succeed. Its key counts the attempts, its `seq` is the number of the
-# last post that was tried, and it is due when the next attempt is.
+# This record exists until a handler succeeds. Its key counts the attempts, its `seq` is the number
+# of the last post that was tried, and it is due when the next attempt is.
 ATTEMPTS = "attempts"
-# Posts that an attempt has saved: as many messages as its key says, from the position `seq` on.
+# Marks posts that an attempt has saved. Its `seq` is the first position, and its key the count.
 SAVED = "saved posts"
-# Due before the conversation would expire with posts unanswered. Its key is one of these two.
+# This record is due just before the conversation would expire with posts unanswered. Its key is
+# `RETRYING` or `HELD`.
 EXPIRY = "expiry"
 RETRYING, HELD = "retrying", "held"
 
-# Until they expire, these hide a conversation from the search for posts, and from that for timers.
+# Until they expire, these hide a conversation from the search for posts and for timers, in that
+# order.
 PAUSE, TIMER_PAUSE = "pause", "timer pause"
 
 UNANSWERED = "unanswered"  # the key in the metadata of a post that was given up
 
 
 def as_records(posts: Iterable[Sequence[Message]], now: int) -> list[Record]:
-    """For a new conversation."""
+    """The records that hold a new conversation's posts."""
     return [Record(POST, "", number, packed(post), now) for number, post in enumerate(posts, 1)]
 
 

@@ -26,7 +26,7 @@ def record_of(key: str, due_at: int | None) -> Record:
 
 
 def timers_in(records: Iterable[Record]) -> list[Timer]:
-    """Earliest first. One that has fired counts until its handler has succeeded."""
+    """The timers, earliest first. A timer that has fired counts until its handler succeeds."""
     found = [
         (record.seq if record.due_at is None else record.due_at, json_in(record))
         for record in records
@@ -39,7 +39,7 @@ def timers_in(records: Iterable[Record]) -> list[Timer]:
 
 
 async def store(records: Records, owner: str, id: str, timer: Record) -> None:
-    """It also replaces one that has fired, whose handler is then not tried again for it."""
+    """Set or cancel a timer. A fired timer with the same key is erased, and so not retried."""
 
     async def stores(record: Record, *conditions: Condition) -> bool:
         change = RecordChange([record._replace(seq=NEXT)], namesakes)
@@ -47,7 +47,8 @@ async def store(records: Records, owner: str, id: str, timer: Record) -> None:
 
     namesakes = Selection(TIMER, timer.key), Selection(WOKEN, timer.key)
     if timer.due_at is None:
-        # `copy` notices only a change that takes a number, so put a record that is never read.
+        # The `copy` command notices only a change that takes a number, so a cancellation stores a
+        # record that has already expired.
         await stores(Record(TIMER, timer.key, expires_at=0))
         return
     has_room = [Condition(Selection(kind), most=MOST_TIMERS - 1) for kind in (TIMER, WOKEN)]
@@ -57,7 +58,10 @@ async def store(records: Records, owner: str, id: str, timer: Record) -> None:
 
 
 def add_to_draft(turn: TurnState, timer: Record, is_handler: bool) -> None:
-    """A handler leaves the timer that woke it, in case it fails after it has saved this one."""
+    """Set or cancel a timer with the turn's commit.
+
+    A handler keeps the fired timer that woke it, so that it is retried if it fails after a save.
+    """
     turn.check_open()
     put = [] if timer.due_at is None else [timer]
     unsaved = turn.draft.records.put if turn.draft.records else ()

@@ -32,22 +32,23 @@ class Redaction(Write):
         entry = await reader.find(self._message_id)
         said = _message_in(entry)
         copies = [e for e in await _made_up(reader, draft) if e[POSITION] != entry[POSITION]]
-        draft.close_calls()  # first, since some calls are no calls once they are redacted
+        draft.close_calls()  # first, since some tool calls cannot be recognised once redacted
         for old in entry, *(e for e in copies if _says_the_same(_message_in(e), said)):
             draft.rewrite(old, redacted(_message_in(old)))
 
-        # What `replace` took out may have reached the summary by way of its copy.
+        # A message that `replace` removed may have reached the summary through a copy of it.
         through = draft.outline.path_to(draft.summary[0]) if draft.summary else ()
         in_summary = covers(through, entry[POSITION]) or _was_replaced(draft, entry[POSITION])
         is_dialogue = entry[KIND] not in self._views.retention.window._instructions
         if is_dialogue and in_summary:
-            draft.summary = None  # so all that it covered is due again
+            draft.summary = None  # everything that it covered will be summarised again
         draft.change_records(RecordChange(erase=self._copies))
         return True
 
 
 async def _made_up(reader: Reader, draft: Draft) -> list[Entry]:
-    """What `replace` has made up. It is in no transcript, so a user could not find it to redact."""
+    """The messages that `replace` inserted. No transcript shows them, so a user could not find them
+    to redact."""
     found = {e[POSITION]: e for e in draft.kept.entries if not e[IN_TRANSCRIPT]}
     if evicted := spans_of([p for p in draft.dialogue.made_up if p not in found]):
         found |= {e[POSITION]: e async for e in reader.each(evicted, transcript_only=False)}
@@ -69,5 +70,5 @@ def _says_the_same(one: Message, other: Message) -> bool:
 
 
 def _contents(message: Message) -> list[object]:
-    """A file goes by its id, since only one of two messages may have been read with its bytes."""
+    """The parts to compare. Files compare by id, since one may have been read without bytes."""
     return [(p.id or p.url) if isinstance(p, File) else p for p in message.parts]

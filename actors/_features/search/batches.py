@@ -14,19 +14,20 @@ from actors._history.log.recency import LOWEST, is_backdated
 from actors._leases.worker import Worker
 from actors.stores._protocol import Listed, Listing, Skim, Skimmed
 
-BATCH = 24  # conversations. It is enough for a usual page with a hit in each.
-MOST_BYTES = 2**18  # of one conversation at a time, unless they are a single message
+BATCH = 24  # conversations in a batch: enough for a usual page, if each has a hit
+MOST_BYTES = 2**18  # read from one conversation at a time, unless a single message is larger
 _MOST_MESSAGES = 512
-_BYTES_IN_A_BATCH, _MESSAGES_IN_A_BATCH = 2**17, 128  # of each of its conversations
-_LISTED = 8 * BATCH  # at a time, after the first batch
+_BYTES_IN_A_BATCH, _MESSAGES_IN_A_BATCH = 2**17, 128  # for each conversation in the batch
+_LISTED = 8 * BATCH  # conversations listed at a time, after the first batch
 
 
 class Place(NamedTuple):
     """Where a search goes on, which is what its cursor says.
 
     The first two fields are the listing's own cursor. A *height* is a recency less `LOWEST`, and so
-    has no sign. A page may end inside a conversation, and then the next begins with what that has
-    before `position`. It is named by its id, since a commit would move it in the listing.
+    has no sign. A page may end inside a conversation, and then the next begins with that
+    conversation's messages before `position`. The conversation is named by its id, since a commit
+    would move it in the listing.
     """
 
     before: int = NEVER
@@ -45,7 +46,7 @@ class Place(NamedTuple):
         return Place(before, height, position, str(UUID(found[2])))
 
     def cursor_at(self, conversation_id: str, position: int) -> str:
-        """For what follows that message."""
+        """The cursor for the hits that follow the message at `position`."""
         return f"{self.before}.{self.backdated_height}.{position}.{UUID(conversation_id).hex}"
 
     def after(self, row: Listed) -> "Place":
@@ -62,10 +63,10 @@ class Batch(NamedTuple):
 class Batches:
     def __init__(self, worker: Worker, owner: bytes, start: Place) -> None:
         self._worker, self._owner = worker, owner
-        self._listed: Sequence[Listed] = ()  # and not yet read
+        self._listed: Sequence[Listed] = ()  # the conversations that are listed and not yet read
         self._cursor: str | None = f"{start.before}.{start.backdated_height}"  # for the listing
         self._count = BATCH
-        self.highest_recency = 0  # of all that it has seen. Any later commit gets a higher one.
+        self.highest_recency = 0  # the highest seen so far; any later commit gets a higher one
 
     async def next(self) -> Batch:
         if not self._listed:

@@ -25,12 +25,12 @@ from actors._leases.worker import Worker
 from actors.stores._protocol import Damaged, Listed, Skimmed
 from actors.stores._steps import Look
 
-_BYTES_IN_A_STEP = 2**16  # that are sifted before other tasks get a turn
+_BYTES_IN_A_STEP = 2**16  # how many bytes to sift before other tasks get a turn
 
 
 @dataclass(frozen=True, slots=True)
 class SearchHit:
-    """A message that has every word. `snippet` is a piece of its text, around the first match."""
+    """A message that has every word of a query. `snippet` is its text around the first match."""
 
     conversation_id: str
     message_id: str
@@ -72,7 +72,8 @@ class Search:
         while not (batch.is_last or self._is_full()):
             batch = following or await self._batches.next()
             following = await self._search_and_read_ahead(batch)
-        # With a full page it reads no further batch, since the next hit may be far away.
+        # Once the page is full, no more is read to see if there is another hit, which may be far
+        # away.
         has_more = self._has_more or not batch.is_last
         return Page(tuple(self._hits), self._cursor if has_more else None)
 
@@ -99,7 +100,7 @@ class Search:
         return following
 
     async def _finish_conversation(self, start: Place) -> None:
-        """The one that the last page ended in, if the owner still has it."""
+        """Search the rest of the conversation that the last page ended in, if it is still there."""
         if start.conversation_id and (row := await self._batches.find(start.conversation_id)):
             skimmed = await self._batches.older(row, start.position - 1)
             await self._search_conversation(row, skimmed)
@@ -118,7 +119,7 @@ class Search:
             self._report_damage(row)
 
     async def _search_messages(self, row: Listed, skimmed: Skimmed) -> None:
-        """Newest first, in what has been skimmed already and then in the rest."""
+        """Search one conversation, newest first: the messages in `skimmed`, and then the rest."""
         has_transcript, remembered = self._settings.retention.has_transcript(row.details), None
         while True:
             self._sifted += sum(map(len, skimmed.bodies))
@@ -150,14 +151,16 @@ class Search:
         return [i for i in ([0] if is_huge else self._query.sift(bodies)) if is_speech(bodies[i])]
 
     async def _snippet(self, row: Listed, body: bytes) -> str | None:
-        """None unless the message has every word."""
+        """Return the text around the first match, or None unless the message has every word."""
         text, match, pieces = StoredText(body), Match(self._query), None
         await checkpoint()
-        with suppress(ValueError, LookupError, TypeError):  # their texts may quote the message
+        # Not raised, since they may quote the message.
+        with suppress(ValueError, LookupError, TypeError):
             if len(body) > MOST_BYTES:
                 for _ in text.take_out_long_strings():
                     await checkpoint()
-            if text.size > MOST_BYTES:  # even now, so it has thousands of parts
+            # Still large without its long strings, so it has thousands of parts.
+            if text.size > MOST_BYTES:
                 pieces = await anyio.to_thread.run_sync(text.pieces)
             else:
                 pieces = text.pieces()

@@ -19,16 +19,17 @@ from actors._history.log.summary import is_dialogue, text_on_branch
 from actors._history.tokens import TokenCounts
 from actors._history.windows import Window
 
-MOST_MESSAGES, MOST_CHARACTERS = 100, 200_000  # in a slice, which has at least one message
+# The limits of a slice, though it has at least one message.
+MOST_MESSAGES, MOST_CHARACTERS = 100, 200_000
 
 
 class Slice(NamedTuple):
     entries: list[Entry]
-    through: int  # where the summary ends once it has taken them in
+    through: int  # the last position that the summary covers once it includes these
 
 
 async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Slice | None:
-    """Raises `Reshaped` if `state` is too old to go with what the log has now."""
+    """The next messages to summarise, if any. Raises `Reshaped` if `state` is out of date."""
     reader = views.reader(owner, state, is_pinned=True)
     evicted, remembered = await _unsummarised(views, reader, state)
     if reader.details.rewrites != state.details.rewrites:
@@ -44,7 +45,8 @@ async def next_slice(views: Views, owner: str, state: State, rule: Window) -> Sl
     if summary is not None and outline.is_current(summary[0]):
         positions.append(summary[0])
     if not all(entry[IN_TRANSCRIPT] for entry in entries):
-        # What `replace` made up is not in the tree, and may tell of all before the next real one.
+        # Messages that `replace` inserted are not in the tree of branches, and may describe
+        # everything before the next message that is.
         real = [entry[POSITION] for entry in dialogue[len(entries) :] if is_dialogue(entry)]
         positions.append(outline.parent(min(real)) if real else outline.leaf(state.next_position))
     return Slice(entries, max(positions))
@@ -61,7 +63,7 @@ class Fold(Write):
         self._covered, self._summary = covered.entries, (covered.through, text)
 
     def may_be_refused(self) -> bool:
-        return False  # a model has been paid for it
+        return False  # the model's work has already been paid for
 
     async def _fold(self, draft: Draft) -> bool:
         if is_current := await self._is_current(draft.base):
@@ -71,7 +73,7 @@ class Fold(Write):
     async def _is_current(self, state: State) -> bool:
         if not state.has_summary_of(self._basis):
             return False
-        if state.generation == self._basis.generation:  # it has only grown
+        if state.generation == self._basis.generation:  # the log has only been appended to
             return True
         reader = self._views.reader(self._owner, state)
         evicted, remembered = await _unsummarised(self._views, reader, state)
@@ -95,8 +97,11 @@ async def _unsummarised(
 
 
 def _count_that_fits(due: list[Entry], rule: Window) -> int:
-    """In whole turns, unless the first is too large for that. No more than the window holds, since
-    that is all that the user's model is known to take."""
+    """How many of the `due` messages go in one slice.
+
+    A slice has whole turns, unless the first turn is too large. It is no larger than the window,
+    since that is all that the user's model is known to accept.
+    """
     size, whole_turns, counts = 0, 0, TokenCounts()
     for count, entry in enumerate(due):
         whole_turns = count if entry[KIND] == QUESTION else whole_turns

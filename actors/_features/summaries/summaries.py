@@ -33,8 +33,8 @@ _LONGEST_SECONDS = 600
 
 @dataclass(frozen=True, slots=True)
 class SummaryDue:
-    """What a summarizer is given. `summary` is the last one, or None. It returns a text that
-    covers both that and `messages`, which are the oldest that the window has no room for."""
+    """What a summarizer is given. `summary` is the previous summary, or None. `messages` are the
+    oldest that the window has no room for. The summarizer returns a text that covers both."""
 
     owner: str = field(repr=False)
     conversation_id: str
@@ -54,7 +54,8 @@ class Summaries:
         self._settings, self._roster, self._views, self._tasks = settings, roster, views, tasks
         self._summarizer = summarizer
         self._limiter = anyio.CapacityLimiter(_AT_ONCE)
-        self._again: dict[str, bool] = {}  # for each one under way: has there been a commit since?
+        # For each conversation that is being summarised, whether there has been a commit since.
+        self._again: dict[str, bool] = {}
 
     def after_commit(self, owner: str, state: State) -> None:
         if state.id in self._again:
@@ -66,7 +67,8 @@ class Summaries:
             self._tasks.start_soon(self._catch_up, owner, state.id)
 
     async def _catch_up(self, owner: str, id: str) -> None:
-        """Storing a summary is a commit too, so it goes on until nothing is due, or one fails."""
+        """Summarise until nothing is due or an attempt fails. Each stored summary starts a
+        round."""
         try:
             while self._again[id] and self._roster.accepting:
                 async with self._limiter:
@@ -97,7 +99,7 @@ class Summaries:
         try:
             with anyio.fail_after(min(_LONGEST_SECONDS, self._settings.turn_timeout / SECOND)):
                 result = await self._summarizer(due)
-            text = Message.user(result).text  # which refuses what could not be stored
+            text = Message.user(result).text  # this raises for text that could not be stored
             if not text.strip():
                 raise ValueError("the summary is blank")
             return text

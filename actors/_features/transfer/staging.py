@@ -31,7 +31,7 @@ from actors._leases.lease import Lease
 from actors._leases.worker import Worker
 from actors.stores._protocol import STAGING, Arrival, Deletion, despite_locks
 
-_BETWEEN_COMMITS = 60 * SECOND  # so that one late heartbeat does not end it
+_BETWEEN_COMMITS = 60 * SECOND  # how long it may idle, so that one late heartbeat does not end it
 _TIDYING_SECONDS = 2
 _CUT_SHORT = "the restore was cut short, and nothing was created"
 
@@ -47,7 +47,7 @@ class Staging:
         self, owner: str, name: str | None, contents: Contents, records: Sequence[Record]
     ) -> str:
         """As `Catalog.create`."""
-        await self._catalog.check_name_is_free(owner, name)  # ahead of all the work
+        await self._catalog.check_name_is_free(owner, name)  # fail early, before the slow work
         empty = await self._catalog.stage(contents, records, _BETWEEN_COMMITS)
         lease = self._worker.lease(STAGING, empty.id, "write", None, self, empty)
         try:
@@ -64,11 +64,11 @@ class Staging:
         return empty.id
 
     def revoke(self, error: ActorsError) -> bool:
-        """If the lease is lost, the next commit finds that out."""
+        """Do nothing. If the lease is lost, the next commit finds that out."""
         return False
 
     async def _fill(self, lease: Lease, contents: Contents, records: Sequence[Record]) -> Change:
-        """Returns the change that would have created it all at once."""
+        """Commit the contents in parts. Return the change that would have stored them at once."""
         worker, settings = self._worker, self._settings
         try:
             if not await worker.claim(lease):
@@ -80,7 +80,7 @@ class Staging:
                 lease.id, worker.now(), settings.lifetime, settings.retention, records
             )
             await worker.commit(lease, self._finishing(lease, whole), keep=True, partial=False)
-        except CommitUnknown:  # whatever it wrote is nobody's
+        except CommitUnknown:  # whatever was written belongs to no real owner, and will be erased
             raise StoreError(_CUT_SHORT) from None
         return whole
 
@@ -95,8 +95,11 @@ class Staging:
         return Change(base, state, now, entries, (), None, (), state.window, None)
 
     def _finishing(self, lease: Lease, whole: Change) -> Change:
-        """All but the messages. It brings the posts, which no handler may find under this owner.
-        So from now on the conversation lasts no longer than its lease."""
+        """The last commit, which stores everything but the messages.
+
+        It includes the posts, which no handler must find under the staging owner. So from this
+        commit on, the conversation lasts only as long as its lease.
+        """
         base, now = _state_of(lease), self._worker.now()
         state = replace(whole.state, deadline=base.deadline, expiry=now, version=base.version + 1)
         state.details = state.details._replace(has_files=base.details.has_files)
@@ -112,7 +115,8 @@ class Staging:
         )
 
     async def _discard(self, lease: Lease) -> None:
-        """It names the staging owner, so it cannot undo a handover whose reply was lost."""
+        """Delete the staged conversation. This names the staging owner, so it cannot undo a
+        handover whose reply was lost."""
         deletion = Deletion(lease.owner, lease.id, self._worker.now())
         with anyio.move_on_after(_TIDYING_SECONDS, shield=True), suppress(ActorsError):
             await despite_locks(lambda: self._worker.store.delete(deletion))

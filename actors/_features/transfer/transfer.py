@@ -56,11 +56,12 @@ class Transfer:
         return await create(owner, chosen, contents, records)
 
     async def _moment(self, owner: str, id: str) -> tuple[State, Listed, list[Post], list[Timer]]:
-        """The state, with the listing that has its time and the posts that it has not stored.
+        """Read the state, the listing's row, the posts and the timers, all as of one moment.
 
-        Posts leave only with a commit, so all three agree if no commit came between them. If
-        commits never let up, it is enough that the inbox lost nothing from before the state until
-        after it. The time may then be that of the next commit, which is better than no export.
+        Posts leave the inbox only with a commit, so these reads agree if no commit came between
+        them. If commits never let up, it is enough that the inbox lost nothing from before the
+        state until after it. The time may then be that of the next commit, which is better than no
+        export.
         """
         stored, latest = await self._views.read(owner, id, None)
         before: list[int] = []
@@ -79,13 +80,14 @@ class Transfer:
         raise StoreError(_KEEPS_CHANGING)
 
     async def _log(self, owner: str, state: State) -> list[Entry]:
-        """As of `state`. Raises `Reshaped` if that moment has passed.
+        """Read the log as it was at `state`. Raises `Reshaped` if that is no longer possible.
 
         Later turns only append, which leaves that much of the log as it was. Whatever else changes
-        the transcript raises the generation. Without one, what awaits a summary stays as long as
-        the last summary does.
+        the transcript raises the generation. Without a transcript, the messages that await a
+        summary stay until the summary changes.
         """
-        # By what is stored. This supervisor may turn a transcript on, but has yet to do so.
+        # Go by the stored setting. This supervisor may turn a transcript on, but only when it
+        # commits.
         views, has_transcript = self._views, state.details.has_transcript
         if has_transcript is None:
             has_transcript = views.retention.keep_transcript

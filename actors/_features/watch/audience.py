@@ -1,11 +1,11 @@
-"""The blocks on this worker that watch one owner, and whether they can miss a change. No I/O.
+"""An audience is the `watch` blocks on this worker that watch one owner. No I/O.
 
 An audience is *covered* once every later change will be announced to this worker. That takes two
 steps. The store adds the owner to the worker's watcher. Then the transactions that were under way
 at that moment end, since they may have looked for watchers too early.
 
-A block is let in once its audience is covered. One that is inside while it is not has a *gap*, and
-when the gap closes it is told that anything may have changed.
+A block is entered once its audience is covered. A block that is open while its audience is not
+covered has a *gap*. When the gap closes, the block is told that anything may have changed.
 """
 
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from actors._errors import ActorsError
 from actors._features.watch.changes import Changes
 from actors._runtime import Waiter, wake
 
-_PATIENCE_SECONDS = 2  # with a transaction that does not end. Then blocks enter with a gap.
+_PATIENCE_SECONDS = 2  # how long to wait for those transactions before entering with a gap
 
 
 class Audience:
@@ -37,7 +37,7 @@ class Audience:
         return self._added_at is not None and not self.is_covered
 
     def note_writers(self, under_way: Collection[str], now: float) -> None:
-        """They must have been listed after the owner was added."""
+        """Note the transactions that are under way, as listed after the owner was added."""
         assert self._added_at is not None
         self._writers = set(under_way) if self._writers is None else self._writers & {*under_way}
         self.is_covered = not self._writers

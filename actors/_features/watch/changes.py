@@ -14,16 +14,17 @@ MOST_UNREAD = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """That conversation has changed, or has come or gone: read it again.
+    """A conversation has been changed, created or removed, so read it again.
 
-    The id is None if any of the owner's may have, because there were too many to keep track of.
+    `conversation_id` is None if any of the owner's conversations may have changed, because there
+    were too many changes to track or some may have been missed.
     """
 
     conversation_id: str | None
 
 
 class Changes:
-    """Not a generator, so that a read which is cancelled loses nothing, and can be made again."""
+    """The iterator of a `watch` block. It is not a generator, so a cancelled read loses nothing."""
 
     __slots__ = ("_is_closed", "_runtime", "_sleepers", "_unread")
 

@@ -25,7 +25,7 @@ from actors._leases.worker import Worker
 from actors._runtime import Runtime, Waiter, wake
 from actors.stores._watching import ANNOUNCEMENTS_A_POLL, Announcement, WatchPoll
 
-LASTS = 120 * SECOND  # an outage that is shorter leaves no gap
+LASTS = 120 * SECOND  # how long a watcher lasts unrenewed, so a shorter outage leaves no gap
 _RENEWAL_SECONDS = 10
 _POLL_SECONDS = 0.25
 _SHORTEST_PAUSE = 0.02  # so that blocks which come and go all the time share their polls
@@ -121,7 +121,7 @@ class Watches:
                 has_more = await self._try_to_poll()
                 await self._rest(has_more)
             elif self._watcher is not None:
-                with suppress(ActorsError):  # then it lapses
+                with suppress(ActorsError):  # if this fails, the watcher lapses by itself
                     await self._worker.store.poll_watches(self._watcher.next_poll(lasts=0))
                 self._watcher = None
             else:

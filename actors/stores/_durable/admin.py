@@ -20,7 +20,7 @@ from actors.stores._protocol import STAGING, Row
 
 _MOST_CELLS = 1000
 
-# A "look" reads a few rows, a "read" goes by an index, and a "scan" goes through whole tables.
+# A "look" reads a few rows, a "read" uses an index, and a "scan" goes through whole tables.
 Access = Literal["look", "read", "scan", "write"]
 Outcome = Literal["deleted", "stored", "exists", "name taken"]
 
@@ -66,12 +66,12 @@ _COUNTED = "conversations,owners,awaiting erasure,messages,waiting posts,live wo
 class About(NamedTuple):
     id: str  # the store's own, made with its tables
     time: int  # by the database's clock
-    headers: set[bytes]  # of the keys that its data may be under
-    live_headers: set[bytes]  # of the keys that its live workers write under
+    headers: set[bytes]  # the headers of the keys that its data may be encrypted with
+    live_headers: set[bytes]  # the headers of the keys that its live workers encrypt with
 
 
 class Revision(NamedTuple):
-    """One of these moves whenever a user changes anything in a conversation."""
+    """At least one of these fields changes whenever a user changes a conversation."""
 
     version: int
     generation: int
@@ -94,24 +94,28 @@ class Glance(NamedTuple):
 
 
 class Cell(NamedTuple):
-    key: tuple[Any, ...]  # the first is its conversation's id, as a `UUID`
+    key: tuple[Any, ...]  # the row's key, which begins with the conversation's id as a `UUID`
     value: bytes  # no bytes where there is nothing to seal
 
 
 class Admin(ABC):
-    """Calls raise only `StoreError`. All but `format` and `size` need today's format."""
+    """Calls raise only `StoreError`. All but `format` and `size` need the current format."""
 
-    # Its own SQL for its {clock} and its size in {bytes}, for whether a message was {said}, and for
-    # whether the conversation called `c` is {visible}, or {held} by a live worker.
+    # Each database's SQL for these placeholders: its {clock}, its size in {bytes}, whether a
+    # message is in the transcript ({said}), and whether the conversation called `c` is {visible},
+    # or {held} by a live worker.
     _DIALECT: ClassVar[dict[str, str]]
 
     @abstractmethod
     async def _execute(self, access: Access, sql: list[str], values: Sequence[object]) -> list[Any]:
-        """Each statement's rows, all from one moment. `values` fill `$1`, `$2`... in every one."""
+        """Run the statements in one transaction, and return the rows of each.
+
+        `values` fill `$1`, `$2` and so on in every statement.
+        """
 
     @abstractmethod
     async def format(self) -> int:
-        """0 if there are no tables. It creates nothing, not even a file."""
+        """The stored format, or 0 if there are no tables. This creates nothing, not even a file."""
 
     @abstractmethod
     async def list_ids(self, file: IO[bytes], owner: bytes | None) -> int:
@@ -123,16 +127,18 @@ class Admin(ABC):
     @abstractmethod
     async def replace(self, old: Sequence[Glance], new: Sequence[Dump]) -> dict[str, Outcome]:
         """Delete those of `old` that still look the same, and create `new` in order, all at once.
-        Returns, by id, what became of each that is new or was deleted."""
+        Returns the outcome for each new or deleted conversation, by id."""
 
     @abstractmethod
     async def move_to_top(self, ids: Sequence[str]) -> None:
-        """Of their owners' listings, one after another."""
+        """Move each conversation in turn to the top of its owner's listing."""
 
     @abstractmethod
     async def swap(self, column: SealedColumn, header: bytes, swaps: dict[Cell, bytes]) -> int:
-        """List the header, and give new values under it to those cells that are unchanged and not
-        locked. Returns their count."""
+        """Add `header` to `actors_keys`, and replace each cell's value with its new one.
+
+        Cells that have changed or are locked are skipped. Returns how many were replaced.
+        """
 
     async def size(self) -> int:
         [[(size,)]] = await self._fetch("scan", "SELECT {bytes}")
@@ -155,7 +161,7 @@ class Admin(ABC):
         return dict(zip(_COUNTED.split(","), counts, strict=True))
 
     async def glance(self, ids: Sequence[str]) -> dict[str, Glance]:
-        """Those that have a row, available or not."""
+        """A `Glance` for each of these conversations that has a row, available or not."""
         [found] = await self._by_ids(ids, GLANCES)
         return glances_in(found)
 
@@ -185,7 +191,7 @@ class Admin(ABC):
         return bool(with_lifetime), bool(at_all)
 
     async def dumps(self, ids: Sequence[str]) -> AsyncIterator[list[Dump]]:
-        """In order, and in batches of a bounded size. One that is not available is left out."""
+        """Yield the available conversations in order, in batches of a bounded size."""
         [found] = await self._by_ids(ids, _SIZES)
         sizes = {str(_uuid(id)): size for id, size in found}
         for batch in in_batches(ids, lambda id: sizes.get(id, 0)):

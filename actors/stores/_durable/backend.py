@@ -45,15 +45,18 @@ T = TypeVar("T")
 Read = protocol.Listing | LogRead | protocol.RecordRead
 
 MOST_BYTES = 10**9  # in one commit. PostgreSQL takes no larger statement.
-# Each of these takes about as long as a whole ordinary call. A lane's batches grow with the time
-# that they take, so if work counted for too little they would grow until they held up everyone.
+# A call's cost decides how many fit in a batch. Each of these amounts costs 1, since it takes about
+# as long as an ordinary call. A lane's batches grow with the time that they take, so if work
+# counted for too little they would grow until they held up everyone.
 _BYTES_A_COST = 16_384
 _LISTED_A_COST = 4  # conversations
 _READ_A_COST = 8  # messages
-_OPENED_AT_ONCE = 4  # conversations of a skim, before other tasks get a turn
+_OPENED_AT_ONCE = 4  # how many of a skim's conversations to decrypt before other tasks get a turn
 _DRAIN_SECONDS = 2
-_SEALING_SECONDS = 5  # on opening, which is enough for a small store. The rest follows later.
-_READS = 20  # of something large that keeps changing
+# Seconds spent encrypting plain values on opening: enough for a small store. The rest is done in
+# the background.
+_SEALING_SECONDS = 5
+_READS = 20  # how often to read something large again if it keeps changing
 _KEEPS_CHANGING = "the conversation keeps changing while it is read"
 
 
@@ -121,7 +124,8 @@ class _Durable:
             except (Unreachable, Locked) as error:
                 if not isinstance(step, Claim):
                     raise
-                # Those two say that nothing was written, but a claim has put its ticket on the row.
+                # Those two errors promise that nothing was written, but the claim has put its
+                # ticket on the row.
                 raise CommitUnknown(*error.args) from None
             if found.state is None:
                 return None
@@ -132,8 +136,11 @@ class _Durable:
         return await _alone(partial(self._database.exchange, large=True), sealed)
 
     async def _state(self, step: Step[Change], stored: Stored, granted: str) -> State | None:
-        """Decode it, and read its window first if that was left out. None if it has gone since.
-        `granted` is the ticket that the step has made the holder, if any."""
+        """Decode `stored`, first reading its window if that was too large to be included.
+
+        Returns None if the conversation has gone since. `granted` is the ticket that the step has
+        made the holder, or "".
+        """
         id, owner, known = step.id, step.owner, step.known
         assert owner is not None and known is not None
         async for _ in Attempts(_READS):
@@ -148,11 +155,11 @@ class _Durable:
             if excerpt is None or latest is None:
                 return None
             if granted and lease_id_of(latest.holder) != lease_id_of(granted):
-                # Its commit would be fenced, so do not let it pay for a model.
+                # The turn's commit would be fenced, so fail before it pays for a model.
                 raise StoreError("the lease lapsed while the conversation was being read")
             is_whole = len(excerpt.messages) == sum(stretch.most for stretch in stretches)
             if excerpt.generation == stored.generation and (
-                is_whole or latest.state.head == stored.head  # and then it is damaged
+                is_whole or latest.state.head == stored.head  # then messages are missing: `Damaged`
             ):
                 return self._codec.state_of(id, known, stored, excerpt.messages)
             stored = latest.state
@@ -220,7 +227,10 @@ class _Durable:
         raise StoreError(_KEEPS_CHANGING)
 
     async def _messages(self, read: LogRead, found: StoredExcerpt) -> Sequence[Row] | None:
-        """Those that it has, and those that it left out. None if the log is reshaped meanwhile."""
+        """Decode the excerpt's messages, and fetch those that were left out for their size.
+
+        Returns None if the log's generation changes meanwhile.
+        """
         decode = partial(self._codec.entries, read.id)
         messages = await _in_slices(decode, found.messages)
         for spans in _parts(found.left_out):
@@ -307,7 +317,7 @@ def _whole(spans: Spans) -> list[Stretch]:
 
 
 def _parts(positions_and_sizes: Sequence[tuple[int, int]]) -> list[Spans]:
-    """Each part is of a size that a database can return as one value."""
+    """Split the positions into parts, each small enough for a database to return at once."""
     parts: list[list[int]] = []
     room = 0
     for position, size in sorted(map(tuple, positions_and_sizes)):

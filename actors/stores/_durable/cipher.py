@@ -1,8 +1,8 @@
 """Encryption at rest: AES-256-GCM, bound to the conversation and to the value's place in it.
 
-A sealed value is a *header*, a nonce, and the ciphertext with its tag. The header is a marker and
-a fingerprint of the key, which tells a damaged value from one whose key is missing. Format 1 wrote
-no fingerprint, so a value of that age which does not open counts as the latter.
+A sealed value is a *header*, a nonce, and the ciphertext with its tag. The header is a marker and a
+fingerprint of the key, which tells a damaged value from one whose key is missing. Format 1 wrote no
+fingerprint, so if a value in that format does not decrypt, its key is assumed to be missing.
 """
 
 import base64
@@ -49,7 +49,7 @@ class Cipher:
         self._mismatch = InvalidTag
 
     def seal(self, value: bytes, id: str, place: object) -> bytes:
-        """An empty value stays empty."""
+        """Encrypt `value`, bound to its conversation and place. An empty value stays empty."""
         if not value:
             return value
         if not self._keys:
@@ -73,7 +73,7 @@ class Cipher:
         raise EncryptionKeyMissing(f"none of the encryption keys opens conversation {id}")
 
     def open_all(self, values: Sequence[bytes], id: str, places: Sequence[int]) -> list[bytes]:
-        """As `open` for each, in a third of the time if all are under the newest key."""
+        """`open` each value, in a third of the time if all are under the newest key."""
         if self._keys:
             decrypt, place_of = self._keys[0].decrypt, f"{id}/%d".encode()
             start = len(self.headers[0])
@@ -95,13 +95,14 @@ def _fingerprint(key: bytes) -> bytes:
 
 
 def _keys_in(given: bytes | str) -> list[bytes]:
-    """One text may hold several, as a variable with a key on each line does."""
+    """Parse one or more keys. A text may hold several, such as one on each line of a variable."""
     if isinstance(given, bytes) and len(given) == 32:
         return [given]
     keys = []
     with suppress(ValueError, TypeError):
         words = re.findall(r"[^\s,\"']+", given.decode() if isinstance(given, bytes) else given)
-        # It reads both alphabets. Being strict, it never takes two keys for the first alone.
+        # This accepts both base64 alphabets. With `validate`, two keys that are run together are
+        # never mistaken for the first alone.
         keys = [base64.b64decode(word, altchars=b"-_", validate=True) for word in words]
     if {len(key) for key in keys} != {32}:
         raise ValueError("each encryption key must be 32 random bytes, raw or in base64")

@@ -1,4 +1,4 @@
-"""Between the engine's states and a database's rows: JSON, and encryption. No I/O."""
+"""Converts between the engine's states and a database's rows, with JSON and encryption. No I/O."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -51,7 +51,7 @@ class Codec:
         self._cipher = cipher
 
     def write_of(self, change: Change, rows: Sequence[Row]) -> Write:
-        """`rows` are those of the entries that it inserts."""
+        """Encode a change. The caller has already encoded its inserted entries as `rows`."""
         base, state = change.base, change.state
         metadata = summary = None
         if change.metadata_edit is not None:
@@ -117,7 +117,8 @@ class Codec:
         ]
 
     def open_listed(self, rows: Iterable[Listed]) -> list[Listed]:
-        """One damaged conversation must not hide the others."""
+        """Decode a listing. A damaged row gets None as its metadata, and does not hide the
+        others."""
         found = []
         for row in rows:
             try:
@@ -146,7 +147,7 @@ class Codec:
         raise Damaged
 
     def bodies(self, id: str, positions: Sequence[int], sealed: Sequence[bytes]) -> list[bytes]:
-        """Messages' JSON. One that is damaged is empty, and does not hide the others."""
+        """Decrypt messages to their JSON. A damaged one comes back empty, and the others whole."""
         with suppress(Damaged):
             return self._cipher.open_all(sealed, id, positions)
         found = []
@@ -158,7 +159,7 @@ class Codec:
         return found
 
     def _row(self, id: str, entry: Entry) -> Row:
-        """It is a plain tuple, for the reason that an entry is one."""
+        """Encode an entry. A row is a plain tuple, which the garbage collector stops tracking."""
         position, time, said, alias, systems, kind, body, form, metadata = entry
         role = _STORED_ROLES[kind]
         text = dumps((role, body) if form is None else (role, json.loads(body), form, None))

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from actors.stores._durable.admin import Admin
 
 FORMAT = 3
-MIGRATION_SECONDS = 600  # how long to wait for one, whichever worker runs it
-LARGE_BYTES = 2**20  # in one call, written or read
-BATCH_BYTES = 16 * 2**20  # that one batch reads
+MIGRATION_SECONDS = 600  # how long to wait for a migration, whichever worker runs it
+LARGE_BYTES = 2**20  # a call that writes or reads more than this is large
+BATCH_BYTES = 16 * 2**20  # the most that one batch reads
 BYTES_A_ROW = 512  # a row takes about as long as this much text
 
 
@@ -35,7 +35,7 @@ def check_format(found: int) -> None:
 
 
 def needs_migration(found: int) -> StoreError:
-    """For a store that was told not to. `found` is 0 if there are no tables."""
+    """The error for a store with `migrate=False`. `found` is 0 if there are no tables."""
     has = f"has format {found}" if found else "has no conversation-actors tables"
     return StoreError(
         f"the database {has}, and the store was given migrate=False; "
@@ -57,26 +57,26 @@ class Write(NamedTuple):
     """A `Change`, encoded."""
 
     head: Head
-    updated: int | None  # None leaves it, the next two and the recency alone
+    updated: int | None  # None leaves this, `idle_timeout`, `expiry` and the recency unchanged
     idle_timeout: int
     expiry: int
     metadata_version: int
-    metadata: bytes | None  # None leaves it alone, as for the next two
+    metadata: bytes | None  # None leaves the stored value unchanged, here and in the next two
     summary: bytes | None
     outline: str | None
     inserted: Sequence[Row]
     records: RecordChange | None
-    erased: Sequence[Span] = ()  # before the others are inserted
+    erased: Sequence[Span] = ()  # erased before `inserted` is inserted
     reshaped: bool = False  # raises the generation
-    recency: int | None = None  # in place of the store's next
+    recency: int | None = None  # if given, used in place of the store's next recency
 
     def versions(self) -> tuple[int, int | None]:
         return self.head.version, None if self.metadata is None else self.metadata_version
 
 
 class Stored(NamedTuple):
-    """What a reader lacks of a `State`. If the database still has the newest message that the
-    reader knows, in the same generation, then that is only the later ones."""
+    """The parts of a `State` that a reader lacks. If the database still has the newest message that
+    the reader knows, in the same generation, only the later messages are included."""
 
     head: Head
     deadline: int
@@ -99,13 +99,14 @@ class StoredExcerpt(NamedTuple):
     details: str
     outline: str | None
     messages: Sequence[Row]
-    left_out: Sequence[tuple[int, int]]  # if they are too large: each one's position and size
+    # Each message's position and size, if they were too large to send.
+    left_out: Sequence[tuple[int, int]]
 
 
 class StoredSkim(NamedTuple):
     positions: Sequence[int]
     aliases: Sequence[str | None]
-    bodies: Sequence[bytes]  # of the first few, which fit
+    bodies: Sequence[bytes]  # only of the first messages, as many as fit
 
 
 class StoredRecords(NamedTuple):
@@ -122,8 +123,8 @@ class Database(protocol.Upkeep, Protocol):
     `keyring.py` explains.
     """
 
-    has_one_lock: bool  # for all writers
-    steps_in_a_batch: int  # it is worth sending this many at once, however quick the last batch
+    has_one_lock: bool  # whether all writers share one lock
+    steps_in_a_batch: int  # a batch may have this many steps, however quick the last batch was
     admin: "Admin"  # which shares its connections
 
     async def open(self) -> None:
@@ -173,4 +174,4 @@ class Database(protocol.Upkeep, Protocol):
     async def edit_records(
         self, edits: list[protocol.RecordEdit]
     ) -> Sequence[protocol.Edited | Locked | None]:
-        """In order."""
+        """Apply the edits in order."""

@@ -62,7 +62,7 @@ def with_values(dump: Dump, change: Callable[[bytes, object], bytes]) -> Dump:
 
 
 def headers_in(dumps: Sequence[Dump]) -> list[bytes]:
-    """With the plain one last, so that it is refused beside any other."""
+    """The values' headers. The plain header is last, so that it is refused beside any other."""
     headers = set()
 
     def note(value: bytes, place: object) -> bytes:

@@ -28,17 +28,20 @@ _LOOK_EVERY_SECONDS = 30
 class Keyring:
     def __init__(self, admin: Admin, cipher: Cipher) -> None:
         self._admin, self._cipher = admin, cipher
-        self.damaged: set[str] = set()  # the conversations in which `reseal` passed a value over
+        # The conversations that have a value which `reseal` had to skip.
+        self.damaged: set[str] = set()
 
     async def admit_reader(self) -> set[bytes]:
-        """Raise `EncryptionKeyMissing` unless every value can be read. Return the listed headers
-        that are not ours, and that no data is under."""
+        """Raise `EncryptionKeyMissing` unless every value can be read. Return the headers in
+        `actors_keys` that belong to none of our keys, and that no data uses."""
         lacked = (await self._admin.about()).headers - {PLAIN, *self._cipher.headers}
         return {header for header in lacked if not await self._try_values_under(header)}
 
     async def admit_writer(self, sealing_seconds: float = math.inf) -> None:
-        """Also raise if these keys cannot share the store with the workers that are running. Then
-        encrypt what is plain, for that long at most."""
+        """Check as `admit_reader` does, and raise if these keys conflict with a running worker's.
+
+        Then encrypt plain values, for at most `sealing_seconds`.
+        """
         if unused := await self.admit_reader():
             await self.forget(unused)
         about = await self._admin.about()
@@ -58,7 +61,8 @@ class Keyring:
             await self._seal_what_names_no_key()
 
     async def keep_sealed(self, on_error: OnError) -> None:
-        """A worker with no key may have been let in while nothing was encrypted yet."""
+        """Keep encrypting plain values, which a worker with no key may still write if it opened the
+        store before anything was encrypted."""
         while True:
             try:
                 await self._seal_what_names_no_key()
@@ -72,14 +76,14 @@ class Keyring:
             await self.forget(unnamed)
 
     async def forget(self, headers: set[bytes]) -> None:
-        """No data is under these any more, unless a worker that is still running adds some."""
+        """Remove these unused headers from `actors_keys`, except those of running workers."""
         for header in headers - (await self._admin.about()).live_headers:
             await self._admin.forget_header(header)
 
     async def reseal(
         self, is_due: Callable[[bytes], bool], on_seen: Callable[[int], object] = int
     ) -> int:
-        """Put the values whose headers are due under the first key, and return their count.
+        """Encrypt with the first key each value whose header `is_due`, and return the count.
 
         A value is replaced only if it still holds the bytes that were read, so a worker's write is
         never undone. Its meaning stays the same, so no version moves and no cache goes stale.
@@ -97,7 +101,8 @@ class Keyring:
                 raise Locked
             return cells
 
-        await self._admin.swap(SEALED_COLUMNS[0], header, {})  # so that no plain value can follow
+        # List our header first, so that no more plain values can be written.
+        await self._admin.swap(SEALED_COLUMNS[0], header, {})
         for column in SEALED_COLUMNS:
             after = None
             while cells := await despite_locks(partial(reseal_batch, column, after)):
@@ -109,14 +114,18 @@ class Keyring:
         id, place = column.binding(cell.key)
         with suppress(Damaged, ValueError):
             text = self._cipher.open(cell.value, id, place)
-            if column.holds_json:  # or ciphertext with a damaged marker would pass for plain text
+            # Otherwise ciphertext with a damaged marker would pass for plain text.
+            if column.holds_json:
                 json.loads(text.decode())
             return self._cipher.seal(text, id, place)
         self.damaged.add(id)
         return None
 
     async def _try_values_under(self, header: bytes) -> bool:
-        """Return whether there are any. Only trying can tell which keys format 1's need."""
+        """Return whether any value has this header. Raise if our keys cannot decrypt one.
+
+        Format 1's header names no key, so decrypting is the only way to tell.
+        """
         has_any = False
         for column in SEALED_COLUMNS:
             after = None

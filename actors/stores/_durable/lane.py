@@ -1,12 +1,12 @@
-"""One kind of call's way to the database: a queue, and a task that sends it on in batches.
+"""A lane is a queue for one kind of database call, and a task that sends the calls in batches.
 
-A lane sends whatever has queued up while the last batch was away, and so never waits to fill one.
-The database is only ever used from a lane's own task. A caller's cancellation therefore cannot
+A lane sends whatever has queued up while the last batch was running, and so never waits to fill
+one. The database is only ever used from a lane's own task. A caller's cancellation therefore cannot
 interrupt a query, or leave a connection in an unknown state.
 
 A long queue is no error, so long as it moves. But once a batch has failed to reach the database,
-the lane sends only a harmless probe until that is answered. Meanwhile each call fails when it has
-waited its time, however many are ahead of it, and its caller knows that nothing was written.
+the lane sends only a harmless probe until that is answered. Meanwhile each call fails after
+`PATIENCE_SECONDS`, however many are ahead of it, and its caller knows that nothing was written.
 """
 
 import copy
@@ -23,18 +23,22 @@ from actors.stores._protocol import Unreachable, Withdrawn
 
 Execute = Callable[[list[Any]], Awaitable[Any]]  # gives a result for each item, or None for all
 
-# A batch's results are dealt with all at once, so a large one holds up the whole event loop. But
-# a small one wastes a slow round trip. So the budget grows with the time that the last one took.
+# A batch's results are dealt with all at once, so a large one holds up the whole event loop. But a
+# small one wastes a slow round trip. So a batch's budget, in units of cost, grows with the time
+# that the last batch took.
 _LEAST_COST, _COST_A_SECOND, _MOST_COST = 32, 4000, 512
 
-PATIENCE_SECONDS = 11  # a little more than a database's own, so that the first probe has a chance
+PATIENCE_SECONDS = 11  # a little more than a database's timeout, so the first probe can finish
 _EXPIRY_SECONDS = 0.25
 _LONGEST_REST_SECONDS = 1
 
 
 class Lane:
-    """A batch may always cost `least`. With `most=1`, each batch is one call. With `rests`, it
-    leaves the database to the others for as long as it has just had it."""
+    """`least` and `most` bound a batch's budget, so with `most=1` each batch is one call.
+
+    With `rests`, the lane pauses after a batch for as long as the batch took, up to a second, so
+    that other writers get the database.
+    """
 
     def __init__(
         self,
@@ -54,13 +58,14 @@ class Lane:
         self._idle: Waiter | None = None
         self._closing = False
         self._last_took, self._last_size = 0.0, 0
-        self._away_since: float | None = None  # of the batch or the probe that is under way
+        self._away_since: float | None = None  # when the running batch or probe was sent
         self._outage: StoreError | None = None
 
     async def submit(
         self, item: object, owner: Hashable = b"", cost: int = 1, starts: str | None = None
     ) -> Any:
-        """Return the item's result, or raise it. If cancelled, it may still be carried out.
+        """Queue `item`, and return its result or raise its error. If the caller is cancelled, the
+        item may still be carried out.
 
         `starts` marks a call that starts work, and gives it a name by which to `withdraw` it.
         """
@@ -108,7 +113,7 @@ class Lane:
         try:
             while self._queue or not self._closing:
                 if not self._queue:
-                    self._queue.take_older(math.inf)  # the places of calls that were withdrawn
+                    self._queue.take_older(math.inf)  # clear out withdrawn calls
                     self.is_busy, self._idle = False, self._runtime.waiter()
                     await self._idle
                 elif self._outage is not None:
@@ -141,7 +146,7 @@ class Lane:
         return True
 
     async def _attempt(self, items: list[Any]) -> Sequence[object]:
-        if self._outage is not None:  # it began while a batch was being halved
+        if self._outage is not None:  # the outage began while a batch was being halved
             return [Unreachable(*self._outage.args)] * len(items)
         try:
             return await self.execute(items) or [None] * len(items)
@@ -158,7 +163,10 @@ class Lane:
         return [*await self._attempt(items[:half]), *await self._attempt(items[half:])]
 
     async def _wait_out_outage(self) -> None:
-        """Probe once. A database that refuses is down for all, and a silent one may yet answer."""
+        """Probe once. If the probe fails quickly, the database is down, so fail every queued call.
+
+        A silent database may yet answer, so meanwhile only overdue calls fail.
+        """
         began = self._away_since = self._runtime.now()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._fail_the_overdue)

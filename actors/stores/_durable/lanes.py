@@ -17,7 +17,7 @@ class Lanes:
         self._runtime = current_runtime()
         lane = partial(Lane, self._runtime, probe=database.ping)
 
-        # Those that a new request waits in.
+        # The lanes that requests wait in. Only these count towards the backlog.
         self.steps = lane(database.exchange, least=database.steps_in_a_batch)
         self.looks = lane(database.look)
         self.creates = lane(database.create)
@@ -28,10 +28,10 @@ class Lanes:
         self.metadata_writes = lane(database.write_metadata)
         self.record_reads = lane(database.read_records)
         self.durable_edits = lane(database.edit_records)
-        self.other_edits = lane(database.edit_records)  # apart, so that they wait for no flush
+        self.other_edits = lane(database.edit_records)  # separate, so that they wait for no flush
         self._in_front = self.all()
 
-        # The worker's own business.
+        # The lanes for the worker's own housekeeping.
         self.heartbeats = lane(_jobs, most=1)
         self.polls = lane(_jobs, most=1)
         self.watch_polls = lane(_jobs, most=1)

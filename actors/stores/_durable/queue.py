@@ -14,7 +14,7 @@ from typing import Any
 
 from actors._runtime import Waiter
 
-_LEAST_SHARE_OF_STARTS = 0.25  # or agents that save in a loop could keep every new turn out
+_LEAST_SHARE_OF_STARTS = 0.25  # otherwise agents that save in a loop could starve new turns
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -26,7 +26,10 @@ class Call:
     queue: "FairQueue | None" = None  # where it waits. None once it has been taken or withdrawn.
 
     def withdraw(self) -> bool:
-        """Return whether it was still waiting. Its place is cleared away when that comes up."""
+        """Withdraw the call, and return whether it was still waiting.
+
+        It stays in its line, and is discarded when it reaches the front.
+        """
         if self.queue is None:
             return False
         self.queue.cost -= self.cost
@@ -66,7 +69,10 @@ class FairQueue:
         return budget
 
     def cost_ahead_of(self, owner: Hashable | None) -> int:
-        """About how much would go before a new call of that owner's. For None, everything."""
+        """Estimate the cost that would be served before a new call of that owner's.
+
+        With no owner, this is the cost of the whole queue.
+        """
         if owner is None:
             return self.cost
         rounds = len(self._lines.get(owner, ())) + 1
@@ -97,7 +103,7 @@ class Queue:
         return batch
 
     def cost_ahead_of(self, owner: Hashable | None) -> int:
-        # Twice, since whatever starts must also finish.
+        # A call that starts work counts twice, since a call that finishes it will follow.
         return self.finishing.cost_ahead_of(owner) + 2 * self.starting.cost_ahead_of(owner)
 
     def take_older(self, than: float) -> list[Call]:

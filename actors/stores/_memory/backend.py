@@ -48,10 +48,10 @@ class Memory:
         return 0.0
 
     async def ping(self) -> None:
-        """It is always there."""
+        """Succeed, since memory is always available."""
 
     def withdraw(self, ticket: str) -> None:
-        """No claim ever waits."""
+        """Do nothing, since claims are never queued here."""
 
     async def exchange(self, step: Step[Change]) -> Found[State] | None:
         row = self._find(step.owner, step.id, step.now)
@@ -344,7 +344,7 @@ class Memory:
             wake()
 
     def _expired(self, owner: bytes, now: int) -> int:
-        """How many of the owner's have expired, and have yet to be purged."""
+        """How many of the owner's conversations have expired, and have yet to be purged."""
         due, places = set[str](), [0]
         for place in places:  # what is due is all at the top of the heap
             if place < len(self._expiries) and self._expiries[place][0] <= now:

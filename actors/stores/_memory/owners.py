@@ -9,7 +9,8 @@ from actors._history.log.recency import is_backdated
 
 class Owners:
     def __init__(self) -> None:
-        # Ids and their recency, oldest first. A dict for one id would cost 200 bytes.
+        # Each owner's ids and their recency, oldest first. A single id is held bare, since a dict
+        # would cost 200 bytes.
         self._owned: dict[bytes, str | dict[str, int]] = {}
         self.deleted: dict[bytes, dict[str, int]] = {}  # those that await erasure
 
@@ -26,7 +27,7 @@ class Owners:
         self._owned[owner] = owned if is_latest else dict(sorted(owned.items(), key=itemgetter(1)))
 
     def insert(self, owner: bytes, id: str, recency_of: Callable[[str], int]) -> None:
-        """As `add`, for one that need not be the latest."""
+        """As `add`, for a conversation that may belong anywhere in the order."""
         owned, recency = self._of(owner), recency_of(id)
         later = list(takewhile(lambda other: recency_of(other) > recency, reversed(owned)))
         for other in later:
@@ -40,7 +41,10 @@ class Owners:
             owned[id] = recency
 
     def latest_first(self, owner: bytes, before: int) -> Iterable[str]:
-        """It may begin with one that is too recent."""
+        """The ids whose recency is below `before`, latest first.
+
+        A single id is held without its recency, so the caller must check that itself.
+        """
         return (id for id, recency in reversed(self._of(owner).items()) if recency < before)
 
     def delete_all(self, owner: bytes) -> None:

@@ -18,7 +18,7 @@ class Records:
         self._expiring: list[_Timed] = []
 
     def select(self, id: str, selection: Selection, now: int = -1) -> list[Record]:
-        """Those that have not expired by `now`."""
+        """The selected records that have not expired by `now`."""
         kind, key, low, high = selection
         records = self._sorted.get(id, [])
         first: _Plain = (kind,) if key is None else (kind, key, low)
@@ -45,7 +45,7 @@ class Records:
                 self._remove(id, record)
 
     def due(self, before: int, now: int) -> Iterator[tuple[int, str, str]]:
-        """Each one's time, conversation and kind, oldest first."""
+        """Yield the due time, conversation id and kind of each due record, oldest first."""
         for due_at, id, kind, key, seq in self._due:
             if due_at > before:
                 return
@@ -53,7 +53,7 @@ class Records:
                 yield due_at, id, kind
 
     def purge(self, now: int, most: int) -> bool:
-        """Return whether more has expired."""
+        """Erase up to `most` expired records, and return whether more have expired."""
         count = bisect_left(self._expiring, (now + 1,))
         for _, id, kind, key, seq in self._expiring[: min(count, most)]:
             self.apply(id, RecordChange(erase=[Selection(kind, key, seq, seq)]), 0)

@@ -1,4 +1,4 @@
-"""The memory store's watchers. No poll of theirs is ever late or lost, so none is refused."""
+"""The memory store's watchers. Polls cannot be late or lost here, so none is refused."""
 
 from collections import defaultdict
 from itertools import count, islice

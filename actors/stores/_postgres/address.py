@@ -31,7 +31,7 @@ _SSL_MODES = {
     **dict.fromkeys(("true", "1", "no-verify"), "require"),
     **dict.fromkeys(("false", "0"), "disable"),
 }
-# They tune another client's sockets, pool or statement cache.
+# These parameters tune another client's sockets, pool or statement cache, and are ignored.
 _NOT_OURS = {
     *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count"),
     *("tcp_user_timeout", "load_balance_hosts", "sslcompression", "sslsni", "client_encoding"),
@@ -39,7 +39,8 @@ _NOT_OURS = {
     *("pgbouncer", "connection_limit", "pool_timeout", "socket_timeout", "pool_mode", "supa"),
 }
 _VERIFY = "authenticate the server with sslmode=verify-full&sslrootcert=system"
-# asyncpg has none of these. Each has the values with which it demands nothing, and what to do.
+# asyncpg supports none of these parameters. Each maps to the values that demand nothing, and to the
+# advice to give for any other value.
 _LACKING = {
     "channel_binding": (("prefer", "disable"), _VERIFY),
     "gssencmode": (("prefer", "disable"), _VERIFY),

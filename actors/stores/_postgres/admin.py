@@ -16,7 +16,8 @@ _PATIENCE_SECONDS = 600  # counting or listing a large store takes far longer th
 _AT_ONE_MOMENT = """
 SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = 0;
 """
-# Statistics are out of date while tables fill, and a plan that scanned one would do so per batch.
+# Force index scans. Statistics are out of date while tables fill, and a plan that scanned a whole
+# table would do so for every batch.
 _BY_INDEX = """
 SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
 SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;
@@ -86,7 +87,7 @@ class PostgresAdmin(Admin):
     async def replace(self, old: Sequence[Glance], new: Sequence[Dump]) -> dict[str, Outcome]:
         async def work(c: Connection) -> dict[str, Outcome]:
             await c.fetch("SELECT actors_lock_totals()", ())  # first, as erasure.sql requires
-            # A row that is locked is being changed, so it is passed over as one that has been.
+            # A locked row is being changed, so skip it as if it had changed already.
             locked = {id for (id,) in await c.fetch(_LOCK, ([seen.id for seen in old],))}
             ids = [seen.id for seen in old] + [dump.id for dump in new]
             present = admin.glances_in(await c.db.fetch(self._sql(GLANCES, ids), *ids))
@@ -106,7 +107,7 @@ class PostgresAdmin(Admin):
         types = "bytea", "bytea", *(_KEY_TYPES.get(name, "uuid") for name in column.key)
         arrays = ", ".join(f"${n}::{type}[]" for n, type in enumerate(types, 1))
         is_same_row = " AND ".join(f"t.{name} = s.{name}" for name in column.key)
-        # It never waits for a row while it holds others, so it cannot deadlock with a worker.
+        # This never waits for a row while it holds others, so it cannot deadlock with a worker.
         sql = f"""
             WITH unchanged AS MATERIALIZED (
                 SELECT s.* FROM unnest({arrays}) s (before, after, {", ".join(column.key)})

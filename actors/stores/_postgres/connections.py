@@ -1,4 +1,7 @@
-"""Connections to PostgreSQL, made on demand and dropped at the first doubt, and their errors."""
+"""Pools of connections to PostgreSQL, and the translation of their errors.
+
+A connection is made on demand, and dropped as soon as its state is in doubt.
+"""
 
 import asyncio
 import re
@@ -19,7 +22,7 @@ T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 10
 _ATTEMPTS = 50
-_COLLISIONS = {"40001", "40P01"}  # where the default isolation is stricter, or deletes deadlock
+_COLLISIONS = {"40001", "40P01"}  # serialization failure and deadlock, which are retried
 _GONE = ("08", "57P")
 _CAUSES = {
     "28000": "the server refused the user or password, or requires TLS (see pg_hba.conf, sslmode)",
@@ -51,8 +54,8 @@ class Connection:
     async def fetch(self, sql: str, values: tuple[object, ...]) -> list[Any]:
         """One round trip, once this connection has learnt the statement's types.
 
-        The statement has no name, so asyncpg sends its text along each time. Nothing is left on
-        the server, which behind PgBouncer may be another for each transaction.
+        The statement has no name, so asyncpg sends its text along each time. Nothing is left on the
+        server, because behind PgBouncer each transaction may get a different session.
         """
         if sql not in self._statements:
             # asyncpg turns JIT off while it looks types up, and then on again. Outside a
@@ -85,7 +88,7 @@ class Connections:
         writes: bool,
         seconds: float | None = None,
     ) -> T:
-        """`seconds` is for it all: the wait for a connection, connecting, and the work."""
+        """Run `work`. `seconds` covers the wait for a connection, connecting, and the work."""
         connection, seconds = None, seconds or _TIMEOUT_SECONDS
         try:
             async with asyncio.timeout(seconds), self._room:
@@ -110,7 +113,8 @@ class Connections:
         if isinstance(failure, Unreachable | CommitUnknown):
             for pool in self._family:
                 await pool.close(politely=False)
-        raise failure  # out here it has no context, and the server's text can quote a row
+        # Raised outside `except`, so that the server's text, which can quote a row, is not chained.
+        raise failure
 
     async def close(self, *, politely: bool = True) -> None:
         idle, self._idle = self._idle, []

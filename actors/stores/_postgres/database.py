@@ -78,7 +78,7 @@ class Postgres:
         await self.exchange([])  # so that the first turn does not pay for learning the types
 
     def stop_waiting(self) -> None:
-        """Cancellation is enough."""
+        """Do nothing, since cancellation already ends a wait for PostgreSQL."""
 
     async def close(self) -> None:
         for connections in self._pools:
@@ -140,7 +140,8 @@ class Postgres:
         return protocol.Erased(ids, more)
 
     async def purge(self, now: int) -> protocol.Purged:
-        # If what is due is locked, that is most likely for a moment.
+        # Retry briefly, because expired rows that are locked are most likely locked only for a
+        # moment.
         async for _ in Attempts(seconds=0.2, longest_pause=0.02):
             [row] = await self._fetch(_PURGE, now, *_SLICE, SLICE_RECORDS, writes=True)
             ids, soonest, spared, more, awaits_erasure = row
@@ -190,7 +191,7 @@ class Postgres:
 
 
 def _as_row(step: Step[Write]) -> tuple[object, ...]:
-    """An `actors_step`, which has room for any of the four."""
+    """Flatten a step into the SQL type `actors_step`, which has the fields of all four kinds."""
     state = step.known
     known = state and (state.receipts, state.generation, state.metadata_version, *state.newest())
     expect = joins = write = leaves = None

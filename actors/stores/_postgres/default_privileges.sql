@@ -1,6 +1,6 @@
--- Takes back what the schema's default privileges gave on our tables, since on some hosts they
--- go to an anonymous role. After a migration a worker may be relying on them, so there they stay
--- with a role that some user other than the owner has on logging in.
+-- Revokes what the schema's default privileges granted on our tables, since on some hosts they go
+-- to an anonymous role. After a migration a worker may rely on them, so a role then keeps them if
+-- some login other than the owner inherits it.
 FOR stranger IN
     SELECT DISTINCT coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC')
     FROM pg_class, pg_default_acl, aclexplode(defaclacl)

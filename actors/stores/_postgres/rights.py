@@ -1,4 +1,4 @@
-"""Checks a role's rights when the store opens, or a missing one would fail some call days later."""
+"""Checks a role's rights when the store opens, so that a missing right does not fail days later."""
 
 from typing import Any
 

@@ -14,16 +14,19 @@ from actors.stores._postgres import rights
 from actors.stores._postgres.connections import Connection
 
 _FUNCTIONS = "common watches reading records commit exchange erasure catalog handover"
-# It stands for {by_index} in those files. A function keeps its plans, so that no call pays for
-# planning or compiling. One that was made while a table was small must not go on scanning it.
+# These settings replace {by_index} in those files. A function keeps its plans, so that no call pays
+# for planning or compiling. A plan that was made while a table was small must not go on scanning
+# it.
 _BY_INDEX = "SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off"
 _LOCK = int.from_bytes(b"CvActors")
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'actors_store' AND pg_table_is_visible(oid)"
-_PATIENTLY = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"  # whatever the role's
+# Overrides the role's own timeouts.
+_PATIENTLY = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"
 # Some functions keep this path. With "$user" in it, they would find another schema for each role.
 _STAY_IN = "PERFORM set_config('search_path', coalesce({schema} || ', pg_temp', ''), true)"
-# What is new goes beside what is there, which need not be the first schema of the search_path. It
-# gets the same owner too, even if an administrator migrates, or the next migration would fail.
+# New objects go in the schema of the existing tables, which need not be the first of the
+# search_path. They get the same owner too, even if an administrator migrates, or the next migration
+# would fail.
 _BEFORE_MIGRATING = f"""
 {_STAY_IN.format(schema="relnamespace::regnamespace")} FROM pg_class
 WHERE oid = 'actors_store'::regclass;
@@ -64,7 +67,7 @@ async def prepare(connection: Connection, migrate: bool) -> None:
 
 
 async def _format(connection: Connection) -> int:
-    """It waits here for a migration that another worker has begun."""
+    """Read the stored format, first waiting for any migration that another worker has begun."""
     try:
         await connection.db.execute(f"{_PATIENTLY} SELECT FROM actors_store")
     except asyncpg.InsufficientPrivilegeError:

@@ -1,5 +1,6 @@
--- Format 3. docs/reference/storage-format.md describes the columns. A migration keeps what says
--- IF NOT EXISTS. Every table has a primary key, or it could not be updated under a publication.
+-- Format 3. docs/reference/storage-format.md describes the columns. A migration keeps the existing
+-- objects that are marked IF NOT EXISTS. Every table has a primary key, or it could not be updated
+-- under a publication.
 
 CREATE TABLE IF NOT EXISTS actors_store (
     format integer PRIMARY KEY,

@@ -15,8 +15,9 @@ class SQLiteStore(DurableStore):
     `lease` is the longest that a dead process can hold a conversation. With `encryption_keys`
     (32 bytes each, raw or in base64), the first encrypts and any may decrypt.
 
-    Raises `ValueError` for a bad argument. The file is opened, and created or migrated if need
-    be, when a supervisor is entered. With `migrate=False`, that need raises `StoreError` instead.
+    Raises `ValueError` for a bad argument. The file is opened, and created or migrated if need be,
+    when a supervisor is entered. With `migrate=False`, a file that needs either raises `StoreError`
+    instead.
     """
 
     def __init__(

@@ -3,8 +3,8 @@
 sqlite3 gives up the GIL for each row that it steps through, and must then wait for a busy event
 loop to hand it back. So a batch goes in as one VALUES list, and comes out as one JSON array.
 
-It binds an int, a str or a bytearray at once. For anything else, even None or bytes, it first
-searches for an adapter. Sparing the keys and the padding that search saves 7% of a turn.
+sqlite3 binds an int, a str or a bytearray at once. For anything else, even None or bytes, it first
+searches for an adapter. Avoiding that search for the keys and the padding saves 7% of a turn.
 """
 
 import json
@@ -22,7 +22,10 @@ _PADDING = -1
 def execute(
     db: Connection, sql: str, rows: Sequence[Sequence[object]], *after: object
 ) -> list[Any]:
-    """`{rows}` in `sql` is a table of `column1`, `column2`... The first must never be -1.
+    """Run `sql`, in which `{rows}` stands for `rows` as a table of `column1`, `column2`...
+
+    The first column must never be -1, which marks padding. `after` fills the parameters that follow
+    the table. Returns the elements of the JSON array that `sql` selects, if any.
 
     `after` fills the parameters that follow it. Returns the elements of the JSON array that
     `sql` selects, if it selects one.
@@ -46,7 +49,7 @@ def _statement(sql: str, count: int, width: int) -> str:
 
 
 def blob_as_json(table: str, alias: str, column: str) -> str:
-    """SQL for a blob that `blob` can read back: hex, or if that would be large, where it is."""
+    """SQL that selects a blob for `blob` to decode: as hex if small, or else as its location."""
     value, place = f"{alias}.{column}", f"json_array('{table}', '{column}', {alias}.rowid)"
     small = f"length({value}) <= {_MOST_HEX}"
     return f"CASE WHEN {small} THEN hex({value}) WHEN {value} IS NOT NULL THEN {place} END"

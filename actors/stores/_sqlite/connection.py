@@ -38,7 +38,7 @@ _CAUSES = {
     sqlite3.SQLITE_CANTOPEN: "the path is a folder, or its folder is missing or read-only",
 }
 
-_openers: dict["Connection", tuple[str, int]] = {}  # each open one's file, and its process's id
+_openers: dict["Connection", tuple[str, int]] = {}  # each open connection's file and process id
 
 
 class Connection:
@@ -50,9 +50,11 @@ class Connection:
         self._jobs: SimpleQueue[tuple[Access, Work[Any] | None, Waiter, float]] = SimpleQueue()
         self._db: sqlite3.Connection | None = None
         self._checkpointer: sqlite3.Connection | None = None
-        self._flushing: bool | None = None  # None until it writes
+        # Whether commits are flushed; None until the first write.
+        self._flushing: bool | None = None
         self._committing = False
-        self._locked_since: float | None = None  # when another process began to keep it out
+        # When another process's lock began to block this one.
+        self._locked_since: float | None = None
         threading.Thread(target=self._serve, name="actors SQLite", daemon=True).start()
 
     async def run(self, access: Access, work: Work[T]) -> T:
@@ -98,7 +100,8 @@ class Connection:
             self._runtime.call_from_thread(wake, waiter, result)
 
     def _persist(self, access: Access, work: Work[T], asked_at: float) -> T | Exception:
-        """Jobs that queue behind one lock wait for it together, and not one after another."""
+        """Retry while the file is locked. Queued jobs share one wait, and do not each start
+        anew."""
         while True:
             result = self._attempt(access, work)
             if not isinstance(result, Unreachable):
@@ -115,7 +118,8 @@ class Connection:
             return self._transact(access, work)
         except StoreError as error:
             return error
-        except Exception as error:  # SQLite's, or Python's on a damaged row. Either may quote it.
+        # SQLite's error, or Python's on a damaged row; either may quote data.
+        except Exception as error:
             return self._explain(error)
 
     def _transact(self, access: Access, work: Work[T]) -> T:
@@ -155,11 +159,12 @@ class Connection:
         return db
 
     def _checkpoint(self, _locked: sqlite3.Connection) -> None:
-        """Copy the log into the database. It is the work of a write, so the write lock is held.
+        """Copy the log into the database. This runs as a write job, so the write lock is held.
 
         Before 3.51.3, SQLite can corrupt a database if one connection begins a checkpoint just as
         another restarts the log. Its automatic checkpoints allow that, and so does a TRUNCATE
-        checkpoint, which goes ahead even if it fails to get the lock. These cannot.
+        checkpoint, which goes ahead even if it fails to get the lock. A PASSIVE checkpoint under
+        the write lock does not.
         """
         self._checkpointer = self._checkpointer or self._connect()
         self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -174,7 +179,7 @@ class Connection:
         """
 
         def checkpoint(db: sqlite3.Connection) -> None:
-            time.sleep(pause)  # it stops short at what the oldest running read can see
+            time.sleep(pause)  # a checkpoint stops at what the oldest running read can see
             self._checkpoint(db)
             time.sleep(pause)  # and the log cannot restart until the reads that use it have ended
 
@@ -206,7 +211,8 @@ class Connection:
         if code == sqlite3.SQLITE_BUSY:
             return Unreachable(f"SQLite at {self._path}: another process keeps the file locked")
         cause = _CAUSES.get(code, f"it failed with {type(error).__name__}")
-        # A write that fails never reaches its commit record. After that, it is too late to tell.
+        # If a write to the log fails, the commit record was never written. After any other I/O
+        # error during the commit, it may have been.
         late = code == sqlite3.SQLITE_IOERR and extended != sqlite3.SQLITE_IOERR_WRITE
         kind = CommitUnknown if self._committing and late else StoreError
         return kind(f"SQLite at {self._path}: {cause}")

@@ -43,7 +43,8 @@ class SQLite:
 
     def __init__(self, path: Path, migrate: bool, header: bytes) -> None:
         self._migrate, self._header = migrate, header
-        # Two, so that reading never waits for a flush or for another process's write lock.
+        # Two connections, so that reading never waits for a flush or for another process's write
+        # lock.
         self._writer, self._reader = Connection(path), Connection(path)
         self.admin: Admin = SQLiteAdmin(path, self._writer)
         self._path = os.path.realpath(path)
@@ -159,7 +160,7 @@ class SQLite:
         return await self._reader.run("read", work)
 
     async def _write(self, work: Work[T], access: Access = "write") -> T:
-        """For work that stores values, which are under this worker's key."""
+        """Run work that stores values, after recording this worker's key in `actors_keys`."""
 
         def noted(db: sqlite3.Connection) -> T:
             keys.note(db, self._header)

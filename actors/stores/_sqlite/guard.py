@@ -37,7 +37,7 @@ def create_privately(path: str) -> None:
 
 
 def protect(path: str) -> None:
-    """Call it with a connection open, and call `unprotect` before closing that."""
+    """Take the guard's locks. Call this with a connection open, and `unprotect` before closing."""
     with _changing:
         guard = _guards.setdefault(path, _Guard())
         guard.users += 1
@@ -58,7 +58,10 @@ def unprotect(path: str) -> None:
 
 
 def close_unused() -> None:
-    """Closing these is the very harm described above, so it waits until a database has no log."""
+    """Close the descriptors of databases that have no log any more.
+
+    Closing one sooner would drop this process's POSIX locks, as described above.
+    """
     with _changing:
         for path, guard in list(_guards.items()):
             if not guard.users and not os.path.exists(f"{path}-wal"):

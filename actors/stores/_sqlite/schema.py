@@ -11,13 +11,13 @@ from actors._errors import StoreError
 from actors.stores._durable.database import FORMAT, check_format
 
 _OLDEST_SQLITE = (3, 37)  # for STRICT tables
-# What a migration from each format leaves over. Any other table may be the application's.
+# The old tables to drop after a migration from each format. Any other may be the application's.
 _COPIED = "actors_old counters erasures outlines inboxes posts post_keys"
 _LEFT_OVER = {1: _COPIED, 2: f"{_COPIED} owner_counts workers notices replies events"}
 
 
 def format_of(db: sqlite3.Connection) -> int:
-    """0 if the file has none of our tables. Raises if it is not one that we may open."""
+    """The file's format, or 0 if it has none of our tables. Raises if we may not open it."""
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise StoreError(f"Python has SQLite {sqlite3.sqlite_version}, and 3.37 or later is needed")
     if _columns(db, "actors_store"):

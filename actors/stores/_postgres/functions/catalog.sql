@@ -11,7 +11,7 @@ CREATE TYPE actors_metadata_write AS (
     id uuid, owner bytea, now bigint, position bigint, version bigint, metadata bytea
 );
 
--- A namesake that awaits erasure is erased now.
+-- Whether the owner has this name. A conversation of that name that awaits erasure is erased now.
 CREATE FUNCTION actors_is_name_taken(whose bytea, wanted bytea) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     namesake uuid;
@@ -25,8 +25,8 @@ BEGIN
     RETURN namesake IS NOT NULL;
 END $$;
 
--- For each, NULL if it was created, or else the reason that it was not. Their values are under the
--- keys that have these headers.
+-- Returns NULL for each conversation that was created, or else the reason that it was not.
+-- `headers` are those of the keys that their values are encrypted with.
 CREATE FUNCTION actors_create(headers bytea[], news actors_new[]) RETURNS TABLE (refusal text)
 LANGUAGE plpgsql SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
@@ -85,7 +85,8 @@ BEGIN
     ) UNION ALL (
         SELECT * FROM actors_conversations c
         WHERE l.id IS NULL AND l.name IS NULL AND c.owner = l.owner AND c.recency < l.before
-        -- The lower bound saves stepping over all that awaits erasure, except for what is backdated.
+        -- The lower bound skips the rows that await erasure. Backdated rows are read separately,
+        -- below.
         AND c.recency > coalesce((SELECT through FROM actors_erasures WHERE owner = l.owner), -1)
         AND actors_is_available(c, l.owner, l.now) ORDER BY c.recency DESC LIMIT l.most
     ) UNION ALL (
@@ -96,7 +97,8 @@ BEGIN
     WHERE c.ahead < l.most_bytes;
 END $$;
 
--- For each, whether its version was still true, or NULL if another transaction has it locked.
+-- Returns, for each write, whether it was applied, or NULL if another transaction has the row
+-- locked.
 CREATE FUNCTION actors_annotate(header bytea, writes actors_metadata_write[])
 RETURNS TABLE (written boolean) LANGUAGE plpgsql {by_index} AS $$
 DECLARE

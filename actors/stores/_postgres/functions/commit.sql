@@ -8,7 +8,7 @@
 
 CREATE TYPE actors_commit AS (id uuid, holder text, write actors_write);
 
--- Each is to a different row, which the caller has locked.
+-- Each commit must be to a different row, which the caller has locked.
 CREATE FUNCTION actors_apply(commits actors_commit[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     one actors_commit;

@@ -64,9 +64,9 @@ LANGUAGE sql STABLE AS $$
         AND NOT actors_awaits_erasure(c.owner, c.serial)
 $$;
 
--- Says whether this transaction waits for the disk, whatever the role's or the server's default.
--- The server commits only once it has sent the rows, so a worker that froze in the middle of a large
--- reply would keep its locks. The timeout ends that connection.
+-- Sets whether this transaction waits for the disk, whatever the role's or the server's default.
+-- The server commits only once it has sent the rows, so a worker that froze in the middle of a
+-- large reply would keep its locks. The timeout ends that connection.
 CREATE FUNCTION actors_be_durable(wanted boolean DEFAULT true) RETURNS text LANGUAGE sql AS $$
     SELECT concat(set_config('tcp_user_timeout', '5s', true), CASE
         WHEN NOT wanted THEN set_config('synchronous_commit', 'off', true)

@@ -55,11 +55,12 @@ END $$;
 
 CREATE FUNCTION actors_lock_totals() RETURNS void LANGUAGE sql AS $$
     SELECT actors_be_durable();
-    UPDATE actors_store SET conversations = conversations;  -- a write, for stricter isolations
+    -- A real write, so that stricter isolation levels see the conflict.
+    UPDATE actors_store SET conversations = conversations;
     SELECT actors_mend_sequence();
 $$;
 
--- The first of these, up to the one that takes their messages to about `most`.
+-- The shortest prefix of `ids` whose conversations have about `most` messages in all.
 CREATE FUNCTION actors_slice(ids uuid[], most bigint) RETURNS uuid[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     taken integer := 0;
@@ -71,7 +72,7 @@ BEGIN
     RETURN ids[: taken];
 END $$;
 
--- For each, how many were available, or NULL if another transaction has it locked.
+-- Returns, for each deletion, how many conversations were available, or NULL if one is locked.
 CREATE FUNCTION actors_delete_each(deletions actors_deletion[], quickly_erased bigint)
 RETURNS TABLE (available bigint) LANGUAGE plpgsql {by_index} AS $$
 DECLARE
@@ -128,7 +129,7 @@ BEGIN
     more := EXISTS (SELECT FROM actors_erasures WHERE owner = coalesce(whose, owner));
 END $$;
 
--- Removes what has had its time, and says when to look again.
+-- Removes expired conversations, records, workers and watchers, and says when to look again.
 CREATE FUNCTION actors_purge(
     now bigint, most bigint, most_messages bigint, most_records bigint, OUT ids uuid[],
     OUT soonest bigint, OUT spared boolean, OUT more boolean, OUT awaits_erasure boolean

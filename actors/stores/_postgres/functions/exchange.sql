@@ -4,15 +4,15 @@ CREATE TYPE actors_answer AS (
     outcome text, swapped boolean, holder text, alive boolean, waiting text[], has_record boolean,
     stored actors_stored
 );
--- What a step comes to. The first five fields are its answer's.
+-- The decision on one step. Its first five fields are those of actors_answer.
 CREATE TYPE actors_verdict AS (
     outcome text, swapped boolean, holder text, alive boolean, waiting text[],
     id uuid, commits boolean, moves_lease boolean, notifies text, lacks actors_known,
     probe actors_selection, now bigint, owner bytea,
-    is_news boolean  -- for a watcher. Asking here spares other turns a statement.
+    is_news boolean  -- whether to tell watchers; checking here saves unwatched turns a statement
 );
 
--- Whether a step could change a row. One that cannot takes no lock, and so is in nobody's way.
+-- Whether a step could change a row. A step that cannot takes no lock, and so blocks nobody.
 CREATE FUNCTION actors_moves(step actors_step, holder text, waiting text[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT coalesce(
@@ -64,7 +64,7 @@ BEGIN
                     AND (NOT writes OR (step).write.head.version = version + 1)
                     AND ((step).write.metadata IS NULL
                         OR (step).write.metadata_version = metadata_version + 1) swapped
-                OFFSET 0  -- or it would be worked out again wherever it is used
+                OFFSET 0  -- stops the planner from recomputing `swapped` at each use
             ) swap,
             LATERAL (
                 SELECT CASE WHEN swapped THEN (step).become ELSE holder END new_holder, CASE
@@ -95,7 +95,7 @@ DECLARE
     has_commits boolean := false;
     has_leases boolean := false;
     news uuid[];
-    owners bytea[];  -- of the news
+    owners bytea[];  -- the owner of each conversation in `news`
 BEGIN
     -- A batch that only looks must run no statement that a read-only server would refuse.
     IF EXISTS (
@@ -168,7 +168,8 @@ BEGIN
         RETURN QUERY SELECT * FROM actors_take_steps(header, steps, most_bytes, room);
         RETURN;
     EXCEPTION WHEN lock_not_available THEN
-        PERFORM FROM actors_conversations, actors_messages LIMIT 0;  -- a table's lock stops them all
+        -- If a whole table is locked, wait for it here.
+        PERFORM FROM actors_conversations, actors_messages LIMIT 0;
     END;
     FOREACH step IN ARRAY steps LOOP
         BEGIN

@@ -42,7 +42,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- The new serial puts it beyond the new owner's `delete_all`, whose mark the listing must clear too.
+-- The new serial is above the mark of any earlier `delete_all` of the new owner's, so that does not
+-- erase it. The recency must be above the mark too, or the listing would skip it.
 CREATE FUNCTION actors_move(h actors_handover, a actors_arrival) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     latest bigint := nextval('actors_recency');

@@ -1,5 +1,5 @@
--- Reads windows, and stretches of logs. Each first adds up what it would send, which needs no
--- message's text, and leaves the messages out if that is more than it is allowed.
+-- Reads windows, and stretches of logs. Each function first adds up what it would send, which needs
+-- no message's text, and leaves the messages out if that is more than it is allowed.
 
 CREATE TYPE actors_stretch AS (low bigint, high bigint, most bigint);
 CREATE TYPE actors_sized AS (position bigint, size bigint);
@@ -13,7 +13,8 @@ CREATE FUNCTION actors_size(m actors_messages) RETURNS bigint LANGUAGE sql IMMUT
     SELECT 512::bigint + octet_length(m.body) + coalesce(octet_length(m.metadata), 0)
 $$;
 
--- What a reader lacks. STABLE, so that the row and its messages come from one moment.
+-- Returns the parts of a conversation that a reader lacks. It is STABLE, so that the row and its
+-- messages come from one snapshot.
 CREATE FUNCTION actors_load(target uuid, whose bytea, known actors_known, most_bytes bigint)
 RETURNS actors_stored LANGUAGE plpgsql STABLE AS $$
 DECLARE

@@ -12,7 +12,8 @@ CREATE TYPE actors_record_read AS (
     id uuid, owner bytea, now bigint, selections actors_selection[], worker text
 );
 
--- It is inlined, so the primary key serves it. No key sorts after chr(127).
+-- Whether a selection matches a record. The planner inlines this, so the primary key serves it. No
+-- key sorts after chr(127).
 CREATE FUNCTION actors_selects(s actors_selection, r actors_records, now bigint) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT r.kind = s.kind AND r.key BETWEEN coalesce(s.key, '') AND coalesce(s.key, chr(127))
@@ -56,7 +57,9 @@ RETURNS TABLE (outcome text, unmet integer, last_number bigint) LANGUAGE plpgsql
 SET enable_bitmapscan = off {by_index} AS $$
 DECLARE
     e actors_record_edit;
-    skipped uuid[] := '{}';  -- or a later edit could overtake one that must be sent again
+    -- The locked rows. Their later edits are skipped too, or they would overtake an edit that must
+    -- be sent again.
+    skipped uuid[] := '{}';
     whose bytea;
 BEGIN
     PERFORM actors_be_durable(bool_or((x).is_durable)), actors_note_key(header)
@@ -86,7 +89,8 @@ BEGIN
         END IF;
         IF outcome = 'found' AND unmet IS NULL THEN
             PERFORM actors_change_records(e.id, e.change);
-            -- Even if nothing changes, so that a commit under a stricter isolation notices.
+            -- Update the row even if nothing changes, so that a commit under a stricter isolation
+            -- level sees the conflict.
             UPDATE actors_conversations SET expiry = greatest(expiry, CASE WHEN e.is_activity THEN
                 e.now + least(deadline - e.now, coalesce(e.idle_timeout, idle_timeout))
             END) WHERE id = e.id RETURNING numbered INTO last_number;
@@ -101,7 +105,7 @@ BEGIN
 END $$;
 
 -- A row for each read whose conversation is available, with its place among the reads. Its records
--- are NULL if they are more than it is allowed.
+-- are NULL if they are larger than `most_bytes`, or than the `room` that is left.
 CREATE FUNCTION actors_read_records(reads actors_record_read[], most_bytes bigint, room bigint)
 RETURNS TABLE (place integer, holder text, is_alive boolean, records actors_record[])
 LANGUAGE plpgsql STABLE SET enable_bitmapscan = off {by_index} AS $$

@@ -15,7 +15,8 @@ CREATE FUNCTION actors_is_running(holder text) RETURNS boolean LANGUAGE sql IMMU
     SELECT strpos(holder, '.turn.') > 0
 $$;
 
--- Each conversation to the watchers of the owner in the same place. Looking first is the cheaper.
+-- Announces each of `ids` to the watchers of the owner at the same index. Checking for watchers
+-- first is cheaper than an insert of no rows.
 CREATE FUNCTION actors_announce(owners bytea[], ids uuid[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM actors_watches WHERE owner = ANY (owners)) THEN
@@ -34,8 +35,9 @@ BEGIN
     END IF;
 END $$;
 
--- Under a stricter isolation, a call sees only the watchers that were there when it began, which is
--- before it has any lock. So there, every call of ours counts.
+-- The transactions that may have looked for watchers already. Under a stricter isolation level, a
+-- call sees only the watchers that were there when it began, which is before it has any lock. So at
+-- such a level, every call of ours counts.
 CREATE FUNCTION actors_writers() RETURNS text[] LANGUAGE sql AS $$
     SELECT ARRAY(
         SELECT DISTINCT virtualtransaction FROM pg_locks WHERE pid <> pg_backend_pid() AND (
@@ -60,7 +62,8 @@ BEGIN
         DELETE FROM actors_watchers WHERE id = ANY (lapsed);
         DELETE FROM actors_watches WHERE watcher = ANY (lapsed);
     END IF;
-    -- Not only theirs, since a writer may have announced to one that the last purge removed.
+    -- Remove every announcement that has no watcher, since a writer may have announced to a watcher
+    -- that the last purge removed.
     DELETE FROM actors_announcements WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM actors_announcements WHERE watcher NOT IN (SELECT id FROM actors_watchers)
         FOR UPDATE SKIP LOCKED
@@ -87,7 +90,7 @@ BEGIN
     RETURN true;
 END $$;
 
--- It waits for no disk, since the next poll would find out if a crash had undone it.
+-- A poll does not wait for the disk, since the next poll would find out if a crash had undone it.
 CREATE FUNCTION actors_poll_watches(
     p actors_watch_poll, most bigint, OUT is_known boolean, OUT unseen actors_announcement[],
     OUT writers text[], OUT needs_purge boolean

@@ -23,7 +23,7 @@ FROM actors_conversations c WHERE {{which}} AND {VISIBLE}
 _LIST_ONE = _LIST.format(which="id = :id AND +owner = :owner AND +recency < :before")
 _LIST_NAMED = _LIST.format(which="owner = :owner AND name = :name AND +recency < :before")
 _LIST_BELOW = _LIST.format(which="owner = :owner AND recency < :before")
-# The lower bound saves stepping over all that awaits erasure, except for what is backdated.
+# The lower bound skips the rows that await erasure. Backdated rows are listed separately.
 _LIST_PAGE = f"""{_LIST_BELOW}
 AND recency > coalesce((SELECT through FROM actors_erasures WHERE owner = :owner), -1)
 ORDER BY recency DESC LIMIT :limit
@@ -59,7 +59,7 @@ def _refusal(db: Connection, new: New[Write]) -> Refusal | None:
 
 
 def is_name_taken(db: Connection, owner: bytes, name: bytes | None) -> bool:
-    """A namesake that awaits erasure is erased now."""
+    """Whether the name is in use. A conversation of that name that awaits erasure is erased now."""
     if name is None:
         return False
     rows(db, f"DELETE FROM {_NAMED} AND {AWAITS_ERASURE}", owner=owner, name=name)

@@ -75,7 +75,7 @@ def purge(db: Connection, now: int) -> Purged:
 
 
 def _erase_slice(db: Connection, which: str, **values: object) -> tuple[list[str], bool]:
-    """Return the ids, and whether that left any."""
+    """Erase a slice of the matching conversations. Return their ids, and whether more match."""
     sql = f"SELECT id, next_position FROM actors_conversations AS c WHERE {which} LIMIT :most"
     candidates = rows(db, sql, None, most=SLICE_CONVERSATIONS + 1, **values)
     keys, messages = [], 0

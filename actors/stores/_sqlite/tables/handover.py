@@ -8,7 +8,8 @@ from actors.stores._sqlite.tables import watches
 from actors.stores._sqlite.tables.catalog import is_full, is_name_taken
 
 _FIND = f"SELECT {AVAILABLE}, holder, name, receipts FROM actors_conversations c WHERE id = :id"
-# The new serial puts it beyond the new owner's `delete_all`, whose mark the listing must clear too.
+# The new serial is above the mark of any earlier `delete_all` of the new owner's, so that does not
+# erase it. The recency must be above the mark too, or the listing would skip it.
 _MOVE = """
 UPDATE actors_conversations SET owner = :to, holder = '', waiting = '', receipts = :receipts,
     version = version + 1, generation = generation + 1, name = coalesce(:name, name),

@@ -7,7 +7,7 @@ from actors.stores._durable.cipher import PLAIN
 
 
 def note(db: Connection, header: bytes) -> None:
-    """Every write of a value begins here."""
+    """Record the key that a write uses, and refuse a plain write to an encrypted store."""
     sql = "SELECT total(header = ?), total(header <> x'') FROM actors_keys"
     [(is_listed, is_encrypted)] = db.execute(sql, [header]).fetchall()
     if header == PLAIN and is_encrypted:

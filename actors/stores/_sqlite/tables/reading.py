@@ -68,7 +68,7 @@ class Allowance:
 
 
 def states(db: Connection, wanted: Sequence[tuple[str, State]]) -> list[Stored]:
-    """What each reader lacks. The conversations must exist."""
+    """For each reader, the parts of the state that it lacks. The conversations must exist."""
     asked = [
         (n, bulk.key(id), known.generation, *known.newest()) for n, (id, known) in enumerate(wanted)
     ]

@@ -71,7 +71,7 @@ class Wanted(NamedTuple):
 
 
 def measure(db: Connection, wanted: Sequence[Wanted]) -> list[tuple[int, int]]:
-    """For each, the count of its records and the size of their bodies."""
+    """For each of `wanted`, the count of its records and the size of their bodies."""
     found = [(0, 0)] * len(wanted)
     for n, count, size in _for_each(db, _MEASURE, wanted):
         found[n] = count, size
@@ -97,7 +97,7 @@ def read(db: Connection, reads: list[RecordRead], large: bool) -> list[StoredRec
 
 
 def edit(db: Connection, edits: list[RecordEdit]) -> list[Edited | None]:
-    """An edit must see those before it, so a round takes only one for each conversation."""
+    """Apply edits in rounds of one for each conversation, so that each sees those before it."""
     counts, rounds = Counter[str](), defaultdict[int, dict[int, RecordEdit]](dict)
     for index, each in enumerate(edits):
         counts[each.id] += 1
@@ -133,7 +133,7 @@ def _edit_round(db: Connection, batch: Batch, edits: dict[int, RecordEdit]) -> d
 
 
 def apply(db: Connection, changes: Sequence[tuple[bytearray, RecordChange]]) -> None:
-    """Each is to a different conversation."""
+    """Apply changes to records. Each change must be to a different conversation."""
     if not changes:
         return
     for scope, change in changes:

@@ -1,4 +1,4 @@
-"""Watchers, and what is announced to them. The trigger that erases announces for itself."""
+"""Watchers, and what is announced to them. Deletions are announced by the delete trigger."""
 
 import json
 from collections.abc import Sequence
