@@ -1,5 +1,4 @@
-"""The supervisor's log. Events hold ids, counts, durations and error names, but no message text and
-no owner."""
+"""The supervisor's log. It holds ids, counts, durations and errors' names, but no text or owner."""
 
 import logging
 import traceback

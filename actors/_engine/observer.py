@@ -48,7 +48,7 @@ class Observer(Protocol):
         """Posts that have waited this long are going to `on_post` for the first time."""
 
     def posts_given_up(self, count: int) -> None:
-        """`on_post` has been given up on for `count` posts, which enter the history unanswered."""
+        """After `on_post`'s last retry failed, `count` posts enter the history unanswered."""
 
 
 class Skipped(Exception):

@@ -1,8 +1,8 @@
 """One query keeps all of a worker's leases alive, and fetches the notices sent to it.
 
-Most notices are only a conversation's id, which means "look at this row". So getting one twice does
-no harm, and when some may have been lost it is enough to look at every row that this worker holds.
-A notice that has a subject is for a feature, and its sender repeats it if it must.
+A notice with no subject holds only a conversation's id, and means "look at this row". So getting
+one twice does no harm, and when some may have been lost it is enough to look at every row that this
+worker holds. A notice that has a subject is for a feature, and its sender repeats it if it must.
 """
 
 import math

@@ -168,8 +168,7 @@ class Worker:
         return None
 
     def abandon(self, lease: Lease) -> None:
-        """Forget the lease without calling the store. The heartbeat frees any ticket left
-        behind."""
+        """Forget the lease without calling the store. The heartbeat frees any leftover ticket."""
         self.leases.pop(lease.ticket, None)
         if self.held.get(lease.id) is lease:
             del self.held[lease.id]
@@ -197,8 +196,8 @@ class Worker:
     ) -> tuple[bool, str]:
         """Mark the running turn as stopped, unless its key is `spare_key` or its id is not `only`.
 
-        Returns whether a turn was stopped, and the ticket that stays on the row until that turn has
-        ended, or "" if there is nothing to wait for.
+        Returns whether a live worker's turn was stopped, and the ticket that stays on the row until
+        that turn has ended, or "" if there is nothing to wait for.
         """
         found = await self._look(Look(id, owner.encode(), self.now()))
         async for _ in Attempts(_STOP_ATTEMPTS):  # a turn may end and another begin between steps
@@ -252,6 +251,5 @@ class Worker:
         return await despite_locks(lambda: self.store.exchange(self._afresh(step)))
 
     def _afresh(self, step: Step[Change]) -> Step[Change]:
-        """Refresh the step's `now`, so that a delayed commit is still checked against the
-        expiry."""
+        """Refresh the step's `now`, so that a delayed commit cannot get past the deadline."""
         return replace(step, now=self.now()) if self.now() - step.now >= SECOND else step

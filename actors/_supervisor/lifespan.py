@@ -24,7 +24,10 @@ class Lifespan:
         self._runtime: Runtime | None = None
 
     def engine(self, *, in_grace: bool = False) -> Engine:
-        """Return the engine, or raise if no request may begin. `in_grace` allows the shutdown."""
+        """Return the engine, or raise if no request may begin.
+
+        With `in_grace`, a request may also begin during the shutdown's grace period.
+        """
         engine = self.running
         if engine is None:
             raise SupervisorClosed("the supervisor is not running; enter it with `async with`")

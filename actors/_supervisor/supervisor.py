@@ -307,7 +307,7 @@ class Supervisor:
         self._settings.log.info("conversation_cleared", conversation_id=actor.id)
 
     async def get(self, owner: str, conversation_id: Id) -> tuple[Message, ...]:
-        """Return the messages in the window, after the requests ahead. Raises as `add` does."""
+        """The messages in the window, after the requests ahead. Queues and raises as `add` does."""
         request = Read()
         actor = await self._roster().ask(owner, conversation_id, request)
         return messages_of(request.state.window.entries, actor.id)
@@ -547,8 +547,7 @@ class Supervisor:
         return math.inf if grace == NEVER else grace / SECOND
 
     def observe(self, observer: Observer | None) -> None:
-        """Report every turn and post to `observer` from now on. It replaces any earlier
-        observer."""
+        """Report every turn and post to `observer` from now on, replacing any earlier observer."""
         self._settings.telemetry.observer = observer
 
     def log_failure(self, event: str, error: BaseException, **fields: object) -> None:

@@ -38,6 +38,7 @@ STAGING = " "
 
 # A message. In memory it is an `Entry`. On its way to or from a database it is (position, time,
 # said, alias, systems, body, metadata), and the metadata is None if format 1 kept it in the body.
+# The column `said` says whether it is in the transcript, unlike a message that `replace` inserted.
 Row = tuple[Any, ...]
 
 
@@ -253,7 +254,7 @@ class Skim(NamedTuple):
 
 
 class Skimmed(NamedTuple):
-    """One conversation's skimmed messages, newest first. It is empty if that is not available."""
+    """One conversation's skimmed messages, newest first, or none if it is not available."""
 
     positions: Sequence[int]
     aliases: Sequence[str | None]
@@ -369,8 +370,7 @@ class Backend(Upkeep, Protocol):
     async def exchange(self, step: Step[Change]) -> Found[State] | None: ...
 
     def withdraw(self, ticket: str) -> None:
-        """If the claim with this ticket has not been sent yet, make it raise `Withdrawn`
-        instead."""
+        """If the claim with this ticket is still unsent, make it raise `Withdrawn` instead."""
 
     def rest(self, id: str) -> None:
         """A hint that the conversation has gone idle."""

@@ -38,8 +38,7 @@ class _Refill(NamedTuple):
 
 
 class Branches:
-    """Moves drafts between branches. Except for `find`, the caller must hold the lease on
-    `state`."""
+    """Moves drafts between branches. All but `find` need the caller to hold `state`'s lease."""
 
     def __init__(self, views: Views, owner: str, state: State) -> None:
         self._views, self._state = views, state
@@ -98,8 +97,7 @@ class Branches:
         return not entry[IN_TRANSCRIPT] or state.outline.is_current(entry[POSITION])
 
     async def switch(self, draft: Draft, through: str) -> bool:
-        """Move the draft to the newest leaf under the message `through`. Return whether it
-        moved."""
+        """Move the draft to the newest leaf under message `through`. Return whether it moved."""
         state, end = self._state, self._state.next_position
         entry, index = await self.find(through)
         if not (self._has_transcript and entry[IN_TRANSCRIPT]):

@@ -83,8 +83,8 @@ class Views:
         intact_from = max(
             [details.intact_from, *(e[POSITION] + 1 for e in gone if e[IN_TRANSCRIPT])]
         )
-        # The messages that `replace` kept may have gaps between them, so the window is known to be
-        # intact only after the last of them.
+        # The messages that `replace` kept may have gaps between them, so only those that were added
+        # after it are known to be intact.
         replaced = details.dialogue.replaced
         intact_from = min(
             [intact_from, *(p for p in returned if not replaced or p > replaced[-1][1])]

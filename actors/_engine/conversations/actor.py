@@ -232,7 +232,7 @@ class Actor:
         may_commit = turn.may_still_commit() and self.state is not None
         if draft is not None:
             turn.committed(draft, await self._commit(turn, draft, turn.key, partial=True))
-        # It was stopped, so it will not be retried.
+        # The turn was stopped, so it will not be retried.
         elif turn.is_retried and turn.keeps_draft and may_commit:
             await self._commit(turn, Draft(turn.draft.base), None, partial=True)
         elif turn.is_retried and turn.may_still_commit():

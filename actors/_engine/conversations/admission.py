@@ -30,7 +30,7 @@ class Admission:
         self._left = self._period_ends = self._calm_at = 0
 
     def overload(self, owner: str | None, *, is_for_a_reply: bool = False) -> float:
-        """Return the owner's backlog in seconds if a new request must be refused, or else 0.
+        """Return the backlog in seconds if this owner's new request must be refused, or else 0.
 
         Owners take turns at the store, so one who floods it is refused long before the others.
         """

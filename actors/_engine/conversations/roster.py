@@ -100,7 +100,7 @@ class Roster:
             await check_before_if_busy(
                 self.shared.views, actor.owner, request, state, bool(is_used)
             )
-            # Again, since the mailbox may have changed during the awaits.
+            # Check again, since the mailbox may have changed during the awaits.
             is_retry = _check_for_original(actor, request)
             if request.if_busy == "reject":
                 raise self._busy(actor, ConversationBusy("a turn is running"))

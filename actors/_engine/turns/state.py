@@ -121,7 +121,7 @@ class TurnState(Request):
             self.keeps_draft = (
                 isinstance(revocation, TurnAborted) and revocation.reason == "stopped"
             )
-        # Before the phase changes, so that the snapshot can still read the turn.
+        # Take the snapshot before the phase changes, while it can still read the turn.
         if self.keeps_draft and not self._take_snapshot():
             try:
                 self._take_streamed(even_failed=True)
@@ -130,7 +130,8 @@ class TurnState(Request):
         if self.keeps_draft and self.phase == "open":
             try:
                 self._tell_recorder("interrupt")
-            # This must not lose the messages, or be raised in the task that called `stop`.
+            # A recorder's failure must not lose the messages, or be raised in the task that called
+            # `stop`.
             except Exception as error:
                 self.snapshot_failure = error
         self.phase, self.revocation = "interrupted", revocation

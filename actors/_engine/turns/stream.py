@@ -112,7 +112,7 @@ class Stream(Generic[T]):
     async def _finish(self) -> None:
         self._exhausted = True
         await self.aclose()
-        # Otherwise the outer stream may still be holding back its last words.
+        # If it was reworded, the outer stream may still be holding back the last words.
         if not self._is_reworded:
             self._turn.between_streams()
 

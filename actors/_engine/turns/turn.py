@@ -72,8 +72,11 @@ class Turn:
 
     @property
     def keep_partial(self) -> bool:
-        """Whether an interrupted turn commits its draft so far. It starts as the argument of that
-        name. Set it to False before raising, and that failure stores nothing."""
+        """Whether the turn commits its draft so far if it is interrupted.
+
+        It starts as the `keep_partial` argument that began the turn. Set it to False before
+        raising, and that failure stores nothing.
+        """
         return self._state.keep_partial
 
     @keep_partial.setter
@@ -102,8 +105,10 @@ class Turn:
 
     @property
     def system(self) -> str | None:
-        """The text of the pinned system messages, or None. Use it for an API that takes it
-        apart."""
+        """The text of the pinned system messages, or None if there is none.
+
+        Use it for an API that takes the system prompt separately from the other messages.
+        """
         window = self._window_to_send()
         return "\n\n".join(m.text for m in window.contents(window.indexes(PINNED))) or None
 

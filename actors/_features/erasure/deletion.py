@@ -23,7 +23,8 @@ class Deletions:
         """Access ends in one step, however many there are. Erasure follows in slices."""
         try:
             count = await self._end_access(owner, None)
-            # Otherwise a running turn would go on until its slice was erased.
+            # With more than one slice, a running turn would otherwise go on until its slice was
+            # erased.
             if count > SLICE_CONVERSATIONS:
                 await self._roster.forget_unavailable(owner)
             await self._sweeper.erase(owner.encode(), partial(self._roster.forget, owner))

@@ -16,7 +16,7 @@ from actors.stores._protocol import Backend, despite_locks
 OnRemoved = Callable[[Sequence[str]], None]
 
 _AT_LEAST_EVERY = 30 * SECOND  # other processes create conversations, and wall clocks jump
-# Between sweeps, or a steady flow of expiries would be a steady flow of queries.
+# The least time between sweeps, so that a steady flow of expiries is not a steady flow of queries.
 _DATABASE_REST = SECOND
 
 

@@ -19,7 +19,7 @@ from actors.stores import _protocol as protocol
 from actors.stores._protocol import Backend, Damaged, Excerpt, LogRead, Unreachable
 from actors.stores._steps import Claim, Commit, Found, Look, Step
 
-_READS = 20  # how often to read again when a file is erased just after its message is read
+_READS = 20  # how many times to read, if files keep being erased just after their messages are read
 _AT_ONCE = 256  # how many messages without files to handle before other tasks get a turn
 
 
@@ -52,8 +52,7 @@ class FilesApart:
         return None if found.state is None else found
 
     async def _without_files(self, change: Change) -> Change:
-        """Return the change as it is stored. Its state, which the actor keeps, still has the
-        files."""
+        """Return the change as it is stored. The actor's copy of the state keeps its files."""
         state = change.state
         stored: Sequence[Record] = ()
         is_cleared = change.records is not None and change.records.erase_all_but is not None

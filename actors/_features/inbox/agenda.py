@@ -23,7 +23,7 @@ class Agenda:
         self.tried = 0  # the number of the last post that a handler has run for
         self.retry_at: int | None = None
         for count in by_kind[ATTEMPTS]:
-            # Otherwise the count was for timers that have since been cancelled.
+            # Ignore a count that was only for timers which have since been cancelled.
             if count.seq or self.woken or self._saved:
                 self.attempts, self.tried, self.retry_at = int(count.key), count.seq, count.due_at
         self.retry_is_due = self.retry_at is not None and self.retry_at <= now

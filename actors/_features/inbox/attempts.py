@@ -88,7 +88,7 @@ class Attempt(TurnState):
         agenda = self.agenda = Agenda(found.records, self._records.now())
         self._base, self._lease_id = draft.base, lease_id
         self._count, self._tried = agenda.attempts, agenda.tried
-        # A later call may be waiting by now.
+        # The posts are still held if another call has begun to wait.
         is_released = agenda.is_released and not draft.waiting.is_awaiting
         if agenda.retry_is_due and agenda.attempts > len(self._settings.post_retries):
             await self._prepare_to_give_up(draft)
@@ -190,7 +190,7 @@ class Attempt(TurnState):
             return
         await self._schedule(self._next_retry())
         if any(post.due_at is not None for post in self.agenda.posts):
-            # Read again, since the turn may have saved some.
+            # Read the posts again, since the turn may have saved some.
             with suppress(ConversationUnavailable):
                 tried = Selection(POST, "", high=self._tried)
                 await self._set_aside((await self._records.read(None, self._id, tried)).records)

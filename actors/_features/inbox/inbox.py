@@ -143,7 +143,7 @@ class Inbox:
 
 def release_held_posts(change: Change) -> None:
     if change.base.details.waiting.is_awaiting and not change.state.details.waiting.is_awaiting:
-        # Always, since a commit cannot tell whether any posts are held.
+        # This is always stored, since a commit cannot tell whether any posts are held.
         released = Record(RELEASED, due_at=0)
         change.change_records(RecordChange([released], [Selection(EXPIRY, HELD)]))
 

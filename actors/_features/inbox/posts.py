@@ -26,8 +26,8 @@ SAVED = "saved posts"
 EXPIRY = "expiry"
 RETRYING, HELD = "retrying", "held"
 
-# Until they expire, these hide a conversation from the search for posts and for timers, in that
-# order.
+# Until it expires, a `PAUSE` hides a conversation from the search for posts, and a `TIMER_PAUSE`
+# from the search for timers.
 PAUSE, TIMER_PAUSE = "pause", "timer pause"
 
 UNANSWERED = "unanswered"  # the key in the metadata of a post that was given up

@@ -30,10 +30,12 @@ class Redaction(Write):
     async def _redact(self, draft: Draft) -> bool:
         reader = self._views.reader(self._owner, draft.base)
         entry = await reader.find(self._message_id)
-        said = _message_in(entry)
-        copies = [e for e in await _made_up(reader, draft) if e[POSITION] != entry[POSITION]]
+        original = _message_in(entry)
+        copies = [
+            e for e in await _inserted_by_replace(reader, draft) if e[POSITION] != entry[POSITION]
+        ]
         draft.close_calls()  # first, since some tool calls cannot be recognised once redacted
-        for old in entry, *(e for e in copies if _says_the_same(_message_in(e), said)):
+        for old in entry, *(e for e in copies if _says_the_same(_message_in(e), original)):
             draft.rewrite(old, redacted(_message_in(old)))
 
         # A message that `replace` removed may have reached the summary through a copy of it.
@@ -46,7 +48,7 @@ class Redaction(Write):
         return True
 
 
-async def _made_up(reader: Reader, draft: Draft) -> list[Entry]:
+async def _inserted_by_replace(reader: Reader, draft: Draft) -> list[Entry]:
     """The messages that `replace` inserted. No transcript shows them, so a user could not find them
     to redact."""
     found = {e[POSITION]: e for e in draft.kept.entries if not e[IN_TRANSCRIPT]}

@@ -24,7 +24,8 @@ class Mirror(Feed):
     def __init__(self, parts: Parts, owner: str, stored: StoredReply) -> None:
         super().__init__(parts, owner, stored.heading)
         self.progress = stored.progress
-        # How many wait for events; a caller that waits only for the ending needs none fetched.
+        # The number of readers that wait for events. A caller that waits only for the ending needs
+        # no events fetched.
         self._readers = 0
         self._polling = False
         self._poll_at = self._ask_at = 0.0

@@ -35,7 +35,7 @@ class Replies:
     ) -> Reply:
         if backlog := self._roster.admission.overload(owner, is_for_a_reply=True):
             raise Overloaded(backlog)
-        # Unlimited, since the original turn's timeout ends the wait.
+        # Attempts have no limit, since the original turn's timeout ends the wait.
         attempts = Attempts(longest_pause=0.25)
         while True:
             await anext(attempts)

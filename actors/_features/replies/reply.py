@@ -75,8 +75,10 @@ class Reply:
 
     @property
     def failure(self) -> dict[str, Any] | None:
-        """What went wrong, as `ActorsError.describe` gives it, or None. It is set on every worker
-        once the reply's events have ended."""
+        """What went wrong, as `ActorsError.describe` gives it, or None if nothing did.
+
+        Read it once the reply's events have ended. It is available on any worker.
+        """
         failure = self._feed.progress.failure
         return None if failure is None else dict(failure)
 

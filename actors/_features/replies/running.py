@@ -69,7 +69,7 @@ class Running(Feed):
         self._entered, self._caller_stayed = parts.runtime.waiter(), parts.runtime.waiter()
         self._is_queueing = self._has_begun = self._is_ending = self._is_cut_off = False
         self._ending: Ending | None = None
-        self._size = 0  # of the events so far, in bytes
+        self._size = 0  # the size of the events so far
         self._published_saves = self._published_events = 0
         self._followed_until = 0.0
         self._is_publishing = False
@@ -190,7 +190,7 @@ class Running(Feed):
             self.parts.tasks.start_soon(self._keep_publishing)
 
     async def _keep_publishing(self) -> None:
-        """Publish events while another worker follows, and each save at once in case we die."""
+        """Publish events while another worker follows, and saves at once in case this one dies."""
         while self.progress.outcome is None:
             is_followed = anyio.current_time() < self._followed_until
             has_saved = len(self._state.saved) != self._published_saves
@@ -203,8 +203,7 @@ class Running(Feed):
         self._is_publishing = False
 
     async def _publish(self, with_events: bool, with_key: bool) -> bool:
-        """Write the reply's progress to the store. Return False if that failed and is worth
-        retrying."""
+        """Write the reply's progress to the store. Return False if it is worth trying again."""
         heading, progress, sent = self.heading, self.progress, self._published_events
         items, key = self.items if with_events else (), self._state.key if with_key else None
         total = max(sent, len(items))

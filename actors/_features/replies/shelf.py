@@ -107,7 +107,7 @@ class Shelf:
         key: str | None = None,
         is_first: bool = False,
     ) -> None:
-        """Store the reply's progress, and the `items` after the first `sent`, which are stored.
+        """Store the reply's progress and its new `items`. The store has the first `sent` already.
 
         With a `key`, a retry that has the same key will find this reply.
         """

@@ -154,12 +154,12 @@ class Search:
         """Return the text around the first match, or None unless the message has every word."""
         text, match, pieces = StoredText(body), Match(self._query), None
         await checkpoint()
-        # Not raised, since they may quote the message.
+        # These errors are dropped, since their text may quote the message.
         with suppress(ValueError, LookupError, TypeError):
             if len(body) > MOST_BYTES:
                 for _ in text.take_out_long_strings():
                     await checkpoint()
-            # Still large without its long strings, so it has thousands of parts.
+            # If it is still large without its long strings, it has thousands of parts.
             if text.size > MOST_BYTES:
                 pieces = await anyio.to_thread.run_sync(text.pieces)
             else:

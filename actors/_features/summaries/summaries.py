@@ -67,8 +67,10 @@ class Summaries:
             self._tasks.start_soon(self._catch_up, owner, state.id)
 
     async def _catch_up(self, owner: str, id: str) -> None:
-        """Summarise until nothing is due or an attempt fails. Each stored summary starts a
-        round."""
+        """Summarise until nothing is due or an attempt fails.
+
+        Storing a summary is a commit too, so it starts the next round.
+        """
         try:
             while self._again[id] and self._roster.accepting:
                 async with self._limiter:

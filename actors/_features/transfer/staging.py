@@ -31,7 +31,8 @@ from actors._leases.lease import Lease
 from actors._leases.worker import Worker
 from actors.stores._protocol import STAGING, Arrival, Deletion, despite_locks
 
-_BETWEEN_COMMITS = 60 * SECOND  # how long it may idle, so that one late heartbeat does not end it
+# How long a staged conversation may be idle, so that one late heartbeat does not end it.
+_BETWEEN_COMMITS = 60 * SECOND
 _TIDYING_SECONDS = 2
 _CUT_SHORT = "the restore was cut short, and nothing was created"
 
@@ -95,10 +96,10 @@ class Staging:
         return Change(base, state, now, entries, (), None, (), state.window, None)
 
     def _finishing(self, lease: Lease, whole: Change) -> Change:
-        """The last commit, which stores everything but the messages.
+        """Make the last commit, which stores everything but the messages.
 
-        It includes the posts, which no handler must find under the staging owner. So from this
-        commit on, the conversation lasts only as long as its lease.
+        It includes the posts, and a handler must not find those under the staging owner. So from
+        this commit on, the conversation lasts only as long as its lease.
         """
         base, now = _state_of(lease), self._worker.now()
         state = replace(whole.state, deadline=base.deadline, expiry=now, version=base.version + 1)

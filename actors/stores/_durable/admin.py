@@ -256,7 +256,10 @@ def outcomes_of(
 def _dump(id: str, row: Row, messages: list[Row], records: list[Row]) -> Dump:
     own, head, (*rest, backdated) = row[:6], Head(*row[6:11]), row[11:]
     # SQLite gives 0 and 1, where PostgreSQL will take only a bool.
-    inserted = [(position, time, bool(said), *more) for position, time, said, *more in messages]
+    inserted = [
+        (position, time, bool(in_transcript), *more)
+        for position, time, in_transcript, *more in messages
+    ]
     change = RecordChange([Record(*record) for record in records])
     write = Write._make((head, *rest, inserted, change, (), False, backdated))
     return Dump._make((id, *own, write, None, None))

@@ -56,7 +56,7 @@ _DRAIN_SECONDS = 2
 # Seconds spent encrypting plain values on opening: enough for a small store. The rest is done in
 # the background.
 _SEALING_SECONDS = 5
-_READS = 20  # how often to read something large again if it keeps changing
+_READS = 20  # how many times to read something large that keeps changing
 _KEEPS_CHANGING = "the conversation keeps changing while it is read"
 
 
@@ -159,7 +159,7 @@ class _Durable:
                 raise StoreError("the lease lapsed while the conversation was being read")
             is_whole = len(excerpt.messages) == sum(stretch.most for stretch in stretches)
             if excerpt.generation == stored.generation and (
-                is_whole or latest.state.head == stored.head  # then messages are missing: `Damaged`
+                is_whole or latest.state.head == stored.head  # unchanged but incomplete: `Damaged`
             ):
                 return self._codec.state_of(id, known, stored, excerpt.messages)
             stored = latest.state

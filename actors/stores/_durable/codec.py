@@ -117,8 +117,7 @@ class Codec:
         ]
 
     def open_listed(self, rows: Iterable[Listed]) -> list[Listed]:
-        """Decode a listing. A damaged row gets None as its metadata, and does not hide the
-        others."""
+        """Decode a listing. A damaged row gets None as its metadata, so the rest still show."""
         found = []
         for row in rows:
             try:
@@ -160,22 +159,32 @@ class Codec:
 
     def _row(self, id: str, entry: Entry) -> Row:
         """Encode an entry. A row is a plain tuple, which the garbage collector stops tracking."""
-        position, time, said, alias, systems, kind, body, form, metadata = entry
+        position, time, in_transcript, alias, systems, kind, body, form, metadata = entry
         role = _STORED_ROLES[kind]
         text = dumps((role, body) if form is None else (role, json.loads(body), form, None))
         sealed = self._cipher.seal(text.encode(), id, position)
         extra = self.seal_metadata(id, position, metadata.encode()) if metadata else b""
-        return position, time, said, alias, systems, sealed, extra
+        return position, time, in_transcript, alias, systems, sealed, extra
 
     def _entry(self, id: str, row: Row) -> Entry:
-        position, time, said, alias, systems, body, extra = row
+        position, time, in_transcript, alias, systems, body, extra = row
         role, content, *rest = json.loads(self._cipher.open(body, id, position).decode())
         metadata = self.open_metadata(id, position, extra).decode() if extra else None
         if not rest and isinstance(content, str):  # only a role and a text, as most are
             kind = _PLAIN_KINDS[role]
-            return position, time, bool(said), alias, systems, kind, content, None, metadata
+            return (
+                position,
+                time,
+                bool(in_transcript),
+                alias,
+                systems,
+                kind,
+                content,
+                None,
+                metadata,
+            )
         message = from_stored_form(["user" if role == "joined" else role, content, *rest])
         if extra is not None:
             message._metadata = metadata
-        entry = entries.entry_of(message, position, bool(said), time, alias, systems)
+        entry = entries.entry_of(message, position, bool(in_transcript), time, alias, systems)
         return entries.joined(entry) if role == "joined" else entry

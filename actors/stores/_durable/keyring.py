@@ -114,7 +114,7 @@ class Keyring:
         id, place = column.binding(cell.key)
         with suppress(Damaged, ValueError):
             text = self._cipher.open(cell.value, id, place)
-            # Otherwise ciphertext with a damaged marker would pass for plain text.
+            # Parse it, or ciphertext with a damaged marker would pass for plain text.
             if column.holds_json:
                 json.loads(text.decode())
             return self._cipher.seal(text, id, place)

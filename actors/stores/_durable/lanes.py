@@ -29,7 +29,7 @@ class Lanes:
         self.record_reads = lane(database.read_records)
         self.durable_edits = lane(database.edit_records)
         self.other_edits = lane(database.edit_records)  # separate, so that they wait for no flush
-        self._in_front = self.all()
+        self._for_requests = self.all()
 
         # The lanes for the worker's own housekeeping.
         self.heartbeats = lane(_jobs, most=1)
@@ -50,7 +50,9 @@ class Lanes:
 
     def backlog(self, owner: bytes | None) -> float:
         now = self._runtime.now()
-        return max([lane.backlog(owner, now) for lane in self._in_front if lane.is_busy], default=0)
+        return max(
+            [lane.backlog(owner, now) for lane in self._for_requests if lane.is_busy], default=0
+        )
 
 
 async def _jobs(jobs: list[Job]) -> list[object]:

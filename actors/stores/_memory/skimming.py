@@ -23,11 +23,11 @@ async def skimmed(row: Conversation | None, high: int, skim: Skim) -> Skimmed:
     await checkpoint()
     entries = [] if row is None else row.entries_in(Stretch(0, high, skim.most), backwards=True)
     count = skim.fitting([len(entry[BODY]) for entry in entries])
-    said = [entry for entry in entries[:count] if entry[IN_TRANSCRIPT]]
+    in_transcript = [entry for entry in entries[:count] if entry[IN_TRANSCRIPT]]
     return Skimmed(
-        [entry[POSITION] for entry in said],
-        [entry[ALIAS] for entry in said],
-        [await _as_json(entry) for entry in said],
+        [entry[POSITION] for entry in in_transcript],
+        [entry[ALIAS] for entry in in_transcript],
+        [await _as_json(entry) for entry in in_transcript],
         skim.rest([entry[POSITION] for entry in entries], count),
     )
 

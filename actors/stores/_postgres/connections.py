@@ -22,7 +22,9 @@ T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 10
 _ATTEMPTS = 50
-_COLLISIONS = {"40001", "40P01"}  # serialization failure and deadlock, which are retried
+# These errors are retried: a serialization failure, where the default isolation level is stricter,
+# and a deadlock between deletes.
+_COLLISIONS = {"40001", "40P01"}
 _GONE = ("08", "57P")
 _CAUSES = {
     "28000": "the server refused the user or password, or requires TLS (see pg_hba.conf, sslmode)",
@@ -113,7 +115,8 @@ class Connections:
         if isinstance(failure, Unreachable | CommitUnknown):
             for pool in self._family:
                 await pool.close(politely=False)
-        # Raised outside `except`, so that the server's text, which can quote a row, is not chained.
+        # Raise outside the `except` block, so that the server's text, which can quote a row, is not
+        # chained.
         raise failure
 
     async def close(self, *, politely: bool = True) -> None:

@@ -20,7 +20,7 @@ _FUNCTIONS = "common watches reading records commit exchange erasure catalog han
 _BY_INDEX = "SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off"
 _LOCK = int.from_bytes(b"CvActors")
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'actors_store' AND pg_table_is_visible(oid)"
-# Overrides the role's own timeouts.
+# This overrides the role's own timeouts.
 _PATIENTLY = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"
 # Some functions keep this path. With "$user" in it, they would find another schema for each role.
 _STAY_IN = "PERFORM set_config('search_path', coalesce({schema} || ', pg_temp', ''), true)"

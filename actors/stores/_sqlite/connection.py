@@ -100,8 +100,7 @@ class Connection:
             self._runtime.call_from_thread(wake, waiter, result)
 
     def _persist(self, access: Access, work: Work[T], asked_at: float) -> T | Exception:
-        """Retry while the file is locked. Queued jobs share one wait, and do not each start
-        anew."""
+        """Retry while the file is locked. Jobs that queue behind one lock share one timeout."""
         while True:
             result = self._attempt(access, work)
             if not isinstance(result, Unreachable):
@@ -118,7 +117,7 @@ class Connection:
             return self._transact(access, work)
         except StoreError as error:
             return error
-        # SQLite's error, or Python's on a damaged row; either may quote data.
+        # The error is SQLite's, or Python's on a damaged row. Either may quote stored data.
         except Exception as error:
             return self._explain(error)
 

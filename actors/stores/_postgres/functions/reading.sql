@@ -23,7 +23,7 @@ DECLARE
     since bigint := known.position + 1;
     span json;
     spans actors_span[] := '{}';
-    is_bulky boolean;
+    is_large boolean;
     messages actors_message[];
 BEGIN
     SELECT * INTO c FROM actors_conversations WHERE id = target;
@@ -40,11 +40,11 @@ BEGIN
     FOR span IN SELECT json_array_elements(c.remembered::json) LOOP
         spans := spans || (greatest((span ->> 0)::bigint, since), (span ->> 1)::bigint)::actors_span;
     END LOOP;
-    SELECT coalesce(sum(size), 0) > most_bytes INTO is_bulky FROM unnest(spans) s, LATERAL (
+    SELECT coalesce(sum(size), 0) > most_bytes INTO is_large FROM unnest(spans) s, LATERAL (
         SELECT sum(actors_size(m)) FROM actors_messages m
         WHERE conversation = target AND m.position BETWEEN s.low AND s.high
     ) sizes (size);
-    IF NOT is_bulky THEN
+    IF NOT is_large THEN
         messages := ARRAY(SELECT unnest(ARRAY(
             SELECT (m.position, m.time, said, alias, systems, body, metadata)::actors_message
             FROM actors_messages m
