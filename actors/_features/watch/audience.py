@@ -1,4 +1,6 @@
-"""An audience is the `watch` blocks on this worker that watch one owner. No I/O.
+"""The `watch` blocks on this worker that watch one owner, and whether they can miss a change.
+
+They are that owner's *audience*. There is no I/O here.
 
 An audience is *covered* once every later change will be announced to this worker. That takes two
 steps. The store adds the owner to the worker's watcher. Then the transactions that were under way
