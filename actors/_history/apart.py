@@ -1,9 +1,10 @@
 """Takes the large files out of a message's JSON, and puts them back byte for byte. No I/O.
 
-It knows no provider's form. `Message.files` says what the files are, and each is then looked for in
-the JSON's text, in each way that one may be spelt. Where it is found, its id takes its place, spelt
-in the same way. What is left is the *skeleton*: still a well-formed message, whose files hold only
-their ids. A file that is spelt in some other way stays where it is.
+This module knows no provider's format. `Message.files` lists the files, and each file is then
+looked for in the JSON text under every encoding that it may have (its *spelling*), such as URL-safe
+base64. Where the file is found, its id takes its place, encoded in the same way. What is left is
+the *skeleton*: still a well-formed message, whose files hold only their ids. A file in any other
+encoding stays where it is.
 
 The log stores such a message under the format "apart", as the JSON of an `Apart`.
 """
@@ -19,7 +20,7 @@ from actors._history.log.entries import BODY, FORMAT, Entry, messages_of, with_b
 from actors._history.message import FILES_NOT_READ, Message
 from actors._history.parts import File, Part, ToolResult
 
-LARGE = 2048  # bytes. For less, another row would cost more than it saves.
+LARGE = 2048  # In bytes. For a smaller file, another row would cost more than it saves.
 
 _SPELLINGS: dict[str, Callable[[bytes], bytes]] = {
     "base64": base64.b64encode,
@@ -37,9 +38,9 @@ class Taken(NamedTuple):
 
     id: str
     size: int
-    media_type: str  # since a skeleton has no bytes to tell it by
+    media_type: str  # kept here, since the skeleton has no bytes to detect the type from
     spelling: str
-    key: str = ""  # of the record that holds its bytes
+    key: str = ""  # the key of the record that holds the file's bytes
 
     def spelt(self, data: bytes) -> str:
         return _SPELLINGS[self.spelling](data).decode()
@@ -63,7 +64,7 @@ class Apart(NamedTuple):
         return with_body(entry, dumps(self._asdict()), APART.name)
 
     def whole(self, entry: Entry, contents: Mapping[str, bytes]) -> Entry:
-        """The entry as it was, given each file's bytes under its key."""
+        """Rebuild the original entry. `contents` has each file's bytes under its record's key."""
         body = self.skeleton
         for file in reversed(self.files):
             body = body.replace(file.stub, file.spelt(contents[file.key]))
@@ -75,7 +76,10 @@ def may_hold_files(entry: Entry) -> bool:
 
 
 def taken_apart(entry: Entry) -> tuple[Apart, dict[str, bytes]] | None:
-    """With each file's bytes under its id. None if it has no large file."""
+    """Split an entry into an `Apart` and a dict from each file's id to its bytes.
+
+    Returns None if the entry has no large file that can be taken out.
+    """
     [message] = messages_of([entry], "")
     skeleton, files, contents = entry[BODY], [], {}
     # The largest first, since a smaller one may be a part of it.
@@ -86,7 +90,9 @@ def taken_apart(entry: Entry) -> tuple[Apart, dict[str, bytes]] | None:
         for spelling in _SPELLINGS:
             taken = Taken(id, len(data), file.media_type, spelling)
             spelt = taken.spelt(data)
-            # Only if no text of the message's own would go with it, or be taken for it later.
+            # Skip this spelling if its text also occurs outside the files, where it would be
+            # replaced too, or if the message already contains the stub, which would be mistaken for
+            # the file when the message is rebuilt.
             if skeleton.count(spelt) == copies and taken.stub not in skeleton:
                 skeleton, contents[id] = skeleton.replace(spelt, taken.stub), data
                 files.append(taken)
@@ -101,7 +107,7 @@ class Hollow(Message):
     _apart: Apart
 
     def to_dict(self) -> dict[str, Any]:
-        """With a mark, so that it cannot be stored again as a message with empty files."""
+        """The dict has a `files_not_read` key, so it cannot be stored again with empty files."""
         return super().to_dict() | {FILES_NOT_READ: True}
 
     @property
@@ -112,7 +118,7 @@ class Hollow(Message):
 
 
 def readable(message: Message) -> Message:
-    """A message from the log, as a `Hollow` if it is stored apart."""
+    """Return a `Hollow` if the message's files are stored apart, or else the message itself."""
     if message._format is not APART:
         return message
     hollow, apart = object.__new__(Hollow), Apart.parse(message._body)

@@ -35,11 +35,11 @@ _UNSEEN = (
 
 @dataclass(repr=False)
 class Contents:
-    """All that the model reads of some parts."""
+    """Everything that the model reads in a list of parts, sorted by how it is counted."""
 
     texts: list[str] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
-    sealed: int = 0  # characters that only the provider can read
+    sealed: int = 0  # the number of encrypted characters, which only the provider can read
 
     def add(self, parts: Iterable[Part]) -> None:
         for part in parts:
@@ -74,7 +74,7 @@ class Contents:
             self._add_texts(dumps(rest))
 
     def _readable(self, value: Any) -> Any:
-        """`value` without its media and sealed text, which are noted as they are found."""
+        """Return `value` without its media and encrypted text, and add those to the totals."""
         if isinstance(value, list):
             return [self._readable(item) for item in value]
         if not isinstance(value, dict):
@@ -94,12 +94,13 @@ class Contents:
 
 
 def _as_media(block: Wire) -> File | None:
-    """The file that `block` is, in any provider's or framework's spelling."""
+    """Read `block` as a file in any provider's or framework's form. Returns None if it is not."""
     if block.get("file_type") in ("image", "pdf") and kind(block).endswith("_view_result"):
-        return inline_file(UNKNOWN, block.get("content"))  # Anthropic's text editor, viewing one
+        # Anthropic's text editor tool has viewed an image or a PDF.
+        return inline_file(UNKNOWN, block.get("content"))
     if kind(block) == "text" or any(block.get(key) is not None for key in _TEXT):
         return None
-    source = mapping(block.get("source"))  # of Anthropic's documents, or of Bedrock's
+    source = mapping(block.get("source"))  # Anthropic's and Bedrock's documents have this
     if kind(source) in ("base64", "file", "url") or "bytes" in source:
         return inline_file(UNKNOWN, source.get("data") or source.get("bytes"))
     is_named = (kind(block) or str(block.get("kind"))) in _MEDIA or block.keys() & _MIME_TYPES

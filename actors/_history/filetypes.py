@@ -8,7 +8,8 @@ from functools import cache
 import filetype
 
 PDF = "application/pdf"
-IMAGES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})  # those that all take
+# Every provider accepts these image types.
+IMAGES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 UNKNOWN = "application/octet-stream"
 HEAD = 8192  # `media_type_of` reads no more bytes than these
 
@@ -29,17 +30,18 @@ _BY_EXTENSION = {
 
 def media_type_of(data: bytes) -> str | None:
     """The type that a file's first bytes show. None for text, HTML and SVG, which have no mark."""
-    with suppress(IndexError, ValueError):  # some of its matchers read past a short file's end
+    # some of `filetype`'s matchers read past the end of a short file
+    with suppress(IndexError, ValueError):
         found: str | None = filetype.guess_mime(data[:HEAD])
         return found and _USUAL_SPELLING.get(found, found)
     return None
 
 
 def true_type(label: str, head: bytes) -> str:
-    """`label`, unless the file's first bytes show that a provider would refuse it under that.
+    """Return `label`, unless the first bytes show that a provider would refuse the file under it.
 
-    Bytes do not always know better: text may start as a bitmap does, a spreadsheet is also a ZIP
-    file, and one container holds either sound or video.
+    The bytes are not always right: text may start as a bitmap does, a spreadsheet is also a ZIP
+    file, and the same container can hold either sound or video.
     """
     found = None if is_text(label) else media_type_of(head)
     if found is None:
@@ -57,7 +59,7 @@ def is_text(media_type: str) -> bool:
 
 
 def type_by_name(name: str) -> str | None:
-    """The type that an extension stands for, which may be `UNKNOWN`. None without an extension."""
+    """The media type for a file name's extension. `UNKNOWN` if unlisted, and None if it has none."""
     extension = posixpath.splitext(name)[1].lower()
     if not any(map(str.isalpha, extension[:2])):  # as in "report-1.2" or "2401.01234v2"
         return None
@@ -66,6 +68,7 @@ def type_by_name(name: str) -> str | None:
 
 @cache
 def _extensions() -> dict[str, str]:
-    # A table of our own holds only what Python ships with, whatever this machine has installed.
+    # A new `MimeTypes` object holds only what Python ships with, whatever this machine has
+    # installed.
     _, standard = mimetypes.MimeTypes().types_map
     return standard | _BY_EXTENSION

@@ -30,7 +30,7 @@ def checked_text(text: str) -> str:
     if text.isascii():
         return text
     size = None
-    with suppress(UnicodeError):  # not chained, since that error holds the text
+    with suppress(UnicodeError):  # not chained, since a `UnicodeError` holds the user's text
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le")
         size = len(text.encode())
     if size is None:
@@ -58,7 +58,7 @@ def _checked(value: object, encoder: json.JSONEncoder) -> str:
 def checked_metadata(
     value: object, name: str = "metadata", error: type[ValueError] = InvalidMessage
 ) -> str | None:
-    """The dict that was passed as `name`, as JSON text, or None if there is nothing in it."""
+    """Return the dict that was passed as `name` as JSON text, or None if it is None or empty."""
     if value is None:
         return None
     if not isinstance(value, Mapping):
@@ -73,7 +73,10 @@ def checked_metadata(
 def _least_size(
     value: Any, depth: int, seen: dict[object, tuple[int, object]], read: Callable[[Any], Any]
 ) -> int:
-    """Check `value`, and give up as soon as its JSON is sure to be too large."""
+    """Validate `value`, and return a lower bound on the size of its JSON.
+
+    Raises `InvalidMessage` as soon as the JSON is sure to be too large.
+    """
     if isinstance(value, (str, bytes)):
         return len(value) + 2
     if isinstance(value, float) and not math.isfinite(value):

@@ -13,7 +13,7 @@ from actors._history.jsontext import checked_json, checked_metadata, checked_tex
 from actors._history.parts import NO_MARKS, File, Part, ResultMarks, Text, ToolResult
 from actors._history.sdk import is_from_gemini
 
-REDACTED = "redacted"  # the key in a message's metadata that says so
+REDACTED = "redacted"  # the key in a message's metadata that marks it as redacted
 FILES_NOT_READ = "files_not_read"  # marks the dict of a message that was read with `files=False`
 
 _LACKS_FILES = "this message was read with files=False, so it lacks its files"
@@ -46,27 +46,29 @@ class Message:
 
     @staticmethod
     def system(text: str, *, metadata: Mapping[str, Any] | None = None) -> "Message":
-        """`{"role": "system", "content": text}`"""
+        """Make the message `{"role": "system", "content": text}`."""
         return _from_text("system", text, metadata)
 
     @staticmethod
     def user(text: str, *, metadata: Mapping[str, Any] | None = None) -> "Message":
-        """`{"role": "user", "content": text}`"""
+        """Make the message `{"role": "user", "content": text}`."""
         return _from_text("user", text, metadata)
 
     @staticmethod
     def assistant(text: str, *, metadata: Mapping[str, Any] | None = None) -> "Message":
-        """`{"role": "assistant", "content": text}`"""
+        """Make the message `{"role": "assistant", "content": text}`."""
         return _from_text("assistant", text, metadata)
 
     @staticmethod
     def of(
         value: object, *, role: Role | None = None, metadata: Mapping[str, Any] | None = None
     ) -> "Message":
-        """Take a dict or SDK object in OpenAI Chat, OpenAI Responses, Anthropic or Gemini form.
+        """Make a message from a dict or an SDK's object.
 
-        With `role`, take any JSON object and treat it as opaque. A `Message` is returned as it
-        is; with `metadata`, as a new message that has that in place of its own.
+        The value may be in OpenAI Chat, OpenAI Responses, Anthropic or Gemini format. With `role`,
+        it may be any JSON object, and is stored as opaque. A `Message` is returned as it is, unless
+        `metadata` is given: the result is then a new message with that metadata in place of the
+        old.
         """
         if isinstance(value, Message):
             if type(value) is not Message:
@@ -105,38 +107,41 @@ class Message:
 
     @property
     def id(self) -> str | None:
-        """An opaque name, unique in its conversation and never reused. None until it is stored."""
+        """An opaque id, unique in its conversation and never reused. None until it is stored."""
         return self._id
 
     @property
     def created_at(self) -> datetime | None:
-        """When it was committed, in UTC. None until then."""
+        """When the message was committed, in UTC. None until then."""
         return None if self._time is None else as_datetime(self._time)
 
     @property
     def role(self) -> Role:
-        """The part that it plays: "system", "user", "assistant" or "tool"."""
+        """The message's role: "system", "user", "assistant" or "tool"."""
         return self._role
 
     @property
     def format(self) -> str | None:
-        """The form that it is stored in: one that `Turn.prompt` takes, or "opaque" for other JSON.
-        None if it is only a role and a text."""
+        """The format that the message is stored in.
+
+        This is a name that `Turn.prompt` takes, "opaque" for other JSON, or None if the message is
+        only a role and a text.
+        """
         return None if self._format is None else self._format.name
 
     @property
     def pinned(self) -> bool:
-        """Whether it is a system message of nothing but text, which no window evicts."""
+        """Whether this is a system message with nothing but text, which no window evicts."""
         return self._pinned
 
     @property
     def text(self) -> str:
-        """Its plain text, without thinking, tool arguments or media."""
+        """The message's plain text, without thinking, tool arguments or media."""
         return self._body if self._format is None else self._format.text(self.to_dict())
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """All that it holds, in order, and in the same terms whatever form it is stored in.
+        """The message's content, in order, as parts that are the same for every format.
 
         Each is a `Text`, `Reasoning`, `File`, `Source`, `ToolCall`, `ToolResult` or `Data`.
         """
@@ -147,7 +152,7 @@ class Message:
 
     @property
     def files(self) -> tuple[File, ...]:
-        """Its inline files, those in tools' results too. Each has an `id` and a `size`."""
+        """The message's inline files, including those in tool results. Each has `id` and `size`."""
         inner = (p.content if isinstance(p, ToolResult) else (p,) for p in self.parts)
         return tuple(p for parts in inner for p in parts if isinstance(p, File) and p.id)
 
@@ -160,7 +165,8 @@ class Message:
         return ResultMarks.from_metadata(self.metadata)
 
     def _reader(self, wire: Wire) -> Format:
-        # Not the stored name: that was a guess, by a version that may have known fewer forms.
+        # Detect the format again, because the stored name was a guess by a version that may have
+        # known fewer formats.
         if self._format is not OPAQUE:
             return form_of(wire)
         # Stores also hold Gemini's contents as opaque, from before they had a form of their own.
@@ -173,7 +179,7 @@ class Message:
         return {} if self._metadata is None else dict(json.loads(self._metadata))
 
     def to_dict(self) -> dict[str, Any]:
-        """A fresh dict equal to the one given, unknown fields included."""
+        """Return a fresh copy of the dict that the message was made from, unknown fields included."""
         if self._format is None:
             return {"role": self._role, "content": self._body}
         wire: Wire = json.loads(self._body)
@@ -208,7 +214,10 @@ def stored_form(message: Message) -> list[Any]:
 
 
 def from_stored_form(stored: list[Any]) -> Message:
-    """Nothing is checked again, so stricter rules never lock out old data."""
+    """Rebuild a message from its `stored_form`.
+
+    Nothing is validated again, so stricter rules never lock out old data.
+    """
     role, body, *rest = stored
     name, metadata = rest or (None, None)
     form = None if name is None else FORMATS[name]

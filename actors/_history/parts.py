@@ -15,16 +15,17 @@ class Part:
     """The base of every part. A repr gives only the kind, since the rest is users' text."""
 
     _: KW_ONLY
-    # What another provider is told in its place, if that is not the usual for its kind.
+    # What a translation sends in place of this part, if not the default for its kind.
     _stand_in: "tuple[Part, ...] | None" = field(default=None, compare=False)
-    # The stored JSON that the model reads, if that is more than the part shows. It is for counting.
+    # The stored JSON that the model reads, if that is more than the part shows. Tokens are counted
+    # on it.
     _whole: Any = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
 
     def _with(self, **changes: Any) -> Self:
-        """`dataclasses.replace`, which is too slow to run for each call in each prompt."""
+        """Like `dataclasses.replace`, which is too slow to run for each call in each prompt."""
         part = object.__new__(type(self))
         vars(part).update(vars(self), **changes)
         return part
@@ -39,17 +40,18 @@ class Text(Part):
 
 @dataclass(frozen=True, repr=False)
 class Reasoning(Part):
-    """A model's thinking, or the summary of it. It is empty if the provider has sealed it."""
+    """A model's thinking, or a summary of it. `text` is empty if the provider encrypted it."""
 
     text: str
 
 
 @dataclass(frozen=True, repr=False)
 class File(Part):
-    """An image, a document or a clip: inline, in standard `base64`, or at a web address.
+    """An image, a document or a clip, either inline as standard `base64` or at a web `url`.
 
-    It has neither if only its provider holds it, or if it was read with `files=False`. `media_type`
-    is as labelled, unless the bytes show that to be wrong. With no label it is a guess.
+    Both fields are None if only the provider holds the file, or if the message was read with
+    `files=False`. `media_type` is the type that the message gives, unless the bytes show that to be
+    wrong. If the message gives none, it is a guess.
     """
 
     media_type: str
@@ -63,12 +65,15 @@ class File(Part):
 
     @property
     def id(self) -> str | None:
-        """An inline file's name for `Supervisor.file`. Files with the same bytes have the same."""
+        """The id to pass to `Supervisor.file`, or None if the file is not inline.
+
+        Files with the same bytes have the same id.
+        """
         return self._measured[0] if self._measured else None
 
     @property
     def size(self) -> int | None:
-        """An inline file's, in bytes."""
+        """The file's size in bytes, or None if the file is not inline."""
         return self._measured[1] if self._measured else None
 
     @cached_property
@@ -79,14 +84,14 @@ class File(Part):
 
     @property
     def data(self) -> bytes | None:
-        """An inline file's bytes. None for any other, and if its base64 is broken."""
+        """The file's bytes, or None if `base64` is missing or broken."""
         try:
             return None if self.base64 is None else base64.b64decode(self.base64)
         except ValueError:
             return None
 
     def as_url(self) -> str | None:
-        """Its web address, or else a data URL."""
+        """Return the file's web address, or else a data URL. Returns None if it has neither."""
         return self.url or (self.base64 and f"data:{self.media_type};base64,{self.base64}")
 
 
@@ -113,12 +118,13 @@ class _ToolPart(Part):
 
 @dataclass(frozen=True, repr=False)
 class ToolCall(_ToolPart):
-    """A call, with its arguments parsed. Broken ones are given as `{"invalid_json": text}`.
+    """A model's call to a tool, with its arguments parsed.
 
-    `hosted` says that the provider runs it, and `running` that its result may come turns later.
-    `visibility` is a framework's mark: a page must not see a "private" call at all, or the result
-    of a "redacted" one. Gemini's calls may have no id. A turn sets `approved` and `waiting_for`
-    on the calls that it hands out.
+    Arguments that are not valid JSON are given as `{"invalid_json": text}`. `hosted` means that the
+    provider runs the tool, and `running` that the result may come turns later. `visibility` is set
+    by a framework: a page must not see a "private" call at all, or the result of a "redacted" one.
+    Gemini's calls may have no `id`. A turn sets `approved` and `waiting_for` on the calls that it
+    hands out.
     """
 
     id: str | None
@@ -131,9 +137,11 @@ class ToolCall(_ToolPart):
 
 @dataclass(frozen=True, repr=False)
 class ToolResult(_ToolPart):
-    """The result of a call, with the same marks. Here `running` says that more may follow.
+    """The result of a tool call.
 
-    A form may leave out the tool's `name`. Where there is no `call_id`, that pairs the two.
+    `hosted` and `visibility` are as in `ToolCall`, and `running` means that more results may
+    follow. Some formats leave out the tool's `name`. A result with no `call_id` is paired with its
+    call by `name`.
     """
 
     call_id: str | None
@@ -144,20 +152,20 @@ class ToolResult(_ToolPart):
 
     @property
     def text(self) -> str:
-        """The text in its content. A result that is JSON is given as JSON text."""
+        """The text in the result's content. A result that is JSON is given as JSON text."""
         return "\n\n".join(part.text for part in self.content if isinstance(part, Text))
 
 
 @dataclass(frozen=True, repr=False)
 class Data(Part):
-    """Anything else, as it is stored: a compaction, a setting, or JSON of your own."""
+    """Content of any other kind, as it is stored: a compaction, a setting, or JSON of your own."""
 
     value: Any
 
 
 @dataclass(frozen=True)
 class ResultMarks:
-    """What a provider's form has no field for, and so is kept in the result's metadata."""
+    """Facts about a result that its format has no field for, and so are kept in its metadata."""
 
     failed: bool = False
     skip: int = 0

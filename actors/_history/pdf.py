@@ -15,13 +15,13 @@ from typing import Any
 _BYTES_PER_PAGE = 20_000  # a guess, for a file that cannot be read
 _MAX_READS = 300_000  # pypdf makes about one for each object in the index
 _MAX_OBJECTS = 100_000
-_MAX_BYTES = 1_000_000  # to read, and to unpack from any one stream
+_MAX_BYTES = 1_000_000  # the most to read, and to decompress from any one stream
 
 _is_counting = ContextVar("is_counting", default=False)
 
 
 def count_pages(data: bytes) -> int:
-    """At least 1. It never raises, and logs nothing."""
+    """Count or estimate a PDF's pages. Returns at least 1, never raises, and logs nothing."""
     if b"%PDF-" not in data[:1024]:
         return 1
     token = _is_counting.set(True)
@@ -36,7 +36,7 @@ def count_pages(data: bytes) -> int:
 
 
 def _declared_pages(data: bytes) -> int:
-    import pypdf  # it is slow to import, and most programs never count a PDF
+    import pypdf  # pypdf is slow to import, and most programs never count a PDF
 
     _silence_pypdf()
     with pypdf.apply_configuration(
@@ -54,7 +54,10 @@ def _declared_pages(data: bytes) -> int:
 
 @cache
 def _silence_pypdf() -> None:
-    """Its warnings quote the file. The application's own use of pypdf still logs them."""
+    """Drop pypdf's warnings during a count, since they quote the file.
+
+    The application's own use of pypdf still logs them.
+    """
     # Each module has its own logger, and a filter on their parent would not apply to them.
     for name in list(sys.modules):
         if name.startswith("pypdf."):
@@ -66,7 +69,7 @@ class _TooTangled(BaseException):
 
 
 class _RationedFile(io.BytesIO):
-    """It limits reads rather than time, so that the same file always gets the same count."""
+    """A file that limits reads. Unlike a time limit, that always gives a PDF the same count."""
 
     _reads = 0
     _bytes = 0
@@ -74,7 +77,7 @@ class _RationedFile(io.BytesIO):
     def read(self, size: int | None = -1, /) -> bytes:
         found = super().read(size)
         self._reads += 1
-        self._bytes += len(found)  # to mend a broken index, it reads and searches the whole file
+        self._bytes += len(found)  # pypdf reads the whole file to repair a broken index
         if self._reads > _MAX_READS or self._bytes > _MAX_BYTES:
             raise _TooTangled
         return found

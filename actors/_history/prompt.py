@@ -26,11 +26,11 @@ from actors._history.shortening import Shortener, Shortening, shortened
 from actors._history.steps import StepRenderer
 from actors._history.tokens import Budget, TokenCounts
 
-_CHARACTERS_PER_TOKEN = 4  # a guess, on which only speed depends
+_CHARACTERS_PER_TOKEN = 4  # an estimate, which affects only speed
 
 
 class PromptCache:
-    """What one turn's prompts have in common, for as long as they are built in the same way."""
+    """The work that one turn's prompts share. It is reset if the renderer or tokenizer changes."""
 
     steps: StepRenderer
     shortener: Shortener
@@ -57,9 +57,11 @@ def build_prompt(
     summary: Message | None = None,
     cache: PromptCache | None = None,
 ) -> list[Wire]:
-    """`Turn.prompt`. `cut` says that a window has evicted the start of the oldest turn.
+    """Build the prompt that `Turn.prompt` returns.
 
-    Without `cut`, whatever comes before the first question is an opening, and stays.
+    `cut` means that the window has evicted the start of the oldest turn, so the rest of that turn
+    is left out. Without `cut`, whatever comes before the first question, such as a greeting, is
+    kept.
     """
     if budget is not None and not isinstance(budget, Budget):
         raise ValueError("budget must be a Budget(max_tokens, count_tokens)")
@@ -78,7 +80,7 @@ def build_prompt(
     pinned = [m for m in history if m._pinned] if system is None else []
     if system is not None or not inline_system:
         history = [m for m in history if not m._pinned]
-    # Plain messages do not say whom they are for, so the rest of the request must.
+    # A plain text message has no format, so the rest of the request decides whose rules it obeys.
     strict = not inline_system or any(m._format is ANTHROPIC for m in history)
     whole = Renderer(target, ANTHROPIC if strict and not target else CHAT, keep_thinking)
 
@@ -96,7 +98,7 @@ def build_prompt(
     else:
         count, counts = budget.count_tokens, TokenCounts() if counts is None else counts
         fixed = budget.reserve + sum(counts.cost(message, count) for message in pinned)
-        # These two are not in the conversation, so their counts stay out of its cache.
+        # The system text and the context are not stored, so their counts stay out of the cache.
         unstored = [Message.user(text) for text in (system_text, context) if text]
         fixed += sum(TokenCounts().cost(message, count) for message in unstored)
         shortener = cache.shortener if cache else Shortener()
@@ -113,7 +115,7 @@ def build_prompt(
 
 
 def without_cut_turn(history: Sequence[Message]) -> list[Message]:
-    """A history whose oldest turn a window has cut, less what is left of that turn."""
+    """Remove what is left of the oldest turn, whose question the window has evicted."""
     kept: list[Message] = []
     for place, message in enumerate(history):
         if message._role == "user" or _is_summary(message):
@@ -144,7 +146,7 @@ def _turns(history: Sequence[Message]) -> Turns:
 
 
 def _with_summary(turns: Turns, summary: Message | None) -> Turns:
-    """Ahead of all the dialogue, but behind the system text, which many models take only first."""
+    """Insert the summary after the leading system messages, which many models accept only first."""
     if summary is None:
         return turns
     for number, turn in enumerate(turns):
@@ -168,7 +170,8 @@ class _Fitting:
 
     def request(self, turns: Turns) -> Sequence[Sendable]:
         keep = self.budget.keep_tool_results
-        # A history that looks far too long is not tried whole, unless notes may make it fit.
+        # Rendering a very long history whole would be wasted work, so skip that unless shortening
+        # its tool results may make it fit.
         lengths = (len(message._body) for turn in turns for message in turn)
         if keep is not None or sum(lengths) <= _CHARACTERS_PER_TOKEN * self.budget.max_tokens:
             request = self._render(turns, 0, self.summary)
@@ -180,8 +183,11 @@ class _Fitting:
         return self._newest_turns(turns)
 
     def _with_notes(self, turns: Turns, keep: int, excess: int) -> Sequence[Sendable]:
-        """Every turn, with as few results made notes as will do. If not even all of them will, the
-        oldest turns are left out too."""
+        """Replace as few of the oldest tool results with notes as it takes to fit every turn.
+
+        `excess` is how many tokens the whole request is over the budget. If replacing all but the
+        newest `keep` results is not enough, the oldest turns are left out too.
+        """
 
         def after(count: int) -> Sequence[Sendable]:
             return self._render(shortened(turns, steps[:count]), 0, self.summary)
@@ -191,7 +197,8 @@ class _Fitting:
         while excess > 0 and (step := next(remaining, None)):
             steps.append(step)
             excess -= step.saving
-        # That was only a guess, since translation and repair change what a result costs.
+        # The savings are estimates, since translation and repair change what a result costs. So add
+        # notes until the request really fits, and then take back any that are not needed.
         while not self._fits(request := after(len(steps))):
             if (step := next(remaining, None)) is None:
                 return self._newest_turns(shortened(turns, steps))
@@ -246,7 +253,10 @@ class _Fitting:
 
 
 def _add_context(wires: list[Wire], request: Sequence[Sendable], context: str) -> None:
-    """Put retrieved text ahead of the newest question, or before one that cannot hold it."""
+    """Put retrieved text at the start of the newest question.
+
+    An opaque question cannot be edited, so the text goes before it as a message of its own.
+    """
     for place, message in enumerate(request):
         if message.turn == 0 and message.role == "user":
             if message.form is OPAQUE:

@@ -1,7 +1,7 @@
 """What is left of a message that has been redacted: a fixed note, in the same role.
 
-It is written afresh, so no field that we do not know can survive. A call and a result keep their
-ids and their tool's name, in their own form, so that the other of the pair stays valid.
+The message is written from scratch, so no unknown field can survive. A call or a result keeps its
+id, its tool's name and its format, so that the other half of the pair stays valid.
 """
 
 from actors._history.formats import CHAT, GEMINI, OPAQUE, RESPONSES
@@ -13,7 +13,7 @@ from actors._history.parts import RESULT, Part, Text, ToolCall, ToolResult
 
 NOTE = "[This message was removed.]"
 
-_MARKS_KEPT = "skip", "call_id", "outcome"  # none of them is anyone's text
+_MARKS_KEPT = "skip", "call_id", "outcome"  # none of these holds a user's text
 
 
 def redacted(message: Message) -> Message:
@@ -26,7 +26,7 @@ def redacted(message: Message) -> Message:
         left = _results(form, wire, results)
     elif role == "assistant" and calls:
         left = _calls(form, wire, calls)
-    if left is None and form is GEMINI:  # so that `prompt()` still gives one form
+    if left is None and form is GEMINI:  # so that `prompt()` still gives one format
         left = form.write(role, [Text(NOTE)])[0]
     elif left is None and form is RESPONSES and role == "assistant":
         left = {"type": "message", "role": role, "content": NOTE}
@@ -40,7 +40,7 @@ def redacted(message: Message) -> Message:
         metadata[RESULT] = kept
     if left is not None:
         return Message.of(left, role=role if form is OPAQUE else None, metadata=metadata)
-    if role == "tool":  # of a shape that answers no call we know of
+    if role == "tool":  # a tool message in which no result was recognised
         return Message.of({"content": NOTE}, role=role, metadata=metadata)
     return Message.of({"role": role, "content": NOTE}, metadata=metadata)
 
@@ -50,7 +50,11 @@ def _bare(call: ToolCall) -> ToolCall:
 
 
 def _calls(form: Format, wire: Wire, calls: list[ToolCall]) -> Wire | None:
-    """None for a call that is no call without its arguments. Prompts then leave out its result."""
+    """Write a message with these calls, but not their arguments.
+
+    Returns None for a kind of call that is not valid without its arguments. Prompts then leave out
+    the call's result.
+    """
     if form is OPAQUE:
         return _frameworks_calls(wire, calls)
     if form is RESPONSES:
@@ -83,7 +87,8 @@ def _frameworks_calls(wire: Wire, calls: list[ToolCall]) -> Wire:
 
 def _results(form: Format, wire: Wire, results: list[ToolResult]) -> Wire:
     if form is RESPONSES:
-        # A built-in tool's output may have to be a screenshot, but each of them can fail.
+        # A built-in tool's output may have to be a screenshot or another special shape. Every such
+        # tool can report a failure, so the note is written as one.
         name = kind(wire).replace("_response", "_request").removesuffix("_output")
         name = "tool_search_call" if name == "tool_search" else name
         call = {"type": name, "call_id": results[0].call_id, "id": results[0].call_id}
@@ -100,5 +105,5 @@ def _results(form: Format, wire: Wire, results: list[ToolResult]) -> Wire:
 
 
 def _identity(wire: Wire, field: str) -> Wire:
-    """The field by which a framework's adapter knows the message again."""
+    """Copy the field by which a framework's adapter recognises the message."""
     return {field: wire[field]} if wire.get(field) else {}

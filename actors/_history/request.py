@@ -14,21 +14,22 @@ Turns = list[list[Message]]
 
 LATE_RESULT = "[An earlier tool call has now ended. Any result is shown above, after the call.]"
 
-# Whether a reply's reasoning is stranded depends on what the other repairs leave after it.
+# Responses is repaired last. It drops reasoning that no output follows, and the other formats'
+# repairs can change what follows.
 _ORDER_OF_REPAIRS = sorted(PROVIDERS.values(), key=lambda form: form.splits_replies)
 
 
 @dataclass(frozen=True)
 class Renderer:
     target: Format | None  # None sends each message in the form that it came in
-    plain: Format  # whose rules a message that is only a role and a text must obey
+    plain: Format  # the format whose rules apply to a message that is only a role and a text
     keep_thinking: bool
 
     def render(self, turns: Turns, *, age: int = 0, ids: CallIds | None = None) -> list[Outgoing]:
         """The request for `turns`, oldest first. `age` newer turns come after the last of them."""
         request = self._repaired(self._copies(turns, age), ids)
         if gaps := _gaps(request, [message for turn in turns for message in turn], age):
-            # From the start again, since some repairs depend on what follows a message.
+            # Render again from the start, since some repairs depend on what follows a message.
             request = self._repaired(_with_notes(self._copies(turns, age), gaps))
         return request
 
@@ -70,7 +71,7 @@ class Renderer:
 
 
 def _gaps(request: list[Outgoing], stored: list[Message], age: int) -> dict[int, Format]:
-    """The indexes of the results that left no input where they were, each with a form for a note.
+    """Find where a repair moved a late result away. Maps its index to the format for a note.
 
     A result can come long after its call: call, "I have asked a manager.", result. A repair moves
     it up to the call, and the request then ends with the assistant's text, which providers take for

@@ -13,7 +13,7 @@ _PARSED = frozenset({"parsed", "parsed_arguments", "parsed_output"})
 
 
 def as_input(value: Any) -> dict[Any, Any]:
-    """One level of `value` as a dict. Nested objects are left for the caller's next step."""
+    """Convert one level of `value` to a dict. The JSON encoder calls again for nested objects."""
     if isinstance(value, Mapping):
         return dict(value)
     fields = getattr(type(value), "model_fields", None)
@@ -22,7 +22,8 @@ def as_input(value: Any) -> dict[Any, Any]:
     if hasattr(value, "to_param") and hasattr(value, "usage"):
         return dict(value.to_param())  # a whole reply, of which only part is a message
     packages = {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
-    if packages.isdisjoint({"openai", "anthropic"}):  # the application's own, defaults and all
+    # The application's own model keeps every field, including those left at their defaults.
+    if packages.isdisjoint({"openai", "anthropic"}):
         return dict(value)
     given = {
         field.alias or name: getattr(value, name)
@@ -33,7 +34,7 @@ def as_input(value: Any) -> dict[Any, Any]:
 
 
 def as_output(value: Any) -> dict[Any, Any]:
-    """`as_input` within a tool's output, which may hold the application's own records."""
+    """Like `as_input`, for a tool's output, which may hold the application's own data classes."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if not hasattr(type(value), "model_dump"):
@@ -49,7 +50,7 @@ def is_from_gemini(value: object) -> bool:
 
 
 def as_gemini_input(value: Any) -> dict[Any, Any] | str:
-    """`as_input` within a Gemini content, whose SDK has its own spelling and its own base64."""
+    """Like `as_input`, for a Gemini content, whose SDK has its own field names and base64."""
     if isinstance(value, bytes):
         return base64.urlsafe_b64encode(value).decode()
     if not (is_from_gemini(value) and hasattr(value, "model_dump")):

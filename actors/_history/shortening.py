@@ -1,7 +1,8 @@
 """Puts a note in the place of old tool results, for `Budget(keep_tool_results=)`.
 
-It works on messages in the form that they were stored in, before translation and repair. So the
-call and its result stay paired, and media that a translation would have moved go with the result.
+Messages are shortened in their stored format, before translation and repair. So a call and its
+result stay paired, and media that a translation would have moved to another message is removed with
+the result.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,12 +17,12 @@ Cost = Callable[[Message], int]
 
 
 class Shortening(NamedTuple):
-    """A message with one more of its results made a note, and where it belongs."""
+    """A message in which one more result has been replaced by a note, and where it belongs."""
 
     turn: int
-    place: int  # in that turn
+    place: int  # the message's index in that turn
     message: Message
-    saving: int  # in tokens, as stored
+    saving: int  # the tokens that this note saves, counted before translation
 
 
 class _Notes(NamedTuple):
@@ -32,13 +33,14 @@ class _Notes(NamedTuple):
 
 
 class Shortener:
-    """It remembers each message's notes, since a tool loop asks again at every step."""
+    """Makes shortened messages and caches them, since a tool loop asks again at every step."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, str | None], _Notes] = {}
 
     def shortenings(self, turns: Turns, keep: int, cost: Cost) -> Iterator[Shortening]:
-        """One for each result but the newest `keep`, oldest first, unless it would save nothing.
+        """Yield a shortening for each result but the newest `keep`, oldest first, if it saves
+        tokens.
 
         Each is made only when it is asked for, since the first few are often enough.
         """
@@ -48,7 +50,8 @@ class Shortener:
             for place, message in enumerate(messages)
             if message._role == "tool"
         ]
-        # The message in which the results that are kept begin, and how many it has before them.
+        # Count `keep` results back from the end. They begin in the message `places[last]`, after
+        # its first `before_the_kept` results.
         last, before_the_kept = len(places), 0
         while last and keep:
             last -= 1

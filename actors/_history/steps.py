@@ -7,15 +7,15 @@ rendered in pieces, and the pieces are kept until the turn ends:
     older turns, question, call, result | call, result | a user's message | call, call, results
     '---------- the opening ------------' '----------------------- steps -----------------------'
 
-The result is exactly what `Renderer.render` gives for the whole. That is because repairs reach from
-one message to another only to pair calls with results, to move system messages, and to mend a
-request that ends with the model's words. A piece is a step only if it gives them no such reason:
-it is self-contained. Whatever is not joins the opening, along with all that came before it and the
-next step that has results.
+The result is exactly what `Renderer.render` gives for the whole. A repair looks beyond one message
+for only three reasons: to pair calls with results, to move system messages, and to fix a request
+that ends with an assistant's message. A piece counts as a step only if it is *self-contained*,
+which means that none of those reasons applies to it. Any other piece becomes part of the opening,
+along with everything before it and the next step that has results.
 
-Steps have one more thing in common: no two translated calls may share an id. So they are rendered
-in order, with one `CallIds`. A budget can change the opening, and they are rendered again only if
-that frees or takes an id that they have tried.
+One thing does link the steps: no two translated calls may share an id. So the steps are rendered in
+order, with one `CallIds`. A budget can change the opening, and the steps are rendered again only if
+that frees or takes an id that they considered.
 """
 
 import re
@@ -30,9 +30,11 @@ from actors._history.message import Message
 from actors._history.parts import Data, ToolCall, ToolResult
 from actors._history.request import Renderer, Turns
 
-_OPENINGS_KEPT = 4  # a budget tries a few for each prompt
-_SHAPE_OF_A_STEP = re.compile("a*(t+|u)")  # in the first letters of its messages' roles
-_QUESTION = Message.user("?")  # goes ahead of a step while that is rendered alone
+_OPENINGS_KEPT = 4  # a budget tries a few different openings for each prompt
+# Matched against the first letters of a piece's roles: any assistant messages, and then either tool
+# results or one user message.
+_SHAPE_OF_A_STEP = re.compile("a*(t+|u)")
+_QUESTION = Message.user("?")  # a placeholder that precedes a step while it is rendered alone
 
 _contents_of = attrgetter("_role", "_body", "_format", "_metadata")
 
@@ -40,8 +42,10 @@ _contents_of = attrgetter("_role", "_body", "_format", "_metadata")
 @dataclass(slots=True, eq=False, repr=False)
 class _Step:
     length: int
-    choices: list[str] | None = None  # of its calls' ids, once it has been rendered
-    # By its messages' bodies, since a budget may put a note in the place of a result.
+    # the ids chosen for the step's calls, once it has been rendered
+    choices: list[str] | None = None
+    # The rendered step, keyed by its messages' bodies, since a budget may replace a result with a
+    # note.
     versions: dict[tuple[str, ...], list[Rendered]] = field(default_factory=dict)
 
 
@@ -59,19 +63,20 @@ class StepRenderer:
         self._renderer = renderer
         self._openings: dict[object, _Opening] = {}
         self._seen: list[object] = []  # the newest turn, as far as it has been cut into pieces
-        self._steps: list[_Step] | None = None  # None until a step can end the opening
+        # None until a self-contained piece with results has ended the opening.
+        self._steps: list[_Step] | None = None
         self._ids = CallIds()
         self._is_usable = False
 
     def update(self, newest_turn: Sequence[Message]) -> None:
         contents: list[object] = list(map(_contents_of, newest_turn))
-        if contents[: len(self._seen)] != self._seen:  # it has been edited
+        if contents[: len(self._seen)] != self._seen:  # the turn has been edited, so start again
             self._seen, self._steps = [], None
         end = len(self._seen)
         for piece in _pieces(newest_turn[end:]):
             is_step = _is_self_contained(piece)
             if not is_step and end + len(piece) == len(contents):
-                break  # it may only be unfinished
+                break  # the last piece may still become a step, once its results arrive
             end += len(piece)
             if not is_step:
                 self._steps = None
@@ -82,13 +87,15 @@ class StepRenderer:
         self._seen, self._is_usable = contents[:end], end == len(contents)
 
     def render(self, turns: Turns, *, age: int = 0) -> Sequence[Sendable]:
-        """As `Renderer.render`. The last turn may differ from `update`'s only in its results."""
+        """Like `Renderer.render`. The last turn must be the one given to `update`, or that turn
+        with some results shortened.
+        """
         is_newest = self._is_usable and not age
         request = self._in_pieces(turns, self._steps) if is_newest and self._steps else None
         return self._renderer.render(turns, age=age) if request is None else request
 
     def _in_pieces(self, turns: Turns, steps: list[_Step]) -> list[Rendered] | None:
-        """None if it has to be rendered whole after all."""
+        """Join the opening and the steps. Returns None if the request must be rendered whole."""
         *older, newest = turns
         start = len(newest) - sum([step.length for step in steps])
         opening = self._opening([*older, newest[:start]])
@@ -106,7 +113,9 @@ class StepRenderer:
                 return None
             request += rendered
             start = end
-        # A translated call gives way to a native one with its id, even if that one comes later.
+        # A translated call must not use the id of an untranslated one, even of a later one.
+        # Rendering in order cannot foresee that, so a clash falls back to rendering the whole
+        # request.
         native = self._ids.native
         has_clash = not (native.isdisjoint(self._ids.given) and native.isdisjoint(opening.given))
         return None if has_clash else request
@@ -136,7 +145,11 @@ class StepRenderer:
         return request[1:]
 
     def _rendered(self, turns: Turns, ids: CallIds) -> list[Rendered] | None:
-        """None if it cannot be kept: a repair has dropped its ending, or a clip in it expires."""
+        """Render a piece to be cached.
+
+        Returns None if a repair dropped the piece's last message, or if the piece has an audio
+        clip, whose rendering changes when the clip expires.
+        """
         request = self._renderer.render(turns, ids=ids)
         if request[-1].role != turns[-1][-1]._role or any(m.wire.get("audio") for m in request):
             return None
@@ -144,7 +157,7 @@ class StepRenderer:
 
 
 def _pieces(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
-    """Cut after each user's message and each run of results."""
+    """Split the messages after each user's message and after each run of results."""
     start = 0
     for end, message in enumerate(messages, 1):
         if end == len(messages) or (
@@ -155,7 +168,7 @@ def _pieces(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
 
 
 def _is_self_contained(piece: Sequence[Message]) -> bool:
-    """Whether its calls and results pair off in the plainest way, and it refers to nothing else."""
+    """Whether each call in the piece has one plain result in it, and nothing refers outside it."""
     if not _SHAPE_OF_A_STEP.fullmatch("".join(message._role[0] for message in piece)):
         return False
     pairing: Pairing[Message] = Pairing()

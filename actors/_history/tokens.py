@@ -11,22 +11,23 @@ from actors._history.parts import File, Reasoning
 from actors._history.pdf import count_pages
 
 CountTokens = Callable[[str], int]
-# From the hash of a stored body, to pairs of the hash of something made from it and its tokens.
+# Maps the hash of a stored body to pairs of a key's hash and a count. See `TokenCounts._once`.
 _Known = dict[int, tuple[tuple[int, int], ...]]
 
 PER_MESSAGE = 8  # role markers, and a share of the header that opens the reply
 PER_MEDIA = 1600  # for an image, a clip, a page of a PDF, or a file of any other kind
 _SEALED_CHARACTERS_PER_TOKEN = 4
-_COUNTS_FOR_EACH_BODY = 16  # its translations, and the results that repairs put beside it
+_COUNTS_FOR_EACH_BODY = 16  # enough for a message's translations, and the results that repairs add
 _COUNTERS_REMEMBERED = 2  # one for the window and one for the budget
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A limit on all that a prompt sends. `reserve` is kept free for the reply and for tools.
+    """A limit on the tokens in a prompt, as counted by `count_tokens`.
 
-    With `keep_tool_results`, a prompt that is over the limit first has a short note in the place of
-    its oldest tool results, though never of that many of the newest.
+    `reserve` tokens of `max_tokens` are kept free for the reply and for tools. With
+    `keep_tool_results=N`, a prompt that is over the limit first replaces its oldest tool results
+    with a short note, but never the newest N results.
 
     Raises `ValueError` unless `0 <= reserve < max_tokens`, or if `keep_tool_results` is negative.
     """
@@ -69,7 +70,7 @@ class TokenCounts:
         self._counters: tuple[tuple[CountTokens, _Known], ...] = ()
 
     def __len__(self) -> int:
-        """How many messages it knows."""
+        """The number of messages whose counts are cached."""
         return max((len(known) for _, known in self._counters), default=0)
 
     def cost(self, message: Message, count: CountTokens) -> int:
@@ -86,7 +87,7 @@ class TokenCounts:
         return self._once(body, (form.name, "as stored"), count, measure)
 
     def cost_as_sent(self, message: Sendable, count: CountTokens) -> int:
-        """What it costs after translation and repair. Text that they left alone is known."""
+        """What `message` costs after translation and repair. Unchanged text is not counted again."""
         message.tokens = self._measure(message.wire, message.form, message.origin, count)
         return message.tokens
 
@@ -102,7 +103,8 @@ class TokenCounts:
         if is_bare(wire) and isinstance(wire["content"], str):  # most are this simple
             return PER_MESSAGE + self._tokens(wire["content"], body, count)
         parts = form.read(wire)
-        # Thinking is counted apart, so that the rest is still known once it is left out.
+        # Thinking is counted separately, so that the count of the rest is still cached when a later
+        # prompt leaves the thinking out.
         said, thought = Contents(), Contents()
         said.add(part for part in parts if not isinstance(part, Reasoning))
         thought.add(part for part in parts if isinstance(part, Reasoning))
@@ -115,7 +117,7 @@ class TokenCounts:
         return total
 
     def _pages(self, files: list[File], body: str, count: CountTokens) -> int:
-        """One for each file, except for a PDF whose bytes are at hand."""
+        """Count one page for each file, but the real number of pages for an inline PDF."""
         pdfs = tuple(file for file in files if file.media_type == PDF and file.base64)
         if not pdfs:
             return len(files)

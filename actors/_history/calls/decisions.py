@@ -24,28 +24,28 @@ class Decision:
     """
 
     _kind: Literal["approve", "deny", "output", "error"]
-    _json: str = "null"  # what the call's result will say
+    _json: str = "null"  # the JSON of the call's result
 
     @staticmethod
     def approve() -> "Decision":
-        """The call is then in that turn's `open_calls`, with `approved` true."""
+        """Let the call run. It appears in the turn's `open_calls`, with `approved` true."""
         return Decision("approve")
 
     @staticmethod
     def deny(reason: str | None = None) -> "Decision":
-        """The model is told that the call was denied, and why."""
+        """Refuse the call. The model is told that the call was denied, and the reason if given."""
         reason = "" if reason is None else Message.user(reason).text.strip()
         text = f"{_DENIED} The reason: {reason}" if reason else _DENIED
         return Decision("deny", checked_json(text))
 
     @staticmethod
     def output(value: object) -> "Decision":
-        """The call's result, as text or JSON."""
+        """Give the call's result, as text or JSON."""
         return Decision("output", checked_json(value))
 
     @staticmethod
     def error(text: str) -> "Decision":
-        """The call failed, and this says how."""
+        """Report that the call failed. `text` tells the model how."""
         return Decision("error", checked_json(Message.user(text).text))
 
     @property
@@ -60,7 +60,7 @@ Decisions = Mapping[str, Decision]
 
 
 def checked_decisions(value: object) -> Decisions | None:
-    """A copy that the caller cannot change, or None if there are none."""
+    """Validate `decisions` and copy it, so the caller cannot change it. Returns None if empty."""
     if value is None:
         return None
     if not isinstance(value, Mapping) or not all(
@@ -73,7 +73,11 @@ def checked_decisions(value: object) -> Decisions | None:
 
 
 def matched(decisions: Decisions, awaiting: Sequence[Deferred]) -> list[tuple[Deferred, Decision]]:
-    """In the calls' order. Raises `CallUnavailable` unless each call waits for just that."""
+    """Pair each decision with its waiting call, in the order of the calls.
+
+    Raises `CallUnavailable` if a decision names a call that is not waiting, or is of the wrong
+    kind, such as an output for a call that waits for an approval.
+    """
     found = []
     for deferred in awaiting:
         decision = decisions.get(deferred.call.id or "")
@@ -85,11 +89,12 @@ def matched(decisions: Decisions, awaiting: Sequence[Deferred]) -> list[tuple[De
 
 
 def without_early(decisions: Decisions, entries: Sequence[Entry], waiting: Waiting) -> Decisions:
-    """Leave out those for a wait that the running turn may yet commit.
+    """Leave out the decisions that may be for a wait that the running turn has not committed yet.
 
-    A page hears of a wait before its commit, so a quick answer can be early. That is so if no call
-    has waited under its id. It is also so for an output while an approved call is being run, since
-    that call may be about to wait again, for the browser.
+    A page is told that a call waits before that is committed, so a quick decision can arrive early.
+    A decision may be early if no call has ever waited under its id. An output may also be early
+    while an approved call is running, since that call may be about to wait again, this time for the
+    browser.
     """
     waits = {deferral.place for deferral in waiting.deferrals}
     is_running_a_call = any(p.place not in waits for p in Unanswered(entries).calls())

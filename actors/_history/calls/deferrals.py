@@ -11,7 +11,7 @@ from actors._history.log.waiting import Deferral, Waiting
 from actors._history.message import Message
 from actors._history.parts import ToolCall
 
-MOST_DEFERRALS = 256  # since every commit writes them
+MOST_DEFERRALS = 256  # limited because every commit writes all of the deferrals
 
 _NOT_RUN = "The tool call was not run, because the conversation moved on while it was waiting."
 _STILL_WAITING = "The tool call has not run yet. It is waiting for the user."
@@ -23,7 +23,7 @@ class Deferred(NamedTuple):
 
     @property
     def call(self) -> ToolCall:
-        """As the application sees it."""
+        """The call as the application sees it: with its public id, and what it waits for."""
         call, deferral = self.placed.call, self.deferral
         return call._with(id=deferral.own_id or call.id, waiting_for=deferral.waiting_for)
 
@@ -36,7 +36,7 @@ def awaiting(entries: Sequence[Entry], waiting: Waiting) -> list[Deferred]:
 
 
 def not_run(entries: Sequence[Entry], waiting: Waiting) -> list[Message]:
-    """Results for the window's calls that have been closed."""
+    """Make a "not run" result for each call in the window whose wait was closed."""
     unanswered = Unanswered(entries)
     return [
         unanswered.answer(placed, _NOT_RUN, failed=True, outcome="closed", call_id=deferral.own_id)
@@ -46,14 +46,17 @@ def not_run(entries: Sequence[Entry], waiting: Waiting) -> list[Message]:
 
 
 def stand_ins(entries: Sequence[Entry], waiting: Waiting) -> list[Message]:
-    """For a prompt that is built while calls wait. Its repairs would say that they may have run."""
+    """Make a "still waiting" result for each deferred call, for use in a prompt only.
+
+    Without these results, the prompt's repairs would tell the model that the tools may have run.
+    """
     unanswered = Unanswered(entries)
     waits = _deferred(unanswered, waiting)
     return [unanswered.answer(placed, _STILL_WAITING, failed=True) for placed, _ in waits]
 
 
 def carried_over(before: Sequence[Entry], after: Sequence[Entry], waiting: Waiting) -> Waiting:
-    """`replace` may put a copy in the place of a call's message. The same call then waits there."""
+    """Move each wait to the copy of its call, if `replace` swapped the call's message for a copy."""
     taken = {deferral.place for deferral in waiting.deferrals}
     calls = Unanswered(after).calls()
     staying = {placed.place for placed in calls}
@@ -70,9 +73,11 @@ def carried_over(before: Sequence[Entry], after: Sequence[Entry], waiting: Waiti
 def as_committed(
     entries: Sequence[Entry], waiting: Waiting, outline: Outline, erased: Spans
 ) -> Waiting:
-    """Without the deferrals whose calls have been answered, overtaken or taken out.
+    """Return `waiting` as a commit stores it.
 
-    Past the limit, the oldest on other branches go too. Those calls then count as abandoned.
+    A deferral is dropped if its call has been answered, is no longer in the newest turn, or has
+    been removed. Past `MOST_DEFERRALS`, the oldest deferrals on other branches are dropped too, and
+    those calls then count as abandoned.
     """
     here = [deferral for _, deferral in _deferred(Unanswered(entries), waiting)]
     elsewhere = [

@@ -23,11 +23,11 @@ class Placed(NamedTuple):
     """A call, and where it is stored."""
 
     position: int
-    number: int  # as in `Deferral`
-    part: int  # its index in the message's parts
+    number: int  # the call's index among the message's calls, as in `Deferral`
+    part: int  # the call's index in the message's parts
     message: Message
     call: ToolCall  # with the provider's id
-    in_transcript: bool  # False in a copy that `replace` has made up
+    in_transcript: bool  # False if the message is a copy that `replace` created
 
     @property
     def place(self) -> tuple[int, int]:
@@ -35,11 +35,17 @@ class Placed(NamedTuple):
 
 
 class Unanswered:
-    """It pairs results with calls by the rule that prompts use, so the two always agree."""
+    """The calls of the newest turn that have no result.
+
+    Results are paired with calls by the rule that prompts use, so the two always agree.
+    """
 
     def __init__(self, entries: Sequence[Entry], settled: Entry | None = None) -> None:
-        """`entries` end with the newest turn. Every call up to `settled` is known to be answered,
-        which spares a long run reading all its steps again at each."""
+        """`entries` must end with the newest turn.
+
+        Every call up to the entry `settled` is known to be answered, so reading starts after it.
+        This saves a long tool loop from reading all of its earlier steps at every step.
+        """
         self._pairing: Pairing[Placed] = Pairing()
         start = len(entries)
         while start and not _ends_the_search(entries[start - 1], settled):
@@ -47,7 +53,7 @@ class Unanswered:
         messages = messages_of(entries[start:], "")
         groups = places((message._format, message._role) for message in messages)
         for entry, message, group in zip(entries[start:], messages, groups, strict=True):
-            if message._format is not None:  # or it is plain text
+            if message._format is not None:  # a plain text message has no calls or results
                 self._read(entry, message, group)
 
     def _read(self, entry: Entry, message: Message, group: int) -> None:
@@ -65,7 +71,7 @@ class Unanswered:
         return [exchange.call for exchange in self._pairing.unanswered()]
 
     def answer(self, placed: Placed, output: object, *, failed: bool, **marks: Any) -> Message:
-        """The message to add. From here on, the call counts as answered."""
+        """Return the result message for a call. From now on, the call counts as answered."""
         [exchange] = [e for e in self._pairing.unanswered() if e.call.place == placed.place]
         skip = self._pairing.skip_for(exchange)
         marks = {name: value for name, value in marks.items() if value is not None}
@@ -79,7 +85,7 @@ class Unanswered:
 def _ends_the_search(entry: Entry, settled: Entry | None) -> bool:
     if entry[KIND] == QUESTION:
         return True
-    # The whole entries may differ, since a save gives each its time.
+    # Only the position and body are compared, since a save gives each entry its time.
     return settled is not None and (entry[POSITION], entry[BODY]) == (
         settled[POSITION],
         settled[BODY],

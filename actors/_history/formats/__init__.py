@@ -20,7 +20,7 @@ from actors._history.formats.openai_responses import OpenAIResponses
 
 
 class _Apart(Format):
-    """Only the log has it, for a message whose files are stored apart. See `_history/apart.py`."""
+    """The log's format for a message whose files are stored apart. See `_history/apart.py`."""
 
     name = "apart"
 
@@ -31,8 +31,8 @@ ANTHROPIC = Anthropic()
 CHAT = OpenAIChat()
 GEMINI = Gemini()
 RESPONSES = OpenAIResponses()
-# The first to claim a message has it. Anthropic comes last: it takes the lists of text parts
-# that Chat would also accept, because its rules for them are the stricter.
+# A message belongs to the first format that claims it. Anthropic comes last, and gets the lists of
+# text parts that Chat would also accept, because its rules for those are stricter.
 PROVIDERS = {form.name: form for form in (GEMINI, RESPONSES, CHAT, ANTHROPIC)}
 FORMATS = PROVIDERS | {OPAQUE.name: OPAQUE, APART.name: APART}
 

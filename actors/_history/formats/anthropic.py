@@ -48,7 +48,9 @@ class Anthropic(Format):
             base.require(block, "id", "a tool_use block")
         for block in _blocks(wire, "tool_result"):
             base.require(block, "tool_use_id", "a tool_result block")
-            role = "tool"  # even with text beside it: a turn must never start here
+            # A tool result makes this a tool message even with text beside it, because a turn must
+            # never start between a call and its result.
+            role = "tool"
         return role
 
     def is_summary(self, wire: Wire) -> bool:
@@ -194,7 +196,7 @@ def _write_block(part: Part) -> Wire:
 
 
 def _mend(wire: Wire) -> bool:
-    """Correct what is refused in one message, and say whether anything is left to send."""
+    """Fix what the API would refuse in one message. Returns whether anything is left to send."""
     if "stop_reason" in wire:  # a whole reply, stored as a dict
         for key in wire.keys() - {"role", "content"}:
             del wire[key]
@@ -213,7 +215,8 @@ def _mend(wire: Wire) -> bool:
     elif not string(wire.get("content")).strip() and "content" in wire:
         wire["content"] = []
 
-    if not wire.get("content") and wire["role"] == "user":  # so that its turn keeps its place
+    # An empty question gets placeholder text instead of being dropped, so that its turn stays.
+    if not wire.get("content") and wire["role"] == "user":
         wire["content"] = base.EMPTY_QUESTION
     return _says_something(wire)
 
@@ -238,7 +241,7 @@ def _mend_block(block: Wire) -> None:
 
 
 def _drop_output_fields(block: Wire) -> None:
-    """A reply has these, and a request may not."""
+    """Remove the fields that the API puts in a reply but refuses in a request."""
     if kind(block) == "text":
         block.pop("parsed_output", None)
         for citation in neutral.objects(block.get("citations")):
@@ -261,10 +264,14 @@ def _says_something(wire: Wire) -> bool:
 
 
 def _drop_unpaired_server_blocks(own: list[Outgoing], request: list[Outgoing]) -> None:
-    """A server's call may lack its result only while the server can still take it up again."""
+    """Remove the server tools' calls that have no result, and their results that have no call.
+
+    A call without a result stays only while the server can still resume it.
+    """
     pairing: Pairing[Wire] = Pairing()
     unpaired: set[int] = set()  # by identity, since two blocks may be equal
-    callers: dict[int, Wire] = {}  # for each call that a server's code made, the block of that code
+    # For each call that code running on the server made, the block that started that code.
+    callers: dict[int, Wire] = {}
     for place, message in enumerate(own):
         pairing.enter(message.turn)
         for block in parts(message.wire):
@@ -291,7 +298,10 @@ def _drop_unpaired_server_blocks(own: list[Outgoing], request: list[Outgoing]) -
 
 
 def _can_be_resumed(reply: Outgoing, request: list[Outgoing]) -> bool:
-    """Whether it is last, or only its results follow. Text after those ends the server's turn."""
+    """Whether the server can resume `reply`: it is last, or only its tool results follow it.
+
+    Text after those results ends the server's turn.
+    """
     last = request[-1]
     if reply is last or last.turn > 0:
         return ends_request(reply, request)
@@ -300,7 +310,7 @@ def _can_be_resumed(reply: Outgoing, request: list[Outgoing]) -> bool:
 
 
 def _trim_prefill(wire: Wire) -> None:
-    """The model continues a last assistant message, which may not end in white space."""
+    """Strip trailing white space from a final assistant message, because the API refuses it."""
     if wire["role"] != "assistant":
         return
     if isinstance(wire["content"], str):

@@ -25,22 +25,22 @@ _SPEAKERS: dict[str, Role] = {
 
 @dataclass(eq=False, repr=False)
 class Outgoing:
-    """A dict on its way into a request, and what is known of where it came from."""
+    """A message on its way into a request: its dict, and what is known of where it came from."""
 
     wire: Wire  # a private copy, which translations and repairs may change
-    form: "Format"  # whose rules it must obey
+    form: "Format"  # the format whose rules the dict must obey
     role: Role
     turn: int  # 0 in the newest turn, and counting up into the past
-    origin: str  # the stored body that it was made from, under which its cost is cached
-    index: int  # of the message that it was made from, among those that are rendered together
+    origin: str  # the stored body that it was made from, which is its key in the token cache
+    index: int  # the index of its source message, among the messages that are rendered together
     pinned: bool = False
     translated: bool = False
     marks: ResultMarks = NO_MARKS
     redacted: bool = False
-    tokens: int | None = None  # once a budget has counted it
+    tokens: int | None = None  # set once a budget has counted the message
 
     def beside(self, wire: Wire, role: Role) -> "Outgoing":
-        """A message that a repair makes up to go with this one."""
+        """Make a new message in the same turn as this one, for a repair to insert."""
         return replace(self, wire=wire, role=role, pinned=False, marks=NO_MARKS)
 
 
@@ -50,7 +50,7 @@ class Rendered:
     __slots__ = ("_frozen", "form", "origin", "pinned", "role", "tokens", "turn")
 
     def __init__(self, message: Outgoing) -> None:
-        self._frozen = marshal.dumps(message.wire)  # which loads twice as fast as JSON
+        self._frozen = marshal.dumps(message.wire)  # `marshal` loads twice as fast as JSON
         self.form, self.role, self.turn = message.form, message.role, message.turn
         self.origin, self.pinned, self.tokens = message.origin, message.pinned, message.tokens
 
@@ -68,12 +68,12 @@ class Output:
     """What one of the application's tools gave."""
 
     value: Any  # a string, or any other JSON
-    text: str  # the same, for a form that takes only text
+    text: str  # the value as text, for a format that takes only text
     failed: bool
 
 
 class Format:
-    """One provider's wire form: how to know it, read it, write it and keep it acceptable.
+    """One provider's wire format: how to recognise, read, write and repair its messages.
 
     Each needs a `name`, `claims`, `read`, `write` and `answer`. The other defaults suit a message
     with OpenAI's `role` and `content`. One that lacks those also overrides `role_of`, `text`,
@@ -87,7 +87,8 @@ class Format:
     system_apart: ClassVar[bool] = False  # the system text is a parameter of its own
     system_first: ClassVar[bool] = False
     splits_replies: ClassVar[bool] = False  # one reply is stored as several messages
-    splits_calls: ClassVar[bool] = False  # calls in a run of its replies were made together
+    # the calls in consecutive assistant messages were made together
+    splits_calls: ClassVar[bool] = False
 
     def claims(self, wire: Wire) -> bool:
         """Whether `wire` looks like this format's, well formed or not. Never raises."""
@@ -98,14 +99,14 @@ class Format:
         return False
 
     def role_of(self, wire: Wire) -> Role:
-        """The role of a message that it claims. Raises `InvalidMessage` if it is malformed."""
+        """The role of a message in this format. Raises `InvalidMessage` if it is malformed."""
         return speaker(wire)
 
     def text(self, wire: Wire) -> str:
         return text_of(wire.get("content"))
 
     def is_only_text(self, wire: Wire) -> bool:
-        """Whether a system message holds nothing else, and so can be pinned."""
+        """Whether a system message holds nothing but text, and so can be pinned."""
         if "clear_at" in wire or wire.get("output_config"):  # Anthropic ties these to their turn
             return False
         if isinstance(wire.get("content"), str):
@@ -113,19 +114,25 @@ class Format:
         return bool(parts(wire)) and all(kind(part) == self.text_part for part in parts(wire))
 
     def is_summary(self, wire: Wire) -> bool:
-        """Whether it stands for all before it, and so makes sense at the head of a cut turn."""
+        """Whether the message summarises everything before it.
+
+        A prompt may start at such a message, even if the window has evicted its turn's question.
+        """
         return False
 
     def has_lapsed(self, wire: Wire) -> bool:
-        """Whether the model is no longer shown it once a later user message exists."""
+        """Whether the provider hides the message from the model once a later user message exists."""
         return False
 
     def read(self, wire: Wire) -> list[Part]:
-        """All that `wire` holds, in order. Never raises."""
+        """Return all the parts that `wire` holds, in order. Never raises."""
         raise NotImplementedError
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
-        """Say `portable` parts. Results come alone, as "tool"; calls come as "assistant"."""
+        """Write parts that have been through `neutral.portable` as messages in this format.
+
+        Results are passed on their own, with the role "tool". Calls have the role "assistant".
+        """
         raise NotImplementedError
 
     def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
@@ -133,23 +140,23 @@ class Format:
         raise NotImplementedError
 
     def results(self, wire: Wire) -> list[Wire]:
-        """The objects in a "tool" message that each hold one result that text can stand in for."""
+        """Find the objects in a "tool" message that each hold one result that text can replace."""
         results = [part for part in self.read(wire) if isinstance(part, ToolResult)]
         return [r._id_field[0] if r._id_field else wire for r in results if not r.hosted]
 
     def replace_result(self, result: Wire, text: str) -> None:
-        """Make one of `results` say only this. Its id, and any mark of failure, stay."""
+        """Replace the content of one of `results` with `text`. Its id and failure flag stay."""
         result["content"] = text
 
     def tool_name(self, name: str) -> str:
-        """Another provider's name for a tool, in the characters that this one allows."""
+        """Rewrite a tool's name from another provider in the characters that this one allows."""
         return re.sub(r"[^A-Za-z0-9_-]", "_", name) or UNNAMED
 
     def drop_thinking(self, wire: Wire, *, in_newest_turn: bool) -> None:
         """Take out whatever thinking a request does not need."""
 
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
-        """Make its own messages acceptable. Those of other formats pass through untouched."""
+        """Make this format's messages acceptable to its API. Other messages pass untouched."""
         return request
 
     def add_context(self, question: Wire, context: str) -> None:
@@ -161,17 +168,21 @@ class Format:
 
 
 def ends_request(message: Outgoing, request: list[Outgoing]) -> bool:
-    """Whether nothing will follow it. An older turn is also rendered alone, to learn its cost."""
+    """Whether `message` is the last one that will be sent.
+
+    Being last in `request` is not enough, since an older turn is also rendered alone to count its
+    cost.
+    """
     return message is request[-1] and message.turn == 0
 
 
 def is_bare(wire: Wire) -> bool:
-    """Whether it has a role and content, and no field that only some formats know."""
+    """Whether `wire` has only a role and content, and no field that some formats do not know."""
     return wire.keys() == {"role", "content"}
 
 
 def speaker(wire: Wire) -> Role:
-    """The role of a message that has one, once its content is seen to be well formed."""
+    """Check a message's `role` and `content`, and return its role. Raises `InvalidMessage`."""
     name, content = wire["role"], wire.get("content")
     if not isinstance(name, str) or name not in _SPEAKERS:
         raise InvalidMessage("the role must be system, developer, user, assistant or tool")

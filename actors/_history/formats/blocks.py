@@ -11,7 +11,7 @@ _MAX_CACHE_MARKS = 4
 
 
 def blocks_in(holder: Wire) -> Iterator[Wire]:
-    """In the order that the model reads them, so each comes after the blocks that it holds."""
+    """Yield every nested block in the order that the model reads them: children before parents."""
     for key in "content", "output", "source":
         inner = holder.get(key)
         if isinstance(inner, dict | list):
@@ -21,12 +21,16 @@ def blocks_in(holder: Wire) -> Iterator[Wire]:
 
 
 def limit_cache_marks(wires: list[Wire]) -> None:
-    """Keep the newest of Anthropic's marks, which gateways take in Chat's form too."""
+    """Keep only the newest `cache_control` marks that Anthropic allows.
+
+    Gateways accept these marks in Chat's format too.
+    """
     marked = [block for wire in wires for block in blocks_in(wire) if block.get("cache_control")]
     kept, longer_follows = 0, False
     for block in reversed(marked):
         is_long = mapping(block["cache_control"]).get("ttl") == "1h"
-        if kept == _MAX_CACHE_MARKS or (longer_follows and not is_long):  # long ones must be first
+        # Anthropic requires one-hour marks to come before shorter ones.
+        if kept == _MAX_CACHE_MARKS or (longer_follows and not is_long):
             del block["cache_control"]
         else:
             kept += 1
@@ -34,12 +38,12 @@ def limit_cache_marks(wires: list[Wire]) -> None:
 
 
 def correct_file(block: Wire, file: Part, write: Callable[[Part], Wire]) -> None:
-    """If `file`, which was read from `block`, is not what its label says, make the block true."""
+    """Correct `block` if the bytes of `file`, which was read from it, contradict its media type."""
     if not isinstance(file, File) or file._wrong_label is None:
         return
     if {file._wrong_label, file.media_type} <= IMAGES:
         relabel(block, file)
-    else:  # it needs another kind of block, or else a note
+    else:  # The file needs another kind of block, or a note if the format cannot send it.
         replace_block(block, write(file))
 
 
@@ -50,7 +54,7 @@ def replace_block(block: Wire, new: Wire) -> None:
 
 
 def relabel(block: Wire, file: File) -> None:
-    """Change only the label, wherever this form keeps it, so that the block's settings stay."""
+    """Change only the media type, wherever the block keeps it, so that its other settings stay."""
     for key, value in block.items():
         if key in ("media_type", "mime_type", "mimeType"):
             block[key] = file.media_type

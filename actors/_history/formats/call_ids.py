@@ -13,11 +13,14 @@ from actors._history.parts import ToolCall
 
 class CallIds:
     def __init__(self) -> None:
-        self.native: set[str | None] = set()  # of calls that are in the target's form already
+        self.native: set[str | None] = set()  # the ids of calls that need no translation
         self.given: set[str | None] = set()
-        # The rest is for a request that is rendered in pieces: see `steps.py`.
-        self.earlier: Set[str | None] = frozenset()  # taken by what comes before these calls
-        self.tried: set[str] = set()  # the choices would differ only if one of these were taken
+        # `earlier`, `tried` and `choices` are for a request that is rendered in pieces. See
+        # `steps.py`.
+        self.earlier: Set[str | None] = frozenset()  # ids that earlier pieces have taken
+        # Every id that was considered. A change to `earlier` matters only if it affects one of
+        # these.
+        self.tried: set[str] = set()
         self.choices: list[str] = []
         self._attempts: Counter[str] = Counter()
 
@@ -37,14 +40,17 @@ class CallIds:
         return id in self.given or id in self.native or id in self.earlier
 
     def _made_up(self, call: ToolCall) -> str:
-        """Nine letters and digits, as Mistral requires, and the same for the same history."""
+        """Derive an id of nine letters and digits, as Mistral requires.
+
+        The id is a hash, so the same history always gets the same ids.
+        """
         seed = f"{call.id}:{call.name}"
         self._attempts[seed] += 1
         return hashlib.sha256(f"{seed}:{self._attempts[seed]}".encode()).hexdigest()[:9]
 
 
 class SameIds(CallIds):
-    """Repeats the choices that were made for the same calls before."""
+    """Replays the ids that were chosen when the same calls were rendered before."""
 
     def __init__(self, choices: Iterable[str]) -> None:
         super().__init__()

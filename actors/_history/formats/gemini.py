@@ -28,7 +28,7 @@ _OWN_FILES = "https://generativelanguage.googleapis.com/"  # only readable with 
 
 class Gemini(Format):
     name = "gemini"
-    media = frozenset()  # its parts have no type, and are known as media by their MIME type
+    media = frozenset()  # Gemini's parts have no type, so media is known by MIME type
     system_apart = True
     splits_calls = True
 
@@ -52,7 +52,9 @@ class Gemini(Format):
                 base.require(response, "name", "a functionResponse")
                 if wire.get("role") == "model":
                     raise InvalidMessage("a functionResponse must be in a user's content")
-                role = "tool"  # even with text beside it: a turn must never start here
+                # A response makes this a tool message even with text beside it, because a turn must
+                # never start between a call and its result.
+                role = "tool"
         return role
 
     def text(self, wire: Wire) -> str:
@@ -74,13 +76,15 @@ class Gemini(Format):
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         name = "model" if role == "assistant" else "user"
         wires = [{"role": name, "parts": [_write_part(part) for part in parts]}]
-        # Only the newest models take media inside a response, and all take it in the next content.
+        # Only the newest models accept media inside a response, but all accept it in the next
+        # content.
         if attachments := [_write_part(p) for p in neutral.attachments(parts)]:
             wires.append({"role": "user", "parts": attachments})
         return wires
 
     def answer(self, wire: Wire, call: ToolCall, output: Output) -> Wire:
-        # Always under a key, so that an output with an "error" of its own is not a failure.
+        # The output is always nested under a key, so an "error" field of its own is not read as a
+        # failure.
         response = {"error": output.text} if output.failed else {"output": output.value}
         part = {"functionResponse": {**_named(call.id, call.name), "response": response}}
         return {"role": "user", "parts": [part]}
@@ -131,7 +135,7 @@ def _parts(wire: Wire) -> list[Wire]:
 
 
 def _is_typed(part: Wire) -> bool:
-    """Frameworks have lists named `parts` too, but theirs say what kind each one is."""
+    """Whether a part has a type field, as frameworks' `parts` do and Gemini's do not."""
     return "type" in part or "part_kind" in part
 
 
@@ -140,7 +144,7 @@ def _has_call(message: Outgoing) -> bool:
 
 
 def _output(response: Wire) -> str:
-    """A response as text: bare, if it is only an output, or a string under a customary key."""
+    """A function response as text. A lone output, or a string under a usual key, is unwrapped."""
     value = response.get("response")
     if isinstance(value, dict) and len(value) == 1:
         [(key, text)] = value.items()
@@ -202,7 +206,8 @@ def _read_part(part: Wire) -> Part:
 
 def _write_part(part: Part) -> Wire:
     if isinstance(part, ToolCall):
-        # Only the newest turn needs it, but taking it off later would move the cached prefix.
+        # Only the newest turn needs the signature, but removing it later would change the prefix
+        # that the provider has cached.
         call = {**_named(part.id, part.name), "args": part.arguments}
         return {"functionCall": call, "thoughtSignature": _NO_SIGNATURE}
     if isinstance(part, ToolResult):
@@ -220,14 +225,14 @@ def _named(id: str | None, name: str | None) -> Wire:
 
 
 def _is_unsendable(part: Wire) -> bool:
-    """A part with nothing in it, or a streamed call that never became whole."""
+    """Whether a part is empty, or is a streamed call that was never completed."""
     if (call := _get(part, "functionCall")) is not None:
         return not string(mapping(call).get("name")) or _get(call, "willContinue") is True
     return not any(value for key, value in part.items() if key != "thought")
 
 
 def _mend(message: Outgoing) -> bool:
-    """Correct what is refused in one content, and say whether anything is left to send."""
+    """Fix what the API would refuse in one content. Returns whether anything is left to send."""
     wire = message.wire
     if wire.get("role") not in ("user", "model", None):
         wire["role"] = "model" if message.role == "assistant" else "user"
@@ -259,7 +264,8 @@ def _with_replies_whole(request: list[Outgoing], form: Format) -> list[Outgoing]
 
 def _with_calls_prompted(request: list[Outgoing], form: Format) -> list[Outgoing]:
     """A call must follow a user's content or a response, even when the model speaks first."""
-    request = _with_replies_whole(request, form)  # leaving a stray response out joins two more
+    # Join again, since dropping a response with no call may have put two model contents together.
+    request = _with_replies_whole(request, form)
     first = next((message for message in request if message.role != "system"), None)
     if first and first.form is form and _has_call(first):
         opening = first.beside({"role": "user", "parts": [{"text": _OPENING}]}, "user")
@@ -268,7 +274,7 @@ def _with_calls_prompted(request: list[Outgoing], form: Format) -> list[Outgoing
 
 
 def _drop_unanswered_server_calls(message: Outgoing, request: list[Outgoing]) -> None:
-    """A call to one of Google's own tools goes back only together with its response."""
+    """Remove the calls to Google's own tools that have no response, since the API needs both."""
     if not any(_object(part, "toolCall") for part in message.wire["parts"]):
         return
     turn = [part for m in request if m.turn == message.turn for part in _parts(m.wire)]

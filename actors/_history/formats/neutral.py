@@ -30,9 +30,9 @@ NO_REFERENT = Note("[An item that only another provider holds was left out.]")
 
 
 def portable(parts: Iterable[Part]) -> Iterator[Part]:
-    """What another provider can be told: only text, files, and the application's own tools.
+    """Reduce parts to what any provider accepts: text, files, and the application's own tools.
 
-    Sources are left out, and so is thinking, which is sealed for the provider that made it.
+    Sources are left out, and so is thinking, which only the provider that made it can verify.
     """
     for part in parts:
         if part._stand_in is not None:
@@ -60,7 +60,10 @@ def _as_text(file: File) -> Note | None:
 
 
 def attachments(parts: Iterable[Part]) -> list[Part]:
-    """The results' files under labels, for a format that must send them apart from the results."""
+    """List the results' files, with a note that names each result's tool.
+
+    This is for a format that must send the files in a separate message from the results.
+    """
     found: list[Part] = []
     for result in only(ToolResult, parts):
         if files := only(File, result.content):
@@ -78,7 +81,7 @@ def joined(parts: Iterable[Part]) -> str:
 
 
 def string(value: object) -> str:
-    """Readers meet fields that nothing has checked, and take a bad one for a missing one."""
+    """Return `value` if it is a string, or else "", so a malformed field reads as a missing one."""
     return value if isinstance(value, str) else ""
 
 
@@ -91,14 +94,14 @@ def objects(value: object) -> list[dict[str, Any]]:
 
 
 def read_content(content: object, read: Callable[[dict[str, Any]], list[Part]]) -> list[Part]:
-    """Most forms hold a string, or else a list of objects, each of which `read` reads."""
+    """Read content that is either a string, or a list of objects to pass to `read` one by one."""
     if isinstance(content, str):
         return [Text(content)]
     return [part for each in objects(content) for part in read(each)]
 
 
 def sources(citations: object) -> list[Part]:
-    """Every form gives a citation an address or a title, though Chat's are a level down."""
+    """Read citations in any format as `Source` parts. Chat nests each under `url_citation`."""
     found: list[Part] = []
     for citation in objects(citations):
         cited = mapping(citation.get("url_citation")) or citation
@@ -108,7 +111,7 @@ def sources(citations: object) -> list[Part]:
 
 
 def inline_file(media_type: str, data: object, name: object = None) -> File:
-    """From base64 in either alphabet."""
+    """Make a `File` from standard or URL-safe base64, and correct its media type by its bytes."""
     encoded = string(data).replace("-", "+").replace("_", "/")
     if "\n" not in encoded:
         encoded += "=" * (-len(encoded) % 4)
@@ -129,7 +132,10 @@ def _first_bytes(encoded: str) -> bytes:
 
 
 def linked_file(url: object, default_type: str, name: object = None) -> File:
-    """From a data URL or a web address. Any other link is one provider's own."""
+    """Make a `File` from a data URL or a web address.
+
+    Any other link works only with one provider, so the file then has neither bytes nor a URL.
+    """
     url = string(url)
     if url.startswith("data:"):
         media_type, _, data = url.removeprefix("data:").partition(";base64,")
@@ -140,13 +146,15 @@ def linked_file(url: object, default_type: str, name: object = None) -> File:
 
 
 def _type_at(url: str, name: str, default: str) -> str:
-    """The type of a file whose bytes are not at hand. `default` is the usual for its block."""
+    """Guess a file's type from its name or URL. `default` is the usual type for its kind of block."""
     path = ""
     with suppress(ValueError):
         path = urlsplit(url).path
     found = filetypes.type_by_name(name) or filetypes.type_by_name(path) or default
     if default.startswith(("image/", "audio/")) and found[:6] != default[:6]:
-        return default  # the block says what it is, and "photo.php" only what serves it
+        # Trust the kind of block, since a name like "photo.php" is only the script that serves the
+        # file.
+        return default
     return found
 
 
@@ -170,7 +178,11 @@ def arguments_from(value: object) -> dict[str, Any]:
 
 
 def mend_arguments(call: dict[str, Any]) -> None:
-    """Many servers parse `arguments` again, so ones that were cut off would fail every request."""
+    """Make a call's `arguments` valid JSON.
+
+    Many servers parse the arguments again, so ones that were cut off would fail every later
+    request.
+    """
     if isinstance(arguments := call.get("arguments"), str):
         try:
             _parsed(arguments)

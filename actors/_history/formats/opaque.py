@@ -29,7 +29,7 @@ class Opaque(Format):
     media = frozenset(_PYDANTIC_FILES | _LANGCHAIN_FILES | {"audio_url", "video_url"})
 
     def text(self, wire: Wire) -> str:
-        """Even of JSON that is only data, if it has `content` where other forms have it."""
+        """The text under `content`. This works even for JSON that `read` takes as plain data."""
         holders = objects(wire["parts"]) if isinstance(wire.get("parts"), list) else [wire]
         said = (each for each in holders if each.get("part_kind") != "thinking")
         return "".join(text_of(each.get("content")) for each in said)
@@ -71,7 +71,8 @@ def is_pydantic_ai(wire: Wire) -> bool:
 
 
 def _pydantic_ai_return(call: ToolCall, output: Output) -> Wire:
-    # It would load JSON that looks like one of its files as that file, and might fetch its address.
+    # Pydantic AI would load JSON that looks like one of its files as that file, and might fetch its
+    # URL. So such an output is given as text.
     looks_like_file = any(f'"kind":"{name}"' in output.text for name in _PYDANTIC_FILES)
     part = {
         "part_kind": "tool-return",
@@ -85,7 +86,11 @@ def _pydantic_ai_return(call: ToolCall, output: Output) -> Wire:
 
 
 def _read_pydantic_message(pieces: list[Wire]) -> list[Part]:
-    """A system prompt inside a question is not its text, or pages and search would show it."""
+    """Read a Pydantic AI message's parts.
+
+    A system prompt that shares a message with other parts is read as `Data`. As `Text`, it would
+    show in pages and in search results.
+    """
     is_mixed = any(piece.get("part_kind") != "system-prompt" for piece in pieces)
     found: list[Part] = []
     for piece in pieces:
@@ -151,7 +156,8 @@ def _read_langchain(wire: Wire) -> list[Part]:
     calls = [_read_langchain_call(call) for call in listed]  # both kinds are sent to the model
     ids = [call.id for call in calls]
     found = [part for part in found if not (isinstance(part, ToolCall) and part.id in ids)]
-    # It keeps there what it has no field for, in Chat's form, and a second copy of the calls.
+    # `additional_kwargs` holds, in Chat's form, whatever LangChain has no field for. It also has a
+    # second copy of the calls, which is ignored.
     extras = mapping(wire.get("additional_kwargs")) | {"tool_calls": None}
     return [*openai_chat.read_beside_content(extras, found), *calls]
 
@@ -164,7 +170,7 @@ def _read_langchain_call(call: Wire, hosted: bool = False) -> ToolCall:
 
 
 def _read_langchain_block(block: Any) -> list[Part]:
-    """One in LangChain's own spelling, or one that it has passed on from a provider."""
+    """Read a content block, whether it is LangChain's own or was passed on from a provider."""
     if not isinstance(block, dict):
         return [Text(block) if isinstance(block, str) else Data(block)]
     match name := kind(block):

@@ -14,25 +14,25 @@ from actors._history.jsontext import dumps
 from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, ToolResult
 
 _OWN_FIELDS = {"audio", "function_call", "name", "prompt_cache_breakpoint", "refusal"}
-# Compatible servers each have their own field for this, and strict ones refuse the others'.
+# Each compatible server has its own field for thinking, and strict ones refuse the others' fields.
 _THINKING_TEXT = ("reasoning_content", "reasoning")
 _THINKING_BLOCKS = ("reasoning_details", "thinking_blocks")
 _ONLY_OUTPUT = ("annotations", "parsed")
-_SECONDS_TO_SEND = 60  # a clip that expires sooner might do so on the way
+_SECONDS_TO_SEND = 60  # an audio clip that expires sooner might expire on the way
 
 
 class OpenAIChat(Format):
     name = "openai-chat"
     media = frozenset({"image_url", "input_audio", "file"})
     call_id = re.compile(r".{1,40}")
-    system_first = True  # many servers' chat templates refuse it anywhere else
+    system_first = True  # many servers' chat templates refuse a system message anywhere else
 
     def claims(self, wire: Wire) -> bool:
         if "role" not in wire:
             return False
         if wire["role"] in ("tool", "function", "developer") or wire.get("tool_calls") is not None:
             return True
-        if wire.keys() & {"clear_at", "output_config"}:  # Anthropic's, even with a string
+        if wire.keys() & {"clear_at", "output_config"}:  # only Anthropic has these fields
             return False
         if not isinstance(wire.get("content"), list):
             return True
@@ -47,7 +47,7 @@ class OpenAIChat(Format):
         return all(kind(part) == "text" and part.keys() == {"type", "text"} for part in parts(wire))
 
     def role_of(self, wire: Wire) -> Role:
-        if wire["role"] == "function":  # from before calls had ids
+        if wire["role"] == "function":  # the legacy role, from before calls had ids
             return "tool"
         if wire["role"] == "tool":
             require(wire, "tool_call_id", "a tool message")
@@ -87,14 +87,16 @@ class OpenAIChat(Format):
         return write_result(call.id, call.name, output.text)
 
     def drop_thinking(self, wire: Wire, *, in_newest_turn: bool) -> None:
-        if not (in_newest_turn and wire.get("tool_calls")):  # DeepSeek needs it beside those
+        # DeepSeek needs the thinking that goes with the newest turn's tool calls.
+        if not (in_newest_turn and wire.get("tool_calls")):
             for key in *_THINKING_TEXT, *_THINKING_BLOCKS:
                 wire.pop(key, None)
 
     def repair(self, request: list[Outgoing]) -> list[Outgoing]:
         pairing: Pairing[Outgoing] = Pairing()
         kept: dict[Outgoing, list[Exchange[Outgoing]]] = {}
-        results: dict[Outgoing, list[Outgoing]] = {}  # for each message with calls, as they came
+        # For each message with calls, its results in the order in which they came.
+        results: dict[Outgoing, list[Outgoing]] = {}
         for place, message in enumerate(request):
             pairing.enter(message.turn)
             wire = message.wire
@@ -106,7 +108,7 @@ class OpenAIChat(Format):
                 kept[message] = [pairing.call(call) for call in _calls(message, place)]
             elif exchange := pairing.answer(message, *_answered(wire), skip=message.marks.skip):
                 results.setdefault(exchange.call, []).append(message)
-            elif wire["role"] == "function":  # the API takes one of these without its call
+            elif wire["role"] == "function":  # the API accepts this role without its call
                 kept[message] = []
 
         repaired = []
@@ -148,7 +150,7 @@ def _results_of(
 
 
 def _mend(wire: Wire) -> bool:
-    """Correct what is refused in one message, and say whether anything is left to send."""
+    """Fix what the API would refuse in one message. Returns whether anything is left to send."""
     if wire.get("tool_calls") == []:
         del wire["tool_calls"]
     if wire["role"] == "assistant":
@@ -171,12 +173,13 @@ def _mend(wire: Wire) -> bool:
         if "content" in wire:
             wire["content"] = None
         return True
-    wire["content"] = string(wire.get("refusal"))  # a refusal alone does not count as content
+    # The API does not count a refusal as content, so a lone refusal is copied there.
+    wire["content"] = string(wire.get("refusal"))
     return bool(wire["content"])
 
 
 def _drop_output_fields(reply: Wire) -> None:
-    """A completion has these, and a request may not."""
+    """Remove the fields that the API puts in a completion but refuses in a request."""
     for key in _ONLY_OUTPUT:
         reply.pop(key, None)
     for call in reply.get("tool_calls") or ():
@@ -221,7 +224,10 @@ def read_part(part: Wire) -> Part:
 
 
 def read_beside_content(wire: Wire, said: list[Part]) -> list[Part]:
-    """`said`, which is its content, among what its other fields hold."""
+    """Add the parts from a message's other fields around the parts of its content.
+
+    Thinking goes first. A refusal, audio, sources and calls follow the content.
+    """
     thought = next(filter(None, (string(wire.get(key)) for key in _THINKING_TEXT)), "")
     blocks = [wire[key] for key in _THINKING_BLOCKS if wire.get(key)]
     if thought or blocks:
@@ -231,7 +237,8 @@ def read_beside_content(wire: Wire, said: list[Part]) -> list[Part]:
     if audio := mapping(wire.get("audio")):
         if not joined(said) and (transcript := string(audio.get("transcript"))):
             said.append(Text(transcript))
-        clip = neutral.inline_file("audio/wav", audio.get("data"))  # only the request names a type
+        # The reply does not give the clip's type (only the request does), so this is a guess.
+        clip = neutral.inline_file("audio/wav", audio.get("data"))
         said.append(clip._with(_stand_in=() if joined(said) else (NO_ATTACHMENT,)))
     said += neutral.sources(wire.get("annotations"))
     said += map(read_call, neutral.objects(wire.get("tool_calls")))

@@ -25,7 +25,7 @@ from actors._history.parts import Data, File, Part, Reasoning, Text, ToolCall, T
 
 _MEDIA_PARTS = {"input_image", "input_file", "input_video", "input_video_reference"}
 _OWN_PARTS = _MEDIA_PARTS | {"input_text", "output_text"}
-# Items named "..._call" and "..._output" need no entry, so new tools work unannounced.
+# Items named "..._call" and "..._output" need no entry, so new tools work without a change here.
 _ROLES: dict[str, Role] = {
     "additional_tools": "system",
     "compaction": "assistant",
@@ -117,12 +117,12 @@ class OpenAIResponses(Format):
         return _read_tool_item(wire)
 
     def results(self, wire: Wire) -> list[Wire]:
-        # Not a computer's screenshot, which the API takes only as an image.
+        # A computer call's screenshot is not included, since the API accepts only an image there.
         return [wire] if isinstance(wire.get("output"), str | list) else []
 
     def replace_result(self, result: Wire, text: str) -> None:
         if kind(result) == "shell_call_output" and isinstance(result["output"], list):
-            last = result["output"][-1:]  # for its exit code
+            last = result["output"][-1:]  # the last chunk is kept for its exit code
             result["output"] = [mapping(chunk) | {"stdout": text, "stderr": ""} for chunk in last]
         else:
             result["output"] = text
@@ -215,7 +215,10 @@ def read_part(part: Wire) -> list[Part]:
 
 
 def _read_tool_item(wire: Wire) -> list[Part]:
-    """A call, an output, or both: a tool that the provider runs has one item, with no `call_id`."""
+    """Read a tool's item as a call, a result, or both.
+
+    A tool that the provider runs has a single item for both, with no `call_id`.
+    """
     id, tool, is_call = _call_id(wire), _TOOL_SUFFIX.sub("", kind(wire)), _item_role(wire) != "tool"
     hosted = wire.get("execution") == "server" or tool == "program" or (is_call and id is None)
     output = wire.get("output", wire.get("outputs", wire.get("result", wire.get("reason"))))
@@ -238,7 +241,8 @@ def _read_tool_item(wire: Wire) -> list[Part]:
     call = ToolCall(own_id, name, arguments, running=wire.get("async") is True, **marks)
     if id is not None:
         return [call]
-    # The call stands for the whole item, both in a translation and in a count.
+    # The call stands for the whole item, so the result adds nothing to a translation or a token
+    # count.
     result = ToolResult(own_id, name, tuple(content), failed, hosted=True, _stand_in=(), _whole={})
     return [call, result]
 
@@ -266,7 +270,7 @@ def _write_part(part: Part) -> Wire:
 
 
 def _mend(item: Outgoing, request: list[Outgoing]) -> bool:
-    """Correct what is refused in one item, and say whether it may be sent."""
+    """Fix what the API would refuse in one item. Returns whether the item may be sent."""
     wire = item.wire
     if wire.get("role") == "assistant" and not kind(wire):
         wire["type"] = "message"  # OpenAI infers it, but llama.cpp does not
@@ -288,14 +292,14 @@ def _mend(item: Outgoing, request: list[Outgoing]) -> bool:
 
 
 def _drop_foreign_id(wire: Wire) -> None:
-    """Compatible servers make up ids in their own ways, and OpenAI refuses those."""
+    """Remove an id that a compatible server generated in its own style, which OpenAI refuses."""
     prefix, id = _ID_PREFIXES.get(_item_kind(wire) or "message"), string(wire.get("id"))
     if prefix is not None and not (id.startswith(prefix) and _ITEM_ID.fullmatch(id)):
         wire.pop("id", None)
 
 
 def _drop_output_fields(wire: Wire) -> None:
-    """A response has these, and a request may not."""
+    """Remove the fields that the API puts in a response but refuses in a request."""
     if wire.get("status") is None or kind(wire) == "custom_tool_call":
         wire.pop("status", None)
     for holder in wire, *blocks_in(wire):
@@ -306,7 +310,8 @@ def _drop_output_fields(wire: Wire) -> None:
 def _mend_file(part: Wire) -> None:
     if kind(part) in ("input_image", "input_file"):
         correct_file(part, read_part(part)[0], _write_part)
-    elif kind(part) == "computer_screenshot":  # no other kind of part could take its place
+    # A screenshot cannot be replaced by another kind of part, so only its media type is corrected.
+    elif kind(part) == "computer_screenshot":
         [file] = read_part(part)
         if isinstance(file, File) and file._wrong_label:
             relabel(part, file)
@@ -315,7 +320,10 @@ def _mend_file(part: Wire) -> None:
 def _paired(
     items: list[Outgoing], form: Format
 ) -> tuple[list[tuple[Exchange[Outgoing], bool]], set[Outgoing]]:
-    """Each call, with whether its id came again while it was open; and the outputs with no call."""
+    """Pair outputs with calls, and return the calls and the outputs that have no call.
+
+    Each call comes with a flag, which is true if another call used its id while it was unanswered.
+    """
     pairing: Pairing[Outgoing] = Pairing()
     calls: list[Exchange[Outgoing]] = []
     latest: dict[str, Exchange[Outgoing]] = {}
@@ -334,7 +342,8 @@ def _paired(
             calls.append(latest[id])
             continue
         if _item_kind(item.wire) == "item_reference":
-            # It may stand for a call, or for the output of one that would otherwise be given up.
+            # A reference may stand for a call, or for the output of a call that would otherwise be
+            # closed as interrupted.
             turn_with_reference = item.turn
             if string(item.wire.get("id")).startswith(_OUTPUT_IDS):
                 waiting = (c for c in calls if c.call.turn == item.turn and not c.results)
@@ -350,7 +359,7 @@ def _paired(
 def _with_reasoning_bound(
     request: list[Outgoing], left_out: set[Outgoing], form: Format
 ) -> list[Outgoing]:
-    """The request less `left_out`, and less any reasoning whose own output is not sent."""
+    """Remove `left_out`, and any reasoning item whose following output is not sent as it came."""
     kept, followed = [], False
     for item in reversed(request):
         if item.form is form and kind(item.wire) == "reasoning":
@@ -366,7 +375,10 @@ def _with_reasoning_bound(
 
 
 def _unbind_after_redactions(request: list[Outgoing], form: Format) -> None:
-    """An item's id binds it to its reply's reasoning, which a redaction may have taken away."""
+    """Remove the ids of the items that follow a redacted item in the same reply.
+
+    An item's id binds it to its reply's reasoning, which the redaction may have removed.
+    """
     is_unbound = False
     for item in request:
         if item.role != "assistant" or kind(item.wire) == "reasoning":
@@ -378,7 +390,7 @@ def _unbind_after_redactions(request: list[Outgoing], form: Format) -> None:
 
 
 def _with_answers(request: list[Outgoing], answers: dict[Outgoing, Outgoing]) -> list[Outgoing]:
-    """Put each answer after its run of calls, a place that never parts reasoning from its item."""
+    """Insert each output after its run of calls, where it cannot split reasoning from its item."""
     repaired: list[Outgoing] = []
     due: dict[str | None, Outgoing] = {}
     for item in request:
@@ -393,7 +405,7 @@ def _with_answers(request: list[Outgoing], answers: dict[Outgoing, Outgoing]) ->
 
 
 def _cannot_be_closed(call: Wire) -> bool:
-    """Whether an output would need what only the server knows, or only a person may approve."""
+    """Whether no output can be invented, as it needs the server's data or a person's approval."""
     return kind(call) == "clock_call" or bool(call.get("pending_safety_checks"))
 
 
@@ -422,7 +434,8 @@ def _output_item(call: Wire, output: Output) -> Wire:
                 raise InvalidMessage("the output of a tool search must be a list of tools")
         case "computer_call":
             item["output"] = {"type": "computer_screenshot", **_screenshot(output)}
-            if call.get("pending_safety_checks") and not output.failed:  # the action was taken
+            # a successful output means that the action was taken
+            if call.get("pending_safety_checks") and not output.failed:
                 item["acknowledged_safety_checks"] = call["pending_safety_checks"]
         case "shell_call":
             item["output"] = _shell_chunks(output)
@@ -453,7 +466,10 @@ def _screenshot(output: Output) -> Wire:
 
 
 def _shell_chunks(output: Output) -> list[Wire]:
-    """The API's own chunks, one for each command, go as they are. Anything else was printed."""
+    """Make a shell call's output. Chunks in the API's own form, one for each command, are kept.
+
+    Any other output becomes one chunk's stdout, or its stderr if the call failed.
+    """
     chunks = output.value if isinstance(output.value, list) else [output.value]
     if chunks and all(mapping(c).keys() == {"stdout", "stderr", "outcome"} for c in chunks):
         return chunks

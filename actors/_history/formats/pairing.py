@@ -28,13 +28,18 @@ class Exchange(Generic[T]):
     call: T
     id: str | None
     name: str | None
-    place: int  # from `places`: calls that were made together share one, and later ones are higher
+    # From `places`. Calls that were made together have the same place, and later calls a higher
+    # one.
+    place: int
     running: bool = False
     results: list[Any] = field(default_factory=list)
 
 
 class Pairing(Generic[T]):
-    """Tell it of each message's turn, calls and results, in the order of the history."""
+    """Pairs results with calls.
+
+    For each message in order, call `enter` with its turn, then `call` or `answer` for its parts.
+    """
 
     def __init__(self) -> None:
         self._waiting: list[Exchange[T]] = []
@@ -66,7 +71,9 @@ class Pairing(Generic[T]):
     def waiting_for(
         self, id: str | None, name: str | None = None, *, skip: int = 0
     ) -> Exchange[T] | None:
-        """The call that such a result answers. A `skip` past the last match is ignored."""
+        """The call that a result with this id or name answers. A `skip` that is too large is
+        ignored.
+        """
         candidates = self._candidates(id, name)
         if not candidates:
             return None
@@ -105,9 +112,9 @@ def _matches(exchange: Exchange[T], id: str | None, name: str | None) -> bool:
 
 
 def places(messages: Iterable[tuple[Format | None, Role]]) -> list[int]:
-    """A place for each message, given its form and role. The pieces of one reply share theirs."""
+    """Number the messages, given their formats and roles. The pieces of one reply share a number."""
     found: list[int] = []
-    first_piece = None  # in the current run of assistant messages
+    first_piece = None  # the index where the current run of assistant messages began
     for index, (form, role) in enumerate(messages):
         if role != "assistant":
             first_piece = None
@@ -120,7 +127,7 @@ def places(messages: Iterable[tuple[Format | None, Role]]) -> list[int]:
 
 
 def have_distinct_ids(exchanges: list[Exchange[T]]) -> bool:
-    """If not, a provider can pair their results with them only by order."""
+    """Whether the calls' ids all differ. If not, a provider can pair results only by their order."""
     return len({exchange.id for exchange in exchanges}) == len(exchanges)
 
 

@@ -26,7 +26,7 @@ class _Reading:
     message: Outgoing
     place: int
     parts: list[Part]
-    native: bool  # it is in the target's form, and goes as it came
+    native: bool  # the message is already in the target's format, and is sent as it came
     unfinished: bool = False  # the next message may be more of the same reply
 
 
@@ -72,7 +72,7 @@ def _portable(message: Outgoing) -> list[Part]:
 
 
 def _is_one_reply(first: _Reading, second: _Reading) -> bool:
-    """Whether a call belongs with the item beside it: other formats keep the two in one message."""
+    """Whether to merge two items, since other formats keep a reply's calls in the same message."""
     if first.native or first.message.role != "assistant" or second.message.role != "assistant":
         return False
     if neutral.only(ToolCall, first.parts):
@@ -81,14 +81,15 @@ def _is_one_reply(first: _Reading, second: _Reading) -> bool:
 
 
 class _Calls:
-    """Pairs results with calls, and makes each pair something that the target can say."""
+    """Pairs results with calls, and gives each pair an id and a name that the target accepts."""
 
     def __init__(self, readings: list[_Reading], target: Format, ids: CallIds) -> None:
         self._readings = readings
         self._target = target
         self._pairing: Pairing[ToolCall] = Pairing()
-        self._rewritten: set[Exchange[ToolCall]] = set()  # some part of these is translated
-        self._overdue: set[Exchange[ToolCall]] = set()  # the dialogue went on without these
+        self._rewritten: set[Exchange[ToolCall]] = set()  # the call or a result is translated
+        # Running calls whose results had not come when the dialogue went on.
+        self._overdue: set[Exchange[ToolCall]] = set()
         self._ids = ids
         ids.reserve(
             part.id for r in readings if r.native for part in r.parts if isinstance(part, ToolCall)
@@ -140,7 +141,8 @@ class _Calls:
         id, name = result.call_id, result.name
         exchange = self._pairing.answer(result, id, name, running=result.running, skip=result._skip)
         if exchange is None:
-            # Its call is not missing if the provider holds it, and so the result is worth keeping.
+            # The result has no call here. If the provider holds that call on its side, the result
+            # is still worth keeping, as text.
             held = after_reference or (id is None and reading.message.form.splits_replies)
             return _as_words(result) if held else []
 
@@ -160,7 +162,11 @@ class _Calls:
         return [result]
 
     def _promise_results(self, running: list[tuple[Exchange[ToolCall], _Reading]]) -> None:
-        """The target wants an answer at once, and "interrupted" would be untrue of these calls."""
+        """Give each running call a "still running" result.
+
+        The target needs a result right after the call, and the repair's "interrupted" would be
+        untrue.
+        """
         for exchange, reading in running:
             if not exchange.results and not reading.native:
                 reading.parts.append(
@@ -170,7 +176,7 @@ class _Calls:
 
 
 def _as_words(result: ToolResult) -> list[Part]:
-    """A result that cannot go beside its call, as labelled content where it came."""
+    """Turn a result that cannot be sent beside its call into labelled content, where it arrived."""
     tool = f"the tool {result.name}" if result.name else "a tool"
     return [Note(f"[A result of an earlier call to {tool}:]"), *result.content]
 
@@ -211,12 +217,12 @@ def _write(reading: _Reading, target: Format) -> list[Outgoing]:
 
 
 def _tidied(parts: list[Part], role: Role) -> list[Part]:
-    """Without blank text or a repeated note, and with the fragments of an answer joined again."""
+    """Drop blank text and repeated notes, and join the fragments of an answer's text."""
     tidy: list[Part] = []
     for part in parts:
         last = tidy[-1] if tidy else None
         if role == "assistant" and type(part) is Text and type(last) is Text:
-            tidy[-1] = Text(last.text + part.text)  # as citations and streams split it
+            tidy[-1] = Text(last.text + part.text)  # citations and streams split the text
         elif not _is_blank(part) and not (isinstance(part, Note) and part == last):
             tidy.append(part)
     return tidy

@@ -1,4 +1,4 @@
-"""What committing a draft comes to: times for its messages, eviction, and the next state."""
+"""Turns a draft into a `Change`: times its messages, applies the window, and builds the next state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,11 +29,14 @@ from actors._history.windows import Window
 class Retention:
     """The settings that say what a commit keeps."""
 
-    window: Window  # with a summarizer, twice the user's: the most that may wait for a summary
-    keep_transcript: bool  # for a conversation that has not chosen yet
-    insists_on_transcript: bool = False  # it was given True, which turns one on
+    # With a summarizer, this is twice the user's window, which limits how much can wait for a
+    # summary.
+    window: Window
+    keep_transcript: bool  # the default for a conversation that has no setting of its own yet
+    # True if `keep_transcript=True` was passed, which turns a conversation's transcript on.
+    insists_on_transcript: bool = False
     idle_timeout: int | None = None  # None leaves each conversation its own
-    awaits_summary: bool = False  # what the window evicts must stay stored until it is folded in
+    awaits_summary: bool = False  # evicted messages must stay stored until they are summarised
 
     def has_transcript(self, details: Details) -> bool:
         if details.has_transcript is None:
@@ -49,8 +52,11 @@ def change_of(
     evict: bool,
     spared: Sequence[Selection] = (),
 ) -> Change:
-    """The draft itself is left as it was. Without `evict`, the window may outgrow its limit.
-    If the draft has been cleared, only the `spared` records stay."""
+    """Work out the change that commits `draft`, without modifying the draft.
+
+    Without `evict`, the window may outgrow its limit. If the draft has been cleared, only the
+    `spared` records stay.
+    """
     own_records = draft.records
     if draft.only_forked:
         draft = Draft(draft.base).with_metadata_of(draft)
@@ -58,7 +64,8 @@ def change_of(
     has_transcript = retention.has_transcript(base.details)
 
     leaving: Sequence[Entry] = ()
-    if _only_adds_dialogue(draft):  # as most do, and then no step depends on the window's size
+    # Most drafts only add dialogue, and this path does not loop over the window.
+    if _only_adds_dialogue(draft):
         systems = _systems_in_force(base.window, rule)
         new = added = [committed(entry, now, systems) for entry in draft.added]
         window = unevicted = base.window.extended(tuple(new))
@@ -76,7 +83,8 @@ def change_of(
     if waiting.deferrals or waiting.is_awaiting:
         waiting = as_committed(window.entries, waiting, draft.outline, draft.erased)
         overflow = waiting.evictable(window, overflow)
-    may_return = has_transcript or retention.awaits_summary  # see `dialogue.py`
+    # Whether an evicted message may be needed again. See `dialogue.py`.
+    may_return = has_transcript or retention.awaits_summary
     for index in overflow:
         entry = window.entries[index]
         if not (may_return and (entry[IN_TRANSCRIPT] or entry[POSITION] in draft.dialogue.made_up)):
@@ -94,7 +102,8 @@ def change_of(
             never_stored = set(unwanted)
             inserted = [entry for entry in new if entry[POSITION] not in never_stored]
 
-    if draft.overwritten:  # each is erased and inserted again, unless this commit is the end of it
+    # An overwritten entry is erased and inserted again, unless this commit erases it anyway.
+    if draft.overwritten:
         inserted = [*(e for e in draft.overwritten if not covers(erased, e[POSITION])), *inserted]
         erased += spans_of(entry[POSITION] for entry in draft.overwritten)
 
@@ -116,7 +125,8 @@ def change_of(
         noted.has_files,
     )
     idle_timeout = retention.idle_timeout or base.idle_timeout
-    # Another worker's cache can catch up only with a log that has grown.
+    # Another worker's cache can catch up only by appending. Any other change raises the generation,
+    # so that the worker reads the conversation again.
     is_reshaped = draft.reshaped or base.is_widened or draft.outline is not base.outline
     state = State(
         base.id,
@@ -144,7 +154,7 @@ def change_of(
 
 
 def _forgotten(draft: Draft, has_transcript: bool) -> Spans:
-    """What had been evicted and was kept in case it returned, which now it cannot."""
+    """The evicted positions that were stored in case they were needed again, and now cannot be."""
     base = draft.base
     if has_transcript or not draft.rewritten:
         dropped = set(base.details.dialogue.made_up) - set(draft.dialogue.made_up)
@@ -168,8 +178,11 @@ def _systems_in_force(window: Remembered, rule: Window) -> str:
 
 
 def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembered, Sequence[int]]:
-    """The draft's new entries as they will be stored, its window with those in place, and the
-    indexes of the system messages that the draft's own make needless."""
+    """Give the draft's new entries their time and their system messages in force.
+
+    Returns those entries as they will be stored, the draft's window with them in place, and the
+    indexes of the system messages that the draft's own system messages supersede.
+    """
     window, first_new = draft.window(), draft.base.next_position
     stored = len(window.entries) - draft.own_count(window)
     superseded = rule._superseded(window, stored)
@@ -181,7 +194,9 @@ def _dated(draft: Draft, rule: Window, now: int) -> tuple[list[Entry], Remembere
     in_force: list[int] = []
     for index, entry in enumerate(entries):
         if index in instructions and (index < stored or index in staying):
-            if in_force and in_force[-1] < stored <= index:  # the draft's first takes over
+            # The draft's first system message takes over here from the stored ones that it
+            # supersedes.
+            if in_force and in_force[-1] < stored <= index:
                 in_force = [earlier for earlier in in_force if earlier in staying]
                 systems = _systems_text(window, in_force)
             in_force.append(index)

@@ -16,18 +16,19 @@ from actors._history.log.outline import Outline
 from actors._history.log.remembered import Remembered
 from actors._history.log.spans import Spans, covers, minus, spans_of
 
-MOST_STRETCHES = 256  # of evicted dialogue that `kept` notes, since every commit writes them
+# The most spans of evicted dialogue that `kept` records, since every commit writes them.
+MOST_STRETCHES = 256
 
 
 class Dialogue(NamedTuple):
     replaced: Spans = ()  # the part of the branch that `kept` stands in for, ascending
     kept: Spans = ()  # the window as `replace` left it
-    made_up: tuple[int, ...] = ()  # the positions in that which are not in the transcript
+    made_up: tuple[int, ...] = ()  # the positions in `kept` that are not in the transcript
 
     def replaced_by(
         self, window: Remembered, evicted: Spans, outline: Outline, end: int
     ) -> "Dialogue":
-        """Only `evicted` and then this window are left of it. `end` is the log's next position."""
+        """The dialogue after a `replace`: `evicted`, then `window`. `end` is the next position."""
         evicted = minus(evicted, sorted(window.spans))[-MOST_STRETCHES:]
         made_up = [
             e[POSITION] for e in window.entries if not e[IN_TRANSCRIPT] and e[KIND] != PINNED
@@ -37,7 +38,10 @@ class Dialogue(NamedTuple):
         return Dialogue(outline.path_to(outline.leaf(end)), kept, tuple(sorted(made_up)))
 
     def refilled(self, window: Remembered) -> "Dialogue":
-        """This window was filled from the transcript. The rest of what was taken out stays out."""
+        """The dialogue after `window` was filled from the transcript.
+
+        Whatever `replace` removed stays out of the dialogue, unless it is in that window.
+        """
         return Dialogue(minus(minus(self.replaced, sorted(self.kept)), sorted(window.spans)))
 
     def without(self, positions: Iterable[int]) -> "Dialogue":
@@ -46,8 +50,11 @@ class Dialogue(NamedTuple):
         return Dialogue(replaced, minus(self.kept, gone), self.made_up)
 
     def evicted(self, window: Remembered, outline: Outline, end: int, summarised: int) -> Spans:
-        """Where to look for the part ahead of the window, oldest first. Positions up to
-        `summarised` are left out. The rest may also hold holes, and old system messages."""
+        """The positions of the dialogue that comes before the window, oldest first.
+
+        Positions up to `summarised` are left out. The spans may include holes and old system
+        messages.
+        """
         path = minus(outline.path_to(outline.leaf(end)), [(0, summarised)])
         allowed = sorted([*minus(path, spans_of(self.made_up)), *spans_of(self.made_up)])
         kept = minus(self.kept, minus([(0, end)], allowed))

@@ -66,14 +66,16 @@ class _DroppedSummary(NamedTuple):
     summary: Summary | None
     rewritten: bool
     dialogue: Dialogue
-    evicted: Spans  # what was waiting to be folded in
+    evicted: Spans  # the evicted dialogue that was waiting to be summarised
 
 
 class Draft:
-    """Its window is `kept` and then `added`. Every field but the metadata holds an immutable
-    value, so a shallow copy is a snapshot."""
+    """One turn's edits. The draft's window is `kept` followed by `added`.
 
-    # Few drafts set these, so the rest share the defaults.
+    Every field but the metadata holds an immutable value, so a shallow copy is a snapshot.
+    """
+
+    # Few drafts set these two fields, so their defaults are on the class.
     added_again: tuple[int, ...] = ()  # the positions of messages that were stored once already
     _as_switched: tuple[Remembered, tuple[Entry, ...]] | None = None  # see `began_on_branch`
 
@@ -83,11 +85,12 @@ class Draft:
         self.added: tuple[Entry, ...] = ()
         self.displaced: tuple[Entry, ...] = ()  # out of the window, but still in the transcript
         self.erased: Spans = ()
-        self.overwritten: tuple[Entry, ...] = ()  # stored entries, as they are to be from now on
+        self.overwritten: tuple[Entry, ...] = ()  # the new versions of stored entries
         self.outline = base.outline
         self.next_position = base.next_position
-        self.turn_start = base.next_position  # what was added from here on is this turn's own
-        self.first_position = base.next_position  # the same, but `replace` does not move it
+        self.turn_start = base.next_position  # entries from this position on are this turn's own
+        # like `turn_start`, but `replace` does not move it
+        self.first_position = base.next_position
         self.cut = base.details.cut
         self.dialogue = base.details.dialogue
         self.summary = base.summary
@@ -97,13 +100,18 @@ class Draft:
         self.taken: tuple[Selection, ...] = ()  # the records that its commit erases
         self.records: RecordChange | None = None  # what else its commit does to records
         self.reshaped = False  # it has taken messages back, or moved to another branch
-        self.only_forked = False  # nothing has followed `instead_of`, so there is nothing to store
+        # True while no edit has followed `instead_of`, so that there is nothing to store.
+        self.only_forked = False
         self.metadata_snapshot = base.metadata
         self._metadata: dict[str, Any] | None = None
         self._intact_from = base.details.intact_from
-        self._before_rewind: Draft | None = None  # for an interrupted turn, until a reply begins
+        # The draft as it was before a rewind. A turn that is interrupted before its new reply
+        # begins goes back to this.
+        self._before_rewind: Draft | None = None
         self._taken_back: tuple[str, ...] = ()  # the ids of rewound messages
-        self._dropped: _DroppedSummary | None = None  # until a save or an erasure makes that final
+        # What `replace` dropped, which can be restored until a save or an erasure makes the drop
+        # final.
+        self._dropped: _DroppedSummary | None = None
         self._streamed: Streamed | None = None
 
     def window(self) -> Remembered:
@@ -157,7 +165,7 @@ class Draft:
         if self.waiting.deferrals:
             for index, message in enumerate(messages):
                 if message._role == "user":
-                    self._append(messages[:index])  # which may be results
+                    self._append(messages[:index])  # these may be the waiting calls' results
                     self.close_calls()
                     messages = messages[index:]
                     break
@@ -183,19 +191,22 @@ class Draft:
         self.added = tuple(added)
 
     def add_streamed(self, message: Message) -> None:
-        """Add text that was streamed. Messages that say the same may yet take its place."""
+        """Add text that was streamed. A later message with the same text may replace it."""
         earlier, self._streamed = self._streamed, None
         self.add((message,))
         self._streamed = Streamed.ending_with(self.added, earlier)
 
     def add_relayed(self, messages: Sequence[Message]) -> None:
-        """Their text was published apart from any that was streamed, so both stay."""
+        """Add the messages that `relay` assembled, without replacing any streamed text.
+
+        Their text was published separately from the streamed text, so both must be stored.
+        """
         self._streamed = None
         self.add(messages)
 
     def defer(self, deferral: Deferral, id: str) -> None:
         self.waiting = self.waiting.plus(deferral, id)
-        self._streamed = None  # which could still move the call to another position
+        self._streamed = None  # replacing streamed text would move the call to another position
 
     def stop_waiting(self, place: tuple[int, int]) -> None:
         self.waiting = self.waiting.minus(place)
@@ -206,24 +217,31 @@ class Draft:
         self.answer_closed_calls()
 
     def answer_closed_calls(self) -> None:
-        """These results are no answer of the turn's, so they do not make its other edits final."""
+        """Add a "not run" result for each closed call on this branch.
+
+        These results are not the turn's answer, so they do not make its fork or rewind final.
+        """
         if self.waiting.deferrals:
             only_forked, before_rewind = self.only_forked, self._before_rewind
             self._append(not_run(self.kept.entries + self.added, self.waiting))
             self.only_forked, self._before_rewind = only_forked, before_rewind
 
     def receive(self, messages: Sequence[Message], taken: Selection) -> None:
-        """Add messages in place of those records, as part of this turn's question if it has one."""
+        """Add messages from the inbox, and erase the `taken` records that held them on commit.
+
+        The messages become part of this turn's question, if it has one.
+        """
         own = set(map(_kind_of, self.own_entries()))
         if self.waiting.deferrals:
             self.close_calls()
-        # A turn that has run tools and asked nothing is at work on a stored question.
+        # A turn that has added tool results but no question is working on a question that is
+        # stored.
         has_question = QUESTION in own or (TOOL in own and QUESTION in self.kept.kinds)
         self.add_to_turn(messages, has_question)
         self.taken += (taken,)
 
     def add_to_turn(self, messages: Sequence[Message], has_question: bool = True) -> None:
-        """As `add`, but once the newest turn has a question, a user's message begins no other."""
+        """Like `add`, but once the turn has a question, a user's message does not start a new turn."""
         first_position = self.next_position
         self.add(messages)
         added = list(self.added)
@@ -270,10 +288,11 @@ class Draft:
         ]
         self.kept = Remembered.of(entries, self.kept.counts)
         self.overwritten = tuple(sorted((*self.overwritten, new)))
-        self.reshaped = self.rewritten = True  # which outdates caches, and a summary under way
+        # These flags invalidate other workers' caches, and any summary that is being written.
+        self.reshaped = self.rewritten = True
 
     def own_entries(self) -> tuple[Entry, ...]:
-        """What this turn has added and still has, saved or not."""
+        """The entries that this turn has added and that are still in the window, saved or not."""
         entries = self.kept.entries + self.added
         return tuple(entry for entry in entries if entry[POSITION] >= self.first_position)
 
@@ -282,7 +301,8 @@ class Draft:
         positions = {entry[POSITION] for entry in covered}
         indexes = [i for i, entry in enumerate(self.kept.entries) if entry[POSITION] in positions]
         self.summary, self.displaced, self.cut = summary, tuple(covered), True
-        self.reshaped = len(indexes) < len(covered)  # someone may be reading what it erases
+        # Some covered messages were evicted already, and a reader may be fetching what this erases.
+        self.reshaped = len(indexes) < len(covered)
         if not positions.isdisjoint(self.dialogue.made_up):
             made_up = tuple(p for p in self.dialogue.made_up if p not in positions)
             self.dialogue = self.dialogue._replace(made_up=made_up)
@@ -317,7 +337,10 @@ class Draft:
         self.only_forked = only_forked
 
     def _settle_summary(self, choice: SummaryChoice, window: Remembered) -> Spans:
-        """Return the evicted dialogue that stays, which goes wherever the summary does."""
+        """Drop, keep or restore the summary, and return the evicted dialogue that stays.
+
+        The evicted dialogue is dropped or restored along with the summary.
+        """
         evicted = self.dialogue.evicted(window, self.outline, self.base.next_position, ROOT)
         if choice == "drop":
             if self.summary is not None or evicted:
@@ -355,14 +378,17 @@ class Draft:
         window, intact_from = self.window(), self.intact_from()
         gone = tuple(window.entries[index] for index in indexes)
         self.displaced += gone
-        self.reshaped = True  # even if the transcript is spared, since `fold` must hear of it
+        # Set even if the transcript is untouched, since a summary in progress must notice the
+        # change.
+        self.reshaped = True
         self._set_window(window.without(indexes))
         erasable = [e[POSITION] for e in gone if e[IN_TRANSCRIPT] and e[POSITION] >= intact_from]
         if erasable:
             self._erase_from(min(erasable))
         if spared := [e[POSITION] for e in gone if e[IN_TRANSCRIPT] and e[POSITION] < intact_from]:
             self.dialogue = self.dialogue.without(spared)
-        # Or `replace` could bring back what was rewound.
+        # Erase the messages that were only in the window, or a later `replace` could bring them
+        # back.
         discarded = {entry[POSITION] for entry in gone if not entry[IN_TRANSCRIPT]}
         self.erased += tuple((position, position) for position in sorted(discarded))
         self.displaced = tuple(e for e in self.displaced if e[POSITION] not in discarded)
@@ -383,13 +409,15 @@ class Draft:
             self.summary = None
 
     def move(self, outline: Outline, window: Remembered, cut: bool, intact_from: int) -> None:
-        """Begin on another branch. It must be the draft's first edit."""
+        """Switch to another branch. This must be the draft's first edit."""
         refilled, window = window, without_covered(window, self.summary, outline)
         cut = cut or window is not refilled
         staying = {entry[POSITION] for entry in window.entries}
         leaving = [entry for entry in self.kept.entries if entry[POSITION] not in staying]
         self.displaced = tuple(entry for entry in leaving if not entry[IN_TRANSCRIPT])
-        for entry in leaving:  # `replace` may have put an early question behind the parting
+        # `replace` may have put a question from before the fork later in the window. It leaves the
+        # window here, though it is on the new branch too.
+        for entry in leaving:
             if (
                 entry[IN_TRANSCRIPT]
                 and entry[KIND] == QUESTION
@@ -400,18 +428,18 @@ class Draft:
         self._set_window(window)
 
     def began_instead_of(self, entry: Entry) -> None:
-        """Unless another edit follows, the turn will leave the history as it was."""
+        """Note a fork before `entry`. Unless another edit follows, the history stays as it was."""
         self.only_forked = True
         self._taken_back += (id_of(self.base.id, entry),)
         if self.waiting.deferrals:
             self.close_calls()
 
     def began_on_branch(self) -> None:
-        """Unless another edit follows, a turn that is interrupted will not switch branches."""
+        """Note a switch of branch, which an interrupted turn undoes unless another edit follows."""
         self._as_switched = self.kept, self.added
 
     def intact_from(self) -> int:
-        """See `State.intact_from`."""
+        """See `Details.intact_from`."""
         if self.kept is self.base.window:
             return self._intact_from
         missing = [e[POSITION] for e in self.displaced if e[IN_TRANSCRIPT] and e[KIND] == QUESTION]
@@ -430,8 +458,9 @@ class Draft:
         return any(entry[IN_TRANSCRIPT] and entry[TIME] is None for entry in entries)
 
     def interrupted(self) -> "Draft | None":
-        """What is worth keeping of a turn that did not finish."""
-        draft = copy.copy(self._before_rewind or self)  # never trade an answer for nothing
+        """Return the draft to commit for a turn that did not finish, or None if nothing changed."""
+        # Undo a rewind that no new reply followed, so that the old answer is not lost.
+        draft = copy.copy(self._before_rewind or self)
         only_moved = draft.only_forked or draft._as_switched == (draft.kept, draft.added)
         draft = (Draft(self.base) if only_moved else draft).with_metadata_of(self)
         entries = draft.kept.entries + draft.added
@@ -466,8 +495,12 @@ def _unpinned(window: Remembered) -> list[Entry]:
 
 
 def _as_asked_again(entry: Entry) -> Entry:
-    """On an answer, the mark says that it was cut short, which stays true. On anything else it
-    says that no answer came, and now one may."""
+    """Remove the `interrupted` mark from a stored message that is added again, unless it is an
+    answer.
+
+    On an answer, the mark means that it was cut short, which stays true. On any other message it
+    means that no answer came, and now one may.
+    """
     if entry[KIND] == ANSWER or metadata.parsed(entry[METADATA]).get(INTERRUPTED) is not True:
         return entry
     return with_metadata(entry, metadata.updated(entry[METADATA], {INTERRUPTED: None}))

@@ -16,10 +16,8 @@ from actors._history.message import Message
 Entry = tuple[int, int | None, bool, str | None, str | None, str, str, str | None, str | None]
 
 POSITION: Final = 0
-TIME: Final = 1  # of its commit, or None until then
-IN_TRANSCRIPT: Final = (
-    2  # whether it is in the transcript. What `replace` makes up is only remembered.
-)
+TIME: Final = 1  # the time of the entry's commit, or None until then
+IN_TRANSCRIPT: Final = 2  # False for a message that `replace` created, which is only in the window
 ALIAS: Final = 3  # the id that it was restored with. Any other id is made from the position.
 # The positions of the system messages in force once it was added, separated by spaces, so that
 # a window can be rebuilt here without a search. None for a message stored by format 1.
@@ -109,7 +107,7 @@ def id_of(conversation_id: str, entry: Entry) -> str:
 
 
 def is_message_id(value: object) -> bool:
-    """Whether any message could have it as its id."""
+    """Whether `value` is valid as a message's id."""
     return isinstance(value, str) and 0 < len(value) <= 200 and value.isprintable()
 
 
@@ -120,5 +118,5 @@ def position_in(conversation_id: str, id: str) -> int | None:
 
 
 def _prefix(conversation_id: str) -> str:
-    # So that an id from one conversation names nothing in another.
+    # The prefix keeps an id from one conversation from naming a message in another.
     return f"m{conversation_id[-8:]}-"

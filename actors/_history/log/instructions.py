@@ -1,17 +1,20 @@
-"""Which system messages were in force along a branch, where no commit has noted it."""
+"""Works out the system messages in force along a branch, where no commit has recorded them."""
 
 from operator import itemgetter
 from typing import NamedTuple
 
 from actors._history.log.entries import BODY, KIND, METADATA, TIME, Entry
 
-# Each message notes those that are in force, so their number multiplies the size of the log.
+# Each message records the system messages in force, so their number multiplies the size of the log.
 MOST_IN_FORCE = 1000
 
 
 class Instructions(NamedTuple):
-    """System messages that come together, side by side or at one time, are a *group*. As in a
-    commit, a group replaces those before it unless it only repeats them."""
+    """The system messages in force at one point of a branch.
+
+    System messages that are adjacent, or have the same time, are a *group*. As in a commit, a group
+    replaces the system messages before it, unless it only repeats them.
+    """
 
     before: tuple[Entry, ...] = ()
     group: tuple[Entry, ...] = ()

@@ -37,7 +37,7 @@ def match(new: Sequence[Message], old: Sequence[Message]) -> list[int | None]:
 
 
 def _content(message: Message) -> Hashable:
-    """Equal for equal messages. `hash(message)` would not do, being alike for every tool call."""
+    """A key that is equal for equal messages, and leaves out their ids and times."""
     body = message._body if message._format is None else (_canonical(message._body),)
     return message._role, body, message._metadata and _canonical(message._metadata)
 

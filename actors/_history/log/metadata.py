@@ -21,7 +21,7 @@ def same_json(one: object, other: object) -> bool:
 
 
 def updated(text: str | None, changes: Mapping[str, Any]) -> str | None:
-    """With these keys set, or removed where the value is None."""
+    """Return the metadata with `changes` applied. A value of None removes its key."""
     metadata = parsed(text)
     for key, value in changes.items():
         if value is None:
@@ -32,7 +32,7 @@ def updated(text: str | None, changes: Mapping[str, Any]) -> str | None:
 
 
 def reapplied(before: str | None, after: str | None, current: str | None) -> str | None:
-    """`current`, with only the keys that differ between `before` and `after` changed."""
+    """Apply the edit from `before` to `after` to `current`, and leave its other keys alone."""
     if before == current:
         return after
     old, new, metadata = parsed(before), parsed(after), parsed(current)

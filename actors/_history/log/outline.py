@@ -44,7 +44,7 @@ class Outline:
     def __init__(self, runs: tuple[Run, ...], head: int, aliases: Mapping[int, str]) -> None:
         self.runs = runs  # in the order of their positions
         self.head = head  # where the current branch ends. GROWING is the end of the last run.
-        self.aliases = aliases  # of the restored messages that have, or may get, siblings
+        self.aliases = aliases  # the ids of restored messages that have, or may get, siblings
 
     @staticmethod
     def parse(text: str) -> "Outline":
@@ -55,7 +55,7 @@ class Outline:
 
     @staticmethod
     def of(entries: Sequence[Entry], parents: Sequence[int], head: int) -> "Outline":
-        """For a whole log that has no holes, given the parent at each position."""
+        """Build the outline of a whole log that has no holes, given each position's parent."""
         runs: list[Run] = []
         for position, parent in enumerate(parents):
             if not entries[position][IN_TRANSCRIPT]:
@@ -82,7 +82,7 @@ class Outline:
         return self.path_to(self.head)
 
     def path_to(self, position: int) -> Spans:
-        """The positions from the root down to this one. Empty if it has been erased."""
+        """The positions from the root down to `position`. Empty if that has been erased."""
         path = []
         while run := self.run_at(position):
             path.append((run.first, position))
@@ -103,7 +103,7 @@ class Outline:
 
     @cached_property
     def forks(self) -> Mapping[int, Sequence[int]]:
-        """For each position that has siblings, it and they, oldest first."""
+        """Maps each position that has siblings to the whole group, itself included, oldest first."""
         children: dict[int, list[int]] = {}
         for run in self.runs:
             if run.parent not in children:
@@ -117,21 +117,21 @@ class Outline:
         return min(self._descendants(position)[-1].last, end - 1)
 
     def moved_to(self, head: int, end: int) -> "Outline":
-        """With the current branch ending at `head`."""
+        """Return an outline whose current branch ends at `head`."""
         return Outline(self._closed(end), head, self.aliases)
 
     def forked_before(self, entry: Entry, end: int) -> "Outline":
-        """With the current branch ending where the next message will be a sibling of `entry`."""
+        """Return an outline in which the next message will be a sibling of `entry`."""
         alias = entry[ALIAS]
         aliases = {**self.aliases, entry[POSITION]: alias} if alias else self.aliases
         return Outline(self._closed(end), self.parent(entry[POSITION]), aliases)
 
     def grown(self, position: int) -> "Outline":
-        """With a new run at the end of the current branch, which is not growing already."""
+        """Return an outline with a new run at the end of the current branch, which must be closed."""
         return Outline((*self.runs, Run(position, GROWING, self.head)), GROWING, self.aliases)
 
     def pruned(self, position: int, spared: Sequence[Entry], end: int) -> tuple["Outline", Spans]:
-        """Without this message and its descendants, and the spans where those lay.
+        """Return an outline without this message and its descendants, and the spans they took up.
 
         The `spared` descendants stay, one after another, at the end of the current branch.
         """
@@ -139,7 +139,7 @@ class Outline:
         spans = tuple((run.first, min(run.last, end - 1)) for run in gone)
         begins_a_branch = len(self.runs) > 1 and position == self.runs[-1].first
         if gone[0].last == GROWING and not begins_a_branch:
-            return self, spans  # it leaves only holes
+            return self, spans  # the outline stays the same, and the run only gains holes
 
         firsts, runs = {run.first for run in gone}, []
         for run in self._closed(end):

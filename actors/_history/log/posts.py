@@ -1,4 +1,4 @@
-"""Messages that wait in an inbox."""
+"""Posts: the messages that wait in a conversation's inbox."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Post(NamedTuple):
 
 
 def checked_post(values: Sequence[object]) -> list[Message]:
-    """It gives up as soon as the post is sure to be too large, and before any of it is packed."""
+    """Validate a post's messages. One that is too large is refused before any of it is packed."""
     if len(values) > MOST_IN_A_POST:
         raise InvalidMessage(f"a post has more than {MOST_IN_A_POST:,} messages")
     messages, size = [], 0

@@ -10,9 +10,10 @@ import random
 from itertools import count
 
 LOWEST = -(2**62)
-_TIE_BITS = 19  # which leaves room for milliseconds until the year 2248
+_TIE_BITS = 19  # this leaves room for milliseconds until the year 2248
 
-# A cursor is a number, so conversations of one date must not share theirs.
+# A listing's cursor is one of these numbers, so conversations with the same time need a
+# tie-breaker.
 _ties = count(random.SystemRandom().randrange(2 ** (_TIE_BITS - 1)))
 
 

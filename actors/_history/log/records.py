@@ -22,8 +22,9 @@ class Record(NamedTuple):
     key: str = ""
     seq: int = 0
     body: bytes = b""
-    due_at: int | None = None  # from then on, a search for what is due finds it
-    expires_at: int | None = None  # from then on it is not read. `copy` leaves such records out.
+    due_at: int | None = None  # from this time on, a search for due records finds the record
+    # From this time on, the record is not read, and the `copy` command leaves it out.
+    expires_at: int | None = None
 
 
 class Selection(NamedTuple):
@@ -40,7 +41,7 @@ class Selection(NamedTuple):
 
 
 class RecordChange(NamedTuple):
-    """It erases first, and then puts. A record that is put replaces one of the same name."""
+    """A store erases first, and then puts. A record that is put replaces one of the same name."""
 
     put: Sequence[Record] = ()
     erase: Sequence[Selection] = ()
@@ -50,6 +51,6 @@ class RecordChange(NamedTuple):
         return any(record.seq == NEXT for record in self.put)
 
     def then(self, later: "RecordChange") -> "RecordChange":
-        """One change that does this and then that, which must have no `erase_all_but`."""
+        """Combine this change and a `later` one, which must have no `erase_all_but`."""
         staying = [r for r in self.put if not any(gone.has(r) for gone in later.erase)]
         return RecordChange([*staying, *later.put], [*self.erase, *later.erase], self.erase_all_but)

@@ -25,7 +25,7 @@ from actors._history.tokens import TokenCounts
 
 
 class Remembered:
-    """Immutable. Adding and evicting take steps for the entries that move, not those that stay."""
+    """An immutable window. Adding and evicting loop only over the entries that come or go."""
 
     __slots__ = ("counts", "entries", "kinds", "spans")
 
@@ -34,8 +34,8 @@ class Remembered:
     ) -> None:
         self.entries = entries
         self.kinds = kinds  # a letter for each entry
-        self.spans = spans  # their positions
-        self.counts = counts  # a cache, handed on from each window to the next
+        self.spans = spans  # the entries' positions
+        self.counts = counts  # cached token counts, handed on from each window to the next
 
     @staticmethod
     def of(entries: Iterable[Entry], counts: TokenCounts | None = None) -> "Remembered":
@@ -44,7 +44,7 @@ class Remembered:
         return Remembered(entries, kinds, spans_of([entry[POSITION] for entry in entries]), counts)
 
     def extended(self, added: tuple[Entry, ...]) -> "Remembered":
-        """`added` must have consecutive positions, as what a draft adds has."""
+        """Append entries, which must have consecutive positions, as those that a draft adds do."""
         if not added:
             return self
         kinds, spans = self.kinds, self.spans
@@ -56,16 +56,17 @@ class Remembered:
         return Remembered(self.entries + added, kinds, (*spans, (low, high)), self.counts)
 
     def preceded_by(self, dialogue: Sequence[Entry]) -> "Remembered":
-        """Of the system messages that lead this window, each stays ahead of what is newer."""
+        """Put older dialogue in front, merged by position with the leading system messages."""
         count = self._leading_systems()
         front = heapq.merge(self.entries[:count], dialogue)
         return Remembered.of((*front, *self.entries[count:]), self.counts)
 
     def without(self, ascending: Sequence[int]) -> "Remembered":
-        """All but the entries at these indexes."""
+        """Return the window without the entries at these indexes."""
         if not ascending:
             return self
-        start = ascending[-1] + 1  # most of what stays lies after them all
+        # usually most of the entries that stay come after the last one removed
+        start = ascending[-1] + 1
         entries, kinds = self.entries[start:], self.kinds[start:]
         spans = after(self.spans, start)
         if start > len(ascending):
@@ -115,7 +116,7 @@ class Remembered:
         return found
 
     def contents(self, indexes: Iterable[int]) -> tuple[Message, ...]:
-        """Messages to compare or to measure. Their ids mean nothing."""
+        """The messages at these indexes, for comparing or counting only. Their ids are not valid."""
         return messages_of([self.entries[index] for index in indexes], "")
 
     def token_counts(self) -> TokenCounts:

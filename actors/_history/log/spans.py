@@ -46,7 +46,7 @@ def minus(spans: Iterable[Span], holes: Sequence[Span]) -> Spans:
 
 
 def ascending_runs(spans: Spans) -> list[Spans]:
-    """The spans, split wherever they turn back."""
+    """Split the spans into ascending runs, wherever a span starts before the previous one."""
     runs: list[list[Span]] = []
     for span in spans:
         if not runs or span[0] < runs[-1][-1][0]:

@@ -26,10 +26,10 @@ class Details(NamedTuple):
     # So a rewind that erases from here on erases only the turns that it was asked to.
     intact_from: int = 0
     cut: bool = False  # whether dialogue was evicted from just ahead of the window
-    rewrites: int = 0  # counts replaces and clears, which outdate a summary that is being made
+    rewrites: int = 0  # counts replaces and clears, which invalidate a summary in progress
     has_transcript: bool | None = None  # None after a migration that could not tell
     dialogue: Dialogue = WHOLE
-    rule: str = ""  # names the window's rule that was applied last, if that is known
+    rule: str = ""  # the name of the window rule that was applied last, if that is known
     openings: tuple[tuple[str, int], ...] = ()  # where the windows of earlier rules began
     waiting: Waiting = NOBODY
     usage: Usage = UNUSED
@@ -37,11 +37,12 @@ class Details(NamedTuple):
 
     @staticmethod
     def parse(fields: Sequence[Any]) -> "Details":
-        """From JSON's lists, or from plain tuples."""
+        """Build `Details` from its fields, given as JSON lists or as plain tuples."""
         found = Details(*fields)
         replaced, kept, made_up = found.dialogue
         dialogue = Dialogue(_pairs(replaced), _pairs(kept), tuple(made_up))
-        dialogue = WHOLE if dialogue == WHOLE else dialogue  # one object fewer for the collector
+        # Share the default, so that the garbage collector has one object fewer to track.
+        dialogue = WHOLE if dialogue == WHOLE else dialogue
         return found._replace(
             dialogue=dialogue,
             openings=_pairs(found.openings),
@@ -89,11 +90,14 @@ class State:
         return dialogue.evicted(self.window, self.outline, self.next_position, summarised)
 
     def has_summary_of(self, earlier: "State") -> bool:
-        """Whether nothing has been folded in, replaced or cleared since."""
+        """Whether the conversation has not been summarised, replaced or cleared since `earlier`."""
         return (self.summary, self.details.rewrites) == (earlier.summary, earlier.details.rewrites)
 
     def details_under(self, rule: str) -> Details:
-        """With a note of where the last rule's window begins, in case that rule returns."""
+        """The details under a new window rule.
+
+        They record where the previous rule's window begins, in case that rule is used again.
+        """
         details, opening = self.details, self.window.opening()
         noted = [(details.rule, self.next_position if opening is None else opening)]
         others = [each for each in (*noted, *details.openings) if each[0] not in (rule, "")]
@@ -128,13 +132,15 @@ class Change:
     state: State
     time: int
     inserted: Sequence[Entry]
-    erased: Spans  # before the others are inserted
+    erased: Spans  # erased before `inserted` is written
     records: RecordChange | None
     added: Sequence[Entry]  # the messages that it adds, even any that the window evicts at once
     unevicted: Remembered  # the window before it was cut to size
-    metadata_edit: tuple[str | None, str | None] | None  # the turn's snapshot, and its result
-    is_quiet: bool = False  # it leaves the conversation's times and its place in the listing
-    recency: int | None = None  # that place, if not the top: see `recency.py`
+    # The metadata as the turn found it, and as the turn left it.
+    metadata_edit: tuple[str | None, str | None] | None
+    # if true, the conversation's times and place in the listing do not change
+    is_quiet: bool = False
+    recency: int | None = None  # its place in the listing, if not the top: see `recency.py`
 
     def change_records(self, more: RecordChange) -> None:
         self.records = more if self.records is None else self.records.then(more)

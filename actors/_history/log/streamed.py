@@ -16,7 +16,7 @@ class Streamed(NamedTuple):
 
     start: int
     stop: int
-    said_since: str  # by the assistant's messages that were added after them
+    said_since: str  # the text of the assistant messages added since, without white space
 
     @staticmethod
     def ending_with(added: Sequence[Entry], earlier: "Streamed | None") -> "Streamed":
@@ -24,9 +24,10 @@ class Streamed(NamedTuple):
         return Streamed(earlier.start if earlier and earlier.stop == last else last, last + 1, "")
 
     def make_way(self, added: list[Entry], newest: Message) -> tuple["Streamed | None", int]:
-        """Remove from `added` what has now been said again, and close the gap in the positions.
+        """Remove the streamed entries from `added` if the messages since then repeat their text.
 
-        Returns what may still give way, and how many entries were removed.
+        The later entries' positions move down to close the gap. Returns the run that may still be
+        replaced, if any, and how many entries were removed.
         """
         if newest.role == "user":
             return None, 0
@@ -43,5 +44,8 @@ class Streamed(NamedTuple):
 
 
 def _without_spaces(text: str) -> str:
-    """Answers put blank lines between their steps, and some SDKs trim a message's ends."""
+    """Remove all white space, so that the two copies of a text can be compared.
+
+    Answers put blank lines between their steps, and some SDKs trim a message's ends.
+    """
     return "".join(text.split())

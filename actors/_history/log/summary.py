@@ -5,14 +5,15 @@ from actors._history.log.outline import ROOT, Outline
 from actors._history.log.remembered import Remembered
 from actors._history.message import Message
 
-# The position of the last message that it covers, and its text. Plain, as an entry is.
+# The position of the last message that the summary covers, and its text. It is a plain tuple for
+# the same reason as an `Entry`.
 Summary = tuple[int, str]
 
 _PREFACE = "A summary of the conversation so far:\n\n"
 
 
 def text_on_branch(summary: Summary | None, outline: Outline) -> str | None:
-    """None on a branch that parts from the summary before its last message."""
+    """The summary's text, or None if the last message that it covers is on another branch."""
     if summary is None:
         return None
     through, text = summary
@@ -20,7 +21,9 @@ def text_on_branch(summary: Summary | None, outline: Outline) -> str | None:
 
 
 def without_covered(window: Remembered, summary: Summary | None, outline: Outline) -> Remembered:
-    """For a window that was filled from the transcript, which has what the summary covers too."""
+    """Remove the messages that the summary covers from a window that was filled from the
+    transcript.
+    """
     if summary is None or not outline.is_current(summary[0]):
         return window
     entries = enumerate(window.entries)
@@ -32,5 +35,8 @@ def is_dialogue(entry: Entry) -> bool:
 
 
 def as_message(text: str) -> Message:
-    """It is made of users' words, so it must never get a system message's authority."""
+    """Wrap a summary as a user's message.
+
+    A summary is made from users' words, so it must never have a system message's authority.
+    """
     return Message.user(_PREFACE + text)

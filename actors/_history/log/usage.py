@@ -15,12 +15,12 @@ class Usage(NamedTuple):
 
     @staticmethod
     def of(value: object) -> "Usage":
-        """Metadata is the application's too, so whatever is not a count is taken as none."""
+        """Read a `usage` value. The application can edit metadata, so an invalid count reads as 0."""
         counts = [value.get(name) if isinstance(value, dict) else None for name in Usage._fields]
         return Usage._make(n if type(n) is int and 0 < n < NEVER else 0 for n in counts)
 
     def plus(self, entries: Iterable[Entry], but: Container[int] = ()) -> "Usage":
-        """`but` has the positions of answers that have been counted before."""
+        """Add the answers' usage, except at the positions in `but`, which were counted before."""
         total = self
         for entry in entries:
             if (

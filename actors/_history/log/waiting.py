@@ -16,10 +16,12 @@ _FILTER_BITS, _BITS_AN_ID = 2048, 4
 
 
 class Deferral(NamedTuple):
-    position: int  # of the call's message
-    number: int  # among that message's calls. Its index in `parts` would not survive a redaction.
-    waiting_for: WaitingFor | None  # None once it is closed
-    own_id: str | None = None  # if it does not go by the provider's
+    position: int  # the position of the call's message
+    # The call's index among that message's calls. An index into `parts` would not survive a
+    # redaction.
+    number: int
+    waiting_for: WaitingFor | None  # None once the wait is closed
+    own_id: str | None = None  # an id that we gave the call, if it does not use the provider's
 
     @property
     def place(self) -> tuple[int, int]:
@@ -28,17 +30,18 @@ class Deferral(NamedTuple):
 
 class Waiting(NamedTuple):
     deferrals: tuple[Deferral, ...] = ()  # on every branch, oldest first
-    is_awaiting: bool = False  # whether any of the current branch's waited, at the last commit
-    # Every id that a call has waited under. No later call may go by one of these, or a late click
-    # on an old button could approve it. It is a Bloom filter, in hexadecimal, so its size is
-    # bounded. When it errs, a new call only gets an id of ours that it did not need.
+    is_awaiting: bool = False  # whether a call on the current branch was waiting at the last commit
+    # Every id that a call has waited under. No later call may use one of these, or a late click on
+    # an old button could approve it. This is a Bloom filter, in hexadecimal, so its size is
+    # bounded. A false positive only means that a new call gets an id of ours that it did not need.
     used_ids: str = "0"
 
     @staticmethod
     def parse(fields: Sequence[Any]) -> "Waiting":
         deferrals, is_awaiting, used_ids = fields
         found = Waiting(tuple(map(Deferral._make, deferrals)), is_awaiting, used_ids)
-        return NOBODY if found == NOBODY else found  # one object fewer for the collector
+        # Share the default, so that the garbage collector has one object fewer to track.
+        return NOBODY if found == NOBODY else found
 
     def may_have_used(self, id: str) -> bool:
         return not _bits_of(id) & ~int(self.used_ids, 16)
@@ -54,7 +57,7 @@ class Waiting(NamedTuple):
         return self._replace(deferrals=tuple(d._replace(waiting_for=None) for d in self.deferrals))
 
     def evictable(self, window: Remembered, overflow: Sequence[int]) -> Sequence[int]:
-        """That overflow, less the newest turn if a call waits: the model has yet to finish it."""
+        """Leave the newest turn out of `overflow` if a call waits, since the model must finish it."""
         if not self.is_awaiting:
             return overflow
         newest_question = window.kinds.rfind(QUESTION)

@@ -18,9 +18,9 @@ _ACCENTS = re.compile(
     "["
     "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\ufe20-\ufe2f"  # Latin, Greek and Cyrillic
     "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7"  # Hebrew
-    "\u0610-\u061a\u064b-\u065f\u0670\u06d6-\u06ed\u0640"  # Arabic, and its stretching line
+    "\u0610-\u061a\u064b-\u065f\u0670\u06d6-\u06ed\u0640"  # Arabic, including the tatweel
     "\u0711\u0730-\u074a"  # Syriac
-    "\ufe00-\ufe0f\U000e0100-\U000e01ef"  # selectors of a glyph
+    "\ufe00-\ufe0f\U000e0100-\U000e01ef"  # variation selectors
     "]"
 )
 # Unicode does not decompose these, but keyboards put one for the other.
@@ -36,19 +36,19 @@ _TYPED_AS = {
     "l": "ł",
     "o": "ø",
     "oe": "œ",
-    "\u0627": "\u0671",  # Arabic's alef
-    "\u0643": "\u06a9",  # its kaf, for Persian's
-    "\u064a": "\u06cc",  # its yeh, for Persian's
+    "\u0627": "\u0671",  # alef wasla is typed as alef
+    "\u0643": "\u06a9",  # Persian kaf is typed as Arabic kaf
+    "\u064a": "\u06cc",  # Persian yeh is typed as Arabic yeh
 }
 _PLAINER = {ord(each): plain for plain, others in _TYPED_AS.items() for each in others}
 _ASCII = bytes(range(128))
-_MOST_PASSES = 48  # beyond that, one slow pass of `translate` is quicker
+_MOST_PASSES = 48  # for more characters than this, one pass of `translate` is quicker
 _MOST_MARKS = 30  # on one letter, as in Unicode's own "stream-safe" text
-_BARRIER = "\u034f"  # the unseen character that it puts into a longer run
+_BARRIER = "\u034f"  # the invisible character that stream-safe text puts into a longer run
 
 
 def fold(text: bytes, letters: Set[str] | None = None) -> bytes:
-    """From UTF-8 to UTF-8. It is written for speed, since a search folds all that an owner has.
+    """Fold UTF-8 text. This is written for speed, since a search folds all of an owner's messages.
 
     Given a query's `letters`, it leaves alone any character that would fold to none of them.
     """
@@ -74,26 +74,26 @@ def fold(text: bytes, letters: Set[str] | None = None) -> bytes:
 
 
 def is_dependent(character: str) -> bool:
-    """Whether it belongs to the character before it: a mark, or the rest of a Hangul syllable."""
+    """Whether a character belongs to the one before it, as a mark or a Hangul syllable's tail does."""
     return unicodedata.category(character).startswith("M") or "\u1160" <= character <= "\u11ff"
 
 
 def _composed(text: str, dependents: str) -> str:
-    """Composing sorts each letter's marks in quadratic time, so a long run of them is broken up."""
+    """Normalise to NFC, but first break up long runs of marks, which take quadratic time to sort."""
     long_run = f"[{''.join(sorted(set(dependents)))}]{{{_MOST_MARKS}}}"
     return unicodedata.normalize("NFC", re.sub(long_run, r"\g<0>" + _BARRIER, text))
 
 
 @lru_cache(maxsize=1024)
 def _finder(character: str) -> re.Pattern[bytes]:
-    """It is several times as quick as `bytes.replace`."""
+    """A pattern for one character. Splitting on it is several times as quick as `bytes.replace`."""
     return re.compile(re.escape(character.encode()))
 
 
 @lru_cache(maxsize=8192)
 def _folded(character: str) -> tuple[str, str]:
     """The folded character, and all the dependent characters in it before or after folding."""
-    if unicodedata.category(character) == "Cf":  # unseen, like a soft hyphen
+    if unicodedata.category(character) == "Cf":  # invisible, like a soft hyphen
         return "", ""
     if character.isdecimal():
         return str(int(character)), ""

@@ -13,11 +13,13 @@ from actors._history.search.texts import split_into_parts
 LONGEST_QUERY = 1000
 
 _ESCAPED_IN_JSON = re.compile(rb'["\\\x00-\x1f]')
-_LONGEST_SPELLING = 4  # characters of a text for one byte of a word, as when it has accents apart
+# The most characters of text that one byte of a folded word is taken to come from. There can be
+# several, as when accents are separate characters.
+_LONGEST_SPELLING = 4
 
 
 class Query:
-    """Raises `InvalidArgument`, which never quotes the query."""
+    """A parsed query. A bad one raises `InvalidArgument`, whose text never quotes the query."""
 
     def __init__(self, text: object) -> None:
         if not isinstance(text, str):
@@ -36,15 +38,15 @@ class Query:
         self._fragments = sorted(fragments, key=len, reverse=True)
 
     def sift(self, bodies: Sequence[bytes]) -> list[int]:
-        """The indexes of those stored messages that are worth parsing. It never misses a hit.
+        """Return the indexes of the stored messages that may match. No real match is left out.
 
-        Nearly always a word is in none of them, and one look at them all shows that.
+        Usually some word is in none of the messages, which one search of their joined text shows.
         """
         found = split_into_parts(bodies)
         folded = fold(b"\n".join(bodies), self._letters)
         if all(fragment in folded for fragment in self._fragments):
             lines = folded.split(b"\n")
-            if len(lines) != len(bodies):  # one is damaged, since our JSON has no line breaks
+            if len(lines) != len(bodies):  # a body is damaged, since our JSON has no line breaks
                 return list(range(len(bodies)))
             indexes = list(range(len(lines)))
             for fragment in self._fragments:
@@ -59,7 +61,7 @@ class Match:
     def __init__(self, query: Query) -> None:
         self.missing, self.snippet = query.words, ""
         self._overlap = _LONGEST_SPELLING * max(map(len, query.words)) + snippets.LENGTH
-        self._tail = ""  # of what has been read, for a word that lies across two pieces
+        self._tail = ""  # the end of the text so far, for a word that spans two pieces
 
     def read(self, piece: str, next_piece: str) -> None:
         text = self._tail + piece

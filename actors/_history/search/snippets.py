@@ -9,7 +9,7 @@ _JOINER = "\u200d"
 
 
 def around(text: str, start: int, length: int) -> str:
-    """At most `LENGTH` characters, exactly as they are in the text."""
+    """Cut at most `LENGTH` characters around a match, exactly as they are in the text."""
     lead = min(_LEAD, max(0, LENGTH - length) // 2)
     low = max(0, min(start - lead, len(text) - LENGTH))
     high = min(len(text), low + LENGTH)

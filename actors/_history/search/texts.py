@@ -24,7 +24,7 @@ _UNTIL_A_QUOTE = re.compile(rb'(?:[^"\\]++|\\[^u]|\\u.{4})*+')
 
 
 def is_speech(body: bytes) -> bool:
-    """Whether it is a question or an answer."""
+    """Whether a stored message is a user's or an assistant's."""
     return body.startswith(_SPEECH)
 
 
@@ -42,7 +42,7 @@ def _may_be_split(body: bytes) -> bool:
 
 
 class StoredText:
-    """Raises `ValueError`, `LookupError` or `TypeError` if the JSON is damaged."""
+    """One stored message's text. Damaged JSON raises `ValueError`, `LookupError` or `TypeError`."""
 
     def __init__(self, body: bytes) -> None:
         self._body, self._taken = body, list[str]()
@@ -54,10 +54,14 @@ class StoredText:
         return len(self._body)
 
     def take_out_long_strings(self) -> Iterator[None]:
-        """Optional. It yields after each piece, so that its caller can let others run."""
+        """Shrink the JSON before `pieces` parses it. Calling this is optional.
+
+        The generator yields after each piece, so that its caller can let other tasks run.
+        """
         yield from self._take_out()
         if self._body.endswith(_IS_APART):
-            # Its long string is the JSON of the message itself, so the same is done with that.
+            # A message stored apart has its own JSON nested in a string, so unwrap that and shrink
+            # it too.
             role, apart, *_ = json.loads(self._body)
             parts = [f'["{role}",'.encode()]
             for part in self._put_back(apart["skeleton"]):
@@ -76,7 +80,8 @@ class StoredText:
         start, is_in_string, is_first_piece, paused_at = 0, False, True, 0
         while start < len(body):
             end = _end_of_piece(body, start)
-            if is_in_string and not is_first_piece:  # the first may say what kind of string it is
+            # A string's first piece stays, since it may show what kind of string this is.
+            if is_in_string and not is_first_piece:
                 left.append(f"{self._token}{len(self._taken)}{self._token}".encode())
                 self._taken.append(json.loads(b'"%b"' % body[start:end]))
             else:
@@ -100,7 +105,7 @@ class StoredText:
 
 
 def _end_of_piece(body: bytes, start: int) -> int:
-    """At the next quote that is not escaped, or sooner, but never inside a character."""
+    """Find where a piece ends: at the next unescaped quote or sooner, never inside a character."""
     found = _UNTIL_A_QUOTE.match(body, start, start + PIECE)
     end = found.end() if found else start
     while start < end < len(body) and body[end] & 0xC0 == 0x80:

@@ -1,7 +1,8 @@
-"""Anthropic Messages: blocks start, grow and stop one at a time, and the reason comes last.
+"""Anthropic Messages: blocks start, grow and stop one at a time, and the stop reason comes last.
 
-A call that the token limit cuts in half stops like any other. So one whose JSON is not closed is in
-doubt until the next block shows that the model went on, or the reason shows that it could not.
+A call that the token limit cuts in half gets a stop event like any other block. So a call whose
+JSON is not closed is held back. It is shown if another block follows, and dropped if the stop
+reason says that the model was cut off.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ from actors._history.streams.reader import (
 )
 
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
-_SPOKEN = ("text", "thinking")  # each keeps its words under the name of its type
+_SPOKEN = ("text", "thinking")  # each of these blocks has its text under the name of its type
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _REASONS: dict[object, FinishReason] = {
     "end_turn": "stop",
@@ -52,7 +53,7 @@ class AnthropicReader(Reader):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: list[_Block] = []
-        self._open: dict[int, _Block] = {}  # by the provider's index, which it may use again
+        self._open: dict[int, _Block] = {}  # by the provider's index, which it may reuse
         self._in_doubt: _Block | None = None
         self._stop_reason: object = None
         self._started = False
@@ -65,7 +66,7 @@ class AnthropicReader(Reader):
         match event["type"]:
             case "content_block_delta":
                 return self._grow(self._open[event["index"]], event["delta"])
-            case "text":  # the helper repeats each delta, and this is the commonest
+            case "text":  # the SDK's helper repeats each delta, and this is the commonest repeat
                 return ()
             case "content_block_start":
                 return self._start_block(event["index"], event["content_block"])
@@ -148,7 +149,7 @@ class AnthropicReader(Reader):
 
     def _stop_block(self, index: int, incomplete: bool | None) -> list[Shown]:
         block = self._open.pop(index)
-        # Anthropic leaves an incomplete block out, but the reader has seen its text.
+        # Anthropic leaves an incomplete block out, but text that the user has already seen is kept.
         if incomplete and not (block.kind == "text" and block.grown):
             self._blocks.remove(block)
             return []
@@ -201,7 +202,7 @@ def _say(block: _Block, piece: str) -> Sequence[Shown]:
 
 
 def _has_whole_input(call: _Block) -> bool:
-    """An empty input proves nothing, since every call starts with one."""
+    """Whether a call's input is complete. An empty input is not, since every call starts so."""
     return is_closed(str(call.grown)) if call.grown else bool(call.wire.get("input"))
 
 

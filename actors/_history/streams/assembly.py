@@ -30,7 +30,8 @@ class Assembly:
         self._reader: Reader | None = None
 
     def feed(self, event: object) -> Sequence[Shown]:
-        """What a page can now be shown: new text as `str`, new `Reasoning`, and whole parts.
+        """Take one event, and return what is new to show: `str` for text, `Reasoning`, or whole
+        parts.
 
         Raises `ModelStreamError` for an error or a malformed event, and `InvalidMessage` once the
         answer is too large to store.
@@ -67,7 +68,7 @@ class Assembly:
         return _messages(reader, reader.whole(), {"finish_reason": reason})
 
     def so_far(self) -> list[Message]:
-        """What is whole now: text, finished calls and finished thinking. It may be empty."""
+        """The messages to keep if the stream stops now: text, finished calls and finished thinking."""
         if self._reader is None:
             return []
         return _messages(self._reader, self._reader.so_far(), {})

@@ -30,7 +30,7 @@ def fields(value: Any) -> Wire:
 
 
 def sent_fields(value: Any) -> Wire:
-    """Like `fields`, but a None in it is a null that the provider sent."""
+    """Like `fields`, but without the fields that were not sent, so a None is an explicit null."""
     found = fields(value)
     sent = getattr(value, "__pydantic_fields_set__", None)
     if sent is None:
@@ -48,7 +48,10 @@ def first(alternatives: Any) -> Wire:
 
 
 def is_whole_response(event: Wire) -> bool:
-    """Gemini's is the same as a stream of one chunk, and is read as that."""
+    """Whether `event` is a non-streaming response.
+
+    Gemini's is not reported, since it looks the same as a stream of one chunk and is read as one.
+    """
     if event.get("object") == "response" or event.get("type") == "message":
         return True
     choice = first(event.get("choices"))
@@ -56,7 +59,9 @@ def is_whole_response(event: Wire) -> bool:
 
 
 def failure(error: object) -> ModelStreamError:
-    """Names a provider's error by its codes. Its free text may quote the prompt."""
+    """Make an error from a provider's error codes. Its free text is left out, as it may quote the
+    prompt.
+    """
     details = {} if isinstance(error, str | int | list) else fields(error)
     codes = [str(details[name]) for name in _CODE_FIELDS if details.get(name)]
     codes = [code for code in dict.fromkeys(codes) if code != "error" and _CODE.fullmatch(code)]

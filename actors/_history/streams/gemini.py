@@ -31,7 +31,7 @@ _FILTERS = re.compile(
 _REASONS: dict[object, FinishReason] = {
     "STOP": "stop",
     "MAX_TOKENS": "length",
-    "CONTINUATION": "length",  # to go on takes a token that no message holds
+    "CONTINUATION": "length",  # continuing needs a token that no message holds
 }
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")
 
@@ -199,8 +199,9 @@ def _get(value: Wire, snake_case: str, camel_case: str) -> Any:
 
 
 def _without_nulls(value: Any) -> Wire:
-    """An SDK's object is given the wire's spelling, as `Message.of` would give it."""
-    if getattr(value, "__pydantic_fields_set__", None) == {"text"} and value.text:  # nearly all
+    """A part's fields without nulls. An SDK's object gets the wire's names, as in `Message.of`."""
+    # Nearly all parts are only text.
+    if getattr(value, "__pydantic_fields_set__", None) == {"text"} and value.text:
         return {"text": value.text}
     found = {name: each for name, each in fields(value).items() if each is not None}
     if isinstance(value, dict) or found.keys() <= {"text", "thought"}:

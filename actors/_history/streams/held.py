@@ -9,13 +9,13 @@ from actors._errors import InvalidMessage
 from actors._history.jsontext import MAX_BYTES, checked_json
 from actors._history.sdk import as_gemini_input
 
-# Gemini's way of reading an object is the usual one for every other SDK's.
+# `as_gemini_input` also handles every other SDK's objects, by falling back to `as_input`.
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=as_gemini_input)
 _ENVELOPE = 1024  # for the role, and the other keys that a reader puts around what it holds
 
 
 class Budget:
-    """Counts what is held as the JSON that it will be, so that all of it can always be stored."""
+    """Limits what a reader holds, by its size as JSON, so that the answer can always be stored."""
 
     __slots__ = ("_left",)
 
@@ -28,7 +28,7 @@ class Budget:
         self._left -= size
 
     def copy(self, value: object) -> Any:
-        """Part of an event as plain JSON, which the reader may keep and change."""
+        """Copy part of an event as plain JSON that the reader may change, and count its size."""
         text = mended(_ENCODER.encode(value))
         self.spend(len(text.encode()) + 32)  # with room for an id or a key that a reader adds
         copied = json.loads(text)
@@ -37,7 +37,7 @@ class Budget:
 
 
 class Growing:
-    """Text that comes in pieces. Half an emoji at the end of one waits for the next."""
+    """Text that arrives in pieces. A surrogate pair that is split between two pieces is rejoined."""
 
     __slots__ = ("_budget", "_half", "_text")
 
@@ -47,7 +47,7 @@ class Growing:
         self._text = StringIO(newline="")
 
     def add(self, piece: str) -> str:
-        """Return what the text grew by."""
+        """Append a piece, and return the text that was added."""
         if piece.isascii() and not self._half:
             size = len(encode_basestring(piece))
         else:
@@ -61,7 +61,7 @@ class Growing:
         return piece
 
     def end_with(self, rest: str) -> str:
-        """Add the rest of the text, which has its own copy of any half that was waiting."""
+        """Append the rest of the text, which repeats any half of a surrogate pair that was held."""
         self._half = ""
         return self.add(rest)
 
@@ -73,7 +73,7 @@ class Growing:
 
 
 def mended(text: str) -> str:
-    """Join the halves of each emoji, and put U+FFFD for a half that is alone."""
+    """Join surrogate pairs, and replace each lone surrogate with U+FFFD."""
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

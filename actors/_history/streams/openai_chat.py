@@ -26,7 +26,8 @@ from actors._history.streams.reader import (
 )
 
 _THINKING = ("reasoning_content", "reasoning")  # some servers send the same words under both
-_LABELS = {"channel", "format", "id", "name", "role", "type"}  # which a server may repeat
+# a server may repeat these in each delta
+_LABELS = {"channel", "format", "id", "name", "role", "type"}
 _REASONS: dict[object, FinishReason] = {
     "stop": "stop",
     "eos": "stop",
@@ -43,7 +44,7 @@ class ChatReader(Reader):
         super().__init__()
         self._message: Wire = {"role": "assistant", "content": None}  # its strings are `Growing`
         self._words: dict[str, Growing] = {}  # content, refusal, transcript and thinking
-        self._spoken_in: str | None = None  # which of those is shown as the text
+        self._spoken_in: str | None = None  # the key in `_words` that is shown as the answer's text
         self._thought_in: str | None = None
         self._clip = bytearray()
         self._calls: list[Wire] = []
@@ -129,7 +130,8 @@ class ChatReader(Reader):
 
     def _say(self, name: str, piece: str) -> Sequence[str]:
         if piece and name == "content" and self._spoken_in not in (None, name):
-            # Content hides a refusal or a transcript in `parts`, and this one has been shown.
+            # A refusal or a transcript has been shown already. `parts` ignores those once there is
+            # content, so copy the shown text into the content.
             self._grow(name, str(self._words[self._spoken_in]))
             self._spoken_in = name
         if not (new := self._grow(name, piece)):
@@ -161,7 +163,7 @@ class ChatReader(Reader):
             self.budget.spend(256)  # for what `_finished` fills in
             call = self._by_index[index] = {}
             self._calls.append(call)
-            self.finish_reason = None  # some servers give one after each call
+            self.finish_reason = None  # some servers send a finish reason after each call
         elif any(call is settled for settled in self._calls[: self._settled]):
             if (fields(piece.get("function")).get("arguments") or "").strip():
                 raise ModelStreamError("the model's stream went on with a call that had ended")
@@ -171,7 +173,7 @@ class ChatReader(Reader):
         return shown
 
     def _show_closed_calls(self) -> list[Shown]:
-        """It stops at one that is still open, since a server may send several by turns."""
+        """Show the calls whose JSON is closed, up to the first open one, as calls may interleave."""
         shown = []
         for call in self._calls[self._settled :]:
             if not is_closed(_arguments(call)):
@@ -181,7 +183,7 @@ class ChatReader(Reader):
         return shown
 
     def _show_attachments(self) -> list[Shown]:
-        """Audio and citations, which stand between the text and the calls in `parts`."""
+        """Show new audio and citations, which come between the text and the calls in `parts`."""
         if not (self._message.get("annotations") or self._message.get("audio")):
             return []
         attachments = [p for p in parts_of(self._without_calls()) if isinstance(p, File | Source)]
@@ -227,12 +229,15 @@ def _ends_audio(audio: Wire) -> bool:
 
 
 def _text_in(content: list[object]) -> str:
-    """Mistral's reasoning models send a list of parts."""
+    """Join the text of a list of parts, which Mistral's reasoning models send as content."""
     return "".join(fields(part).get("text") or "" for part in content)
 
 
 def _begins_another(piece: Wire, call: Wire) -> bool:
-    """Some servers give every call the same index, or none. A call's first piece has its name."""
+    """Whether `piece` starts a new call, and does not continue `call`.
+
+    Some servers give every call the same index, or none. A call's first piece always has its name.
+    """
     function = fields(piece.get("function"))
     if not (function.get("name") or piece.get("custom")):
         return False
@@ -250,7 +255,7 @@ def _arguments(call: Wire) -> object:
 
 
 def _finished(call: Wire) -> Wire:
-    """With the fields that the API asks for, and that some servers do not send."""
+    """Return the call with the fields that the API requires and that some servers do not send."""
     wire: Wire = _plain(call)
     wire["id"] = str(wire.get("id") or new_call_id())
     wire["type"] = wire.get("type") or "function"
@@ -290,7 +295,7 @@ def _merge(held: Wire, delta: Wire, budget: Budget) -> None:
 
 
 def _merge_detail(details: list[Wire], piece: Wire, budget: Budget) -> None:
-    """OpenRouter sends each block of thinking in pieces, and wants it back whole with its seal."""
+    """Merge a piece of OpenRouter's thinking. Each block must go back whole, with its signature."""
     last = details[-1] if details else {}
     is_same = all(_plain(last.get(name)) == piece.get(name) for name in ("type", "index"))
     if not (last and is_same) or last.get("data") or (last.get("signature") and piece.get("text")):

@@ -31,12 +31,12 @@ _REASONS: dict[object, FinishReason] = {"max_output_tokens": "length", "content_
 
 @dataclass(eq=False, repr=False, slots=True)
 class _Item:
-    wire: Wire  # as it was added, until it is done
+    wire: Wire  # the item as it was announced, and then as it was when done
     said: dict[int, tuple[str, Growing]] = field(default_factory=dict)  # each part's kind and words
     thinking_in: tuple[str, object] | None = None  # the type and the index of its latest delta
     thought: Growing | None = None
     done: bool = False
-    parts: tuple[Part, ...] = ()  # once it is done
+    parts: tuple[Part, ...] = ()  # set once the item is done
     shown: bool = False
 
 
@@ -46,7 +46,9 @@ class ResponsesReader(Reader):
         self._items: list[_Item] = []
         self._named: dict[object, _Item] = {}  # by index, and by id: llama.cpp gives no index
         self._settled = 0  # how many items have been shown or left out
-        self._done_budget = Budget()  # a done item takes the place of its deltas
+        # Separate from `budget`, since a done item replaces its deltas and must not be counted
+        # twice.
+        self._done_budget = Budget()
         self._started = False
 
     @staticmethod
@@ -137,7 +139,8 @@ class ResponsesReader(Reader):
         place = event["type"], event.get("summary_index") or event.get("content_index") or 0
         if item.thought is None or item.thinking_in is None:
             item.thought, item.thinking_in = Growing(self.budget), place
-        if place[0] != item.thinking_in[0]:  # a summary of the thinking that is being shown
+        # Show either the thinking or its summary, whichever came first.
+        if place[0] != item.thinking_in[0]:
             return ()
         gap = "" if place == item.thinking_in else "\n\n"  # as `parts` joins them
         item.thinking_in = place
@@ -156,13 +159,17 @@ class ResponsesReader(Reader):
             thought, seen = "".join(_thoughts(found)), str(item.thought or "")
             if thought.startswith(seen):
                 shown += self.show([Reasoning(thought.removeprefix(seen))])
-        # What runs must be what was shown.
+        # Once a call has been shown, a later copy may not change it: what runs must be what was
+        # shown.
         if not (item.shown and _calls(found) != _calls(item.parts)):
             item.wire, item.parts, item.done = wire, found, True
         return shown
 
     def _match_words(self, item: _Item, wire: Wire) -> list[str]:
-        """A whole copy may add to the words that were shown, and may not change them."""
+        """Make `wire` agree with the text that was shown, and return any text that it adds.
+
+        A whole copy of a message may extend the streamed text, but may not change it.
+        """
         rest = []
         if len(parts(wire)) < len(item.said):
             wire["content"] = _unfinished_message(item)["content"]
@@ -180,7 +187,7 @@ class ResponsesReader(Reader):
         return rest
 
     def _show_done_items(self, *, ended: FinishReason | None = None) -> list[Shown]:
-        """In the order of the items, though a server may finish them in another."""
+        """Show finished items in their own order, though a server may finish them in another."""
         shown = []
         for item in self._items[self._settled :]:
             is_last = item is self._items[-1]
@@ -215,7 +222,9 @@ class ResponsesReader(Reader):
         return shown
 
     def _take_output(self, output: list[Any]) -> list[Shown]:
-        """Match by id where there is one. Some servers make new ids here, so then by order."""
+        """Match the final output's items with the streamed ones: by id, or by order if the ids are
+        new.
+        """
         shown, unmatched = [], list(self._items)
         ids = {wire.get("id") for wire in output} - {None}
         for wire in output:
@@ -246,7 +255,7 @@ def _may_be_half_a_call(item: _Item) -> bool:
         return True
     if kind(item.wire) == "function_call":
         return not is_closed(item.wire.get("arguments"))
-    return item.wire.get("status") != "completed"  # free text has no end to look for
+    return item.wire.get("status") != "completed"  # free text has no closing brace to check
 
 
 def _unfinished_message(item: _Item) -> Wire:

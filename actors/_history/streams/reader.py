@@ -23,7 +23,7 @@ class Reader:
         self.model: object = None
         self.tokens: Wire = {}  # the provider's latest figures, under its own names
         self.finish_reason: FinishReason | None = None  # set by the stream's last event
-        self.has_calls = False  # to the application's own tools
+        self.has_calls = False  # whether a call to one of the application's tools has been shown
 
     @staticmethod
     def claims(event: Wire) -> bool:
@@ -39,15 +39,15 @@ class Reader:
         raise NotImplementedError
 
     def so_far(self) -> list[Wire]:
-        """The messages that a stop at this moment keeps."""
+        """The messages to store if the stream is stopped now."""
         raise NotImplementedError
 
     def usage(self) -> Usage | None:
-        """`tokens`, in the spelling that all providers share. Never raises."""
+        """`tokens`, under the names that are used for all providers. Never raises."""
         raise NotImplementedError
 
     def show(self, parts: Iterable[Part]) -> list[Shown]:
-        """Finished parts, as `feed` returns them."""
+        """Convert finished parts to what `feed` returns, and note whether any is a tool call."""
         shown: list[Shown] = []
         for part in parts:
             if isinstance(part, Data) or (isinstance(part, Text | Reasoning) and not part.text):
@@ -58,7 +58,7 @@ class Reader:
 
 
 def usage_of(*, read: Iterable[object], written: Iterable[object], cached: object) -> Usage | None:
-    """From a provider's figures, any of which may be missing."""
+    """Sum a provider's token counts, any of which may be missing. Returns None if all are."""
     inputs = [tokens for tokens in read if _is_count(tokens)]
     outputs = [tokens for tokens in written if _is_count(tokens)]
     if not (inputs or outputs):
@@ -71,7 +71,7 @@ def usage_of(*, read: Iterable[object], written: Iterable[object], cached: objec
 
 
 def parts_of(wire: Wire) -> tuple[Part, ...]:
-    """Reading through `Message` also proves, before a part is shown, that it can be stored."""
+    """Read a message's parts. Going through `Message` also proves that they can be stored."""
     return Message.of(wire).parts
 
 
@@ -88,7 +88,7 @@ def is_closed(arguments: object) -> bool:
 
 
 def new_call_id() -> str:
-    """For a server that gives a call none, in a form that cannot pair a result without one."""
+    """Generate an id for a call that came without one, in a format that pairs results only by id."""
     return f"call_{secrets.token_hex(12)}"
 
 

@@ -20,7 +20,7 @@ VERSION = 1
 
 
 class Export:
-    """Exhaust `write_messages`, which lets the caller pause, and then call `data`."""
+    """Builds an export. Exhaust `write_messages`, which lets the caller pause, then call `data`."""
 
     def __init__(
         self, state: State, log: Sequence[Entry], posts: Sequence[Post], timers: Sequence[Timer]
@@ -82,7 +82,7 @@ class Export:
         if self._state.summary is None:
             return None
         through, text = self._state.summary
-        last = self._at_or_above(through)  # without a transcript, all that it covers has gone
+        last = self._at_or_above(through)  # without a transcript, the covered messages are gone
         return {"text": text, "last_id": last and self._id(last)}
 
     def _item(self, entry: Entry) -> dict[str, Any]:
@@ -105,7 +105,7 @@ class Export:
         return item | _content(message)
 
     def _system_ids(self, entry: Entry | None) -> list[str] | None:
-        """Of the system messages in force at this entry, or None if format 1 did not note them."""
+        """The ids of the system messages in force at `entry`. None if storage format 1 wrote it."""
         if entry is None:
             return []
         if (systems := entry[SYSTEMS]) is None:

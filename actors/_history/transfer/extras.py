@@ -1,6 +1,6 @@
-"""The fields that the form lacks, such as the other columns of an old table. They become metadata.
+"""Moves unknown fields, such as the other columns of an old table, into metadata.
 
-Two sorts are refused instead, since the conversation would come out wrong without a word: one of
+Two kinds of field are refused instead, since the conversation would silently come out wrong: one of
 our own fields under another name, and text that seems meant for the model.
 """
 
@@ -15,7 +15,7 @@ from actors._history.jsontext import checked_json
 from actors._history.log.metadata import same_json
 from actors._history.transfer.places import checked_at, refuse
 
-# These are spelt as `plain` leaves them.
+# The keys below are normalised by `plain`.
 _DIALOGUE = {"content", "text", "body", "system", "systemprompt"}
 _OTHER_NAMES = {
     **dict.fromkeys(["createdat", "created", "createtime", "timestamp", "date"], "created_at"),
@@ -25,14 +25,14 @@ _COLUMN = re.compile("[A-Za-z_][A-Za-z0-9_]{0,39}")
 
 
 def plain(key: str) -> str:
-    """The same for `user_id`, `userId` and `User ID`."""
+    """Normalise a key, so that `user_id`, `userId` and `User ID` are the same."""
     return re.sub("[-_ ]", "", key.lower())
 
 
 def extras_in(
     fields: Mapping[Any, Any], known: set[str], prefix: str, text: str | None = None
 ) -> dict[str, Any]:
-    """Ready for JSON. A null is left out, and so is a column that only repeats `text`."""
+    """Return the unknown fields as JSON values, less nulls and any column that repeats `text`."""
     extras = {}
     for key, value in fields.items():
         if key in known or value is None:
@@ -59,12 +59,12 @@ def merged(metadata: dict[str, Any], extras: dict[str, Any], prefix: str) -> dic
 
 
 def _as_json(value: object) -> object:
-    """Databases' drivers give these types for ordinary columns."""
+    """Convert the types that database drivers give for ordinary columns to strings."""
     if isinstance(value, date | time):
         return value.isoformat()
     return str(value) if isinstance(value, UUID | Decimal | timedelta) else value
 
 
 def _place(prefix: str, key: object) -> str:
-    # A key that does not look like a column's name may itself be someone's text.
+    # A key that does not look like a column's name may be a user's text, so errors do not quote it.
     return prefix + (key if isinstance(key, str) and _COLUMN.fullmatch(key) else "<a field>")

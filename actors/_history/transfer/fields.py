@@ -59,7 +59,7 @@ def item_of(value: object, place: str) -> Item:
 
 
 def message_at(value: object, place: str, known: set[str] = _POSTED_FIELDS) -> Message:
-    """That of one element of a post's `messages`, or of the conversation's."""
+    """Read the message in one element of a post's or a conversation's `messages`."""
     value = dict_at(value, place)
     if value.get("message") is None:
         refuse(f"{place}.message", 'is missing: each element is {"message": {...}}')
@@ -81,7 +81,7 @@ def with_extras(message: Message, extras: dict[str, Any], place: str) -> Message
 
 
 def metadata_of(data: Mapping[str, Any]) -> str | None:
-    """The conversation's, with its extra fields, and under "summary" those of its summary."""
+    """The conversation's metadata plus its unknown fields. Its summary's go under "summary"."""
     given = checked_at("metadata", checked_metadata, data.get("metadata"))
     extras, summary = extras_in(data, CONVERSATION_FIELDS, ""), data.get("summary")
     if isinstance(summary, Mapping) and (more := extras_in(summary, _SUMMARY_FIELDS, "summary.")):
@@ -104,7 +104,7 @@ def text_at(value: object, place: str) -> str:
 
 
 def as_id(value: object) -> str | None:
-    """None unless it could be a message's id. Those of old tables are often numbers or UUIDs."""
+    """Convert `value` to a message id, or return None. Old tables often use numbers or UUIDs."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)  # pandas makes floats of a column that has a gap, as `parent_id` does
     if isinstance(value, UUID) or (type(value) is int and abs(value) <= NEVER):

@@ -1,8 +1,8 @@
-"""Whether a list of messages runs forwards or backwards in time.
+"""Decides whether a list of messages runs forwards or backwards in time.
 
-A query often returns the newest first, and that is safe to turn round. Any other disorder could be
-a shuffled list or only a clock that was wrong, and sorting would spoil the second. So it is
-refused, unless `parent_id` says where the message belongs.
+A query often returns the newest first, and such a list is safe to reverse. Any other disorder could
+be a shuffled list or only a clock that was wrong, and sorting would spoil the list in the second
+case. So the list is refused, unless `parent_id` says where the message belongs.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def is_newest_first(items: Sequence[Item]) -> bool:
     if all(item.has_parent for item in items):
         return all(above >= below for above, below in pairwise(times))
     if items[0].message.role == "user" and items[-1].message.role != "user" and len(items) == 2:
-        return False  # an answer that is dated before its question
+        return False  # this is more likely an answer that is dated before its question
     return all(above > below for above, below in pairwise(times))  # a tie could go either way
 
 

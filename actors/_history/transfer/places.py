@@ -13,7 +13,7 @@ def refuse(place: str, cause: str) -> NoReturn:
 
 
 def checked_at(place: str, check: Callable[..., T], value: object, **options: object) -> T:
-    """What `check` makes of the value. Its error comes to name the place."""
+    """Return `check(value)`. If that raises a validation error, put `place` in the error's text."""
     try:
         return check(value, **options)
     except (InvalidMessage, InvalidArgument) as error:

@@ -47,7 +47,7 @@ _FIRST_TAIL = 64
 
 
 class Restoration:
-    """Exhaust `read`, which lets the caller pause, and then take `contents`."""
+    """Validates an export. Exhaust `read`, which lets the caller pause, then take `contents`."""
 
     contents: Contents
 
@@ -59,7 +59,7 @@ class Restoration:
         self._items: list[Item] = []
         self._indexes: dict[str, int] = {}  # by id
         self._positions: dict[int, int] = {}  # by index, in the order of the positions
-        # The rest are by position.
+        # The lists below are indexed by position.
         self._parents: list[int] = []
         self._entries: list[Entry] = []
         self._instructions: list[Instructions] = []
@@ -176,7 +176,8 @@ class Restoration:
         else:
             check_oldest_first(self._items)
         yield BETWEEN_PAUSES
-        children: dict[int, list[int]] = {}  # their places in that order, by their parent's index
+        # Maps a parent's index to its children's ranks in that order.
+        children: dict[int, list[int]] = {}
         previous = ROOT
         for rank, index in enumerate(order):
             item = self._items[index]
@@ -187,7 +188,8 @@ class Restoration:
             previous = index if item.said else previous
             yield PER_MESSAGE
 
-        ready = [(rank, ROOT) for rank in children.pop(ROOT, ())]  # and the parent's position
+        # A heap of each message's rank and its parent's position.
+        ready = [(rank, ROOT) for rank in children.pop(ROOT, ())]
         while ready:
             rank, above = heapq.heappop(ready)
             self._positions[order[rank]] = position = len(self._parents)
@@ -215,7 +217,7 @@ class Restoration:
             yield PER_MESSAGE + len(systems)
 
     def _instructions_at(self, position: int, item: Item, place: str) -> Instructions:
-        """As the data gives them, or else as a commit would have left them."""
+        """The system messages in force: those in `system_ids`, or else what a commit would record."""
         if item.system_ids is None:
             parent = self._parents[position]
             inherited = Instructions() if parent == ROOT else self._instructions[parent]
@@ -230,8 +232,10 @@ class Restoration:
         return found
 
     def _close_calls(self, head: int) -> tuple[Waiting, tuple[Entry, ...]]:
-        """A copy must not carry a live approval. Return the calls that waited, as closed ones, and
-        the results that this has put at the end of the current branch."""
+        """Close the calls that were waiting, since a copy must not carry a live approval.
+
+        Returns the closed waits, and the "not run" results that were added to the current branch.
+        """
         closed = Waiting(
             tuple(
                 Deferral(position, number, None)
@@ -277,7 +281,7 @@ class Restoration:
         return Remembered.of(self._entries[position] for position in positions)
 
     def _dialogue(self, path: list[Entry], remembered: Remembered, outline: Outline) -> Dialogue:
-        """If the data does not say which messages were evicted, it is all that come earlier."""
+        """Rebuild the dialogue. Without `earlier`, all messages before the window count as evicted."""
         if self._data.get("earlier") is not None:
             earlier = list(self._on_branch("earlier", outline).entries)
         else:
