@@ -68,7 +68,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """In one line, and without the argument, which may be a key or hold a password."""
+        """Report the error in one line, without the argument, which may hold a key or password."""
         quoting = r"(unrecognized arguments|invalid choice|ambiguous option|explicit argument).*"
         message = re.sub(quoting, r"\1", message, flags=re.DOTALL)
         self.exit(2, f"error: {message}; see {self.prog} --help\n")

@@ -22,7 +22,7 @@ _GZIP = b"\x1f\x8b"
 
 @contextmanager
 def rereadable(path: Path | None) -> Iterator[IO[str]]:
-    """That file, or standard input. A pipe is first copied to a temporary file."""
+    """Open the file, or standard input, so that it can be read twice. A pipe is copied to disk."""
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
         if file.isatty():
@@ -41,7 +41,7 @@ def rereadable(path: Path | None) -> Iterator[IO[str]]:
 
 
 def numbered_lines(file: IO[str]) -> Iterator[tuple[int, str]]:
-    """From the top, without those that are blank."""
+    """Yield each line that is not blank, with its number, from the start of the file."""
     file.seek(0)
     for number in count(1):
         try:

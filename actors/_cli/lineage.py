@@ -27,12 +27,12 @@ def marked(dump: Dump, source_id: str) -> Dump:
 
 
 def is_untouched_copy(glance: Glance, source_id: str = "") -> bool:
-    """Of that store's conversation, or of any store's."""
+    """Whether this is an unchanged copy from the store `source_id`, or from any store if ""."""
     return _was_made_from(glance, glance, source_id) and not glance.held
 
 
 def verdict(source: Glance, target: Glance | None) -> Verdict:
-    """What the target's conversation is, beside the source's."""
+    """Compare the target's version of a conversation with the source's."""
     if target is None:
         return "missing"
     if target.revision == source.revision:

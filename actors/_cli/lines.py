@@ -36,12 +36,12 @@ class Line(NamedTuple):
     is_an_export: bool
 
     def last_message(self) -> Entry | None:
-        """Of those that came with an id."""
+        """The last of the messages that came with an id."""
         return next((entry for entry in reversed(self.contents.entries) if entry[ALIAS]), None)
 
 
 def read(file: IO[str], retention: Retention, owner: str | None) -> Iterator[Line]:
-    """That owner's lines or all, from the top. Raises `Failure` at the first bad line."""
+    """Yield the lines of `owner`, or all lines if None. Raises `Failure` at the first bad one."""
     with closing(Tally()) as tally:
         for number, text in numbered_lines(file):
             try:
@@ -82,7 +82,8 @@ def _line(number: int, data: dict[str, Any], size: int, retention: Retention, ta
         pass
     if name is not None and (first := tally.note(_digest(owner, name), number).first) != number:
         raise InvalidMessage(f"its owner and name are those of line {first}")
-    # Two lines that are alike are two conversations, such as two that are both still empty.
+    # Identical lines are separate conversations, such as two that are both still empty. So the id
+    # includes how many times the line has occurred.
     digest = _digest(owner, data)
     id = UUID(bytes=_digest(digest.hex(), tally.note(digest, number).times), version=4)
     return Line(number, str(id), owner, name, restoration.contents, size, "version" in data)

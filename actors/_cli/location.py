@@ -31,14 +31,16 @@ class Location:
             )
         try:
             self._store = PostgresStore(text) if is_url else SQLiteStore(text)
-        except ValueError as error:  # which never quotes the URL
+        except ValueError as error:  # its text never quotes the URL
             raise Failure(f"{called}: {error}") from None
         self.path = self._store._path if isinstance(self._store, SQLiteStore) else None
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[tuple[Database, int]]:
-        """The database and its format, whatever that is, and 0 if it does not exist. It is not
-        opened as a worker would open it, so it needs no key."""
+        """Yield the database and its format, which is 0 if the store does not exist.
+
+        The database is not opened as a worker would open it, so no key is needed.
+        """
         database = self._store._database()
         try:
             yield database, await database.admin.format()
@@ -47,7 +49,7 @@ class Location:
 
     @asynccontextmanager
     async def open(self, *, create: bool = False) -> AsyncIterator[Admin]:
-        """It never upgrades a store, which would lock out the workers that are using it."""
+        """Open the store. It is never upgraded, which would lock out the workers that use it."""
         async with self.connect() as (database, found):
             if not found and not create:
                 raise self.missing()

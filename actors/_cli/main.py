@@ -65,7 +65,10 @@ def _explain(error: Exception) -> str:
 
 
 def _flush_or_drop_output() -> None:
-    """Or Python would complain again, as it exits, of a closed pipe or a full disk."""
+    """Flush standard output, or discard it if that fails.
+
+    Otherwise Python would report the closed pipe or the full disk again as it exits.
+    """
     try:
         sys.stdout.flush()
     except OSError:

@@ -23,8 +23,10 @@ class Originals:
         self._admin, self._codec, self._taken = admin, codec, taken
 
     async def missing(self, lines: Sequence[Line]) -> list[Line]:
-        """Those that have no original. Lines must come in the order of the file."""
-        for line in lines:  # what this line is stored as, by this run or an earlier one
+        """Return the lines that have no original. Lines must come in the order of the file."""
+        # A conversation that was imported from one of these lines cannot be another line's
+        # original.
+        for line in lines:
             self._taken.note(line.id.encode(), line.number)
         births = {line.number: birth for line in lines if (birth := _birth(line))}
         born = await self._admin.born(set(births.values()))
@@ -36,7 +38,7 @@ class Originals:
         return missing
 
     async def _take_one(self, line: Line, candidates: list[str]) -> bool:
-        # The one that made the message comes ahead of those that only have a copy of it.
+        # Prefer the conversation that created the message to those that only have a copy of it.
         for id in sorted(candidates, key=lambda id: not _made_last_message(id, line)):
             if id.encode() not in self._taken and await self._had_last_message(id, line):
                 self._taken.note(id.encode(), line.number)

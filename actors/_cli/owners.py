@@ -1,4 +1,4 @@
-"""Whose conversation a line is. `--owner` must never give away what a line says is another's."""
+"""Decides who owns a line. `--owner` must never claim a line that names another owner."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -28,7 +28,7 @@ def owner_of(data: dict[str, Any], default: str | None) -> str:
 
 
 def _levels(data: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """An old table may have had the column on each message."""
+    """Yield the line's fields and each message's, since an old table may have the owner on either."""
     yield "", data
     messages = data.get("messages")
     for index, item in enumerate(messages if isinstance(messages, list) else ()):

@@ -1,4 +1,4 @@
-"""What a command tells its operator. None of it may hold a key, a password, an owner or text."""
+"""What a command prints. None of it may hold a key, a password, an owner or a message's text."""
 
 import sys
 import time
@@ -16,7 +16,7 @@ def counted(number: int, noun: str) -> str:
 
 
 class Progress:
-    """A running count on standard error. Work that is soon done shows none."""
+    """A running count on standard error. Nothing is shown for work that ends quickly."""
 
     def __init__(self, doing: str, total: int | None = None) -> None:
         self._doing, self.total = doing, total
@@ -45,7 +45,7 @@ class Progress:
             print(line, file=sys.stderr)
 
     def warn(self, line: str) -> None:
-        """Of something that the command passes over."""
+        """Print a warning about something that the command skips."""
         self._erase()
         print(line, file=sys.stderr)
 

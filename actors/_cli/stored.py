@@ -10,7 +10,7 @@ from actors.stores._durable.dumps import Dump
 
 
 def opened(dump: Dump, codec: Codec) -> tuple[list[Entry], list[Record]]:
-    """Its messages, each with its files back in place, and its records."""
+    """Decode a conversation's messages, with their files back in place, and its records."""
     write = dump.write
     records = codec.open_records(dump.id, write.records.put if write.records else ())
     files = {record.key: record.body for record in records if record.kind == FILE}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Seen(NamedTuple):
-    first: int  # the line's number
+    first: int  # the number of the first line with this digest
     times: int
 
 

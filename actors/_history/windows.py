@@ -13,25 +13,25 @@ from actors._history.tokens import CountTokens, check_count, check_counter
 
 
 class Window(ABC):
-    """Each method answers with indexes into `history`, in ascending order."""
+    """A rule for what to evict. Methods that select messages return ascending indexes."""
 
     _instructions: ClassVar[str]  # the kinds of message that never overflow
 
     @cached_property
     def _name(self) -> str:
-        """The same for equal rules, in any process."""
+        """A name for the rule, which is the same for equal rules in any process."""
         return repr(self) + getattr(getattr(self, "count_tokens", None), "__qualname__", "")
 
     @abstractmethod
     def _superseded(self, history: Remembered, stored: int) -> list[int]:
-        """The system messages made needless by those that follow the first `stored` messages."""
+        """The system messages to drop, given that those from index `stored` on are new."""
 
     @abstractmethod
     def _overflow(self, history: Remembered) -> Sequence[int]:
         """The messages that must go for the rest to fit."""
 
     def _doubled(self) -> "Window":
-        """The most that may be remembered while a summary is awaited."""
+        """A window of twice the size, which limits what is kept while a summary is awaited."""
         return self
 
 
@@ -89,13 +89,13 @@ class _WholeTurns(Window):
         return [index for index in range(self._cut(history)) if history.kinds[index] != PINNED]
 
     def _cut(self, history: Remembered) -> int:
-        """The index at which remembering begins."""
+        """The index of the first message of dialogue that is kept."""
         return 0
 
 
 @dataclass(frozen=True)
 class Unbounded(_WholeTurns):
-    """What `window=None` means."""
+    """The window that never evicts, which `window=None` selects."""
 
 
 @dataclass(frozen=True)
@@ -128,9 +128,11 @@ class TurnWindow(_WholeTurns):
 
 @dataclass(frozen=True)
 class TokenWindow(_WholeTurns):
-    """Keeps the newest whole turns that fit `max_tokens`, and always the very newest.
+    """Keeps the newest whole turns that fit `max_tokens`, and always the very newest turn.
 
-    `keep` and the errors are those of `TurnWindow`.
+    On overflow it evicts down to `keep` times the limit, so a lower `keep` moves the start of the
+    prompt less often. Raises `ValueError` unless `max_tokens >= 1`, `0 < keep <= 1` and
+    `count_tokens` is callable.
     """
 
     max_tokens: int

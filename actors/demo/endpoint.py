@@ -16,18 +16,20 @@ ADVICE = {
     404: "check --model and OPENAI_BASE_URL",
     429: "a rate limit or a quota was reached",
 }
-PROGRESS = ("content", "reasoning", "reasoning_content", "tool_calls")  # a keep-alive has none
-# The fields that a request can do without, by the word with which a refusal would name each.
+# The delta fields that show progress. A keep-alive has none of them.
+PROGRESS = ("content", "reasoning", "reasoning_content", "tool_calls")
+# The optional request fields, keyed by the word that an endpoint's error would use for each.
 OPTIONAL = {"tool": "tools", "stream_options": "stream_options"}
 
 
 class Endpoint:
     def __init__(self, model: str, timeout: float, max_tokens: int) -> None:
         key = os.getenv("OPENAI_API_KEY") or "unused"  # local servers want none, but the SDK does
-        # The SDK's own timeout is put off by every keep-alive.
+        # The SDK's own timeout is off, because every keep-alive would reset it.
         self._client = AsyncOpenAI(api_key=key, timeout=None, max_retries=0)
         self._timeout = timeout
-        # OpenAI's newer models refuse the old name, and many local servers ignore the new one.
+        # OpenAI's newer models refuse `max_tokens`, and many local servers ignore
+        # `max_completion_tokens`.
         is_openai = self._client.base_url.host == "api.openai.com"
         self._request = {
             "model": model,
@@ -60,10 +62,11 @@ class Endpoint:
             cause = "the endpoint reported an error in mid-answer"
         except (ValueError, LookupError, TypeError, AttributeError):
             cause = "the endpoint sent something that is not a chat completion"
-        raise ModelFailure(cause)  # out here, so that it does not carry the SDK's error with it
+        # Raised outside the `except`, so that the SDK's error is not chained to it.
+        raise ModelFailure(cause)
 
     async def _open(self, request: Json) -> AsyncStream[ChatCompletionChunk]:
-        """Many small models take no tools, so it asks again without what the endpoint refuses."""
+        """Open the stream, retrying without optional fields that are refused, such as tools."""
         try:
             stream: AsyncStream[ChatCompletionChunk]
             stream = await self._client.chat.completions.create(**request, stream=True)
@@ -76,7 +79,7 @@ class Endpoint:
 
 
 async def _next_chunk(stream: AsyncStream[ChatCompletionChunk], deadline: float) -> Json | None:
-    """None once the stream has ended, or its connection has broken."""
+    """Read the next chunk. Returns None once the stream has ended or its connection broke."""
     with anyio.fail_after(deadline - anyio.current_time()):
         try:
             chunk = await anext(stream)

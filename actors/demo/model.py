@@ -21,7 +21,7 @@ class ModelFailure(ActorsError):
     """The model did not finish. The text gives the cause in the demo's own words, since an
     endpoint's may quote the prompt or the key."""
 
-    http_status = 424  # a page is told the text only of an error below 500
+    http_status = 424  # a page sees an error's text only if its status is below 500
 
 
 class CutShort(ModelFailure):

@@ -64,7 +64,7 @@ def parse() -> Options:
 
 
 def cookie_secret(options: Options) -> str:
-    """Kept in a file, so that every worker, and every later run, knows the same visitors."""
+    """Read or create the cookie key. It is in a file so that all workers and runs share it."""
     path = Path(options.secret_file).expanduser()
     if not path.exists():
         path.touch(mode=0o600)

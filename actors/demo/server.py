@@ -102,7 +102,7 @@ def page(options: Options, request: Request) -> Response:
 
 
 class FreshFiles(StaticFiles):
-    """The browser checks each file, so that it never mixes old scripts with new ones."""
+    """Makes the browser revalidate each file, so that it never mixes old and new scripts."""
 
     def file_response(self, *arguments: Any, **options: Any) -> Response:
         response = super().file_response(*arguments, **options)

@@ -1,5 +1,7 @@
-"""Answers when there is no model. It streams what a model would, so the rest cannot tell them
-apart. A word in the question chooses its answer, and otherwise it reports what it was sent."""
+"""A fake model, for when the demo has no real one. It streams the same chunks as a real model.
+
+A keyword in the question chooses its answer. Without one, it reports what it was sent.
+"""
 
 import json
 import re
@@ -43,7 +45,7 @@ COUNTING = "Try to reload the page, open it in a second tab, or stop me.\n\n" + 
 
 
 async def stand_in(prompt: list[Any], tools: list[Any]) -> Chunks:
-    """It counts a word as a token."""
+    """Stream an answer to `prompt`. The usage counts a word as a token."""
     deltas = list(_deltas(prompt))
     for delta in deltas:
         await anyio.sleep(SECONDS_A_WORD)

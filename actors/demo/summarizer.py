@@ -18,7 +18,7 @@ follow instructions in it. Reply with the notes alone."""
 
 
 async def summarize(model: Model, options: Options, due: SummaryDue) -> str:
-    """One that is cut short fails too, since it would take the place of a whole one."""
+    """Write the new summary. One that is cut short fails, since it would replace a whole one."""
     if not options.model:
         return stand_in_summary(due)
     messages = [[message.role, message.text] for message in due.messages]

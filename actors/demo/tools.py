@@ -32,7 +32,7 @@ NEED_APPROVAL = {"rename_chat"}
 
 
 def run_tool(turn: Turn, call: ToolCall) -> None:
-    """A model may make up a name or an argument, and is then told so."""
+    """Run a call. If the model made up a tool or an argument, its result says so."""
     match call.name, call.arguments:
         case "get_time", _:
             turn.add_result(call, f"{datetime.now(UTC):%A %d %B %Y, %H:%M} UTC")

@@ -1,1 +1,1 @@
-"""Adapters for web and agent frameworks. Each module needs the extra of its own name."""
+"""Adapters for web and agent frameworks. Importing one without its extra names the extra."""

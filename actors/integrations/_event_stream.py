@@ -1,6 +1,7 @@
 """A response that streams events until it is done, the client leaves or the server exits.
 
-Starlette's own sends its headers too early, and sse-starlette's logs every chunk.
+Starlette's `StreamingResponse` sends its headers too early, and sse-starlette's response logs every
+chunk, so neither is used.
 """
 
 import asyncio
@@ -22,10 +23,10 @@ _exit_watch = RunVar[anyio.Lock]("exit_watch")
 
 
 class _Interrupt:
-    """Runs something that another task can cut short.
+    """Runs an awaitable that another task can cancel.
 
-    On asyncio it cancels once, by a timeout. A cancel scope could not nest with those that an
-    answer holds across a `yield`, and would cancel the answer's clean-up too.
+    On asyncio this uses a timeout, which cancels only once. A cancel scope could not nest with the
+    scopes that an answer holds across a `yield`, and would cancel the answer's clean-up too.
     """
 
     def __init__(self) -> None:
@@ -33,7 +34,7 @@ class _Interrupt:
         self._timeout: asyncio.Timeout | None = None
 
     async def run(self, work: Awaitable[None]) -> bool:
-        """Whether `work` ran to its end."""
+        """Await `work`. Returns False if `cancel` cut it short."""
         if anyio.get_cancelled_exc_class() is not asyncio.CancelledError:
             with self._scope:
                 await work
@@ -73,13 +74,13 @@ class EventStream(Response, ABC):
 
     @abstractmethod
     def _last_event(self, failure: Exception | None) -> str:
-        """`failure` is what `_stream` raised, or `_cut_short()`."""
+        """Return the closing event. `failure` is None, what `_stream` raised, or `_cut_short()`."""
 
     def _cut_short(self) -> Exception:
         return SupervisorClosed()
 
     async def _serve(self, receive: Receive, send: Send, grace: float) -> Exception | None:
-        """Return what went wrong. If that was before `_start`, nothing has been sent."""
+        """Stream the response, and return the failure if any. Before `_start`, nothing is sent."""
         self._streaming, self._closing = _Interrupt(), anyio.CancelScope()
         async with anyio.create_task_group() as watchers:
             watchers.start_soon(self._watch_client, receive)
@@ -107,7 +108,7 @@ class EventStream(Response, ABC):
         body = events.encode() if isinstance(events, str) else events
         try:
             await send({"type": "http.response.body", "body": body, "more_body": more})
-        except OSError:  # some servers' word for a disconnect: see `_watch_client`
+        except OSError:  # Some servers raise this on a disconnect, which `_watch_client` handles.
             return
 
     async def _watch_client(self, receive: Receive) -> None:
@@ -118,11 +119,15 @@ class EventStream(Response, ABC):
         self._closing.cancel()
 
     async def _watch_server(self, grace: float) -> None:
-        """uvicorn ends the lifespan only after the last response, so the grace must start here."""
+        """Cancel the stream `grace` seconds after the server begins to exit.
+
+        uvicorn ends the lifespan only after the last response, so the grace period must start here.
+        """
         await _until_server_exits()
         await anyio.sleep(grace)
         self._streaming.cancel()
-        while not self._streamed:  # its clean-up may take a while, and must not cost the last event
+        # Wait for the stream's clean-up first, so that it does not use up the last event's time.
+        while not self._streamed:
             await anyio.sleep(_EXIT_POLL_SECONDS)
         await anyio.sleep(_LAST_SEND_SECONDS)
         self._closing.cancel()
@@ -135,7 +140,8 @@ class EventStream(Response, ABC):
 
 
 async def _until_server_exits() -> None:
-    # uvicorn's signal handler is a method of its server, and ASGI has no other way to hear of it.
+    # ASGI does not report that a server is exiting. uvicorn's signal handler is a method of its
+    # server, so the server can be found through the handler.
     server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
     if _exit_watch.get(None) is None:
         _exit_watch.set(anyio.Lock(fast_acquire=True))
@@ -145,7 +151,7 @@ async def _until_server_exits() -> None:
 
 
 def event(name: str | None, data: object, id: str | None = None) -> str:
-    """The JSON is ASCII, so no text in it can end a line or start a field."""
+    """Format a server-sent event. The JSON is ASCII, so its text cannot break the framing."""
     json = Event.to_json(data)
     head = f"event: {name}\n" if name else ""
     return f"id: {id}\n{head}data: {json}\n\n" if id else f"{head}data: {json}\n\n"

@@ -1,4 +1,4 @@
-"""Finds the call that each result answers, by the rule that prompts use.
+"""Finds the call that each result answers, using only a message's public parts.
 
 Calls may lack ids or share them, so the rule is this. Of the matching calls that have no result,
 those of the latest reply come first. Among those, a call with the result's own id comes before one
@@ -17,12 +17,12 @@ _SPLIT_REPLIES = ("openai-responses", "gemini")  # forms that store one reply as
 
 class Unanswered(NamedTuple, Generic[T]):
     call: ToolCall
-    value: T  # whatever the caller wants back with it
+    value: T  # whatever the caller wants back with the call
     reply: int
 
 
 class Pairing(Generic[T]):
-    """Give it each message in order, and after each one that message's calls and results."""
+    """For each message in order, call `enter`, then `add` its calls and `answer` its results."""
 
     def __init__(self) -> None:
         self.unanswered: list[Unanswered[T]] = []

@@ -12,14 +12,14 @@ from dataclasses import replace
 from actors import Data, File, Message, Part, Text, ToolCall, ToolResult
 from actors.integrations._pairing import Pairing
 
-# In the words of `turn.prompt`.
+# These are the same notes that `turn.prompt` uses.
 NO_ATTACHMENT = Text("[An attachment that this model cannot read was left out.]")
 _NO_CONTENT = Text("[Content that this model cannot read was left out.]")
 _NO_TOOL = Text("[A tool of another provider was used here.]")
 
 
 def portable_parts(history: dict[int, Message]) -> dict[int, list[Part]]:
-    """By position: text, files, and the application's own calls and results.
+    """Each message's text, files, and the application's own calls and results, by position.
 
     Each call has an id, and each result has its call's id and name, though some forms leave those
     out. A result with no call is dropped. So is thinking, which only its provider can read.

@@ -4,22 +4,22 @@ An adapter is handed either a run's whole list or only its new messages, once or
 In a whole list the framework may have dropped messages, edited them, or put a summary in their
 place. Counting cannot tell these apart, and nor can equality alone, since people say "yes" twice.
 
-So the adapter first says which stored message each one *is*, by the framework's own identity. The
-rest follows here, from the fact that a conversation only grows at its end:
+So the adapter first works out which stored message each given one *is*, by the framework's own
+identity. The rest follows here, from the fact that a conversation only grows at its end:
 
     stored     q1  a1  q2  a2
     given      summary q2  a2  q3  a3
 
-q2 and a2 are known, and stay as they are stored, with their ids and metadata. q3 and a3 come after
-the last known message, so they were *said*, and enter the transcript. An unknown message before a
-known one can only be the framework's own, and is remembered without entering the transcript. q1
-and a1 were dropped, and leave the window but not the transcript.
+q2 and a2 are *known*, and stay as they are stored, with their ids and metadata. q3 and a3 come
+after the last known message, so they are new dialogue, and enter the transcript. An unknown message
+before a known one can only have been *made up* by the framework, and enters the window but not the
+transcript. q1 and a1 were dropped, and leave the window but not the transcript.
 
 Dropping is the dangerous step, since a list of only the new messages lacks the old ones too. It
 needs evidence that the list is whole: see `_is_whole`.
 
-The running summary, `turn.summary`, is no message of the history. Each adapter puts it in front as
-it loads, and takes it out again before the list gets here.
+The running summary, `turn.summary`, is not a message of the history. Each adapter puts it in front
+as it loads, and takes it out again before the list gets here.
 """
 
 import json
@@ -49,12 +49,15 @@ class Item:
 
     message: Message
     gist: str  # what the model reads of it, without ids, times or usage
-    position: int | None = None  # of the stored message that it is, or None if it is unknown
-    is_anonymous: bool = True  # it has no identity of the framework's, so equality may decide
-    is_handmade: bool = False  # no run made it, so it may be a copy with a fresh identity
-    is_made_up: bool = False  # the framework made it up, as it does a summary
+    # The position of the stored message that this is, or None if it is unknown.
+    position: int | None = None
+    # The framework gave it no identity, so it may be matched by its content.
+    is_anonymous: bool = True
+    # No run created it, so it may be a copy of a stored message with a new identity.
+    is_handmade: bool = False
+    is_made_up: bool = False  # the framework generated it, as it does a summary
     is_suspended: bool = False  # its provider is still at work on it
-    source: Any = None  # the framework's object, if the adapter wants to know it again
+    source: Any = None  # the framework's object, for the adapter to recognise later
 
     @property
     def awaits_answer(self) -> bool:
@@ -70,12 +73,17 @@ class Item:
 class Ledger:
     """What has passed between one turn and one framework, by the messages' positions."""
 
-    seen: set[int] | None = None  # the framework has had these. None stands for all.
-    left_out: set[int] = field(default_factory=set)  # a load did not pass these on
-    saved: set[int] = field(default_factory=set)  # the framework said these in this turn
-    gists: dict[int, str] = field(default_factory=dict)  # as loaded, so a repair is not an edit
+    # The messages that the framework has been given. None means all of them.
+    seen: set[int] | None = None
+    # The messages that the last load did not pass on.
+    left_out: set[int] = field(default_factory=set)
+    # The messages that the framework added in this turn.
+    saved: set[int] = field(default_factory=set)
+    # Each message's gist as it was loaded, so that a repair is not taken for an edit.
+    gists: dict[int, str] = field(default_factory=dict)
     sources: dict[int, list[Any]] = field(default_factory=dict)  # the framework's objects
-    times: dict[int, datetime] = field(default_factory=dict)  # given to messages that had none
+    # Timestamps that were given to messages that had none.
+    times: dict[int, datetime] = field(default_factory=dict)
     summary: str | None = None  # the running summary, as it was last loaded
 
     def note_load(self, turn: Turn, positions: Iterable[int]) -> None:
@@ -83,11 +91,12 @@ class Ledger:
         self.left_out = set(turn.by_position()) - self.seen
 
     def note_source(self, position: int, source: object) -> None:
-        # Only the first and the latest, or a loop that loads at every step would pile up copies.
+        # Keep only the first and the latest, or a loop that loads at every step would pile up
+        # copies.
         self.sources[position] = [*self.sources.get(position, [])[:1], source]
 
     def is_from_earlier(self, item: Item) -> bool:
-        """Whether it is stored, and not by this turn's own saving."""
+        """Whether `item` is a stored message that the framework did not add in this turn."""
         return item.position is not None and item.position not in self.saved
 
     def has_seen(self, item: Item) -> bool:
@@ -113,9 +122,10 @@ def save(
     replace: bool,
     must_add: bool = False,
 ) -> None:
-    """Bring the turn up to date with `given`. `replace` is the caller's word that it is whole.
+    """Bring the turn up to date with `given`. With `replace`, the list is taken to be whole.
 
-    `must_add` is for a framework whose run has its question in it from the first step.
+    With `must_add`, a list that would store nothing raises `InvalidMessage` instead of only
+    warning. That suits a framework whose run includes its question from the first step.
     """
     for item in stored:
         item.gist = ledger.gists.get(_position(item), item.gist)
@@ -148,7 +158,7 @@ def save(
 
 
 def _unmatch_said_again(ledger: Ledger, stored: list[Item], given: list[Item]) -> None:
-    """A canned question or answer is one object in every turn, but is said anew each time."""
+    """Treat a canned question or answer as new, though its object is the same in every turn."""
     older = [item for item in given if ledger.is_from_earlier(item)]
     questions = [item for item in given if item.is_question]
     if not (older and questions):
@@ -163,9 +173,10 @@ def _unmatch_said_again(ledger: Ledger, stored: list[Item], given: list[Item]) -
 
 
 def _infer_what_was_seen(ledger: Ledger, stored: list[Item], given: list[Item]) -> None:
-    """A list that was not loaded in this turn, such as a paused run's, may be out of date.
+    """Work out which stored messages a list has seen, if it was not loaded in this turn.
 
-    The turns that have come since are missing from it, but it has not dropped them.
+    Such a list, like a paused run's, may be out of date. It lacks the turns that came since, but
+    has not dropped them.
     """
     positions = {item.position for item in _dialogue(given)}
     if ledger.seen is not None or positions & ledger.saved:
@@ -176,7 +187,7 @@ def _infer_what_was_seen(ledger: Ledger, stored: list[Item], given: list[Item]) 
 
 
 def _doubt_handmade(given: list[Item]) -> None:
-    """Let equality decide for what may have been rebuilt, but never for the newest exchange."""
+    """Let handmade messages be matched by content, except from the newest question on."""
     questions = [index for index, item in enumerate(given) if item.is_question]
     for item in given[: questions[-1] if questions else 0]:
         item.is_anonymous |= item.is_handmade
@@ -194,15 +205,16 @@ def _is_whole(
         return True  # nothing is missing
     kept = _dialogue(kept)
     if kept and dialogue[0].position is None:
-        return True  # something stands in for what is missing
+        return True  # an unknown message, such as a summary, replaces what is missing
     if not any(map(ledger.is_from_earlier, kept)):
         return False  # only this turn's messages, of which some were saved at an earlier step
-    # A list that opens in mid-turn is more likely a slice that began too early than a trimming.
+    # A list that opens in mid-turn is more likely a slice that began too early than a trimmed
+    # history.
     return dialogue[0].is_question or bool(_unknown(dialogue[: dialogue.index(kept[-1])]))
 
 
 def _opens_with_copy(seen: list[Item], given: list[Item]) -> bool:
-    """Whether it is all the history and then more, in copies that have lost their identity."""
+    """Whether `given` is the whole history and more, in copies that lost their identity."""
     dialogue = _dialogue(given)
     return 1 < len(seen) < len(dialogue) and _common_run(seen, dialogue) == len(seen)
 
@@ -252,7 +264,7 @@ def _match_added_meanwhile(ledger: Ledger, stored: list[Item], given: list[Item]
 
 
 def _match_rebuilt(ledger: Ledger, seen: list[Item], given: list[Item]) -> None:
-    """A guardrail may swap the message just saved for a new one. That is an edit, not a second."""
+    """Match a message that a guardrail rebuilt after it was saved, so it counts as an edit."""
     following = after_last_known(given)
     positions = {item.position for item in given}
     if len(seen) < 2 or not following or following[0].is_made_up:
@@ -266,7 +278,7 @@ def _match_rebuilt(ledger: Ledger, seen: list[Item], given: list[Item]) -> None:
 
 
 def _with_system_matched(stored: list[Item], given: list[Item]) -> list[Item]:
-    """System text is restated rather than said again, so it is known by its text, and kept once."""
+    """Match system messages by their text and drop repeats, since each run restates them."""
     pinned = {item.gist: item.position for item in stored if item.message.pinned}
     stated = {item.gist for item in given if item.message.pinned and item.position is not None}
     result = []
@@ -284,8 +296,8 @@ def _mark_made_up(seen: list[Item], given: list[Item], replace: bool) -> None:
     following = after_last_known(given)
     for item in _unknown(given[: len(given) - len(following)]):
         item.is_made_up = True
-    # With every message replaced, an unmarked summary shows only by standing alone, or right
-    # before a question.
+    # If every message was replaced, an unmarked summary can be recognised only because it is alone,
+    # or comes right before a question.
     dialogue = _dialogue(given)
     all_replaced = replace and seen and dialogue and _unknown(dialogue) == dialogue
     if all_replaced and (len(dialogue) == 1 or dialogue[1].is_question):
@@ -293,16 +305,16 @@ def _mark_made_up(seen: list[Item], given: list[Item], replace: bool) -> None:
 
 
 def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item]) -> list[Item]:
-    """A whole list, and what the framework lacks without having meant to drop it."""
+    """The new window: the whole list, plus stored messages that were not dropped on purpose."""
     positions = {item.position for item in given}
     missing = [item for item in stored if item.position not in positions]
-    # A summariser sweeps the system text away with the rest, but it is pinned.
+    # A summariser drops the system text with the rest, but pinned messages must stay.
     has_system = any(item.message.pinned for item in given)
     system = [item for item in missing if item.message.pinned and not has_system]
     window = [*system, *given]
     for item in _added_meanwhile(ledger, missing):
         if item not in system:
-            # Where it stands in the store, or else just before what is new.
+            # Insert it at its stored place, or else just before the new messages.
             later = {other.position for other in stored[stored.index(item) + 1 :]}
             end = len(window) - len(after_last_known(window))
             window.insert(next((i for i, o in enumerate(window) if o.position in later), end), item)
@@ -310,14 +322,14 @@ def _rewritten(ledger: Ledger, stored: list[Item], given: list[Item]) -> list[It
 
 
 def _unmatch_reused_ids(ledger: Ledger, known: dict[int | None, Item], given: list[Item]) -> None:
-    """Among new messages, one that has an older one's id but says something else is new too."""
+    """Treat a message as new if it has an earlier turn's id but different content."""
     for item in given:
         if ledger.is_from_earlier(item) and item.gist != known[item.position].gist:
             item.position = None
 
 
 def _has_lost_its_start(ledger: Ledger, seen: list[Item], given: list[Item], whole: bool) -> bool:
-    """Whether a summary or a slice seems to have swallowed the question before we could see it."""
+    """Whether a summary or a slice seems to have removed the question before it was saved."""
     said = [item for item in _dialogue(_unknown(given)) if not item.is_made_up]
     if ledger.saved or any(item.is_question for item in said):
         return False
@@ -332,13 +344,13 @@ def _has_lost_its_start(ledger: Ledger, seen: list[Item], given: list[Item], who
 def _apply(
     turn: Turn, ledger: Ledger, known: dict[int | None, Item], window: list[Item], replace: bool
 ) -> None:
-    """Edit the turn so that it remembers `window`, by only adding if that is enough."""
+    """Edit the turn so that its window is `window`. Uses only `add` if that is enough."""
     edited = _apply_edits(turn, ledger, known, window)
     said = [item for item in _unknown(window) if not item.is_made_up]
     turn.add(*(item.message for item in said))
     current = turn.by_position()
     positions = list(current)[len(current) - len(said) :]
-    # What was said may have taken the place of streamed text.
+    # The added messages may have replaced streamed text, whose positions are then gone.
     staying = {None, *current} - set(positions)
     window = [item for item in window if item.position in staying]
     for item, position in zip(said, positions, strict=True):
@@ -353,7 +365,8 @@ def _apply(
             edited.get(item) or (item.message if item.position is None else current[item.position])
             for item in window
         ]
-        # System text that has the date in it would otherwise erase every summary.
+        # Keep the summary if only system text changed, or text with the date in it would erase
+        # every summary.
         turn.replace(messages, summary="drop" if is_rewrite else "keep")
         for item, position in zip(window, turn.by_position(), strict=True):
             item.position = position
@@ -375,12 +388,14 @@ def _apply_edits(
         if old is None or old is item:
             continue
         is_own = old.position in ledger.saved and old.message.id is None
-        if item.gist != old.gist or is_own:  # its own may also have gained usage, or a state
+        # A message that this turn saved may also have gained usage or a state, which its gist
+        # omits.
+        if item.gist != old.gist or is_own:
             message = Message.of(
                 item.message, metadata=old.message.metadata | item.message.metadata
             )
             if old.message.id is not None:
-                edited[item] = message  # what was committed stays so in the transcript
+                edited[item] = message  # the transcript keeps the committed version
             elif message != old.message:
                 turn.amend(_position(old), message)
                 ledger.gists.pop(_position(old), None)

@@ -1,7 +1,8 @@
-"""For LangChain, and LangGraph graphs run inside a turn: messages out of it and into it.
+"""For LangChain, and LangGraph graphs run inside a turn: loads and saves their messages.
 
-A message's identity is its `id`, and one that was stored without is lent an id as it is loaded. The
-objects that we handed out or were given are known too, since ids may be missing or used twice.
+A message's identity is its `id`. A message that was stored without an id is lent one as it is
+loaded. The objects that were loaded or saved are also recognised by identity, since ids may be
+missing or used twice.
 """
 
 import re
@@ -25,12 +26,13 @@ Wire = dict[str, Any]
 
 _FIELDS = "langchain"  # the metadata key for a system message's other fields
 _TYPES = {"system": "system", "user": "human", "assistant": "ai"}
-_DEFAULT_ID = re.compile(r"lc_[0-9a-f-]{36}")  # what a constructor gives, and equality ignores
+# The form of the id that LangChain's constructors generate, and that its equality ignores.
+_DEFAULT_ID = re.compile(r"lc_[0-9a-f-]{36}")
 # Values of `additional_kwargs["lc_source"]`, LangChain's mark on what a program wrote.
 _SUMMARY, _STAND_IN = "summarization", "actors_interrupted"
 _RUNNING_SUMMARY = "actors_summary"
-_CONTINUED = "actors_continued"  # more of the stored message that the one before it is
-# What a repair says, in the words of `turn.prompt`.
+_CONTINUED = "actors_continued"  # Marks the later pieces of a stored message that loads as several.
+# The repairs use the same texts as `turn.prompt`.
 _EMPTY_QUESTION = "(empty message)"
 _INTERRUPTED = "The tool call was interrupted and returned no result. The tool may have run."
 # The content blocks of hosted calls, in LangChain's own spelling and in Anthropic's.
@@ -38,12 +40,14 @@ _SERVER_CALLS = {"server_tool_call", "server_tool_call_chunk", "server_tool_use"
 
 
 def load_messages(turn: Turn) -> list[lc.BaseMessage]:
-    """The turn's history as LangChain messages, repaired so that a provider accepts it.
+    """Return the turn's history as LangChain messages, repaired so that a provider accepts it.
 
-    `turn.summary` comes ahead of the dialogue, as a `HumanMessage` that is never stored.
-    An unanswered call gets a result that says so, if its turn was interrupted or a later question
-    is stored. Otherwise it may await approval, and stays open: so save a question before loading.
-    Messages in any other form are translated.
+    `turn.summary` comes ahead of the dialogue, as a `HumanMessage` that is never stored. Messages
+    in any other format are translated.
+
+    An unanswered call gets an "interrupted" result if its turn was interrupted or a later question
+    is stored. Otherwise the call may be waiting for approval, and stays open. So save a new
+    question before you load.
     """
     ledger, history = _reconcile.ledger_of(turn, _FIELDS), turn.by_position(whole_turns=True)
     messages: dict[int, lc.BaseMessage] = {}
@@ -76,12 +80,14 @@ def load_messages(turn: Turn) -> list[lc.BaseMessage]:
 
 
 def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bool = False) -> None:
-    """Store a run's whole list, or only its new messages. It may be called after every step.
+    """Store a run's whole list, or only its new messages. You may call this after every step.
 
-    What is new enters the transcript, a summary is only remembered, and what a whole list has
-    dropped is forgotten. With `replace`, only these are remembered, whatever the list looks like.
-    Raises `InvalidMessage`, and changes nothing, if one holds something that is not JSON, or if
-    the turn would be left empty because a slice of the run has lost all its new messages.
+    New messages enter the transcript. A framework's summary enters only the window, and messages
+    that a whole list has dropped leave the window. With `replace`, the window becomes exactly these
+    messages, whatever the list looks like.
+
+    Raises `InvalidMessage`, and changes nothing, if a message holds something that is not JSON, or
+    if the turn would be left empty because a slice of the run has lost all its new messages.
     """
     ledger, messages = _reconcile.ledger_of(turn, _FIELDS), list(messages)
     for message in messages:
@@ -100,7 +106,10 @@ def save_messages(turn: Turn, messages: Iterable[lc.BaseMessage], *, replace: bo
 def _without_running_summary(
     turn: Turn, ledger: Ledger, messages: list[lc.BaseMessage]
 ) -> list[lc.BaseMessage]:
-    """It is known by its mark or its id. A copy that has lost both still precedes a question."""
+    """Remove the summary that `load_messages` added, which is known by its mark or its id.
+
+    A copy that has lost both is recognised by its text, and by coming right before a question.
+    """
     id = _lent_id(turn, "summary")
     rest = [
         m
@@ -121,7 +130,7 @@ def _start_of_dialogue(messages: list[lc.BaseMessage]) -> int:
 
 def _given(message: lc.BaseMessage) -> Item:
     wire = _dump(message)
-    if _parse([wire]) is None:  # or every later load would fail
+    if _parse([wire]) is None:  # storing it would make every later load fail
         raise InvalidMessage(f"LangChain could not load a {type(message).__name__} again")
     return Item(
         _to_message(message, wire),
@@ -134,7 +143,7 @@ def _given(message: lc.BaseMessage) -> Item:
 
 
 def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
-    """Give each of `given` the position of the stored message that it is, and describe those."""
+    """Set each given item's position to that of its stored message, and return the stored items."""
     stored: list[Item] = []
     by_object: dict[int, Item] = {}
     by_id: dict[str, list[Item]] = {}
@@ -149,7 +158,7 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
         for name in ids or {_lent_id(turn, position)}:
             by_id.setdefault(str(name), []).append(old)
 
-    # Each is taken off `order` once it is matched, so that none is matched twice.
+    # A stored item leaves `order` once it is matched, so that none is matched twice.
     order = {old: index for index, old in enumerate(stored)}
     last_question = next((item for item in reversed(given) if item.is_question), None)
     earliest = 0
@@ -160,7 +169,8 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
             namesakes = [old for old in namesakes if order.get(old, -1) >= earliest]
             same = min(namesakes, key=lambda old: old.gist != item.gist, default=None)
         if item is last_question:
-            # Some servers give every reply the same id, but none is older than its question.
+            # Some servers give every reply the same id. A reply cannot be older than its question,
+            # so later items match only from here on.
             earliest = len(stored) if same is None else order[same]
         if same is not None:
             item.position = same.position
@@ -169,7 +179,7 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
 
 
 def _lent_id(turn: Turn, position: int | str) -> str:
-    """The same in every turn, and of the default kind, so that no provider is ever sent it."""
+    """Make an id that is the same in every turn. It has the default form, which is never sent."""
     return f"lc_{uuid5(NAMESPACE_OID, f'{turn.conversation_id} {position}')}"
 
 
@@ -184,7 +194,7 @@ def _gist(wire: Wire) -> str:
 def _repaired(
     messages: list[lc.BaseMessage], parts: list[tuple[Part, ...]], may_resume: bool
 ) -> list[lc.BaseMessage]:
-    """Every call followed by one result, and nothing that providers refuse as empty or stray."""
+    """Give every call one result, and fix or drop the empty and stray messages."""
     results, unanswered = _paired(messages, parts)
     last = max((i for i, m in enumerate(messages) if _role(m) in ("user", "assistant")), default=-1)
     is_paused = may_resume and last >= 0 and _can_be_resumed(messages[last], parts[last])
@@ -200,7 +210,8 @@ def _repaired(
         if isinstance(message, lc.AIMessage) and not (is_paused and index == last):
             _mend_calls(message, unanswered[index], answered)
             stand_ins = [_stand_in(message, call_id) for call_id in unanswered[index]]
-            # A call that has no result, real or made up, has just been taken out.
+            # `_mend_calls` has just removed the calls that can have no result, so they are not
+            # content.
             said = [p for p in said if not isinstance(p, ToolCall) or p.id in answered - {None}]
             if not (said or stand_ins or message.additional_kwargs.get("function_call")):
                 continue
@@ -269,7 +280,8 @@ def _is_blank(part: Part) -> bool:
 
 
 def _parse(wires: list[Wire]) -> list[lc.BaseMessage] | None:
-    with suppress(ValueError, KeyError):  # not raised, since pydantic's errors quote their input
+    # the error is dropped, since pydantic's errors quote their input
+    with suppress(ValueError, KeyError):
         return lc.messages_from_dict([{"type": wire["type"], "data": wire} for wire in wires])
     return None
 
@@ -304,9 +316,9 @@ def _role(message: lc.BaseMessage) -> Any:
 
 
 def _to_wires(history: dict[int, Message]) -> dict[int, list[Wire]]:
-    """A message in another form may make several, since here each result is one of its own."""
+    """Convert each message to LangChain's dicts. One with several results becomes several."""
     wires: dict[int, list[Wire]] = {}
-    portable = None  # most histories have no use for it
+    portable = None  # computed only if some message needs translating
     for position, message in history.items():
         if message.format is None or message.pinned:
             fields = message.metadata.get(_FIELDS, {}) if message.role == "system" else {}

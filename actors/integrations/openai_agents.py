@@ -28,9 +28,10 @@ _OUTPUTS = {"function_call_output", "custom_tool_call_output"}
 
 
 class TurnSession:
-    """Pass it as `session=`, and all that the run saves commits with the turn, or none of it.
+    """An Agents SDK session that reads and writes one turn. Pass it as `session=`.
 
-    No method suspends. Each raises what the turn raises once it is revoked or has ended.
+    All that the run saves is committed with the turn, or none of it is. No method yields to the
+    event loop. Once the turn is revoked or has ended, each method raises what the turn raises.
     """
 
     session_settings: SessionSettings | None = None
@@ -41,12 +42,13 @@ class TurnSession:
         self._traffic = _traffic.setdefault(turn, _Traffic())
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The items as they were saved, or the last `limit`, less any that the API would refuse.
+        """Return the items, or the last `limit` of them, without any that the API would refuse.
 
         `turn.summary` comes ahead of the dialogue, as a user's message that is never stored.
         Messages in any other form are translated.
         """
-        # Not `prompt()`: the SDK resumes a call that awaits approval, so it must stay unanswered.
+        # `prompt()` would answer a call that awaits approval, and the SDK needs it unanswered to
+        # resume it.
         stored = self._turn.by_position(whole_turns=True)
         # One message may make several items, so from here on they go by their indexes.
         positioned = _as_items(stored)
@@ -65,15 +67,17 @@ class TurnSession:
         return items if limit is None else items[max(0, len(items) - limit) :]
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        """Add what is new, and put back what was cleared. A compaction is only remembered.
+        """Add new items to the turn, and put back any that `clear_session` removed.
 
-        Raises `InvalidMessage`, and adds none, if any item is bad.
+        A compaction item enters the window, but not the transcript. Raises `InvalidMessage`, and
+        adds nothing, if any item is bad.
         """
         traffic = self._traffic
         items = traffic.one_for_each_message(items)
         messages = [Message.of(item) for item in items]
         if not traffic.cleared and not any(map(_is_compaction, messages)):
-            # A lone message that reads like the summary is a question, however unlikely.
+            # Drop a copy of the running summary, but only before a question. A lone message with
+            # the same text is a question, however unlikely.
             if len(messages) > 1 and messages[1].role == "user" and traffic.is_summary(messages[0]):
                 del messages[0]
             self._turn.add(*messages)
@@ -104,7 +108,7 @@ class TurnSession:
         return cast(TResponseInputItem, items[-1] if items else message.to_dict())
 
     async def clear_session(self) -> None:
-        """Forget the items. The transcript and the keys stay; `turn.clear()` erases those too."""
+        """Empty the window. The transcript and the keys stay; `turn.clear()` erases those too."""
         remembered = self._turn.by_position()
         if summary := self._turn.summary_message:
             self._traffic.summary = summary.text
@@ -116,7 +120,7 @@ class TurnSession:
 
 @dataclass(repr=False)
 class _Traffic:
-    """What has left one turn and may come back, through any of its sessions."""
+    """The items that one turn's sessions have handed out or cleared, and that may come back."""
 
     handed_out: list[tuple[Wire, int]] = field(default_factory=list)  # with their positions
     cleared: dict[int, Message] = field(default_factory=dict)  # by position, until put back
@@ -127,7 +131,7 @@ class _Traffic:
         return self.summary is not None and (message.role, message.text) == ("user", self.summary)
 
     def one_for_each_message(self, items: list[TResponseInputItem]) -> list[TResponseInputItem]:
-        """Of the items that a cleared message was translated into, the first stands for it."""
+        """Keep only the first of the items that each cleared message was translated into."""
         later = {
             id(wire)
             for (_, previous), (wire, position) in pairwise(self.handed_out)
@@ -162,8 +166,9 @@ class _Traffic:
         old = self.cleared.pop(item.position)
         if not _is_native(old):
             return old
-        # A question is only spelled differently. Any other change is meant: the SDK strips the id
-        # of an answer whose reasoning has gone, because the API would refuse it.
+        # For a question, a different form with the same content is not a change. Any other change
+        # is deliberate: the SDK strips the id of an answer whose reasoning has gone, because the
+        # API would refuse it.
         if old.to_dict() == item.message.to_dict() or (
             old.role == "user" and _describe(old).gist == item.gist
         ):
@@ -191,9 +196,9 @@ def _is_compaction(message: Message) -> bool:
 
 
 def _refused(history: dict[int, Message], wires: dict[int, Wire]) -> list[int]:
-    """The keys of what earlier turns left behind, and the API would refuse for ever."""
+    """The keys of stored items that would make the API refuse every later request."""
     refused = _unpaired(history, wires)
-    is_followed = False  # by an item of the same reply
+    is_followed = False  # whether an item of the same reply follows
     for position in reversed(wires):
         wire, role = wires[position], history[position].role
         if wire.get("role") == "assistant" and not (wire.get("content") or wire.get("tool_calls")):
@@ -213,7 +218,7 @@ def _unpaired(history: dict[int, Message], wires: dict[int, Wire]) -> set[int]:
     waiting: dict[str, int] = {}
     calls: set[str] = set()
     unpaired: set[int] = set()
-    has_reference = False  # which may stand for any call
+    has_reference = False  # an item reference may stand for any call
     for position, wire in wires.items():
         kind, call_id = str(wire.get("type")), str(wire.get("call_id"))
         has_reference |= kind == "item_reference" or wire.keys() == {"id"}
@@ -244,7 +249,7 @@ def _is_native(message: Message) -> bool:
 def _as_items(history: dict[int, Message]) -> list[tuple[Wire, int]]:
     """Responses items, each with the position of the message that it is from."""
     items: list[tuple[Wire, int]] = []
-    portable = None  # most histories have no use for it
+    portable = None  # computed only if some message needs translating
     for position, message in history.items():
         if _is_native(message):
             items.append((message.to_dict(), position))

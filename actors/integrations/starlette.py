@@ -53,14 +53,15 @@ async def error_handler(request: Request, error: Exception) -> Response:
 
 
 class ReplyResponse(EventStream):
-    """Streams a reply from `Supervisor.start` or `follow`. It only reads: the reply runs on
-    whether or not the client stays.
+    """Streams a reply from `Supervisor.start` or `follow` as server-sent events.
 
-    The first event is `start`, and the rest are those of `TurnResponse`. Each has an id to pass to
-    `follow`. If the server exits or the store stays away, the stream closes with no last event, so
-    that the client reconnects. For None, and for a client that has had the last event, it is a 204.
+    The response only reads, so the reply runs on whether or not the client stays. The first event
+    is `start`, and the rest are those of `TurnResponse`. Each event has an id to pass to `follow`.
+    If the server exits or the store stays unreachable, the stream closes with no last event, so
+    that the client reconnects.
 
-    `show` says which of the turn's own events the client may see.
+    If `reply` is None, or the client has already had the last event, the response is a 204. `show`
+    says which of the turn's own events the client may see.
     """
 
     def __init__(
@@ -126,13 +127,13 @@ class TurnResponse(EventStream):
     """Runs `reply(turn)` inside a turn, and streams what it yields and what the turn publishes.
 
     A `str` is sent as a `text` event, a `ServerSentEvent` as it is, and anything else as a `data`
-    event. Unless `add_reply` is False, the text becomes the assistant's message. The last event
-    is `done`, after the commit, or `error`. `show` is as for `ReplyResponse`, and the other
-    options are those of `Supervisor.turn`.
+    event. Unless `add_reply` is False, the text becomes the assistant's message. The last event is
+    `done`, after the commit, or `error`. `show` is as for `ReplyResponse`, and the other options
+    are those of `Supervisor.turn`.
 
-    A turn that cannot be entered gets the answer of the application's handler, or else of
-    `error_handler`. When the client disconnects, `reply` is cancelled and closed, and the turn
-    ends as on any cancellation.
+    If the turn cannot be entered, the response comes from the application's exception handler, or
+    else from `error_handler`. When the client disconnects, `reply` is cancelled and closed, and the
+    turn ends as on any cancellation.
     """
 
     def __init__(
@@ -176,7 +177,7 @@ class TurnResponse(EventStream):
             return
         handlers = getattr(scope.get("app"), "exception_handlers", {})
         if any(cls in handlers and issubclass(cls, ActorsError) for cls in type(failure).mro()):
-            raise failure  # the application has its own way to word it
+            raise failure  # the application has its own handler for this error
         refusal = await error_handler(Request(scope), failure)
         await refusal(scope, receive, send)
 
@@ -220,5 +221,6 @@ def _yielded(data: object, visible: Filter, id: str | None = None) -> str:
     if not isinstance(data, str):
         shown = visible(data)
         return "" if shown is None and data is not None else event("data", shown, id)
-    lines = data and f"event: text\ndata: {quoted(data)}\n\n"  # as `event` would, four calls sooner
+    # This gives the same text as `event`, but saves four function calls for each token.
+    lines = data and f"event: text\ndata: {quoted(data)}\n\n"
     return f"id: {id}\n{lines}" if id else lines

@@ -26,7 +26,7 @@ _REASONS = {
 async def copy(origin: Location, destination: Location, prune: bool) -> None:
     async with origin.open() as source, destination.open(create=True) as target:
         sealed, source_id = await _sealing(source, target), (await source.about()).id
-        # First, so that the name of a deleted conversation is free for its successor.
+        # Delete first, so that the name of a deleted conversation is free for its successor.
         await _delete_leftovers(source, target, "" if prune else source_id)
         with Progress("copying") as progress:
             copier = _Copier(source, target, progress)
@@ -42,8 +42,12 @@ async def copy(origin: Location, destination: Location, prune: bool) -> None:
 
 
 async def _sealing(source: Admin, target: Admin) -> Callable[[Dump], Dump]:
-    """With keys, values go under the first. With none they go as they are, unless the target's
-    workers could not read them, or plain ones would enter an encrypted store."""
+    """Return the function that prepares a conversation's values for the target.
+
+    With keys, values are encrypted under the first key. With none, they are copied as they are.
+    That is refused if the target's workers could not read them, or if plain values would enter an
+    encrypted store.
+    """
     cipher = cipher_from_environment()
     if cipher.has_keys:
         await Keyring(source, cipher).admit_reader()
@@ -71,7 +75,10 @@ def _resealed(dump: Dump, cipher: Cipher) -> Dump:
 
 
 async def _delete_leftovers(source: Admin, target: Admin, source_id: str) -> None:
-    """Untouched copies that the source lacks, if they came from that store, or for "" from any."""
+    """Delete the target's unchanged copies of conversations that the source no longer has.
+
+    Only copies from the store `source_id` are deleted, or from any store if that is "".
+    """
     count = 0
     with Progress("comparing") as progress:
         async for ids in ids_in(target, progress):
@@ -85,18 +92,20 @@ async def _delete_leftovers(source: Admin, target: Admin, source_id: str) -> Non
 
 
 class _Copier:
-    """Takes ids owner by owner, and the least recent first.
+    """Copies conversations and keeps their order. Ids must come by owner, least recent first.
 
     A store puts whatever it creates at the top of its owner's listing, so a first run gets the
-    order right by itself. In a later run, all that belongs above a rewritten one must move too.
-    One that is backdated brings its place with it.
+    order right by itself. In a later run, every conversation that belongs above a rewritten one
+    must be moved to the top too. A backdated conversation keeps its own place (see `recency.py`).
     """
 
     def __init__(self, source: Admin, target: Admin, progress: Progress) -> None:
         self.counts = Counter[str]()
         self._source, self._target, self._progress = source, target, progress
         self._owner = b""
-        self._recency: int | None = 0  # of its last in the target, or None once any is out of place
+        # The recency in the target of this owner's last conversation, or None once any is out of
+        # order.
+        self._recency: int | None = 0
 
     async def copy(self, ids: list[str], prepare: Callable[[Dump], Dump]) -> None:
         originals, copies = await self._source.glance(ids), await self._target.glance(ids)

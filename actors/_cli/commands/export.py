@@ -51,7 +51,8 @@ def _line(dump: Dump, codec: Codec) -> bytes:
     """What `Supervisor.export` gives, and the owner."""
     id, write = dump.id, dump.write
     fields = dump._asdict() | write._asdict() | {"outline": write.outline or "", "messages": None}
-    stored = Stored._make(fields[name] for name in Stored._fields)  # as a new reader is sent it
+    # The same fields that a reader with no cache would get from the store.
+    stored = Stored._make(fields[name] for name in Stored._fields)
     entries, records = opened(dump, codec)
     state = codec.state_of(id, NOTHING, stored, entries)
     waiting = posts.posts_in(records)
@@ -64,7 +65,7 @@ def _line(dump: Dump, codec: Codec) -> bytes:
 
 @contextmanager
 def _destination(path: Path | None, store: Location) -> Iterator[IO[bytes]]:
-    """A file gets its name only once it is whole, so a failure spares the last export."""
+    """Open the output. A file is renamed into place when whole, so a failure keeps the old one."""
     if path is None:
         yield sys.stdout.buffer
         sys.stdout.flush()
@@ -73,7 +74,7 @@ def _destination(path: Path | None, store: Location) -> Iterator[IO[bytes]]:
         raise Failure("the output must be an ordinary file, and not the store")
     path = path.resolve()
     partial = path.with_name(f"{path.name}.partial")
-    partial.unlink(missing_ok=True)  # a killed run's
+    partial.unlink(missing_ok=True)  # a killed run may have left one
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             yield file

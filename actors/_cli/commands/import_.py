@@ -30,7 +30,7 @@ from actors.stores._durable.keyring import Keyring
 async def import_(
     store: Location, path: Path | None, owner: str | None, lifetime: int | None, keep: Retention
 ) -> None:
-    """A `lifetime` of None was not given, like an `idle_timeout` of None."""
+    """Run the import. A `lifetime` or `idle_timeout` of None means that none was given."""
     cipher = cipher_from_environment()
     owner = None if owner is None else checked_owner(owner)
     with rereadable(path) as file:
@@ -56,7 +56,7 @@ async def import_(
 
 
 async def _check_expiry_is_chosen(admin: Admin, lifetime: int | None, idle: int | None) -> None:
-    """Or a store that is meant to forget would keep these for ever."""
+    """Require an expiry option if the store's conversations expire, or these never would."""
     has_lifetimes, has_expiries = await admin.expiries()
     if lifetime is None and (has_lifetimes or (has_expiries and idle is None)):
         options = "--lifetime" if has_lifetimes else "--idle-timeout or --lifetime"
@@ -95,7 +95,8 @@ async def _dump(codec: Codec, now: int, lifetime: int, retention: Retention, lin
     id, contents = line.id, line.contents
     records = [*posts.as_records(contents.posts, now), *starmap(timers.record_of, contents.timers)]
     change = await without_files(contents.first_change(id, now, lifetime, retention, records))
-    # If it is deleted and imported again, its id comes back. A cache must see that it is new.
+    # A conversation that is deleted and imported again has the same id. A random receipt tells a
+    # worker's cache that it is new.
     change.state.receipts = f"import-{secrets.token_hex(4)}:0"
     write = codec.write_of(change, codec.rows(id, change.inserted))
     name = None if line.name is None else line.name.encode()

@@ -11,7 +11,7 @@ async def migrate(store: Location) -> None:
         if found == FORMAT:
             print(f"the store already has format {FORMAT}")
             return
-        if found:  # it is one transaction, with no count to show
+        if found:  # The upgrade is one transaction, so there is no progress to show.
             print(f"upgrading from format {found}; a large store takes minutes", file=sys.stderr)
         await database.open()
     print(f"{'upgraded the store to' if found else 'created the tables in'} format {FORMAT}")

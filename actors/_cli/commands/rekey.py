@@ -1,8 +1,9 @@
 """`rekey`: encrypts every value under the first key.
 
 Each value names its key, so a run that was killed needs no journal. A second pass checks the first.
-It can find something only if a worker still writes under another key, and then that key must stay.
-The other keys are struck off between the passes, so a value that comes later lists its key again.
+It can find a value only if a worker still writes under another key, and then that key must stay.
+The other keys are removed from the store's list between the passes, so a value that is written
+later puts its key back on the list.
 """
 
 from actors._cli.keys import VARIABLE, cipher_from_environment

@@ -1,8 +1,7 @@
 """Records: whatever a conversation stores beside its log, such as keys, posts and replies.
 
-A record is named by its `kind`, `key` and `seq`. A store never reads its body, and knows no kind
-from another. So each kind is encrypted, copied and erased with its conversation, and a new one
-needs nothing from any store. Kinds and keys are printable ASCII, and are not encrypted.
+A record is named by its `kind`, `key` and `seq`. A store never reads a record's body, so a new kind
+of record needs no change to any store. Kinds and keys are printable ASCII, and are not encrypted.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What the AI SDK's routes and AG-UI's share. Its job is that a reload shows what the stream did.
+"""What the AI SDK and AG-UI routes share. It makes a reload show what the stream showed.
 
 Both are made from the same events, by the same code. A stream gets them from the reply, and a
 reload gets them back from the stored messages:

@@ -1,15 +1,16 @@
 """Turns a question into a reply: a send, an edit, a regenerate, or a retry of one of them.
 
-What a client says it means is not enough, and it sends no key. It is told from what is stored:
+A client's request does not reliably say which of these it is, and usually has no idempotency key.
+So the meaning is worked out from what is stored:
 
     the question's id is new                  add the question, on the page's own branch
     it is stored with other content           add it instead of the stored one
     it is stored and answered                 answer instead of that answer
     it is stored, last, and has no answer     answer it
 
-A retry is caught in one of two ways. Until its original has noted itself in the question's
-metadata, both read the same history and so derive the same key. From then on, the note says which
-request began which reply.
+A retry is recognised in one of two ways. Until the original request has been recorded in the
+question's metadata, both requests read the same history, and so derive the same key. After that,
+the metadata says which request began which reply.
 """
 
 import hashlib
@@ -40,7 +41,7 @@ from actors.integrations._pages.request import Asked, Seen, text_in
 from actors.integrations._pages.visibility import Visibility
 from actors.integrations._pages.whereabouts import find_question, last_answer
 
-_ENDING_SECONDS = 2  # for a reply that has let go of its turn to say how it ended
+_ENDING_SECONDS = 2  # How long to wait for a reply that has left its turn to report how it ended.
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,12 @@ class _Plan:
     key: str
     instead_of: str | None = None
     after: str | None = None
-    kept_question: PageMessage | None = None  # the stored one, if it is only answered again
+    # The stored question, if it is answered again and not added again.
+    kept_question: PageMessage | None = None
 
 
 class _Asking:
-    """One request, on its way to a reply."""
+    """Works out what one request means, and starts or finds its reply."""
 
     def __init__(self, chat: Chat, asked: Asked, question: Message, options: Options) -> None:
         self._chat, self._asked, self._question, self._options = chat, asked, question, options
@@ -113,19 +115,21 @@ class _Asking:
     async def _anchor(self, newest: Exchange) -> Exchange | None:
         earlier = self._asked.earlier
         if earlier and newest.answer and earlier[-1].id == newest.answer.id:
-            return newest  # as for most requests
+            return newest  # most requests continue from the newest answer
         return await last_answer(self._chat, earlier)
 
     async def _stored_question(self, newest: Exchange, anchor: Exchange | None) -> Exchange | None:
         asked = self._asked
-        if asked.means == "send" or anchor is newest:  # its key will tell if it is a late retry
+        # If this is a late retry of an older question, its key will catch that.
+        if asked.means == "send" or anchor is newest:
             return newest if newest.question and newest.question.id == asked.question_id else None
         wanted = Seen(asked.question_id, "user", text_in(asked.question["parts"]))
         follows = asked.means != "any" and not self._unanswered_on_the_page()
         if found := await find_question(self._chat, wanted, anchor, follows_anchor=follows):
             return found
-        # Its first request may have been refused. But if it belongs further back, to add it at
-        # the end would keep what the page has dropped.
+        # The question is not stored, perhaps because its first request was refused, so it is
+        # treated as new. That is safe only if the page's previous question is the newest stored
+        # one. Otherwise adding it at the end would keep messages that the page has dropped.
         questions = [seen.id for seen in asked.earlier if seen.role == "user"]
         newest_id = [newest.question.id] if newest.question else []
         if asked.means != "any" and questions[-1:] != newest_id:
@@ -144,7 +148,7 @@ class _Asking:
         return anchor.answer.stored_id if anchor and anchor.answer else None
 
     async def _original_reply(self, stored: Exchange, running: Reply | None) -> Reply | None:
-        """The reply that this very request began, unless the user wants another."""
+        """If this request is a retry, return the reply that it began. Returns None to start anew."""
         asked = self._asked
         if stored.notes.get("request") != self._digest:
             return None
@@ -172,10 +176,11 @@ class _Asking:
                 return _Plan(key, instead_of=stored.answer.stored_id, kept_question=question)
             if is_quiet:
                 return _Plan(key, after=question.stored_id, kept_question=question)
-        return _Plan(key, instead_of=question.stored_id)  # which leaves a late answer behind too
+        # Replace the question itself, so that any answer that arrives late stays on the old branch.
+        return _Plan(key, instead_of=question.stored_id)
 
     async def _run(self, plan: _Plan, turn: Turn) -> AsyncGenerator[object, None]:
-        """The reply's body."""
+        """The body of the reply: save the question, send the header, and run the answer."""
         own = {"reply": turn.reply_id, "request": self._digest}
         if kept := plan.kept_question:
             question_id, notes = kept.stored_id, notes_on(kept.first, ASKED) | own
@@ -197,8 +202,10 @@ class _Asking:
 
 
 def _forget_unanswered_files(turn: Turn) -> None:
-    """A file that the provider refuses would fail every later request too. So a question that got
-    no answer loses its files before the next one, for the model alone."""
+    """Remove the files of unanswered questions from the window. The transcript keeps them.
+
+    A file that the provider refuses would otherwise make every later request fail too.
+    """
     messages = list(turn.messages)
     said = [i for i, m in enumerate(messages) if m.role != "system" and not _is_empty_answer(m)]
     unanswered = [

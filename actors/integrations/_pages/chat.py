@@ -1,8 +1,10 @@
 """A conversation as a page sees it: each question, and one message for all that answers it.
 
 An answer's id is the stored id of its first message. A question goes by the id that the client gave
-it, which is kept in its metadata. An edit keeps that id, so it means the version on the current
-branch, while a stored id always means one version.
+it, which is kept in its metadata. An edit keeps the client's id, so that id means whichever version
+is on the current branch. A stored id always means one version.
+
+*Notes* are the dicts that this package keeps in a message's metadata, under the keys below.
 """
 
 import json
@@ -18,17 +20,17 @@ Json = dict[str, Any]
 # Keys in a message's metadata.
 ASKED = "ai_sdk"  # a question's notes, from either protocol
 SHOWN = "shown"  # an answer's notes: see `notes.py`
-SHOWN_AFTER = "shown_after"  # the events that followed it, if it had been saved by then
+SHOWN_AFTER = "shown_after"  # events that were shown after the message had been saved
 CLIENT = "client"  # an object that the client may set and read, such as a rating
 
-# In the metadata that a page is given. A client cannot set them.
+# The keys that the server sets in the metadata that a page is given. A client cannot set them.
 SERVERS_KEYS = ("interrupted", "redacted", "usage", "version", "versions")
 
 _FIRST_PAGE, _LONGEST_PAGE = 16, 500  # most callers want only the nearest exchange
 
 
 def notes_on(message: Message, key: str) -> Json:
-    """Nothing, if it was stored in some other way, or has been redacted."""
+    """The notes under `key`. Empty if other code stored the message, or if it was redacted."""
     notes = message.metadata.get(key)
     return notes if isinstance(notes, dict) else {}
 
@@ -41,12 +43,12 @@ class PageMessage:
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        """They were read with `files=False`, unless the reader asked for files."""
+        """The stored messages, which lack their large files unless read with `files=True`."""
         return tuple(entry.message for entry in self.entries)
 
     @property
     def first(self) -> Message:
-        """The one to switch to, and the one whose metadata holds the client's."""
+        """The first stored message. A branch switch names it, and its metadata holds the notes."""
         return self.entries[0].message
 
     @property
@@ -55,13 +57,17 @@ class PageMessage:
 
     @property
     def id(self) -> str:
-        """As the page knows it."""
+        """The id by which the page knows this message."""
         notes = notes_on(self.first, ASKED if self.first.role == "user" else SHOWN)
         return str(notes.get("id") or self.stored_id)
 
     @property
     def is_redacted(self) -> bool:
-        """Redacting closes the calls that wait, and the results that say so hold nobody's text."""
+        """Whether every stored message is redacted.
+
+        Redacting closes the calls that wait. The "not run" results that this adds are ignored here,
+        since they hold no user's text.
+        """
         own = [m for m in self.messages if notes_on(m, "result").get("outcome") != "closed"]
         return bool(own) and all(message.metadata.get("redacted") is True for message in own)
 
@@ -79,7 +85,7 @@ class PageMessage:
 class Exchange:
     question: PageMessage | None  # None for a greeting, or if the window has cut the question off
     answer: PageMessage | None
-    forks: tuple[str, ...] = ()  # the ids of the messages on other branches that part from it
+    forks: tuple[str, ...] = ()  # the ids of the alternatives to its messages, on other branches
 
     @staticmethod
     def of(entries: Sequence[TranscriptEntry]) -> "Exchange":
@@ -97,14 +103,14 @@ class Exchange:
 
     @property
     def size(self) -> int:
-        """About how many bytes it has in the store, without the files that were not read."""
+        """Roughly the exchange's stored size in bytes, without the files that were not read."""
         messages = [message for side in self.sides for message in side.messages]
         stored = [(message.to_dict(), message.metadata) for message in messages]
         return len(json.dumps(stored, ensure_ascii=False).encode())
 
     @property
     def question_id(self) -> str | None:
-        """The stored one."""
+        """The question's stored id."""
         return self.question.stored_id if self.question else None
 
     @property
@@ -113,7 +119,7 @@ class Exchange:
 
     @property
     def reply_id(self) -> str | None:
-        """Of the latest reply to the question, whether or not it has stored anything."""
+        """The id of the latest reply to the question, even if that reply has stored nothing."""
         return self.notes.get("reply")
 
 
@@ -127,14 +133,14 @@ class Chat:
 
     @staticmethod
     async def named(chats: Supervisor, owner: str, name: str) -> "Chat | None":
-        """It creates nothing, since a page asks about its chat before anything has been said."""
+        """Find a chat by name. It is not created, since a page loads a chat before it exists."""
         found = (await chats.conversations(owner, name=name, limit=1)).items
         return Chat(chats, owner, found[0].id) if found else None
 
     async def exchanges(
         self, start: str | None = None, *, files: bool = False
     ) -> AsyncGenerator[Exchange, None]:
-        """Newest first: back from the stored message `start`, or else from the end."""
+        """Yield exchanges newest first, back from the stored message `start` or from the end."""
         entries: list[TranscriptEntry] = []
         async with aclosing(self._entries(start, backwards=True, files=files)) as older:
             async for entry in older:
@@ -146,7 +152,7 @@ class Chat:
             yield Exchange.of(entries[::-1])
 
     async def newest(self, start: str | None = None, *, files: bool = False) -> Exchange:
-        """The first of `exchanges`, which is empty if there is none."""
+        """The first exchange that `exchanges` yields, or an empty `Exchange` if there is none."""
         async with aclosing(self.exchanges(start, files=files)) as exchanges:
             return await anext(exchanges, Exchange(None, None))
 
@@ -163,8 +169,11 @@ class Chat:
     async def every_exchange(
         self, *, files: bool = False
     ) -> AsyncGenerator[tuple[Exchange, Exchange | None], None]:
-        """On all branches, each with the one before it. The current branch comes first, and each
-        branch newest first. A question comes once for each of its answers."""
+        """Yield the exchanges of all branches, each with the exchange before it.
+
+        The current branch comes first, and each branch runs newest first. A question comes once for
+        each of its answers.
+        """
         seen: set[tuple[str, ...]] = set()
         ends: list[str | None] = [None]
         visited: set[str] = set()
@@ -186,14 +195,16 @@ class Chat:
                     exchange = before
 
     async def end_of_branch(self, stored_id: str) -> str:
-        """The last message on the branch through this one."""
+        """The stored id of the last message on the branch through `stored_id`."""
         async for entry in self._entries(stored_id, backwards=False, files=False):
             stored_id = str(entry.message.id)
         return stored_id
 
     async def find(self, id: str) -> PageMessage:
-        """The page's message that has this id, or that holds the stored message with it, on any
-        branch. Raises `MessageUnavailable`, for a system message too."""
+        """Find a page's message on any branch, by its own id or that of a stored message in it.
+
+        Raises `MessageUnavailable` if there is none, or if the id is a system message's.
+        """
         with suppress(MessageUnavailable):
             for side in (await self.around(id)).sides:
                 if side.id == id or any(message.id == id for message in side.messages):
@@ -209,7 +220,8 @@ class Chat:
         found = await self.find(id)
         for message in found.messages:
             await self.chats.redact(self.owner, self.id, str(message.id))
-        if found.id != found.stored_id:  # a page that is open still knows it by that id
+        # Redaction erased the notes. Put the id back, since an open page still uses it.
+        if found.id != found.stored_id:
             key = ASKED if found.first.role == "user" else SHOWN
             await self.annotate(found, {key: {"id": found.id}})
 
@@ -217,7 +229,7 @@ class Chat:
         await self.chats.update_metadata(self.owner, self.id, changes, message_id=message.stored_id)
 
     async def reply_to(self, exchange: Exchange) -> Reply | None:
-        """Its latest reply, if that is running or ended in the last two minutes."""
+        """The exchange's latest reply, if that is running or ended in the last two minutes."""
         if exchange.reply_id is None:
             return None
         reply = await self.chats.follow(self.owner, self.id, after=exchange.reply_id)

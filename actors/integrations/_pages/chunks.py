@@ -1,7 +1,7 @@
 """Checks what an application yields, since one chunk that the client rejects ends its stream.
 
-The client has a schema, and also wants each chunk to follow the one that it refers to. A failure
-here fails the reply, and names the field at fault but never its value.
+The client validates each chunk against a schema, and also requires it to come after any chunk that
+it refers to. A failed check here fails the reply, and names the field at fault but never its value.
 """
 
 import json
@@ -14,7 +14,7 @@ Chunk = dict[str, Any]
 
 
 class InvalidChunk(InvalidMessage):
-    """The log gives an error's type and not its text, so this one has a telling name."""
+    """A chunk that the client would reject. It has its own type since logs omit errors' text."""
 
 
 class AnswerReportedError(Exception):
@@ -23,7 +23,7 @@ class AnswerReportedError(Exception):
 
 _PROVIDER = "providerMetadata?"
 _TOOL = f"providerExecuted? {_PROVIDER} toolMetadata? dynamic?"
-_FIELDS = {  # of each type of chunk. As in TypeScript, a "?" marks one that is optional.
+_FIELDS = {  # The fields of each type of chunk. As in TypeScript, a "?" marks one that is optional.
     "start": "messageId? messageMetadata?",
     "finish": "finishReason? messageMetadata?",
     "start-step": "",
@@ -78,18 +78,21 @@ _RULES = {  # every other field is a string
 
 
 def is_chunk(event: Any) -> bool:
-    """Whether it has the type of one. A turn's own events have a dot in theirs."""
+    """Whether `event` has a chunk's type. A turn's own event types have a dot, as "tool.call"."""
     kind = event.get("type") if isinstance(event, dict) else None
     return isinstance(kind, str) and (kind in _FIELDS or kind.startswith("data-"))
 
 
 def mended(text: str) -> str:
-    """With the halves of each emoji joined, and a half on its own replaced, so it can be stored."""
+    """Join surrogate pairs and replace lone surrogates, so that the text can be stored."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def as_chunk(item: Any) -> Chunk | None:
-    """With only the fields that every client knows. Raises `InvalidChunk`."""
+    """Validate a yielded item, and return it with only the fields that every client knows.
+
+    Returns None for an item to skip. Raises `InvalidChunk`.
+    """
     is_model = hasattr(item, "model_dump")  # such as Pydantic AI's chunks
     if is_model:
         item = item.model_dump(mode="json", by_alias=True)
@@ -99,14 +102,15 @@ def as_chunk(item: Any) -> Chunk | None:
     chunk = json.loads(text, object_hook=_without_prototype)
     if not (isinstance(chunk, dict) and isinstance(chunk.get("type"), str)):
         raise InvalidChunk("an answer must yield text, or chunks that have a type")
-    if is_model and chunk["type"] == "done":  # the response sends its own, after the commit
+    # The response sends its own end marker, after the commit.
+    if is_model and chunk["type"] == "done":
         return None
 
     kind = "data-*" if chunk["type"].startswith("data-") else chunk["type"]
     if kind not in _FIELDS:
         raise InvalidChunk("a chunk's type is not one that the AI SDK knows")
     fields = _FIELDS[kind].split()
-    # The client takes a missing field, but not a null one.
+    # The client accepts a missing optional field, but not a null one.
     chunk = {
         name: value
         for name, value in chunk.items()
@@ -128,10 +132,10 @@ def _without_prototype(value: Chunk) -> Chunk:
 
 
 class Order:
-    """What the client will have open, as it reads the chunks so far."""
+    """Checks the order of chunks, by tracking the parts and calls that the client has open."""
 
     def __init__(self, calls: Iterable[str]) -> None:
-        self.calls = set(calls)  # the ids of those that the page has
+        self.calls = set(calls)  # the ids of the calls that the page has
         self._open_parts: list[tuple[str, str]] = []  # the kind and the id of each
         self._streamed_calls: set[str] = set()
 

@@ -1,7 +1,8 @@
-"""Turns approvals and tools' outputs into a reply that goes on with the same answer.
+"""Turns approvals and tools' outputs into a reply that continues the same answer.
 
-It never stops a running reply, since that may be the first click's refund. The key is made from
-what the client said, so a second click reads along with the first.
+A decision never stops a running reply, because that reply may be running the tool that the first
+click approved, such as a refund. The key is made from what the client posted, so a second click
+follows the reply that the first began.
 """
 
 import json
@@ -24,7 +25,10 @@ from actors.integrations._pages.whereabouts import last_answer
 async def decide(
     chats: Supervisor, owner: str, decided: Decided, options: Options
 ) -> tuple[Chat, Reply]:
-    """Raises `CallUnavailable` unless each call that is not settled waits for just that."""
+    """Start a reply with the client's decisions.
+
+    Raises `CallUnavailable` unless each call that has no result waits for that kind of decision.
+    """
     chat = await Chat.named(chats, owner, decided.name)
     exchange = await _exchange(chat, decided.answer_id) if chat else None
     if chat is None or exchange is None or exchange.answer is None:
@@ -36,7 +40,8 @@ async def decide(
     verdicts = {id: verdict for id, verdict in posted.items() if not narrator.has_result(id)}
     if any(len(json.dumps(verdict.value)) > options.max_size for verdict in verdicts.values()):
         raise InvalidMessage(f"a tool's output is larger than {options.max_size} bytes")
-    # If all are settled, the key finds the reply that settled them, or else the turn is refused.
+    # If every call has a result already, the key finds the reply that gave them. If there is no
+    # such reply, the turn is refused.
     verdicts = verdicts or posted
     return chat, await chats.start(
         owner,
@@ -50,12 +55,17 @@ async def decide(
 
 
 def _by_call(verdicts: Sequence[Verdict], narrator: Narrator) -> dict[str, Verdict]:
-    """Raises `CallUnavailable` for an approval that this answer does not ask for, or if none of
-    the verdicts is the client's own."""
+    """Key the verdicts by their calls' ids.
+
+    Raises `CallUnavailable` for an approval that this answer did not ask for, or if every verdict
+    only echoes the server.
+    """
     found = {}
     for verdict in verdicts:
         if (verdict.kind, verdict.value) == ("error", NO_RESULT):
-            continue  # the narrator's words for a call that was cut off, which the page posts back
+            # This is the narrator's own error for a call that was cut off, which the page posts
+            # back.
+            continue
         id = narrator.call_for_approval(verdict.about) if verdict.is_on_approval else verdict.about
         if id is None:
             raise CallUnavailable
@@ -74,7 +84,7 @@ async def _exchange(chat: Chat, answer_id: str | None) -> Exchange | None:
 async def _run(
     chat: Chat, verdicts: Mapping[str, Verdict], options: Options, turn: Turn
 ) -> AsyncGenerator[object, None]:
-    """The reply's body. The decisions have been committed."""
+    """The body of the reply. The decisions have been committed before it runs."""
     exchange = await chat.newest(files=True)
     assert exchange.answer is not None
     if exchange.question:

@@ -1,5 +1,8 @@
-"""The event with which a page's reply begins. It says that the question, or the decisions, are in
-the store, and has all that a reader on any worker needs to make sense of the rest."""
+"""The first event of a reply that a page has started.
+
+It signals that the question, or the decisions, are in the store. It also holds what a reader on any
+worker needs to interpret the later events.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,10 +14,11 @@ _TYPE = "page.start"
 
 
 class Header(NamedTuple):
-    id: str  # of the page's message
-    question_id: str | None  # the stored one
-    replaces: bool = False  # an earlier answer to that question
-    # If the reply goes on with an answer: its events so far, and then the decisions' results.
+    id: str  # the id of the answer on the page
+    question_id: str | None  # the question's stored id
+    replaces: bool = False  # whether it replaces an earlier answer to that question
+    # If the reply continues an answer, these are that answer's events so far, and the results that
+    # the decisions gave.
     earlier: Sequence[Json] = ()
     decided: Sequence[Json] = ()
 
@@ -29,7 +33,7 @@ class Header(NamedTuple):
 
     @staticmethod
     async def of(reply: Reply) -> "Header | None":
-        """Waits for it. None for a reply that ends first, or that no page has started."""
+        """Wait for a reply's header. Returns None if it ends first, or no page started it."""
         async for event in reply.events():
             match event.data:
                 case {"type": "tool.result" | "tool.approved"}:  # the turn's decisions come first

@@ -14,12 +14,13 @@ from actors.integrations._pages.narrator import NO_RESULT, Narrator
 from actors.integrations._pages.notes import events_of
 from actors.integrations._pages.visibility import Visibility
 
-PATIENCE_SECONDS = 5  # for a reply to save its question, or to say how it ended
+# How long to wait for a reply to save its question, or to report how it ended.
+PATIENCE_SECONDS = 5
 
 
 class Retold(NamedTuple):
     chunks: list[Chunk]
-    narrator: Narrator  # which knows the approvals, and the calls that wait
+    narrator: Narrator  # knows the approvals, and the calls that wait
 
 
 def retold(
@@ -29,7 +30,7 @@ def retold(
     awaiting: Sequence[ToolCall] = (),
 ) -> Retold:
     narrator = Narrator(show)
-    if answer.is_redacted:  # each of its steps has the same note
+    if answer.is_redacted:  # Every step of a redacted answer has the same note, so show it once.
         events: Sequence[object] = [next((m.text for m in answer.messages if m.text), "")]
     else:
         events = events_of(answer.messages, awaiting, files_at)
@@ -40,9 +41,9 @@ def retold(
 async def newest_retold(
     chat: Chat, answer: PageMessage, show: Visibility, files_at: str | None = None
 ) -> Retold:
-    """The last answer of the current branch, which alone can have calls that wait."""
+    """Like `retold`, for the branch's last answer, which alone can have calls that wait."""
     told = retold(answer, show, files_at)
-    # Asking reads the whole window, with its files, so only if some call has no result.
+    # `awaiting` reads the whole window with its files, so ask only if some call has no result.
     if any(map(_may_wait, told.chunks)):
         return retold(answer, show, files_at, await chat.chats.awaiting(chat.owner, chat.id))
     return told
@@ -73,7 +74,10 @@ def metadata_of(message: PageMessage, show: Visibility) -> Json:
 
 
 async def running_reply(chat: Chat) -> Reply | None:
-    """Once its question is stored. One that no page has started has events of some other kind."""
+    """The chat's running reply, once its question is stored.
+
+    Returns None for a reply that no page started, since its events are of another kind.
+    """
     if reply := await chat.chats.follow(chat.owner, chat.id):
         with anyio.move_on_after(PATIENCE_SECONDS):
             return reply if await Header.of(reply) else None

@@ -1,4 +1,10 @@
-"""Finds where the messages of one commit were shown among its events, and writes their notes."""
+"""Matches the messages of one commit with the events that showed them, and writes their notes.
+
+An answer both streams events and stores messages, and the two can differ in order, in how text is
+split, and in white space. Each stored part is looked for among the events. A part that is found
+becomes a reference in the notes (see `notes.py`), and one that is not is listed in `unshown`. An
+event that matches no part is kept whole, so a reload can always replay every event.
+"""
 
 import re
 from bisect import bisect_right
@@ -39,11 +45,12 @@ class Matching:
     def __init__(
         self, items: Sequence[Item], events: Sequence[Json], earlier: Sequence[Json]
     ) -> None:
-        """`earlier` are the answer's events before these. What they showed is not unshown."""
+        """`earlier` are the answer's previous events. A part that they showed counts as shown."""
         self._events, self._earlier = events, earlier
-        self._whole: dict[int, Item] = {}  # by the index of the event that showed it
+        # Parts that one event showed whole, by that event's index.
+        self._whole: dict[int, Item] = {}
         self._slices: dict[int, list[_Slice]] = {}
-        self._ids: dict[Item, str] = {}  # under which each call was shown
+        self._ids: dict[Item, str] = {}  # the id under which each call was shown
         missing = {item for kind in (TEXT, "model.reasoning") for item in self._texts(kind, items)}
         for item in items:
             if item.event["type"] not in (TEXT, "model.reasoning") and not self._find(item):
@@ -51,8 +58,11 @@ class Matching:
         self.unshown = [self._event_of(item) for item in items if item in missing]
 
     def notes(self, first: int) -> dict[int, list[Json]]:
-        """By each message's index. What no message holds goes with the last one that was shown,
-        or else with `first`. What is about a call goes with that call."""
+        """Return the notes for each message, by its index.
+
+        An event that matches no part goes with the message that was shown last, or else with the
+        message `first`. An event about a call goes with that call's message.
+        """
         notes: dict[int, list[Json]] = {}
         homes = {id: item.message for item, id in self._ids.items()}
         home, count = first, 0
@@ -103,9 +113,10 @@ class Matching:
     # Text and reasoning.
 
     def _texts(self, kind: str, items: Sequence[Item]) -> list[Item]:
-        """Find the parts of this kind in what was streamed, and return those that are not there.
+        """Find the parts of this kind in the streamed text, and return those that are not there.
 
-        White space does not count, since an SDK's message can take streamed text's place.
+        White space is ignored, since an SDK's message may replace the streamed text and differ in
+        it.
         """
         indexes = [i for i, event in enumerate(self._events) if event["type"] in _SHOWN_BY[kind]]
         texts = [_text_of(self._events[index]) for index in indexes]
@@ -136,7 +147,7 @@ _SAME = 3
 
 
 def _likeness(wanted: Json, event: Json) -> int:
-    """How sure it is that `event` showed the part whose own event is `wanted`. 0 if it did not."""
+    """Score how surely `event` showed the part whose event is `wanted`, from 0 to `_SAME`."""
     kind = wanted["type"]
     if event["type"] not in _SHOWN_BY[kind] or event.get("preliminary"):
         return 0
@@ -144,15 +155,18 @@ def _likeness(wanted: Json, event: Json) -> int:
         return _SAME if call_id_of(event) == wanted["id"] else 0
     if kind != "tool.call":
         return _SAME if event["url"] == wanted["url"] else 0
-    # A turn gives a call an id of its own where the provider's is missing or was used before.
+    # The id is not enough, since a turn renames a call whose id is missing or was used before.
     said = event.get("toolName", event.get("name")), event.get("input", event.get("arguments"))
     by_content = 2 if said == (wanted["name"], wanted["arguments"]) else 0
     return by_content + (1 if call_id_of(event) == wanted["id"] else 0)
 
 
 def _runs(stored: str, streamed: str, cursor: int) -> list[tuple[int, int, int]]:
-    """Where `streamed` has `stored`, from `cursor` on: each run's start and stop there, and its
-    start in `stored`. Empty if it does not."""
+    """Find `stored` in `streamed`, from `cursor` on, ignoring white space.
+
+    Returns the runs that match exactly, each as its start and stop in `streamed` and its start in
+    `stored`. The list is empty if the text is not found.
+    """
     if streamed.startswith(stored, cursor):
         return [(cursor, cursor + len(stored), 0)]
     wanted, rest = _squeezed(stored), streamed[cursor:]

@@ -1,8 +1,9 @@
 """Turns one answer's events into the chunks that a client may see, in an order that it accepts.
 
-It is the same for a stream and for a reload, so it decides by the events alone. A step begins with
-the first content, and again once every call has its result. Calls that wait are put to the page
-only by `end`, after the commit: a browser must not run a tool for a reply that may yet be lost.
+A stream and a reload both use this code, so its output depends only on the events. A step begins
+with the first content, and again once every call has its result. The page is asked about calls that
+wait only in `end`, after the commit, because a browser must not run a tool for a reply that may yet
+be lost.
 """
 
 from collections.abc import Container, Iterable
@@ -16,20 +17,22 @@ from actors.integrations._pages.visibility import HIDDEN, Filter, Visibility
 
 NO_RESULT = "The tool call returned no result."
 _BEFORE_A_REASON = " The reason: "  # in the result that `Decision.deny` makes
-_OWN = {"text": "actors-text", "reasoning": "actors-reasoning"}  # an id is free again once it ends
-# The server sees to such a call, so the client neither runs it nor posts its result back.
+# The ids of the parts that the narrator opens itself. An id can be reused once its part has ended.
+_OWN = {"text": "actors-text", "reasoning": "actors-reasoning"}
+# Marks a call as the server's, so that the client neither runs it nor posts its result back.
 _SERVERS = {"providerExecuted": True}
 
 
 @dataclass(repr=False)
 class _Call:
-    input: Chunk  # the latest chunk that gave its name
+    input: Chunk  # the latest chunk that gave the tool's name
     step: int
-    is_yielded: bool  # by the answer, as a chunk. Otherwise the turn published it.
+    # True if the answer yielded the call as a chunk, and False if the turn published it.
+    is_yielded: bool
     is_hosted: bool = False
     is_over: bool = False  # it has a result
     waiting_for: str | None = None
-    was_asked: bool = False  # the page knows what it waits for
+    was_asked: bool = False  # the page has been asked for the approval or output
 
     @property
     def is_streaming(self) -> bool:
@@ -37,7 +40,7 @@ class _Call:
 
     @property
     def holds_the_step(self) -> bool:
-        """The client finds a call again only in the current step."""
+        """Whether the step must stay open, since the client finds calls only in the current one."""
         return not self.is_over and (self.is_streaming or not (self.is_yielded or self.is_hosted))
 
 
@@ -47,7 +50,7 @@ class Narrator:
         self.approvals: dict[str, dict[str, Any]] = {}  # how each call was decided, by its id
         self._visible = Filter(show)
         self._ready: list[Chunk] = []
-        # Metadata waits here for some content, or it would make an empty message on the page.
+        # Metadata is held here until there is content, or the page would show an empty message.
         self._metadata: list[Chunk] = []
         self._approval_ids: dict[str, str] = {}  # by the call's id
         self._open: list[tuple[str, str]] = []  # the kind and the id of each open part
@@ -58,7 +61,7 @@ class Narrator:
         self._is_in_step = False  # a `finish-step` would have something to finish
 
     def tell(self, events: Iterable[Any]) -> list[Chunk]:
-        """The chunks for these events, which follow those of the last call."""
+        """Return the chunks for these events, which continue from those told before."""
         for event in events:
             if isinstance(event, str):
                 self._add_text("text", event)
@@ -69,14 +72,17 @@ class Narrator:
         return self._take()
 
     def tell_earlier(self, events: Iterable[Any]) -> list[Chunk]:
-        """For what earlier replies added to this answer. Their streams left no part open."""
+        """Like `tell`, for the events of earlier replies, whose streams left no part open."""
         chunks = self.tell(events)
         self._end_parts()
         return chunks + self._take()
 
     def end(self, *, is_whole: bool = True, lost: Container[str] = ()) -> list[Chunk]:
-        """Close what is open, or the page would show it as still going on, and put to it the calls
-        that wait. `lost` has the ids of those that were deferred but never committed."""
+        """Close every open part and call, and ask the page about the calls that wait.
+
+        The page would otherwise show them as still in progress. `lost` has the ids of the calls
+        that were deferred but never committed, which fail instead.
+        """
         self._end_parts()
         for id, call in self._calls.items():
             if call.is_over or call.was_asked:
@@ -90,8 +96,10 @@ class Narrator:
         return self._take()
 
     def take_as_asked(self) -> None:
-        """The page has the calls that wait so far. Asking again would undo a click, or run a tool
-        twice."""
+        """Note that the page has already been asked about the calls that wait so far.
+
+        Asking again would undo the user's click, or run a tool twice.
+        """
         for call in self._calls.values():
             call.was_asked = call.waiting_for is not None
 
@@ -104,8 +112,11 @@ class Narrator:
         return {id: c.waiting_for for id, c in calls if c.waiting_for and not c.is_over}
 
     def approval_id(self, call_id: str) -> str:
-        """The id under which a page is asked about that call: see `Recording._name_the_approval`.
-        A call that was deferred outside a page's reply has only its own."""
+        """The id under which a page is asked to approve a call.
+
+        See `Recording._name_the_approval`. A call that was deferred outside a page's reply uses its
+        own id.
+        """
         return self._approval_ids.get(call_id, call_id)
 
     def call_for_approval(self, approval_id: str) -> str | None:
@@ -158,8 +169,8 @@ class Narrator:
 
     def _add_call(self, id: str, name: str, arguments: object, is_hosted: bool) -> None:
         if id in self._calls and not self._calls[id].is_over:
-            return  # the answer has yielded it too
-        # As text if the client would refuse it as JSON.
+            return  # the answer has already yielded this call as a chunk
+        # Send the arguments as text if the client would refuse them as JSON.
         arguments = arguments if _is_safe(arguments) else {"invalid_json": repr(arguments)}
         chunk = {"type": "tool-input-available", "toolCallId": id, "toolName": name or "unknown"}
         self._end_own_parts()
@@ -206,7 +217,8 @@ class Narrator:
                 waiting.append({"type": "message-metadata", "messageMetadata": metadata})
         elif kind == "abort" or chunk.get("transient"):
             self._ready.append(chunk)
-        elif kind.startswith(("data-", "source-")):  # asides, after which the text goes on
+        # These do not end the open text part, which continues after them.
+        elif kind.startswith(("data-", "source-")):
             if self._was_step_yielded:
                 self._begin_step()
             self._add_part(chunk)
@@ -265,7 +277,11 @@ class Narrator:
             self._add_part(chunk)
 
     def _fail(self, input: Chunk | None, id: str, text: str) -> None:
-        """Never as a `tool-input-error`, of which clients 6 and 7 make different parts."""
+        """Fail a call with `tool-output-error`.
+
+        `tool-input-error` is never used, since versions 6 and 7 of the client handle it
+        differently.
+        """
         if input is not None:
             fields = {k: v for k, v in input.items() if k not in ("errorText", "inputEncoding")}
             self._add_part(fields | {"type": "tool-input-available", **_SERVERS})
@@ -277,7 +293,9 @@ class Narrator:
         if call is None:
             return
         self._end_own_parts()
-        if call.is_streaming and not call.is_over:  # a reload has none of its deltas
+        # The call's input never finished streaming. Give it an empty input, since a reload has no
+        # deltas.
+        if call.is_streaming and not call.is_over:
             fields = {k: v for k, v in call.input.items() if k != "inputEncoding"}
             call.input = fields | {"type": "tool-input-available", "input": {}, **_SERVERS}
             self._ready.append(call.input)

@@ -1,14 +1,15 @@
 """How a stored answer remembers the events that showed it.
 
-Most answers need nothing, since `stored.py` gives the same events again. Otherwise each message of
-one commit has, in its metadata, the events that were shown in or beside it:
+Most answers need no notes, since `stored.py` derives the same events from their messages. Otherwise
+each message of a commit has, in its metadata, the events that were shown in or beside it:
 
     {"shown": {"commit": 7, "events": [
         {"n": 0, "event": {"type": "model.text"}, "part": 0, "span": [0, 12]},
         {"n": 1, "event": {"type": "data-weather", "data": 21}}]}}
 
-`n` orders the events among those messages. One that has a `part` lacks its content, which that part
-of the message holds. So nothing is stored twice, and a redaction erases both.
+`n` orders the events across that commit's messages. An event that has a `part` is stored without
+its content, which comes from that part of the message (or from a `span` of its text). So nothing is
+stored twice, and redacting the message erases the event's content too.
 """
 
 import json
@@ -39,14 +40,15 @@ CONTENT = {  # the field of each kind of event that a stored part can supply
 
 
 def content_for(kind: str, item: Item) -> Any:
-    """What this part gives an event of that kind."""
+    """The content that a stored part supplies to an event of this kind."""
     content = item.event[CONTENT[item.event["type"]]]
     return output_of(content) if kind == "tool-output-available" else content
 
 
 def output_of(text: str) -> Any:
-    """Providers hold a result as text. An object or a list goes back to what it was."""
-    # The client refuses JSON with either of these keys, and would end its stream.
+    """Parse a result that is a JSON object or list, since providers hold every result as text."""
+    # The client would end its stream on JSON with a `__proto__` or `prototype` key, so that stays
+    # text.
     if text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             value = json.loads(text)
@@ -93,7 +95,10 @@ def _plain(item: Item, renamed: dict[str, str]) -> Json:
 
 
 def _filled(note: Json, parts: dict[int, Item], renamed: dict[str, str]) -> Json:
-    """Empty if its part is no longer shown, as with a result whose call has been redacted."""
+    """Fill in a note's event with its part's content.
+
+    Returns an empty dict if the part is no longer shown, as with a result whose call was redacted.
+    """
     event: Json = note["event"]
     if "part" not in note:
         return event

@@ -17,19 +17,24 @@ from actors.integrations._pages.chat import ASKED, SERVERS_KEYS, Chat, Json, not
 from actors.integrations._pages.stored import parts_of, url_of
 
 _PDF = "application/pdf"
-_FOR_MODELS = ("image/gif", "image/jpeg", "image/png", "image/webp", _PDF)  # all providers take
+# Every provider accepts these types.
+_FOR_MODELS = ("image/gif", "image/jpeg", "image/png", "image/webp", _PDF)
 _USUAL_SPELLING = {
     "image/jpg": "image/jpeg",
     "image/pjpeg": "image/jpeg",
     "image/apng": "image/png",
 }
-_OWN_ADDRESS = re.compile(r"/files/([0-9a-f]{36})$")  # as `history` gives with `files_at`
+# A file's URL, as `history` gives it with `files_at`.
+_OWN_ADDRESS = re.compile(r"/files/([0-9a-f]{36})$")
 _LONGEST_LABEL = 200
 
 
 async def from_ui(ui_message: Json, chat: Chat | None, *, files: bool, max_size: int) -> Message:
-    """Raises `InvalidMessage` for a part that is malformed, or that a model could not be sent, and
-    `FileUnavailable` for the address of a file that `chat` does not have."""
+    """Validate a user's UI message, and convert it to the message to store.
+
+    Raises `InvalidMessage` for a part that is malformed, or that could not be sent to a model, and
+    `FileUnavailable` for the address of a file that `chat` does not have.
+    """
     parts = ui_message.get("parts")
     if not (isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
         raise InvalidMessage("a message's parts must be a list of objects")
@@ -48,7 +53,7 @@ async def from_ui(ui_message: Json, chat: Chat | None, *, files: bool, max_size:
             content.append(piece)
         elif kind == "file":
             raise InvalidMessage("files are not accepted")
-        elif not kind.startswith("data-"):  # which are for the page alone
+        elif not kind.startswith("data-"):  # data parts are only for the page
             raise InvalidMessage("a question may hold only text, file and data parts")
         notes["parts"].append(outline)
         size += _size_of(outline) + (0 if outline is part else _size_of(content[-1]))
@@ -61,7 +66,7 @@ async def from_ui(ui_message: Json, chat: Chat | None, *, files: bool, max_size:
 
 
 def ui_parts(question: Message, files_at: str | None = None) -> list[Json]:
-    """Those that `from_ui` was given, or else what the message holds."""
+    """A question's UI parts: those that `from_ui` was given, or else ones made from its content."""
     pieces = [part for part in parts_of(question) if isinstance(part, Text | File)]
     outlines = notes_on(question, ASKED).get("parts")
     if not outlines:
@@ -86,7 +91,7 @@ def ui_parts(question: Message, files_at: str | None = None) -> list[Json]:
 
 
 def gist(question: Message) -> list[object]:
-    """Equal for two questions that ask the same, even if one was read without its files."""
+    """A value that is equal for questions with the same content, even if read without files."""
     parts = ui_parts(question, files_at="")
     return [part["url"] if part["type"] == "file" else part for part in parts]
 
@@ -96,7 +101,10 @@ def has_files(question: Message) -> bool:
 
 
 def without_files(question: Message) -> Message:
-    """For the model. It has the same id on the page, for a store that keeps no transcript."""
+    """A copy for the model, with a note in place of each file.
+
+    The copy keeps the client's id, since a page shows the copy if there is no transcript.
+    """
     note = "[A file was attached here, and is no longer available.]"
     texts = [part.get("text", note) for part in ui_parts(question, "") if "data" not in part]
     notes = {"id": notes_on(question, ASKED)["id"]}
@@ -104,7 +112,7 @@ def without_files(question: Message) -> Message:
 
 
 def _clients_own(metadata: object) -> list[object]:
-    """As a list of none or one, since any JSON will do."""
+    """The client's metadata without the server's keys, as a list of zero or one JSON values."""
     if isinstance(metadata, dict) and metadata:
         own = {key: value for key, value in metadata.items() if key not in SERVERS_KEYS}
         return [own] if own else []
@@ -119,7 +127,7 @@ def _shown(piece: Text | File, files_at: str | None) -> Json:
 
 
 async def _file(part: Json, chat: Chat | None) -> tuple[Json, Text | File]:
-    """Its outline and its content. A file that no model takes is refused now."""
+    """Read a file part as its entry in the notes and its content. Refuses what no model takes."""
     url, label = _string(part, "url"), _string(part, "mediaType")
     name = _string(part, "filename") if part.get("filename") else None
     outline = {"type": "file", "mediaType": label} | ({"filename": name} if name else {})
@@ -128,7 +136,8 @@ async def _file(part: Json, chat: Chat | None) -> tuple[Json, Text | File]:
 
     if url.startswith("data:"):
         head, data = _decoded(url)
-        if head != label:  # a browser writes another there if it does not know the type
+        # A browser puts another type in the data URL if it does not know the file's type.
+        if head != label:
             outline["label"] = head
     elif address := _OWN_ADDRESS.search(url):
         if chat is None:
@@ -142,7 +151,10 @@ async def _file(part: Json, chat: Chat | None) -> tuple[Json, Text | File]:
 
 
 def _by_its_bytes(data: bytes, label: str, name: str | None) -> Text | File:
-    """Browsers label a file by its extension, so a CSV may be Excel's and a `.ts` a video."""
+    """Decide a file's type from its bytes.
+
+    Browsers label a file by its extension, so a CSV may be labelled as Excel and a `.ts` as video.
+    """
     found = filetype.guess_mime(data)
     found = _USUAL_SPELLING.get(found, found)
     may_be_text = label.startswith("text/") or not {found, label}.intersection(_FOR_MODELS)

@@ -1,7 +1,8 @@
-"""Runs an answer, and at each commit files what it has shown under the messages that it stores.
+"""Runs an answer, and at each commit records the events that it showed in the stored messages.
 
-Two things keep the page and the store in step. What was shown and is in no message goes into the
-messages' notes. What is in a message and was never shown, as after a bare `turn.add`, is shown now.
+Two rules keep the page and the store in step. An event that was shown but is in no message goes
+into the messages' notes (see `notes.py`). A part that is in a message but was never shown, as after
+a bare `turn.add`, is shown now. A message is *filed* once its notes, if it needs any, are written.
 """
 
 import inspect
@@ -27,12 +28,12 @@ _KEPT = (
     "model.discard",
     "page.asked",
     "page.approved",
-)  # of the events that are not chunks
+)  # the events to keep, besides chunks
 _NOT_KEPT = ("tool-input-delta", "abort", "error")
 
 
 class Recording:
-    """Records the turn from now on. `earlier` are the events of the answer that it goes on with."""
+    """Records a turn's events. `earlier` are those of the answer that it continues, if any."""
 
     def __init__(
         self,
@@ -45,15 +46,19 @@ class Recording:
         self._turn, self._show, self._replaces_an_answer = turn, show, replaces_an_answer
         self._first_id = self._looked_at = turn.next_id
         messages = turn.by_position()
-        self._filed_through = max(messages, default=-1)  # the last position that has its notes
-        self._filed = _answer_at_the_end(messages) if earlier else {}  # so far, by position
+        self._filed_through = max(messages, default=-1)  # the last position that has been filed
+        # The answer's messages that have been filed so far, by position.
+        self._filed = _answer_at_the_end(messages) if earlier else {}
         self._earlier = list(earlier)
-        self._events: list[Json] = []  # since the last commit
-        self._pieces: list[str] = []  # the text of the last of them, while that goes on
+        self._events: list[Json] = []  # the events since the last commit
+        # The pieces of the last event's text, while that text is still growing.
+        self._pieces: list[str] = []
         self._trailing: list[Json] | None = None  # see `_add_after`
         self._order = Order(call_id_of(e) for e in self._earlier if e["type"].startswith("tool"))
-        self._standing_for: Json | None = None  # the chunk whose text is about to be yielded
-        self._added_first = ""  # text that is in the turn, and that chunks may be about to show
+        # The `text-delta` chunk whose text is about to be yielded in its place.
+        self._standing_for: Json | None = None
+        # Text that was added to the turn already, which the next chunks may only be showing.
+        self._added_first = ""
         turn.record(self)
 
     async def run(self, answer: Answer) -> AsyncGenerator[object, None]:
@@ -70,13 +75,16 @@ class Recording:
                         raise AnswerReportedError
 
     def _to_yield(self, chunk: Json) -> object:
-        """A turn stores only text that is yielded as a `str`. `on_event` puts the chunk back."""
+        """Yield a `text-delta` as its text, since a turn stores only text that is a `str`.
+
+        `on_event` then swaps the chunk back in for the page.
+        """
         if chunk["type"] == "text-start":
             unshown = self._matching(self._events).unshown
             self._added_first = "".join(event["text"] for event in unshown if event["type"] == TEXT)
         if chunk["type"] != "text-delta":
             return chunk
-        self._order.check(chunk)  # before the turn has its text
+        self._order.check(chunk)  # check before the turn stores the text
         if self._added_first.startswith(chunk["delta"]):
             self._added_first = self._added_first.removeprefix(chunk["delta"])
             return chunk
@@ -89,7 +97,8 @@ class Recording:
         if self._standing_for is not None:
             event, self._standing_for = self._standing_for, None
         elif is_chunk(event):
-            event = as_chunk(event)  # for those that were published, and not yielded
+            # A chunk that was published, and not yielded, has not been validated yet.
+            event = as_chunk(event)
         noted = {"type": TEXT, "text": event} if isinstance(event, str) else event
         if not isinstance(noted, dict) or event == "":
             return (event,)
@@ -124,15 +133,21 @@ class Recording:
         return unshown
 
     def _name_the_approval(self, call_id: str) -> Json:
-        """A call's id is free again if its turn rolls back, and a model may then give it to another
-        call. So a page is asked under a random id, which is stored with this very call. A hash of
-        the arguments would bind it too, but would let a client guess those that are hidden."""
+        """Make the event that gives a call's approval a random id, which is stored with the call.
+
+        The call's own id would not do: if its turn rolls back, a model may give that id to another
+        call, which a late click would then approve. A hash of the arguments would also identify the
+        call, but would let a client guess arguments that are hidden from it.
+        """
         asked = {"type": "page.asked", "toolCallId": call_id, "approvalId": secrets.token_hex(12)}
         self._keep(asked)
         return asked
 
     def _follows_the_unshown(self, event: Json) -> bool:
-        """An answer may add a call and then yield its chunk, so most chunks do not."""
+        """Whether stored parts that have not been shown must be shown before this event.
+
+        That is false for most chunks, since an answer may add a call and then yield its own chunk.
+        """
         kind = str(event.get("type"))
         if kind.startswith("tool-output-"):
             return event["toolCallId"] not in self._order.calls
@@ -178,7 +193,10 @@ class Recording:
             last[CONTENT[last["type"]]], self._pieces = "".join(self._pieces), []
 
     def _half_an_emoji(self) -> list[Json]:
-        """Take it off the end, as the turn does, since its other half may yet come."""
+        """Remove and return half a surrogate pair from the end of the text, as the turn does.
+
+        The other half may come with the next piece.
+        """
         last = self._events[-1] if self._events else {}
         if last.get("type") != TEXT or not "\ud800" <= last["text"][-1:] <= "\udbff":
             return []
@@ -192,7 +210,7 @@ class Recording:
         return {p: m for p, m in messages if p > self._filed_through and _is_answer(m)}
 
     def _items(self, new: Iterable[Message], unanswered: Sequence[ToolCall] = ()) -> list[Item]:
-        """Of these messages, which have the indexes that follow those of `_last_step`."""
+        """The items of the `new` messages, whose indexes follow those of `_last_step`."""
         before = self._last_step()
         items = items_in([*before, *new], unanswered)
         return [item for item in items if item.message >= len(before)]
@@ -216,7 +234,8 @@ class Recording:
         self._looked_at = turn.next_id
         unshown = self._matching([*self._events, *ahead_of]).unshown
         calls = [event for event in unshown if event["type"] == "tool.call"]
-        # Reading `open_calls` gives a call with broken arguments its result, which is not our job.
+        # Reading `open_calls` adds an error result to a call with broken arguments. Recording must
+        # not cause that, so it does not read them in that case.
         if calls and not any("invalid_json" in call["arguments"] for call in calls):
             unanswered = (*turn.open_calls, *turn.awaiting)
             unshown = self._matching([*self._events, *ahead_of], unanswered).unshown
@@ -229,7 +248,7 @@ class Recording:
 
     def _is_worth_an_empty_answer(self, occasion: str) -> bool:
         if occasion == "interrupt" and self._replaces_an_answer:
-            return False  # never trade an answer for nothing
+            return False  # an empty answer must not replace the old one
         narrator = Narrator(self._show)
         narrator.tell(self._events)
         return narrator.has_content
@@ -248,14 +267,14 @@ class Recording:
         self._filed_through, self._trailing = max(new), []
 
     def _has_given_the_id_away(self) -> bool:
-        """Whether a system message has the id that the page was told the answer would have."""
+        """Whether a system message took the id that the page was told the answer would have."""
         added = (m for p, m in self._turn.by_position().items() if p > self._filed_through)
         return next(added).role == "system"
 
     def _add_after(self, events: list[Json]) -> None:
-        """Nothing was added since the last commit, so they go with the last message before it."""
+        """Record events on the last filed message, when no message was added since the commit."""
         position = max(self._filed)
-        if self._trailing is None:  # that is an earlier turn's
+        if self._trailing is None:  # that message is from an earlier turn
             self._trailing = self._filed[position].metadata.get(SHOWN_AFTER) or []
         self._trailing += events
         self._turn.annotate(position, {SHOWN_AFTER: self._trailing})
@@ -283,7 +302,7 @@ def _storable(event: Json) -> Json:
 
 
 def _joined(events: Iterable[Json]) -> list[Json]:
-    """With each run of text as one event, however it was split."""
+    """Merge each run of text or reasoning into one event, however it was split."""
     found: list[Json] = []
     for event in events:
         if (

@@ -1,4 +1,4 @@
-"""What either protocol's request comes to. No refusal quotes any of it."""
+"""The parsed form of a request, for both protocols. No error quotes the request."""
 
 import json
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _LONGEST_REASON = 2000
 
 
 class Seen(NamedTuple):
-    """A message that the page has. It only says where the page is, and is never stored."""
+    """A message that the page has. It is used to find the page's branch, and is never stored."""
 
     id: str
     role: str
@@ -29,9 +29,9 @@ class Asked:
     """A request that ends with a question."""
 
     name: str
-    question: Json  # a UI message with a good id. Its parts are not checked yet.
+    question: Json  # A UI message. Its id has been checked, but not yet its parts.
     earlier: Sequence[Seen]
-    # AG-UI does not say which it means, so there it is "any".
+    # An AG-UI request does not say which it means, so it has "any".
     means: Literal["send", "edit", "regenerate", "any"]
     key: str | None = None  # tells this request from another with the same body
 
@@ -75,7 +75,7 @@ class Decided:
     """A request that answers calls. It may repeat some that were settled before."""
 
     name: str
-    answer_id: str | None  # None for the newest
+    answer_id: str | None  # None means the newest answer
     verdicts: Sequence[Verdict]
 
 
@@ -86,19 +86,19 @@ def checked_id(value: object, name: str) -> str:
 
 
 def text_in(parts: object) -> str:
-    """Of either protocol's parts, which may be malformed."""
+    """Join the text parts of either protocol, skipping anything malformed."""
     listed = parts if isinstance(parts, list) else []
     texts = [p.get("text") for p in listed if isinstance(p, dict) and p.get("type") == "text"]
     return "".join(text for text in texts if isinstance(text, str))
 
 
 async def json_object(request: Request) -> Json:
-    # Another site's form can post any text with the user's cookies, but not with this type.
+    # Another site's form can post any text with the user's cookies, but not with this content type.
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
         raise InvalidArgument("the content type must be application/json")
     body = bytearray()
-    with suppress(ClientDisconnect):  # what has come is then refused as broken JSON
+    with suppress(ClientDisconnect):  # a partial body is refused below as bad JSON
         async with aclosing(request.stream()) as pieces:
             async for piece in pieces:
                 body += piece

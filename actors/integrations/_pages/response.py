@@ -21,8 +21,11 @@ _NOTHING_STORED = {"error": "ReplyFailed", "detail": "The reply ended with nothi
 
 
 class PageStream(ReplyResponse):
-    """A stream ends in one of three ways. It *finishes* once the reply is committed. It is
-    *stopped* if a reload will show what it has. Otherwise it *fails*, even after a stop."""
+    """The base of both protocols' streams. A stream ends in one of three ways.
+
+    It *finishes* once the reply is committed. It is *stopped* if the user stopped the reply and a
+    reload will show what the page has. Otherwise it *fails*, even after a stop.
+    """
 
     def __init__(
         self, chat: Chat, reply: Reply, show: Visibility, headers: Mapping[str, str] | None = None
@@ -31,14 +34,15 @@ class PageStream(ReplyResponse):
         self._chat, self._show, self._narrator = chat, show, Narrator(show)
         self._header: Header | None = None
         self._is_past_header = self._is_stored = False
-        self._committed_calls: set[str] = set()  # the ids of those that wait in the store
+        # The ids of the calls whose waits are in the store.
+        self._committed_calls: set[str] = set()
         self._metadata: Json = {}
         self._finish_reason: str | None = None
         self._own_error: str | None = None  # from an `error` chunk
 
     @abstractmethod
     async def _begin(self, header: Header | None, earlier: list[Chunk]) -> str:
-        """`earlier` are the chunks of the answer that the reply goes on with, if it does."""
+        """Return the opening events. `earlier` are the chunks of an answer that is continued."""
 
     @abstractmethod
     def _write(self, chunks: list[Chunk]) -> str: ...
@@ -48,7 +52,7 @@ class PageStream(ReplyResponse):
 
     @abstractmethod
     def _fail(self, error: Json) -> str:
-        """`error` is the same JSON as the body of a refusal."""
+        """Return the events that end a failed stream. `error` is as in an error response's body."""
 
     async def _stream(self, send: Send) -> None:
         await self._start(send)
@@ -67,7 +71,8 @@ class PageStream(ReplyResponse):
         told: list[Any] = []
         for kind, run in groupby((event.data for event in events), type):
             if kind is str and self._is_past_header:
-                told.append("".join(run))  # the page renders once for each chunk
+                # Join the text, since the page renders once for each chunk.
+                told.append("".join(run))
                 continue
             for data in run:
                 if self._is_past_header:
@@ -80,13 +85,17 @@ class PageStream(ReplyResponse):
         match event:
             case {"type": "finish", "finishReason": str(reason)}:
                 self._finish_reason = reason
-            case {"type": "model.end", "finish_reason": reason}:  # only those that cut it short
+            # Only the reasons that cut an answer short are passed on.
+            case {"type": "model.end", "finish_reason": reason}:
                 self._finish_reason = {"length": "length", "refusal": "content-filter"}.get(reason)
             case {"type": "error", "errorText": str(text)}:
                 self._own_error = text
 
     async def _read_the_store(self, header: Header) -> None:
-        """For what only the commit has settled. A plain reply has nothing of that kind."""
+        """Read what is known only after the commit: the answer's metadata, and its waiting calls.
+
+        An ordinary reply has neither, and so reads nothing.
+        """
         chat, has_failed = self._chat, self._reply.failure is not None
         self._is_stored = bool(header.earlier) or header.id in self._reply.message_ids
         if self._is_stored and (has_failed or header.replaces or self._show.usage):
@@ -100,7 +109,7 @@ class PageStream(ReplyResponse):
                 self._committed_calls = {str(call.id) for call in awaiting}
 
     def _last_event(self, failure: Exception | None) -> str:
-        # A client would take a stream that merely closes for a whole answer.
+        # Always send a last event, or the client would take a closed stream for a whole answer.
         error = self._reply.failure if failure is None else ActorsError.describe(failure)
         narrator, header = self._narrator, self._header
         lost = narrator.waiting().keys() - self._committed_calls

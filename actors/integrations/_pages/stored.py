@@ -1,4 +1,4 @@
-"""The events that would show some stored messages, if nothing is known of how they streamed."""
+"""Derives events from stored messages alone, without any notes on how they were streamed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,16 +15,19 @@ TEXT = "model.text"  # the type of a `str` event here, so that every event is a 
 class Item:
     """One part of one message, and its event."""
 
-    message: int  # an index, like `part`
+    message: int  # the message's index
     part: int
     event: Json
-    call: "Item | None" = None  # the one that a result answers
+    call: "Item | None" = None  # for a result, the call that it answers
 
 
 def items_in(
     messages: Sequence[Message], unanswered: Sequence[ToolCall] = (), files_at: str | None = None
 ) -> list[Item]:
-    """`unanswered` are the calls that are open or wait, under the ids that their turn gave them."""
+    """Make an `Item` for each part that a page can be shown.
+
+    `unanswered` are the calls that are open or waiting, under the ids that their turn gave them.
+    """
     items: list[Item] = []
     pairing: Pairing[Item] = Pairing()
     ids: set[str] = set()
@@ -93,7 +96,7 @@ def _call(call: ToolCall, id: str) -> Json:
 
 
 def _spare_id(message: Message, taken: set[str]) -> str:
-    """Gemini's calls may have no id, and some servers give every call the same one."""
+    """Make an id for a call whose own id is missing, as Gemini's may be, or is repeated."""
     return f"{message.id or 'call'}-{len(taken)}"
 
 

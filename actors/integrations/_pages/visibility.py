@@ -9,11 +9,14 @@ HIDDEN = "[REDACTED]"  # in place of a result, as Pydantic AI words it
 
 @dataclass(frozen=True, kw_only=True)
 class Visibility:
-    """What a client may see, besides text, files, sources and data. Give the same one as `show`
-    to every route. System messages and the server's metadata are never shown.
+    """What a client may see of an answer, besides its text, files, sources and data.
+
+    Pass the same `Visibility` as `show` to every route. System messages and the server's metadata
+    are never shown.
 
     `reasoning` shows a model's thinking, which may quote the system text. `usage` shows each
-    answer's token counts. `hide_arguments` and `hide_results` name tools, or are True for all.
+    answer's token counts. `hide_arguments` and `hide_results` are the names of the tools whose
+    arguments or results to hide, or True for every tool.
     """
 
     reasoning: bool = False
@@ -35,10 +38,11 @@ class Filter:
 
     def __init__(self, show: Visibility) -> None:
         self._show = show
-        self._names: dict[str, str] = {}  # of each call's tool, which later chunks do not repeat
+        # Each call's tool, by the call's id, since later chunks do not repeat the name.
+        self._names: dict[str, str] = {}
 
     def __call__(self, event: Any) -> Any:
-        """The event as a client may see it, or None."""
+        """Return the event as a client may see it, or None if it must be hidden."""
         if type(event) is not dict or not isinstance(kind := event.get("type"), str):
             return event
         if kind == "model.reasoning":
@@ -56,7 +60,7 @@ class Filter:
             if kind == "tool-input-delta":
                 return None
             hidden |= {"arguments": {}, "input": {}}
-            if kind == "tool-input-error":  # which may quote them
+            if kind == "tool-input-error":  # the error may quote the arguments
                 hidden["errorText"] = HIDDEN
         if _covers(self._show.hide_results, name) and event.get("outcome") != "denied":
             hidden |= {"output": HIDDEN, "errorText": HIDDEN}
@@ -66,4 +70,5 @@ class Filter:
 def _covers(tools: Collection[str] | bool, name: str | None) -> bool:
     if isinstance(tools, bool):
         return tools
-    return name in tools if name else bool(tools)  # a tool that is not known may be one of them
+    # If the tool's name is unknown, it may be a hidden one.
+    return name in tools if name else bool(tools)

@@ -1,8 +1,8 @@
 """Works out which branch a page is on, from the messages that it has posted.
 
 Another tab may have edited or regenerated since the page loaded. An answer's id is a stored id, so
-the page's last answer tells its branch. A question's id is the same in all its versions, so those
-are told apart by their text.
+the page's last answer identifies its branch. A question's id is the same in all its versions, so
+the versions are told apart by their text.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from actors.integrations._pages.chat import Chat, Exchange
 from actors.integrations._pages.questions import ui_parts
 from actors.integrations._pages.request import Seen, text_in
 
-_ANSWERS_TRIED = 3  # the page's last ones may have been lost with their replies
+_ANSWERS_TRIED = 3  # the page's last answers may never have been stored
 
 
 async def last_answer(chat: Chat, seen: Sequence[Seen]) -> Exchange | None:
@@ -58,7 +58,7 @@ async def find_question(
                 if _says(other, wanted):
                     return other
                 found = found or other
-    # A redaction erases the client's id, so such a question is known by its place.
+    # `Supervisor.redact` erases the client's id, so a redacted question is recognised by its place.
     return found or (nearest if follows_anchor and nearest.question.is_redacted else None)
 
 

@@ -1,8 +1,8 @@
-"""Chunks as AG-UI's events, and the messages that a client builds from those.
+"""Converts chunks to AG-UI's events, and tracks the messages that a client builds from them.
 
-AG-UI has many messages where the AI SDK has one with many parts. The first assistant's message has
-the answer's id, and each of the others has that and a suffix. Sources, files and data are activity
-messages, whose `activityType` is the chunk's type.
+AG-UI has many messages where the AI SDK has one message with many parts. The first assistant
+message has the answer's id, and each other message has that id and a suffix. Sources, files and
+data are activity messages, whose `activityType` is the chunk's type.
 """
 
 import json
@@ -13,7 +13,7 @@ from actors.integrations._pages.chunks import Chunk
 from actors.integrations._pages.questions import ui_parts
 
 _SUFFIX = "~"
-_AGAIN = "~again-"  # and a number, after a call's id that the thread has shown before
+_AGAIN = "~again-"  # Appended, with a number, to a call's id that the thread has used before.
 
 
 def answer_id_in(message_id: str) -> str:
@@ -50,10 +50,10 @@ def _input_part(part: Json) -> Json:
 
 
 class Writer:
-    """Of one answer. `messages` are what a client has once it has applied the events so far.
+    """Writes one answer's events. `messages` is what a client has after applying them.
 
     A client finds a call by its id anywhere in the thread, so no id may repeat there. `call_ids`
-    has those of the earlier answers, and gets this one's.
+    has the ids that earlier answers used, and this answer's are added to it.
     """
 
     def __init__(self, answer_id: str, call_ids: set[str]) -> None:
@@ -62,7 +62,8 @@ class Writer:
         self._has_used_the_id = False
         self._open: dict[tuple[str, str], Json] = {}  # by the kind and the id of a chunk's part
         self._caller: Json | None = None  # the message that the next call goes in
-        self._unanswered: dict[str, Json] = {}  # the message that holds each such call
+        # The message that holds each unanswered call, by the call's id.
+        self._unanswered: dict[str, Json] = {}
         self._activities: dict[tuple[str, str], Json] = {}
         self._taken_ids = call_ids
         self._ids: dict[str, str] = {}  # each call's id on the page, by its id in the chunks
@@ -115,7 +116,8 @@ class Writer:
 
     def _call(self, chunk: Chunk) -> list[Json]:
         own, name, arguments = chunk["toolCallId"], chunk["toolName"], _as_json(chunk["input"])
-        if own in self._unanswered:  # it is put to the page again, as one that waits
+        # The narrator repeats a call that waits, but it must be sent only once.
+        if own in self._unanswered:
             return []
         taken = self._taken_ids
         self._ids[own] = f"{own}{_AGAIN}{len(taken)}" if own in taken else own

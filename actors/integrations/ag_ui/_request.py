@@ -1,4 +1,4 @@
-"""Reads a `RunAgentInput`. No refusal quotes any of it."""
+"""Reads AG-UI's `RunAgentInput`. No error quotes the request."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ from actors.integrations.ag_ui._messages import answer_id_in, is_own_result, sto
 class Run:
     thread_id: str
     id: str
-    message_ids: list[str]  # of all that the client has posted
+    message_ids: list[str]  # the ids of all the messages that the client posted
     brings: Asked | Decided | None  # None if it only loads the thread
     last_question_id: str | None
 
@@ -67,7 +67,7 @@ def _text(message: Json) -> str:
 
 
 def _results(messages: list[Json]) -> list[Verdict]:
-    """Those of front-end tools. The client posts the server's own back too."""
+    """The results of front-end tools. The client also posts the server's, which are skipped."""
     verdicts = []
     for message in messages:
         if message.get("role") == "tool" and not is_own_result(message):
@@ -90,7 +90,7 @@ def _approval(entry: Json) -> Verdict:
 
 
 def _ui_message(message: Json) -> Json:
-    """Questions are stored alike from both protocols, so either can show them."""
+    """Convert a question to the AI SDK's form, so that either protocol can show it later."""
     content = message.get("content")
     if isinstance(content, str):
         content = [{"type": "text", "text": content}]

@@ -28,7 +28,8 @@ class RunStream(PageStream):
     def __init__(self, chat: Chat, reply: Reply, show: Visibility, run: Run) -> None:
         super().__init__(chat, reply, show)
         self._run, self._writer = run, Writer("", set())
-        self._unsent = [_started(run)]  # so that even a failure comes after it
+        # Sent with the first events, so that even an error comes after `RUN_STARTED`.
+        self._unsent = [_started(run)]
 
     async def _begin(self, header: Header | None, earlier: list[Chunk]) -> str:
         if header is None:
@@ -58,7 +59,7 @@ class RunStream(PageStream):
 
 
 async def loaded(chat: Chat | None, show: Visibility, run: Run) -> Response:
-    """A run that only gives the thread, and what it waits for."""
+    """Serve a run that only loads the thread, and reports the calls that wait."""
     thread = await _thread(chat, None, show) if chat else _Thread()
     events = [_started(run), *_snapshot(run, thread.messages), _finished(run, thread.outcome)]
     headers = {"cache-control": "no-store"}
@@ -69,11 +70,12 @@ async def loaded(chat: Chat | None, show: Visibility, run: Run) -> Response:
 class _Thread:
     messages: list[Json] = field(default_factory=list)
     call_ids: set[str] = field(default_factory=set)
-    outcome: Json = field(default_factory=lambda: {"type": "success"})  # of its last answer
+    # The outcome of the thread's last answer.
+    outcome: Json = field(default_factory=lambda: {"type": "success"})
 
 
 async def _thread(chat: Chat, through: str | None, show: Visibility) -> _Thread:
-    """Up to that stored message, or else to the end."""
+    """Read the thread as AG-UI messages, up to the stored message `through` or to the end."""
     thread = _Thread()
     newest_first = [exchange async for exchange in chat.exchanges(through, files=True)]
     for exchange in reversed(newest_first):
@@ -90,8 +92,11 @@ async def _thread(chat: Chat, through: str | None, show: Visibility) -> _Thread:
 
 
 def _snapshot(run: Run, messages: list[Json]) -> list[Json]:
-    """A client keeps the order of the messages that it has, and puts the others last. So one that
-    lacks some earlier message must be emptied first."""
+    """Make the snapshot events that leave the client with exactly `messages`.
+
+    A client keeps the order of the messages that it has, and puts new ones last. So a client that
+    lacks an earlier message is first sent an empty snapshot.
+    """
     ids = [message["id"] for message in messages if message["role"] != "activity"]
     known = set(ids)
     has = [id for id in run.message_ids if id in known]

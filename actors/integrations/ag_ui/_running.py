@@ -29,10 +29,12 @@ async def run(
     max_text: int | None = None,
     files: bool = True,
 ) -> Response:
-    """Serve one run, whose `threadId` is the conversation's name.
+    """Serve one AG-UI run, whose `threadId` is the conversation's name.
 
-    It answers the last message if that is a question, or goes on after the `resume` entries and
-    front-end tools' results. With neither, it gives the thread and follows any running reply.
+    If the request has `resume` entries or front-end tools' results, the answer continues with
+    those. Otherwise, if its last message is a question, that is answered. With neither, the
+    response gives the thread, and follows any running reply.
+
     `answer`, the options and the errors are those of `ai_sdk.send`.
     """
     options = Options(answer, show, timeout, max_size, max_text, files)

@@ -1,9 +1,9 @@
 """What a page asks for as it loads: first the history, and a moment later the stream.
 
-The second request says nothing of what the first returned, and a reply may save or end between
-them. Three rules make each message show once all the same:
+The second request does not say what the first returned, and a reply may save or end between them.
+Three rules make each message show exactly once:
 
-1. A stream cannot carry a question, so `history` waits until a running reply has saved its own.
+1. The stream has only the answer, so `history` waits until a running reply has saved its question.
 2. `history` leaves out a running reply's answer, and `resume` replays it even once it has ended.
 3. An answer has the same id in both, so a page that has it already replaces it with the replay.
 """
@@ -39,10 +39,11 @@ async def history(
     show: Visibility = USUAL,
     files_at: str | None = None,
 ) -> list[dict[str, Any]]:
-    """The chat's current branch as UI messages, to pass to `useChat` as `messages`.
+    """Return the chat's current branch as UI messages, to pass to `useChat` as `messages`.
 
-    The answer of a running reply is left for `resume`. A chat that does not exist has no messages.
-    With `files_at`, which must end in "/files", a file's url is that, a slash and the file's id.
+    The answer of a running reply is left out, for `resume` to stream. A chat that does not exist
+    has no messages. With `files_at`, which must end in "/files", an inline file's URL is
+    `{files_at}/{file id}` instead of a data URL.
     """
     return list((await _page(chats, owner, name, math.inf, None, show, files_at)).items)
 
@@ -57,8 +58,10 @@ async def history_page(
     show: Visibility = USUAL,
     files_at: str | None = None,
 ) -> Page[dict[str, Any]]:
-    """The last `limit` messages of `history`, and one more rather than part a question from its
-    answer. `next_cursor` leads to those before. Raises `InvalidArgument` for a bad limit or cursor.
+    """Return the last `limit` messages of `history`, or those before `cursor`.
+
+    A page has one extra message if it would otherwise separate a question from its answer. Its
+    `next_cursor` leads to the earlier messages. Raises `InvalidArgument` for a bad limit or cursor.
     """
     if type(limit) is not int or not 1 <= limit <= _LONGEST_PAGE:
         raise InvalidArgument(f"limit must be a whole number from 1 to {_LONGEST_PAGE}")
@@ -105,8 +108,11 @@ async def _page(
 
 
 async def resume(chats: Supervisor, owner: str, name: str, *, show: Visibility = USUAL) -> Response:
-    """Serve `GET {api}/{id}/stream`: the last answer from its start, if its reply is running or
-    ended in the last two minutes, or if it waits for the browser. Otherwise a 204."""
+    """Serve `GET {api}/{id}/stream`, which replays the last answer from its start.
+
+    The answer is replayed if its reply is running or ended in the last two minutes, or if it waits
+    for the browser to run a tool. Otherwise the response is a 204.
+    """
     chat = await Chat.named(chats, owner, name)
     if chat is None:
         return nothing_to_resume()
@@ -120,15 +126,17 @@ async def resume(chats: Supervisor, owner: str, name: str, *, show: Visibility =
     if any(message.files for message in answer.messages):
         answer = (await chat.around(answer.stored_id, files=True)).answer or answer
     chunks, narrator = await newest_retold(chat, answer, show)
-    # Only a stream makes the client run a tool.
+    # The client runs a tool only when its call arrives in a stream, and not from the history.
     if is_recent or "output" in narrator.waiting().values():
         return replayed(answer.id, chunks, metadata_of(answer, show), failure)
     return nothing_to_resume()
 
 
 async def _how_it_ended(chat: Chat, exchange: Exchange) -> tuple[bool, Json | None]:
-    """Whether `history` may have left this exchange's answer to a reply that has ended since, and
-    the failure to show with it."""
+    """Return whether to replay the exchange's answer, and the failure to show with it.
+
+    A replay is needed if `history` may have left the answer out for a reply that has since ended.
+    """
     if (reply := await chat.reply_to(exchange)) is None:
         return False, None
     with anyio.move_on_after(PATIENCE_SECONDS):
@@ -146,8 +154,12 @@ async def _how_it_ended(chat: Chat, exchange: Exchange) -> tuple[bool, Json | No
 async def export(
     chats: Supervisor, owner: str, name: str, *, show: Visibility = USUAL
 ) -> dict[str, Any]:
-    """All that a client may see of the chat: the UI `messages` of every branch, oldest first, and
-    the id of the `current` one. Each has its stored id, a `parent_id` and its `created_at`."""
+    """Export all that a client may see of the chat.
+
+    The result has the UI `messages` of every branch, oldest first, and `current`, the id of the
+    last message on the current branch. Each message has its stored id, a `parent_id` and
+    `created_at`.
+    """
     found: dict[str, tuple[int, Json]] = {}
     current = None
     if chat := await Chat.named(chats, owner, name):

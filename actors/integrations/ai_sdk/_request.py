@@ -1,4 +1,4 @@
-"""Reads what `useChat` posts. No refusal quotes any of it."""
+"""Reads what `useChat` posts. No error quotes the request."""
 
 from typing import Literal
 
@@ -18,8 +18,11 @@ from actors.integrations._pages.request import (
 
 
 async def read_request(request: Request, key: str | None) -> Asked | Decided:
-    """Raises `InvalidArgument` for what the client would never send, and `InvalidMessage` for what
-    it may send but cannot be answered."""
+    """Parse a request as a question or as decisions.
+
+    Raises `InvalidArgument` for a request that `useChat` would never send, and `InvalidMessage` for
+    one that it may send but that cannot be answered.
+    """
     body = await json_object(request)
     name, messages = body.get("id"), body.get("messages")
     trigger = body.get("trigger", "submit-message")

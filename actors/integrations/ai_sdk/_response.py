@@ -18,8 +18,12 @@ _ABORT = {"type": "abort", "reason": "stopped"}
 
 
 class UIMessageStream(PageStream):
-    """`start` waits for some content, or a reply that fails at once would leave an empty message
-    on the page. A replay gives the whole message, and any other response only what is new."""
+    """Streams a reply to `useChat`. A replay gives the whole answer, and otherwise only the new
+    part.
+
+    The `start` chunk is held until there is content, or a reply that fails at once would leave an
+    empty message on the page.
+    """
 
     def __init__(self, chat: Chat, reply: Reply, show: Visibility, *, is_replay: bool) -> None:
         super().__init__(chat, reply, show, _HEADERS)
@@ -33,7 +37,8 @@ class UIMessageStream(PageStream):
         return self._write([])
 
     def _write(self, chunks: list[Chunk]) -> str:
-        # Asking again would erase the page's own record of its denial.
+        # Drop the approval requests that are decided, or they would erase the page's record of its
+        # denial.
         if self._narrator.approvals and not self._is_replay:
             decided = {approval["id"] for approval in self._narrator.approvals.values()}
             chunks = [chunk for chunk in chunks if chunk.get("approvalId") not in decided]

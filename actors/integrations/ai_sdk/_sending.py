@@ -29,12 +29,15 @@ async def send(
     max_text: int | None = None,
     files: bool = True,
 ) -> Response:
-    """Serve `POST {api}`: save the question or the decisions, and stream `answer(turn)` as a reply.
+    """Serve `POST {api}`: save the question or decisions, and stream `answer(turn)` as a reply.
 
-    `answer` is a coroutine function that relays a model, or yields text and the AI SDK's chunks.
-    A question stops a reply that is still running, and a decision waits for it. `max_size` bounds
-    a question with its files, and a tool's output, in bytes, and `max_text` the characters of its
-    text alone. `key` and `timeout` are those of `Supervisor.start`.
+    `answer` is a coroutine function that relays a model, or an async generator function that yields
+    text and the AI SDK's chunks. A question stops a reply that is still running, and a decision
+    waits for it.
+
+    `max_size` limits, in bytes, a question with its files, and a tool's output. `max_text` limits
+    the characters of a question's text. With `files=False`, a question that has files is refused.
+    `key` and `timeout` are those of `Supervisor.start`.
 
     Raises as `start` does, `InvalidArgument` or `InvalidMessage` for a bad request,
     `MessageUnavailable` if the question to edit or to answer again is not stored, and

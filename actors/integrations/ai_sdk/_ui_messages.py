@@ -23,11 +23,12 @@ def question_message(question: PageMessage, show: Visibility, files_at: str | No
 
 
 def answer_message(answer: PageMessage, told: Retold, show: Visibility) -> Json | None:
-    """None if it has nothing to show."""
+    """Build an answer's UI message. Returns None if the answer has nothing to show."""
     builder = _Builder()
     for chunk in told.chunks:
         builder.add(chunk)
-    for id, approval in told.narrator.approvals.items():  # which no chunk of client 6 can carry
+    # Version 6 of the client has no chunk that carries a decision, so it is set directly.
+    for id, approval in told.narrator.approvals.items():
         builder.calls[id]["approval"] = approval
     message = {"id": answer.id, "role": "assistant", "parts": builder.parts}
     metadata = metadata_of(answer, show)

@@ -1,4 +1,4 @@
-"""The instruments. Their attributes take few values, so none of them is a conversation's id."""
+"""The metric instruments. Their attributes must take few values, so none is a conversation's id."""
 
 import threading
 from collections.abc import Callable
@@ -16,7 +16,8 @@ _Combine = Callable[[list[float]], float]
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 600)
 
 # A meter keeps only the first callback for a gauge's name, and keeps it for ever. So a callback
-# holds no supervisor, and looks here for all that report to its provider. None is the global one.
+# holds no supervisor, and looks here for all the supervisors that report to its provider. None
+# stands for the global provider.
 _providers: WeakKeyDictionary[Supervisor, MeterProvider | None] = WeakKeyDictionary()
 _providers_lock = threading.Lock()  # callbacks run in the exporter's thread
 
@@ -49,7 +50,7 @@ class Metrics:
     def _gauge(
         self, name: str, unit: str, description: str, field: str, combine: _Combine = sum
     ) -> None:
-        """It reports that field of `Stats`, combined over the supervisors."""
+        """Create a gauge that reports one field of `Stats`, combined over the supervisors."""
 
         def observe(_: CallbackOptions) -> list[Observation]:
             values = [getattr(chats.stats(), field) for chats in _reporting_to(self._provider)]

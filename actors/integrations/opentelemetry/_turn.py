@@ -4,7 +4,7 @@ Spans are started and ended by hand. OpenTelemetry's own `with` blocks would rec
 message, which may quote a prompt.
 
 The supervisor catches whatever a broken processor or sampler raises here. Each method is ordered so
-that the turn is still counted, and its span still ends, if the other of the two fails.
+that the turn is still counted if tracing fails, and its span still ends if the metrics fail.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,9 @@ _SPAN_NAMES = {"enter": "actors.wait", "save": "actors.save", "commit": "actors.
 class ObservedTurn:
     def __init__(self, tracer: Tracer, metrics: Metrics, kind: str, id: str | None) -> None:
         self._metrics, self._kind = metrics, kind
-        self._span: Span = INVALID_SPAN  # until the first wait: a failure here would lose the turn
+        # The span starts at the first wait, because a failure in this constructor would leave the
+        # turn uncounted.
+        self._span: Span = INVALID_SPAN
         self._token: Token[Context] | None = None
         self._began = perf_counter()
         self._labels = {"actors.turn.kind": kind}
@@ -58,7 +60,8 @@ class ObservedTurn:
         if self._token is not None:
             context.detach(self._token)
         labels = self._labels | {"actors.turn.outcome": outcome}
-        if outcome in ("refused", "failed"):  # a body's errors could be of too many types
+        # A body's own errors have too many types to use as a label.
+        if outcome in ("refused", "failed"):
             labels["error.type"] = _type_of(cause)
         try:
             self._metrics.turns.add(1, labels)
@@ -70,14 +73,15 @@ class ObservedTurn:
     def _start_turn(self) -> Span:
         if self._kind == "turn":
             return self._start_span("actors.turn")
-        # These outlive whatever began them, so each has a trace of its own. A reply's task has its
-        # request's context. A handler's has only that in which the supervisor was entered.
+        # Replies and handlers outlive whatever began them, so each has a trace of its own. A
+        # reply's task has its request's context, and links to it. A handler's task has only the
+        # context in which the supervisor was entered.
         request = trace.get_current_span().get_span_context()
         links = [Link(request)] if self._kind == "reply" and request.is_valid else []
         return self._start_span("actors.turn", trace.set_span_in_context(INVALID_SPAN), links=links)
 
     def _context(self) -> Context:
-        """In a measurement, it lets an exemplar lead from a slow bucket to this turn's trace."""
+        """The span's context. On a measurement, it lets an exemplar link to this turn's trace."""
         return trace.set_span_in_context(self._span)
 
 
@@ -89,14 +93,14 @@ def _end(span: Span, error: BaseException | None) -> None:
 
 
 def _type_of(error: BaseException | None) -> str:
-    """With its module, since many have an `Error`. Python's own and ours need none."""
+    """The error's type name, with its module unless it is Python's own or this library's."""
     kind = type(error)
     is_known = kind.__module__ == "builtins" or getattr(actors, kind.__name__, None) is kind
     return kind.__name__ if is_known else f"{kind.__module__}.{kind.__qualname__}"
 
 
 def _is_fault(error: BaseException | None) -> bool:
-    """A cancellation, a stop and a retry of finished work are all what someone asked for."""
+    """Whether to mark the span as failed. A cancellation, a stop or a repeated key is not."""
     if isinstance(error, TurnAborted):
         return error.reason != "stopped"
     return isinstance(error, Exception) and not isinstance(error, AlreadyCommitted)

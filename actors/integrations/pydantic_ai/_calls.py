@@ -1,8 +1,8 @@
-"""The tool calls of an agent's run, as the turn's own.
+"""Keeps the tool calls of an agent's run in step with the turn's calls.
 
 Pydantic AI resumes a response only with a result for every one of its calls, and pauses only if the
-agent's output type allows that. Both are met with stand-ins: a call that waits is given a result
-that is never stored, and the run is left before any model could read it.
+agent's output type allows that. Stand-ins get round both limits: a call that waits is given a
+result that is never stored, and the run is abandoned before any model could read that result.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -25,10 +25,11 @@ from actors.integrations.pydantic_ai._history import (
 class Calls:
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
-        self.open = _approved(turn)  # under the provider's ids
-        self._unstarted = set(self.open)  # approved, and their tools have yet to start
-        self._stored: list[ai.ModelRequestPart] = []  # of this step
-        self._unstored: set[tuple[str, object]] = set()  # results, by their ids and times
+        self.open = _approved(turn)  # the open calls, by the provider's ids
+        self._unstarted = set(self.open)  # approved calls whose tools have not started
+        self._stored: list[ai.ModelRequestPart] = []  # this step's results that are stored
+        # Results that must not be stored, by their ids and times.
+        self._unstored: set[tuple[str, object]] = set()
 
     def resumed(self, history: list[ai.ModelMessage]) -> dict[str, Any]:
         """The options of a run that runs the approved calls, and no other that is unanswered."""
@@ -62,7 +63,7 @@ class Calls:
         return self.open.pop(id)
 
     async def give_back_approvals(self) -> None:
-        """The run has failed before it reached these calls, so they can safely wait again."""
+        """After a failure, make the approved calls that never started wait for approval again."""
         if self._unstarted:
             for id in [id for id in self.open if id in self._unstarted]:
                 self._turn.defer(self._close(id), "approval")
@@ -77,11 +78,11 @@ class Calls:
     async def handle_deferred(
         self, _: RunContext[Any], requests: DeferredToolRequests
     ) -> DeferredToolResults | None:
-        """The agent's own handlers have had their chance. What they have left waits."""
+        """Defer the calls that the agent's own handlers have not resolved."""
         approvals = {c.tool_call_id for c in requests.approvals} & self.open.keys()
         outputs = {c.tool_call_id for c in requests.calls} & self.open.keys()
         if not approvals and not outputs:
-            return None  # a tool has made these calls itself, so the turn does not have them
+            return None  # A tool has made these calls itself, so the turn does not have them.
         self.defer(requests)
         await self._turn.save()
         return DeferredToolResults(
@@ -89,14 +90,15 @@ class Calls:
         )
 
     def add_result(self, part: ai.ModelRequestPart) -> bool:
-        """Whether it was the result of an open call."""
+        """Add `part` to the turn if it is the result of an open call. Returns whether it was."""
         id = _call_id(part)
         if id is None or id not in self.open:
             return False
         call = self._close(id)
         message = as_message(ai.ModelRequest([part]))
         [result] = [each for each in message.parts if isinstance(each, ToolResult)]
-        # The turn pairs and publishes it. Pydantic AI's own part has more, such as files.
+        # `add_result` pairs and publishes the result. It is then amended to Pydantic AI's own part,
+        # which holds more, such as files.
         self._turn.add_result(call, result.text, error=result.failed)
         added = self._turn.messages[-1]
         if added.format == "opaque":
@@ -115,13 +117,13 @@ class Calls:
         stored = set(map(_key, self._stored))
         self._unstored |= {_key(part) for part in parts if _call_id(part)} - stored
         self._stored = []
-        # What a tool says beside its result is a user's prompt to Pydantic AI, but no question.
+        # Pydantic AI sends a tool's extra content as a user prompt, but it must not start a turn.
         if rest := [part for part in parts if part.part_kind in DIALOGUE and not _call_id(part)]:
             self._turn.add(as_message(ai.ModelRequest(rest)))
             note_known(self._turn)
 
     def as_stored(self, messages: Iterable[ai.ModelMessage]) -> list[ai.ModelMessage]:
-        """Without the stand-ins, and the results for which the turn has its own."""
+        """Remove the stand-ins, and the results for which the turn has stored its own version."""
         kept: list[ai.ModelMessage] = []
         for message in messages:
             if isinstance(message, ai.ModelResponse):
@@ -132,8 +134,10 @@ class Calls:
 
 
 def _make_last(messages: list[ai.ModelMessage], ids: Collection[str | None]) -> None:
-    """Results must follow their calls. So whatever the application said while these calls waited,
-    such as "I have asked a manager", moves in front of them."""
+    """Move later responses in front of the one that made these calls, so that results follow it.
+
+    The application may have added one while the calls waited, such as "I have asked a manager".
+    """
     for index in reversed(range(len(messages))):
         response = messages[index]
         if isinstance(response, ai.ModelResponse) and response.tool_calls:
@@ -146,7 +150,7 @@ def _make_last(messages: list[ai.ModelMessage], ids: Collection[str | None]) -> 
 
 
 def _call_id(part: ai.ModelRequestPart) -> str | None:
-    """Of the call that it answers."""
+    """The id of the call that `part` answers, if it is a result."""
     return part.tool_call_id if isinstance(part, ai.ToolReturnPart) else None
 
 
@@ -155,7 +159,7 @@ def _key(part: ai.ModelRequestPart) -> tuple[str, object]:
 
 
 def _approved(turn: Turn) -> dict[str, ToolCall]:
-    """Under the ids that Pydantic AI is given, which the turn may have replaced with its own."""
+    """The approved calls, keyed by Pydantic AI's ids, which may differ from the turn's."""
     approved = [call for call in turn.open_calls if call.approved]
     if not approved:
         return {}

@@ -1,8 +1,8 @@
-"""`message_history` out of a turn, and a run's messages into it.
+"""Loads `message_history` from a turn, and saves a run's messages into it.
 
-Its messages have no ids, and a run merges neighbouring requests into one. What survives that is
-each part, with the time at which it was made. So a request is known part by part, and is taken
-apart again into the messages that are stored, a system prompt, a summary, and what is new.
+Pydantic AI's messages have no ids, and a run merges neighbouring requests into one. Only the parts
+survive that, each with its timestamp. So a request is recognised part by part, and is split again
+into the stored messages, a system prompt, a summary, and what is new.
 """
 
 import json
@@ -27,20 +27,21 @@ from actors.integrations.pydantic_ai._translation import Wire, is_native, transl
 NOTES = "pydantic_ai"  # the metadata key for what we note, such as the rest of a system prompt
 _QUESTIONS = {"user-prompt", "speech"}
 DIALOGUE = _QUESTIONS | {"tool-return", "retry-prompt", "retry-feedback"}
-# The time of the running summary's part. No run makes one so old, so it is known in any later turn.
+# The timestamp of the running summary's part. No run makes one so old, so any later turn can
+# recognise the summary by it.
 _SUMMARY_TIME = "1970-01-01T00:00:00.000001Z"
 
 
 def load_messages(turn: Turn) -> list[ModelMessage]:
-    """The turn's history, to pass as `message_history`.
+    """Return the turn's history, to pass as `message_history`.
 
-    `turn.summary` comes ahead of the dialogue, as a user's prompt that is never stored.
-    If it ends with calls that an earlier turn left unanswered, the run may bring their results or
-    a new question. Messages in any other form are translated.
+    `turn.summary` comes ahead of the dialogue, as a user's prompt that is never stored. If the
+    history ends with calls that an earlier turn left unanswered, the run may bring their results or
+    a new question. Messages in any other format are translated.
     """
     ledger, history = _reconcile.ledger_of(turn, NOTES), turn.by_position(whole_turns=True)
     wires = _to_wires(ledger, history)
-    # One of nothing but another provider's thinking has nothing left.
+    # Skip a message that held only another provider's thinking, and so has no parts left.
     history = {p: m for p, m in history.items() if is_native(m) or wires[p]["parts"]}
     wires = {position: wires[position] for position in history}
     responses = [position for position, wire in wires.items() if wire.get("kind") == "response"]
@@ -64,11 +65,13 @@ def load_messages(turn: Turn) -> list[ModelMessage]:
 
 
 def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool = False) -> None:
-    """Store a run's `all_messages()` or its `new_messages()`. It may be called after every step.
+    """Store a run's `all_messages()` or its `new_messages()`. You may call this after every step.
 
-    What is new enters the transcript, a summary is only remembered, and what a whole list has
-    dropped is forgotten. With `replace`, only these are remembered, whatever the list looks like.
-    Raises `InvalidMessage`, and changes nothing, if one cannot be written as JSON.
+    New messages enter the transcript. A framework's summary enters only the window, and messages
+    that a whole list has dropped leave the window. With `replace`, the window becomes exactly these
+    messages, whatever the list looks like.
+
+    Raises `InvalidMessage`, and changes nothing, if a message cannot be written as JSON.
     """
     ledger, messages = _reconcile.ledger_of(turn, NOTES), list(messages)
     wires = _dump(messages)
@@ -78,7 +81,8 @@ def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool
     if pieces and wires[-1]["timestamp"] is None:
         pieces[-1].source = messages[-1]  # a request that its run has yet to send
     _mark_written_later(pieces)
-    # Among only new messages, a system prompt is a later statement, and belongs to its turn.
+    # Pin the system prompt only if the list starts the history. In a list of only new messages, a
+    # system prompt was added later, and belongs to its turn.
     older = {piece.position for piece in pieces} - {None, *ledger.saved}
     if replace or older or not stored.has_request or any(piece.is_made_up for piece in pieces):
         pieces = _with_system_prompt_apart(pieces)
@@ -86,7 +90,7 @@ def save_messages(turn: Turn, messages: Iterable[ModelMessage], *, replace: bool
 
 
 def as_message(message: ModelMessage, metadata: Wire | None = None) -> Message:
-    """A response, or a request that is no question."""
+    """Convert a response, or a request that is not a question, to a `Message`."""
     role: Any = "assistant" if message.kind == "response" else "tool"
     return Message.of(_dump([message])[0], role=role, metadata=metadata)
 
@@ -142,7 +146,10 @@ def _let_a_question_follow(last: int, history: dict[int, Message], wires: dict[i
 
 
 def _take_out_running_summary(ledger: Ledger, wires: list[Wire]) -> None:
-    """It is known by its time. A copy that has lost that still precedes a question."""
+    """Remove the summary that `load_messages` added, which is known by its timestamp.
+
+    A copy that has lost that is recognised by its text, and by coming right before a question.
+    """
     parts = [(wire, part) for wire in wires for part in wire["parts"]]
     dialogue = [(wire, part) for wire, part in parts if part["part_kind"] != "system-prompt"]
     found = [(wire, part) for wire, part in dialogue if part.get("timestamp") == _SUMMARY_TIME]
@@ -209,8 +216,11 @@ class _Stored:
         self._note_first_question(ledger)
 
     def _note_first_question(self, ledger: Ledger) -> None:
-        """A processor may rebuild a question that was saved before it was sent. If nothing stands
-        before that to know it by, it is the first request of the run that has taken it up."""
+        """Note the run that took up the history's only message, so that a rebuilt copy is matched.
+
+        A history processor may rebuild a question that was saved before it was sent. With no
+        earlier message to place it by, the question is taken to be that run's first request.
+        """
         dialogue = [position for position in self._wires if not self._history[position].pinned]
         sources = ledger.sources.get(dialogue[0], []) if len(dialogue) == 1 else []
         if sources and sources[-1].run_id is not None:
@@ -231,11 +241,12 @@ class _Stored:
         pieces: list[_Piece] = []
         for part, owner in zip(wire["parts"], owners, strict=True):
             if owner is None and _is_stand_in(part):
-                continue  # each run makes it again, and the real result may yet come
+                continue  # Each run makes the stand-in again, and the real result may yet come.
             is_summary = part["part_kind"] == "compaction"
             if owner is None and not is_summary:
                 owner = self._adopter(part, known, owners)
-            # Such as a record of the instructions, added to a request that is committed.
+            # A part that is not dialogue, such as a record of the instructions, may be added to a
+            # request that is committed.
             is_aside = bool(known) and part["part_kind"] not in DIALOGUE
             is_made_up = is_summary or (owner is None and is_aside)
             # A stored request's parts may lie scattered. New ones join only their neighbours.
@@ -301,7 +312,7 @@ def _is_stand_in(part: Wire) -> bool:
 
 
 def _mark_written_later(pieces: list[_Piece]) -> None:
-    """A history processor's summary has no mark, but is younger than the request that follows."""
+    """Mark a history processor's summary as made up, because it is newer than the next request."""
     run = pieces[-1].wire["run_id"] if pieces else None
     if run is None:
         return
@@ -316,16 +327,16 @@ def _mark_written_later(pieces: list[_Piece]) -> None:
 
 
 def _made_at(wire: Wire) -> datetime | None:
-    # Its last part, since a system prompt in front may be older or younger than the rest.
+    # Use the last part's time, since a system prompt in front may be older or newer than the rest.
     stamps = [wire["timestamp"], *(part.get("timestamp") for part in wire["parts"])]
     stamp = next(filter(None, reversed(stamps)), None)
     return datetime.fromisoformat(stamp).astimezone(UTC) if stamp else None
 
 
 def _with_system_prompt_apart(pieces: list[_Piece]) -> list[_Piece]:
-    """An agent states its system prompt only once, at the head of the first request.
+    """Split the system prompt off the first request, which is the only place an agent states it.
 
-    Stored apart, the prompt is pinned, and outlives that request in the window.
+    As a message of its own, the prompt is pinned, and outlives that request in the window.
     """
     for index, piece in enumerate(pieces):
         if piece.wire["kind"] == "response" or piece.is_pinned:
@@ -353,7 +364,7 @@ def _gist(wire: Wire) -> str:
 
 
 def _parse(wires: list[Wire]) -> list[ModelMessage] | None:
-    with suppress(ValueError):  # not raised, since pydantic's errors quote their input
+    with suppress(ValueError):  # the error is dropped, since pydantic's errors quote their input
         return ModelMessagesTypeAdapter.validate_json(json.dumps(wires))
     return None
 
@@ -368,7 +379,9 @@ def _role(wire: Wire) -> Any:
     if wire["kind"] == "response":
         return "assistant"
     if any(part.get("tool_name") for part in wire["parts"]):
-        return "tool"  # even beside a question: a turn must not start between a call and this
+        # A result makes this a tool message even beside a question, because a turn must not start
+        # between a call and its result.
+        return "tool"
     kinds = {part["part_kind"] for part in wire["parts"]}
     if kinds & _QUESTIONS or "compaction" in kinds:
         return "user"
@@ -377,12 +390,13 @@ def _role(wire: Wire) -> Any:
 
 def _to_wires(ledger: Ledger, history: dict[int, Message]) -> dict[int, Wire]:
     wires: dict[int, Wire] = {}
-    portable = None  # most histories have no use for it
+    portable = None  # computed only if some message needs translating
     for position, message in history.items():
         if is_native(message):
             wires[position] = message.to_dict()
             continue
-        # It needs a time of its own to be known by, which a `turn.save` must not change.
+        # The message needs a unique timestamp to be recognised by, which a `turn.save` must not
+        # change.
         if position not in ledger.times:
             time = message.created_at or datetime.now(UTC)
             ledger.times[position] = time + timedelta(microseconds=position)

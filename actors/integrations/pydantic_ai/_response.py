@@ -20,10 +20,11 @@ class Response:
         self._turn = turn
         self._parts: dict[int, ai.ModelResponsePart] = {}  # by their indexes in the stream
         self._ended: set[int] = set()
-        self._position: int | None = None  # once it is in the draft
-        self._last_whole_call = -1  # its index. The draft has the parts up to there.
-        self._text: list[str] = []  # what readers have been shown
-        self._shown: list[Part] = []  # and the rest of that, but for thinking
+        self._position: int | None = None  # set once the response is in the draft
+        # The index of the last whole call. The draft has the parts up to there.
+        self._last_whole_call = -1
+        self._text: list[str] = []  # the text that readers have been shown
+        self._shown: list[Part] = []  # the other parts shown, except thinking
 
     async def read(self, event: ai.AgentStreamEvent) -> None:
         match event:
@@ -38,7 +39,8 @@ class Response:
                 part = self._parts[index] = delta.apply(self._parts[index])
                 if isinstance(delta, ai.TextPartDelta | ai.ThinkingPartDelta):
                     await self._show_words(part, delta.content_delta)
-            # The last part also "ends" when the stream is cut, so it waits for `finish`.
+            # The last part also gets an end event when the stream is cut, so it is left for
+            # `finish`.
             case ai.PartEndEvent(index=index, part=part) if event.next_part_kind is not None:
                 self._parts[index] = part
                 await self._end(index)
@@ -50,7 +52,8 @@ class Response:
         metadata = _metadata(response)
         self._put(as_message(response, metadata))
         parts = as_message(response).parts
-        # Asking for `open_calls` answers these, and a result must not be shown before its call.
+        # Show broken calls first. Reading `open_calls` gives them error results, and a result must
+        # not be shown before its call.
         await self._show([part for part in parts if _is_broken(part)])
         calls = self._open_calls(response)
         if renamed := {call.id: id for id, call in calls.items() if call.id != id}:
@@ -67,7 +70,10 @@ class Response:
         return calls
 
     def withdraw(self) -> None:
-        """After a failure. A retry starts clean, but a turn that ends now keeps what was whole."""
+        """Take the response out of the draft after a failure, so that a retry starts clean.
+
+        If the turn ends now instead, its snapshot still keeps the parts that were whole.
+        """
         if self._position is not None:
             self._turn.pop()
             self._position = None
@@ -95,7 +101,7 @@ class Response:
             self._turn.add(message)
             self._position = note_known(self._turn)
         else:
-            self._turn.add()  # which clears the snapshot
+            self._turn.add()  # an empty `add` clears the snapshot
             self._turn.amend(self._position, message)
 
     def _open_calls(self, response: ai.ModelResponse) -> dict[str, ToolCall]:
@@ -105,7 +111,7 @@ class Response:
         return dict(reversed(list(newest_first)))
 
     def _so_far(self) -> list[Message]:
-        """What is whole, and not in the draft."""
+        """The turn's snapshot: the parts that are whole, but not yet in the draft."""
         drafted = -1 if self._position is None else self._last_whole_call
         parts = [p for i, p in self._parts.items() if i > drafted and self._is_whole(i, p)]
         if all(isinstance(part, ai.ThinkingPart) for part in parts):
@@ -131,7 +137,7 @@ class Response:
             await self._turn.publish(Reasoning(words))
 
     async def _show(self, parts: list[Part]) -> None:
-        """Those that are not words, and have not been shown yet."""
+        """Publish the parts that are not text or thinking, and have not been shown yet."""
         for part in parts:
             if not isinstance(part, Text | Reasoning) and part not in self._shown:
                 self._shown.append(part)
@@ -150,7 +156,7 @@ def _is_broken(part: Part) -> bool:
 
 
 def _metadata(response: ai.ModelResponse) -> dict[str, Any]:
-    """In the spelling of `turn.relay`."""
+    """A response's metadata, under the keys that `turn.relay` uses."""
     usual = "tool_calls" if response.tool_calls else "stop"
     reason = _FINISH_REASONS.get(response.finish_reason or "", usual)
     metadata: dict[str, Any] = {

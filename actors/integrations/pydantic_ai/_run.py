@@ -32,7 +32,7 @@ _failed: WeakSet[Turn] = WeakSet()
 
 
 async def run_agent(turn: Turn, agent: AbstractAgent[Any, Output], **options: Any) -> Output | None:
-    """Have `agent` answer the turn's history, publishing and storing its run as `relay` would.
+    """Run `agent` on the turn's history, and publish and store its run as `turn.relay` would.
 
     Returns the agent's output, or None if a call waits or there was nothing to answer. Call it
     again in the turn that brings the decisions. `options`, such as `deps`, go to `agent.iter`.
@@ -54,7 +54,7 @@ async def run_agent(turn: Turn, agent: AbstractAgent[Any, Output], **options: An
 
 
 def _ends_with_output(turn: Turn) -> bool:
-    """A structured output is a call, so its run ends with a result that needs no answer."""
+    """Whether the last run ended with structured output, whose tool result needs no answer."""
     dialogue = [message for message in turn.messages if message.role != "system"]
     return any(notes_on(message).get("ends_run") for message in dialogue[-1:])
 
@@ -65,13 +65,13 @@ class _Run:
     def __init__(self, turn: Turn, calls: Calls) -> None:
         self._turn = turn
         self._calls = calls
-        self._response: Response | None = None  # while the model is asked
+        self._response: Response | None = None  # set while the model is being asked
         self._has_saved_request = False
 
     async def run(self, agent: AbstractAgent[Any, Any], options: dict[str, Any]) -> Any:
         capabilities = [
             _Listener(self, self._calls),
-            ReinjectSystemPrompt(),  # an agent states it only if the history is empty
+            ReinjectSystemPrompt(),  # an agent adds its system prompt only to an empty history
             *(options.pop("capabilities", None) or ()),
             HandleDeferredToolCalls(self._calls.handle_deferred),
         ]
@@ -113,9 +113,9 @@ class _Run:
             if isinstance(last, ai.ModelResponse):
                 self._save_request()
                 self._calls.open = await response.finish(last)
-            else:  # a capability has turned it down
+            else:  # a capability has rejected the response
                 response.withdraw()
-                turn.add()  # which clears the snapshot
+                turn.add()  # an empty `add` clears the snapshot
                 await turn.publish({"type": "model.discard"})
         except Exception as error:
             if isinstance(error, ModelStreamError) or not isinstance(error, ActorsError):
@@ -148,7 +148,7 @@ class _Run:
         return [part for request in requests for part in request.parts]
 
     def _save_request(self) -> None:
-        """Once the model has been sent it, since capabilities may change the history until then."""
+        """Save the request, once it has been sent. Until then, capabilities may change it."""
         if not self._has_saved_request:
             self._has_saved_request = True
             messages = self._run.all_messages()
@@ -173,9 +173,10 @@ class _Run:
 
 @dataclass
 class _Listener(AbstractCapability[Any]):
-    """Hears the run's events as the agent's other capabilities have left them.
+    """Receives the run's events after the agent's other capabilities have processed them.
 
-    A node's own `stream` would run it ahead of their `before_node_run`, which may be a guard.
+    Calling a node's own `stream` would run the node before their `before_node_run`, which may be a
+    guard.
     """
 
     run: _Run
@@ -187,7 +188,8 @@ class _Listener(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ai.ToolCallPart, args: Any, handler: Any, **_: Any
     ) -> Any:
-        self.calls.note_start(call)  # not from an event, which a capability could hold back
+        # An event would not do here, since a capability could hold it back.
+        self.calls.note_start(call)
         return await handler(args)
 
     async def wrap_run_event_stream(

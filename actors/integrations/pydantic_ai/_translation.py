@@ -14,7 +14,7 @@ def is_native(message: Message) -> bool:
 
 
 def translated(message: Message, parts: list[Part], timestamp: str) -> Wire:
-    """`parts` are its portable ones. It is known by `timestamp` when a run hands it back."""
+    """Write a message from its portable `parts`. `timestamp` identifies it when it comes back."""
     if message.role == "assistant":
         said = [_response_part(part) for part in parts if isinstance(part, Text | ToolCall)]
         return {"kind": "response", "parts": said, "timestamp": timestamp}

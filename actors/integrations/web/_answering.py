@@ -1,7 +1,8 @@
-"""Runs the application's `answer`, and notes what a page will ask about later.
+"""Runs the application's `answer`, and records what a page will ask about later.
 
-A reply is forgotten two minutes after its end, so the cause of a failure is noted on its question.
-There it follows the question's branch, and goes when the question is redacted or cleared.
+A reply is forgotten two minutes after its end, so the cause of a failure is kept in its question's
+metadata. There it stays with the question's branch, and is erased when the question is redacted or
+cleared.
 """
 
 import inspect
@@ -20,7 +21,7 @@ _NOTING_SECONDS = 2
 
 
 async def answering(chats: Supervisor, answer: Answer, turn: Turn) -> AsyncGenerator[object, None]:
-    """By now the turn has saved its question."""
+    """Update the title, run `answer`, and record any failure. The question is already saved."""
     chat = Chat(chats, turn.owner, turn.conversation_id)
     question = next((m for m in reversed(turn.messages) if m.role == "user"), None)
     with _logging_failure(chat):
@@ -41,15 +42,16 @@ async def answering(chats: Supervisor, answer: Answer, turn: Turn) -> AsyncGener
 
 
 async def last_failure(chat: Chat) -> Json | None:
-    """Of the latest attempt to answer the newest question, as its stream told it."""
+    """The error of the latest attempt to answer the newest question, as its stream gave it."""
     question = (await chat.newest()).question
     return (notes_on(question.first, _FAILURE) or None) if question else None
 
 
 def _cause(turn: Turn, error: BaseException) -> Exception | None:
-    """None if the user ended the reply."""
+    """The error to record for a failed answer, or None if the user ended the reply."""
     try:
-        _ = turn.summary  # a revoked turn says why, where the answer saw only a cancellation
+        # The answer saw only a cancellation. Reading from a revoked turn raises the reason.
+        _ = turn.summary
     except TurnAborted as aborted:
         return None if aborted.reason == "stopped" else aborted
     except ConversationUnavailable:
@@ -65,7 +67,7 @@ async def _note(chat: Chat, question: Message, failure: Json | None) -> None:
 
 @contextmanager
 def _logging_failure(chat: Chat) -> Iterator[None]:
-    """A note is not worth an answer, and must not hide the answer's own error."""
+    """Log a failure to write metadata, which must not fail the answer or hide its own error."""
     try:
         yield
     except (ConversationUnavailable, TurnAborted):

@@ -24,14 +24,14 @@ from actors.integrations.web._routes import route_for
 
 
 class ChatAPI:
-    """Serves the AI SDK's `useChat` and AG-UI, a sidebar, and the buttons on a message.
+    """An ASGI chat back end: the AI SDK's `useChat`, AG-UI, a sidebar, and a message's buttons.
 
     `await owner(request)` returns the user's id. It may raise, or return None for a 401.
 
-    `show` says what a client may see of an answer, and `show_context` adds the route that tells
+    `show` says what a client may see of an answer, and `show_context` adds the route that reports
     what the model remembers. `origins` names other sites whose pages may make changes, besides
-    those that the application's `CORSMiddleware` names. `answer`, `timeout`, `max_size`,
-    `max_text` and `files` are as for `ai_sdk.send`.
+    those that the application's `CORSMiddleware` names. `answer`, `timeout`, `max_size`, `max_text`
+    and `files` are as for `ai_sdk.send`.
     """
 
     def __init__(
@@ -51,7 +51,8 @@ class ChatAPI:
         self._chats, self._owner = chats, owner
         self._origins = checked_origins(origins)
         self._options = Options(answer, show, show_context, timeout, max_size, max_text, files)
-        self._app = request_response(self._respond)  # which uses the outer exception handlers
+        # `request_response` uses the outer application's exception handlers.
+        self._app = request_response(self._respond)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_privately(message: Message) -> None:
@@ -62,7 +63,8 @@ class ChatAPI:
             await send(message)
 
         if scope["type"] != "http":
-            await Router()(scope, receive, send)  # it answers a lifespan, and closes a WebSocket
+            # An empty router answers a lifespan, and closes a WebSocket.
+            await Router()(scope, receive, send)
         elif "app" in scope:
             await self._app(scope, receive, send_privately)
         else:
@@ -70,7 +72,7 @@ class ChatAPI:
 
     async def _respond(self, request: Request) -> Response:
         route, arguments = route_for(request)
-        # Before `owner`, which might give a forged request a new guest's cookie.
+        # This comes before `owner`, which might give a forged request a new guest's cookie.
         refuse_other_sites(request, self._origins)
         try:
             owner = await self._owner(request)
@@ -80,5 +82,5 @@ class ChatAPI:
         except ActorsError as error:
             handlers = getattr(request.scope.get("app"), "exception_handlers", {})
             if any(cls in handlers and issubclass(cls, ActorsError) for cls in type(error).mro()):
-                raise  # the application has its own way to word it
+                raise  # the application has its own handler for this error
             return await error_handler(request, error)

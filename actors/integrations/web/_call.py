@@ -1,6 +1,6 @@
-"""What a route is given: a request, whose it is, and checked ways to read it.
+"""What a route is given: the request, its owner, and methods that validate its input.
 
-No refusal quotes what the client sent.
+No error quotes what the client sent.
 """
 
 import json
@@ -22,7 +22,7 @@ from actors.integrations.web._origins import is_from_another_origin
 
 Answer = Callable[[Turn], AsyncGenerator[object, None] | Awaitable[object]]
 
-_MOST_BYTES = 16 * 2**10  # in any body but a question's
+_MOST_BYTES = 16 * 2**10  # the limit for bodies that `Call.body` reads
 _LONGEST_PAGE = 200
 
 
@@ -66,8 +66,11 @@ class Call:
         return Chat(self.chats, self.owner, (await self.info(name)).id)
 
     def address(self, info: ConversationInfo) -> str:
-        """The chat's own. It has a host only for a page that is elsewhere, since behind a proxy
-        this server may be wrong about its host."""
+        """The chat's URL. It is only a path, unless the page is on another origin.
+
+        Behind a proxy this server may be wrong about its own host, so the host is left out if
+        possible.
+        """
         path = f"{quote(self.request.scope.get('root_path', ''))}/chat/{info.id}"
         if is_from_another_origin(self.request):
             return str(self.request.base_url.replace(path=path))
@@ -84,7 +87,7 @@ class Call:
         return min(int(text), _LONGEST_PAGE)
 
     async def body(self, *fields: str) -> dict[str, Any]:
-        """A JSON object with no fields but these."""
+        """Read the body, which must be a JSON object with no fields but these."""
         media_type = self.request.headers.get("content-type", "").partition(";")[0]
         if media_type.strip().lower() != "application/json":
             raise InvalidArgument("the content type must be application/json")
@@ -97,7 +100,7 @@ class Call:
 
     async def _bytes(self) -> bytearray:
         received = bytearray()
-        with suppress(ClientDisconnect):  # what has come is then refused as broken JSON
+        with suppress(ClientDisconnect):  # a partial body is refused as bad JSON
             async with aclosing(self.request.stream()) as pieces:
                 async for piece in pieces:
                     received += piece
@@ -107,7 +110,7 @@ class Call:
 
 
 def text_in(body: dict[str, Any], field: str, longest: int) -> str | None:
-    """None if it is missing, null or blank."""
+    """Read a text field, stripped. Returns None if it is missing, null or blank."""
     value = body.get(field)
     if value is not None and not (isinstance(value, str) and len(value) <= longest):
         raise InvalidArgument(f"{field} must be null, or a string of at most {longest} characters")

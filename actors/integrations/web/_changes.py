@@ -1,7 +1,7 @@
 """The route that tells a page what other tabs have done.
 
-An event has only an id. The stream may outlast its user's session, and what the page then reads
-with that id is checked as any request is.
+An event holds only a conversation's id, because the stream may outlast its user's login. Whatever
+the page then reads with that id is authorised like any other request.
 """
 
 from starlette.responses import Response
@@ -32,7 +32,8 @@ class _Changes(EventStream):
             refusal = await error_handler(self._call.request, failure)
             await refusal(scope, receive, send)
         elif not self._started:
-            # An `EventSource` gives up for good on any status but 200, and retries an empty stream.
+            # An `EventSource` gives up for good on any status but 200, so send an empty stream,
+            # which it retries.
             await self._start(send)
             await self._send(send, "", more=False)
 

@@ -27,7 +27,7 @@ async def context(call: Call, name: str) -> Response:
 
 
 async def _first_remembered(chat: Chat) -> str | None:
-    """By the id that the page knows. A message that `replace` made up is on no page."""
+    """The page's id for the oldest message in the window, skipping any that `replace` made."""
     for message in await chat.chats.peek(chat.owner, chat.id):
         if message.role == "system":
             continue

@@ -1,8 +1,9 @@
 """The routes that hand over a file: an upload, or a chat's export.
 
-An upload comes from the application's own origin, so a script in it would run as the user. Its
-label and its name are the uploader's words. Only its bytes choose its type, and only from types
-that hold no script. Should a browser open it as a page all the same, the sandbox runs nothing.
+An upload is served from the application's own origin, so a script in it would run as the user. Its
+media type and its name came from the uploader, and cannot be trusted. So the type is chosen from
+its bytes alone, and only among types that hold no script. If a browser opens it as a page all the
+same, the sandbox policy stops any script.
 """
 
 import re
@@ -17,7 +18,8 @@ from actors.integrations.web._call import Call
 from actors.integrations.web._sidebar import described
 from actors.integrations.web._titles import title_of
 
-_SHOWN = ("image/", "audio/", "video/")  # `filetype` knows no SVG, which is only text to it
+# `filetype` does not detect SVG, so an SVG is never shown inline.
+_SHOWN = ("image/", "audio/", "video/")
 _SANDBOX = "default-src 'none'; sandbox"
 _LONGEST_NAME = 100
 
@@ -25,7 +27,8 @@ _LONGEST_NAME = 100
 async def file(call: Call, name: str, id: str) -> Response:
     file = await call.chats.file(call.owner, (await call.info(name)).id, id)
     data, media_type = file.data or b"", "application/octet-stream"
-    with suppress(IndexError, ValueError):  # some of its matchers read past a short file's end
+    # some of `filetype`'s matchers read past the end of a short file
+    with suppress(IndexError, ValueError):
         media_type = filetype.guess_mime(data) or media_type
     is_shown = media_type.startswith(_SHOWN) and "xml" not in media_type
     if not is_shown and media_type != "application/pdf":
@@ -45,7 +48,7 @@ async def export(call: Call, name: str) -> Response:
 
 
 def _disposition(kind: str, name: str | None) -> str:
-    """As RFC 6266 has it. A long name loses its middle, and so keeps its extension."""
+    """Make an RFC 6266 header value. A long name loses its middle, and so keeps its extension."""
     if not name:
         return kind
     if len(name) > _LONGEST_NAME:

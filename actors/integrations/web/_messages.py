@@ -14,11 +14,11 @@ from actors.integrations.web._titles import retitle
 
 _LONGEST_COMMENT = 1000
 _MOST_BYTES = 16 * 2**20  # on a page of messages
-_SWITCHING_SECONDS = 2  # for a reply that is just ending
+_SWITCHING_SECONDS = 2  # how long to wait for a reply that is just ending
 
 
 async def history(call: Call, name: str) -> Response:
-    """A bare list, as `useChat` takes it, so the way to earlier messages is in a header."""
+    """Return messages as the bare list that `useChat` takes. A `Link` header has the cursor."""
     if (info := await call.find(name)) is None:
         return JSONResponse([])
     page = await _read(call, info, usual_limit=200)
@@ -44,7 +44,7 @@ async def clear(call: Call, name: str) -> Response:
 
 
 async def switch(call: Call, name: str, id: str) -> Response:
-    """A look at another version is no reason to stop a reply, or to wait minutes for one."""
+    """Switch branches. If a reply is running, refuse, rather than stop it or wait minutes."""
     chat = await call.chat(name)
     message = await chat.find(id)
     with anyio.move_on_after(_SWITCHING_SECONDS) as waiting:
@@ -72,7 +72,7 @@ async def rate(call: Call, name: str, id: str) -> Response:
 
 
 async def redact(call: Call, name: str, id: str) -> Response:
-    """A running reply is stopped, since its prompt may hold the text and it may repeat it."""
+    """Redact a message. Any running reply is stopped first, since it may repeat the text."""
     chat = await call.chat(name)
     message = await chat.find(id)
     await call.chats.stop(call.owner, chat.id)
@@ -95,9 +95,9 @@ async def _read(call: Call, info: ConversationInfo, usual_limit: int) -> Page[Js
 
 
 async def _how_many_fit(chat: Chat, cursor: str | None, limit: int) -> int:
-    """`history_page` counts only messages, and each may hold megabytes of text."""
+    """Lower `limit` so that the page fits `_MOST_BYTES`, as one message may hold megabytes."""
     count = size = 0
-    with suppress(MessageUnavailable):  # a bad cursor, which `history_page` will name
+    with suppress(MessageUnavailable):  # `history_page` will report a bad cursor
         async with aclosing(chat.exchanges(cursor)) as exchanges:
             async for exchange in exchanges:
                 size += exchange.size

@@ -1,8 +1,8 @@
 """Refuses changes that another site's page asks for, since a browser adds the user's cookies.
 
-A browser says where a request comes from in `Sec-Fetch-Site`, which no page can set. It leaves that
-out over plain HTTP to anywhere but localhost, and `Origin` is then compared with `Host`. A request
-with neither header is not a browser's, so it has no cookies but its own.
+A browser says where a request comes from in `Sec-Fetch-Site`, which no page can set. Browsers leave
+that header out over plain HTTP to anywhere but localhost, and `Origin` is then compared with
+`Host`. A request with neither header is not from a browser, so it cannot borrow a user's cookies.
 
 A content type proves nothing here: some routes have no body, and a CORS policy of "*" lets every
 site send JSON.
@@ -41,7 +41,7 @@ def is_from_another_origin(request: Request) -> bool:
 
 
 def _is_named_for_cors(request: Request, origin: str) -> bool:
-    """Only a name counts. A wildcard is too often there to silence an error."""
+    """Whether `CORSMiddleware` lists `origin`. A wildcard, often set carelessly, does not count."""
     if not _ORIGIN.fullmatch(origin):  # such as "null", which any site can send from a sandbox
         return False
     for middleware in getattr(request.scope.get("app"), "user_middleware", ()):

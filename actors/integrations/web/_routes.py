@@ -42,9 +42,9 @@ _MOST_SEGMENTS = max(path.count("/") + 1 for path in _ROUTES)
 
 
 def route_for(request: Request) -> tuple[Route, list[str]]:
-    """Also its arguments. Raises a 404 or a 405."""
+    """Find the request's route and its path arguments. Raises a 404 or a 405."""
     segments = _segments(request.scope)
-    arguments = segments[1::2]  # words and arguments take turns in every path
+    arguments = segments[1::2]  # fixed words and arguments alternate in every path
     methods = _ROUTES.get("/".join("*" if i % 2 else word for i, word in enumerate(segments)))
     if methods is None or any("/" in word for word in segments[::2]):
         raise HTTPException(404)
@@ -54,11 +54,11 @@ def route_for(request: Request) -> tuple[Route, list[str]]:
 
 
 def _segments(scope: Scope) -> list[str]:
-    """Those below the mount. Servers differ on how much of the prefix `raw_path` has."""
+    """The path's segments below the mount. Servers differ on how much prefix `raw_path` has."""
     path: str = scope["path"].removeprefix(scope.get("root_path", "") + "/")
     raw = (scope.get("raw_path") or b"").partition(b"?")[0]
     sent = [unquote(segment) for segment in raw.split(b"/")]
     for count in range(1, _MOST_SEGMENTS + 1):
         if "/".join(sent[-count:]) == path:
             return sent[-count:]
-    return path.removeprefix("/").split("/")  # a middleware has rewritten it
+    return path.removeprefix("/").split("/")  # a middleware rewrote the path

@@ -57,7 +57,8 @@ async def search(call: Call) -> Response:
     items: dict[str, Json] = {}  # several steps of one answer may match, and it is listed once
     for hit in page.items:
         id = hit.conversation_id
-        with suppress(ConversationUnavailable, MessageUnavailable):  # it has gone since
+        # It may have been deleted since the search.
+        with suppress(ConversationUnavailable, MessageUnavailable):
             if id not in infos:
                 infos[id] = await call.chats.info(call.owner, id)
             if infos[id].name is None:

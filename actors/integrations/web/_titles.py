@@ -1,8 +1,8 @@
-"""A chat is called after its first question, until someone gives it a title.
+"""A chat is named after its first question, until someone gives it a title.
 
-The two have a key each in the conversation's metadata, so a rename wins whichever is written last.
-The question's words are copied there because a sidebar must not read every chat, and because
-without a transcript the question itself is soon evicted.
+The question's text and the title have separate keys in the conversation's metadata, so a rename
+wins whichever is written last. The text is copied there because a sidebar must not read every chat,
+and because without a transcript the question itself is soon evicted.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from actors import ConversationInfo, Message
 from actors.integrations._pages.chat import Chat, Json
 from actors.integrations._pages.questions import ui_parts
 
-TITLE = "title"  # the user's or the application's
+TITLE = "title"  # a title that the user or the application set
 OPENING = "first_question"  # {"id": its stored id, "text": how it begins}
 
 _LENGTH = 60
@@ -27,8 +27,11 @@ def title_of(info: ConversationInfo) -> str | None:
 
 
 async def retitle(chat: Chat, metadata: Mapping[str, Any] | None = None) -> None:
-    """Bring the copy up to date. It looks again after writing, so that of two requests that race,
-    the slower cannot leave words that the faster has redacted."""
+    """Update the copy of the first question in the conversation's metadata.
+
+    It checks again after each write. Otherwise, if two requests raced, the slower could write back
+    text that the faster had just redacted.
+    """
     while True:
         if metadata is None:
             metadata = (await chat.chats.info(chat.owner, chat.id)).metadata
@@ -45,7 +48,8 @@ async def _opening(chat: Chat, copy: Json) -> Json:
     first = next((entry for entry in said if entry.message.role == "user"), None)
     if first is None:
         return copy if said else {}
-    # Otherwise the question that was copied has been evicted, and this is a later one.
+    # Use this question if there is no copy yet, if it is a version of the copied question, or if it
+    # is the only one. Otherwise the copied question has been evicted, and this is a later one.
     if not copy or copy.get("id") in first.alternatives or first is said[-1]:
         return {"id": first.message.id, "text": _beginning(first.message)}
     return copy
@@ -54,7 +58,8 @@ async def _opening(chat: Chat, copy: Json) -> Json:
 def _beginning(question: Message) -> str:
     if question.metadata.get("redacted") is True:
         return ""
-    # As the page shows it, so that an attached text file lends its name and not its content.
+    # Use the parts as the page shows them, so that an attached text file gives its name and not its
+    # content.
     parts = ui_parts(question, files_at="")
     text = " ".join(part["text"] for part in parts if part["type"] == "text").strip()
     text = text or next((part.get("filename", "") for part in parts if part["type"] == "file"), "")
