@@ -28,7 +28,7 @@ def owner_of(data: dict[str, Any], default: str | None) -> str:
 
 
 def _levels(data: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield the line's fields and each message's, since an old table may have the owner on either."""
+    """Yield the line's fields and each message's, as an old table may name owners on either."""
     yield "", data
     messages = data.get("messages")
     for index, item in enumerate(messages if isinstance(messages, list) else ()):

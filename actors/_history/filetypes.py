@@ -59,7 +59,7 @@ def is_text(media_type: str) -> bool:
 
 
 def type_by_name(name: str) -> str | None:
-    """The media type for a file name's extension. `UNKNOWN` if unlisted, and None if it has none."""
+    """The media type for a name's extension: `UNKNOWN` if unlisted, or None without one."""
     extension = posixpath.splitext(name)[1].lower()
     if not any(map(str.isalpha, extension[:2])):  # as in "report-1.2" or "2401.01234v2"
         return None

@@ -179,7 +179,7 @@ class Message:
         return {} if self._metadata is None else dict(json.loads(self._metadata))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return a fresh copy of the dict that the message was made from, unknown fields included."""
+        """Return a fresh copy of the message's original dict, unknown fields included."""
         if self._format is None:
             return {"role": self._role, "content": self._body}
         wire: Wire = json.loads(self._body)

@@ -39,10 +39,10 @@ class Shortener:
         self._known: dict[tuple[str, str | None], _Notes] = {}
 
     def shortenings(self, turns: Turns, keep: int, cost: Cost) -> Iterator[Shortening]:
-        """Yield a shortening for each result but the newest `keep`, oldest first, if it saves
-        tokens.
+        """Yield a shortening for each result but the newest `keep`, oldest first.
 
-        Each is made only when it is asked for, since the first few are often enough.
+        A result is skipped if its note would save nothing. Each shortening is made only when it is
+        asked for, since the first few are often enough.
         """
         places = [
             (turn, place, message)

@@ -87,8 +87,9 @@ class StepRenderer:
         self._seen, self._is_usable = contents[:end], end == len(contents)
 
     def render(self, turns: Turns, *, age: int = 0) -> Sequence[Sendable]:
-        """Like `Renderer.render`. The last turn must be the one given to `update`, or that turn
-        with some results shortened.
+        """Like `Renderer.render`, but reusing the pieces that were rendered before.
+
+        The last turn must be the one given to `update`, or that turn with some results shortened.
         """
         is_newest = self._is_usable and not age
         request = self._in_pieces(turns, self._steps) if is_newest and self._steps else None

@@ -87,7 +87,7 @@ class TokenCounts:
         return self._once(body, (form.name, "as stored"), count, measure)
 
     def cost_as_sent(self, message: Sendable, count: CountTokens) -> int:
-        """What `message` costs after translation and repair. Unchanged text is not counted again."""
+        """What `message` costs after translation and repair. Unchanged text is not recounted."""
         message.tokens = self._measure(message.wire, message.form, message.origin, count)
         return message.tokens
 

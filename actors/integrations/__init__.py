@@ -1,1 +1,1 @@
-"""Adapters for web and agent frameworks. Importing one without its extra names the extra."""
+"""Adapters for web and agent frameworks. Each needs an extra, which its import error names."""

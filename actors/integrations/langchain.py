@@ -179,7 +179,7 @@ def _identify(turn: Turn, ledger: Ledger, given: list[Item]) -> list[Item]:
 
 
 def _lent_id(turn: Turn, position: int | str) -> str:
-    """Make an id that is the same in every turn. It has the default form, which is never sent."""
+    """Make an id that is the same in every turn, in the default form that no provider is sent."""
     return f"lc_{uuid5(NAMESPACE_OID, f'{turn.conversation_id} {position}')}"
 
 

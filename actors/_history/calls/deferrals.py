@@ -56,7 +56,7 @@ def stand_ins(entries: Sequence[Entry], waiting: Waiting) -> list[Message]:
 
 
 def carried_over(before: Sequence[Entry], after: Sequence[Entry], waiting: Waiting) -> Waiting:
-    """Move each wait to the copy of its call, if `replace` swapped the call's message for a copy."""
+    """Move each wait to the copy of its call, if `replace` swapped its message for a copy."""
     taken = {deferral.place for deferral in waiting.deferrals}
     calls = Unanswered(after).calls()
     staying = {placed.place for placed in calls}

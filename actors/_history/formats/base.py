@@ -121,7 +121,7 @@ class Format:
         return False
 
     def has_lapsed(self, wire: Wire) -> bool:
-        """Whether the provider hides the message from the model once a later user message exists."""
+        """Whether the provider hides the message from the model after the next user message."""
         return False
 
     def read(self, wire: Wire) -> list[Part]:

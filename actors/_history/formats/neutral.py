@@ -146,7 +146,7 @@ def linked_file(url: object, default_type: str, name: object = None) -> File:
 
 
 def _type_at(url: str, name: str, default: str) -> str:
-    """Guess a file's type from its name or URL. `default` is the usual type for its kind of block."""
+    """Guess a file's type from its name or URL. `default` is the usual type for its block."""
     path = ""
     with suppress(ValueError):
         path = urlsplit(url).path

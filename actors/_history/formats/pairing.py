@@ -71,9 +71,7 @@ class Pairing(Generic[T]):
     def waiting_for(
         self, id: str | None, name: str | None = None, *, skip: int = 0
     ) -> Exchange[T] | None:
-        """The call that a result with this id or name answers. A `skip` that is too large is
-        ignored.
-        """
+        """The call that a result with this id or name answers. Too large a `skip` is ignored."""
         candidates = self._candidates(id, name)
         if not candidates:
             return None
@@ -112,7 +110,7 @@ def _matches(exchange: Exchange[T], id: str | None, name: str | None) -> bool:
 
 
 def places(messages: Iterable[tuple[Format | None, Role]]) -> list[int]:
-    """Number the messages, given their formats and roles. The pieces of one reply share a number."""
+    """Number the messages, given their formats and roles. One reply's pieces share a number."""
     found: list[int] = []
     first_piece = None  # the index where the current run of assistant messages began
     for index, (form, role) in enumerate(messages):
@@ -127,7 +125,7 @@ def places(messages: Iterable[tuple[Format | None, Role]]) -> list[int]:
 
 
 def have_distinct_ids(exchanges: list[Exchange[T]]) -> bool:
-    """Whether the calls' ids all differ. If not, a provider can pair results only by their order."""
+    """Whether the calls' ids all differ. If not, a provider can pair results only by order."""
     return len({exchange.id for exchange in exchanges}) == len(exchanges)
 
 

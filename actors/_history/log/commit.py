@@ -1,4 +1,4 @@
-"""Turns a draft into a `Change`: times its messages, applies the window, and builds the next state."""
+"""Turns a draft into a `Change`: dates its messages, evicts, and builds the next state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

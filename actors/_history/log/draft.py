@@ -241,7 +241,7 @@ class Draft:
         self.taken += (taken,)
 
     def add_to_turn(self, messages: Sequence[Message], has_question: bool = True) -> None:
-        """Like `add`, but once the turn has a question, a user's message does not start a new turn."""
+        """Like `add`, but once the turn has a question, a user message starts no new turn."""
         first_position = self.next_position
         self.add(messages)
         added = list(self.added)
@@ -495,8 +495,7 @@ def _unpinned(window: Remembered) -> list[Entry]:
 
 
 def _as_asked_again(entry: Entry) -> Entry:
-    """Remove the `interrupted` mark from a stored message that is added again, unless it is an
-    answer.
+    """Remove the `interrupted` mark from a message that is added again, unless it is an answer.
 
     On an answer, the mark means that it was cut short, which stays true. On any other message it
     means that no answer came, and now one may.

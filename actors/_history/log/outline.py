@@ -103,7 +103,7 @@ class Outline:
 
     @cached_property
     def forks(self) -> Mapping[int, Sequence[int]]:
-        """Maps each position that has siblings to the whole group, itself included, oldest first."""
+        """Maps each position with siblings to the whole group, itself included, oldest first."""
         children: dict[int, list[int]] = {}
         for run in self.runs:
             if run.parent not in children:
@@ -127,7 +127,7 @@ class Outline:
         return Outline(self._closed(end), self.parent(entry[POSITION]), aliases)
 
     def grown(self, position: int) -> "Outline":
-        """Return an outline with a new run at the end of the current branch, which must be closed."""
+        """Return an outline with a new run after the current branch, which must be closed."""
         return Outline((*self.runs, Run(position, GROWING, self.head)), GROWING, self.aliases)
 
     def pruned(self, position: int, spared: Sequence[Entry], end: int) -> tuple["Outline", Spans]:

@@ -116,7 +116,7 @@ class Remembered:
         return found
 
     def contents(self, indexes: Iterable[int]) -> tuple[Message, ...]:
-        """The messages at these indexes, for comparing or counting only. Their ids are not valid."""
+        """The messages at these indexes, only to compare or count. Their ids are not valid."""
         return messages_of([self.entries[index] for index in indexes], "")
 
     def token_counts(self) -> TokenCounts:

@@ -21,9 +21,7 @@ def text_on_branch(summary: Summary | None, outline: Outline) -> str | None:
 
 
 def without_covered(window: Remembered, summary: Summary | None, outline: Outline) -> Remembered:
-    """Remove the messages that the summary covers from a window that was filled from the
-    transcript.
-    """
+    """Remove the summarised messages from a window that was filled from the transcript."""
     if summary is None or not outline.is_current(summary[0]):
         return window
     entries = enumerate(window.entries)

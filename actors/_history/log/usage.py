@@ -15,7 +15,7 @@ class Usage(NamedTuple):
 
     @staticmethod
     def of(value: object) -> "Usage":
-        """Read a `usage` value. The application can edit metadata, so an invalid count reads as 0."""
+        """Read a `usage` value. Applications can edit metadata, so a bad count reads as 0."""
         counts = [value.get(name) if isinstance(value, dict) else None for name in Usage._fields]
         return Usage._make(n if type(n) is int and 0 < n < NEVER else 0 for n in counts)
 

@@ -57,7 +57,7 @@ class Waiting(NamedTuple):
         return self._replace(deferrals=tuple(d._replace(waiting_for=None) for d in self.deferrals))
 
     def evictable(self, window: Remembered, overflow: Sequence[int]) -> Sequence[int]:
-        """Leave the newest turn out of `overflow` if a call waits, since the model must finish it."""
+        """Spare the newest turn from `overflow` if a call waits, as that turn is unfinished."""
         if not self.is_awaiting:
             return overflow
         newest_question = window.kinds.rfind(QUESTION)

@@ -74,12 +74,12 @@ def fold(text: bytes, letters: Set[str] | None = None) -> bytes:
 
 
 def is_dependent(character: str) -> bool:
-    """Whether a character belongs to the one before it, as a mark or a Hangul syllable's tail does."""
+    """Whether a character belongs to the previous one: a mark, or a Hangul syllable's tail."""
     return unicodedata.category(character).startswith("M") or "\u1160" <= character <= "\u11ff"
 
 
 def _composed(text: str, dependents: str) -> str:
-    """Normalise to NFC, but first break up long runs of marks, which take quadratic time to sort."""
+    """Normalise to NFC, after breaking up long runs of marks, which sort in quadratic time."""
     long_run = f"[{''.join(sorted(set(dependents)))}]{{{_MOST_MARKS}}}"
     return unicodedata.normalize("NFC", re.sub(long_run, r"\g<0>" + _BARRIER, text))
 

@@ -30,8 +30,7 @@ class Assembly:
         self._reader: Reader | None = None
 
     def feed(self, event: object) -> Sequence[Shown]:
-        """Take one event, and return what is new to show: `str` for text, `Reasoning`, or whole
-        parts.
+        """Take one event, and return what is new to show: `str`, `Reasoning`, or whole parts.
 
         Raises `ModelStreamError` for an error or a malformed event, and `InvalidMessage` once the
         answer is too large to store.
@@ -68,7 +67,10 @@ class Assembly:
         return _messages(reader, reader.whole(), {"finish_reason": reason})
 
     def so_far(self) -> list[Message]:
-        """The messages to keep if the stream stops now: text, finished calls and finished thinking."""
+        """The messages to keep if the stream stops now: text, and finished calls and thinking.
+
+        The list may be empty.
+        """
         if self._reader is None:
             return []
         return _messages(self._reader, self._reader.so_far(), {})

@@ -59,9 +59,7 @@ def is_whole_response(event: Wire) -> bool:
 
 
 def failure(error: object) -> ModelStreamError:
-    """Make an error from a provider's error codes. Its free text is left out, as it may quote the
-    prompt.
-    """
+    """Make an error from a provider's codes, without its text, which may quote the prompt."""
     details = {} if isinstance(error, str | int | list) else fields(error)
     codes = [str(details[name]) for name in _CODE_FIELDS if details.get(name)]
     codes = [code for code in dict.fromkeys(codes) if code != "error" and _CODE.fullmatch(code)]

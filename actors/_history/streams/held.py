@@ -37,7 +37,7 @@ class Budget:
 
 
 class Growing:
-    """Text that arrives in pieces. A surrogate pair that is split between two pieces is rejoined."""
+    """Text that arrives in pieces. A surrogate pair split between two pieces is rejoined."""
 
     __slots__ = ("_budget", "_half", "_text")
 

@@ -173,7 +173,7 @@ class ChatReader(Reader):
         return shown
 
     def _show_closed_calls(self) -> list[Shown]:
-        """Show the calls whose JSON is closed, up to the first open one, as calls may interleave."""
+        """Show the calls with closed JSON, up to the first open one, as calls may interleave."""
         shown = []
         for call in self._calls[self._settled :]:
             if not is_closed(_arguments(call)):

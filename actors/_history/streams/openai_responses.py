@@ -222,9 +222,7 @@ class ResponsesReader(Reader):
         return shown
 
     def _take_output(self, output: list[Any]) -> list[Shown]:
-        """Match the final output's items with the streamed ones: by id, or by order if the ids are
-        new.
-        """
+        """Match the final items with the streamed ones: by id, or by order if the ids are new."""
         shown, unmatched = [], list(self._items)
         ids = {wire.get("id") for wire in output} - {None}
         for wire in output:

@@ -88,7 +88,7 @@ def is_closed(arguments: object) -> bool:
 
 
 def new_call_id() -> str:
-    """Generate an id for a call that came without one, in a format that pairs results only by id."""
+    """Generate an id for a call that has none, in a format that pairs results only by id."""
     return f"call_{secrets.token_hex(12)}"
 
 

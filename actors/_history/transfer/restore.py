@@ -217,7 +217,7 @@ class Restoration:
             yield PER_MESSAGE + len(systems)
 
     def _instructions_at(self, position: int, item: Item, place: str) -> Instructions:
-        """The system messages in force: those in `system_ids`, or else what a commit would record."""
+        """The system messages in force: `system_ids`, or else what a commit would record."""
         if item.system_ids is None:
             parent = self._parents[position]
             inherited = Instructions() if parent == ROOT else self._instructions[parent]
@@ -281,7 +281,7 @@ class Restoration:
         return Remembered.of(self._entries[position] for position in positions)
 
     def _dialogue(self, path: list[Entry], remembered: Remembered, outline: Outline) -> Dialogue:
-        """Rebuild the dialogue. Without `earlier`, all messages before the window count as evicted."""
+        """Rebuild the dialogue. Without `earlier`, all before the window counts as evicted."""
         if self._data.get("earlier") is not None:
             earlier = list(self._on_branch("earlier", outline).entries)
         else:

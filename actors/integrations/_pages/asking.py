@@ -148,7 +148,7 @@ class _Asking:
         return anchor.answer.stored_id if anchor and anchor.answer else None
 
     async def _original_reply(self, stored: Exchange, running: Reply | None) -> Reply | None:
-        """If this request is a retry, return the reply that it began. Returns None to start anew."""
+        """Return the reply that this same request began before, or None to start a new one."""
         asked = self._asked
         if stored.notes.get("request") != self._digest:
             return None

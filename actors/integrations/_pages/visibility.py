@@ -14,9 +14,10 @@ class Visibility:
     Pass the same `Visibility` as `show` to every route. System messages and the server's metadata
     are never shown.
 
-    `reasoning` shows a model's thinking, which may quote the system text. `usage` shows each
-    answer's token counts. `hide_arguments` and `hide_results` are the names of the tools whose
-    arguments or results to hide, or True for every tool.
+    `reasoning` shows a model's thinking, which may quote the system text. Reasoning chunks that the
+    answer yields itself are always shown. `usage` shows each answer's token counts.
+    `hide_arguments` and `hide_results` are the names of the tools whose arguments or results to
+    hide, or True for every tool.
     """
 
     reasoning: bool = False

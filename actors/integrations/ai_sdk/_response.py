@@ -18,8 +18,7 @@ _ABORT = {"type": "abort", "reason": "stopped"}
 
 
 class UIMessageStream(PageStream):
-    """Streams a reply to `useChat`. A replay gives the whole answer, and otherwise only the new
-    part.
+    """Streams a reply to `useChat`. A replay gives the whole answer, and a send only what is new.
 
     The `start` chunk is held until there is content, or a reply that fails at once would leave an
     empty message on the page.

@@ -48,8 +48,8 @@ async def _opening(chat: Chat, copy: Json) -> Json:
     first = next((entry for entry in said if entry.message.role == "user"), None)
     if first is None:
         return copy if said else {}
-    # Use this question if there is no copy yet, if it is a version of the copied question, or if it
-    # is the only one. Otherwise the copied question has been evicted, and this is a later one.
+    # Use this question if there is no copy yet, if it is a version of the copied question, or if
+    # nothing follows it. Otherwise the copied question has been evicted, and this is a later one.
     if not copy or copy.get("id") in first.alternatives or first is said[-1]:
         return {"id": first.message.id, "text": _beginning(first.message)}
     return copy
