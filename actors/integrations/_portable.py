@@ -39,16 +39,16 @@ def portable_parts(history: dict[int, Message]) -> dict[int, list[Part]]:
             elif isinstance(part, ToolResult) and not part.hosted:
                 if paired := pairing.answer(part):
                     answered = paired.value
-                    content = tuple(piece for each in part.content for piece in _said(each))
+                    content = tuple(piece for each in part.content for piece in _readable(each))
                     parts.append(
                         replace(part, call_id=answered.id, name=answered.name, content=content)
                     )
             else:
-                parts += _said(part, takes_files=message.role in ("user", "tool"))
+                parts += _readable(part, takes_files=message.role in ("user", "tool"))
     return found
 
 
-def _said(part: Part, takes_files: bool = True) -> Iterator[Part]:
+def _readable(part: Part, takes_files: bool = True) -> Iterator[Part]:
     match part:
         case Text() if part.text:
             yield part

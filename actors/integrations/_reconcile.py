@@ -131,11 +131,11 @@ def save(
         item.gist = ledger.gists.get(_position(item), item.gist)
     known = {item.position: item for item in stored}
     if not replace:
-        _unmatch_said_again(ledger, _dialogue(stored), _dialogue(given))
+        _unmatch_repeated(ledger, _dialogue(stored), _dialogue(given))
         _infer_what_was_seen(ledger, stored, given)
     seen = [item for item in _dialogue(stored) if ledger.has_seen(item)]
 
-    _doubt_handmade(given)
+    _make_handmade_anonymous(given)
     _match_rebuilt(ledger, seen, given)
     whole = replace or _is_whole(ledger, known, seen, given) or _opens_with_copy(seen, given)
     if whole:
@@ -157,7 +157,7 @@ def save(
     _apply(turn, ledger, known, window, replace)
 
 
-def _unmatch_said_again(ledger: Ledger, stored: list[Item], given: list[Item]) -> None:
+def _unmatch_repeated(ledger: Ledger, stored: list[Item], given: list[Item]) -> None:
     """Treat a canned question or answer as new, though its object is the same in every turn."""
     older = [item for item in given if ledger.is_from_earlier(item)]
     questions = [item for item in given if item.is_question]
@@ -186,7 +186,7 @@ def _infer_what_was_seen(ledger: Ledger, stored: list[Item], given: list[Item]) 
         ledger.seen = {_position(item) for item in stored if item not in unseen}
 
 
-def _doubt_handmade(given: list[Item]) -> None:
+def _make_handmade_anonymous(given: list[Item]) -> None:
     """Let handmade messages be matched by content, except from the newest question on."""
     questions = [index for index, item in enumerate(given) if item.is_question]
     for item in given[: questions[-1] if questions else 0]:
@@ -330,14 +330,14 @@ def _unmatch_reused_ids(ledger: Ledger, known: dict[int | None, Item], given: li
 
 def _has_lost_its_start(ledger: Ledger, seen: list[Item], given: list[Item], whole: bool) -> bool:
     """Whether a summary or a slice seems to have removed the question before it was saved."""
-    said = [item for item in _dialogue(_unknown(given)) if not item.is_made_up]
-    if ledger.saved or any(item.is_question for item in said):
+    new_items = [item for item in _dialogue(_unknown(given)) if not item.is_made_up]
+    if ledger.saved or any(item.is_question for item in new_items):
         return False
     if seen and any(item.position == seen[-1].position for item in given):
         return False  # it joins on to the history
     awaits_answer = bool(seen) and seen[-1].awaits_answer
     if whole:
-        return bool(said) and not awaits_answer and _dialogue(given)[0].is_made_up
+        return bool(new_items) and not awaits_answer and _dialogue(given)[0].is_made_up
     return bool(ledger.seen and seen) and not (given and awaits_answer)
 
 
@@ -346,14 +346,14 @@ def _apply(
 ) -> None:
     """Edit the turn so that its window is `window`. Uses only `add` if that is enough."""
     edited = _apply_edits(turn, ledger, known, window)
-    said = [item for item in _unknown(window) if not item.is_made_up]
-    turn.add(*(item.message for item in said))
+    new_items = [item for item in _unknown(window) if not item.is_made_up]
+    turn.add(*(item.message for item in new_items))
     current = turn.by_position()
-    positions = list(current)[len(current) - len(said) :]
+    positions = list(current)[len(current) - len(new_items) :]
     # The added messages may have replaced streamed text, whose positions are then gone.
     staying = {None, *current} - set(positions)
     window = [item for item in window if item.position in staying]
-    for item, position in zip(said, positions, strict=True):
+    for item, position in zip(new_items, positions, strict=True):
         item.position = position
         ledger.saved.add(position)
 

@@ -62,7 +62,7 @@ class Pairing(Generic[T]):
         """The `skip` with which a result that is added next answers `exchange`.
 
         First tell it of all the messages so far, giving each stored result's own `_skip` to
-        `answer`. Take each message's place from `results.places`, and not from its index: Responses
+        `answer`. Take each message's place from `places`, and not from its index: Responses
         and Gemini spread one reply's calls over several messages, and prompts count them as one.
         Raises `ValueError` if `exchange` is not among the `unanswered`.
         """

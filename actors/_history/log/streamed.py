@@ -16,7 +16,7 @@ class Streamed(NamedTuple):
 
     start: int
     stop: int
-    said_since: str  # the text of the assistant messages added since, without white space
+    text_since: str  # the text of the assistant messages added since, without white space
 
     @staticmethod
     def ending_with(added: Sequence[Entry], earlier: "Streamed | None") -> "Streamed":
@@ -33,14 +33,14 @@ class Streamed(NamedTuple):
             return None, 0
         if newest.role != "assistant":
             return self, 0
-        said, streamed = self.said_since + _without_spaces(newest.text), ""
+        said, streamed = self.text_since + _without_spaces(newest.text), ""
         for first in reversed(range(self.start, self.stop)):
             streamed = _without_spaces(added[first][BODY]) + streamed
             if streamed == said:
                 removed = self.stop - first
                 added[first:] = [(e[POSITION] - removed, *e[1:]) for e in added[self.stop :]]
                 return None, removed
-        return self._replace(said_since=said) if len(said) < len(streamed) else None, 0
+        return self._replace(text_since=said) if len(said) < len(streamed) else None, 0
 
 
 def _without_spaces(text: str) -> str:

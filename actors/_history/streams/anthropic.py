@@ -54,7 +54,7 @@ class AnthropicReader(Reader):
         super().__init__()
         self._blocks: list[_Block] = []
         self._open: dict[int, _Block] = {}  # by the provider's index, which it may reuse
-        self._in_doubt: _Block | None = None
+        self._held_call: _Block | None = None
         self._stop_reason: object = None
         self._started = False
 
@@ -122,7 +122,7 @@ class AnthropicReader(Reader):
     def _start_block(self, index: int, given: object) -> list[Shown]:
         wire = self.budget.copy(given)
         block = _Block(wire, wire["type"], Growing(self.budget))
-        shown = self._settle_doubt(was_cut=block.kind == "fallback")
+        shown = self._release_held_call(was_cut=block.kind == "fallback")
         if block.kind == "fallback":
             self.model = fields(wire.get("to")).get("model") or self.model
         self._blocks.append(block)
@@ -153,9 +153,9 @@ class AnthropicReader(Reader):
         if incomplete and not (block.kind == "text" and block.grown):
             self._blocks.remove(block)
             return []
-        shown = self._settle_doubt(was_cut=False)
+        shown = self._release_held_call(was_cut=False)
         if block.kind in _CALLS and incomplete is None and not _has_whole_input(block):
-            self._in_doubt = block
+            self._held_call = block
             return shown
         return shown + self._finish(block)
 
@@ -164,7 +164,7 @@ class AnthropicReader(Reader):
             raise failure({"code": self._stop_reason})
         reason = _REASONS.get(self._stop_reason, "other")
         was_cut = reason not in ("stop", "tool_calls") and self._stop_reason != "pause_turn"
-        shown = self._settle_doubt(was_cut)
+        shown = self._release_held_call(was_cut)
         for block in self._open.values():  # a compatible server may leave its last block open
             if block.kind not in _CALLS or not was_cut or _has_whole_input(block):
                 shown += self._finish(block)
@@ -172,8 +172,8 @@ class AnthropicReader(Reader):
         self.finish_reason = reason
         return shown
 
-    def _settle_doubt(self, was_cut: bool) -> list[Shown]:
-        block, self._in_doubt = self._in_doubt, None
+    def _release_held_call(self, was_cut: bool) -> list[Shown]:
+        block, self._held_call = self._held_call, None
         return [] if block is None or was_cut else self._finish(block)
 
     def _finish(self, block: _Block) -> list[Shown]:

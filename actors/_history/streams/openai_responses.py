@@ -32,7 +32,8 @@ _REASONS: dict[object, FinishReason] = {"max_output_tokens": "length", "content_
 @dataclass(eq=False, repr=False, slots=True)
 class _Item:
     wire: Wire  # the item as it was announced, and then as it was when done
-    said: dict[int, tuple[str, Growing]] = field(default_factory=dict)  # each part's kind and words
+    # Each content part's kind and streamed text, by its index.
+    texts: dict[int, tuple[str, Growing]] = field(default_factory=dict)
     thinking_in: tuple[str, object] | None = None  # the type and the index of its latest delta
     thought: Growing | None = None
     done: bool = False
@@ -87,7 +88,7 @@ class ResponsesReader(Reader):
         for item in self._items:
             if item.shown:
                 kept.append(item.wire)
-            elif any(words for _, words in item.said.values()):
+            elif any(words for _, words in item.texts.values()):
                 kept.append(_unfinished_message(item))
             elif item.done and kind(item.wire) == "reasoning":
                 kept.append(item.wire)
@@ -127,11 +128,11 @@ class ResponsesReader(Reader):
         return item
 
     def _say(self, event: Wire, part_kind: str) -> Sequence[str]:
-        said, place = self._growing(event, "message").said, event.get("content_index") or 0
-        if place not in said:
+        texts, place = self._growing(event, "message").texts, event.get("content_index") or 0
+        if place not in texts:
             self.budget.spend(64)  # for the part around the words
-            said[int(place)] = part_kind, Growing(self.budget)
-        new = said[place][1].add(event["delta"])
+            texts[int(place)] = part_kind, Growing(self.budget)
+        new = texts[place][1].add(event["delta"])
         return (new,) if new else ()
 
     def _think(self, event: Wire) -> Sequence[Reasoning]:
@@ -171,11 +172,11 @@ class ResponsesReader(Reader):
         A whole copy of a message may extend the streamed text, but may not change it.
         """
         rest = []
-        if len(parts(wire)) < len(item.said):
+        if len(parts(wire)) < len(item.texts):
             wire["content"] = _unfinished_message(item)["content"]
-        streamed = dict(enumerate(item.said[place] for place in sorted(item.said)))
-        if all(place < len(parts(wire)) for place in item.said):
-            streamed = item.said
+        streamed = dict(enumerate(item.texts[place] for place in sorted(item.texts)))
+        if all(place < len(parts(wire)) for place in item.texts):
+            streamed = item.texts
         for place, part in enumerate(parts(wire)):
             if name := _WORDS.get(kind(part)):
                 words = streamed.setdefault(place, (kind(part), Growing(self.budget)))[1]
@@ -183,7 +184,7 @@ class ResponsesReader(Reader):
                 if part[name].startswith(seen) and len(part[name]) > len(seen):
                     rest.append(words.end_with(part[name].removeprefix(seen)))
                 part[name] = str(words)
-        item.said = streamed
+        item.texts = streamed
         return rest
 
     def _show_done_items(self, *, ended: FinishReason | None = None) -> list[Shown]:
@@ -258,8 +259,8 @@ def _may_be_half_a_call(item: _Item) -> bool:
 
 def _unfinished_message(item: _Item) -> Wire:
     content = []
-    for place in sorted(item.said):
-        part_kind, words = item.said[place]
+    for place in sorted(item.texts):
+        part_kind, words = item.texts[place]
         part: Wire = {"type": part_kind, _WORDS[part_kind]: str(words)}
         content.append(part | {"annotations": []} if part_kind == "output_text" else part)
     return item.wire | {"role": "assistant", "status": "incomplete", "content": content}

@@ -27,8 +27,8 @@ class Export:
     ) -> None:
         self._posts, self._timers = posts, timers
         self._state = state
-        self._said = {entry[POSITION]: entry for entry in log if entry[IN_TRANSCRIPT]}
-        self._positions = sorted(self._said)
+        self._transcript = {entry[POSITION]: entry for entry in log if entry[IN_TRANSCRIPT]}
+        self._positions = sorted(self._transcript)
         # What lies between the summary and the window, if that is not simply the branch.
         stored, made_up = {entry[POSITION]: entry for entry in log}, state.details.dialogue.made_up
         spans = () if state.details.dialogue == WHOLE else state.evicted()
@@ -47,7 +47,7 @@ class Export:
             for entry in (*self._earlier, *self._state.window.entries)
             if not entry[IN_TRANSCRIPT]
         ]
-        for entry in sorted([*self._said.values(), *made_up]):
+        for entry in sorted([*self._transcript.values(), *made_up]):
             self._items.append(self._item(entry))
             yield work_for(entry)
         for post in self._posts:
@@ -111,7 +111,7 @@ class Export:
         if (systems := entry[SYSTEMS]) is None:
             return None
         positions = [p for p in map(int, systems.split()) if p <= entry[POSITION]]
-        return [self._id(self._said[p]) for p in positions if p in self._said]
+        return [self._id(self._transcript[p]) for p in positions if p in self._transcript]
 
     def _id(self, entry: Entry) -> str:
         return entries.id_of(self._state.id, entry)
@@ -121,7 +121,7 @@ class Export:
         while run := self._state.outline.run_at(position):
             index = bisect_right(self._positions, position) - 1
             if index >= 0 and self._positions[index] >= run.first:
-                return self._said[self._positions[index]]
+                return self._transcript[self._positions[index]]
             position = run.parent
         return None
 

@@ -33,7 +33,7 @@ class Item(NamedTuple):
     parent_id: object
     system_ids: object
     time: int | None
-    said: bool
+    in_transcript: bool
     joined: bool
     calls_not_run: Sequence[int] = ()
 
@@ -41,10 +41,10 @@ class Item(NamedTuple):
 def item_of(value: object, place: str) -> Item:
     value = dict_at(value, place)
     message = message_at(value, place, _MESSAGE_FIELDS)
-    id, said = as_id(value.get("id")), value.get("in_transcript", True)
+    id, in_transcript = as_id(value.get("id")), value.get("in_transcript", True)
     if id is None and value.get("id") is not None:
         refuse(f"{place}.id", "must be a string of 1 to 200 printable characters")
-    if not isinstance(said, bool):
+    if not isinstance(in_transcript, bool):
         refuse(f"{place}.in_transcript", "must be true or false")
     if not isinstance(joined := value.get("joined", False), bool):
         refuse(f"{place}.joined", "must be true or false")
@@ -55,7 +55,9 @@ def item_of(value: object, place: str) -> Item:
         refuse(f"{place}.calls_not_run", "must be a list of indexes among the message's calls")
     time = time_at(value.get("created_at"), f"{place}.created_at")
     parent_id, system_ids = value.get("parent_id"), value.get("system_ids")
-    return Item(message, id, "parent_id" in value, parent_id, system_ids, time, said, joined, calls)
+    return Item(
+        message, id, "parent_id" in value, parent_id, system_ids, time, in_transcript, joined, calls
+    )
 
 
 def message_at(value: object, place: str, known: set[str] = _POSTED_FIELDS) -> Message:

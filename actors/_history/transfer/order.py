@@ -26,7 +26,7 @@ def is_newest_first(items: Sequence[Item]) -> bool:
 def check_oldest_first(items: Sequence[Item]) -> None:
     previous: tuple[int, int] | None = None  # an index and its time
     for index, item in enumerate(items):
-        if item.time is None or not item.said:
+        if item.time is None or not item.in_transcript:
             continue
         if previous and item.time < previous[1] and not item.has_parent:
             refuse(

@@ -165,7 +165,7 @@ class Restoration:
             return None
         summary = fields.dict_at(self._data["summary"], "summary")
         text = fields.text_at(summary.get("text"), "summary.text")
-        index = self._said_index(summary.get("last_id"), "summary.last_id")
+        index = self._transcript_index(summary.get("last_id"), "summary.last_id")
         return self._positions.get(index, ROOT), text
 
     def _put_in_order(self) -> Work:
@@ -181,11 +181,11 @@ class Restoration:
         previous = ROOT
         for rank, index in enumerate(order):
             item = self._items[index]
-            parent = previous if item.said else ROOT
-            if item.said and item.has_parent:
-                parent = self._said_index(item.parent_id, f"messages[{index}].parent_id")
+            parent = previous if item.in_transcript else ROOT
+            if item.in_transcript and item.has_parent:
+                parent = self._transcript_index(item.parent_id, f"messages[{index}].parent_id")
             children.setdefault(parent, []).append(rank)
-            previous = index if item.said else previous
+            previous = index if item.in_transcript else previous
             yield PER_MESSAGE
 
         # A heap of each message's rank and its parent's position.
@@ -206,7 +206,7 @@ class Restoration:
         for index, position in self._positions.items():
             item = self._items[index]
             time = self._now if item.time is None else item.time
-            entry = entries.entry_of(item.message, position, item.said, time, item.id)
+            entry = entries.entry_of(item.message, position, item.in_transcript, time, item.id)
             self._entries.append(entries.joined(entry) if item.joined else entry)
             instructions = self._instructions_at(position, item, f"messages[{index}]")
             self._instructions.append(instructions)
@@ -259,7 +259,7 @@ class Restoration:
     def _head(self) -> int:
         if "current" not in self._data:
             return next((e[POSITION] for e in reversed(self._entries) if e[IN_TRANSCRIPT]), ROOT)
-        return self._positions.get(self._said_index(self._data["current"], "current"), ROOT)
+        return self._positions.get(self._transcript_index(self._data["current"], "current"), ROOT)
 
     def _end_of(self, path: list[Entry]) -> Remembered:
         """Enough of the branch to fill the window. Counting every token of it would be slow."""
@@ -311,9 +311,9 @@ class Restoration:
             refuse(place, "is not the id of any message here")
         return index
 
-    def _said_index(self, id: object, place: str) -> int:
+    def _transcript_index(self, id: object, place: str) -> int:
         index = ROOT if id is None else self._index(id, place)
-        if index != ROOT and not self._items[index].said:
+        if index != ROOT and not self._items[index].in_transcript:
             refuse(place, "names a message that is not in the transcript")
         return index
 
