@@ -59,9 +59,8 @@ class File(Part):
     url: str | None = None
     name: str | None = None
     _wrong_label: str | None = field(default=None, compare=False, kw_only=True)
-    _unread: tuple[str, int] | None = field(
-        default=None, compare=False, kw_only=True
-    )  # id and size
+    # The id and size of a file whose bytes were not read.
+    _unread: tuple[str, int] | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def id(self) -> str | None:
