@@ -34,23 +34,26 @@ def behind(location, jam, clock):
     return open_and_jam
 
 
-async def give_up(calls, count):
+async def give_up(calls, count, clock=None):
+    """With a clock, they leave one after another, and otherwise all at one moment."""
     for _ in range(count):
+        if clock:
+            clock.advance(0.02)
         call = calls.pop()
         call.scope.cancel()
         await call.outcome()
 
 
-@pytest.mark.parametrize("leavers", [0, 3])
-async def test_callers_who_wait_are_all_served(behind, leavers):
+@pytest.mark.parametrize(("leavers", "is_gradual"), [(0, False), (3, True), (30, False)])
+async def test_callers_who_wait_are_all_served(behind, clock, leavers, is_gradual):
     async with behind() as (chats, tasks, spare, calls):
-        await give_up(calls, leavers)
+        await give_up(calls, leavers, clock if is_gradual else None)
         calls.append(Call(tasks, chats.add, "ann", spare, U("Hi")))
 
 
 async def test_once_many_callers_give_up_new_work_is_refused_until_it_is_calm(behind, clock):
     async with behind() as (chats, tasks, spare, calls):
-        await give_up(calls, 20)
+        await give_up(calls, 20, clock)
         for _ in range(2):  # each refusal shows that the overload goes on
             clock.advance(1.5)
             with anyio.fail_after(2), pytest.raises(Overloaded):
@@ -65,9 +68,9 @@ async def test_a_reply_is_refused_although_nobody_has_given_up(behind):
             await chats.start("ann", spare, answer)
 
 
-async def test_nothing_is_refused_if_the_limit_is_lifted(behind):
+async def test_nothing_is_refused_if_the_limit_is_lifted(behind, clock):
     async with behind(max_backlog=None) as (chats, tasks, spare, calls):
-        await give_up(calls, 20)
+        await give_up(calls, 20, clock)
         calls.append(Call(tasks, chats.start, "ann", spare, answer))
 
 

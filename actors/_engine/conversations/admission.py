@@ -17,6 +17,7 @@ _USUAL_BACKLOG = SECOND // 2
 _REPLY_BACKLOG = SECOND
 _PERIOD = SECOND  # how long cancellations are counted before the count starts again
 _FEWEST_LEAVERS, _SHARE_OF_LEAVERS = 10, 0.1  # so that a few cancellations change nothing
+_SHORTEST_TREND = SECOND // 4  # so that one task group's cancellation changes nothing either
 # A learnt limit is lifted after this long without a refusal or a burst of cancellations.
 _CALM = 2 * SECOND
 
@@ -27,7 +28,7 @@ class Admission:
         self._setting = shared.settings.max_backlog
         self.limit = NEVER if self._setting is None else self._setting  # the limit now in force
         self.served = 0  # requests answered in this period; `_left` counts the cancelled ones
-        self._left = self._period_ends = self._calm_at = 0
+        self._left = self._counting_since = self._calm_at = 0
 
     def overload(self, owner: str | None, *, is_for_a_reply: bool = False) -> float:
         """Return the backlog in seconds if this owner's new request must be refused, or else 0.
@@ -54,8 +55,9 @@ class Admission:
         if self._setting is not None or self._store.backlog(None) * SECOND <= _USUAL_BACKLOG:
             return
         now = self._clock._monotonic()
-        if now >= self._period_ends:
-            self._period_ends, self._left, self.served = now + _PERIOD, 0, 0
+        if not self._left or now - self._counting_since >= _PERIOD:
+            self._counting_since, self._left, self.served = now, 0, 0
         self._left += 1
-        if self._left >= max(_FEWEST_LEAVERS, _SHARE_OF_LEAVERS * self.served):
+        are_many = self._left >= max(_FEWEST_LEAVERS, _SHARE_OF_LEAVERS * self.served)
+        if are_many and now - self._counting_since >= _SHORTEST_TREND:
             self.limit, self._calm_at = _USUAL_BACKLOG, now + _CALM
