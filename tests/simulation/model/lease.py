@@ -58,6 +58,8 @@ class Lease:
 
     def committed_decisions(self, click, draft):
         self.conversation.clicks.remove(click)
+        for choice in click.in_order(self.conversation.states[-2].history):
+            self.events.append("tool.approved" if choice.kind == "approve" else "tool.result")
         self.conversation.intents.append(Intent("metadata", self.process, self.marked))
         self.click, self.key, self.decided = click, click.key, draft.saved()
         self.saved, self.has_saved, self.history_saved = draft.new_messages(), True, draft.history

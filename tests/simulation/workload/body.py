@@ -122,7 +122,6 @@ class Body:
         if lease.click:
             for choice in lease.click.in_order(base.history):
                 self._world.note(f"decision: {choice.kind}", choice)
-                lease.events.append("tool.approved" if choice.kind == "approve" else "tool.result")
         lease.draft = lease.decided or draft
         self._check()
 

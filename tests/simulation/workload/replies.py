@@ -76,7 +76,8 @@ async def _read(call, reply, seen):
     finally:
         expected = lease.events[seen : seen + len(events)]
         call.require(events == expected, "events were lost or repeated", events, expected)
-    if ending.outcome not in ("lease_lost", "unavailable"):
+    # A reply that was revoked before its body began may not have sent its decisions.
+    if lease.draft and ending.outcome not in ("lease_lost", "unavailable"):
         call.require(events == lease.events[seen:], "a reply's last events are missing")
     if lease.draft:
         parent_id = call.conversation.ids.get(lease.parent)
