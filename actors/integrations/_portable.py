@@ -22,13 +22,16 @@ def portable_parts(history: dict[int, Message]) -> dict[int, list[Part]]:
     """Each message's text, files, and the application's own calls and results, by position.
 
     Each call has an id, and each result has its call's id and name, though some forms leave those
-    out. A result with no call is dropped. So is thinking, which only its provider can read.
+    out. A later result takes the place of an interim one. A result with no call in its own turn is
+    dropped. So is thinking, which only its provider can read.
     """
     found: dict[int, list[Part]] = {}
     pairing: Pairing[ToolCall] = Pairing()  # each stored call, with its copy that has an id
+    interim: dict[str | None, tuple[list[Part], int]] = {}  # where each such result is, by its call
     for position, message in history.items():
         if message.role == "user":
             pairing.unanswered.clear()
+            interim.clear()
         pairing.enter(message)
         parts = found[position] = []
         for index, part in enumerate(message.parts):
@@ -40,9 +43,12 @@ def portable_parts(history: dict[int, Message]) -> dict[int, list[Part]]:
                 if paired := pairing.answer(part):
                     answered = paired.value
                     content = tuple(piece for each in part.content for piece in _readable(each))
-                    parts.append(
-                        replace(part, call_id=answered.id, name=answered.name, content=content)
-                    )
+                    result = replace(part, call_id=answered.id, name=answered.name, content=content)
+                    holder, place = interim.pop(answered.id, (parts, len(parts)))
+                    holder[place : place + 1] = [result]
+                    if part.running:
+                        pairing.unanswered.append(paired)
+                        interim[answered.id] = holder, place
             else:
                 parts += _readable(part, takes_files=message.role in ("user", "tool"))
     return found

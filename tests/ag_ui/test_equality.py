@@ -21,6 +21,8 @@ async def test_the_streamed_messages_equal_a_reloads(node, seed):
             outcome = reloaded.outcome
             assert error or tab.outcome in (outcome, {"type": "cancelled"})
 
+            if error:  # the client still takes the interrupts that it has answered for pending
+                tab = reloaded
             if outcome["type"] == "interrupt":
                 decision = {"status": "resolved", "payload": {"approved": (seed + step) % 3 > 0}}
                 resume = [{"interruptId": each["id"], **decision} for each in outcome["interrupts"]]

@@ -38,7 +38,7 @@ async def decide(
     narrator.tell(events_of(exchange.answer.messages))
     posted = _by_call(decided.verdicts, narrator)
     verdicts = {id: verdict for id, verdict in posted.items() if not narrator.has_result(id)}
-    if any(len(json.dumps(verdict.value)) > options.max_size for verdict in verdicts.values()):
+    if any(_size_of(verdict.value) > options.max_size for verdict in verdicts.values()):
         raise InvalidMessage(f"a tool's output is larger than {options.max_size} bytes")
     # If every call has a result already, the key finds the reply that gave them. If there is no
     # such reply, the turn is refused.
@@ -52,6 +52,10 @@ async def decide(
         decisions={id: verdict.decision() for id, verdict in verdicts.items()},
         timeout=options.timeout,
     )
+
+
+def _size_of(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def _by_call(verdicts: Sequence[Verdict], narrator: Narrator) -> dict[str, Verdict]:

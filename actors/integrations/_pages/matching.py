@@ -149,7 +149,7 @@ _SAME = 3
 def _likeness(wanted: Json, event: Json) -> int:
     """Score how surely `event` showed the part whose event is `wanted`, from 0 to `_SAME`."""
     kind = wanted["type"]
-    if event["type"] not in _SHOWN_BY[kind] or event.get("preliminary"):
+    if event["type"] not in _SHOWN_BY[kind] or event.get("preliminary") or event.get("discarded"):
         return 0
     if kind == "tool.result":
         return _SAME if call_id_of(event) == wanted["id"] else 0

@@ -55,6 +55,7 @@ class Narrator:
         self._approval_ids: dict[str, str] = {}  # by the call's id
         self._open: list[tuple[str, str]] = []  # the kind and the id of each open part
         self._calls: dict[str, _Call] = {}
+        self._data_parts: set[tuple[str, str | None]] = set()  # each one's type and id
         self._steps = self._sources = 0
         self._is_step_due = True  # the next content begins a step
         self._was_step_yielded = False  # the answer asked for that step with a `start-step`
@@ -219,8 +220,11 @@ class Narrator:
             self._ready.append(chunk)
         # These do not end the open text part, which continues after them.
         elif kind.startswith(("data-", "source-")):
-            if self._was_step_yielded:
+            is_update = (kind, chunk.get("id")) in self._data_parts  # which adds no part
+            if self._was_step_yielded and not is_update:
                 self._begin_step()
+            if kind.startswith("data-") and "id" in chunk:
+                self._data_parts.add((kind, chunk["id"]))
             self._add_part(chunk)
         elif kind != "error":
             self._end_own_parts()

@@ -65,6 +65,11 @@ async def from_ui(ui_message: Json, chat: Chat | None, *, files: bool, max_size:
     return Message.of(_stored_form(content), metadata={ASKED: notes})
 
 
+def is_data(part: Json) -> bool:
+    """Whether it is one of the page's own parts, which the model is never sent."""
+    return bool(part["type"].startswith("data-"))
+
+
 def ui_parts(question: Message, files_at: str | None = None) -> list[Json]:
     """A question's UI parts: those that `from_ui` was given, or else ones made from its content."""
     pieces = [part for part in parts_of(question) if isinstance(part, Text | File)]
@@ -77,7 +82,7 @@ def ui_parts(question: Message, files_at: str | None = None) -> list[Json]:
     remaining, parts = iter(pieces), []
     for part in outlines:
         label = part.pop("label", part.get("mediaType")) if part["type"] == "file" else None
-        match None if part["type"].startswith("data-") else next(remaining):
+        match None if is_data(part) else next(remaining):
             case File(base64=str(encoded)) if files_at is None:
                 part["url"] = f"data:{label};base64,{encoded}"
             case File() as file:
@@ -106,7 +111,7 @@ def without_files(question: Message) -> Message:
     The copy keeps the client's id, since a page shows the copy if there is no transcript.
     """
     note = "[A file was attached here, and is no longer available.]"
-    texts = [part.get("text", note) for part in ui_parts(question, "") if "data" not in part]
+    texts = [part.get("text", note) for part in ui_parts(question, "") if not is_data(part)]
     notes = {"id": notes_on(question, ASKED)["id"]}
     return Message.user("\n\n".join(texts), metadata={ASKED: notes})
 

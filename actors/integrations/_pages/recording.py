@@ -53,6 +53,7 @@ class Recording:
         self._events: list[Json] = []  # the events since the last commit
         # The pieces of the last event's text, while that text is still growing.
         self._pieces: list[str] = []
+        self._relayed_calls: list[Json] = []  # the events of those that the open relay has shown
         self._trailing: list[Json] | None = None  # see `_add_after`
         self._order = Order(call_id_of(e) for e in self._earlier if e["type"].startswith("tool"))
         # The `text-delta` chunk whose text is about to be yielded in its place.
@@ -166,6 +167,13 @@ class Recording:
             event = {"type": "message-metadata", "messageMetadata": event["messageMetadata"]}
         elif kind == "tool.call":
             self._order.calls.add(event["id"])
+            event = dict(event)
+            self._relayed_calls.append(event)
+        elif kind in ("model.start", "model.end", "model.discard"):
+            # A retry may make the same call again, and must not be taken for the discarded one.
+            for call in self._relayed_calls if kind == "model.discard" else ():
+                call["discarded"] = True
+            self._relayed_calls = []
         elif kind == "tool.result" and event["output"] is None:
             event = event | {"output": HIDDEN}
         if kind in _NOT_KEPT or event.get("transient") or not (kind in _KEPT or is_chunk(event)):

@@ -10,7 +10,7 @@ from itertools import count
 
 from actors.integrations._pages.chat import ASKED, Json, PageMessage, notes_on
 from actors.integrations._pages.chunks import Chunk
-from actors.integrations._pages.questions import ui_parts
+from actors.integrations._pages.questions import is_data, ui_parts
 
 _SUFFIX = "~"
 _AGAIN = "~again-"  # Appended, with a number, to a call's id that the thread has used before.
@@ -29,7 +29,7 @@ def is_own_result(message: Json) -> bool:
 
 
 def question_message(question: PageMessage) -> Json:
-    parts = [_input_part(part) for part in ui_parts(question.first) if "data" not in part]
+    parts = [_input_part(part) for part in ui_parts(question.first) if not is_data(part)]
     content = parts[0]["text"] if len(parts) == 1 and parts[0]["type"] == "text" else parts
     message = {"id": question.id, "role": "user", "content": content}
     metadata = notes_on(question.first, ASKED).get("metadata")
