@@ -1,7 +1,10 @@
 import gc
 import os
+import shlex
 import sqlite3
 import sys
+import zlib
+from collections import Counter, defaultdict
 from contextlib import closing
 
 import pytest
@@ -23,6 +26,7 @@ os.environ.update(
 # Container images often set this, and hundreds of child processes would each compile the package.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+STORES = ["memory", "sqlite", "postgres"]
 BACKENDS = [pytest.param("asyncio"), pytest.param("trio")]
 if sys.platform != "win32":
     UVLOOP = "asyncio", {"use_uvloop": True}
@@ -90,7 +94,7 @@ def model():
         yield server
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
+@pytest.fixture(params=STORES)
 def store(request, tmp_path):
     if request.param == "memory":
         return MemoryStore()
@@ -99,12 +103,55 @@ def store(request, tmp_path):
     return store_at(request.getfixturevalue("postgres_url"))
 
 
-def pytest_collection_modifyitems(items):
-    def postgres_on_trio(item):
-        params = getattr(item, "callspec", None) and item.callspec.params
-        return params and "postgres" in params.values() and params.get("anyio_backend") == "trio"
+def pytest_configure(config):
+    """Whoever names a folder, a file or a test gets all of it, unless they also pass `-m`."""
+    typed = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *config.invocation_params.args]
+    names_a_path = config.args_source is pytest.Config.ArgsSource.ARGS
+    if names_a_path and not any(word.startswith("-m") for word in map(str, typed)):
+        config.option.markexpr = ""
 
-    items[:] = [item for item in items if not postgres_on_trio(item)]  # asyncpg needs asyncio
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` reads the marks
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not is_postgres_on_trio(item)]  # asyncpg needs asyncio
+    mark_repeats_as_thorough(items)
+
+
+def parameters_of(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def is_postgres_on_trio(item):
+    parameters = parameters_of(item)
+    return "postgres" in parameters.values() and parameters.get("anyio_backend") == "trio"
+
+
+def mark_repeats_as_thorough(items):
+    """Leave one run of each test that is repeated over stores, and one loop for any other case.
+
+    A test's name chooses its run. So every store and loop is used by hundreds of tests, each
+    process makes the same choice, and adding a test changes nothing for the others.
+    """
+    repeats = defaultdict(list)
+    for item in items:
+        if not item.get_closest_marker("thorough"):
+            repeats[item.nodeid.partition("[")[0], case_of(item)].append(item)
+
+    cases_so_far = Counter()
+    for (name, _), runs in repeats.items():
+        chosen = runs[(zlib.crc32(name.encode()) + cases_so_far[name]) % len(runs)]
+        cases_so_far[name] += 1
+        for run in runs:
+            if run is not chosen:
+                run.add_marker(pytest.mark.thorough)
+
+
+def case_of(item):
+    """A key that is equal for the runs of a test which count as repeats of each other."""
+    values = [value for name, value in parameters_of(item).items() if name != "anyio_backend"]
+    if any(isinstance(value, str) and value.removesuffix("-sealed") in STORES for value in values):
+        return ()
+    return tuple(map(id, values))  # values may be unhashable, and runs share the very objects
 
 
 def pytest_collection_finish():

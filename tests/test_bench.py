@@ -14,12 +14,13 @@ from bench.scenarios import replay
 from tests.history.providers import Chat
 from tests.support.examples import ROOT
 
+pytestmark = pytest.mark.thorough
+
 LINE = json.dumps(
     {"messages": 6 * (Chat.say("user", "q\u2028") + Chat.say("assistant", "a"))}, ensure_ascii=False
 )
 
 
-@pytest.mark.thorough
 def test_every_scenario_runs(tmp_path, postgres):
     """One contender or case of each, in processes that run together: they mostly wait."""
 

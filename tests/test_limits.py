@@ -107,6 +107,7 @@ async def pages(read, **options):
     return found
 
 
+@pytest.mark.thorough
 @needs_a_cap
 def test_what_is_past_a_limit_is_refused_under_a_cap_on_memory(tmp_path):
     printed = under_a_cap(tmp_path / "chats.db", *REFUSALS)
@@ -161,6 +162,7 @@ async def test_a_listing_is_paged_by_its_bytes_and_loses_nothing(store):
     assert numbers == [[0], [1], [2, 3], [4, 5]]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("keep_transcript", [True, False])
 async def test_a_transcript_is_paged_by_its_bytes_and_loses_nothing(store, keep_transcript):
     messages = [U("a"), U("x" * 17 * MIB), U("b"), photo(1, 7 * MIB), U("x" * 9 * MIB), U("c")]

@@ -13,6 +13,8 @@ from tests.support import missing
 from tests.support.examples import ROOT, blocks
 from tests.support.server import serving
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):

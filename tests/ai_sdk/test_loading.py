@@ -30,6 +30,7 @@ async def resumed(chats):
     return await chunks_of(await ai_sdk.resume(chats, "ann", "chat"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("action", ACTIONS)
 @pytest.mark.parametrize(("loads", "resumes"), list(combinations_with_replacement(MOMENTS, 2)))
 async def test_each_message_shows_once_wherever_the_two_requests_fall(

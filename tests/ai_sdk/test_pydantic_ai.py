@@ -7,6 +7,8 @@ import pytest
 
 from tests.ai_sdk.pages import ANN, Page, shown
 
+pytestmark = pytest.mark.thorough
+
 WHOLE = ["weather?", "Looking.[output-available]Answer 2 ends."]
 STOPPED = ["weather?", "Looking.[output-available]Answer 2 "]
 

@@ -11,6 +11,8 @@ from tests.support import PATIENCE
 from tests.support.released import COMMITS, extract_file
 from tests.support.server import serving
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def worker_for(model_server, tmp_path_factory):

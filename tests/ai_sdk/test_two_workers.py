@@ -148,6 +148,7 @@ def test_a_browsers_tool_gives_its_output_to_the_model(user, reload, model):
     assert (again.look()["ran"], len(model.requests)) == ([], 2)
 
 
+@pytest.mark.thorough
 def test_an_approval_outlasts_a_reload_and_a_restart(node, name, start_worker, model):
     names = {client: f"{name}-{client}" for client in CLIENTS}
     with start_worker() as old:

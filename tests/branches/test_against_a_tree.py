@@ -313,6 +313,7 @@ async def take_steps(place, rule, has_transcript, steps):
             await driver.check(workers[watcher], limit)
 
 
+@pytest.mark.thorough
 @EVERY_PLACE
 @pytest.mark.parametrize("has_transcript", [True, False])
 async def test_random_steps_agree_with_a_plain_tree(place, has_transcript, monkeypatch):

@@ -29,6 +29,7 @@ def on_commit(chats, monkeypatch, number, act):
     monkeypatch.setattr(store, "exchange", watched)
 
 
+@pytest.mark.thorough
 async def test_a_large_conversation_comes_back_with_all_that_it_had(store, clock):
     settings = {"window": TurnWindow(2), "keep_transcript": True, "idle_timeout": 500}
     async with roomy(store, clock=clock, **settings) as chats:

@@ -275,6 +275,7 @@ async def test_the_default_window_keeps_a_turn_whose_call_waits():
         assert len(await chats.get("ann", cid)) == 6
 
 
+@pytest.mark.thorough
 async def test_only_so_many_calls_can_wait(chats, cid):
     with pytest.raises(InvalidArgument, match="256"):
         await deferring(chats, cid, *map("call_{}".format, range(257)))

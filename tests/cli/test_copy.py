@@ -33,6 +33,7 @@ async def test_everything_arrives_as_it_was_without_a_key(cli, location, other):
         assert texts(await chats.get("ann", branched))[-1] == "new"
 
 
+@pytest.mark.thorough
 async def test_what_format_1_wrote_can_be_copied_and_rekeyed(cli, old_store, postgres):
     old, target = old_store("sqlite", 1, "part plain"), postgres.new_database()
     await cli("migrate", old.location)
@@ -45,6 +46,7 @@ async def test_what_format_1_wrote_can_be_copied_and_rekeyed(cli, old_store, pos
     assert await cli("export", target, keys=[OLD]) == before
 
 
+@pytest.mark.thorough
 async def test_a_later_run_brings_over_each_kind_of_change(cli, location, other):
     branched, summarised, posted = await fill(location)
     await cli("copy", location, other)
@@ -63,6 +65,7 @@ async def test_a_later_run_brings_over_each_kind_of_change(cli, location, other)
             assert await everything(other) == await everything(location)
 
 
+@pytest.mark.thorough
 async def test_it_never_overwrites_what_changed_in_the_target(cli, location, other):
     ahead, diverged, _ = await fill(location)
     await cli("copy", location, other)
@@ -80,6 +83,7 @@ async def test_it_never_overwrites_what_changed_in_the_target(cli, location, oth
     assert await everything(other) == before
 
 
+@pytest.mark.thorough
 async def test_a_later_run_deletes_what_its_source_has_deleted_and_nothing_else(
     cli, location, other, file, tmp_path
 ):
@@ -147,6 +151,7 @@ async def test_a_handler_that_saved_and_failed_is_still_due(cli, location, other
     assert seen[1] == ["hello"]
 
 
+@pytest.mark.thorough
 async def test_it_is_killed_midway_and_run_again(cli, location, other, sql, file):
     await cli("import", other, file("".join(line(str(n), f"o{n % 3}") for n in range(4000))))
     await cli("migrate", location)

@@ -64,6 +64,7 @@ async def test_the_output_is_private_and_never_the_store(cli, tmp_path):
     assert os.name != "posix" or stat.S_IMODE((tmp_path / "out").stat().st_mode) == 0o600
 
 
+@pytest.mark.thorough
 async def test_a_reader_that_leaves_early_causes_one_line(cli, file, tmp_path):
     await cli("import", store := tmp_path / "chats.db", file(line("x" * 10_000) * 100))
     with process("export", store) as export:

@@ -56,6 +56,7 @@ async def test_reading_leaves_another_programs_file_alone(each_command, tmp_path
     assert path.read_bytes() == before
 
 
+@pytest.mark.thorough
 async def test_no_command_prints_a_key_a_password_or_text(
     cli, each_command, location, sql, file, monkeypatch, tmp_path
 ):
@@ -110,6 +111,7 @@ async def test_long_work_shows_progress(each_command, monkeypatch, tmp_path):
         assert expected in shown
 
 
+@pytest.mark.thorough
 async def test_an_interrupted_import_says_so_and_can_be_run_again(cli, location, sql, file):
     path = file("".join(line(str(number)) for number in range(4000)))
     await cli("migrate", location)

@@ -116,6 +116,7 @@ async def test_the_options_choose_the_owner_and_the_deadlines(cli, file, tmp_pat
     assert [round(each) for each in hours] == [2, 2, 72]
 
 
+@pytest.mark.thorough
 async def test_it_reads_a_pipe(tmp_path):
     with process("import", tmp_path / "chats.db") as running:
         assert running.communicate(gzip.compress(TWO.encode()))[1] == b""

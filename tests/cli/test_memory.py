@@ -7,6 +7,8 @@ import pytest
 from actors._cli import report
 from tests.cli.support import NEW, OLD, line
 
+pytestmark = pytest.mark.thorough
+
 SIZE = 2 * 2**20
 
 

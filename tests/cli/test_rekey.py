@@ -20,6 +20,7 @@ def header(key):
     return Cipher([key]).headers[0].hex()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("keys", [[], [OLD]], ids=["plain", "encrypted"])
 async def test_every_value_ends_under_the_first_key(cli, location, sql, keys):
     await fill(location, *keys)
@@ -94,6 +95,7 @@ async def test_it_never_undoes_a_workers_write(cli, location, monkeypatch):
     assert [info.metadata for info, _ in await everything(location, NEW)] == [{"n": 3}]
 
 
+@pytest.mark.thorough
 async def test_it_fails_while_a_worker_writes_under_the_old_key(cli, location, monkeypatch):
     async def write():
         async with worker(location, OLD, NEW) as chats:
@@ -114,6 +116,7 @@ async def test_it_gives_up_on_a_row_that_stays_locked(cli, postgres, monkeypatch
     assert result.failed_with("row locked")
 
 
+@pytest.mark.thorough
 async def test_beside_busy_workers_killed_and_run_again(cli, location, sql, file):
     async def talk(chats, name):
         id, expected[name] = await chats.get_or_create("ann", name), list(past)

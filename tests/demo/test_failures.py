@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from tests.demo.tab import Tab
 from tests.support.server import serving
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def timed(tmp_path_factory, endpoint):

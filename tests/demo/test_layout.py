@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.demo.tab import PHONE
 
+pytestmark = pytest.mark.thorough
+
 FROM_THE_END = "log => log.scrollHeight - log.scrollTop - log.clientHeight"
 NEXT_FRAMES = "() => new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)))"
 

@@ -56,6 +56,7 @@ def test_a_failure_gives_its_cause_to_the_page_and_the_terminal(site, script, qu
     assert len(script.requests) == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("question", ["keep-alive", "mute"])
 def test_the_timeout_fires_when_no_text_comes(impatient, script, question):
     assert_fails(impatient, f"{question} SECRET", "no text for 2 s")
@@ -67,6 +68,7 @@ def test_a_model_that_is_thinking_aloud_is_not_timed_out(impatient, script):
     assert (text_of(answer), failure) == ("Yes.", None)
 
 
+@pytest.mark.thorough
 def test_an_endpoint_that_is_not_listening_is_named_as_the_cause(tmp_path):
     nowhere = {"OPENAI_BASE_URL": f"http://127.0.0.1:{free_port()}/v1", "OPENAI_API_KEY": "SECRET"}
     with serving(["actors.demo", "--model", "m"], tmp_path, nowhere) as server:

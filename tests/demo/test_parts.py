@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.demo.tab import Tab
 from tests.web.support import PNG
 
+pytestmark = pytest.mark.thorough
+
 HTML = "<img src=x onerror=alert(1)><script>alert(1)</script><b>bold</b>"
 RENAME = 'call rename_chat {"title": "Mine"}'
 HAND_OVER = """([kind, name, type, bytes]) => {

@@ -35,6 +35,7 @@ def test_a_reply_survives_a_reload_and_shows_live_in_a_tab_that_was_open(tab, sc
     assert len(script.requests) == 2
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("route", ["info", "messages?*", "stream"])
 def test_a_reply_that_ends_while_the_page_loads_shows_once(tab, site, script, route):
     hold(tab)
@@ -52,6 +53,7 @@ def test_a_reply_that_ends_while_the_page_loads_shows_once(tab, site, script, ro
     assert max(map(len, tab.page.evaluate("states"))) == 2
 
 
+@pytest.mark.thorough
 def test_a_page_follows_and_stops_a_reply_that_runs_on_another_worker(tab, site, script):
     with serving(["actors.demo", "--model", "m"], site.folder, script.environment) as second:
         hold(tab)
@@ -80,6 +82,7 @@ def test_two_chats_stream_side_by_side_and_stop_separately(tab, script):
     tab.shows("hold left", "You said:")
 
 
+@pytest.mark.thorough
 def test_a_stop_between_the_halves_of_an_emoji_keeps_the_text_before_it(tab):
     tab.send("half-emoji")
     tab.shows("half-emoji", "Smile")
@@ -88,6 +91,7 @@ def test_a_stop_between_the_halves_of_an_emoji_keeps_the_text_before_it(tab):
     tab.shows("half-emoji", "Smile")
 
 
+@pytest.mark.thorough
 def test_a_question_waits_in_its_box_while_an_answer_is_on_its_way(tab, script):
     hold(tab)
     tab.type("next")
@@ -98,6 +102,7 @@ def test_a_question_waits_in_its_box_while_an_answer_is_on_its_way(tab, script):
     tab.shows("hold", "You said: hold")
 
 
+@pytest.mark.thorough
 def test_a_reply_goes_on_in_the_page_after_its_connection_broke(tab, script):
     broken = 'data: {"type":"start","messageId":"m"}\n\ndata: {"type":"text-st'
     tab.page.route("**/stream", lambda route: route.fulfill(body=broken), times=1)
@@ -106,6 +111,7 @@ def test_a_reply_goes_on_in_the_page_after_its_connection_broke(tab, script):
     tab.shows("hold", "You said: hold")
 
 
+@pytest.mark.thorough
 def test_eight_replies_stream_in_one_browser_and_it_still_answers(tab, site, script):
     with tab.client(site) as client:
         for n in range(8):

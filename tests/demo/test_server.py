@@ -64,6 +64,7 @@ def test_a_browser_checks_the_scripts_again_and_stores_nothing_else(site):
         assert httpx.get(site.url + path).headers["cache-control"] == caching
 
 
+@pytest.mark.thorough
 def test_a_visitor_keeps_chats_across_workers_and_a_restart(tmp_path, location):
     command = ["actors.demo", "--store", location, "--workers", "2", "--log"]
     with serving(command, tmp_path) as server, Client(server) as client:
@@ -76,6 +77,7 @@ def test_a_visitor_keeps_chats_across_workers_and_a_restart(tmp_path, location):
     assert all(part in answer for part in ("stand-in", "4 messages", "SECRET", "second"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

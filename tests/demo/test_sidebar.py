@@ -1,8 +1,11 @@
 """The list of chats, search, and the address bar."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.demo.client import question
+
+pytestmark = pytest.mark.thorough
 
 
 def test_a_tab_follows_what_another_does_and_asks_nothing_meanwhile(tab, script):

@@ -10,6 +10,8 @@ from tests.demo.tab import Tab
 from tests.support import eventually
 from tests.support.server import serving
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory, endpoint):

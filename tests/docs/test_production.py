@@ -44,6 +44,7 @@ async def test_each_right_is_needed_and_a_worker_names_the_one_it_lacks(postgres
             pass
 
 
+@pytest.mark.thorough
 def test_a_worker_is_ready_only_while_the_database_answers_and_then_serves(
     postgres, url, model, tmp_path
 ):

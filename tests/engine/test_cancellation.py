@@ -108,6 +108,7 @@ WAYS = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.thorough
 @WAYS
 async def test_a_cancelled_call_does_all_or_nothing_and_holds_nothing(store, how):
     async with roomy(store, keep_transcript=True) as chats:

@@ -18,6 +18,7 @@ async def owners_of(chats):
     return [owner for owner in ("guest", "ann") if (await chats.conversations(owner)).items]
 
 
+@pytest.mark.thorough
 async def test_a_conversation_has_exactly_one_owner_whenever_its_worker_is_killed(location, sql):
     async with roomy(store_at(location)) as chats:
         cid = await chats.get_or_create("guest", "home")

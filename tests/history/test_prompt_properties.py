@@ -3,6 +3,7 @@ import json
 import re
 
 import anyio
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from actors import Budget, ContextOverflow, Message, MessageWindow, TokenWindow,
 from actors._history.prompt import build_prompt
 from tests.history.providers import PROVIDERS, Anthropic, Chat, Gemini, Responses
 from tests.support import roomy
+
+pytestmark = pytest.mark.thorough
 
 TEXT = st.sampled_from(["", " ", "w", "w w w", "w " * 30])
 IDS = st.lists(st.sampled_from("123"), min_size=1, max_size=3, unique=True)

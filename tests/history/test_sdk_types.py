@@ -202,6 +202,7 @@ def spoiled(value):
         yield copy
 
 
+@pytest.mark.thorough
 def test_a_malformed_member_is_refused_when_added_or_else_never_breaks_a_prompt():
     accepted = 0
     for history in {json.dumps(wires) for _, wires in HISTORIES}:

@@ -31,6 +31,7 @@ def sent(wires, names):
     return " ".join(name for name in names.split() if name in json.dumps(wires))
 
 
+@pytest.mark.thorough
 @every_form
 def test_a_hundred_steps_with_long_results_fit_at_every_step(form):
     """Its steps are stored in each of the forms by turns, so most of them are translated."""

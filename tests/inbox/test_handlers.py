@@ -221,6 +221,7 @@ anyio.run(main)
 """
 
 
+@pytest.mark.thorough
 async def test_a_worker_that_saved_and_died_has_used_up_one_attempt(location, clock, log):
     async with roomy(store_at(location)) as chats:
         cid = await posted(chats, "one")
@@ -308,6 +309,7 @@ async def test_a_handler_that_has_saved_a_clear_stays_due_in_case_its_worker_die
         assert [kind for kind, _ in await leftovers(place)] == ["attempts"]
 
 
+@pytest.mark.thorough
 async def test_a_shutdown_is_not_an_attempt(worker, log, kind):
     bot = Bot(*[hang] * 3)
     async with worker() as chats:

@@ -18,6 +18,8 @@ from tests.inbox.worker import KEY
 from tests.support import roomy, store_at, texts
 from tests.support.examples import ROOT
 
+pytestmark = pytest.mark.thorough
+
 POSTS = int(os.environ.get("ACTORS_TEST_POSTS", "200"))
 DISTINCT, REPEATS = 20, 5
 IS_SMALL = POSTS < 1000
@@ -114,7 +116,6 @@ async def test_killed_workers_lose_no_post_repeat_none_and_leave_none_unanswered
     print(dict(fleet.counts))
 
 
-@pytest.mark.thorough
 async def test_each_timer_is_answered_once_while_workers_are_killed(location, sql):
     keys, store = [*map(str, range(20))], store_at(location, encryption_keys=[KEY])
     async with roomy(store) as chats, anyio.create_task_group() as tasks:
@@ -155,7 +156,6 @@ anyio.run(main, *sys.argv[1:])
 """
 
 
-@pytest.mark.thorough
 async def test_a_handler_that_always_kills_its_worker_is_given_up_and_its_post_marked(location):
     async with roomy(store_at(location)) as chats:
         cid = await posted(chats, "poison")

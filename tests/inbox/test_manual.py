@@ -125,6 +125,7 @@ anyio.run(main)
 """
 
 
+@pytest.mark.thorough
 async def test_the_agent_carries_on_after_its_worker_has_died(guide, place):
     async def run_tool(call):
         return "after"
@@ -160,6 +161,7 @@ assert asked.wait(30)
 """
 
 
+@pytest.mark.thorough
 async def test_threads_post_through_a_portal_and_the_exit_lets_the_handler_finish(place):
     command = [sys.executable, "-c", BLOCKS, place.location]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=60)

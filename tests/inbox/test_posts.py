@@ -134,6 +134,7 @@ async def test_a_post_does_not_stretch_the_lifetime(place, clock):
             await chats.inbox("ann", cid)
 
 
+@pytest.mark.thorough
 async def test_a_full_inbox_refuses_a_new_post_and_still_knows_a_repeat(place):
     async with place.worker() as chats:
         cid = await chats.create("ann")

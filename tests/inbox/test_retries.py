@@ -30,6 +30,7 @@ async def marked(chats, cid):
     return [m.text for m in await chats.get("ann", cid) if m.metadata.get("unanswered") is True]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("idle_timeout", [None, 1500])
 async def test_a_post_from_a_two_hour_outage_is_answered_once_afterwards(
     place, clock, polls, log, idle_timeout
@@ -52,6 +53,7 @@ async def test_a_post_from_a_two_hour_outage_is_answered_once_afterwards(
     assert (set(log.events()), await leftovers(place)) == ({"reply_failed"}, [])
 
 
+@pytest.mark.thorough
 async def test_inboxes_whose_worker_dies_again_do_not_all_come_back_together(
     worker, clock, polls, monkeypatch
 ):

@@ -248,6 +248,7 @@ anyio.run(main)
 """
 
 
+@pytest.mark.thorough
 async def test_a_timer_outlives_the_worker_that_set_it_and_one_that_it_killed(location):
     async with roomy(store_at(location)) as chats:
         cid = await woken_at_once(chats)

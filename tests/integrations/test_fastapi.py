@@ -124,6 +124,7 @@ def test_a_failure_after_the_headers_ends_with_an_error_that_leaks_nothing(chat,
     assert "SECRET" not in workers[0].output()
 
 
+@pytest.mark.thorough
 def test_sigterm_mid_stream_ends_cleanly_and_keeps_the_partial_reply(chat, folder, model):
     with (
         serving(UVICORN, folder, model.environment) as worker,

@@ -130,6 +130,7 @@ async def test_a_run_that_fails_leaves_nothing(chats, cid, framework):
     assert await chats.get("ann", cid) == ()
 
 
+@pytest.mark.thorough
 @every_framework
 async def test_twenty_concurrent_runs_do_not_interleave(framework):
     async with roomy() as chats:

@@ -92,6 +92,7 @@ async def test_a_claim_whose_large_read_fails_gives_the_lease_back(location, mon
             pass
 
 
+@pytest.mark.thorough
 async def test_a_start_that_the_shutdown_cuts_off_before_it_queues_is_told_so(monkeypatch):
     async def silent(*_):
         reads.append(True)

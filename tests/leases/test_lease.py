@@ -97,6 +97,7 @@ async def test_a_dead_waiter_is_passed_over_at_once(store):
         assert [await live.claim(waiting) for _ in range(2)] == [False, True]
 
 
+@pytest.mark.thorough
 async def test_a_worker_frees_a_ticket_in_its_name_that_it_does_not_hold(store):
     async with workers_on(store, "a") as (world, rival):
         unused = f"{world.chats._lifespan.running.roster.shared.worker.id}.999.turn."

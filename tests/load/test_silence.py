@@ -41,6 +41,7 @@ def submitted(monkeypatch):
     return submitted
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("location", ["postgres"], indirect=True)
 async def test_no_call_waits_out_the_timeouts_of_those_ahead_of_it(location, submitted, batches):
     proxy = Muffler()

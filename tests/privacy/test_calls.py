@@ -201,6 +201,7 @@ async def test_no_call_reveals_text(witness, store):
     assert witness.leaks() == []
 
 
+@pytest.mark.thorough
 async def test_no_call_quotes_a_bad_argument(witness):
     async with witness.worker(keep_transcript=True) as chats:
         for cls, name in CALLS:

@@ -37,6 +37,7 @@ def check_kept(relayed):
     assert relayed.messages == () or relayed.finish_reason is None
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("fault", ["error", "end", "cut"])
 async def test_a_fault_at_any_event_raises_and_keeps_what_was_whole(chats, scripted, sdk, fault):
     events = events_of(sdk.format)
@@ -63,6 +64,7 @@ async def test_a_stop_at_any_event_keeps_what_was_whole(chats, format):
     assert relayed.messages[0].metadata["model"] == answers.MODEL
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "anyio_backend", ["asyncio", pytest.param("trio", marks=pytest.mark.thorough)]
 )
@@ -81,6 +83,7 @@ async def test_a_stop_at_any_event_closes_the_connection(chats, scripted, sdk):
         await until(lambda: not scripted.stalled)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("anyio_backend", BACKENDS)
 @pytest.mark.parametrize("why", ["stop", "cancellation", "failure"])
 async def test_leaving_between_two_events_closes_the_connection(chats, cid, scripted, sdk, why):

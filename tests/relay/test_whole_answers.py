@@ -85,6 +85,7 @@ async def test_what_is_stored_says_what_a_gemini_chat_remembers(chats, scripted,
         assert digest(relayed.wires) == digest(wires(chat.get_history()[1:])), name
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("format", APIS)
 async def test_dicts_are_relayed_as_the_sdks_objects_are(chats, scripted, format):
     async with opened(format, scripted.url) as sdk:
@@ -95,6 +96,7 @@ async def test_dicts_are_relayed_as_the_sdks_objects_are(chats, scripted, format
             assert from_dicts.messages == from_objects.messages, name
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("format", APIS)
 async def test_an_sdks_dumps_are_relayed_with_the_same_meaning(chats, scripted, format):
     async def dumps(turn):

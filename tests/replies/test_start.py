@@ -91,6 +91,7 @@ async def test_a_start_that_is_cancelled_at_any_moment_runs_all_or_nothing(store
         assert answer.calls
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_a_keyed_start_that_is_cancelled_as_it_enters_runs_when_it_is_retried(
     pair, monkeypatch
@@ -260,6 +261,7 @@ async def test_an_answer_that_never_suspends_can_be_stopped(chats, cid):
     assert ((await reply.wait()).outcome, await chats.get("ann", cid)) == ("stopped", ())
 
 
+@pytest.mark.thorough
 async def test_nothing_of_a_reply_stays_in_the_worker_once_nobody_holds_it(pair):
     answer = Answer()
     await pair.runner.start("ann", pair.cid, answer)

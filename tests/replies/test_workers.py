@@ -14,6 +14,8 @@ from tests.support.examples import load
 from tests.support.model import FakeModel, Handler
 from tests.support.server import serving
 
+pytestmark = pytest.mark.thorough
+
 UVICORN = ["uvicorn", "tests.replies.app:app", "--host", "127.0.0.1"]
 http = httpx.Client(headers={"user": "ann", "connection": "close"}, timeout=PATIENCE)
 

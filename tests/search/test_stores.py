@@ -55,6 +55,7 @@ async def interrupted(location, sql):
         yield search
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "change", ["SET owner = 'bob'", "SET expiry = 0, deadline = 0"], ids=["given away", "expired"]
 )
@@ -67,6 +68,7 @@ async def test_what_ceases_to_be_the_owners_in_mid_search_is_not_read(
     assert "word 90" not in found
 
 
+@pytest.mark.thorough
 async def test_a_store_that_fails_in_mid_search_raises_its_own_error(interrupted):
     with pytest.raises(StoreError):
         await interrupted("ALTER TABLE {}messages RENAME TO elsewhere")

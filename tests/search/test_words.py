@@ -99,6 +99,7 @@ async def test_signs_are_only_text(chats, sign):
         assert await snippets(chats, query) == [f"a{sign}b"]
 
 
+@pytest.mark.thorough
 @settings(max_examples=50, deadline=None)
 @given(st.lists(st.text(min_size=1, max_size=6), min_size=1, max_size=6), st.data())
 def test_a_word_copied_from_any_text_finds_it(words, data):

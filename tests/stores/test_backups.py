@@ -86,6 +86,7 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
+@pytest.mark.thorough
 async def test_sqlite_is_backed_up_under_load_and_restored_after_sigterm(tmp_path, sqlite_shell):
     path = tmp_path / "chats.db"
     async with roomy(store_at(path)) as chats:
@@ -114,6 +115,7 @@ async def test_a_sqlite_backup_replaces_the_last_only_if_it_succeeds(tmp_path, s
         assert await chats.get("ann", cid) == ()
 
 
+@pytest.mark.thorough
 async def test_a_sqlite_restore_with_no_backup_leaves_the_store_alone(tmp_path):
     with busy_worker(tmp_path / "chats.db", tmp_path) as commits:
         eventually(lambda: commits() >= 20)

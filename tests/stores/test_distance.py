@@ -12,7 +12,7 @@ from bench.distance import ROUND_TRIP
 from tests.support import A, U, roomy, stalled, texts, until
 from tests.support.proxy import FaultyProxy
 
-pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+pytestmark = [pytest.mark.thorough, pytest.mark.parametrize("anyio_backend", ["asyncio"])]
 
 
 @pytest.mark.parametrize("pooled", [False, True], ids=["direct", "PgBouncer"])

@@ -139,6 +139,7 @@ async def test_nothing_is_left_of_what_is_evicted_deleted_or_expired(location, s
         assert sql("SELECT count(*) FROM {}messages") == "0"
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="it counts files in /proc")
 async def test_threads_and_descriptors_do_not_grow_with_conversations(location):
     files, threads = len(os.listdir("/proc/self/fd")), threading.active_count()
@@ -195,6 +196,7 @@ async def test_a_bad_key_is_refused(keys):
         store_at("chats.db", encryption_keys=keys)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("package", "code", "extra"),
     [
@@ -210,6 +212,7 @@ async def test_a_missing_extra_is_named(package, code, extra):
     assert f"conversation-actors[{extra}]" in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.thorough
 async def test_reject_does_not_wait_out_a_dead_workers_stopped_turn(location, sql):
     async with roomy(store_at(location, lease=float("inf"))) as chats:
         cid = await chats.create("ann")

@@ -31,6 +31,7 @@ def own_postgres():
         yield server
 
 
+@pytest.mark.thorough
 async def test_a_turn_outlives_an_outage_longer_than_its_lease(own_postgres):
     postgres = own_postgres
     url = postgres.new_database()
@@ -46,6 +47,7 @@ async def test_a_turn_outlives_an_outage_longer_than_its_lease(own_postgres):
         assert texts(await chats.get("ann", cid)) == ["stalled", "late"]
 
 
+@pytest.mark.thorough
 def test_a_busy_worker_frozen_at_any_moment_holds_no_lock_that_others_need(postgres, workers):
     url = postgres.new_database()
     [busy] = workers(url, 1, "churn", lease=0.1)
@@ -66,6 +68,7 @@ def test_a_busy_worker_frozen_at_any_moment_holds_no_lock_that_others_need(postg
     assert busy.poll() is None
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(sys.platform != "linux", reason="the server needs TCP_USER_TIMEOUT")
 async def test_a_worker_frozen_while_a_large_window_is_sent_to_it_loses_its_locks(
     postgres, workers
@@ -85,6 +88,7 @@ async def test_a_worker_frozen_while_a_large_window_is_sent_to_it_loses_its_lock
         await chats.add("ann", cid, U("after"))
 
 
+@pytest.mark.thorough
 def test_a_dead_waiter_is_passed_over_without_waiting_for_its_lease(location, workers, sql):
     cid = call(location, "create")
     [holder] = workers(location, 1, "hold", cid, "holder")
@@ -166,6 +170,7 @@ async def test_a_save_on_a_broken_connection_is_never_stored_twice(
         assert texts(await chats.get("ann", cid)) == [*expected, "next"]
 
 
+@pytest.mark.thorough
 def test_a_dead_workers_row_and_notices_are_swept_away(location, workers, sql):
     def counts():
         return [sql(f"SELECT count(*) FROM {{}}{table}") for table in ("workers", "notices")]
@@ -189,6 +194,7 @@ def test_a_dead_workers_row_and_notices_are_swept_away(location, workers, sql):
     assert int(sql("SELECT until FROM {}workers")) <= time.time_ns()
 
 
+@pytest.mark.thorough
 async def test_a_worker_that_wakes_after_its_notices_were_swept_still_gets_the_news(
     location, workers, sql
 ):

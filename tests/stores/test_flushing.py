@@ -17,6 +17,8 @@ from tests.support import missing
 from tests.support.examples import ROOT
 from tests.support.postgres import PostgresServer
 
+pytestmark = pytest.mark.thorough
+
 
 def test_sqlite_syncs_its_log_before_each_write_returns(tmp_path):
     if not shutil.which("strace"):

@@ -60,6 +60,7 @@ async def test_a_worker_with_no_key_or_another_is_refused_on_opening(location):
         assert texts(await chats.get("ann", id)) == ["hi"]
 
 
+@pytest.mark.thorough
 async def test_any_one_value_makes_its_key_required(location):
     async with worker(location, OLD) as chats:
         ids = [await chats.create("ann")]
@@ -88,6 +89,7 @@ async def test_a_key_that_no_data_is_under_is_not_required(location):
         assert texts(await chats.get("ann", id)) == ["hi"]
 
 
+@pytest.mark.thorough
 async def test_each_command_that_lacks_a_key_is_refused_with_the_cause(cli, location, other, file):
     await fill(location, OLD)
     await fill(other)
@@ -105,6 +107,7 @@ async def test_each_command_that_lacks_a_key_is_refused_with_the_cause(cli, loca
     assert len(await everything(other)) == 4
 
 
+@pytest.mark.thorough
 async def test_a_running_worker_with_no_key_can_write_nothing_plain(cli, location, plain):
     async def answer(turn):
         yield "before"
@@ -245,6 +248,7 @@ async def test_a_key_is_rotated_by_rekey_with_no_downtime(cli, location):
         await rolled(location, id, [NEW, OLD], [NEW])
 
 
+@pytest.mark.thorough
 async def test_a_key_is_rotated_by_expiry_with_no_downtime(location, sql):
     old, *_ = await fill(location, OLD, lifetime=3600)
     await rolled(location, old, [OLD], [OLD, NEW], [NEW, OLD])
@@ -265,6 +269,7 @@ async def test_rekey_tells_of_an_idle_worker_that_has_another_key_first(cli, loc
     assert isinstance(await refusal(location, NEW), EncryptionKeyMissing)
 
 
+@pytest.mark.thorough
 async def test_plain_text_is_copied_into_an_encrypted_store_only_with_the_keys(
     cli, location, other, plain
 ):
@@ -287,6 +292,7 @@ async def test_a_later_copy_with_keys_encrypts_what_an_earlier_one_left_plain(
     assert plain() == 0
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("keys", [[], [OLD]], ids=["by rekey", "by copy"])
 async def test_a_kind_of_record_that_no_command_knows_is_carried_and_sealed(
     cli, location, other, plain, keys
@@ -322,6 +328,7 @@ def test_text_that_is_not_whole_keys_is_refused(text):
         store_at("chats.db", encryption_keys=[text])
 
 
+@pytest.mark.thorough
 async def test_a_missing_key_is_named_as_the_cause_over_http(location):
     async def read(request):
         await chats.get("ann", id)

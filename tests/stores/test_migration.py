@@ -80,6 +80,7 @@ async def test_everything_is_as_the_release_left_it(old):
     await old.assert_unchanged()
 
 
+@pytest.mark.thorough
 async def test_a_store_that_format_2_migrated_from_format_1_is_as_that_left_it(
     old_store, kind, released_worker
 ):
@@ -89,6 +90,7 @@ async def test_a_store_that_format_2_migrated_from_format_1_is_as_that_left_it(
     await old.assert_unchanged()
 
 
+@pytest.mark.thorough
 async def test_a_migration_needs_no_key_and_moves_ciphertext_unchanged(old, kind, format, sql):
     def values(*columns, prefix="{}"):
         spelt = "hex({})" if kind == "sqlite" else "encode({}, 'hex')"
@@ -290,6 +292,7 @@ async def test_each_message_has_one_id_which_lasts(old):
         assert {id: await ids(chats, id) for id in before} == before
 
 
+@pytest.mark.thorough
 async def test_every_conversation_takes_a_turn_a_rewind_and_an_export(old):
     for owner in OWNERS:
         async with old.supervisor(owner, window=None) as chats:
@@ -322,6 +325,7 @@ async def test_a_rewind_erases_old_turns_but_never_more_than_it_was_asked_to(old
             assert texts(await said(chats, owner, id)) == left.split(), story
 
 
+@pytest.mark.thorough
 async def test_a_branch_deep_in_the_transcript_has_the_system_message_then_in_force(old):
     owner = "transcript"
     id = old.id_of(owner, "long")
@@ -387,6 +391,7 @@ async def test_the_idle_timeout_and_the_lifetime_carry_over(old):
             await chats.get("window", lifted)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("sealing", ["plain"])
 async def test_eight_workers_that_start_together_migrate_it_once(old, workers):
     eight = workers(old.location, 8, "look", "window")
@@ -394,6 +399,7 @@ async def test_eight_workers_that_start_together_migrate_it_once(old, workers):
     await old.assert_unchanged()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("sealing", ["plain"])
 async def test_a_released_worker_that_is_still_running_fails_and_writes_nothing(
     old, released_worker, dump
@@ -413,6 +419,7 @@ async def test_a_released_worker_that_is_still_running_fails_and_writes_nothing(
     assert dump() == before
 
 
+@pytest.mark.thorough
 @only_format_2
 @pytest.mark.parametrize("sealing", ["plain"])
 async def test_a_released_command_that_is_still_running_fails_and_writes_nothing(
@@ -427,6 +434,7 @@ async def test_a_released_command_that_is_still_running_fails_and_writes_nothing
     assert dump() == before
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("kind", "sealing"), [("sqlite", "plain")])
 async def test_a_sqlite_migration_that_is_killed_leaves_the_old_format(old, workers, dump):
     before = dump()
@@ -476,6 +484,7 @@ async def test_the_applications_tables_with_names_that_format_2_took_survive(old
     assert sql("PRAGMA user_version") == "41"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["sqlite"])
 async def test_the_applications_own_views_and_references_in_the_file_survive(old):
     with closing(sqlite3.connect(old.location)) as db:

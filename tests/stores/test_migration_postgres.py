@@ -11,7 +11,7 @@ from tests.stores.earlier import supervisor
 from tests.stores.test_operating import as_supabase_does, tables_open_to
 from tests.support import Call, U, eventually, texts, until
 
-pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+pytestmark = [pytest.mark.thorough, pytest.mark.parametrize("anyio_backend", ["asyncio"])]
 
 # Holds a migration up near its end, for as long as someone has the advisory lock 1.
 PAUSE = """

@@ -152,6 +152,7 @@ async def test_every_table_of_the_schema_has_its_rights_checked(limited, postgre
     assert sorted(re.findall(r"actors_\w+", str(refusal.value))) == sorted(tables.split())
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("table", ["store", "conversations", "messages", "records"])
 @pytest.mark.parametrize("migrate", [False, True])
 async def test_row_level_security_with_no_policy_is_named_when_the_store_opens(

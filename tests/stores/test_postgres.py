@@ -51,6 +51,7 @@ async def count(turn):
     turn.add(U(str(len(turn.messages))))
 
 
+@pytest.mark.thorough
 async def test_it_works_through_transaction_pooling(postgres):
     async def work(url):
         async with roomy(PostgresStore(url), keep_transcript=True) as chats:
@@ -94,6 +95,7 @@ async def test_it_works_under_a_publication_of_all_tables(postgres):
         await chats.purge_expired()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["restart", "crash"])
 async def test_a_restart_under_load_loses_nothing_that_was_acknowledged(how):
     async def load(chats, cid):
@@ -236,6 +238,7 @@ async def test_rows_that_arrive_without_their_sequence_can_be_listed_and_erased(
         assert [await chats.create("ann")] == await listed()
 
 
+@pytest.mark.thorough
 async def test_a_worker_whose_clock_is_fast_erases_nothing_and_its_post_can_be_cleared(
     postgres_url, workers
 ):
@@ -320,6 +323,7 @@ async def test_urls_work_as_other_tools_write_them(postgres):
     assert len(listed.items) == 3
 
 
+@pytest.mark.thorough
 async def test_a_locked_row_holds_up_neither_renewals_nor_the_sweep(postgres, clock, monkeypatch):
     monkeypatch.setattr("actors.stores._protocol._LOCK_PATIENCE_SECONDS", 1000)
     url = postgres.new_database()

@@ -5,8 +5,11 @@ import time
 from itertools import pairwise
 
 import anyio
+import pytest
 
 from tests.support import eventually, roomy, store_at, texts
+
+pytestmark = pytest.mark.thorough
 
 
 def call(location, name, *arguments):

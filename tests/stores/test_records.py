@@ -157,6 +157,7 @@ async def answers_from(store, clock, seed, in_batches):
     return script.answers
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("seed", "in_batches"), [(0, False), (1, True)])
 async def test_random_calls_on_records_get_the_memory_stores_answers(
     location, clock, seed, in_batches

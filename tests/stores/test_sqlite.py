@@ -80,6 +80,7 @@ async def test_a_file_that_was_restored_from_a_dump_opens(tmp_path):
         assert await chats.delete_all("ann") == 2
 
 
+@pytest.mark.thorough
 async def test_a_window_larger_than_sqlites_longest_value_can_be_read(tmp_path, monkeypatch):
     """The limit is 1 GB, and here 3 MB. What is read at once shrinks with it."""
 
@@ -172,6 +173,7 @@ MEDDLING = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 @pytest.mark.parametrize("meddling", MEDDLING if sys.platform == "linux" else ["sqlite3"])
 async def test_no_commit_is_lost_when_the_process_opens_the_files_itself(tmp_path, meddling):
@@ -203,6 +205,7 @@ async def test_a_file_system_without_the_guards_locks_still_opens_and_closes(tmp
     assert [file.name for file in tmp_path.iterdir()] == ["chats.db"]
 
 
+@pytest.mark.thorough
 def test_the_log_stays_small_under_load_from_several_processes(tmp_path, workers):
     path = str(tmp_path / "chats.db")
     three = workers(path, 3, "flood", "150")  # over 100 MB go through the log
@@ -211,6 +214,7 @@ def test_the_log_stays_small_under_load_from_several_processes(tmp_path, workers
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+@pytest.mark.thorough
 async def test_every_checkpoint_is_made_under_the_write_lock(tmp_path, monkeypatch):
     checkpoints = watch_checkpoints(monkeypatch, tmp_path / "chats.db", "wal_checkpoint(PASSIVE)")
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:

@@ -48,6 +48,7 @@ async def test_only_its_owner_can_read_a_new_store(tmp_path, usual_umask, throug
         assert modes(folder) == dict.fromkeys(FILES, 0o600)
 
 
+@pytest.mark.thorough
 def test_only_its_owner_can_read_a_store_that_a_command_made(tmp_path, usual_umask):
     for command in ["migrate", tmp_path / "a.db"], ["copy", tmp_path / "a.db", tmp_path / "b.db"]:
         subprocess.run([sys.executable, "-m", "actors", *command], cwd=ROOT, check=True)
@@ -125,6 +126,7 @@ async def test_overwritten_text_leaves_the_database_as_well_as_its_log(tmp_path,
         assert on_disk(tmp_path, "public")
 
 
+@pytest.mark.thorough
 async def test_text_that_a_command_encrypted_leaves_the_files_of_an_open_store(
     tmp_path, monkeypatch
 ):
@@ -242,6 +244,7 @@ def run_script(folder, script, *arguments):
     return done.stdout.strip()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["chats.db", "link.db"])
 def test_a_child_that_was_forked_with_the_file_open_is_refused(tmp_path, name):
     (tmp_path / "link.db").symlink_to("chats.db")
@@ -250,6 +253,7 @@ def test_a_child_that_was_forked_with_the_file_open_is_refused(tmp_path, name):
     assert "spawn" in said
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("method", "when", "parents"),
     [
@@ -305,6 +309,7 @@ os.wait()
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the guard's locks")
 async def test_a_parent_that_closes_its_store_leaves_a_forked_childs_log_guarded(tmp_path):
     run_script(tmp_path, SIBLINGS)

@@ -86,6 +86,7 @@ async def answers_from(store):
     return answers, Counter(ids.index(notice.conversation_id) for notice in notices)
 
 
+@pytest.mark.thorough
 async def test_random_batches_get_the_memory_stores_answers(location):
     answers, notices = await answers_from(MemoryStore())
     assert max(state[0] for *_, state in filter(None, answers) if state) > 3  # so some evicted

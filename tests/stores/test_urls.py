@@ -71,6 +71,7 @@ async def assert_refused(url, cause):
     await until(lambda: asyncio.all_tasks() <= tasks and files() <= open_before)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "query",
     [
@@ -228,6 +229,7 @@ async def test_libpqs_sslcert_is_the_clients_certificate(secure):
         pass
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "url",
     [

@@ -41,6 +41,7 @@ async def test_the_summary_is_a_users_message_between_system_text_and_dialogue(
     next((p for p in PROVIDERS if p.format == format), Chat).check(prompt)
 
 
+@pytest.mark.thorough
 @every_format
 @pytest.mark.parametrize("options", [{}, {"system": "rules", "context": "passage"}])
 async def test_a_budget_counts_the_summary_and_leaves_it_out_after_every_older_turn(

@@ -309,6 +309,7 @@ async def test_a_rewind_of_later_turns_and_a_failed_clear_leave_the_summary():
         assert await seen(chats, cid) == ("q1 a1", "")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("place", ["memory", "sqlite-sealed", "postgres-sealed"], indirect=True)
 async def test_over_a_thousand_turns_on_two_workers_each_message_is_folded_in_once(place, caplog):
     """Each summary is held back until more turns have ended, so none can have waited for it.

@@ -134,6 +134,7 @@ async def test_a_delete_all_too_large_to_erase_quickly_says_at_once_that_all_has
         assert set(await so_far(pair.writer, changes)) == {None, *ids}
 
 
+@pytest.mark.thorough
 async def test_an_expiry_is_a_change_even_if_the_worker_that_expected_it_has_gone(store):
     async with roomy(store) as watcher, watcher.watch("ann") as changes:
         async with roomy(store, lifetime=1.5) as writer:

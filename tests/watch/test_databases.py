@@ -51,6 +51,7 @@ async def killed(location, cid, job):
     assert (await anyio.run_process(command, cwd=ROOT, check=False)).returncode == -signal.SIGKILL
 
 
+@pytest.mark.thorough
 async def test_a_commit_is_a_change_though_its_worker_is_killed_at_once(location):
     async with roomy(store_at(location)) as chats:
         cid = await chats.create("ann")
@@ -60,6 +61,7 @@ async def test_a_commit_is_a_change_though_its_worker_is_killed_at_once(location
             assert texts(await chats.peek("ann", cid)) == ["last words"]
 
 
+@pytest.mark.thorough
 async def test_a_reply_that_ends_with_its_workers_death_is_a_change(location):
     async with roomy(store_at(location)) as chats:
         cid = await chats.create("ann")
@@ -96,6 +98,7 @@ async def near_and_far(url, **options):
         yield near, far, proxy
 
 
+@pytest.mark.thorough
 async def test_ten_thousand_watchers_cost_one_query_for_each_poll(postgres_url, monkeypatch):
     async def watch(owner):
         async with far.watch(owner) as changes:

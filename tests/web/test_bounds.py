@@ -8,6 +8,7 @@ from tests.web.support import PNG, client_of, everything_of, mounted, question, 
 MIB = 2**20
 
 
+@pytest.mark.thorough
 async def test_a_page_of_large_messages_ends_early_and_its_cursor_leads_to_the_rest(web, chats):
     id = await chats.get_or_create("ann", "trip")
     for number, size in enumerate([1, 17, 6, 6, 6]):

@@ -9,6 +9,8 @@ from tests.support import PATIENCE, missing
 from tests.support.server import serving
 from tests.web.support import PNG, changing, question, upload
 
+pytestmark = pytest.mark.thorough
+
 SCRIPT = "<script>localStorage.ran = 1</script>"
 HTML = f"<!doctype html>{SCRIPT}".encode()
 SVG = f'<svg xmlns="http://www.w3.org/2000/svg">{SCRIPT}</svg>'.encode()

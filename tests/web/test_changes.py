@@ -1,6 +1,7 @@
 import json
 
 import httpx
+import pytest
 
 from actors import Supervisor
 from tests.support import PATIENCE
@@ -8,6 +9,7 @@ from tests.support.server import serving
 from tests.web.support import client_of, mounted
 
 
+@pytest.mark.thorough
 def test_changes_tell_only_of_the_users_own_chats_and_end_cleanly_at_shutdown(tmp_path):
     def client(user):
         return httpx.Client(base_url=f"{server.url}/api", cookies={"user": user}, timeout=PATIENCE)
