@@ -39,6 +39,13 @@ def anyio_backend(request):
 
 
 @pytest.fixture
+def own_patch():
+    """A `monkeypatch` that a test can undo without undoing what its fixtures have patched."""
+    with pytest.MonkeyPatch.context() as patch:
+        yield patch
+
+
+@pytest.fixture
 def clock():
     return ManualClock()
 

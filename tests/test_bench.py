@@ -21,7 +21,7 @@ LINE = json.dumps(
 )
 
 
-def test_every_scenario_runs(tmp_path, postgres):
+def test_every_scenario_of_the_benchmark_runs(tmp_path, postgres):
     """One contender or case of each, in processes that run together: they mostly wait."""
 
     def run(name):

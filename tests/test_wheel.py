@@ -34,7 +34,7 @@ def package_files(folder):
     return {path.relative_to(folder) for path in found if "__pycache__" not in path.parts}
 
 
-def test_it_holds_every_file_of_the_package(installed):
+def test_the_wheel_holds_every_file_of_the_package(installed):
     assert package_files(installed) == package_files(ROOT)
 
 

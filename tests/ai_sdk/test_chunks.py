@@ -1,4 +1,7 @@
-"""What an answer yields, and what the client is then sent."""
+"""What an answer yields, and what the client is then sent.
+
+This tests the private module `actors.integrations._pages.chunks`.
+"""
 
 import json
 

@@ -15,10 +15,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from actors import Message, MessageUnavailable, MessageWindow, TurnWindow
-from actors._engine.catalog import reader
 from tests.branches.support import EVERY_PLACE
 from tests.branches.tree import Node, Tree
 from tests.support import texts
+from tests.support.tuning import tune
 
 TIMES = int(os.environ.get("ACTORS_EXAMPLES", "1"))
 WINDOWS = [MessageWindow(3), MessageWindow(7), TurnWindow(2), TurnWindow(4, keep=0.5), None]
@@ -318,8 +318,7 @@ async def take_steps(place, rule, has_transcript, steps):
 @pytest.mark.parametrize("has_transcript", [True, False])
 async def test_random_steps_agree_with_a_plain_tree(place, has_transcript, monkeypatch):
     # So that short conversations take several pages.
-    monkeypatch.setattr(reader, "_FIRST_PAGE", 2)
-    monkeypatch.setattr(reader, "_PAGE", 3)
+    tune(monkeypatch, first_log_page=2, log_page=3)
     worker = st.integers(0, 1)
     examples = (2 if place.location else 50) * (2 if has_transcript else 1) * TIMES
 

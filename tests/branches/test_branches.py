@@ -15,6 +15,7 @@ from actors import (
 )
 from tests.branches.support import chat, edit, ids_of, instead, remembered, said, shown
 from tests.support import PATIENCE, A, Call, S, U, stalled, texts, until, words
+from tests.support.inside import engines_store
 
 
 async def test_an_answer_is_regenerated_and_the_old_one_can_be_gone_back_to(place):
@@ -254,7 +255,7 @@ async def test_a_caller_who_leaves_while_its_branch_is_read_holds_nothing(place,
     reading, resume = anyio.Event(), anyio.Event()
     async with place.worker(window=MessageWindow(2)) as chats, anyio.create_task_group() as tasks:
         cid, ids = await chat(chats, 2)
-        store = chats._lifespan.engine().store
+        store = engines_store(chats)
         read_log = store.read_log
         monkeypatch.setattr(store, "read_log", held_up)
         call = Call(tasks, instead, chats, cid, ids["a1"], A("never"))
@@ -280,7 +281,7 @@ async def test_work_near_the_end_of_a_long_conversation_reads_few_rows(place, mo
     messages = [{"id": n, "message": (A if n % 2 else U)(f"m{n}")} for n in range(2000)]
     async with place.worker(window=MessageWindow(10)) as chats:
         cid = await chats.restore("ann", {"messages": [{"message": S("rules")}, *messages]})
-        store = chats._lifespan.engine().store
+        store = engines_store(chats)
         monkeypatch.setattr(store, "read_log", counting(store.read_log, lambda a: a.messages))
         exchange = counting(
             store.exchange, lambda a: a.state.window.entries if a and a.state else ()

@@ -6,6 +6,7 @@ import pytest
 from actors import CapacityReached, Message, NameTaken, StoreError, TurnWindow
 from tests.branches.support import ids_of, instead, remembered
 from tests.support import A, S, U, photo, roomy, until
+from tests.support.inside import engines_store
 
 LONG = "x" * 2**20
 
@@ -16,7 +17,7 @@ def large(**fields):
 
 def on_commit(chats, monkeypatch, number, act):
     """Awaits `act()` just before that commit of a restore's."""
-    store, commits = chats._lifespan.engine().store, []
+    store, commits = engines_store(chats), []
     exchange = store.exchange
 
     async def watched(step):
@@ -82,7 +83,7 @@ async def test_what_a_restore_could_not_tidy_away_soon_expires(store, clock, mon
 
     async with roomy(store, clock=clock, max_conversations=1) as chats:
         on_commit(chats, monkeypatch, 2, away)
-        monkeypatch.setattr(chats._lifespan.engine().store, "delete", away)
+        monkeypatch.setattr(engines_store(chats), "delete", away)
         with pytest.raises(StoreError):
             await chats.restore("ann", large())
         with pytest.raises(CapacityReached):

@@ -19,10 +19,10 @@ from actors import (
     NameTaken,
     TurnWindow,
 )
-from actors._engine.catalog import reader
-from actors._history.log.entries import message_id
 from tests.branches.support import chat, edit, ids_of, instead, remembered, said
 from tests.support import A, S, U, everything_in, roomy, store_at
+from tests.support.inside import default_message_id, engines_store
+from tests.support.tuning import tune
 
 SECRET = "a secret"
 Q = {"role": "user", "content": SECRET}
@@ -104,15 +104,15 @@ async def test_a_conversation_of_format_1_can_be_edited_and_moved(tmp_path):
 async def test_an_export_is_from_one_moment(place, monkeypatch, meanwhile):
     async def read_log(*read):
         monkeypatch.undo()
-        monkeypatch.setattr(reader, "_PAGE", 2)
+        tune(monkeypatch, log_page=2)
         found = await store.read_log(*read)
         await edit(two, cid, meanwhile, U("later") if meanwhile == "add" else 3)
         return found
 
     async with place.worker() as one, place.worker() as two:
         cid, _ = await chat(one, 3)
-        before, store = await one.export("ann", cid), one._lifespan.engine().store
-        monkeypatch.setattr(reader, "_PAGE", 2)
+        before, store = await one.export("ann", cid), engines_store(one)
+        tune(monkeypatch, log_page=2)
         monkeypatch.setattr(store, "read_log", read_log)
         during, after = await one.export("ann", cid), await one.export("ann", cid)
         assert before != after
@@ -127,7 +127,7 @@ async def test_an_exports_time_is_that_of_its_last_message(chats, cid, clock, mo
         return await store.conversations(listing)
 
     await chats.add("ann", cid, U("q"))
-    store = chats._lifespan.engine().store
+    store = engines_store(chats)
     monkeypatch.setattr(store, "conversations", conversations)
     data = await chats.export("ann", cid)
     assert data["updated_at"] == data["messages"][-1]["created_at"] != data["created_at"]
@@ -136,7 +136,9 @@ async def test_an_exports_time_is_that_of_its_last_message(chats, cid, clock, mo
 async def test_a_restored_message_answers_to_no_id_but_its_own(chats):
     cid = await chats.restore("ann", rows({"id": "own"}))
     with pytest.raises(MessageUnavailable):
-        await chats.update_metadata("ann", cid, {"rating": 1}, message_id=message_id(cid, 0))
+        await chats.update_metadata(
+            "ann", cid, {"rating": 1}, message_id=default_message_id(cid, 0)
+        )
 
 
 async def test_an_old_table_needs_only_messages(clock):
@@ -316,7 +318,7 @@ async def test_other_tasks_run_while_a_long_conversation_is_moved(monkeypatch):
             await checkpoint()
 
     spins = 0
-    monkeypatch.setattr(reader, "_PAGE", 10**6)  # or its pauses would stand in for the export's
+    tune(monkeypatch, log_page=10**6)  # or its pauses would stand in for the export's
     async with (
         anyio.create_task_group() as tasks,
         roomy(keep_transcript=True, window=MessageWindow(4)) as chats,

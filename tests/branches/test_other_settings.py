@@ -5,10 +5,10 @@ import json
 import pytest
 
 from actors import MessageWindow, Supervisor, TokenWindow, TurnWindow
-from actors._history.log import dialogue
 from tests.branches.support import edit, instead, remembered, said
 from tests.summaries.support import seen, talk, turns
 from tests.support import A, S, U, roomy, store_at, texts, words
+from tests.support.tuning import tune
 
 THREE_TURNS = TurnWindow(3)
 
@@ -152,7 +152,7 @@ async def test_restating_the_system_text_at_every_turn_leaves_nothing_to_note(pl
 
 
 async def test_only_so_many_rewritten_stretches_can_come_back(place, monkeypatch):
-    monkeypatch.setattr(dialogue, "MOST_STRETCHES", 2)
+    tune(monkeypatch, most_stretches=2)
     async with place.worker(window=TurnWindow(1)) as app:
         cid = await app.create("ann")
         for n in range(1, 7):

@@ -4,9 +4,9 @@ import anyio
 import pytest
 
 from actors import CapacityReached, InvalidArgument, InvalidMessage
-from actors._engine.catalog import catalog
 from tests.branches.support import chat
 from tests.support import A, Call, U, stalled
+from tests.support.tuning import tune
 
 
 async def test_many_requests_at_once_for_one_name_make_one_conversation(place):
@@ -154,7 +154,7 @@ async def test_the_listing_filters_by_name_and_by_equal_values(place, monkeypatc
                 break
         return found
 
-    monkeypatch.setattr(catalog, "_SCAN_ROWS", 2)
+    tune(monkeypatch, listing_scan_rows=2)
     async with place.worker() as chats:
         await chats.get_or_create("bob", "a", {"pin": True})
         for name, metadata in {

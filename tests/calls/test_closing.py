@@ -126,7 +126,7 @@ async def test_a_restored_copy_carries_no_live_approval(workers, form):
     assert await waiting_ids(chats, cid) == ["a", "b"]
 
 
-async def test_a_restored_copy_closes_the_calls_of_its_other_branches_too(chats, cid):
+async def test_a_restored_copy_closes_the_calls_of_every_branch(chats, cid):
     question, answer = await chats.add("ann", cid, U("q"), A("a"))
     await deferring(chats, cid, "a", instead_of=question.id)
     [_, call] = await chats.get("ann", cid)

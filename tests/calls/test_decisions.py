@@ -57,7 +57,7 @@ async def test_a_stranger_cannot_see_or_decide_a_call(chats, cid):
         ("output", Decision.error("no camera"), "no camera", True),
     ],
 )
-async def test_the_other_decisions_become_results(
+async def test_a_decision_that_runs_no_tool_becomes_the_calls_result(
     chats, cid, form, waiting_for, decision, says, failed
 ):
     await deferring(chats, cid, "a", form=form, waiting_for=waiting_for)

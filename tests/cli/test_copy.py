@@ -20,7 +20,7 @@ from tests.stores import earlier
 from tests.support import U, eventually, roomy, store_at, texts, until
 
 
-async def test_everything_arrives_as_it_was_without_a_key(cli, location, other):
+async def test_copy_needs_no_key_and_everything_arrives_as_it_was(cli, location, other):
     branched, _, posted = await fill(location, OLD, lifetime=7200, idle_timeout=3600)
     result = await cli("copy", location, other)
     assert (result.status, result.out[:23]) == (0, "copied 4 conversations;")
@@ -47,7 +47,7 @@ async def test_what_format_1_wrote_can_be_copied_and_rekeyed(cli, old_store, pos
 
 
 @pytest.mark.thorough
-async def test_a_later_run_brings_over_each_kind_of_change(cli, location, other):
+async def test_a_later_copy_brings_over_each_kind_of_change(cli, location, other):
     branched, summarised, posted = await fill(location)
     await cli("copy", location, other)
     async with worker(location) as chats:
@@ -66,7 +66,7 @@ async def test_a_later_run_brings_over_each_kind_of_change(cli, location, other)
 
 
 @pytest.mark.thorough
-async def test_it_never_overwrites_what_changed_in_the_target(cli, location, other):
+async def test_copy_never_overwrites_what_changed_in_the_target(cli, location, other):
     ahead, diverged, _ = await fill(location)
     await cli("copy", location, other)
     async with worker(location) as source, worker(other) as target:
@@ -115,7 +115,7 @@ async def test_a_copy_that_has_changed_outlives_its_original(cli, location, othe
 
 
 @pytest.mark.parametrize("keep_transcript", [True, False])
-async def test_the_transcript_choice_and_the_idle_timeout_arrive(
+async def test_copy_carries_the_transcript_choice_and_the_idle_timeout(
     cli, location, other, clock, keep_transcript
 ):
     async with worker(
@@ -152,7 +152,7 @@ async def test_a_handler_that_saved_and_failed_is_still_due(cli, location, other
 
 
 @pytest.mark.thorough
-async def test_it_is_killed_midway_and_run_again(cli, location, other, sql, file):
+async def test_a_copy_that_is_killed_midway_can_be_run_again(cli, location, other, sql, file):
     await cli("import", other, file("".join(line(str(n), f"o{n % 3}") for n in range(4000))))
     await cli("migrate", location)
 

@@ -22,7 +22,9 @@ def expire(sql):
 pytestmark = pytest.mark.parametrize("end", [mark_as_deleted, expire])
 
 
-async def test_it_is_not_exported_or_copied(cli, location, other, sql, file, end):
+async def test_a_deleted_or_expired_conversation_is_not_exported_or_copied(
+    cli, location, other, sql, file, end
+):
     await cli("import", location, file(LINES))
     end(sql)
     assert (await cli("copy", location, other)).status == 0
@@ -33,7 +35,9 @@ async def test_it_is_not_exported_or_copied(cli, location, other, sql, file, end
     assert "awaiting erasure: 0\n" in (await cli("status", other)).out
 
 
-async def test_its_copies_are_pruned(cli, location, other, sql, file, end):
+async def test_the_copies_of_a_deleted_or_expired_conversation_are_pruned(
+    cli, location, other, sql, file, end
+):
     await cli("import", location, file(LINES))
     await cli("copy", location, other)
     end(sql)
@@ -41,7 +45,9 @@ async def test_its_copies_are_pruned(cli, location, other, sql, file, end):
     assert await exports(other) == []
 
 
-async def test_it_keeps_neither_its_id_nor_its_name_from_an_import(cli, location, sql, file, end):
+async def test_a_deleted_or_expired_conversation_keeps_neither_its_id_nor_its_name_from_an_import(
+    cli, location, sql, file, end
+):
     await cli("import", location, file(LINES))
     end(sql)
     result = await cli(

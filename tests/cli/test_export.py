@@ -9,7 +9,7 @@ from tests.support import U
 
 
 @pytest.mark.parametrize("keep_transcript", [True, False])
-async def test_it_writes_what_the_library_exports(cli, location, keep_transcript):
+async def test_the_export_command_writes_what_the_library_exports(cli, location, keep_transcript):
     await fill(location, OLD, keep_transcript=keep_transcript)
     expected = await exports(location, OLD, keep_transcript=keep_transcript)
     result = await cli("export", location, keys=[NEW, OLD])
@@ -32,7 +32,7 @@ async def test_a_damaged_conversation_is_named_and_left_out(cli, location, sql, 
     assert [json.loads(each) for each in output.read_bytes().splitlines()] == expected[1:]
 
 
-async def test_a_damaged_row_counts_as_damage_too(cli, location, sql):
+async def test_export_counts_a_damaged_row_as_a_damaged_conversation(cli, location, sql):
     id, *_ = await fill(location)
     sql(f"UPDATE {{}}conversations SET remembered = '[' WHERE id = {literal(location, id)}")
     result = await cli("export", location)
@@ -41,7 +41,9 @@ async def test_a_damaged_row_counts_as_damage_too(cli, location, sql):
 
 
 @pytest.mark.parametrize(("keys", "cause"), [([], "is encrypted"), ([WRONG], "none of the")])
-async def test_a_wrong_key_ends_it_and_spares_the_last_export(cli, location, tmp_path, keys, cause):
+async def test_a_wrong_key_ends_an_export_and_spares_the_last_export(
+    cli, location, tmp_path, keys, cause
+):
     await fill(location, OLD)
     (output := tmp_path / "out.jsonl").write_text("yesterday's")
     assert (await cli("export", location, "-o", output, keys=keys)).failed_with(cause)

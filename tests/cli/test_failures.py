@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from actors._cli import report
 from tests.cli.support import NEW, OLD, WRONG, damage, fill, line, process
 from tests.support import eventually, free_port
+from tests.support.tuning import tune
 
 COMMANDS = ["status", "migrate", "export", "import", "copy", "rekey"]
 
@@ -60,7 +60,7 @@ async def test_reading_leaves_another_programs_file_alone(each_command, tmp_path
 async def test_no_command_prints_a_key_a_password_or_text(
     cli, each_command, location, sql, file, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(report, "_SECONDS_IN_A_LOG", 0)
+    tune(monkeypatch, progress_seconds=0)
     monkeypatch.chdir(tmp_path)
     _, id, _ = await fill(location)
     store = location.replace("tester@", "tester:PASSWORD@")
@@ -100,7 +100,7 @@ async def test_no_command_prints_a_key_a_password_or_text(
 
 async def test_long_work_shows_progress(each_command, monkeypatch, tmp_path):
     await fill(store := tmp_path / "chats.db")
-    monkeypatch.setattr(report, "_SECONDS_IN_A_LOG", 0)
+    tune(monkeypatch, progress_seconds=0)
     shown = "".join(result.err for result in await each_command(store, [OLD]))
     for expected in (
         "exporting: 4 of 4",

@@ -100,7 +100,9 @@ async def test_a_name_in_use_is_reported_and_the_rest_is_stored(cli, location, f
 
 
 @pytest.mark.parametrize("keys", [[], [WRONG]], ids=["no key", "wrong key"])
-async def test_it_will_not_write_to_an_encrypted_store_without_its_key(cli, location, file, keys):
+async def test_import_will_not_write_to_an_encrypted_store_without_its_key(
+    cli, location, file, keys
+):
     await cli("import", location, file(line("first")), keys=[OLD])
     assert (await cli("import", location, file(line()), keys=keys)).failed_with("ENCRYPTION_KEYS")
     assert await said(location, OLD) == ["first"]
@@ -117,7 +119,7 @@ async def test_the_options_choose_the_owner_and_the_deadlines(cli, file, tmp_pat
 
 
 @pytest.mark.thorough
-async def test_it_reads_a_pipe(tmp_path):
+async def test_import_reads_a_pipe(tmp_path):
     with process("import", tmp_path / "chats.db") as running:
         assert running.communicate(gzip.compress(TWO.encode()))[1] == b""
     assert await said(tmp_path / "chats.db") == ["é 🙂 \u2028", "second"]
@@ -177,7 +179,9 @@ async def test_conversations_that_share_only_a_date_and_ids_are_both_imported(cl
 
 
 @pytest.mark.parametrize("setting", ["lifetime", "idle_timeout"])
-async def test_a_store_whose_conversations_expire_asks_when_these_do(cli, location, file, setting):
+async def test_an_import_into_a_store_with_expiry_asks_when_the_new_conversations_expire(
+    cli, location, file, setting
+):
     async with worker(location, **{setting: 3600}) as chats:
         await chats.create("bob")
     path = file(line())

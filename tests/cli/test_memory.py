@@ -4,8 +4,8 @@ import tracemalloc
 
 import pytest
 
-from actors._cli import report
 from tests.cli.support import NEW, OLD, line
+from tests.support.tuning import tune
 
 pytestmark = pytest.mark.thorough
 
@@ -24,7 +24,7 @@ async def peak_of(run):
 async def test_a_command_holds_little_at_a_time_and_shows_progress(
     cli, file, tmp_path, monkeypatch, command
 ):
-    monkeypatch.setattr(report, "_SECONDS_IN_A_LOG", 0)
+    tune(monkeypatch, progress_seconds=0)
     store, path = tmp_path / "chats.db", file("".join(line(f"{n:x<{SIZE}}") for n in range(30)))
     if command != "import":
         await cli("import", store, path, keys=[OLD])

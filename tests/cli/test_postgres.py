@@ -21,7 +21,7 @@ async def test_each_command_needs_only_its_own_rights(cli, postgres, tmp_path, f
         assert (await cli(name, store, *rest, keys=[NEW, OLD])).status == 0
 
 
-async def test_they_work_behind_pgbouncer(cli, postgres, tmp_path):
+async def test_the_commands_work_behind_pgbouncer(cli, postgres, tmp_path):
     await fill(source := tmp_path / "chats.db", OLD)
     with postgres.behind_pgbouncer(url := postgres.new_database()) as pooled:
         assert (await cli("copy", source, pooled)).status == 0

@@ -2,11 +2,11 @@ import anyio
 import asyncpg
 import pytest
 
-from actors.stores._durable.admin import Admin
-from actors.stores._durable.cipher import Cipher
-from actors.stores._durable.dumps import SEALED_COLUMNS
 from tests.cli.support import NEW, OLD, WRONG, damage, everything, fill, line, process, worker
 from tests.support import PATIENCE, A, U, texts, until
+from tests.support.faults import after_rekey_reads
+from tests.support.inside import header_of_key, sealed_columns
+from tests.support.tuning import tune
 
 
 def headers(sql, location, table, column):
@@ -16,24 +16,20 @@ def headers(sql, location, table, column):
     return set(sql(f"SELECT DISTINCT {hexed} FROM {{}}{table} WHERE length({column}) > 0").split())
 
 
-def header(key):
-    return Cipher([key]).headers[0].hex()
-
-
 @pytest.mark.thorough
 @pytest.mark.parametrize("keys", [[], [OLD]], ids=["plain", "encrypted"])
 async def test_every_value_ends_under_the_first_key(cli, location, sql, keys):
     await fill(location, *keys)
     before = await everything(location, *keys)
     assert (await cli("rekey", location, keys=[NEW, *keys])).status == 0
-    for table, column, *_ in SEALED_COLUMNS:
-        assert headers(sql, location, table, column) == {header(NEW)}
+    for table, column in sealed_columns():
+        assert headers(sql, location, table, column) == {header_of_key(NEW)}
     assert await everything(location, NEW) == before
     again = await cli("rekey", location, keys=[NEW])
     assert again == (0, "encrypted 0 values under the first key\n", "")
 
 
-async def test_a_reply_can_still_be_followed(cli, location):
+async def test_a_reply_can_still_be_followed_after_rekey(cli, location):
     async def answer(turn):
         yield "hello"
 
@@ -46,7 +42,7 @@ async def test_a_reply_can_still_be_followed(cli, location):
         assert [event.data async for event in found.events()] == ["hello"]
 
 
-async def test_without_the_stores_key_it_changes_nothing(cli, location):
+async def test_without_the_stores_key_rekey_changes_nothing(cli, location):
     async with worker(location, NEW) as chats:
         await chats.create("ann", {"under the key that is given": "and met first"})
     async with worker(location, OLD, NEW) as chats:
@@ -59,7 +55,7 @@ async def test_without_the_stores_key_it_changes_nothing(cli, location):
 
 
 @pytest.mark.parametrize("keys", [[], [OLD]], ids=["plain", "encrypted"])
-async def test_it_names_a_damaged_conversation_and_does_the_rest(cli, location, sql, keys):
+async def test_rekey_names_a_damaged_conversation_and_does_the_rest(cli, location, sql, keys):
     _, first, _ = await fill(location, *keys)
     before = await everything(location, *keys)
     damage(sql, location, first)
@@ -70,19 +66,7 @@ async def test_it_names_a_damaged_conversation_and_does_the_rest(cli, location, 
     assert await everything(location, NEW) == before[1:]
 
 
-def after_each_read(monkeypatch, column, action):
-    """Lets a worker act between `rekey`'s reading of a batch and its writing."""
-
-    async def cells(self, which, after, header=b"", read=Admin.cells):
-        found = await read(self, which, after, header)
-        if which[:2] == column and not header:
-            await action()
-        return found
-
-    monkeypatch.setattr(Admin, "cells", cells)
-
-
-async def test_it_never_undoes_a_workers_write(cli, location, monkeypatch):
+async def test_rekey_never_undoes_a_workers_write(cli, location, monkeypatch):
     async def write():
         if number := next(numbers, None):  # still under the old key, so it needs another try
             async with worker(location, OLD, NEW) as chats:
@@ -90,25 +74,25 @@ async def test_it_never_undoes_a_workers_write(cli, location, monkeypatch):
 
     async with worker(location, OLD) as chats:
         id, numbers = await chats.create("ann", {"n": 0}), iter([1, 2, 3])
-    after_each_read(monkeypatch, ("conversations", "metadata"), write)
+    after_rekey_reads(monkeypatch, ("conversations", "metadata"), write)
     assert (await cli("rekey", location, keys=[NEW, OLD])).status == 0
     assert [info.metadata for info, _ in await everything(location, NEW)] == [{"n": 3}]
 
 
 @pytest.mark.thorough
-async def test_it_fails_while_a_worker_writes_under_the_old_key(cli, location, monkeypatch):
+async def test_rekey_fails_while_a_worker_writes_under_the_old_key(cli, location, monkeypatch):
     async def write():
         async with worker(location, OLD, NEW) as chats:
             await chats.create("ann", {"late": True})
 
     await fill(location, OLD)
-    after_each_read(monkeypatch, ("records", "body"), write)
+    after_rekey_reads(monkeypatch, ("records", "body"), write)
     assert (await cli("rekey", location, keys=[NEW, OLD])).failed_with("a worker still writes")
 
 
-async def test_it_gives_up_on_a_row_that_stays_locked(cli, postgres, monkeypatch):
+async def test_rekey_gives_up_on_a_row_that_stays_locked(cli, postgres, monkeypatch):
     await fill(location := postgres.new_database(), OLD)
-    monkeypatch.setattr("actors.stores._protocol._LOCK_PATIENCE_SECONDS", 0.05)
+    tune(monkeypatch, lock_patience_seconds=0.05)
     db = await asyncpg.connect(location)
     await db.execute("BEGIN; SELECT FROM actors_records FOR UPDATE")
     result = await cli("rekey", location, keys=[NEW, OLD])
@@ -117,7 +101,7 @@ async def test_it_gives_up_on_a_row_that_stays_locked(cli, postgres, monkeypatch
 
 
 @pytest.mark.thorough
-async def test_beside_busy_workers_killed_and_run_again(cli, location, sql, file):
+async def test_rekey_can_be_killed_and_run_again_beside_busy_workers(cli, location, sql, file):
     async def talk(chats, name):
         id, expected[name] = await chats.get_or_create("ann", name), list(past)
         while not done:
@@ -134,7 +118,7 @@ async def test_beside_busy_workers_killed_and_run_again(cli, location, sql, file
 
     def left():
         start = "substr(body, 1, 5)"
-        old = f"'\\x{header(OLD)}'" if "://" in location else f"x'{header(OLD)}'"
+        old = f"'\\x{header_of_key(OLD)}'" if "://" in location else f"x'{header_of_key(OLD)}'"
         return int(sql(f"SELECT count(*) FROM {{}}messages WHERE {start} = {old}"))
 
     past, expected, done = [str(n) for n in range(100)], {}, False

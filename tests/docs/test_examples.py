@@ -17,11 +17,11 @@ def test_the_first_chat_prints_what_its_page_says(capsys):
     assert capsys.readouterr().out == printed
 
 
-def test_the_example_of_messages():
+def test_the_manuals_example_of_messages_runs():
     assert load("docs/reference/prompts.md", "Messages").other.role == "user"
 
 
-async def test_the_example_of_a_test():
+async def test_the_manuals_example_of_a_test_passes():
     await load("docs/guides/testing.md").test_it_expires()
 
 

@@ -1,4 +1,7 @@
-"""The page of limits states the figures that the source enforces."""
+"""The page of limits states the figures that the source enforces.
+
+It imports private constants, since they are what it compares the page with.
+"""
 
 import pytest
 
@@ -68,7 +71,7 @@ FIGURES = {
 
 
 @pytest.mark.parametrize("subject", FIGURES)
-def test_a_limit_is_the_sources(subject):
+def test_each_limit_in_the_manual_is_the_figure_in_the_source(subject):
     lines = (ROOT / "docs/reference/limits.md").read_text(encoding="utf-8").splitlines()
     [row] = [line for line in lines if line.startswith(f"| {subject}")]
     assert f"| {FIGURES[subject]}" in row

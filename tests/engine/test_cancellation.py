@@ -174,7 +174,7 @@ async def sidebar(chats, owner):
 
 
 @WAYS
-async def test_so_does_a_cancelled_call_on_branches_names_or_metadata(store, how):
+async def test_a_cancelled_call_on_branches_names_or_metadata_does_all_or_nothing(store, how):
     async with roomy(store, keep_transcript=True) as chats:
         for name, (call, done) in CALLS_ON_BRANCHES.items():
             for lag in 0, 2:

@@ -8,6 +8,7 @@ import structlog
 
 from actors import CapacityReached, ConversationUnavailable, Supervisor, TurnAborted
 from tests.support import A, Call, U, roomy, stalled, until
+from tests.support.inside import pass_time_with_no_alarm
 
 
 async def test_at_exactly_thirty_minutes_it_is_gone_whatever_the_activity(chats, cid, clock):
@@ -47,7 +48,7 @@ async def test_the_commit_checks_the_deadline_even_if_the_timer_is_late(clock, s
         with pytest.raises(error):
             async with chats.turn("ann", cid) as turn:
                 turn.add(U("q"))
-                clock._now += 60 * 10**9  # time passes, and no alarm has rung
+                pass_time_with_no_alarm(clock, 60)
 
 
 @pytest.mark.parametrize("call", ["follow", "stop", "reject"])
@@ -68,7 +69,7 @@ async def test_a_running_reply_is_out_of_reach_at_the_deadline_if_the_timer_is_l
             "stop": partial(chats.stop, "ann", cid),
             "reject": partial(reject, "ann", cid, lambda turn: anyio.sleep(0)),
         }
-        clock._now += 60 * 10**9  # time passes, and no alarm has rung
+        pass_time_with_no_alarm(clock, 60)
         with pytest.raises(ConversationUnavailable):
             await calls[call]()
         assert (await reply.wait()).outcome == "unavailable"
@@ -93,7 +94,7 @@ async def test_purge_expired_counts_past_one_chunk(clock):
         assert await chats.purge_expired() == 0
         for _ in range(1200):
             await chats.create("bob")
-        clock._now += 60 * 10**9  # so that the timer does not share the work
+        pass_time_with_no_alarm(clock, 60)  # so that the timer does not share the work
         assert await chats.purge_expired() == 1203
 
 
@@ -128,7 +129,7 @@ async def test_an_overdue_turn_keeps_nobody_out_even_if_the_timer_is_late(clock,
     async with roomy(clock=clock, mailbox_size=0) as chats, anyio.create_task_group() as tasks:
         cid = await chats.create("ann")
         overdue = await stalled(tasks, chats, cid, timeout=1)
-        clock._now += 10**9  # with no word to the timer
+        pass_time_with_no_alarm(clock, 1)
         async with chats.turn("ann", cid, if_busy=if_busy):
             overdue.resume()
         assert (await overdue.outcome()).reason == "timeout"

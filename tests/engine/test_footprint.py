@@ -6,9 +6,9 @@ import gc
 import pytest
 
 from actors import MessageWindow
-from actors._engine.conversations import cache
-from actors.stores._durable.codec import Codec
 from tests.support import A, U, roomy, store_at, texts, until
+from tests.support.faults import note_decoded_positions
+from tests.support.tuning import tune
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
@@ -43,10 +43,7 @@ async def test_an_open_turn_on_a_full_window_leaves_little_for_the_collector(sto
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """The position of each message that is read from the database."""
-    found, entry = [], Codec._entry
-    monkeypatch.setattr(Codec, "_entry", lambda *a: found.append(a[-1][0]) or entry(*a))
-    return found
+    return note_decoded_positions(monkeypatch)
 
 
 async def pause(chats, clock, seconds=60):
@@ -83,7 +80,7 @@ async def test_the_cache_keeps_no_text_past_its_expiry_whoever_purges_it(locatio
 
 
 async def test_the_cache_is_bounded_in_bytes(location, clock, decoded, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 1_000_000)
+    tune(monkeypatch, cache_bytes=1_000_000)
     async with roomy(store_at(location), clock=clock) as chats:
         ids = [await chats.create("ann") for _ in range(20)]
         for id in ids:

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from actors import AlreadyCommitted, Message, MessageWindow, TurnWindow
-from actors._history.log import matching
 from tests.support import A, U, roomy, texts
+from tests.support.faults import note_messages_that_replace_looks_at
 
 
 async def said(chats, cid):
@@ -113,8 +113,7 @@ async def test_positions_rise_after_a_replace_even_without_a_transcript(chats, c
 
 
 async def test_replace_looks_at_each_message_once(monkeypatch):
-    looks, content = [], matching._content
-    monkeypatch.setattr(matching, "_content", lambda m: looks.append(1) or content(m))
+    looks = note_messages_that_replace_looks_at(monkeypatch)
     monkeypatch.setattr(Message, "__eq__", lambda *_: looks.append(1))
     async with roomy() as chats:
         cid = await chats.create("ann")

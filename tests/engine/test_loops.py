@@ -9,7 +9,7 @@ import pytest
 from tests.support import Call, U, roomy, texts
 
 
-def test_it_can_be_entered_and_left_in_separate_runs_of_one_loop(store):
+def test_a_supervisor_can_be_entered_and_left_in_separate_runs_of_one_loop(store):
     chats = roomy(store)
     with asyncio.Runner() as runner:
         runner.run(chats.__aenter__())
@@ -20,7 +20,7 @@ def test_it_can_be_entered_and_left_in_separate_runs_of_one_loop(store):
         assert asyncio.all_tasks(runner.get_loop()) == set()
 
 
-async def test_it_outlives_the_task_that_entered_it():
+async def test_a_supervisor_outlives_the_task_that_entered_it():
     chats = roomy()
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(chats.__aenter__)

@@ -8,6 +8,7 @@ import pytest
 from actors import Supervisor, SupervisorClosed
 from actors.stores import MemoryStore, SQLiteStore
 from tests.support import Call, U, roomy, stalled, texts, until
+from tests.support.tuning import tune
 
 
 async def stored(store, cid):
@@ -89,7 +90,7 @@ def test_cancelling_the_hosting_task_natively_still_keeps_a_partial_turn():
 
 
 async def test_a_shutdown_that_outwaits_the_store_blames_the_store(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("actors._engine.conversations.roster._LAST_COMMITS_SECONDS", 0.01)
+    tune(monkeypatch, last_commits_seconds=0.01)
     path = tmp_path / "chats.db"
     async with anyio.create_task_group() as tasks:
         with closing(sqlite3.connect(path)) as other:

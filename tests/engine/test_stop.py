@@ -15,8 +15,8 @@ from actors import (
     TurnAborted,
 )
 from actors.stores import MemoryStore
-from actors.stores._steps import Swap
 from tests.support import PATIENCE, Call, U, roomy, stalled, texts, until
+from tests.support.inside import is_stop
 
 
 @pytest.fixture(params=["the same worker", "another worker"])
@@ -186,7 +186,7 @@ async def test_a_turn_whose_stop_gets_no_reply_is_known_not_to_be_stored(
 
     async def losing_the_stops_reply(step):
         found = await exchange(step)
-        if isinstance(step, Swap) and ".stopped." in step.become:
+        if is_stop(step):
             raise CommitUnknown("the connection broke")
         return found
 

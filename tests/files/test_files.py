@@ -12,11 +12,11 @@ from actors import (
     StoreError,
     TurnWindow,
 )
-from actors._features.files.store import FilesApart
 from tests.calls.support import calling
 from tests.files.support import FORMS, photo, said, showing, stored_files
 from tests.support import A, U, roomy, store_at
 from tests.support.examples import load
+from tests.support.faults import around_file_reads, forbid_file_reads
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -46,7 +46,7 @@ async def test_a_file_is_stored_apart_as_bytes_and_comes_back_byte_for_byte(plac
         assert (await two.file("ann", cid, file.id)).data == data
 
 
-async def test_a_text_document_and_a_tools_screenshot_are_files_too(place):
+async def test_a_text_document_and_a_tools_screenshot_count_as_files(place):
     text = 'Grüße, "you"\n' * 500
     source = {"type": "text", "media_type": "text/plain", "data": text}
     document = {"role": "user", "content": [{"type": "document", "source": source, "title": "a"}]}
@@ -94,7 +94,7 @@ async def test_a_page_without_files_reads_none(place, monkeypatch, keep_transcri
     async with place.worker(keep_transcript=keep_transcript) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, showing(photo(1)))
-        monkeypatch.delattr(FilesApart, "_records")
+        forbid_file_reads(monkeypatch)
         [hollow] = await said(chats, cid, files=False)
         assert hollow.files[0].data is None
         with pytest.raises(InvalidMessage, match="files=False"):
@@ -159,16 +159,16 @@ async def test_a_window_that_is_refilled_from_the_transcript_has_its_files(place
 
 
 async def test_a_file_that_is_erased_while_a_window_is_read_is_no_error(place, monkeypatch):
-    async def late(self, *arguments):
+    async def late(read):
         monkeypatch.undo()
         await writer.add("ann", cid, U("next"))
-        return await read(self, *arguments)
+        return await read()
 
-    read, settings = FilesApart._records, {"keep_transcript": False, "window": TurnWindow(1)}
+    settings = {"keep_transcript": False, "window": TurnWindow(1)}
     async with place.worker(**settings) as writer, place.worker(**settings) as reader:
         cid = await writer.create("ann")
         await writer.add("ann", cid, showing(photo(1)))
-        monkeypatch.setattr(FilesApart, "_records", late)
+        around_file_reads(monkeypatch, late)
         assert await reader.peek("ann", cid) == (U("next"),)
 
 

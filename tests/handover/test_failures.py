@@ -12,6 +12,7 @@ from actors.stores import PostgresStore
 from tests.support import Call, U, roomy, store_at, texts
 from tests.support.examples import ROOT
 from tests.support.proxy import FaultyProxy
+from tests.support.tuning import tune
 
 
 async def owners_of(chats):
@@ -72,7 +73,7 @@ async def test_a_lost_reply_is_settled_though_the_new_owner_commits_through_the_
 
 
 async def test_a_transfer_whose_database_stays_away_says_that_it_does_not_know(far, monkeypatch):
-    monkeypatch.setattr("actors._features.handover.handovers._PATIENCE_SECONDS", 0.2)
+    tune(monkeypatch, transfer_patience_seconds=0.2)
     chats, cid, proxy = far
     proxy.cut_at, proxy.stay_down = b"\x00\x00\x00\x03ann", True
     with pytest.raises(CommitUnknown):

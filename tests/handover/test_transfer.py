@@ -3,9 +3,8 @@
 import pytest
 
 from actors import CapacityReached, ConversationUnavailable, InvalidOwner, NameTaken
-from actors._durations import SECOND
-from actors.stores._protocol import Arrival, Deletion
 from tests.support import A, U, texts
+from tests.support.faults import begin_delete_all
 
 
 async def listed(chats, owner):
@@ -114,12 +113,6 @@ async def test_a_conversation_that_comes_back_is_not_served_from_an_old_cache(pa
         await pair.two.peek("ann", cid)
 
 
-async def begin_delete_all(chats, owner):
-    """As a worker leaves it that dies before it has erased anything."""
-    engine = chats._lifespan.engine()
-    await engine.store.delete(Deletion(owner.encode(), None, engine.views.worker.now()))
-
-
 async def test_an_unfinished_delete_all_of_the_new_owner_spares_what_arrives_later(pair):
     cid = await pair.one.get_or_create("guest", "home")
     for name in "home", "b", "c", "d":
@@ -138,21 +131,3 @@ async def test_a_transfer_cannot_rescue_a_conversation_from_an_unfinished_delete
     with pytest.raises(ConversationUnavailable):
         await pair.two.transfer("guest", cid, "ann")
     assert await listed(pair.two, "ann") == []
-
-
-async def test_a_handover_can_set_the_name_the_times_and_the_place_in_the_listing(pair, clock):
-    staged, other = await pair.one.create("staging"), await pair.one.create("ann")
-    engine = pair.one._lifespan.engine()
-    now = engine.views.worker.now()
-    arrival = Arrival(b"home", 86_400 * SECOND, 100 * SECOND, now + 50 * SECOND, goes_first=True)
-    await engine.handovers.give("staging", staged, "ann", arrival)
-
-    assert await listed(pair.two, "ann") == [staged, other]
-    info = await pair.two.info("ann", staged)
-    assert (info.name, info.updated_at.timestamp()) == ("home", 86_400)
-    assert info.expires_at.timestamp() == pytest.approx(now / SECOND + 50, abs=0.01)
-    await pair.two.add("ann", staged, U("hello"))
-    clock.advance(101)
-    await pair.two.purge_expired()
-    assert await listed(pair.two, "ann") == [other]
-    assert await room_left(pair.two, "ann") == 3

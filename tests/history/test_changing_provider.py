@@ -137,7 +137,7 @@ async def test_a_tool_using_conversation_changes_provider_every_turn(chats, cid,
     assert "c2lnbmVk" in json.dumps(last_to_gemini)  # its own signature, by way of bytes
 
 
-async def test_the_manuals_fallback(chats, cid, server, clients):
+async def test_the_manuals_example_falls_back_to_another_provider(chats, cid, server, clients):
     _, claude, google = clients
     failing = claude.with_options(base_url=f"http://127.0.0.1:{server.server_port}/down")
     ask = load("docs/guides/providers.md", "Fall back to another provider").ask

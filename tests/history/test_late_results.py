@@ -5,11 +5,11 @@ import json
 import pytest
 
 from actors import Budget, Message
-from actors._history.prompt import build_prompt
-from actors._history.request import LATE_RESULT
+from tests.history.prompts import every_provider, prompt, prompt_of
 from tests.history.providers import PROVIDERS, Anthropic, Gemini, Responses
-from tests.history.test_prompt import every_provider, prompt
 from tests.history.test_repairs import SEARCH, claude, text
+
+LATE_RESULT = "[An earlier tool call has now ended. Any result is shown above, after the call.]"
 
 
 def late(p):
@@ -47,7 +47,7 @@ def test_a_question_after_a_late_result_needs_no_note(p):
 def test_the_note_for_a_late_result_counts_against_the_budget():
     history = [Message.of(wire) for wire in Anthropic.say("user", "old") + late(Anthropic)]
     for limit, length in (48, 6), (47, 5):
-        assert len(build_prompt(history, budget=Budget(limit, lambda _: 0))) == length
+        assert len(prompt_of(history, budget=Budget(limit, lambda _: 0))) == length
 
 
 def test_a_server_call_cannot_stay_open_ahead_of_the_note():

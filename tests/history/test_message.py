@@ -1,5 +1,4 @@
 import copy
-import json
 import pickle
 from enum import StrEnum
 
@@ -8,9 +7,9 @@ import pytest
 from google.genai import types
 
 from actors import InvalidMessage, Message
-from actors._history.message import from_stored_form, stored_form
 from tests.history.providers import Anthropic, Chat, Gemini, Responses
 from tests.support import A, U, everything_in
+from tests.support.inside import reloaded
 
 MIXED = {
     "role": "user",
@@ -42,10 +41,6 @@ FORMS = [
 ]
 
 
-def reloaded(message):
-    return from_stored_form(json.loads(json.dumps(stored_form(message))))
-
-
 @pytest.mark.parametrize(("wire", "role", "text"), FORMS)
 def test_a_message_keeps_its_dict_and_knows_its_part(wire, role, text):
     message = Message.of(wire, metadata={"n": 1})
@@ -53,7 +48,7 @@ def test_a_message_keeps_its_dict_and_knows_its_part(wire, role, text):
         assert (same.to_dict(), same.role, same.text, same.metadata) == (wire, role, text, {"n": 1})
 
 
-def test_nothing_that_a_caller_holds_can_change_it():
+def test_nothing_that_a_caller_holds_can_change_a_message():
     wire, metadata = copy.deepcopy(MIXED), {"tags": ["a"]}
     message = Message.of(wire, metadata=metadata)
     wire["content"].clear(), metadata["tags"].clear()
@@ -160,7 +155,7 @@ def test_a_gemini_object_in_metadata_keeps_its_python_names():
     assert U("x", metadata={"usage": usage}).metadata["usage"]["total_token_count"] == 3
 
 
-def test_the_limits_themselves_are_allowed():
+def test_a_message_exactly_at_the_limits_is_allowed():
     assert Message.of(nested(100), role="user").to_dict() == nested(100)
     assert len(U("x" * 2**25).text) == 2**25
 

@@ -37,7 +37,7 @@ def test_plain_text_is_one_text_and_other_json_is_one_piece_of_data():
     )
 
 
-def test_openai_chat():
+def test_openai_chat_messages_are_read_as_parts():
     image = {"type": "image_url", "image_url": {"url": PNG_URL}}
     answer = ChatCompletionMessage(
         role="assistant",
@@ -55,7 +55,7 @@ def test_openai_chat():
     ) == [*QUESTION, *ANSWER, ToolResult("c", None, RESULT)]
 
 
-def test_openai_responses():
+def test_openai_responses_items_are_read_as_parts():
     image = {"type": "input_image", "image_url": PNG_URL}
     citation = {"type": "url_citation", **SPAN}
     text = re.ResponseOutputText(type="output_text", text="Wait.", annotations=[citation])
@@ -73,7 +73,7 @@ def test_openai_responses():
     ) == [*QUESTION, *ANSWER, ToolResult("c", None, RESULT)]
 
 
-def test_anthropic():
+def test_anthropic_messages_are_read_as_parts():
     source = {"type": "base64", "media_type": "image/png", "data": PNG64}
     citation = an.CitationsWebSearchResultLocation(
         type="web_search_result_location",
@@ -96,7 +96,7 @@ def test_anthropic():
     ) == [*QUESTION, *ANSWER, ToolResult("c", None, RESULT, failed=True)]
 
 
-def test_gemini():
+def test_gemini_contents_are_read_as_parts():
     call = ge.Part.from_function_call(name="w", args=CITY)
     assert parts_of(
         ge.UserContent(["q", ge.Part.from_bytes(data=PNG, mime_type="image/png")]),
@@ -105,7 +105,7 @@ def test_gemini():
     ) == [*QUESTION, *ANSWER[:2], ToolCall(None, "w", CITY), ToolResult(None, "w", RESULT)]
 
 
-async def test_pydantic_ai(chats, cid):
+async def test_pydantic_ai_messages_are_read_as_parts(chats, cid):
     image = ai.BinaryContent(PNG, media_type="image/png")
     citation = ai.Citation(sources=[ai.WebCitationSource(url=URL, title="A page")])
     text = ai.TextPart("Wait.", citations=[citation])
@@ -163,7 +163,7 @@ async def test_pydantic_ai(chats, cid):
     ],
 )
 @pytest.mark.parametrize("reply", [lc.AIMessage, lc.AIMessageChunk])
-async def test_langchain(chats, cid, image, blocks, reply):
+async def test_langchain_messages_are_read_as_parts(chats, cid, image, blocks, reply):
     messages = await saved(
         chats,
         cid,

@@ -1,3 +1,5 @@
+"""What `turn.prompt` sends for a history."""
+
 import json
 
 import pytest
@@ -5,26 +7,9 @@ from openai.types.responses import ResponseInputItemParam
 from pydantic import TypeAdapter
 
 from actors import Budget, ContextOverflow, Message
-from actors._history.prompt import build_prompt, without_cut_turn
-from tests.history.providers import PROVIDERS, Anthropic, Chat, Gemini, Responses
-from tests.support import A, U, words
-
-every_provider = pytest.mark.parametrize("p", PROVIDERS)
-
-
-def prompt(wires, tokens=None, **options):
-    budget = tokens and Budget(tokens, words)
-    return build_prompt([Message.of(wire) for wire in wires], budget=budget, **options)
-
-
-def tool_turn(p, question="q", id="call_0"):
-    return p.say("user", question) + p.call(id) + p.result(id) + p.say("assistant", "a")
-
-
-@every_provider
-def test_a_count_window_leaves_no_result_without_its_call(p):
-    history = tool_turn(p) + p.say("user", "next")
-    assert prompt(history[-3:], cut=True) == p.say("user", "next")
+from tests.history.prompts import every_provider, prompt, prompt_of, tool_turn
+from tests.history.providers import Anthropic, Chat, Gemini, Responses
+from tests.support import words
 
 
 @every_provider
@@ -32,22 +17,6 @@ def test_no_budget_cuts_between_a_call_and_its_result(p):
     history = tool_turn(p, "one") + tool_turn(p, "two") + p.say("user", "three")
     sent = {json.dumps(prompt(history, tokens)) for tokens in range(9, 200)}
     assert sent == {json.dumps(history[start:]) for start in (0, 4, 8)}
-
-
-@every_provider
-def test_a_turn_with_forty_results_is_sent_whole_or_not_at_all(p):
-    ids = [str(n) for n in range(40)]
-    history = p.say("user", "q") + p.call(*ids) + p.result(*ids)
-    assert prompt(history, 5000) == history
-    with pytest.raises(ContextOverflow, match="budget is 100") as caught:
-        prompt(history, 100)
-    assert caught.value.budget == 100
-    assert prompt(history, caught.value.needed) == history
-    with pytest.raises(ContextOverflow):
-        prompt(history, caught.value.needed - 1)
-    with pytest.raises(ContextOverflow, match="no user message") as caught:
-        prompt(history[1:], cut=True)
-    assert (caught.value.needed, caught.value.budget) == (None, None)
 
 
 @every_provider
@@ -92,11 +61,6 @@ def test_older_thinking_is_left_out_unless_it_is_asked_for():
 
 
 @every_provider
-def test_a_window_that_opens_with_an_answer_gives_a_prompt_that_opens_with_a_question(p):
-    assert prompt(p.say("assistant", "a") + p.say("user", "q"), cut=True) == p.say("user", "q")
-
-
-@every_provider
 @pytest.mark.parametrize("format", [False, True])
 def test_an_opening_that_no_window_cut_is_sent(p, format):
     greeting, question = p.say("assistant", "Ferry or train?"), p.say("user", "q")
@@ -118,34 +82,6 @@ def test_a_budget_leaves_the_opening_out_like_any_old_turn():
 def test_context_follows_an_opening_when_there_is_no_question():
     sent = prompt(Chat.say("assistant", "hello"), context="facts", format="gemini")
     assert sent == Gemini.say("assistant", "hello") + Gemini.say("user", "facts")
-
-
-def test_a_cut_spares_what_was_no_part_of_that_turn():
-    tools = {"type": "additional_tools", "role": "developer", "tools": []}
-    reminder = {"role": "system", "content": "for that turn", "clear_at": "never"}
-    kept, question = [*Chat.say("system", "rules"), tools], Chat.say("user", "q")
-    history = [*kept, reminder, *Chat.say("assistant", "a"), *question]
-    assert prompt(history, cut=True) == kept + question
-    assert prompt(kept, cut=True) == kept
-
-
-def test_frameworks_get_the_opening_and_a_summary_but_not_a_cut_turn():
-    summary = Message.of({"parts": [{"part_kind": "compaction", "content": "x"}]}, role="assistant")
-    assert build_prompt([A("a"), U("q")]) == [A("a").to_dict(), U("q").to_dict()]
-    assert without_cut_turn([A("a"), U("q")]) == [U("q")]
-    assert without_cut_turn([A("a"), summary, U("q")]) == [summary, U("q")]
-
-
-@pytest.mark.parametrize(
-    "summary",
-    [
-        {"type": "compaction", "encrypted_content": "abc"},
-        {"role": "assistant", "content": [{"type": "compaction", "content": "so far"}]},
-    ],
-)
-def test_a_providers_compaction_may_open_the_dialogue(summary):
-    history = [summary, *Chat.say("user", "q")]
-    assert prompt(Chat.say("assistant", "cut") + history, cut=True) == history
 
 
 def test_system_replaces_what_is_pinned_and_counts_even_when_it_is_left_out():
@@ -186,9 +122,9 @@ def test_media_is_never_tokenised_and_takes_a_flat_allowance(part):
     def count(text):
         raise AssertionError(text)
 
-    assert len(build_prompt(history, budget=Budget(1608, count))) == 1
+    assert len(prompt_of(history, budget=Budget(1608, count))) == 1
     with pytest.raises(ContextOverflow):
-        build_prompt(history, budget=Budget(1608, count, reserve=1))
+        prompt_of(history, budget=Budget(1608, count, reserve=1))
 
 
 def test_anthropic_results_are_gathered_into_one_message_ahead_of_its_text():
@@ -240,11 +176,11 @@ def test_each_kind_of_interrupted_call_gets_an_output_that_the_sdks_types_accept
 def test_text_cannot_pass_for_media_or_for_nothing(wire):
     history = [Message.of(wire, role=None if "role" in wire else "user")]
     with pytest.raises(ContextOverflow):
-        build_prompt(history, budget=Budget(2500, words))
+        prompt_of(history, budget=Budget(2500, words))
 
 
 def test_a_wrong_budget_or_counter_is_named():
     with pytest.raises(ValueError, match="must be a Budget"):
-        build_prompt([Message.user("q")], budget=100)
+        prompt_of([Message.user("q")], budget=100)
     with pytest.raises(ValueError, match="must return an int"):
-        build_prompt([Message.user("q")], budget=Budget(100, str.split))
+        prompt_of([Message.user("q")], budget=Budget(100, str.split))

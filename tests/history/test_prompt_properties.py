@@ -1,3 +1,5 @@
+"""This tests the private module `actors._history.prompt`."""
+
 import copy
 import json
 import re

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from actors import Budget, ContextOverflow
-from actors._history.prompt import build_prompt
+from tests.history.prompts import prompt_of
 from tests.support import A, U, texts, words
 from tests.support.examples import load
 
@@ -32,8 +32,8 @@ def test_the_estimate_is_not_below_a_real_chat_templates_count(turns):
         return len(tokenizer.encode(text).ids)
 
     history = [U("\n Über 12345 🙂?"), *[A(" def f():\n\tpass\n")] * turns]
-    sent = build_prompt(history, system="Be brief.")
+    sent = prompt_of(history, system="Be brief.")
     template = "".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n" for m in sent)
     true_count = count(template + "<|im_start|>assistant\n")
     with pytest.raises(ContextOverflow):
-        build_prompt(history, system="Be brief.", budget=Budget(true_count - 1, count))
+        prompt_of(history, system="Be brief.", budget=Budget(true_count - 1, count))

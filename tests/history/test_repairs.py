@@ -5,10 +5,9 @@ import json
 import pytest
 
 from actors import Message
-from actors._history.message import from_stored_form
-from actors._history.prompt import build_prompt
+from tests.history.prompts import prompt, prompt_of
 from tests.history.providers import Anthropic, Chat, Gemini, Responses
-from tests.history.test_prompt import prompt
+from tests.support.inside import message_stored_as
 
 Q, A = Chat.say("user", "q"), Chat.say("assistant", "a")
 SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
@@ -250,7 +249,7 @@ def test_a_gemini_call_joins_the_chunks_before_it_and_a_bare_signature_stays():
 def test_an_opaque_message_is_never_repaired():
     wire = {"role": "assistant", "content": [text("")], "tool_calls": [{"id": "1"}]}
     history = [*map(Message.of, Q + Chat.call("1")), Message.of(wire, role="assistant")]
-    assert build_prompt(history, inline_system=False)[-1] == wire
+    assert prompt_of(history, inline_system=False)[-1] == wire
 
 
 @pytest.mark.parametrize(
@@ -268,8 +267,8 @@ def test_an_opaque_message_is_never_repaired():
     ],
 )
 def test_a_message_stored_under_another_formats_name_still_goes_as_it_came(name, role, wire, p):
-    stored = from_stored_form([role, wire, name, None])
-    assert build_prompt([Message.user("q"), stored], format=p.format)[1:] == [wire]
+    stored = message_stored_as(role, wire, name)
+    assert prompt_of([Message.user("q"), stored], format=p.format)[1:] == [wire]
 
 
 def test_fields_that_anthropic_refuses_are_mended():

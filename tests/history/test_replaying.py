@@ -7,9 +7,8 @@ import time
 import pytest
 
 from actors import Message
-from actors._history.filetypes import media_type_of
+from tests.history.prompts import every_provider, prompt
 from tests.history.providers import PROVIDERS, Anthropic, Chat, Gemini, Responses
-from tests.history.test_prompt import every_provider, prompt
 from tests.history.test_repairs import FOUND, SEARCH, A, Q, claude, result, text
 from tests.history.test_translation import holding, sent_to
 
@@ -219,9 +218,3 @@ def test_a_clip_is_sent_in_the_format_that_its_bytes_show():
 def test_a_file_that_only_begins_like_another_type_goes_as_it_came(label, data):
     file = {"type": "input_file", "file_data": f"data:{label};base64,{encoded(data)}"}
     assert prompt(holding(Responses, file)) == holding(Responses, file)
-
-
-def test_bytes_that_are_cut_short_or_are_only_text_have_no_type():
-    assert media_type_of(base64.b64decode(JPEG)) == "image/jpeg"
-    for data in b"", b"\xff", b"<svg/>", b"\x00\x00\x00\x10ftyp\xff\xff\xff\xff\x00\x00\x00\x00":
-        assert media_type_of(data) is None

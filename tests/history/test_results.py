@@ -1,4 +1,7 @@
-"""Results that the library writes itself, in the form of their call."""
+"""Results that the library writes itself, in the form of their call.
+
+This tests the private module `actors._history.results`.
+"""
 
 import dataclasses
 import datetime

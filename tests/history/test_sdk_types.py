@@ -1,6 +1,8 @@
 """Walks the installed SDKs' input types, so that a new member fails here until it is considered.
 
 When one does, read its docstring for constraints, teach its format, and add it to a list below.
+
+Malformed members are given straight to the private module `actors._history.prompt`.
 """
 
 import json
@@ -14,9 +16,9 @@ from openai.types.responses import ResponseInputItemParam
 
 from actors import Budget, InvalidMessage, Message
 from actors._history.prompt import build_prompt
+from tests.history.prompts import prompt
 from tests.history.providers import PROVIDERS, Anthropic, Chat, Gemini, Responses
 from tests.history.sdk_types import conforms, element, fields, members, sample, tag
-from tests.history.test_prompt import prompt
 
 
 def inside(kinds, *keys):

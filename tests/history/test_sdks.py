@@ -50,7 +50,7 @@ class Weather(pydantic.BaseModel):
 
 
 @pytest.mark.parametrize("method", ["create", "parse"])
-async def test_a_chat_completions_tool_loop(chats, cid, method):
+async def test_a_tool_loop_runs_through_the_chat_completions_client(chats, cid, method):
     [call], [answer] = Chat.call("1", arguments='{"city": "Oslo"}'), Chat.say("assistant", "Cold")
     sdk, bodies = client(openai.AsyncOpenAI, [completion(call), completion(answer)])
     ask = getattr(sdk.chat.completions, method)
@@ -67,7 +67,7 @@ async def test_a_chat_completions_tool_loop(chats, cid, method):
 
 
 @pytest.mark.parametrize("method", ["create", "parse"])
-async def test_a_responses_tool_loop(chats, cid, method):
+async def test_a_tool_loop_runs_through_the_responses_client(chats, cid, method):
     first = Responses.think("hm") + Responses.call("1", arguments='{"city": "Oslo"}')
     text = {"type": "output_text", "text": "Cold", "annotations": []}
     last = [{"type": "message", "id": "2", "role": "assistant", "content": [text]}]

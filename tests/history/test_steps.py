@@ -1,4 +1,7 @@
-"""A tool loop's prompts are built in pieces. They must be what building each one whole gives."""
+"""A tool loop's prompts are built in pieces. They must be what building each one whole gives.
+
+This tests the private module `actors._history.steps`.
+"""
 
 import random
 import time

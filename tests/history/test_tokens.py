@@ -1,3 +1,5 @@
+"""This tests the private module `actors._history.tokens`."""
+
 import base64
 import io
 import json
@@ -10,8 +12,8 @@ from pydantic_ai import messages as pai
 from actors import Budget, ContextOverflow, Message
 from actors._history.prompt import build_prompt
 from actors._history.tokens import TokenCounts
+from tests.history.prompts import prompt, tool_turn
 from tests.history.providers import PROVIDERS, Anthropic, Chat, Gemini, Responses
-from tests.history.test_prompt import prompt, tool_turn
 
 RAW = bytes(range(256)) * 300
 BLOB = base64.b64encode(RAW).decode()

@@ -1,4 +1,7 @@
-"""`Budget(keep_tool_results=)`."""
+"""`Budget(keep_tool_results=)`.
+
+This tests the private module `actors._history.shortening`.
+"""
 
 import json
 
@@ -66,7 +69,7 @@ def test_results_give_way_one_by_one_from_the_oldest_and_only_then_turns(form, t
         (target or form).check(wires)
 
 
-def test_without_the_option_no_result_is_touched_and_with_zero_all_may_be():
+def test_without_keep_tool_results_no_result_is_touched_and_with_zero_all_may_be():
     history = [U("q"), *step(Chat, "r1")]
     with pytest.raises(ContextOverflow):
         prompt(history, 60, None)

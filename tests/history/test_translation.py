@@ -5,9 +5,8 @@ import json
 import pytest
 
 from actors import Message
-from actors._history.prompt import build_prompt
+from tests.history.prompts import every_provider, prompt, prompt_of, tool_turn
 from tests.history.providers import PNG, PROVIDERS, Anthropic, Chat, Gemini, Responses, blocks
-from tests.history.test_prompt import every_provider, prompt, tool_turn
 from tests.history.test_repairs import FOUND, LATE, SEARCH, A, Q, claude, late_result, model, text
 
 every_pair = pytest.mark.parametrize(("source", "p"), list(itertools.permutations(PROVIDERS, 2)))
@@ -219,7 +218,7 @@ def test_an_opaque_message_becomes_its_text_or_a_note(p):
         Message.of({"type": "human", "content": "hello"}, role="user"),
         Message.of({"says": "PRIVATE"}, role="assistant"),
     ]
-    sent = build_prompt(history, format=p.format)
+    sent = prompt_of(history, format=p.format)
     p.check(sent)
     assert [Message.of(wire).text for wire in sent] == [
         "hello",

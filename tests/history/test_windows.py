@@ -46,7 +46,7 @@ async def remembered(window, *adds):
     ],
     ids=lambda value: repr(value)[:40],
 )
-async def test_what_a_window_remembers(window, adds, expected):
+async def test_a_window_remembers_the_newest_messages_that_fit(window, adds, expected):
     assert await remembered(window, *adds) == expected
 
 

@@ -8,6 +8,7 @@ import pytest
 from actors.testing import ManualClock
 from tests.inbox.support import history, post, posted, waiting
 from tests.support import Call, U, stalled, texts, until
+from tests.support.inside import backend_of
 
 
 async def clear_in_a_turn(chats, owner, cid):
@@ -47,7 +48,7 @@ async def test_a_clear_erases_a_post_that_is_still_on_its_way(place, monkeypatch
         return await edit_records(edit)
 
     async with place.worker() as chats:
-        cid, backend = await chats.create("ann"), chats._lifespan.running.store
+        cid, backend = await chats.create("ann"), backend_of(chats)
         edit_records = backend.edit_records
         monkeypatch.setattr(backend, "edit_records", slow_for_a_post)
         async with anyio.create_task_group() as tasks:

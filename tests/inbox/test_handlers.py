@@ -7,8 +7,6 @@ import anyio
 import pytest
 
 from actors import Supervisor, SupervisorClosed, TurnWindow
-from actors._features.inbox import attempts, dispatcher
-from actors._features.replies.shelf import Shelf
 from tests.history.providers import Chat
 from tests.inbox.support import (
     Bot,
@@ -25,6 +23,8 @@ from tests.inbox.support import (
 )
 from tests.support import A, U, roomy, stalled, store_at, until
 from tests.support.examples import ROOT
+from tests.support.faults import around_the_start_of_attempts, hold_back_endings
+from tests.support.tuning import tune
 
 
 async def test_a_burst_gets_one_answer_once_the_inbox_has_been_quiet(
@@ -87,7 +87,7 @@ async def test_only_one_worker_answers_each_inbox(worker):
 
 
 async def test_a_backlog_waits_for_room_and_is_then_answered(worker, polls, monkeypatch):
-    monkeypatch.setattr(dispatcher, "_MOST_HANDLERS", 2)
+    tune(monkeypatch, handlers_at_once=2)
     resume = anyio.Event()
     bot = Bot(*[lambda turn: resume.wait()] * 2)
     async with worker(bot.coroutine) as chats:
@@ -125,13 +125,8 @@ async def test_a_post_made_while_a_handler_runs_gets_the_next_run(worker, kind):
 
 
 async def test_the_next_run_does_not_wait_for_the_last_reply_to_be_published(worker, monkeypatch):
-    async def slow_publish(shelf, heading, progress, *arguments, **options):
-        if progress.outcome is not None:
-            await published.wait()
-        await publish(shelf, heading, progress, *arguments, **options)
-
-    publish, published = Shelf.publish, anyio.Event()
-    monkeypatch.setattr(Shelf, "publish", slow_publish)
+    published = anyio.Event()
+    hold_back_endings(monkeypatch, published)
     bot = Bot(lambda turn: post(chats, turn.conversation_id, "two"))
     async with worker(bot.generator) as chats:
         await becomes(chats, await posted(chats, "one"), "one ok two ok")
@@ -323,14 +318,14 @@ async def test_a_shutdown_is_not_an_attempt(worker, log, kind):
 
 
 async def test_a_shutdown_just_before_the_handler_is_not_an_attempt(worker, monkeypatch):
-    async def slow_begin(self, *arguments):
-        await begin(self, *arguments)
+    async def slow_begin(begin):
+        await begin()
         begun.set()
         await until(lambda: all(actor._shut_out for actor in roster.actors.values()))
 
-    begin, begun = attempts.Attempt.before_grant, anyio.Event()
+    begun = anyio.Event()
     with monkeypatch.context() as patch:
-        patch.setattr(attempts.Attempt, "before_grant", slow_begin)
+        around_the_start_of_attempts(patch, slow_begin)
         async with worker(hang) as chats:
             roster, cid = chats._roster(), await posted(chats, "one")
             await until(begun.is_set)

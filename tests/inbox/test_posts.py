@@ -18,6 +18,7 @@ from actors import (
 from tests.history.providers import PROVIDERS
 from tests.inbox.support import DAY, history, leftovers, post, posted, waiting
 from tests.support import PATIENCE, A, Call, S, U, stalled, texts
+from tests.support.tuning import tune
 
 
 async def test_a_post_waits_for_no_turn_and_outlives_its_worker(place):
@@ -150,7 +151,7 @@ async def test_a_full_inbox_refuses_a_new_post_and_still_knows_a_repeat(place):
 
 
 async def test_an_inbox_holds_only_so_many_bytes(place, monkeypatch):
-    monkeypatch.setattr("actors._features.inbox.inbox.MOST_POSTED_BYTES", 1000)
+    tune(monkeypatch, inbox_bytes=1000)
     async with place.worker() as chats:
         cid = await posted(chats, "a" * 600)
         with pytest.raises(ConversationBusy):

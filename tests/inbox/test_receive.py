@@ -15,11 +15,11 @@ from actors import (
     TurnAborted,
     TurnWindow,
 )
-from actors._features.inbox.inbox import Inbox
 from actors.integrations import langchain, pydantic_ai
 from tests.history.providers import PROVIDERS, Chat, Responses
 from tests.inbox.support import history, leftovers, post, posted, waiting
 from tests.support import A, Call, U, roomy, texts, until, words
+from tests.support.faults import around_inbox_reads
 
 
 async def test_posts_leave_the_inbox_only_with_the_commit_that_stores_them(place):
@@ -67,16 +67,15 @@ async def test_tasks_that_receive_and_save_at_once_store_each_post_once(place):
         assert (await history(chats, cid), await waiting(chats, cid)) == (" ".join(numbers), "")
 
 
-async def test_a_slow_receive_drops_what_another_task_has_saved_meanwhile(chats, cid, monkeypatch):
-    async def overtaken(*arguments):
-        monkeypatch.setattr(Inbox, "waiting", read)
-        found = await read(*arguments)
+async def test_a_slow_receive_drops_what_another_task_has_saved_meanwhile(chats, cid, own_patch):
+    async def overtaken(read):
+        own_patch.undo()
+        found = await read()
         await turn.receive()
         await turn.save()
         return found
 
-    read = Inbox.waiting
-    monkeypatch.setattr(Inbox, "waiting", overtaken)
+    around_inbox_reads(own_patch, overtaken)
     await post(chats, cid, "one")
     async with chats.turn("ann", cid) as turn:
         assert await turn.receive() == ()

@@ -2,10 +2,7 @@
 
 import pytest
 
-from actors import Message, StoreError
-from actors._features.inbox.attempts import Attempt
-from actors._leases.worker import Worker
-from actors.stores._protocol import DueSearch
+from actors import Message
 from tests.calls.support import YES, calling, deferring
 from tests.inbox.support import (
     DAY,
@@ -22,6 +19,8 @@ from tests.inbox.support import (
     waiting,
 )
 from tests.support import U, until
+from tests.support.faults import forget_failed_attempts, refuse_commits
+from tests.support.inside import due_records
 
 HOUR = 3600
 
@@ -59,9 +58,6 @@ async def test_inboxes_whose_worker_dies_again_do_not_all_come_back_together(
 ):
     """Or one whose handler kills the worker would use up its neighbours' attempts too."""
 
-    async def write_nothing(self, is_shutdown):
-        """As a dead worker does."""
-
     async def runs_after(seconds):
         clock.advance(seconds)
         await polls.settle()
@@ -69,7 +65,7 @@ async def test_inboxes_whose_worker_dies_again_do_not_all_come_back_together(
             await chats.get("ann", cid)  # once any attempt has ended
         return len(bot.runs)
 
-    monkeypatch.setattr(Attempt, "after_failure", write_nothing)
+    forget_failed_attempts(monkeypatch)
     bot = Bot(*[fail] * 60)
     async with worker(bot.coroutine, post_retries=[10, 1000]) as chats:
         ids = [await posted(chats, "one") for _ in range(30)]
@@ -122,14 +118,9 @@ async def test_posts_that_an_attempt_saved_are_marked_too_and_nothing_else_is(
 async def test_a_commit_that_fails_to_give_up_is_tried_again_ever_more_slowly(
     worker, clock, polls, log, monkeypatch
 ):
-    async def refuse(*_):
-        refused.append(None)
-        raise StoreError("the disk is full")
-
-    refused = []
     async with worker(Bot(fail).coroutine, post_retries=[]) as chats:
         with monkeypatch.context() as patch:
-            patch.setattr(Worker, "commit", refuse)
+            refused = refuse_commits(patch, "the disk is full")
             cid = await posted(chats, "one")
             for count, wait in (1, 2), (2, 4), (3, 8):
                 await until(lambda count=count: len(refused) >= count)
@@ -153,8 +144,7 @@ async def test_an_inbox_that_waits_has_no_record_for_a_search_to_walk(worker, cl
             await deferring(chats, cid, "a")
         await post(chats, cid, "one")
         await after_run(chats, cid, bot, 1)
-        now, store = clock._wall(), chats._lifespan.running.store
-        assert await store.find_due(DueSearch(sorted(KINDS), now, now, "nothing", 10)) == []
+        assert await due_records(chats, clock, KINDS) == []
         assert await waiting(chats, cid) == "one"
 
 

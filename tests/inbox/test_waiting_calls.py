@@ -34,7 +34,7 @@ async def test_a_post_runs_the_handler_once_and_stays_until_the_call_is_decided(
         assert await waiting(chats, cid) == ""
 
 
-async def test_a_post_during_that_run_gets_a_run_of_its_own(open_bot):
+async def test_a_post_that_arrives_during_a_run_while_a_call_waits_gets_a_run_of_its_own(open_bot):
     bot = Bot(lambda turn: post(chats, cid, "second"))
     async with open_bot(bot) as chats:
         cid = await chats.create("ann")

@@ -169,7 +169,7 @@ async def test_an_agents_run_resumes_after_approval_in_a_later_turn(chats, cid):
     assert [m.text for m in await chats.get("ann", cid)] == ["q", "", "Cold in Oslo", "Oslo"]
 
 
-async def test_the_sessions_other_methods():
+async def test_a_session_reads_pops_and_clears_its_items():
     async with roomy(keep_transcript=True) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, U("q"), A("a"))

@@ -27,11 +27,11 @@ from actors import (
     StoreError,
     TurnAborted,
 )
-from actors._leases.worker import Worker
 from actors.integrations.opentelemetry import instrument
 from tests.inbox.support import Bot, Log, after_run, becomes, fail, posted
 from tests.support import A, Call, U, roomy, stalled, texts, until
 from tests.support.examples import ROOT
+from tests.support.faults import refuse_commits
 
 OUTCOME = "actors.turn.outcome"
 
@@ -248,10 +248,7 @@ async def test_a_retry_that_makes_way_for_its_original_is_no_error(otel, chats, 
 
 
 async def test_a_failed_save_and_a_failed_commit_are_marked(otel, chats, cid, monkeypatch):
-    async def refuse(*_):
-        raise StoreError("down")
-
-    monkeypatch.setattr(Worker, "commit", refuse)
+    refuse_commits(monkeypatch, "down")
     with pytest.raises(StoreError):
         async with chats.turn("ann", cid) as turn:
             turn.add(U("q"))
@@ -336,9 +333,6 @@ async def test_no_text_owner_name_key_or_exception_message_is_recorded(otel, mon
         yield "SECRET answer"
         await act(turn)
 
-    async def refuse(*_):
-        raise StoreError("SECRET path")
-
     async with otel.watch(roomy(on_post=act, post_delay=0, logger=Log())) as chats:
         cid = await chats.get_or_create("SECRET owner", "SECRET name")
         with pytest.raises(ValueError):
@@ -348,7 +342,7 @@ async def test_no_text_owner_name_key_or_exception_message_is_recorded(otel, mon
         await chats.start("SECRET owner", cid, answer, key="SECRET reply")
         await chats.post("SECRET owner", cid, U("SECRET post"), key="SECRET")
         await until(lambda: len(otel.endings()) >= 4)
-        monkeypatch.setattr(Worker, "commit", refuse)
+        refuse_commits(monkeypatch, "SECRET path")
         with pytest.raises(StoreError):
             await chats.run("SECRET owner", cid, act, keep_partial=True)
     spans = "".join(span.to_json() for span in otel.spans())
@@ -396,7 +390,7 @@ async def test_broken_telemetry_fails_no_turn_and_is_logged_once(part, monkeypat
         assert set(otel.parents()) == {"actors.wait", "actors.save", "actors.commit", "actors.turn"}
 
 
-async def test_it_is_recorded_once_after_a_second_call_and_after_a_restart(otel):
+async def test_a_turn_is_recorded_once_after_instrumenting_twice_and_after_a_restart(otel):
     chats = otel.watch(otel.watch(roomy()))
     for _ in range(2):
         async with chats, chats.turn("ann", await chats.create("ann")):
@@ -431,7 +425,7 @@ def test_the_library_alone_does_not_import_opentelemetry():
     assert run_python(code) == ["False"]
 
 
-def test_the_manuals_example():
+def test_the_manuals_example_of_telemetry_prints_its_spans():
     page = "docs/guides/telemetry.md"
     printed = run_python(f"from tests.support.examples import load; load({page!r})")
     assert printed == ["actors.wait", "model", "actors.commit", "actors.turn", "request"]

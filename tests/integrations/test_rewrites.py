@@ -546,7 +546,7 @@ async def test_a_compaction_that_is_rolled_back_changes_nothing(chat):
     assert await chat.said() == ["q1", "a1"]
 
 
-async def test_an_answer_that_compaction_strips_of_its_id_is_sent_so(chat):
+async def test_an_answer_that_compaction_strips_of_its_id_is_sent_without_the_id(chat):
     answer = {"type": "message", "role": "assistant", "content": "a1"}
     await chat.add(U("q1"), answer | {"id": "msg_1"})
     async with chat.turn() as turn:

@@ -8,9 +8,10 @@ import pydantic
 from sse_starlette import ServerSentEvent
 from starlette.background import BackgroundTask
 
-from actors.integrations import _event_stream, starlette
+from actors.integrations import starlette
 from actors.integrations.starlette import ReplyResponse, TurnResponse
 from tests.support import A, Call, U, stalled, texts, until
+from tests.support.tuning import tune
 
 
 class Client:
@@ -42,7 +43,7 @@ async def test_a_client_that_leaves_while_queued_never_reaches_the_model(chats, 
         running.resume()
 
 
-async def test_a_reply_that_stores_its_own_message_and_sends_other_events(chats, cid):
+async def test_a_reply_can_store_its_own_message_and_send_other_events(chats, cid):
     async def reply(turn):
         yield "text"
         yield {"tool": "f"}
@@ -77,7 +78,7 @@ async def test_a_silent_model_gets_pings(chats, cid, monkeypatch):
         await until(lambda: ": ping" in client.body)
         yield "at last"
 
-    monkeypatch.setattr(_event_stream, "_PING_SECONDS", 0.001)
+    tune(monkeypatch, ping_seconds=0.001)
     client = Client()
     assert (await client.fetch(TurnResponse(chats, "ann", cid, reply))).endswith("data: {}\n\n")
 

@@ -6,29 +6,22 @@ import anyio
 import pytest
 
 from actors import CommitUnknown, ConversationBusy, StoreError, SupervisorClosed
-from actors._features.replies import replies
-from actors._leases import heartbeat
-from actors._leases.tickets import Ticket
-from actors._leases.worker import Worker
-from actors.stores._durable.backend import _Durable
-from actors.stores._protocol import Locked, Unreachable
 from tests.support import Call, U, roomy, stalled, store_at, until
+from tests.support.faults import (
+    DATABASE_FAILURES,
+    around_log_reads,
+    around_reads_without_a_lease,
+    around_record_writes,
+    take_lease_from,
+)
+from tests.support.tuning import tune
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 FOR_EVER = 100_000
 
 
-async def take_lease_from(loser, other, cid):
-    [ticket] = worker_of(loser).leases
-    await worker_of(other).fence(cid, Ticket.parse(ticket).id)
-
-
-def worker_of(chats):
-    return chats._lifespan.engine().roster.shared.worker
-
-
 async def test_a_turn_that_has_lost_its_lease_hides_no_message_from_an_edit(location, monkeypatch):
-    monkeypatch.setattr(heartbeat, "_NEWS_SECONDS", FOR_EVER)
+    tune(monkeypatch, lease_news_seconds=FOR_EVER)
     async with (
         roomy(store_at(location, lease=FOR_EVER)) as one,
         roomy(store_at(location)) as other,
@@ -44,7 +37,7 @@ async def test_a_turn_that_has_lost_its_lease_hides_no_message_from_an_edit(loca
 
 
 async def test_a_turn_that_has_lost_its_lease_revives_no_cleared_key(location, monkeypatch):
-    monkeypatch.setattr(heartbeat, "_NEWS_SECONDS", FOR_EVER)
+    tune(monkeypatch, lease_news_seconds=FOR_EVER)
     async with (
         roomy(store_at(location, lease=FOR_EVER)) as one,
         roomy(store_at(location)) as other,
@@ -61,21 +54,20 @@ async def test_a_turn_that_has_lost_its_lease_revives_no_cleared_key(location, m
 
 
 async def test_no_turn_begins_on_a_lease_that_lapsed_during_a_large_read(location, monkeypatch):
-    async def read_late(*arguments):
+    async def read_late(read):
         await take_lease_from(one, other, cid)
-        return await read(*arguments)
+        return await read()
 
-    read = _Durable.read_log
     async with roomy(store_at(location)) as one, roomy(store_at(location)) as other:
         cid = await other.create("ann")
         await other.add("ann", cid, U("large " * 300_000))
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="lease lapsed"):
-            patch.setattr(_Durable, "read_log", read_late)
+            around_log_reads(patch, read_late)
             await one.turn("ann", cid).__aenter__()
         await one.add("ann", cid, U("next"))
 
 
-@pytest.mark.parametrize("failure", [Unreachable, Locked])
+@pytest.mark.parametrize("failure", DATABASE_FAILURES)
 async def test_a_claim_whose_large_read_fails_gives_the_lease_back(location, monkeypatch, failure):
     async def fail(*_):
         raise failure("the database is away")
@@ -84,7 +76,7 @@ async def test_a_claim_whose_large_read_fails_gives_the_lease_back(location, mon
         cid = await other.create("ann")
         await other.add("ann", cid, U("large " * 300_000))
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="away") as raised:
-            patch.setattr(_Durable, "read_log", fail)
+            around_log_reads(patch, fail)
             await one.turn("ann", cid).__aenter__()
         assert not isinstance(raised.value, CommitUnknown)  # no message was at stake
         await one.get("ann", cid)  # which queues behind the release
@@ -107,7 +99,7 @@ async def test_a_start_that_the_shutdown_cuts_off_before_it_queues_is_told_so(mo
             cid = await chats.create("ann")
             [message] = await chats.add("ann", cid, U("old"))
             running = await stalled(tasks, chats, cid)
-            monkeypatch.setattr(Worker, "read", silent)
+            around_reads_without_a_lease(monkeypatch, silent)
             starting = Call(tasks, start)
             await until(lambda: reads)
         running.resume()
@@ -122,8 +114,8 @@ async def test_a_shutdown_leaves_no_reply_behind_to_publish_to_a_silent_store(
         await anyio.sleep_forever()
 
     publishers = []
-    monkeypatch.setattr(_Durable, "edit_records", silent)
-    monkeypatch.setattr(replies, "_LAST_WORDS_SECONDS", 0)
+    around_record_writes(monkeypatch, silent)
+    tune(monkeypatch, last_words_seconds=0)
     async with anyio.create_task_group() as tasks:
         async with roomy(store_at(location), shutdown_grace=0) as chats:
             Call(tasks, chats.start, "ann", await chats.create("ann"), None)

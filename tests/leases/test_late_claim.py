@@ -4,18 +4,18 @@ import anyio
 import pytest
 
 from actors import CommitUnknown, StoreError
-from actors.stores._steps import Claim
 from tests.support import PATIENCE, U, roomy, store_at
+from tests.support.inside import backend_of, is_claim
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_a_claim_that_lands_after_it_failed_is_freed_with_nobody_waiting(location, clock):
     async with roomy(store_at(location, lease=1), clock=clock) as chats:
-        cid, backend = await chats.create("ann"), chats._lifespan.running.store
+        cid, backend = await chats.create("ann"), backend_of(chats)
         exchange, delayed, reviewed = backend.exchange, [], anyio.Event()
 
         async def with_the_claim_delayed(step):
-            if isinstance(step, Claim):
+            if is_claim(step):
                 delayed.append(step)
                 raise CommitUnknown("the connection broke")
             found = await exchange(step)

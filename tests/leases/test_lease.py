@@ -1,4 +1,7 @@
-"""The rules of leases, on every store, with no actor in between."""
+"""The rules of leases, on every store, with no actor in between.
+
+This tests the private module `actors._leases.worker`.
+"""
 
 from contextlib import asynccontextmanager
 from types import SimpleNamespace

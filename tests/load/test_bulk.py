@@ -6,10 +6,9 @@ import pytest
 
 from actors import InvalidMessage, MessageWindow
 from actors.stores import PostgresStore
-from actors.stores._durable import backend, database
-from actors.stores._postgres import connections
-from actors.stores._steps import Commit
 from tests.support import PATIENCE, Call, U, roomy, store_at, texts
+from tests.support.inside import is_commit
+from tests.support.tuning import tune
 
 LARGE = "large " * 300_000
 
@@ -23,7 +22,7 @@ async def test_a_large_commit_shares_no_batch(location, batches):
     with_large = [
         steps
         for name, steps, _ in batches
-        if name == "exchange" and any(isinstance(s, Commit) and s.id in ids[::4] for s in steps)
+        if name == "exchange" and any(is_commit(s) and s.id in ids[::4] for s in steps)
     ]
     assert [len(steps) for steps in with_large] == [1] * 5
 
@@ -72,8 +71,8 @@ async def test_a_large_inbox_or_reply_is_fetched_apart_from_its_batch(location, 
             assert {read.selections[-1].kind for read in apart} == expected
 
 
-async def test_one_batch_reads_only_so_much(location, batches, monkeypatch):
-    monkeypatch.setattr(database, "BATCH_BYTES", 250_000)
+async def test_one_batch_reads_a_bounded_number_of_bytes(location, batches, monkeypatch):
+    tune(monkeypatch, batch_bytes=250_000)
     async with roomy(store_at(location)) as chats:
         ids = [await chats.create("ann") for _ in range(10)]
         for cid in ids:
@@ -94,7 +93,7 @@ async def test_a_batch_holds_only_a_few_long_listings(location, batches):
 
 
 async def test_a_commit_past_the_limit_is_refused_and_stores_nothing(location, monkeypatch):
-    monkeypatch.setattr(backend, "MOST_BYTES", 3_000_000)
+    tune(monkeypatch, most_stored_bytes=3_000_000)
     async with roomy(store_at(location)) as chats:
         cid = await chats.create("ann")
         with pytest.raises(InvalidMessage, match="one commit is larger than"):
@@ -108,7 +107,7 @@ async def test_locked_message_rows_hold_up_only_their_own_conversation(
     postgres, monkeypatch, action
 ):
     # Or a batch that waited for the lock would time out, and let the others through after all.
-    monkeypatch.setattr(connections, "_TIMEOUT_SECONDS", 10 * PATIENCE)
+    tune(monkeypatch, postgres_timeout_seconds=10 * PATIENCE)
     url = postgres.new_database()
     async with roomy(PostgresStore(url), window=MessageWindow(1), keep_transcript=False) as chats:
         locked, free = await chats.create("ann"), await chats.create("ann")

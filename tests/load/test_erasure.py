@@ -6,11 +6,11 @@ import anyio
 import pytest
 
 from actors import CapacityReached, ConversationUnavailable
-from actors._features.erasure.sweeper import Sweeper
-from actors.stores._protocol import SLICE_CONVERSATIONS, SLICE_MESSAGES
 from tests.support import Call, U, roomy, stalled, store_at, texts, until
+from tests.support.faults import Slices, keep_the_sweeper_asleep
+from tests.support.inside import CONVERSATIONS_IN_A_SLICE, MESSAGES_IN_A_SLICE
 
-MANY = 2 * SLICE_CONVERSATIONS + 1
+MANY = 2 * CONVERSATIONS_IN_A_SLICE + 1
 
 
 async def create_many(chats, owner, count):
@@ -21,20 +21,7 @@ async def create_many(chats, owner, count):
 
 @pytest.fixture
 def slices(monkeypatch):
-    """The size of each slice. While `held`, none is erased."""
-
-    class Slices(list):
-        held = reached = False
-
-    seen, erase_slice = Slices(), Sweeper._erase_slice
-
-    async def gated(self, owner, on_erased):
-        seen.reached = True
-        await until(lambda: not seen.held)
-        return await erase_slice(self, owner, lambda ids: (seen.append(len(ids)), on_erased(ids)))
-
-    monkeypatch.setattr(Sweeper, "_erase_slice", gated)
-    return seen
+    return Slices(monkeypatch)
 
 
 async def test_access_ends_before_the_first_slice_is_erased(store, slices):
@@ -66,7 +53,7 @@ async def test_access_ends_before_the_first_slice_is_erased(store, slices):
 
         slices.held = False
         assert await deleting.outcome() == MANY
-        assert slices == [SLICE_CONVERSATIONS] * 2  # the namesake went on its own
+        assert slices == [CONVERSATIONS_IN_A_SLICE] * 2  # the namesake went on its own
         assert [item.id for item in (await chats.conversations("ann")).items] == [again]
         assert texts(await chats.get("ann", again)) == ["new"]
         assert await chats.get("bob", spared) == ()
@@ -105,16 +92,18 @@ async def test_what_awaits_erasure_holds_no_place_under_the_cap(store, slices):
         assert isinstance(await creating.outcome(), str)
 
 
-async def test_a_slice_is_bounded_by_its_messages_too(location, slices):
+async def test_a_slice_of_an_erasure_is_bounded_by_its_messages(location, slices):
     async with roomy(store_at(location)) as chats:
         for _ in range(5):
-            await chats.add("ann", await chats.create("ann"), *[U("hi")] * (SLICE_MESSAGES // 2))
+            await chats.add(
+                "ann", await chats.create("ann"), *[U("hi")] * (MESSAGES_IN_A_SLICE // 2)
+            )
         assert await chats.delete_all("ann") == 5
     assert slices == [2, 2, 1]
 
 
 async def test_the_count_leaves_out_what_had_expired(store, clock, monkeypatch):
-    monkeypatch.setattr(Sweeper, "ring", lambda self: None)
+    keep_the_sweeper_asleep(monkeypatch)
     async with roomy(store, clock=clock, lifetime=60) as chats:
         for owner in "ann", "ann", "bob":
             await chats.create(owner)

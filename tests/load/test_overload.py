@@ -10,11 +10,9 @@ import anyio
 import pytest
 
 from actors import ConversationUnavailable, Overloaded
-from actors._runtime import current_runtime
 from actors.integrations.starlette import error_handler
-from actors.stores._durable.lane import Lane
-from actors.stores._durable.queue import Call as Queued
 from tests.support import A, Call, U, roomy, stalled, store_at, texts, until
+from tests.support.inside import backend_of
 
 
 async def one_turn(chats, owner, cid, entered):
@@ -56,22 +54,6 @@ async def test_steps_that_have_queued_share_a_transaction_however_quick_the_last
         batches.clear()
         await asyncio.gather(*(chats.add("ann", cid, U("hello")) for cid in ids))
     assert len(steps_in(batches)[0]) == size
-
-
-async def test_a_quick_batch_of_one_does_not_pass_for_a_quick_full_one():
-    async def execute(items):
-        seconds.append(0.001)
-        return items
-
-    seconds = []
-    lane = Lane(current_runtime()._replace(now=lambda: sum(seconds)), execute, None, least=256)
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(lane.run)
-        await lane.submit("alone")
-        tasks.cancel_scope.cancel()
-        for _ in range(256):
-            lane._queue.finishing.add("ann", Queued("burst", 1, asyncio.Future(), 0))
-        assert lane.backlog("ann", sum(seconds)) > 0.005
 
 
 async def test_a_flood_of_unknown_ids_is_not_ahead_of_another_owner(location, jam, batches):
@@ -156,7 +138,7 @@ async def test_past_max_backlog_new_work_is_refused_and_begun_work_is_not(locati
 async def test_a_flood_that_is_turned_away_leaves_no_garbage(location, monkeypatch, error):
     async with roomy(store_at(location), max_backlog=1) as chats:
         if error is Overloaded:
-            monkeypatch.setattr(chats._lifespan.running.store, "backlog", lambda *_: 2)
+            monkeypatch.setattr(backend_of(chats), "backlog", lambda *_: 2)
         gc.collect(), gc.disable()
         try:
             for _ in range(300):

@@ -1,4 +1,7 @@
-"""The order in which waiting calls go to the database."""
+"""The order in which waiting calls go to the database.
+
+This tests the private module `actors.stores._durable.queue`.
+"""
 
 from concurrent.futures import Future
 
@@ -32,7 +35,7 @@ def test_finishing_goes_first_but_leaves_starting_a_quarter():
     assert items(queue.take(8)) == ["commit"] * 6 + ["claim"] * 2
 
 
-def test_either_kind_may_have_what_the_other_does_not_need():
+def test_starting_and_finishing_calls_may_each_have_the_room_that_the_other_does_not_need():
     queue = Queue()
     add(queue.finishing, "ann", "commit")
     for _ in range(100):

@@ -6,13 +6,11 @@ import anyio
 import pytest
 
 from actors import CommitUnknown, StoreError
-from actors._engine.conversations import actor
-from actors._leases import worker
 from actors.stores import PostgresStore
-from actors.stores._durable import lane
-from actors.stores._postgres import connections
 from bench.proxy import Proxy
 from tests.support import Call, U, roomy, stalled, texts
+from tests.support.faults import note_calls_to_the_database
+from tests.support.tuning import tune
 
 
 class Muffler(Proxy):
@@ -26,19 +24,15 @@ class Muffler(Proxy):
 @pytest.fixture
 def submitted(monkeypatch):
     """Every item that has joined a lane."""
-    monkeypatch.setattr(connections, "_TIMEOUT_SECONDS", 0.5)
-    monkeypatch.setattr(lane, "PATIENCE_SECONDS", 0.55)
-    monkeypatch.setattr(worker, "_LONGEST_COMMIT_SECONDS", 0.6)
-    monkeypatch.setattr(worker, "_LEAST_RETRY_SECONDS", 0.3)
-    monkeypatch.setattr(actor, "_SLOW_FAILURE", 300_000_000)
-    submitted, submit = [], lane.Lane.submit
-
-    async def noting(self, item, *arguments):
-        submitted.append(item)
-        return await submit(self, item, *arguments)
-
-    monkeypatch.setattr(lane.Lane, "submit", noting)
-    return submitted
+    tune(
+        monkeypatch,
+        postgres_timeout_seconds=0.5,
+        queue_patience_seconds=0.55,
+        longest_commit_seconds=0.6,
+        least_retry_seconds=0.3,
+        slow_failure_nanoseconds=300_000_000,
+    )
+    return note_calls_to_the_database(monkeypatch)
 
 
 @pytest.mark.thorough

@@ -102,7 +102,7 @@ async def test_each_step_of_a_conversations_life_is_logged(clock):
     assert (events[3]["outcome"], events[3]["duration"]) == ("committed", 2)
 
 
-def test_it_is_silent_until_the_application_turns_logging_on():
+def test_the_library_is_silent_until_the_application_turns_logging_on():
     script = """
 import anyio, contextlib, structlog
 from actors import *

@@ -67,7 +67,9 @@ async def test_a_providers_call_and_result_stay_paired_in_all_four_forms(chats, 
     ],
     ids=lambda call: call["type"],
 )
-async def test_so_do_the_responses_apis_other_tools_or_both_are_left_out(chats, cid, call):
+async def test_a_redacted_call_of_a_built_in_tool_stays_paired_with_its_result_or_both_are_left_out(
+    chats, cid, call
+):
     async with chats.turn("ann", cid) as turn:
         turn.add(U("q"), call | {"call_id": "a"})
         turn.add_result(turn.open_calls[0], "SECRET", error=True)

@@ -48,7 +48,7 @@ async def test_the_text_is_gone_from_everywhere_and_its_place_stays(place):
         assert "SECRET" not in repr(await place.everything())
 
 
-async def test_it_neither_reorders_the_listing_nor_puts_off_expiry(place, clock):
+async def test_redaction_neither_reorders_the_listing_nor_puts_off_expiry(place, clock):
     async with place.worker(clock=clock, idle_timeout=60) as chats:
         cid = await chats.create("ann")
         [message] = await chats.add("ann", cid, U("SECRET"))
@@ -59,7 +59,7 @@ async def test_it_neither_reorders_the_listing_nor_puts_off_expiry(place, clock)
         assert await chats.conversations("ann") == before
 
 
-async def test_it_reaches_evicted_messages_and_other_branches(place):
+async def test_redaction_reaches_evicted_messages_and_other_branches(place):
     async with place.worker(window=TurnWindow(1)) as chats:
         cid = await chats.create("ann")
         rules, old, *_, last = await chats.add(
@@ -74,7 +74,7 @@ async def test_it_reaches_evicted_messages_and_other_branches(place):
         assert texts(await said(chats, cid)) == [NOTE, NOTE, "a", "q", NOTE]
 
 
-async def test_it_works_without_a_transcript_and_on_what_replace_made_up(place):
+async def test_redaction_works_without_a_transcript_and_on_what_replace_made_up(place):
     async with place.worker(keep_transcript=False) as chats:
         cid = await chats.create("ann")
         async with chats.turn("ann", cid) as turn:
@@ -132,7 +132,7 @@ async def test_a_summary_that_is_under_way_is_not_stored():
         assert "SECRET" not in json.dumps(await chats.export("ann", cid))
 
 
-async def test_it_waits_for_a_running_turn(chats, cid):
+async def test_redaction_waits_for_a_running_turn(chats, cid):
     [message] = await chats.add("ann", cid, U("SECRET"))
     async with anyio.create_task_group() as tasks:
         running = await stalled(tasks, chats, cid)
@@ -143,7 +143,7 @@ async def test_it_waits_for_a_running_turn(chats, cid):
 
 
 @pytest.mark.parametrize("index", [0, 1], ids=["the question", "the call"])
-async def test_it_closes_the_calls_that_wait(chats, cid, index):
+async def test_redaction_closes_the_calls_that_wait(chats, cid, index):
     await deferring(chats, cid, "a")
     await chats.redact("ann", cid, (await chats.get("ann", cid))[index].id)
     assert await waiting_ids(chats, cid) == []
@@ -160,7 +160,7 @@ async def test_a_stranger_and_an_unknown_message_are_refused(chats, cid):
     assert await chats.get("ann", cid) == (Message.user("mine"),)
 
 
-async def test_the_text_leaves_sqlites_files(tmp_path):
+async def test_redacted_text_leaves_sqlites_files(tmp_path):
     async with roomy(store_at(tmp_path / "chats.db")) as chats:
         cid = await chats.create("ann")
         [message] = await chats.add("ann", cid, U("SECRET " * 2000))
@@ -169,7 +169,7 @@ async def test_the_text_leaves_sqlites_files(tmp_path):
 
 
 @pytest.mark.parametrize("later_turns", [0, 3], ids=["remembered", "evicted"])
-async def test_a_copy_that_replace_made_of_it_goes_too(place, later_turns):
+async def test_redaction_reaches_a_copy_that_replace_made_of_the_message(place, later_turns):
     async with place.worker(window=TurnWindow(2)) as chats:
         cid = await chats.create("ann")
         question, _ = await chats.add("ann", cid, U("SECRET", metadata={"n": 1}), A("Oh"))

@@ -4,11 +4,9 @@ import anyio
 import pytest
 
 from actors import ActorsError, ConversationUnavailable, TurnAborted
-from actors.stores._durable.backend import _Durable
-from actors.stores._memory.backend import Memory
-from actors.stores._protocol import Beat
 from tests.replies.answers import Answer, at_once, data_of
 from tests.support import A, Call, U, roomy, store_at, texts, until
+from tests.support.faults import freeze_heartbeat, note_record_writes
 
 
 async def test_a_follower_gets_each_event_once_from_wherever_it_left_off(pair):
@@ -121,9 +119,7 @@ async def test_nothing_is_written_for_a_chunk_until_another_worker_asks(store, m
             yield "x"
             await anyio.sleep(0.001)
 
-    backend, written, enough = _Durable if store._durable else Memory, [], anyio.Event()
-    edit = backend.edit_records
-    monkeypatch.setattr(backend, "edit_records", lambda s, e: written.append(e) or edit(s, e))
+    written, enough = note_record_writes(monkeypatch, store), anyio.Event()
     async with roomy(store) as one, roomy(store) as two, anyio.create_task_group() as tasks:
         cid = await one.create("ann")
         reply = await one.start("ann", cid, answer)
@@ -167,11 +163,7 @@ async def test_a_follower_fences_a_lapsed_worker_before_it_reports_the_loss(loca
         started = await one.start("ann", cid, answer)
         reply = await two.follow("ann", cid)
         await anext(reply.events())
-
-        async def silence(worker, lease):
-            return Beat(None, ())
-
-        one._lifespan.running.store.heartbeat = silence  # as if it had frozen
+        freeze_heartbeat(one)
         await anyio.sleep(0.1)
         sql(f"DELETE FROM {{}}workers WHERE id = '{reply.id.split('.')[0]}'")
         ending = await reply.wait()

@@ -23,11 +23,10 @@ from actors import (
     StoreError,
     SupervisorClosed,
 )
-from actors.stores._protocol import RecordEdit
-from actors.stores._steps import Commit
 from tests.engine.test_stream import Model
 from tests.replies.answers import Answer, at_once, data_of
 from tests.support import PATIENCE, A, Call, U, roomy, stalled, texts, until
+from tests.support.inside import backend_of, erases_records, is_commit
 
 
 async def test_a_reply_runs_on_without_its_caller_and_in_a_copy_of_its_context(chats, cid):
@@ -106,7 +105,7 @@ async def test_a_keyed_start_that_is_cancelled_as_it_enters_runs_when_it_is_retr
             task.cancel()
 
     async def watched(method, request):
-        is_an_end = isinstance(request, RecordEdit) and request.change.erase
+        is_an_end = erases_records(request)
         if is_an_end and not answer.calls:
             await until(lambda: retrying.done())
         result = await method(request)
@@ -114,7 +113,7 @@ async def test_a_keyed_start_that_is_cancelled_as_it_enters_runs_when_it_is_retr
             cancel_after(steps, starting)
         return result
 
-    backend = pair.runner._lifespan.running.store
+    backend = backend_of(pair.runner)
     for name in "exchange", "edit_records":
         monkeypatch.setattr(backend, name, partial(watched, getattr(backend, name)))
     cancelled = []
@@ -161,7 +160,7 @@ async def test_a_stopped_reply_whose_partial_commit_fails_ends_with_that_failure
     chats, cid, monkeypatch
 ):
     async def refusing_commits(step):
-        if isinstance(step, Commit):
+        if is_commit(step):
             raise StoreError("the disk is full")
         return await exchange(step)
 
@@ -172,7 +171,7 @@ async def test_a_stopped_reply_whose_partial_commit_fails_ends_with_that_failure
         finally:
             await may_finish.wait()  # so that the reply is ended without it
 
-    may_finish, backend = anyio.Event(), chats._lifespan.running.store
+    may_finish, backend = anyio.Event(), backend_of(chats)
     reply, exchange = await chats.start("ann", cid, answer), backend.exchange
     await anext(reply.events())
     monkeypatch.setattr(backend, "exchange", refusing_commits)

@@ -97,7 +97,9 @@ async def test_the_sdks_message_takes_the_place_of_the_text_that_was_yielded(cha
     assert dicts((await run(chats, cid, answer))[1]) == [HELLO]
 
 
-async def test_it_takes_the_place_of_a_stream_that_has_ended_in_a_plain_turn(chats, cid):
+async def test_an_added_message_takes_the_place_of_a_stream_that_has_ended_in_a_plain_turn(
+    chats, cid
+):
     async with chats.turn("ann", cid) as turn:
         async for _ in turn.stream(model("Hello.\n")):
             pass

@@ -138,7 +138,7 @@ def test_after_sigkill_the_question_is_there_and_followers_are_told(location, mo
     assert len(model.requests) == 1
 
 
-async def test_the_manuals_example_of_a_reply(chats, cid):
+async def test_the_manuals_example_of_a_reply_sends_more_than_text(chats, cid):
     async def model(prompt):
         yield f"You said {prompt[-1]['content']}"
 

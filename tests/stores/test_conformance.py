@@ -16,9 +16,9 @@ from actors import (
     TurnAborted,
     TurnWindow,
 )
-from actors._engine.conversations import roster
-from actors._leases.heartbeat import Heartbeat
 from tests.support import A, Call, S, U, roomy, stalled, texts, until
+from tests.support.faults import ignore_news_of_leases
+from tests.support.tuning import tune
 
 
 async def said(chats, cid):
@@ -260,7 +260,7 @@ async def test_what_expired_while_nothing_ran_is_removed_with_no_traffic(store, 
 
 
 @pytest.mark.parametrize("call", ["stop", "delete", "delete_all"])
-async def test_another_worker_finds_it_busy_and_can_end_its_turn(store, call):
+async def test_another_worker_finds_a_conversation_busy_and_can_end_its_turn(store, call):
     async def stall(turn):
         turn.add(U("partial"))
         entered.set()
@@ -290,8 +290,8 @@ async def test_a_stop_that_returned_true_beats_the_commit(
     store, keep_partial, is_heard, monkeypatch
 ):
     if not is_heard:  # so that only the store's fence can refuse the commit
-        monkeypatch.setattr(Heartbeat, "_review", lambda *_: anyio.sleep(0))
-        monkeypatch.setattr(roster, "_STOP_SECONDS", 0)
+        ignore_news_of_leases(monkeypatch)
+        tune(monkeypatch, stop_seconds=0)
     async with roomy(store) as one, roomy(store) as two:
         cid = await one.create("ann")
         with pytest.raises(TurnAborted, match="stopped"):

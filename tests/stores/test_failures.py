@@ -9,12 +9,12 @@ import asyncpg
 import pytest
 
 from actors import CommitUnknown, ConversationBusy, StoreError
-from actors._leases import worker
 from actors.stores import PostgresStore
 from tests.stores.test_processes import call
 from tests.support import PATIENCE, A, U, eventually, roomy, stalled, store_at, texts
 from tests.support.postgres import PostgresServer
 from tests.support.proxy import FaultyProxy
+from tests.support.tuning import tune
 
 FOR_EVER = 100_000  # a lease that no test could wait out
 
@@ -155,7 +155,7 @@ async def test_a_save_on_a_broken_connection_is_never_stored_twice(
             proxy.down = False  # so that the partial reply could be stored, were that allowed
         turn.add(A("third"))
 
-    monkeypatch.setattr(worker, "_COMMIT_PATIENCE_SECONDS", 0.01 if stay_down else 30)
+    tune(monkeypatch, commit_patience_seconds=0.01 if stay_down else 30)
     proxy, expected = FaultyProxy(), ["first", "second", "third"]
     async with proxy.before(postgres.new_database()) as url, roomy(PostgresStore(url)) as chats:
         cid = await chats.create("ann")

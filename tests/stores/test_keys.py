@@ -9,13 +9,12 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from actors import ActorsError, EncryptionKeyMissing, StoreError
-from actors._history.log.records import Record, RecordChange, Selection
 from actors.integrations.starlette import error_handler
-from actors.stores._durable import backend, keyring
-from actors.stores._protocol import RecordEdit, RecordRead
 from tests.cli.conftest import cli, file, other  # noqa: F401
 from tests.cli.support import NEW, OLD, WRONG, everything, fill, line, worker
 from tests.support import PATIENCE, A, U, store_at, texts, until
+from tests.support.records import read_records, write_records
+from tests.support.tuning import tune
 
 # ruff: noqa: F811
 VALUES = """
@@ -61,7 +60,7 @@ async def test_a_worker_with_no_key_or_another_is_refused_on_opening(location):
 
 
 @pytest.mark.thorough
-async def test_any_one_value_makes_its_key_required(location):
+async def test_any_one_encrypted_value_makes_its_key_required(location):
     async with worker(location, OLD) as chats:
         ids = [await chats.create("ann")]
     for write in [
@@ -184,7 +183,7 @@ async def test_what_opening_leaves_plain_is_encrypted_beside_running_turns(
     messages = [{"message": {"role": "user", "content": text}} for text in past]
     lines = [line(name=str(n), metadata={"n": -1}, messages=messages) for n in range(30)]
     await cli("import", location, file("".join(lines)), "--window", 4)
-    monkeypatch.setattr(backend, "_SEALING_SECONDS", 0)
+    tune(monkeypatch, sealing_seconds=0)
     async with worker(location, NEW) as chats, anyio.create_task_group() as tasks:
         assert plain() > 1000
         for name in "012":
@@ -204,7 +203,7 @@ async def test_what_opening_leaves_plain_is_encrypted_beside_running_turns(
 async def test_what_a_worker_with_no_key_wrote_into_an_empty_store_is_encrypted(
     location, plain, monkeypatch
 ):
-    monkeypatch.setattr(keyring, "_LOOK_EVERY_SECONDS", 0.05)
+    tune(monkeypatch, key_check_seconds=0.05)
     async with worker(location, NEW) as keyed:
         async with worker(location) as keyless:
             id = await keyless.create("ann", {"a": 1})
@@ -215,7 +214,7 @@ async def test_what_a_worker_with_no_key_wrote_into_an_empty_store_is_encrypted(
 async def test_a_store_reports_that_it_could_not_encrypt_and_tries_again(
     location, plain, sql, monkeypatch
 ):
-    monkeypatch.setattr(keyring, "_LOOK_EVERY_SECONDS", 0.05)
+    tune(monkeypatch, key_check_seconds=0.05)
     store, errors = store_at(location, encryption_keys=[NEW]), []
     async with store._open("w", lambda: None, errors.append):
         await anyio.to_thread.run_sync(sql, "ALTER TABLE {}keys RENAME TO hidden")
@@ -298,18 +297,14 @@ async def test_a_kind_of_record_that_no_command_knows_is_carried_and_sealed(
     cli, location, other, plain, keys
 ):
     bodies = [bytes([first, *range(256)]) for first in (0, 1, 2, 255)]
-    records = [Record("novel", "k", n, body, due_at=7) for n, body in enumerate(bodies)]
     async with worker(other) as chats:
         id = await chats.create("ann")
-    async with store_at(other)._open("w", lambda: None) as store:
-        await store.edit_records(RecordEdit(id, b"ann", 0, RecordChange(records)))
+    records = await write_records(store_at(other), id, "novel", bodies)
     assert (await cli("copy", other, location, keys=keys)).status == 0
     assert plain() == (0 if keys else 4)
     result = await cli("rekey", location, keys=[NEW, *keys])
     assert (result, plain()) == ((0, "encrypted 4 values under the first key\n", ""), 0)
-    async with store_at(location, encryption_keys=[NEW])._open("w", lambda: None) as store:
-        found = await store.read_records(RecordRead(id, b"ann", 0, [Selection("novel")]))
-    assert sorted(found.records) == records
+    assert await read_records(store_at(location, encryption_keys=[NEW]), id, "novel") == records
 
 
 @pytest.mark.parametrize("text", ["{}\n{}\n", "{}\r\n{}", "{}, {}", '"{} {}"'])

@@ -158,7 +158,7 @@ async def migrate(url):
         pass
 
 
-async def test_it_migrates_through_transaction_pooling(old, postgres):
+async def test_an_old_store_migrates_through_transaction_pooling(old, postgres):
     with postgres.behind_pgbouncer(old.location) as url:
         async with anyio.create_task_group() as tasks:
             for _ in range(4):
@@ -279,7 +279,7 @@ async def test_a_view_in_the_way_is_named_and_nothing_changes(old, sql):
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-async def test_it_migrates_and_works_under_a_publication_of_all_tables(old, sql, when):
+async def test_an_old_store_migrates_and_works_under_a_publication_of_all_tables(old, sql, when):
     if when == "after":
         await migrate(old.location)
     sql("""

@@ -14,7 +14,6 @@ from actors import (
     MessageWindow,
     StoreError,
 )
-from actors._leases import worker
 from actors.stores import PostgresStore
 from tests.stores.writes import RELUCTANT_TO_FLUSH
 from tests.support import (
@@ -32,6 +31,7 @@ from tests.support import (
 )
 from tests.support.postgres import PostgresServer
 from tests.support.proxy import FaultyProxy
+from tests.support.tuning import tune
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
@@ -52,7 +52,7 @@ async def count(turn):
 
 
 @pytest.mark.thorough
-async def test_it_works_through_transaction_pooling(postgres):
+async def test_the_postgres_store_works_through_transaction_pooling(postgres):
     async def work(url):
         async with roomy(PostgresStore(url), keep_transcript=True) as chats:
             ids.append(await chats.create("ann"))
@@ -71,7 +71,7 @@ async def test_it_works_through_transaction_pooling(postgres):
             assert await chats.delete_all("ann") == 4
 
 
-async def test_it_changes_no_setting_of_the_sessions_that_a_pooler_shares(postgres):
+async def test_the_postgres_store_changes_no_setting_of_the_sessions_that_a_pooler_shares(postgres):
     with postgres.behind_pgbouncer(postgres.new_database()) as url:
         sessions = [await asyncpg.connect(url) for _ in range(2)]
         for session in sessions:  # so that the pooler has two, and takes them in rotation
@@ -86,7 +86,7 @@ async def test_it_changes_no_setting_of_the_sessions_that_a_pooler_shares(postgr
             assert postgres.sql(url, changed * 2) == ""
 
 
-async def test_it_works_under_a_publication_of_all_tables(postgres):
+async def test_the_postgres_store_works_under_a_publication_of_all_tables(postgres):
     url = postgres.new_database()
     postgres.sql(url, "CREATE PUBLICATION everything FOR ALL TABLES")
     async with roomy(PostgresStore(url)) as chats:
@@ -145,7 +145,7 @@ async def test_a_commit_on_a_broken_connection(postgres, monkeypatch, delivered,
         async with chats.turn("ann", cid, key="k") as turn:
             turn.add(U("the message"), A("a"))
 
-    monkeypatch.setattr(worker, "_COMMIT_PATIENCE_SECONDS", 0.01 if stay_down else 30)
+    tune(monkeypatch, commit_patience_seconds=0.01 if stay_down else 30)
     proxy = FaultyProxy()
     async with proxy.before(postgres.new_database()) as url, roomy(PostgresStore(url)) as chats:
         cid = await chats.create("ann")
@@ -255,7 +255,7 @@ async def test_a_worker_whose_clock_is_fast_erases_nothing_and_its_post_can_be_c
         assert await chats.inbox("ann", cid) == ()
 
 
-async def test_it_can_be_read_when_it_cannot_be_written(postgres, postgres_url):
+async def test_the_postgres_store_can_be_read_when_it_cannot_be_written(postgres, postgres_url):
     async with roomy(PostgresStore(postgres_url)) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, U("hello"))
@@ -325,7 +325,7 @@ async def test_urls_work_as_other_tools_write_them(postgres):
 
 @pytest.mark.thorough
 async def test_a_locked_row_holds_up_neither_renewals_nor_the_sweep(postgres, clock, monkeypatch):
-    monkeypatch.setattr("actors.stores._protocol._LOCK_PATIENCE_SECONDS", 1000)
+    tune(monkeypatch, lock_patience_seconds=1000)
     url = postgres.new_database()
     async with (
         anyio.create_task_group() as tasks,

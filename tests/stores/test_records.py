@@ -1,4 +1,7 @@
-"""A store serves any kind of record, and the databases serve it just as the memory store does."""
+"""A store serves any kind of record, and the databases serve it just as the memory store does.
+
+This tests the private module `actors.stores._protocol`.
+"""
 
 import asyncio
 import random

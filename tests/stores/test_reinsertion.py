@@ -1,4 +1,7 @@
-"""A commit may erase a position in the middle of the log, and insert another message there."""
+"""A commit may erase a position in the middle of the log, and insert another message there.
+
+This tests the private module `actors.stores._steps`.
+"""
 
 import pytest
 
@@ -6,8 +9,9 @@ from actors._engine.conversations.mailbox import Write
 from actors._history.log.entries import BODY
 from actors._history.log.records import Record, RecordChange, Selection
 from actors.stores import SQLiteStore
-from tests.stores.test_sqlite_files import INTERVAL, on_disk
+from tests.stores.test_sqlite_files import on_disk
 from tests.support import A, U, roomy, texts, until
+from tests.support.tuning import tune
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
@@ -44,7 +48,7 @@ async def test_a_message_that_is_inserted_again_keeps_its_place_in_the_log(store
 async def test_a_replaced_message_and_erased_records_leave_sqlites_files(
     tmp_path, monkeypatch, times
 ):
-    monkeypatch.setattr(INTERVAL, 0.05)
+    tune(monkeypatch, sqlite_log_emptying_seconds=0.05)
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, U("0"), A("SECRET SAID" * times), U("2"))

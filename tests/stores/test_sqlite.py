@@ -14,6 +14,7 @@ from actors.stores import SQLiteStore
 from tests.stores.checkpoints import watch_checkpoints
 from tests.support import Call, U, roomy, texts
 from tests.support.examples import ROOT
+from tests.support.tuning import tune
 
 
 async def test_deleted_text_has_left_the_files_once_the_store_closes(tmp_path):
@@ -90,7 +91,7 @@ async def test_a_window_larger_than_sqlites_longest_value_can_be_read(tmp_path, 
         return db
 
     monkeypatch.setattr(sqlite3, "connect", limited)
-    monkeypatch.setattr("actors.stores._durable.backend.BATCH_BYTES", 2**20)
+    tune(monkeypatch, bulk_bytes=2**20)
     path, said = tmp_path / "chats.db", [f"{n} " + "x" * 60_000 for n in range(100)]
     async with roomy(SQLiteStore(path), window=None) as chats:
         await chats.add("ann", cid := await chats.create("ann"), *map(U, said))

@@ -16,8 +16,8 @@ from actors.stores import SQLiteStore
 from tests.stores.checkpoints import watch_checkpoints
 from tests.support import PATIENCE, U, roomy, texts, until
 from tests.support.examples import ROOT
+from tests.support.tuning import tune
 
-INTERVAL = "actors.stores._sqlite.connection._EMPTYING_SECONDS"
 FILES = "chats.db", "chats.db-wal", "chats.db-shm"
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="they need modes and fork")
@@ -107,7 +107,7 @@ async def expire(chats, cid, clock):
 
 @pytest.mark.parametrize("erase", [delete, delete_all, clear, rewind, expire])
 async def test_erased_text_leaves_the_files_of_an_idle_store(tmp_path, monkeypatch, clock, erase):
-    monkeypatch.setattr(INTERVAL, 0.05)
+    tune(monkeypatch, sqlite_log_emptying_seconds=0.05)
     async with roomy(SQLiteStore(tmp_path / "chats.db"), lifetime=3600, clock=clock) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, U("SECRET" * 3000))
@@ -117,7 +117,7 @@ async def test_erased_text_leaves_the_files_of_an_idle_store(tmp_path, monkeypat
 
 
 async def test_overwritten_text_leaves_the_database_as_well_as_its_log(tmp_path, monkeypatch):
-    monkeypatch.setattr(INTERVAL, 0.05)
+    tune(monkeypatch, sqlite_log_emptying_seconds=0.05)
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         cid = await chats.create("ann", {"title": "SECRET"})
         await until(lambda: on_disk(tmp_path / "chats.db", "SECRET"))
@@ -130,7 +130,7 @@ async def test_overwritten_text_leaves_the_database_as_well_as_its_log(tmp_path,
 async def test_text_that_a_command_encrypted_leaves_the_files_of_an_open_store(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(INTERVAL, 0.05)
+    tune(monkeypatch, sqlite_log_emptying_seconds=0.05)
     monkeypatch.setenv("ACTORS_ENCRYPTION_KEYS", base64.b64encode(b"k" * 32).decode())
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         await chats.add("ann", await chats.create("ann"), U("SECRET"))
@@ -141,7 +141,7 @@ async def test_text_that_a_command_encrypted_leaves_the_files_of_an_open_store(
 
 
 async def test_a_long_read_delays_the_erasure_and_no_write(tmp_path, monkeypatch):
-    monkeypatch.setattr(INTERVAL, 0.05)
+    tune(monkeypatch, sqlite_log_emptying_seconds=0.05)
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         cid = await chats.create("ann", {"title": "SECRET"})
         with closing(sqlite3.connect(tmp_path / "chats.db", isolation_level=None)) as reader:
@@ -163,8 +163,7 @@ async def test_erased_text_leaves_the_files_of_a_store_that_is_never_idle(tmp_pa
             await chats.add("bob", cid, U("public"))
             await chats.conversations("bob")
 
-    monkeypatch.setattr(INTERVAL, 0.05)
-    monkeypatch.setattr("actors.stores._sqlite.connection._LOG_BYTES", 2**40)
+    tune(monkeypatch, sqlite_log_emptying_seconds=0.05, sqlite_log_bytes=2**40)
     store = SQLiteStore(tmp_path / "chats.db")
     async with roomy(store, window=TurnWindow(1)) as chats, anyio.create_task_group() as tasks:
         for _ in range(8):
@@ -180,7 +179,7 @@ async def test_the_log_is_emptied_only_by_checkpoints_under_the_write_lock(tmp_p
     """The other kinds of checkpoint ask for that lock too, but go ahead if they do not get it."""
 
     checkpoints = watch_checkpoints(monkeypatch, tmp_path / "chats.db", "wal_checkpoint")
-    monkeypatch.setattr(INTERVAL, 0.05)
+    tune(monkeypatch, sqlite_log_emptying_seconds=0.05)
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         await chats.delete("ann", await chats.create("ann", {"title": "SECRET"}))
         await until(lambda: not on_disk(tmp_path, "SECRET"))

@@ -1,4 +1,7 @@
-"""The databases take batches of steps just as the memory store takes each step alone."""
+"""The databases take batches of steps just as the memory store takes each step alone.
+
+This tests the private module `actors.stores._steps`.
+"""
 
 import asyncio
 import random

@@ -187,7 +187,9 @@ async def test_a_parameter_with_no_value_is_refused_rather_than_ignored(query):
     assert "SECRET" not in everything_in(caught.value)
 
 
-async def test_a_protection_that_the_environment_demands_is_refused_too(secure, monkeypatch):
+async def test_an_unsupported_protection_that_the_environment_demands_is_refused(
+    secure, monkeypatch
+):
     monkeypatch.setenv("PGCHANNELBINDING", "require")
     with pytest.raises(ValueError, match="PGCHANNELBINDING"):
         PostgresStore(url_of(secure, "chats"))

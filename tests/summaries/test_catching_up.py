@@ -3,10 +3,10 @@
 import pytest
 
 from actors import MessageWindow
-from actors._features.summaries import folding
 from tests.branches.support import edit, instead
 from tests.summaries.support import TWO_TURNS, Summarizer, seen, settled, summarised, talk, turns
 from tests.support import A, U, roomy, texts
+from tests.support.tuning import tune
 
 
 class Flaky(Summarizer):
@@ -53,7 +53,7 @@ async def test_an_edit_before_the_summarys_end_gets_a_summary_of_its_whole_branc
 
 
 async def test_restored_history_is_summarised_in_slices_of_whole_turns(place, monkeypatch):
-    monkeypatch.setattr(folding, "MOST_MESSAGES", 3)
+    tune(monkeypatch, summary_messages=3)
     old = [{"message": m} for n in range(1, 21) for m in (U(f"q{n}"), A(f"a{n}"))]
     summarizer = Summarizer()
     async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:
@@ -65,7 +65,7 @@ async def test_restored_history_is_summarised_in_slices_of_whole_turns(place, mo
 
 
 async def test_a_slice_is_bounded_in_characters_but_has_at_least_one_message(monkeypatch):
-    monkeypatch.setattr(folding, "MOST_CHARACTERS", 10)
+    tune(monkeypatch, summary_characters=10)
     summarizer = Summarizer()
     async with roomy(window=MessageWindow(1), summarizer=summarizer) as chats:
         cid = await chats.create("ann")

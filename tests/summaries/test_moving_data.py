@@ -5,12 +5,12 @@ import json
 import pytest
 
 from actors import InvalidMessage, Message, TurnWindow
-from actors._features.inbox.inbox import Inbox
-from actors._history.log.posts import packed
-from actors._history.transfer import restore
 from tests.branches.support import EVERY_PLACE, edit, instead
 from tests.summaries.support import TWO_TURNS, Summarizer, seen, summarised
 from tests.support import A, U, roomy, texts, until
+from tests.support.faults import around_inbox_reads
+from tests.support.inside import size_in_the_inbox
+from tests.support.tuning import tune
 
 
 async def moved(chats, cid):
@@ -79,32 +79,32 @@ async def test_restored_posts_are_answered(place):
 @pytest.mark.parametrize("side", ["before", "after"])
 @pytest.mark.parametrize("commits", [1, 3, 6])
 async def test_a_post_that_is_received_during_an_export_is_in_it_once(
-    place, monkeypatch, side, commits
+    place, own_patch, side, commits
 ):
-    async def read_amid_commits(*arguments):
+    async def read_amid_commits(read):
         if side == "before":
             await receive_one_and_post_another()
-        found = await read(*arguments)
+        found = await read()
         if side == "after":
             await receive_one_and_post_another()
         return found
 
     async def receive_one_and_post_another():
         nonlocal posted
-        monkeypatch.setattr(Inbox, "waiting", read)
+        own_patch.undo()
         if posted < commits:
             await chats.run("ann", cid, lambda turn: turn.receive())
             posted += 1
             await chats.post("ann", cid, U(str(posted)))
         else:
             await chats.add("ann", cid)  # so the commits never let up
-        monkeypatch.setattr(Inbox, "waiting", read_amid_commits)
+        around_inbox_reads(own_patch, read_amid_commits)
 
-    read, posted = Inbox.waiting, 0
+    posted = 0
     async with place.worker() as chats:
         cid = await chats.create("ann")
         await chats.post("ann", cid, U("0"))
-        monkeypatch.setattr(Inbox, "waiting", read_amid_commits)
+        around_inbox_reads(own_patch, read_amid_commits)
         data = await chats.export("ann", cid)
     items = data["messages"] + [item for post in data["posts"] for item in post["messages"]]
     assert [item["message"]["content"] for item in items] == [str(n) for n in range(commits + 1)]
@@ -112,9 +112,9 @@ async def test_a_post_that_is_received_during_an_export_is_in_it_once(
 
 async def test_restored_posts_are_measured_as_the_inbox_measures_them(chats, monkeypatch):
     data = {"messages": [], "posts": [{"messages": [{"message": U("🙂")}] * 2}] * 2}
-    size = 2 * len(packed([U("🙂")] * 2))
-    monkeypatch.setattr(restore, "MOST_POSTED_BYTES", size)
+    size = 2 * size_in_the_inbox([U("🙂")] * 2)
+    tune(monkeypatch, restored_inbox_bytes=size)
     await chats.restore("ann", data)
-    monkeypatch.setattr(restore, "MOST_POSTED_BYTES", size - 1)
+    tune(monkeypatch, restored_inbox_bytes=size - 1)
     with pytest.raises(InvalidMessage, match=r"^posts\[1\] takes the inbox past"):
         await chats.restore("ann", data)

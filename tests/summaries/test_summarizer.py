@@ -20,6 +20,7 @@ from tests.summaries.support import (
     talk,
 )
 from tests.support import A, S, U, roomy, stalled, texts, until, words
+from tests.support.tuning import tune
 
 SECRET = "MARKER-7f3a"
 
@@ -136,7 +137,7 @@ async def test_a_failed_summary_changes_nothing_and_the_next_commit_tries_again(
     async def summarizer(due):
         return await (failure() if failing else Summarizer()(due))
 
-    monkeypatch.setattr("actors._features.summaries.summaries._LONGEST_SECONDS", 0.1)
+    tune(monkeypatch, summarizer_seconds=0.1)
     failing = False
     async with roomy(window=TWO_TURNS, summarizer=summarizer) as chats:
         cid, _ = await summarised(chats, 3)

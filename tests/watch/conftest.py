@@ -1,6 +1,6 @@
 import pytest
 
-from tests.watch.support import WATCHES
+from tests.support.tuning import tune
 
 
 @pytest.fixture
@@ -10,5 +10,4 @@ def anyio_backend():
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(f"{WATCHES}._POLL_SECONDS", 0.02)
-    monkeypatch.setattr(f"{WATCHES}._SHORTEST_PAUSE", 0.005)
+    tune(monkeypatch, watch_poll_seconds=0.02, watch_pause_seconds=0.005)

@@ -2,8 +2,6 @@ import anyio
 
 from tests.support import PATIENCE
 
-WATCHES = "actors._features.watch.watches"
-
 
 async def next_id(changes):
     with anyio.fail_after(PATIENCE):

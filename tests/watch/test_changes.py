@@ -6,9 +6,9 @@ import anyio
 import pytest
 
 from actors import Change, InvalidOwner, SupervisorClosed
-from actors._features.watch import changes as changes_module
-from actors.stores._protocol import Deletion
 from tests.support import PATIENCE, Call, U, roomy, stalled, until
+from tests.support.faults import begin_delete_all
+from tests.support.tuning import tune
 from tests.watch.support import next_id, so_far
 
 
@@ -118,7 +118,7 @@ async def test_a_change_comes_whenever_a_plain_turn_makes_the_conversation_busy_
 async def test_delete_all_is_a_change_to_each_even_if_its_worker_erases_nothing(pair):
     ids = {await pair.writer.create("ann") for _ in range(3)}
     async with pair.watcher.watch("ann") as changes:
-        await pair.writer._lifespan.engine().store.delete(Deletion(b"ann", None, 0))
+        await begin_delete_all(pair.writer, "ann", now=0)
         with anyio.fail_after(10):  # the sweep that comes in any case takes longer
             assert {await next_id(changes) for _ in ids} == ids
 
@@ -158,7 +158,7 @@ async def test_changes_that_nobody_reads_merge(pair):
 async def test_past_its_bound_a_stalled_watcher_is_told_that_anything_may_have_changed(
     chats, monkeypatch
 ):
-    monkeypatch.setattr(changes_module, "MOST_UNREAD", 3)
+    tune(monkeypatch, unread_changes=3)
     async with chats.watch("ann") as idle, chats.watch("ann") as reader:
         ids = []
         for _ in range(5):

@@ -9,13 +9,12 @@ import asyncpg
 import pytest
 
 from actors import StoreError
-from actors._durations import SECOND
 from actors.stores import PostgresStore
-from actors.stores._watching import WatchPoll
 from tests.support import A, Call, U, roomy, store_at, texts, until
 from tests.support.examples import ROOT
 from tests.support.proxy import FaultyProxy
-from tests.watch.support import WATCHES, next_id, so_far
+from tests.support.tuning import tune
+from tests.watch.support import next_id, so_far
 
 POLL = b"actors_poll_watches"
 LEFT = """SELECT (SELECT count(*) FROM {}watchers) + (SELECT count(*) FROM {}watches)
@@ -72,21 +71,6 @@ async def test_a_reply_that_ends_with_its_workers_death_is_a_change(location):
                     pass
 
 
-async def test_a_poll_that_arrives_late_or_expects_a_lost_write_does_nothing(location):
-    async with store_at(location)._open("worker", lambda: None) as backend:
-
-        async def poll(number, confirmed, **fields):
-            poll = WatchPoll("worker.0", number, confirmed, 60 * SECOND, **fields)
-            return await backend.poll_watches(poll)
-
-        assert (await poll(2, 0, add=[b"ann"])).is_known
-        assert not (await poll(1, 0, drop=[b"ann"])).is_known
-        assert not (await poll(4, 3, drop=[b"ann"])).is_known
-        async with roomy(store_at(location)) as chats:
-            cid = await chats.create("ann")
-        assert [each.conversation_id for each in (await poll(5, 2)).announcements] == [cid]
-
-
 @asynccontextmanager
 async def near_and_far(url, **options):
     proxy = FaultyProxy()
@@ -107,7 +91,7 @@ async def test_ten_thousand_watchers_cost_one_query_for_each_poll(postgres_url, 
                 heard.append((owner, change.conversation_id))
 
     entered, heard = [], []
-    monkeypatch.setattr(f"{WATCHES}._POLL_SECONDS", 0.1)
+    tune(monkeypatch, watch_poll_seconds=0.1)
     async with anyio.create_task_group() as tasks, near_and_far(postgres_url) as (near, far, proxy):
         for number in range(10_000):
             tasks.start_soon(watch, f"user {number}")
@@ -209,7 +193,7 @@ async def test_entering_waits_for_a_commit_that_looked_for_watchers_too_early(
         async with watcher.watch("ann"):
             return texts(await watcher.peek("ann", cid))
 
-    monkeypatch.setattr("actors._features.watch.audience._PATIENCE_SECONDS", 60)
+    tune(monkeypatch, watch_patience_seconds=60)
     url = postgres.new_database()
     with postgres.behind_pgbouncer(url) if pooled else nullcontext(url) as entrance:
         async with roomy(PostgresStore(url)) as writer, roomy(PostgresStore(entrance)) as watcher:
@@ -226,7 +210,7 @@ async def test_entering_waits_for_a_commit_that_looked_for_watchers_too_early(
 async def test_a_commit_that_stays_in_flight_delays_entering_only_a_little_and_is_not_missed(
     postgres_url, monkeypatch
 ):
-    monkeypatch.setattr("actors._features.watch.audience._PATIENCE_SECONDS", 0.1)
+    tune(monkeypatch, watch_patience_seconds=0.1)
     async with near_and_far(postgres_url) as (writer, watcher, _):
         cid = await writer.create("ann")
         async with held_up(postgres_url) as (has_stopped, go), anyio.create_task_group() as tasks:
@@ -246,7 +230,7 @@ async def test_under_a_stricter_isolation_entering_waits_for_a_call_that_has_no_
         async with watcher.watch("ann"):
             return len((await watcher.conversations("ann")).items)
 
-    monkeypatch.setattr("actors._features.watch.audience._PATIENCE_SECONDS", 60)
+    tune(monkeypatch, watch_patience_seconds=60)
     name = postgres_url.split("/")[-1]
     setting = "default_transaction_isolation = 'repeatable read'"
     postgres.sql(postgres_url, f"ALTER DATABASE {name} SET {setting}")

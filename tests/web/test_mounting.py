@@ -23,7 +23,9 @@ from tests.web.support import (
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
 @pytest.mark.parametrize("framework", [FastAPI, Starlette])
 @pytest.mark.parametrize(("root", "prefix"), [("", ""), ("", "/chat"), ("/behind", "/v 1/api")])
-async def test_it_mounts_at_any_prefix_and_behind_a_root_path(chats, framework, root, prefix):
+async def test_the_chat_api_mounts_at_any_prefix_and_behind_a_root_path(
+    chats, framework, root, prefix
+):
     app = framework()
     app.mount(prefix, ChatAPI(chats, echo, owner=by_header))
     async with client_of(app, prefix=root + prefix, root_path=root) as web:
@@ -33,7 +35,7 @@ async def test_it_mounts_at_any_prefix_and_behind_a_root_path(chats, framework, 
         assert (await web.get(f"http://site{url}")).content == PNG
 
 
-async def test_it_serves_with_no_application_around_it(chats):
+async def test_the_chat_api_serves_with_no_application_around_it(chats):
     async with client_of(ChatAPI(chats, echo, owner=by_header), prefix="") as web:
         await web.ask("Hi")
         assert await web.texts() == ["Hi", "You said Hi"]

@@ -4,8 +4,8 @@ import inspect
 import re
 
 from actors.integrations.web import ChatAPI
-from actors.integrations.web._routes import _ROUTES
 from tests.support.examples import ROOT
+from tests.support.inside import served_routes
 
 PAGE = (ROOT / "docs/reference/web.md").read_text(encoding="utf-8")
 
@@ -17,8 +17,7 @@ def first_column(heading):
 
 
 def test_the_reference_lists_exactly_the_routes_that_are_served():
-    served = {f"{method} /{path}" for path, methods in _ROUTES.items() for method in methods}
-    assert {re.sub(r"{\w+}", "*", route) for route in first_column("Route")} == served
+    assert {re.sub(r"{\w+}", "*", route) for route in first_column("Route")} == served_routes()
 
 
 def test_the_reference_lists_exactly_the_arguments_that_are_taken():
