@@ -14,6 +14,8 @@ import subprocess
 import sys
 from functools import cache
 
+import pytest
+
 from tests.support import missing
 from tests.support.examples import ROOT
 
@@ -175,6 +177,7 @@ def fields_of(parent):
     return {field for base in bases for field in inspect.get_annotations(base)}
 
 
+@pytest.mark.thorough
 def test_every_name_that_the_released_manual_shows_still_exists():
     pages = released_pages()
     shown = {*names_in_examples_and_sentences(pages), *names_in_tables(pages), *commands(pages)}

@@ -42,6 +42,7 @@ async def test_a_pictures_type_comes_from_its_bytes(chats, label):
     assert (await as_stored(chats, file(label, JPEG))).media_type == "image/jpeg"
 
 
+@pytest.mark.thorough
 async def test_a_pdf_is_limited_by_its_own_bytes_and_not_by_its_base64(chats):
     with pytest.raises(InvalidMessage, match="10485760 bytes"):
         await post(chats, asking(file("application/pdf", PDF + bytes(10 * 2**20))), None)

@@ -58,6 +58,7 @@ def test_questions_are_answered_in_turn_and_a_reload_has_the_same_messages(user,
     assert (again.settled(), again.messages) == (expected, user.messages)
 
 
+@pytest.mark.thorough
 def test_an_edit_and_a_regenerate_make_versions_that_can_be_switched_to(user, reload, model):
     user.say("a")
     user.settled()
@@ -77,6 +78,7 @@ def test_an_edit_and_a_regenerate_make_versions_that_can_be_switched_to(user, re
     assert contents(model) == ["a", "Answer 1 ends.", "b"]
 
 
+@pytest.mark.thorough
 def test_a_stale_tab_is_answered_on_the_branch_that_it_shows(user, reload, model):
     user.say("a")
     user.settled()

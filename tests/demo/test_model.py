@@ -63,6 +63,7 @@ def test_the_timeout_fires_when_no_text_comes(impatient, script, question):
     eventually(lambda: not script.open_streams)
 
 
+@pytest.mark.thorough
 def test_a_model_that_is_thinking_aloud_is_not_timed_out(impatient, script):
     [answer], failure, _ = reply_to(impatient, "think")
     assert (text_of(answer), failure) == ("Yes.", None)

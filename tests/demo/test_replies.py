@@ -65,6 +65,7 @@ def test_a_page_follows_and_stops_a_reply_that_runs_on_another_worker(tab, site,
         other.page.close()
 
 
+@pytest.mark.thorough
 def test_two_chats_stream_side_by_side_and_stop_separately(tab, script):
     hold(tab, "hold left")
     tab.button("New chat").click()

@@ -35,6 +35,7 @@ def as_new_role(postgres, url, grants):
     return url.replace("tester", role)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 @pytest.mark.parametrize("withheld", GRANTS)
 async def test_each_right_is_needed_and_a_worker_names_the_one_it_lacks(postgres, url, withheld):

@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.files.support import photo, said, showing
 from tests.support import roomy, store_at
 from tests.support.released import COMMITS, extract_release
@@ -19,6 +21,7 @@ anyio.run(main)
 """
 
 
+@pytest.mark.thorough
 async def test_a_file_that_the_last_release_stored_is_read_in_the_same_way(location, tmp_path):
     (release := tmp_path / "release").mkdir()
     extract_release(release, COMMITS[2])

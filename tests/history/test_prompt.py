@@ -148,6 +148,7 @@ def test_reasoning_stays_with_its_item_and_hosted_calls_need_no_output():
     assert prompt(history + Responses.think("stranded")) == history
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "kind",
     [

@@ -79,7 +79,7 @@ def prompt_or_error(history, **options):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(120), pytest.param(range(120, 1200), marks=pytest.mark.thorough)], ids=str
+    "seeds", [range(10), pytest.param(range(10, 1200), marks=pytest.mark.thorough)], ids=str
 )
 def test_a_prompt_that_is_built_in_pieces_equals_one_that_is_built_whole(seeds):
     for seed in seeds:
@@ -104,6 +104,7 @@ def test_a_prompt_that_is_built_in_pieces_equals_one_that_is_built_whole(seeds):
                 wire.clear()  # they are the caller's to change
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("p", [Chat, Responses, Anthropic, Gemini])
 @pytest.mark.parametrize("budget", [None, Budget(2500, count, keep_tool_results=2)])
 async def test_a_late_step_renders_no_more_messages_than_an_early_one(p, budget, monkeypatch):

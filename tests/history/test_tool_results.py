@@ -50,6 +50,7 @@ def test_a_hundred_steps_with_long_results_fit_at_every_step(form):
             form.check(wires)
 
 
+@pytest.mark.thorough
 @every_form
 @pytest.mark.parametrize("target", [None, *PROVIDERS])
 def test_results_give_way_one_by_one_from_the_oldest_and_only_then_turns(form, target):

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.inbox.support import history, post, waiting
 from tests.support import U
 
@@ -17,6 +19,7 @@ async def cancelled_after(steps, call):
     return task.cancelled()
 
 
+@pytest.mark.thorough
 async def test_a_cancelled_post_stores_its_messages_and_its_key_or_neither(place):
     async with place.worker() as chats:
         cid, steps, was_cancelled = await chats.create("ann"), 0, True

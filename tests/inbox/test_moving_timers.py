@@ -66,6 +66,7 @@ async def test_bad_timers_are_refused_by_their_place(worker, timers, cause):
             await chats.restore("ann", {"messages": [], "timers": timers})
 
 
+@pytest.mark.thorough
 async def test_a_later_copy_and_an_import_bring_what_was_set_cancelled_and_fired(
     cli, file, location, tmp_path
 ):

@@ -398,6 +398,7 @@ async def test_a_turn_is_recorded_once_after_instrumenting_twice_and_after_a_res
     assert otel.endings() == [("committed", None)] * 2
 
 
+@pytest.mark.thorough
 def test_the_global_providers_may_be_set_afterwards():
     code = """
 import anyio

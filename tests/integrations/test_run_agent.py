@@ -131,6 +131,7 @@ def calls_in(messages):
     return [part for m in messages for part in m.parts if isinstance(part, ToolCall)]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", MODELS)
 async def test_a_real_models_run_is_published_and_stored_as_a_relays(chats, cid, server, name):
     server.script(Answer("Let me look.", Call("find", {"n": 7}, "c1")), Answer("Found it, then."))

@@ -53,6 +53,7 @@ async def test_a_turn_that_has_lost_its_lease_revives_no_cleared_key(location, m
         unaware.resume()
 
 
+@pytest.mark.thorough
 async def test_no_turn_begins_on_a_lease_that_lapsed_during_a_large_read(location, monkeypatch):
     async def read_late(read):
         await take_lease_from(one, other, cid)

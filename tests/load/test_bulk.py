@@ -102,6 +102,7 @@ async def test_a_commit_past_the_limit_is_refused_and_stores_nothing(location, m
         assert len(await chats.get("ann", cid)) == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("action", ["evict", "delete", "annotate"])
 async def test_locked_message_rows_hold_up_only_their_own_conversation(
     postgres, monkeypatch, action

@@ -56,6 +56,7 @@ async def test_steps_that_have_queued_share_a_transaction_however_quick_the_last
     assert len(steps_in(batches)[0]) == size
 
 
+@pytest.mark.thorough
 async def test_a_flood_of_unknown_ids_is_not_ahead_of_another_owner(location, jam, batches):
     async with roomy(store_at(location)) as chats, anyio.create_task_group() as tasks:
         first, cid = await chats.create("ann"), await chats.create("bob")

@@ -213,6 +213,7 @@ async def test_no_call_quotes_a_bad_argument(witness):
     assert witness.leaks() == []
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("fault", ["refusal", "damage", "shutdown"])
 async def test_no_call_reveals_text_when_the_store_fails(witness, location, refuse, damage, fault):
     async with witness.worker(store_at(location), keep_transcript=True) as chats:

@@ -40,6 +40,7 @@ async def test_half_an_emoji_that_stays_alone_does_not_cost_the_answer(chats, fo
     assert (await relay_events(chats, saying(format, "A\ud83d", "B"))).text == "A\ufffdB"
 
 
+@pytest.mark.thorough
 @every_format
 async def test_an_endless_stream_is_refused_and_what_fits_can_be_kept(chats, cid, format):
     async def endless():

@@ -50,6 +50,7 @@ async def test_a_fault_at_any_event_raises_and_keeps_what_was_whole(chats, scrip
     assert relayed.text == "It is in Norway."
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("format", APIS)
 async def test_a_stop_at_any_event_keeps_what_was_whole(chats, format):
     events, kept = events_of(format), []

@@ -121,6 +121,7 @@ async def test_an_empty_answer_is_an_empty_message_that_ends_the_loop(chats, cid
         assert (message.role, message.text, turn.needs_answer) == ("assistant", "", False)
 
 
+@pytest.mark.thorough
 async def test_a_call_that_the_token_limit_cut_in_half_is_left_out(chats, scripted, sdk):
     whole = Call("find", {"order": 7})
     for arguments in {"order": 7, "amount": 1000, "reason": "It never came"}, "":

@@ -114,6 +114,7 @@ async def test_a_migration_needs_no_key_and_moves_ciphertext_unchanged(old, kind
     await old.assert_unchanged()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("sealing", "keys"),
     [("two keys", None), ("two keys", [KEY]), ("two keys", [NEW_KEY]), ("part plain", None)],
@@ -126,6 +127,7 @@ async def test_a_worker_that_lacks_a_key_of_an_old_store_is_refused_on_opening(o
     await old.assert_unchanged()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("sealing", ["part plain"])
 async def test_what_was_plain_in_an_old_store_gets_encrypted(old, sql):
     migrate(old.location)
@@ -140,6 +142,7 @@ async def test_what_was_plain_in_an_old_store_gets_encrypted(old, sql):
     await old._replace(contents={o: old.contents[o] for o in OWNERS}).assert_unchanged()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("keep_transcript", [False, True])
 async def test_only_a_conversation_with_no_transcript_yet_follows_its_next_writer(
     old, keep_transcript
@@ -180,6 +183,7 @@ async def test_what_replace_took_out_before_the_migration_never_comes_back(old):
     assert await widened(old, expected) == [*expected.values()]
 
 
+@pytest.mark.thorough
 async def test_what_replace_took_out_stays_out_of_a_copy_that_format_2_made_of_format_1(
     old_store, released_worker, tmp_path
 ):
@@ -190,11 +194,13 @@ async def test_what_replace_took_out_stays_out_of_a_copy_that_format_2_made_of_f
     assert await widened(old._replace(location=copy), ["shortened"]) == ["q5 a5 new"]
 
 
+@pytest.mark.thorough
 @only_format_2
 async def test_a_larger_window_brings_back_what_format_2_only_evicted(old):
     assert await widened(old, ["rewound"]) == ["q1 a1 q2 a2 q3 a3 q6 a6 new"]
 
 
+@pytest.mark.thorough
 @only_format_2
 async def test_an_old_summary_is_carried_on_with_nothing_skipped_or_repeated(old):
     async def summarizer(due):
@@ -253,6 +259,7 @@ async def test_waiting_posts_and_an_unfinished_attempt_are_answered(old):
     assert sorted(seen) == [["received", "p1", "p2", "p3"], ["saved by the handler"]]
 
 
+@pytest.mark.thorough
 @only_format_2
 async def test_an_interrupted_delete_all_is_finished_and_spares_what_came_later(old, kind, sql):
     assert sql(f"SELECT count(*) FROM {'' if kind == 'sqlite' else '{}'}erasures") == "1"
@@ -269,6 +276,7 @@ async def test_an_interrupted_delete_all_is_finished_and_spares_what_came_later(
             await chats.create("gone")
 
 
+@pytest.mark.thorough
 async def test_each_message_has_one_id_which_lasts(old):
     async def ids(chats, id):
         remembered, transcript = await chats.peek(owner, id), await said(chats, owner, id)
@@ -311,6 +319,7 @@ async def test_every_conversation_takes_a_turn_a_rewind_and_an_export(old):
                     assert transcript == [message for _, _, message in was["said"]]
 
 
+@pytest.mark.thorough
 async def test_a_rewind_erases_old_turns_but_never_more_than_it_was_asked_to(old):
     owner = "transcript"
     async with old.supervisor(owner) as chats:
@@ -341,6 +350,7 @@ async def test_a_branch_deep_in_the_transcript_has_the_system_message_then_in_fo
         assert texts(await chats.get(owner, id))[:2] == ["second rules", "q8"]
 
 
+@pytest.mark.thorough
 async def test_an_old_messages_metadata_can_be_changed_and_removed(old):
     owner = "transcript"
     id = old.id_of(owner, "long")
@@ -354,6 +364,7 @@ async def test_an_old_messages_metadata_can_be_changed_and_removed(old):
             assert [m.metadata for m in await said(chats, owner, id) if m.text == "q5"] == [result]
 
 
+@pytest.mark.thorough
 async def test_keys_caps_and_greetings_carry_over(old):
     total = sum(map(len, old.contents.values()))
     async with old.supervisor("window", max_conversations=total + 1) as chats:
@@ -370,6 +381,7 @@ async def test_keys_caps_and_greetings_carry_over(old):
             await chats.create("window")
 
 
+@pytest.mark.thorough
 async def test_the_idle_timeout_and_the_lifetime_carry_over(old):
     async def listed():
         return {item.id for item in (await chats.conversations("window")).items}
@@ -445,6 +457,7 @@ async def test_a_sqlite_migration_that_is_killed_leaves_the_old_format(old, work
     await old.assert_unchanged()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["sqlite"])
 async def test_a_migrated_sqlite_file_has_the_schema_of_a_new_one(old, tmp_path):
     async def schema(path):
@@ -466,6 +479,7 @@ async def test_a_migrated_sqlite_file_has_the_schema_of_a_new_one(old, tmp_path)
     assert await schema(old.location) == await schema(str(tmp_path / "new.db"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["sqlite"])
 async def test_an_old_file_that_was_restored_from_a_dump_is_migrated(old, dump, tmp_path):
     with closing(sqlite3.connect(restored := tmp_path / "restored.db")) as db:
@@ -496,6 +510,7 @@ async def test_the_applications_own_views_and_references_in_the_file_survive(old
         assert db.execute("PRAGMA foreign_key_list(stars)").fetchone()[2] == "actors_conversations"
 
 
+@pytest.mark.thorough
 async def test_the_migrations_benchmark_runs(format, postgres, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for storage in "SQLite", "PostgreSQL":

@@ -69,6 +69,7 @@ async def test_without_migrate_a_new_database_is_left_empty(location, postgres, 
         assert postgres.sql(location, "SELECT to_regclass('actors_store')") == ""
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 @pytest.mark.parametrize("format", [1, 2])
 async def test_without_migrate_an_old_format_is_refused_until_another_has_migrated(

@@ -115,6 +115,7 @@ async def test_the_url_can_choose_the_schema(postgres, query, schema):
     assert postgres.sql(url, sql) == schema
 
 
+@pytest.mark.thorough
 async def test_the_systems_certificates_can_be_the_roots(secure, monkeypatch):
     url, data = "chats?sslrootcert=system", secure.folder / "data"
     monkeypatch.setenv("SSL_CERT_FILE", str(data / "server.crt"))
