@@ -8,6 +8,7 @@ import pytest
 
 from actors import ConversationUnavailable
 from tests.support import PATIENCE, A, U, roomy, texts, until
+from tests.support.inside import metadata_locks
 
 BEFORE, AFTER = ["old"], ["old", "q", "ab"]
 
@@ -192,7 +193,7 @@ async def test_a_cancelled_call_on_branches_names_or_metadata_does_all_or_nothin
                         assert left == done, owner
                         break
         assert chats.stats().waiting == 0
-        assert chats._lifespan.engine().annotations._locks == {}
+        assert metadata_locks(chats) == {}
 
 
 @WAYS

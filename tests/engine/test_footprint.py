@@ -6,8 +6,10 @@ import gc
 import pytest
 
 from actors import MessageWindow
+from actors.stores import MemoryStore
 from tests.support import A, U, roomy, store_at, texts, until
 from tests.support.faults import note_decoded_positions
+from tests.support.inside import cached_states
 from tests.support.tuning import tune
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
@@ -38,7 +40,8 @@ async def test_an_open_turn_on_a_full_window_leaves_little_for_the_collector(sto
         each = (tracked() - before) / 300
         model.set()
         await asyncio.gather(*callers)
-    assert each < (27.5 if store._durable else 29.5)  # with the caller's, and memory's own row
+    # That includes the caller's objects, and the memory store's own row.
+    assert each < (29.5 if isinstance(store, MemoryStore) else 27.5)
 
 
 @pytest.fixture
@@ -71,7 +74,7 @@ async def test_the_cache_keeps_no_text_past_its_expiry_whoever_purges_it(locatio
         cid = await chats.create("ann")
         await chats.add("ann", cid, U("hello"))
         await pause(chats, clock)
-        states = chats._lifespan.running.roster._cache
+        states = cached_states(chats)
         assert states.get("ann", cid)
         async with roomy(store_at(location)) as other:
             await other.delete("ann", cid)  # so this worker's sweep will not come across it

@@ -16,7 +16,7 @@ from actors import (
 )
 from actors.stores import MemoryStore
 from tests.support import PATIENCE, Call, U, roomy, stalled, texts, until
-from tests.support.inside import is_stop
+from tests.support.inside import backend_of_memory, is_stop, is_waiting_for_a_lease
 
 
 @pytest.fixture(params=["the same worker", "another worker"])
@@ -103,8 +103,7 @@ async def test_a_full_mailbox_refuses_only_if_stopping_would_make_no_room():
 
 async def waiting_for_another_worker(tasks, chats, cid):
     call = Call(tasks, chats.add, "ann", cid, U("waiting"))
-    actors = chats._lifespan.running.roster.actors
-    await until(lambda: any(actor.is_in_line() for actor in actors.values()))
+    await until(lambda: is_waiting_for_a_lease(chats))
     return call
 
 
@@ -182,7 +181,7 @@ async def test_a_turn_whose_stop_gets_no_reply_is_known_not_to_be_stored(
     is_behind_another, monkeypatch
 ):
     store = MemoryStore()
-    exchange = store._backend.exchange
+    exchange = backend_of_memory(store).exchange
 
     async def losing_the_stops_reply(step):
         found = await exchange(step)
@@ -190,7 +189,7 @@ async def test_a_turn_whose_stop_gets_no_reply_is_known_not_to_be_stored(
             raise CommitUnknown("the connection broke")
         return found
 
-    monkeypatch.setattr(store._backend, "exchange", losing_the_stops_reply)
+    monkeypatch.setattr(backend_of_memory(store), "exchange", losing_the_stops_reply)
     async with roomy(store) as one, roomy(store) as two, anyio.create_task_group() as tasks:
         cid = await one.create("ann")
         running = await stalled(tasks, one, cid)

@@ -11,6 +11,7 @@ from actors import CommitUnknown, ConversationUnavailable
 from actors.stores import PostgresStore
 from tests.support import Call, U, roomy, store_at, texts
 from tests.support.examples import ROOT
+from tests.support.inside import engines_store
 from tests.support.proxy import FaultyProxy
 from tests.support.tuning import tune
 
@@ -58,16 +59,15 @@ async def test_a_transfer_whose_connection_breaks_happens_once_all_the_same(far,
 
 async def test_a_lost_reply_is_settled_though_the_new_owner_commits_through_the_same_worker(far):
     chats, cid, _ = far
-    engine = chats._lifespan.engine()
-    hand_over = engine.store.hand_over
+    hand_over = engines_store(chats).hand_over
 
     async def lose_the_reply(handover):
-        engine.store.hand_over = hand_over
+        engines_store(chats).hand_over = hand_over
         await hand_over(handover)
         await chats.add("ann", cid, U("mine now"))
         raise CommitUnknown
 
-    engine.store.hand_over = lose_the_reply
+    engines_store(chats).hand_over = lose_the_reply
     await chats.transfer("guest", cid, "ann")
     assert texts(await chats.get("ann", cid)) == ["mine now"]
 

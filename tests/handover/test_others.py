@@ -5,6 +5,7 @@ import pytest
 
 from actors import ConversationUnavailable, Decision
 from tests.support import PATIENCE, Call, U, roomy, stalled, texts, until
+from tests.support.inside import is_waiting_for_a_lease
 
 
 def gated_answer():
@@ -38,7 +39,7 @@ async def test_the_old_owners_queued_requests_fail_on_every_worker(pair):
     async with anyio.create_task_group() as tasks:
         turn = await stalled(tasks, one, cid, "guest")
         transfer = Call(tasks, two.transfer, "guest", cid, "ann")
-        await until(lambda: any(actor.is_in_line() for actor in two._roster().actors.values()))
+        await until(lambda: is_waiting_for_a_lease(two))
         behind = [Call(tasks, chats.add, "guest", cid, U("too late")) for chats in (one, two)]
         behind += [Call(tasks, chats.get, "guest", cid) for chats in (one, two)]
         await until(lambda: one.stats().waiting == two.stats().waiting == 2)

@@ -4,7 +4,7 @@ import pytest
 
 from actors import CapacityReached, ConversationUnavailable, InvalidOwner, NameTaken
 from tests.support import A, U, texts
-from tests.support.faults import begin_delete_all
+from tests.support.faults import begin_delete_all, sweep_now
 
 
 async def listed(chats, owner):
@@ -120,7 +120,7 @@ async def test_an_unfinished_delete_all_of_the_new_owner_spares_what_arrives_lat
     await begin_delete_all(pair.one, "ann")
     await pair.one.transfer("guest", cid, "ann")
     assert await listed(pair.two, "ann") == [cid]
-    await pair.two._lifespan.engine().sweeper.erase(None, lambda ids: None)
+    await sweep_now(pair.two)
     assert await listed(pair.two, "ann") == [cid]
     assert await room_left(pair.two, "ann") == 3
 

@@ -8,7 +8,7 @@ import pytest
 from actors.testing import ManualClock
 from tests.inbox.support import history, post, posted, waiting
 from tests.support import Call, U, stalled, texts, until
-from tests.support.inside import backend_of
+from tests.support.inside import backend_of, cutoff_probe
 
 
 async def clear_in_a_turn(chats, owner, cid):
@@ -75,8 +75,7 @@ async def test_a_queued_clear_erases_only_the_posts_made_before_it_was_called(
         clearing = Call(tasks, chats.clear, "ann", cid)
         await until(lambda: chats.stats().waiting)
         if is_elsewhere:  # which cannot know of the clear until the store has answered it
-            cutoff = chats._lifespan.running.inbox._cutoffs["ann", cid]
-            await until(lambda: cutoff._number is not None)
+            await until(cutoff_probe(chats, "ann", cid))
         await poster.post("ann", cid, U("after"), key="after")
         running.resume()
         assert await clearing.outcome() is None

@@ -24,6 +24,7 @@ from tests.inbox.support import (
 from tests.support import A, U, roomy, stalled, store_at, until
 from tests.support.examples import ROOT
 from tests.support.faults import around_the_start_of_attempts, hold_back_endings
+from tests.support.inside import shutdown_probe
 from tests.support.tuning import tune
 
 
@@ -321,13 +322,13 @@ async def test_a_shutdown_just_before_the_handler_is_not_an_attempt(worker, monk
     async def slow_begin(begin):
         await begin()
         begun.set()
-        await until(lambda: all(actor._shut_out for actor in roster.actors.values()))
+        await until(is_shutting_down)
 
     begun = anyio.Event()
     with monkeypatch.context() as patch:
         around_the_start_of_attempts(patch, slow_begin)
         async with worker(hang) as chats:
-            roster, cid = chats._roster(), await posted(chats, "one")
+            is_shutting_down, cid = shutdown_probe(chats), await posted(chats, "one")
             await until(begun.is_set)
     async with worker(Bot().coroutine) as chats:
         await becomes(chats, cid, "one ok")  # with no back-off, since the clock stands still

@@ -6,7 +6,7 @@ import pytest
 from actors import ActorsError, ConversationUnavailable, TurnAborted
 from tests.replies.answers import Answer, at_once, data_of
 from tests.support import A, Call, U, roomy, store_at, texts, until
-from tests.support.faults import freeze_heartbeat, note_record_writes
+from tests.support.faults import freeze_heartbeat, note_record_writes, replace_publishing
 
 
 async def test_a_follower_gets_each_event_once_from_wherever_it_left_off(pair):
@@ -183,7 +183,7 @@ async def test_a_follower_is_not_left_waiting_if_the_ending_could_not_be_publish
         cid, answer = await one.create("ann"), Answer()
         started = await one.start("ann", cid, answer)
         reply = await two.follow("ann", cid)
-        monkeypatch.setattr(started._feed, "_publish", never)
+        replace_publishing(monkeypatch, started, never)
         answer.resume()
         await started.wait()
         assert (await reply.wait()).outcome == "lease_lost"

@@ -26,7 +26,7 @@ from actors import (
 from tests.engine.test_stream import Model
 from tests.replies.answers import Answer, at_once, data_of
 from tests.support import PATIENCE, A, Call, U, roomy, stalled, texts, until
-from tests.support.inside import backend_of, erases_records, is_commit
+from tests.support.inside import backend_of, erases_records, feed_of, is_commit
 
 
 async def test_a_reply_runs_on_without_its_caller_and_in_a_copy_of_its_context(chats, cid):
@@ -271,7 +271,7 @@ async def test_nothing_of_a_reply_stays_in_the_worker_once_nobody_holds_it(pair)
         await anext(events)
     answer.resume()
     await reply.wait()
-    feed = weakref.ref(reply._feed)
+    feed = weakref.ref(feed_of(reply))
     del reply, events
     await until(lambda: gc.collect() is not None and feed() is None)
 

@@ -13,6 +13,7 @@ from actors.integrations.starlette import error_handler
 from tests.cli.conftest import cli, file, other  # noqa: F401
 from tests.cli.support import NEW, OLD, WRONG, everything, fill, line, worker
 from tests.support import PATIENCE, A, U, store_at, texts, until
+from tests.support.inside import opened
 from tests.support.records import read_records, write_records
 from tests.support.tuning import tune
 
@@ -216,7 +217,7 @@ async def test_a_store_reports_that_it_could_not_encrypt_and_tries_again(
 ):
     tune(monkeypatch, key_check_seconds=0.05)
     store, errors = store_at(location, encryption_keys=[NEW]), []
-    async with store._open("w", lambda: None, errors.append):
+    async with opened(store, errors.append):
         await anyio.to_thread.run_sync(sql, "ALTER TABLE {}keys RENAME TO hidden")
         await until(lambda: errors)
         await anyio.to_thread.run_sync(sql, "ALTER TABLE hidden RENAME TO {}keys")

@@ -29,6 +29,7 @@ from tests.support import (
     texts,
     until,
 )
+from tests.support.faults import close_connections
 from tests.support.postgres import PostgresServer
 from tests.support.proxy import FaultyProxy
 from tests.support.tuning import tune
@@ -263,7 +264,7 @@ async def test_the_postgres_store_can_be_read_when_it_cannot_be_written(postgres
         postgres.sql(
             postgres.url(), f"ALTER DATABASE {name} SET default_transaction_read_only = on"
         )
-        await chats._lifespan.engine().store._database.close()  # so that it connects anew
+        await close_connections(chats)
         assert texts(await chats.peek("ann", cid)) == ["hello"]
         with pytest.raises(StoreError, match="read-only"):
             await chats.add("ann", cid, U("refused"))

@@ -195,3 +195,16 @@ def note_calls_to_the_database(monkeypatch):
 def note_record_writes(monkeypatch, store):
     backend = Memory if isinstance(store, MemoryStore) else _Durable
     return _noting(monkeypatch, backend, "edit_records", lambda backend, edit: edit)
+
+
+def replace_publishing(monkeypatch, reply, publish):
+    monkeypatch.setattr(reply._feed, "_publish", publish)
+
+
+async def sweep_now(chats):
+    await chats._lifespan.engine().sweeper.erase(None, lambda ids: None)
+
+
+async def close_connections(chats):
+    """The store connects anew at its next call."""
+    await chats._lifespan.engine().store._database.close()

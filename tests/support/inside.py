@@ -80,3 +80,47 @@ def reloaded(message):
 
 def served_routes():
     return {f"{method} /{path}" for path, methods in _ROUTES.items() for method in methods}
+
+
+def backend_of_memory(store):
+    """What every supervisor on a `MemoryStore` calls, even before any has opened it."""
+    return store._backend
+
+
+def opened(store, on_error):
+    """Opens a store with no supervisor, and gives its background errors to `on_error`."""
+    return store._open("w", lambda: None, on_error)
+
+
+def is_waiting_for_a_lease(chats):
+    return any(actor.is_in_line() for actor in chats._roster().actors.values())
+
+
+def shutdown_probe(chats):
+    """A function that says whether the shutdown has reached all of the supervisor's actors."""
+    roster = chats._roster()
+    return lambda: all(actor._shut_out for actor in roster.actors.values())
+
+
+def cutoff_probe(chats, owner, cid):
+    """A function that says whether a queued clear knows yet which posts came before it."""
+    cutoff = chats._lifespan.running.inbox._cutoffs[owner, cid]
+    return lambda: cutoff._number is not None
+
+
+def metadata_locks(chats):
+    return chats._lifespan.engine().annotations._locks
+
+
+def cached_states(chats):
+    return chats._lifespan.running.roster._cache
+
+
+def shelf_of(chats):
+    """What publishes the supervisor's replies to other workers."""
+    return chats._lifespan.engine().replies._shelf
+
+
+def feed_of(reply):
+    """What holds a reply's events in the worker that runs it."""
+    return reply._feed

@@ -8,6 +8,7 @@ import pytest
 from actors import Change, InvalidOwner, SupervisorClosed
 from tests.support import PATIENCE, Call, U, roomy, stalled, until
 from tests.support.faults import begin_delete_all
+from tests.support.inside import shelf_of
 from tests.support.tuning import tune
 from tests.watch.support import next_id, so_far
 
@@ -87,7 +88,7 @@ async def test_a_replys_start_and_end_are_changes_and_its_events_are_not(pair):
 
 async def test_a_change_comes_once_a_reply_that_was_slow_to_begin_can_be_followed(pair):
     writer, watcher, may_begin = pair.writer, pair.watcher, anyio.Event()
-    shelf = writer._lifespan.engine().replies._shelf
+    shelf = shelf_of(writer)
     publish = shelf.publish
 
     async def slowly(*arguments, **options):
