@@ -136,7 +136,7 @@ def is_postgres_on_trio(item):
 def mark_repeats_as_thorough(items):
     """Leave one run of each test that is repeated over stores, and one loop for any other case.
 
-    A test's name chooses its run. So every store and loop is used by hundreds of tests, each
+    A test's name chooses its run. So every store and loop is used by many tests, each
     process makes the same choice, and adding a test changes nothing for the others.
     """
     repeats = defaultdict(list)

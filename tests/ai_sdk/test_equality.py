@@ -11,7 +11,7 @@ from tests.support import roomy
 
 SEEDS = int(os.environ.get("ACTORS_TEST_SEEDS", "300"))
 EACH_SEED = [
-    pytest.param(seed, marks=[pytest.mark.thorough] if seed >= 25 else []) for seed in range(SEEDS)
+    pytest.param(seed, marks=[pytest.mark.thorough] if seed >= 8 else []) for seed in range(SEEDS)
 ]
 
 

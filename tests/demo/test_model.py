@@ -34,6 +34,7 @@ def assert_fails(server, text, cause):
     assert answers == []
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("question", "cause"),
     [

@@ -12,6 +12,7 @@ from tests.history.providers import Anthropic, Chat, Gemini, Responses
 from tests.support import words
 
 
+@pytest.mark.thorough
 @every_provider
 def test_no_budget_cuts_between_a_call_and_its_result(p):
     history = tool_turn(p, "one") + tool_turn(p, "two") + p.say("user", "three")

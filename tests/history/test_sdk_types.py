@@ -178,6 +178,7 @@ HISTORIES = [
 ]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("own", "wires"), HISTORIES)
 def test_each_member_goes_back_as_it_came_and_is_valid_wherever_it_is_cut_or_sent(own, wires):
     question = own.say("user", "q")

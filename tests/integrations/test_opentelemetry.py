@@ -298,6 +298,7 @@ def test_a_provider_keeps_no_supervisor_alive(otel):
     assert chats() is None
 
 
+@pytest.mark.thorough
 async def test_posts_are_counted_by_outcome(otel, chats, cid):
     for _ in range(2):
         await chats.post("ann", cid, U("q"), key="k")

@@ -132,6 +132,7 @@ async def test_an_error_event_is_named_by_its_code_and_never_quoted(chats, forma
         assert answers.PRIVATE not in everything_in(relayed.error)
 
 
+@pytest.mark.thorough
 async def test_a_retry_after_a_cut_stores_only_the_second_answer(chats, cid, scripted, sdk):
     scripted.script(Answer("The first try " * 9, fault="end", after=8), Answer("The second"))
     async with chats.turn("ann", cid, keep_partial=True) as turn:
