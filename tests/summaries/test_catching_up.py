@@ -141,3 +141,32 @@ async def test_without_a_transcript_an_export_has_what_awaits_its_summary(place)
         await talk(chats, cid := await chats.restore("ann", data), 10)
         await settled(chats)
         assert await seen(chats, cid) == (turns(1, 8), turns(9, 10))
+
+
+async def test_a_summary_catches_up_with_a_new_owners_turns_after_a_transfer(place):
+    summarizer = Summarizer(held=True)
+    async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:
+        cid = await chats.create("ann")
+        await talk(chats, cid, 1, 2, 3)
+        await summarizer.called()
+        await chats.transfer("ann", cid, "bob")
+        await chats.add("bob", cid, U("q4"), A("a4"))
+        summarizer.gate.set()
+        await settled(chats)
+        assert await chats.summary("bob", cid) == turns(1, 2)
+
+
+async def test_a_rewind_spares_a_made_up_message_that_has_yet_to_be_summarised(place):
+    summarizer = Flaky()
+    async with place.worker(window=TWO_TURNS, summarizer=summarizer) as chats:
+        cid, _ = await summarised(chats, 4)
+        async with chats.turn("ann", cid) as turn:
+            turn.replace([U("note"), *turn.messages])  # the window evicts the note at once
+        await settled(chats)
+        async with chats.turn("ann", cid) as turn:
+            turn.rewind()
+        await settled(chats)
+        summarizer.is_down = False
+        await talk(chats, cid, 5)
+        await settled(chats)
+        assert await chats.summary("ann", cid) == "note q1 a1 q2 a2"

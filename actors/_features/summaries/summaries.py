@@ -55,15 +55,16 @@ class Summaries:
         self._summarizer = summarizer
         self._limiter = anyio.CapacityLimiter(_AT_ONCE)
         # For each conversation that is being summarised, whether there has been a commit since.
-        self._again: dict[str, bool] = {}
+        # The key has the owner too, because a task cannot go on reading after a transfer.
+        self._again: dict[tuple[str, str], bool] = {}
 
     def after_commit(self, owner: str, state: State) -> None:
-        if state.id in self._again:
-            self._again[state.id] = True
+        if (owner, state.id) in self._again:
+            self._again[owner, state.id] = True
         elif len(self._again) < _MOST_WAITING and (
             self._settings.window._overflow(state.window) or state.evicted()
         ):
-            self._again[state.id] = True
+            self._again[owner, state.id] = True
             self._tasks.start_soon(self._catch_up, owner, state.id)
 
     async def _catch_up(self, owner: str, id: str) -> None:
@@ -72,12 +73,12 @@ class Summaries:
         Storing a summary is a commit too, so it starts the next round.
         """
         try:
-            while self._again[id] and self._roster.accepting:
+            while self._again[owner, id] and self._roster.accepting:
                 async with self._limiter:
-                    self._again[id] = False
+                    self._again[owner, id] = False
                     await self._attempt(owner, id)
         finally:
-            del self._again[id]
+            del self._again[owner, id]
 
     async def _attempt(self, owner: str, id: str) -> None:
         try:
@@ -86,11 +87,13 @@ class Summaries:
             if due and (text := await self._summarize(owner, state, due)):
                 fold = Fold(self._views, owner, state, due, text)
                 await self._roster.if_accepting().ask(owner, id, fold)
-                self._again[id] = True  # there has been a commit, whether this one or another
+                self._again[owner, id] = (
+                    True  # there has been a commit, whether this one or another
+                )
         except Reshaped:
-            self._again[id] = True
+            self._again[owner, id] = True
         except (ConversationUnavailable, SupervisorClosed):
-            self._again[id] = False
+            self._again[owner, id] = False
         except Exception as error:
             self._settings.log.error("summary_failed", error, conversation_id=id)
 

@@ -398,11 +398,12 @@ class Draft:
 
     def _erase_from(self, position: int) -> None:
         later = [entry for entry in self.kept.entries if entry[POSITION] > position]
-        spared = [
-            entry for entry in later if entry[IN_TRANSCRIPT]
-        ]  # such as a pinned system message
+        # These stay in the transcript. A pinned system message is one example.
+        spared = [entry for entry in later if entry[IN_TRANSCRIPT]]
         self.outline, spans = self.outline.pruned(position, spared, self.next_position)
-        self.erased += minus(spans, spans_of(sorted(entry[POSITION] for entry in later)))
+        # A made-up message can have a late position and yet come early, among those evicted.
+        staying = {*(entry[POSITION] for entry in later), *self.dialogue.made_up}
+        self.erased += minus(spans, spans_of(sorted(staying)))
         self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))
         self._dropped = None
         if self.summary is not None and covers(spans, self.summary[0]):
