@@ -17,7 +17,6 @@ TESTS_OF_A_PRIVATE_MODULE = {
     "history/test_filetypes.py": "actors._history.filetypes",
     "history/test_prompt_properties.py": "actors._history.prompt",
     "history/test_results.py": "actors._history.results",
-    "history/test_sdk_types.py": "actors._history.prompt",
     "history/test_steps.py": "actors._history.steps",
     "history/test_tokens.py": "actors._history.tokens",
     "history/test_tool_results.py": "actors._history.shortening",

@@ -152,7 +152,8 @@ class StepRenderer:
         clip, whose rendering changes when the clip expires.
         """
         request = self._renderer.render(turns, ids=ids)
-        if request[-1].role != turns[-1][-1]._role or any(m.wire.get("audio") for m in request):
+        has_its_ending = bool(request) and request[-1].role == turns[-1][-1]._role
+        if not has_its_ending or any(message.wire.get("audio") for message in request):
             return None
         return [Rendered(message) for message in request]
 

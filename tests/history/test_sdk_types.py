@@ -1,8 +1,6 @@
 """Walks the installed SDKs' input types, so that a new member fails here until it is considered.
 
 When one does, read its docstring for constraints, teach its format, and add it to a list below.
-
-Malformed members are given straight to the private module `actors._history.prompt`.
 """
 
 import json
@@ -15,7 +13,6 @@ from openai.types.chat import ChatCompletionMessageParam
 from openai.types.responses import ResponseInputItemParam
 
 from actors import Budget, InvalidMessage, Message
-from actors._history.prompt import build_prompt
 from tests.history.prompts import prompt
 from tests.history.providers import PROVIDERS, Anthropic, Chat, Gemini, Responses
 from tests.history.sdk_types import conforms, element, fields, members, sample, tag
@@ -206,7 +203,8 @@ def spoiled(value):
 
 
 @pytest.mark.thorough
-def test_a_malformed_member_is_refused_when_added_or_else_never_breaks_a_prompt():
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_malformed_member_is_refused_when_added_or_else_never_breaks_a_prompt(chats, cid):
     accepted = 0
     for history in {json.dumps(wires) for _, wires in HISTORIES}:
         for wires in spoiled(json.loads(history)):
@@ -216,6 +214,9 @@ def test_a_malformed_member_is_refused_when_added_or_else_never_breaks_a_prompt(
                 continue
             accepted += 1
             assert all(isinstance(message.text, str) for message in messages)
-            for format in None, *(p.format for p in PROVIDERS):
-                build_prompt(messages, format=format, context="c", budget=Budget(99_999, len))
+            async with chats.turn("ann", cid) as turn:
+                turn.clear()
+                turn.add(*messages)
+                for format in None, *(p.format for p in PROVIDERS):
+                    turn.prompt(format=format, context="c", budget=Budget(99_999, len))
     assert accepted > 1000
