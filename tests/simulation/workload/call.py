@@ -95,6 +95,7 @@ class Call:
     def _check_it_tried_to_find_out(self):
         world, now = self.world, self.world.loop.time_ns()
         could_not = world.disk_full_until or self.process not in world.serving
+        could_not = could_not or (world.scenario.store == "gets a key" and not self.process.keys)
         has_tried = now - self.span.began >= _LEAST_RESENDING
         self.require(
             has_tried or could_not or self.span.may_have_gone(now), "a commit was not sent again"

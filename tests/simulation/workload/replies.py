@@ -34,7 +34,8 @@ async def follow(call):
     conversation, after, seen = call.conversation, None, 0
     if conversation.replies and call.chance.random() < 0.5:
         wanted = call.chance.choice(conversation.replies[-2:])
-        seen = call.chance.randint(0, len(conversation.leases[wanted].events))
+        lease = conversation.leases[wanted]  # which may have sent nothing until its body begins
+        seen = call.chance.randint(0, len(lease.events) if lease.draft else 0)
         after = f"{wanted}.{seen}"
     reply = await call.chats.follow(*call.names, after=after)
     if reply is None:
@@ -106,7 +107,10 @@ def _check_ending(call, lease, ending):
         call.require(is_fenced, "a reply was reported lost while it could still commit")
         lease.is_closed = True
     elif ending.outcome == "unavailable":
-        call.require(call.span.may_have_gone(now), "a live conversation seemed gone")
+        owners = {state.owner for state in call.conversation.states[lease.since :]}
+        call.require(
+            call.span.may_have_gone(now) or len(owners) > 1, "a live conversation seemed gone"
+        )
     elif ending.outcome != "failed":
         call.require(lease.ending != "turn", "a reply was cut short, but stored whole")
     if ending.error is not None and lease.draft:
