@@ -84,7 +84,7 @@ async def test_copy_never_overwrites_what_changed_in_the_target(cli, location, o
 
 
 @pytest.mark.thorough
-async def test_a_later_run_deletes_what_its_source_has_deleted_and_nothing_else(
+async def test_a_later_copy_deletes_what_its_source_has_deleted_and_nothing_else(
     cli, location, other, file, tmp_path
 ):
     named, *_ = await fill(location)

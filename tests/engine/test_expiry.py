@@ -11,7 +11,9 @@ from tests.support import A, Call, U, roomy, stalled, until
 from tests.support.inside import pass_time_with_no_alarm
 
 
-async def test_at_exactly_thirty_minutes_it_is_gone_whatever_the_activity(chats, cid, clock):
+async def test_at_exactly_thirty_minutes_a_conversation_is_gone_whatever_the_activity(
+    chats, cid, clock
+):
     clock.advance(1)
     for _ in range(19):
         await chats.create("bob")

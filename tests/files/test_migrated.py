@@ -22,7 +22,7 @@ anyio.run(main)
 
 
 @pytest.mark.thorough
-async def test_a_file_that_the_last_release_stored_is_read_in_the_same_way(location, tmp_path):
+async def test_a_file_that_the_last_release_stored_is_read_like_a_new_file(location, tmp_path):
     (release := tmp_path / "release").mkdir()
     extract_release(release, COMMITS[2])
     subprocess.run(

@@ -91,7 +91,7 @@ async def test_a_new_post_brings_an_attempt_that_moves_neither_the_count_nor_the
         assert (len(bot.runs), await marked(chats, cid)) == (5, [*"abcd"])
 
 
-async def test_posts_that_an_attempt_saved_are_marked_too_and_nothing_else_is(
+async def test_giving_up_marks_the_posts_that_an_attempt_saved_and_no_other_message(
     place, worker, clock, log
 ):
     async def receive_and_save(turn):

@@ -141,7 +141,9 @@ async def test_a_restart_under_load_loses_nothing_that_was_acknowledged(how):
 
 @pytest.mark.parametrize("delivered", [True, False], ids=["reply lost", "request lost"])
 @pytest.mark.parametrize("stay_down", [False, True], ids=["resolved", "unknown"])
-async def test_a_commit_on_a_broken_connection(postgres, monkeypatch, delivered, stay_down):
+async def test_a_commit_on_a_broken_connection_is_stored_once_or_reported_as_unknown(
+    postgres, monkeypatch, delivered, stay_down
+):
     async def send():
         async with chats.turn("ann", cid, key="k") as turn:
             turn.add(U("the message"), A("a"))

@@ -23,12 +23,8 @@ from actors.integrations._pages.visibility import HIDDEN, Visibility
 Answer = Callable[[Turn], AsyncGenerator[object, None] | Awaitable[object]]
 
 _PIECES = (TEXT, "model.reasoning", "text-delta", "reasoning-delta")
-_KEPT = (
-    *CONTENT,
-    "model.discard",
-    "page.asked",
-    "page.approved",
-)  # the events to keep, besides chunks
+# The events to keep, besides chunks.
+_KEPT = (*CONTENT, "model.discard", "page.asked", "page.approved")
 _NOT_KEPT = ("tool-input-delta", "abort", "error")
 
 
