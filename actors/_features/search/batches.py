@@ -14,11 +14,12 @@ from actors._history.log.recency import LOWEST, is_backdated
 from actors._leases.worker import Worker
 from actors.stores._protocol import Listed, Listing, Skim, Skimmed
 
-BATCH = 24  # conversations in a batch: enough for a usual page, if each has a hit
+BATCH = 24  # conversations in the first batch: enough for a usual page, if each has a hit
+_LATER_BATCH = 64  # a search that goes on is likely to go far
 MOST_BYTES = 2**18  # read from one conversation at a time, unless a single message is larger
 _MOST_MESSAGES = 512
 _BYTES_IN_A_BATCH, _MESSAGES_IN_A_BATCH = 2**17, 128  # for each conversation in the batch
-_LISTED = 8 * BATCH  # conversations listed at a time, after the first batch
+_LISTED = 4 * _LATER_BATCH  # conversations listed at a time, after the first batch
 
 
 class Place(NamedTuple):
@@ -73,7 +74,7 @@ class Batches:
             read = partial(self._list, self._count + 1)
             page = await read_page(read, self._count + 1, lambda _: True, self._count, self._cursor)
             self._listed, self._cursor, self._count = page.items, page.next_cursor, _LISTED
-        rows, self._listed = self._listed[:BATCH], self._listed[BATCH:]
+        rows, self._listed = self._listed[:_LATER_BATCH], self._listed[_LATER_BATCH:]
         found = await self._skim(rows, [NEVER] * len(rows), _MESSAGES_IN_A_BATCH, _BYTES_IN_A_BATCH)
         is_last = not self._listed and self._cursor is None
         return Batch(list(zip(rows, found, strict=True)), is_last)

@@ -26,9 +26,6 @@ def execute(
 
     The first column must never be -1, which marks padding. `after` fills the parameters that follow
     the table. Returns the elements of the JSON array that `sql` selects, if any.
-
-    `after` fills the parameters that follow it. Returns the elements of the JSON array that
-    `sql` selects, if it selects one.
     """
     found = []
     for start in range(0, len(rows), _MOST_ROWS):

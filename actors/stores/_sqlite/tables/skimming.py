@@ -1,7 +1,6 @@
 """Skims logs. A conversation's bodies come back as one value, for the reason in `bulk.py`."""
 
 import json
-from itertools import accumulate, pairwise
 from sqlite3 import Connection
 
 from actors.stores._durable.database import StoredSkim
@@ -16,7 +15,7 @@ ORDER BY position DESC LIMIT :most
 """
 _SKIM = f"""
 SELECT json_array(json_group_array(position), json_group_array(alias), json_group_array(size)),
-    CAST(group_concat(small, '') AS BLOB)
+    coalesce(CAST(group_concat(small, '') AS BLOB), x'')
 FROM (
     SELECT position, alias, length(body) AS size, iif(length(body) <= {_SMALL}, body, '') AS small
     {_NEWEST}
@@ -35,9 +34,12 @@ def _skim_log(db: Connection, skim: Skim, id: str, high: int) -> StoredSkim:
     )
     positions, aliases, sizes = json.loads(columns)
     del sizes[skim.fitting(sizes) :]
-    ends = accumulate([size if size <= _SMALL else 0 for size in sizes], initial=0)
-    bodies = [(small or b"")[start:end] for start, end in pairwise(ends)]
-    for index in [index for index, size in enumerate(sizes) if size > _SMALL]:
-        [(rowid,)] = rows(db, _ROWID, id, position=positions[index])
-        bodies[index] = bulk.blob(db, ["actors_messages", "body", rowid])
+    bodies, start = [], 0
+    for position, size in zip(positions, sizes, strict=False):
+        if size <= _SMALL:
+            bodies.append(small[start : start + size])
+            start += size
+        else:
+            [(rowid,)] = rows(db, _ROWID, id, position=position)
+            bodies.append(bulk.blob(db, ["actors_messages", "body", rowid]))
     return StoredSkim(positions, aliases, bodies)
