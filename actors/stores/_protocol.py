@@ -243,6 +243,8 @@ class Skim(NamedTuple):
 
     def fitting(self, sizes: Sequence[int]) -> int:
         """How many of a conversation's messages, which have these sizes, fit in the skim."""
+        if sum(sizes) <= self.room:
+            return len(sizes)
         count = bisect_right(list(accumulate(sizes)), self.room)
         return max(count, 1) if sizes and len(self.ids) == 1 else count
 

@@ -25,7 +25,7 @@ from actors._leases.worker import Worker
 from actors.stores._protocol import Damaged, Listed, Skimmed
 from actors.stores._steps import Look
 
-_BYTES_IN_A_STEP = 2**17  # how many bytes to sift before other tasks get a turn
+_BYTES_IN_A_STEP = 2**18  # how many bytes to sift before other tasks get a turn
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,16 +38,23 @@ class Details(NamedTuple):
     @staticmethod
     def parse(fields: Sequence[Any]) -> "Details":
         """Build `Details` from its fields, given as JSON lists or as plain tuples."""
-        found = Details(*fields)
-        replaced, kept, made_up = found.dialogue
-        dialogue = Dialogue(_pairs(replaced), _pairs(kept), tuple(made_up))
-        # Share the default, so that the garbage collector has one object fewer to track.
-        dialogue = WHOLE if dialogue == WHOLE else dialogue
-        return found._replace(
-            dialogue=dialogue,
-            openings=_pairs(found.openings),
-            waiting=Waiting.parse(found.waiting),
-            usage=Usage._make(found.usage) if any(found.usage) else UNUSED,
+        raw = Details(*fields)
+        replaced, kept, made_up = raw.dialogue
+        # Share the defaults, so that the garbage collector has fewer objects to track.
+        dialogue = WHOLE
+        if replaced or kept or made_up:
+            dialogue = Dialogue(_pairs(replaced), _pairs(kept), tuple(made_up))
+        return Details(
+            raw.intact_from,
+            raw.cut,
+            raw.rewrites,
+            raw.has_transcript,
+            dialogue,
+            raw.rule,
+            _pairs(raw.openings) if raw.openings else (),
+            Waiting.parse(raw.waiting),
+            Usage._make(raw.usage) if any(raw.usage) else UNUSED,
+            raw.has_files,
         )
 
 

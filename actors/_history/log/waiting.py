@@ -39,9 +39,9 @@ class Waiting(NamedTuple):
     @staticmethod
     def parse(fields: Sequence[Any]) -> "Waiting":
         deferrals, is_awaiting, used_ids = fields
-        found = Waiting(tuple(map(Deferral._make, deferrals)), is_awaiting, used_ids)
-        # Share the default, so that the garbage collector has one object fewer to track.
-        return NOBODY if found == NOBODY else found
+        if not (deferrals or is_awaiting) and used_ids == NOBODY.used_ids:
+            return NOBODY  # one object fewer for the collector
+        return Waiting(tuple(map(Deferral._make, deferrals)), is_awaiting, used_ids)
 
     def may_have_used(self, id: str) -> bool:
         return not _bits_of(id) & ~int(self.used_ids, 16)

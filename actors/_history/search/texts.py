@@ -9,6 +9,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from actors._history.apart import readable
 from actors._history.formats import APART
@@ -21,6 +22,7 @@ PIECE = 2**14  # characters or bytes
 _SPEECH = b'["user"', b'["joined"', b'["assistant"'
 _IS_APART = f'"{APART.name}",null]'.encode()
 _UNTIL_A_QUOTE = re.compile(rb'(?:[^"\\]++|\\[^u]|\\u.{4})*+')
+_last_two_bytes = itemgetter(slice(-2, None))
 
 
 def is_speech(body: bytes) -> bool:
@@ -31,6 +33,8 @@ def is_speech(body: bytes) -> bool:
 def split_into_parts(bodies: Sequence[bytes]) -> list[int]:
     """The indexes of the answers that may be in several parts, with a word across two of them."""
     # Most end with a quote and a bracket, since they are only a role and a text.
+    if set(map(_last_two_bytes, bodies)) <= {b'"]'}:
+        return []
     return [i for i, body in enumerate(bodies) if body[-2:] != b'"]' and _may_be_split(body)]
 
 

@@ -51,7 +51,7 @@ MOST_BYTES = 10**9  # in one commit. PostgreSQL takes no larger statement.
 _BYTES_A_COST = 16_384
 _LISTED_A_COST = 4  # conversations
 _READ_A_COST = 8  # messages
-_OPENED_AT_ONCE = 8  # how many of a skim's conversations to decrypt before other tasks get a turn
+_OPENED_AT_ONCE = 16  # how many of a skim's conversations to decrypt before other tasks get a turn
 _DRAIN_SECONDS = 2
 # Seconds spent encrypting plain values on opening: enough for a small store. The rest is done in
 # the background.
