@@ -6,6 +6,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.simulation.coverage import QUICK_SEEDS, never_reached
 from tests.simulation.world import simulate
 
@@ -20,6 +22,7 @@ def test_random_runs_agree_with_the_model_and_meet_every_kind_of_call_and_fault(
     assert never_reached(counts, QUICK_SEEDS) == []
 
 
+@pytest.mark.thorough
 def test_a_seed_replays_exactly_in_another_process_and_after_other_seeds():
     seeds = range(8)
     here = {seed: simulate(seed, traced=True).trace for seed in reversed(seeds)}
