@@ -1,10 +1,10 @@
 """Makes the message that answers a tool call, in whichever form the call is stored."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from actors._history.formats import OPAQUE, pairing
+from actors._history.formats import OPAQUE
 from actors._history.formats.base import Output
 from actors._history.jsontext import checked_output, checked_text
 from actors._history.message import Message
@@ -47,8 +47,3 @@ def result_message(
         role="tool" if calling._format is OPAQUE else None,
         metadata={RESULT: noted} if noted else None,
     )
-
-
-def places(messages: Sequence[Message]) -> list[int]:
-    """For each message, the `Exchange.place` that a prompt gives its calls."""
-    return pairing.places((message._format, message._role) for message in messages)

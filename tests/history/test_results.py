@@ -14,9 +14,9 @@ from langchain_core.messages import AIMessage, messages_from_dict
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, ToolCallPart
 
 from actors import InvalidMessage, Message, ToolCall, ToolResult
-from actors._history.formats.pairing import Exchange, Pairing
+from actors._history.formats.pairing import Exchange, Pairing, places
 from actors._history.prompt import build_prompt
-from actors._history.results import places, result_message
+from actors._history.results import result_message
 from tests.history.providers import PROVIDERS, Anthropic, Chat, Gemini, Responses
 
 QUESTION = Message.user("q")
@@ -150,7 +150,7 @@ def test_a_result_keeps_the_caller_or_the_toolset_of_its_call():
 def answered(history, number):
     """`history`, and then a result that says "n" for its nth call."""
     pairing, calls = Pairing(), []
-    for message, place in zip(history, places(history), strict=True):
+    for message, place in zip(history, places((m._format, m.role) for m in history), strict=True):
         for index, part in enumerate(message.parts):
             if isinstance(part, ToolCall):
                 calls.append(pairing.call(Exchange((message, index), part.id, part.name, place)))
