@@ -63,6 +63,7 @@ def write_overload(results: list[Result], path: Path) -> None:
                 label=setting,
                 clip_on=False,
             )
+        axes.locator_params(axis="x", nbins=5)
         axes.set(title=title, xlabel="turns offered a second", xlim=(0, None), ylim=(0, None))
     figure.axes[0].set_ylabel("turns answered in time, a second")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
