@@ -177,12 +177,10 @@ class Oracle:
         conversation.states.append(result)
         if len(matches) == 1:
             conversation.intents.remove(matches[0])  # it must not happen again
-        # A second redaction and a needless switch leave the same contents. The mailbox serves the
-        # earlier call first, and only one of the two puts off the expiry.
-        names = [intent.name for intent in matches]
-        if kept_its_expiry and names[0] in _NO_ACTIVITY:
-            return names[0]
-        return next((name for name in reversed(names) if name not in _NO_ACTIVITY), names[-1])
+        # A second redaction and a needless switch leave the same contents, but only the switch
+        # puts off the expiry.
+        names = [intent.name for intent in reversed(matches)]
+        return next((n for n in names if (n in _NO_ACTIVITY) == kept_its_expiry), names[0])
 
     def _posted(self, conversation, contents):
         for texts in contents.inbox[len(conversation.state.inbox) :]:
