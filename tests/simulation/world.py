@@ -185,9 +185,13 @@ class World:
         await self._until_serving()
         await self._end_the_waits()
         await self._until("the erasures", lambda: not self.database.awaiting_erasure())
-        await self._until(
-            "the sealing", lambda: not (self.has_keys and self.database.awaits_sealing())
-        )
+        await self._until("the sealing", lambda: not (self.has_keys and self._has_plain_text()))
+
+    def _has_plain_text(self):
+        """An expired conversation is never sealed, so its text stays until a sweep succeeds."""
+        if self.database.awaits_sealing():
+            return True
+        return any(each.startswith("plain text") for each in self.database.leftovers(MARKER))
 
     async def _end_the_waits(self):
         """The posts that a wait has held must then be answered."""

@@ -7,6 +7,7 @@ from actors import (
     DEFAULT,
     ActorsError,
     CommitUnknown,
+    ConversationBusy,
     ConversationUnavailable,
     EncryptionKeyMissing,
     Overloaded,
@@ -90,7 +91,10 @@ class Call:
                 self.require(error.backlog < _SLOWEST_WHEN_WELL, "a healthy store seemed behind")
             self.world.note("refused: Overloaded")
         elif not isinstance(error, SupervisorClosed):
-            self.require(not is_stranger, "a stranger learned that it exists")
+            # A worker that was cut off may still have the old owner's own turn, and call that busy.
+            is_stale = is_stranger and self.world.has_had_trouble and self._was_ever_owner()
+            is_own_turn = is_stale and isinstance(error, ConversationBusy)
+            self.require(not is_stranger or is_own_turn, "a stranger learned that it exists")
 
     def _check_it_tried_to_find_out(self):
         world, now = self.world, self.world.loop.time_ns()
