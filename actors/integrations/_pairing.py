@@ -1,8 +1,8 @@
 """Finds the call that each result answers, using only a message's public parts.
 
 Calls may lack ids or share them, so the rule is this. Of the matching calls that have no result,
-those of the latest reply come first. Among those, a call with the result's own id comes before one
-that matches only by name, and otherwise their order counts. A result that is not for the first of
+those with the result's own id come before those that match only by name. Then those of the latest
+reply come first, and then their own order counts. A result that is not for the first of
 them says in its metadata how many to `skip`.
 """
 
@@ -44,9 +44,9 @@ class Pairing(Generic[T]):
         self.unanswered.append(Unanswered(call, value, self._reply))
 
     def answer(self, result: ToolResult) -> Unanswered[T] | None:
-        def rank(index: int) -> tuple[int, bool]:
+        def rank(index: int) -> tuple[bool, int]:
             call, _, reply = self.unanswered[index]
-            return -reply, call.id != result.call_id
+            return call.id != result.call_id, -reply
 
         matches = [i for i, each in enumerate(self.unanswered) if _matches(each.call, result)]
         matches.sort(key=rank)

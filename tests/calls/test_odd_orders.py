@@ -22,3 +22,13 @@ async def test_a_result_with_no_id_passes_over_another_providers_abandoned_call(
         prompt = turn.prompt(format="gemini")
     Gemini.check(prompt)
     assert prompt[-1]["parts"][1]["functionResponse"]["response"] == {"output": "found"}
+
+
+async def test_a_result_with_no_id_passes_over_another_providers_later_call(chats, cid):
+    async with chats.turn("ann", cid) as turn:
+        turn.add(U("Look"), *calling("gemini", (None, "look", {"n": 1})))
+        turn.add(*calling("openai-chat", ("later", "look")))
+        turn.add_result(turn.open_calls[0], "found")
+        prompt = turn.prompt(format="gemini")
+    Gemini.check(prompt)
+    assert prompt[-1]["parts"][0]["functionResponse"]["response"] == {"output": "found"}

@@ -78,10 +78,13 @@ class Pairing(Generic[T]):
         return candidates[skip if skip < len(candidates) else 0]
 
     def _candidates(self, id: str | None, name: str | None) -> list[Exchange[T]]:
-        """The matching calls, those of the nearest place first. Within a place, calls that have the
-        result's id, or lack one as it does, go ahead of those that match only by their name."""
+        """The matching calls. Those that have the result's id, or lack one as it does, go ahead of
+        those that match only by name. Then the nearest place goes first.
+
+        A translation can merge two places, so a `skip` must not depend on calls of another form.
+        """
         matches = [exchange for exchange in self._waiting if _matches(exchange, id, name)]
-        return sorted(matches, key=lambda match: (-match.place, match.id != id))
+        return sorted(matches, key=lambda match: (match.id != id, -match.place))
 
     def answer(
         self,
