@@ -65,8 +65,23 @@ async def history_page(
     """
     if type(limit) is not int or not 1 <= limit <= _LONGEST_PAGE:
         raise InvalidArgument(f"limit must be a whole number from 1 to {_LONGEST_PAGE}")
+    return await page_within(None, chats, owner, name, limit, cursor, show, files_at)
+
+
+async def page_within(
+    most_bytes: int | None,
+    chats: Supervisor,
+    owner: str,
+    name: str,
+    limit: int,
+    cursor: str | None,
+    show: Visibility,
+    files_at: str | None,
+) -> Page[Json]:
+    """As `history_page`, but the page also ends before the exchange that would take its stored
+    messages past `most_bytes`. Its first exchange always fits."""
     try:
-        return await _page(chats, owner, name, limit, cursor, show, files_at)
+        return await _page(chats, owner, name, limit, cursor, show, files_at, most_bytes)
     except MessageUnavailable:
         raise InvalidArgument("the cursor is not one of this chat's") from None
 
@@ -79,6 +94,7 @@ async def _page(
     cursor: str | None,
     show: Visibility,
     files_at: str | None,
+    most_bytes: int | None = None,
 ) -> Page[Json]:
     if files_at is not None and not files_at.endswith("/files"):
         raise ValueError('files_at must end in "/files", by which send knows an address again')
@@ -87,10 +103,14 @@ async def _page(
         return Page((), None)
     running = await running_reply(chat) if cursor is None else None
     newest_first: list[Json | None] = []
-    next_cursor, is_newest = None, cursor is None
+    next_cursor, is_newest, size = None, cursor is None, 0
     async with aclosing(chat.exchanges(cursor, files=files_at is None)) as exchanges:
         async for exchange in exchanges:
-            if len(newest_first) >= limit and exchange.sides:
+            is_full = len(newest_first) >= limit
+            if most_bytes is not None and not is_full:
+                size += exchange.size
+                is_full = bool(newest_first) and size > most_bytes
+            if is_full and exchange.sides:
                 next_cursor = exchange.sides[-1].messages[-1].id
                 break
             if running and exchange.reply_id == running.id:

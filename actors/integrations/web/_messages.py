@@ -1,14 +1,13 @@
 """The routes that read a chat's messages, and those behind a message's buttons."""
 
-from contextlib import aclosing, suppress
 from urllib.parse import urlencode
 
 import anyio
 from starlette.responses import JSONResponse, Response
 
-from actors import ConversationBusy, ConversationInfo, InvalidArgument, MessageUnavailable, Page
-from actors.integrations import ai_sdk
-from actors.integrations._pages.chat import CLIENT, Chat, Json, notes_on
+from actors import ConversationBusy, ConversationInfo, InvalidArgument, Page
+from actors.integrations._pages.chat import CLIENT, Json, notes_on
+from actors.integrations.ai_sdk._loading import page_within
 from actors.integrations.web._call import Call, text_in
 from actors.integrations.web._titles import retitle
 
@@ -82,28 +81,13 @@ async def redact(call: Call, name: str, id: str) -> Response:
 
 
 async def _read(call: Call, info: ConversationInfo, usual_limit: int) -> Page[Json]:
-    chat = Chat(call.chats, call.owner, info.id)
-    return await ai_sdk.history_page(
+    return await page_within(
+        _MOST_BYTES,
         call.chats,
         call.owner,
         str(info.name),
-        limit=await _how_many_fit(chat, call.cursor, call.limit(usual_limit)),
+        limit=call.limit(usual_limit),
         cursor=call.cursor,
         show=call.options.show,
         files_at=f"{call.address(info)}/files",
     )
-
-
-async def _how_many_fit(chat: Chat, cursor: str | None, limit: int) -> int:
-    """Lower `limit` so that the page fits `_MOST_BYTES`, as one message may hold megabytes."""
-    count = size = 0
-    with suppress(MessageUnavailable):  # `history_page` will report a bad cursor
-        async with aclosing(chat.exchanges(cursor)) as exchanges:
-            async for exchange in exchanges:
-                size += exchange.size
-                if count and size > _MOST_BYTES:
-                    return count
-                count += len(exchange.sides)
-                if count >= limit:
-                    break
-    return limit
