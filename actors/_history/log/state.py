@@ -44,17 +44,11 @@ class Details(NamedTuple):
         dialogue = WHOLE
         if replaced or kept or made_up:
             dialogue = Dialogue(_pairs(replaced), _pairs(kept), tuple(made_up))
-        return Details(
-            raw.intact_from,
-            raw.cut,
-            raw.rewrites,
-            raw.has_transcript,
-            dialogue,
-            raw.rule,
-            _pairs(raw.openings) if raw.openings else (),
-            Waiting.parse(raw.waiting),
-            Usage._make(raw.usage) if any(raw.usage) else UNUSED,
-            raw.has_files,
+        return raw._replace(
+            dialogue=dialogue,
+            openings=_pairs(raw.openings) if raw.openings else (),
+            waiting=Waiting.parse(raw.waiting),
+            usage=Usage._make(raw.usage) if any(raw.usage) else UNUSED,
         )
 
 
