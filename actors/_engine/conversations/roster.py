@@ -115,13 +115,15 @@ class Roster:
             await self._check_room(actor)
         return actor
 
-    def check_backlog(self, owner: str, id: str | None = None) -> None:
+    def check_backlog(
+        self, owner: str, id: str | None = None, *, is_for_a_reply: bool = False
+    ) -> None:
         """Raise `Overloaded` if the store is too far behind for a new request of this owner's.
 
         A call about a conversation whose turn is open in this worker is let through. It may come
         from that turn, and work that has begun should finish.
         """
-        backlog = self.admission.overload(owner)
+        backlog = self.admission.overload(owner, is_for_a_reply=is_for_a_reply)
         if backlog and not (id and self.lease_of_open_turn(owner, id)):
             raise Overloaded(backlog)
 

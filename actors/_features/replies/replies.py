@@ -11,7 +11,7 @@ from actors._engine.conversations.claim import OriginalIsRunning
 from actors._engine.conversations.roster import entered_turns
 from actors._engine.settings import Handler
 from actors._engine.turns.state import TurnState
-from actors._errors import AlreadyCommitted, Overloaded
+from actors._errors import AlreadyCommitted
 from actors._features.replies.events import Place
 from actors._features.replies.feed import Feed, Parts
 from actors._features.replies.mirror import Mirror
@@ -33,8 +33,7 @@ class Replies:
     async def start(
         self, owner: str, id: str, answer: Handler, add_reply: bool, new: Callable[[], TurnState]
     ) -> Reply:
-        if backlog := self._roster.admission.overload(owner, is_for_a_reply=True):
-            raise Overloaded(backlog)
+        self._roster.check_backlog(owner, is_for_a_reply=True)
         # Attempts have no limit, since the original turn's timeout ends the wait.
         attempts = Attempts(longest_pause=0.25)
         while True:

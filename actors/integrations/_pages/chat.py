@@ -200,15 +200,21 @@ class Chat:
             stored_id = str(entry.message.id)
         return stored_id
 
+    async def holding(self, stored_id: str) -> PageMessage | None:
+        """The page's message that has this stored message in it, if any does."""
+        with suppress(MessageUnavailable):
+            for side in (await self.around(stored_id)).sides:
+                if side.id == stored_id or any(each.id == stored_id for each in side.messages):
+                    return side
+        return None
+
     async def find(self, id: str) -> PageMessage:
         """Find a page's message on any branch, by its own id or that of a stored message in it.
 
         Raises `MessageUnavailable` if there is none, or if the id is a system message's.
         """
-        with suppress(MessageUnavailable):
-            for side in (await self.around(id)).sides:
-                if side.id == id or any(message.id == id for message in side.messages):
-                    return side
+        if found := await self.holding(id):
+            return found
         async with aclosing(self.every_exchange()) as exchanges:
             async for exchange, _ in exchanges:
                 if exchange.question and exchange.question.id == id:

@@ -4,12 +4,9 @@ A summary is made from all that the model was sent, hidden results included, and
 take those out of it again. So this route is off until the application turns it on.
 """
 
-from contextlib import suppress
-
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
-from actors import MessageUnavailable
 from actors.integrations._pages.chat import Chat
 from actors.integrations.web._call import Call
 
@@ -29,10 +26,6 @@ async def context(call: Call, name: str) -> Response:
 async def _first_remembered(chat: Chat) -> str | None:
     """The page's id for the oldest message in the window, skipping any that `replace` made."""
     for message in await chat.chats.peek(chat.owner, chat.id):
-        if message.role == "system":
-            continue
-        with suppress(MessageUnavailable):
-            for side in (await chat.around(str(message.id))).sides:
-                if any(each.id == message.id for each in side.messages):
-                    return side.id
+        if message.role != "system" and (found := await chat.holding(str(message.id))):
+            return found.id
     return None
