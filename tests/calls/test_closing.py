@@ -183,6 +183,23 @@ async def test_a_call_still_waits_after_replace_has_put_a_copy_in_its_place(work
     assert await is_refused(chats, cid, "b")
 
 
+async def test_a_result_whose_call_replace_dropped_does_not_answer_another(chats, cid, form):
+    async with chats.turn("ann", cid) as turn:
+        turn.add(U("q"), *calling(form, ("same", "f", {"n": 0})))
+        turn.defer(turn.open_calls[0], "output")
+        turn.add(A("meanwhile"), *calling(form, ("same", "f", {"n": 1})))
+        turn.defer(turn.open_calls[0], "approval")
+        first, second = turn.awaiting
+        turn.add_result(first, "for the first")
+    async with chats.turn("ann", cid) as turn:
+        question, _, *rest = turn.messages
+        turn.replace([question, *rest])
+    assert await waiting_ids(chats, cid) == [second.id]
+    assert results_in(await chats.get("ann", cid)) == []
+    kept = (entry.message for entry in (await chats.transcript("ann", cid)).items)
+    assert len(results_in(kept)) == 1
+
+
 async def test_a_copy_with_other_arguments_does_not_inherit_the_wait(chats, cid):
     await deferring(chats, cid, "a")
     async with chats.turn("ann", cid) as turn:

@@ -24,6 +24,7 @@ from tests.inbox.support import (
 )
 from tests.support import Call, roomy, stalled, store_at, until
 from tests.support.examples import ROOT
+from tests.support.faults import around_the_start_of_attempts
 
 
 async def woken_at_once(chats, key="k"):
@@ -275,6 +276,31 @@ async def test_a_queued_clear_spares_only_a_timer_that_was_set_after_its_call(wo
         clock.advance(1)
         await after_run(chats, cid, bot, 1)
         assert (bot.woken, await history(chats, cid)) == ([("after",)], "ok")
+
+
+@pytest.mark.parametrize("posts", [(), ("erased",)])
+async def test_a_queued_clear_spares_a_later_timer_that_fires_and_fails_before_it_runs(
+    worker, clock, monkeypatch, posts
+):
+    async def held(step):
+        has_lease.set()
+        await released.wait()
+        await step()
+
+    bot, has_lease, released = Bot(fail), anyio.Event(), anyio.Event()
+    around_the_start_of_attempts(monkeypatch, held)
+    async with anyio.create_task_group() as tasks, worker(bot.coroutine) as chats:
+        cid = await woken_at_once(chats, key="before")
+        await post(chats, cid, *posts)
+        await has_lease.wait()
+        clearing = Call(tasks, chats.clear, "ann", cid)
+        await until(lambda: chats.stats().waiting)
+        await chats.wake("ann", cid, 0, key="after")
+        released.set()
+        await clearing.outcome()
+        clock.advance(1)
+        await becomes(chats, cid, "ok")
+        assert bot.woken == [("after", "before"), ("after",)]
 
 
 async def test_a_timer_puts_off_no_expiry_and_goes_with_its_conversation(place, worker, clock):

@@ -17,6 +17,7 @@ from tests.support.proxy import FaultyProxy
 from tests.support.tuning import tune
 
 FOR_EVER = 100_000  # a lease that no test could wait out
+SESSIONS_OF_THE_WAITER = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'waiter'"
 
 
 @pytest.fixture
@@ -93,9 +94,15 @@ def test_a_dead_waiter_is_passed_over_without_waiting_for_its_lease(location, wo
     cid = call(location, "create")
     [holder] = workers(location, 1, "hold", cid, "holder")
     assert holder.heard() == "holding"
-    [waiter] = workers(location, 1, "hold", cid, "waiter", lease=FOR_EVER)
+    is_postgres = "://" in location
+    named = f"{location}?application_name=waiter" if is_postgres else location
+    [waiter] = workers(named, 1, "hold", cid, "waiter", lease=FOR_EVER)
     eventually(lambda: "turn" in sql("SELECT waiting FROM {}conversations"))
+    assert not is_postgres or sql(SESSIONS_OF_THE_WAITER) != "0"
     waiter.kill()
+    waiter.wait()
+    # Until its sessions end, a claim that it had already sent could still win it the lease.
+    eventually(lambda: not is_postgres or sql(SESSIONS_OF_THE_WAITER) == "0")
     holder.tell()
     assert holder.heard() == "committed"
 

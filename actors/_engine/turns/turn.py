@@ -241,7 +241,7 @@ class Turn:
         """Replace the messages in the window, but not in the transcript. Raises as `add` does.
 
         A message that stays keeps its id. Messages are matched by id, or by equality if they have
-        none.
+        none. A tool result is left out if it would now pass for the result of a different call.
 
         The running summary is dropped, unless `summary` is "keep". With "restore", a summary that
         an earlier `replace` of this turn dropped comes back, if nothing was saved or erased since.

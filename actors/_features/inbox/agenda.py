@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from actors._features.inbox.posts import ATTEMPTS, POST, RELEASED, SAVED, TIMER, WOKEN
-from actors._features.inbox.timers import timers_in
+from actors._features.inbox.timers import as_fired, timers_in
 from actors._history.log.records import Record, Selection
 
 
@@ -31,7 +31,7 @@ class Agenda:
 
     def fired(self) -> list[Record]:
         """The `WOKEN` records that replace the timers which are now due."""
-        return [Record(WOKEN, timer.key, timer.due_at or 0, timer.body) for timer in self.ringing]
+        return [as_fired(timer) for timer in self.ringing]
 
     def keys(self) -> tuple[str, ...]:
         """The keys of the timers that have fired or are now due, earliest first."""

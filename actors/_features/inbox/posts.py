@@ -14,7 +14,9 @@ RELEASED = "released"  # no call waits any more, so any posts that were set asid
 
 # A timer's key is a digest, and its body is the caller's key. Its `seq` is 0 if a turn set it.
 TIMER = "timer"
-WOKEN = "woken"  # a timer that has fired, kept until a handler succeeds; `seq` is when it was due
+# A timer that has fired, kept until a handler succeeds. It has the timer's key and `seq`, and its
+# body also says when it was due.
+WOKEN = "woken"
 
 # This record exists until a handler succeeds. Its key counts the attempts, its `seq` is the number
 # of the last post that was tried, and it is due when the next attempt is.

@@ -25,10 +25,15 @@ def record_of(key: str, due_at: int | None) -> Record:
     return Record(TIMER, key_digest(f"timer {key}") or "", 0, dumps(key).encode(), due_at)
 
 
+def as_fired(timer: Record) -> Record:
+    """The record that takes a timer's place when it fires. It has no `due_at` to be found by."""
+    return Record(WOKEN, timer.key, timer.seq, dumps([timer.due_at, json_in(timer)]).encode())
+
+
 def timers_in(records: Iterable[Record]) -> list[Timer]:
     """The timers, earliest first. A timer that has fired counts until its handler succeeds."""
     found = [
-        (record.seq if record.due_at is None else record.due_at, json_in(record))
+        json_in(record) if record.kind == WOKEN else [record.due_at, json_in(record)]
         for record in records
         if record.kind in (TIMER, WOKEN)
     ]

@@ -16,6 +16,7 @@ from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from actors._history.calls.deferrals import carried_over, not_run
+from actors._history.calls.unanswered import without_strays
 from actors._history.jsontext import checked_metadata
 from actors._history.log import metadata
 from actors._history.log.dialogue import WHOLE, Dialogue
@@ -322,8 +323,9 @@ class Draft:
                 self.next_position += 1
             else:
                 entries.append(old[index])
-        staying = set(matches)
-        self.displaced = tuple(entry for index, entry in enumerate(old) if index not in staying)
+        entries = without_strays(before.entries, entries)
+        staying = {entry[POSITION] for entry in entries}
+        self.displaced = tuple(entry for entry in old if entry[POSITION] not in staying)
         window = Remembered.of(entries, before.counts)
         self.cut = self.cut and window.opening() == before.opening()
         if summary != "keep" or _unpinned(window) != _unpinned(before):

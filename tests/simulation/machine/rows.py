@@ -59,6 +59,7 @@ def contents_of(id, ids, owner, entries, spans, details, metadata, summary, reco
 def _timers_in(records):
     for record in records:
         if record.kind == WOKEN:
-            yield json.loads(record.body), record.seq // MICROSECOND, "woken"
+            due_at, key = json.loads(record.body)
+            yield key, due_at // MICROSECOND, "woken"
         elif record.kind == TIMER and record.due_at is not None:  # a cancellation leaves one too
             yield json.loads(record.body), record.due_at // MICROSECOND, "pending"

@@ -7,7 +7,7 @@ always what the engine had at that moment.
 from contextlib import contextmanager
 from dataclasses import replace
 
-from actors import ActorsError, CommitUnknown, Message, StoreError
+from actors import ActorsError, CommitUnknown, Message, StoreError, ToolResult
 from tests.simulation.machine.names import name_of_message
 from tests.simulation.machine.troubles import befall
 from tests.simulation.model.conversation import Intent, Span
@@ -230,7 +230,10 @@ class Body:
             note = self._world.text()
             kept, names = (Message.assistant(note), *kept), (note, *names)
         self._turn.replace(kept)
-        self.lease.draft = self.lease.draft.replaced(names)
+        # A result may go with its call, so that it does not answer another that has the same id.
+        results = {name for name, message in zip(names, kept, strict=True) if _is_result(message)}
+        gone = results - set(self._names())
+        self.lease.draft = self.lease.draft.replaced(tuple(n for n in names if n not in gone))
 
     def _set_metadata(self):
         draft, key = self.lease.draft, self._chance.choice("xyz")
@@ -305,3 +308,7 @@ class Body:
             else:
                 self.lease.draft = replace(draft, streamed=draft.streamed + text)
                 yield text
+
+
+def _is_result(message):
+    return any(isinstance(part, ToolResult) for part in message.parts)
