@@ -163,7 +163,7 @@ class Oracle:
         return None
 
     def _explain(self, conversation, contents, process, kinds, kept_its_expiry=False):
-        matches, expected = [], []
+        matches, results, expected = [], {}, []
         for intent in conversation.intents:
             if intent.process is process and intent.name in kinds:
                 states = intent.results(conversation.state)
@@ -171,16 +171,17 @@ class Oracle:
                 for state in [state for state in states if state.contents() == contents][:1]:
                     matches.append(intent)
                     intent.explains.append(matches)
-                    result = state
+                    results[intent.name] = state
         if not self._require(matches, "no call explains a change", contents, *expected):
             return None
-        conversation.states.append(result)
         if len(matches) == 1:
             conversation.intents.remove(matches[0])  # it must not happen again
         # A second redaction and a needless switch leave the same contents, but only the switch
         # puts off the expiry.
         names = [intent.name for intent in reversed(matches)]
-        return next((n for n in names if (n in _NO_ACTIVITY) == kept_its_expiry), names[0])
+        name = next((n for n in names if (n in _NO_ACTIVITY) == kept_its_expiry), names[0])
+        conversation.states.append(results[name])
+        return name
 
     def _posted(self, conversation, contents):
         for texts in contents.inbox[len(conversation.state.inbox) :]:
