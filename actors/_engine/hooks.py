@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from actors._durations import Duration
-from actors._engine.conversations.mailbox import Request, Sparing
+from actors._engine.conversations.mailbox import KeptByClear, Request
 from actors._history.log.state import Change, State
 from actors._history.message import Message
 
@@ -33,7 +33,7 @@ class Hooks:
     # Called by `Turn.wake` with the delay and the key. The hook puts the timer in the draft.
     on_wake: list[Callable[["TurnState", Duration | None, str], None]] = field(default_factory=list)
     # Called by `clear`, whose commit will erase every record that no hook spares.
-    on_clear: list[Callable[[str, str, Request], Sparing]] = field(default_factory=list)
+    on_clear: list[Callable[[str, str, Request], KeptByClear]] = field(default_factory=list)
     # Called before every commit. Changes to records that the hook adds are part of that commit.
     before_commit: list[Callable[[Change], None]] = field(default_factory=list)
     # Called after a request's last commit.
@@ -42,7 +42,7 @@ class Hooks:
     on_notice: list[Callable[[str, str], None]] = field(default_factory=list)
 
     def clear_is_called(self, owner: str, id: str, request: Request) -> None:
-        request.sparing = tuple(hook(owner, id, request) for hook in self.on_clear)
+        request.kept_by_clear = tuple(hook(owner, id, request) for hook in self.on_clear)
 
     def notice_has_come(self, id: str, subject: str) -> None:
         for hook in self.on_notice:

@@ -105,11 +105,11 @@ class TokenCounts:
         parts = form.read(wire)
         # Thinking is counted separately, so that the count of the rest is still cached when a later
         # prompt leaves the thinking out.
-        said, thought = Contents(), Contents()
-        said.add(part for part in parts if not isinstance(part, Reasoning))
+        visible, thought = Contents(), Contents()
+        visible.add(part for part in parts if not isinstance(part, Reasoning))
         thought.add(part for part in parts if isinstance(part, Reasoning))
         total = PER_MESSAGE
-        for contents in said, thought:
+        for contents in visible, thought:
             total += contents.sealed // _SEALED_CHARACTERS_PER_TOKEN
             total += PER_MEDIA * self._pages(contents.files, body, count)
             if contents.texts:

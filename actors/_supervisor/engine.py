@@ -28,7 +28,7 @@ from actors._features.inbox.dispatcher import Dispatcher
 from actors._features.inbox.inbox import Inbox, release_held_posts
 from actors._features.replies.feed import Parts
 from actors._features.replies.replies import Replies
-from actors._features.replies.shelf import Shelf
+from actors._features.replies.storage import ReplyStorage
 from actors._features.summaries.summaries import Summaries
 from actors._features.transfer.staging import Staging
 from actors._features.transfer.transfer import Transfer
@@ -60,10 +60,10 @@ class Engine:
         self.watches = Watches(shared.worker, self.runtime, settings.log, purge_soon)
         tasks.start_soon(self.watches.run)
 
-        shelf = Shelf(records, shared.worker)
-        self.replies = Replies(Parts(self.runtime, settings.log, roster, views, shelf, tasks))
+        storage = ReplyStorage(records, shared.worker)
+        self.replies = Replies(Parts(self.runtime, settings.log, roster, views, storage, tasks))
         hooks.on_notice.append(self.replies.asked_for)
-        hooks.on_clear.append(shelf.on_clear)
+        hooks.on_clear.append(storage.on_clear)
 
         self.inbox = Inbox(records, settings, tasks)
         hooks.on_receive.append(self.inbox.receive)

@@ -30,7 +30,7 @@ from actors._errors import InvalidArgument
 from actors._features.files.finding import find_file
 from actors._features.redaction.redaction import Redaction
 from actors._features.replies.reply import Reply
-from actors._features.replies.shelf import EVERY_REPLY
+from actors._features.replies.storage import EVERY_REPLY
 from actors._features.search.search import Search, SearchHit
 from actors._features.summaries.summaries import SummaryDue
 from actors._features.watch.changes import Change

@@ -93,9 +93,9 @@ def _deltas(prompt: list[Json]) -> Iterator[Json]:
 
 
 def _report(prompt: list[Json]) -> str:
-    said = [_text_of(message) for message in prompt if message["role"] == "user"]
-    questions = [text for text in said if SUMMARY_HEADING not in text]
-    extras = "the system text" if questions == said else "the system text and a summary"
+    texts = [_text_of(message) for message in prompt if message["role"] == "user"]
+    questions = [text for text in texts if SUMMARY_HEADING not in text]
+    extras = "the system text" if questions == texts else "the system text and a summary"
     return (
         "I am a stand-in, not a model; start the demo with `--model` for real answers. "
         f"I received {len(prompt)} messages, counting {extras}. The questions were: "

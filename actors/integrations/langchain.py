@@ -203,8 +203,8 @@ def _repaired(
     for index, message in enumerate(messages):
         if isinstance(message, lc.ToolMessage):
             continue  # it is in `results`, unless it answers nothing
-        said = [part for part in parts[index] if not _is_blank(part)]
-        if isinstance(message, lc.HumanMessage) and not said:
+        content = [part for part in parts[index] if not _is_blank(part)]
+        if isinstance(message, lc.HumanMessage) and not content:
             message.content = _EMPTY_QUESTION
         stand_ins = []
         if isinstance(message, lc.AIMessage) and not (is_paused and index == last):
@@ -212,8 +212,10 @@ def _repaired(
             stand_ins = [_stand_in(message, call_id) for call_id in unanswered[index]]
             # `_mend_calls` has just removed the calls that can have no result, so they are not
             # content.
-            said = [p for p in said if not isinstance(p, ToolCall) or p.id in answered - {None}]
-            if not (said or stand_ins or message.additional_kwargs.get("function_call")):
+            content = [
+                p for p in content if not isinstance(p, ToolCall) or p.id in answered - {None}
+            ]
+            if not (content or stand_ins or message.additional_kwargs.get("function_call")):
                 continue
         repaired += [message, *results.get(index, []), *stand_ins]
     return repaired

@@ -88,10 +88,10 @@ class TurnSession:
         given = [_describe(message) for message in messages]
         traffic.identify(items, given)
         following = _reconcile.after_last_known(given)
-        said = [item for item in following if item.position is None and not item.is_made_up]
+        new = [item for item in following if item.position is None and not item.is_made_up]
         before = self._turn.messages
-        self._turn.add(*(item.message for item in said))  # only `add` reaches the transcript
-        if len(said) < len(given):
+        self._turn.add(*(item.message for item in new))  # only `add` reaches the transcript
+        if len(new) < len(given):
             messages = [*before, *map(traffic.put_back, given)]
             # A compaction that failed, and was undone, has rewritten nothing.
             is_undone = not traffic.cleared and all(item.position is not None for item in given)
@@ -277,8 +277,8 @@ def _translated(message: Message, parts: list[Part]) -> list[Wire]:
     ]
     role = "user" if message.role == "tool" else message.role
     content = _content(parts, between="" if role == "assistant" else "\n\n")
-    said = [{"role": role, "content": content}] if content else []
-    return [*outputs, *said, *calls]
+    texts = [{"role": role, "content": content}] if content else []
+    return [*outputs, *texts, *calls]
 
 
 def _content(parts: list[Part], between: str = "\n\n") -> str | list[Wire]:

@@ -374,7 +374,7 @@ class Backend(Upkeep, Protocol):
     def withdraw(self, ticket: str) -> None:
         """If the claim with this ticket is still unsent, make it raise `Withdrawn` instead."""
 
-    def rest(self, id: str) -> None:
+    def note_idle(self, id: str) -> None:
         """A hint that the conversation has gone idle."""
 
     async def notify(self, notice: Notice) -> None: ...

@@ -12,7 +12,7 @@ from actors._engine.catalog import pages
 from actors._engine.conversations import roster
 from actors._features.erasure import sweeper
 from actors._features.inbox import dispatcher
-from actors._features.replies import events, mirror, shelf
+from actors._features.replies import events, mirror, storage
 from actors._features.summaries import folding, summaries
 from actors._features.watch import changes, watches
 from actors._history import jsontext
@@ -60,7 +60,7 @@ FIGURES = {
     "Summaries": f"{summaries._AT_ONCE} |",
     "Conversations with a change": f"{changes.MOST_UNREAD:,} |",
     "Changes are kept": f"About {watches.LASTS / SECOND / 60:g} minutes",
-    "An ended reply": f"{shelf.KEPT_FOR / SECOND / 60:g} minutes",
+    "An ended reply": f"{storage.KEPT_FOR / SECOND / 60:g} minutes",
     "`stop`": f"{roster._STOP_SECONDS} seconds",
     "A summarizer": f"{summaries._LONGEST_SECONDS / 60:g} minutes",
     "A PostgreSQL statement": f"{connections._TIMEOUT_SECONDS} seconds",

@@ -13,7 +13,7 @@ from actors._features.erasure.sweeper import Sweeper
 from actors._features.files.store import FilesApart
 from actors._features.inbox.attempts import Attempt
 from actors._features.inbox.inbox import Inbox
-from actors._features.replies.shelf import Shelf
+from actors._features.replies.storage import ReplyStorage
 from actors._history.log import matching
 from actors._leases.heartbeat import Heartbeat
 from actors._leases.tickets import Ticket
@@ -119,13 +119,13 @@ def forget_failed_attempts(monkeypatch):
 def hold_back_endings(monkeypatch, released):
     """No reply's ending is published until the event `released` is set."""
 
-    async def late(shelf, heading, progress, *arguments, **options):
+    async def late(storage, heading, progress, *arguments, **options):
         if progress.outcome is not None:
             await released.wait()
-        await publish(shelf, heading, progress, *arguments, **options)
+        await publish(storage, heading, progress, *arguments, **options)
 
-    publish = Shelf.publish
-    monkeypatch.setattr(Shelf, "publish", late)
+    publish = ReplyStorage.publish
+    monkeypatch.setattr(ReplyStorage, "publish", late)
 
 
 def ignore_news_of_leases(monkeypatch):
@@ -156,7 +156,7 @@ async def begin_delete_all(chats, owner, now=None):
 
 
 def keep_the_sweeper_asleep(monkeypatch):
-    monkeypatch.setattr(Sweeper, "ring", lambda self: None)
+    monkeypatch.setattr(Sweeper, "on_alarm", lambda self: None)
 
 
 class Slices(list):

@@ -116,9 +116,9 @@ def cached_states(chats):
     return chats._lifespan.running.roster._cache
 
 
-def shelf_of(chats):
+def reply_storage_of(chats):
     """What publishes the supervisor's replies to other workers."""
-    return chats._lifespan.engine().replies._shelf
+    return chats._lifespan.engine().replies._storage
 
 
 def feed_of(reply):

@@ -8,7 +8,7 @@ import pytest
 from actors import Change, InvalidOwner, SupervisorClosed
 from tests.support import PATIENCE, Call, U, roomy, stalled, until
 from tests.support.faults import begin_delete_all
-from tests.support.inside import shelf_of
+from tests.support.inside import reply_storage_of
 from tests.support.tuning import tune
 from tests.watch.support import next_id, so_far
 
@@ -88,14 +88,14 @@ async def test_a_replys_start_and_end_are_changes_and_its_events_are_not(pair):
 
 async def test_a_change_comes_once_a_reply_that_was_slow_to_begin_can_be_followed(pair):
     writer, watcher, may_begin = pair.writer, pair.watcher, anyio.Event()
-    shelf = shelf_of(writer)
-    publish = shelf.publish
+    storage = reply_storage_of(writer)
+    publish = storage.publish
 
     async def slowly(*arguments, **options):
         await may_begin.wait()
         await publish(*arguments, **options)
 
-    shelf.publish, cid = slowly, await writer.create("ann")
+    storage.publish, cid = slowly, await writer.create("ann")
     async with watcher.watch("ann") as changes, anyio.create_task_group() as tasks:
         Call(tasks, writer.start, "ann", cid, lambda turn: anyio.sleep_forever())
         assert await next_id(changes) == cid

@@ -50,11 +50,11 @@ class Views:
         self, reader: Reader, state: State, backwards: bool = False
     ) -> AsyncGenerator[Entry, None]:
         """Yield the messages that have left the window and that the summary does not yet cover."""
-        made_up, paths = state.details.dialogue.made_up, ascending_runs(state.evicted())
+        window_only, paths = state.details.dialogue.window_only, ascending_runs(state.evicted())
         for path in reversed(paths) if backwards else paths:
             async with aclosing(reader.each(path, backwards, transcript_only=False)) as entries:
                 async for entry in entries:
-                    is_stray = not (entry[IN_TRANSCRIPT] or entry[POSITION] in made_up)
+                    is_stray = not (entry[IN_TRANSCRIPT] or entry[POSITION] in window_only)
                     if not is_stray and entry[KIND] not in self._rule._instructions:
                         yield entry
 

@@ -95,7 +95,7 @@ class Actor:
         retire_at = self._active + RETIRE_AFTER
         if self.state is None or self._retiring or self._clock._monotonic() >= retire_at:
             return True
-        self.shared.deadlines.ring_by(self, retire_at)
+        self.shared.deadlines.set_alarm(self, retire_at)
         return False
 
     async def _handle(self, request: Request) -> None:
@@ -283,8 +283,8 @@ class Actor:
     ) -> Change:
         assert self._lease is not None
         spared: list[Selection] = []
-        for sparing in request.sparing if draft.cleared else ():
-            spared += await sparing(Ticket.parse(self._lease.ticket))
+        for records_to_keep in request.kept_by_clear if draft.cleared else ():
+            spared += await records_to_keep(Ticket.parse(self._lease.ticket))
         if not keep and self.turn is not None and self.turn.taken_at_the_end:
             draft.taken += self.turn.taken_at_the_end
         retention, now = self.shared.settings.retention, self._clock._wall()
@@ -404,7 +404,7 @@ class Actor:
         self.revoke(TurnAborted("shutdown"))
         self.retire()
 
-    def ring(self) -> None:
+    def on_alarm(self) -> None:
         if turn := self.open_turn():
             self._watch(turn, self._clock._monotonic())
         else:
@@ -438,4 +438,4 @@ class Actor:
         # of finished turns.
         deadline = now + turn.draft.base.deadline - self._clock._wall()
         when = min(now + RETIRE_AFTER, deadline, turn.started + turn.timeout)
-        self.shared.deadlines.ring_by(self, when)
+        self.shared.deadlines.set_alarm(self, when)

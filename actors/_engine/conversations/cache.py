@@ -46,7 +46,7 @@ class StateCache:
             self._bytes += size
             while self._bytes > MOST_BYTES:
                 self.drop([next(iter(self._states))])
-            self._deadlines.ring_by(self, until)
+            self._deadlines.set_alarm(self, until)
 
     def drop(self, ids: Iterable[str]) -> None:
         for id in ids:
@@ -54,11 +54,11 @@ class StateCache:
                 _, _, size, _ = self._states.pop(id)
                 self._bytes -= size
 
-    def ring(self) -> None:
+    def on_alarm(self) -> None:
         soon = self._clock._monotonic() + _EARLY
         self.drop([id for id, (*_, until) in self._states.items() if until <= soon])
         if self._states:
-            self._deadlines.ring_by(self, min(until for *_, until in self._states.values()))
+            self._deadlines.set_alarm(self, min(until for *_, until in self._states.values()))
 
 
 def _size_of(state: State) -> int:

@@ -14,7 +14,7 @@ from actors._runtime import Waiter, wake
 
 IfBusy = Literal["wait", "reject", "stop"]
 # Given the ticket of a commit that clears the conversation, returns the records to keep.
-Sparing = Callable[[Ticket], Awaitable[Sequence[Selection]]]
+KeptByClear = Callable[[Ticket], Awaitable[Sequence[Selection]]]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -28,7 +28,7 @@ class Request:
     after: str | None = None
     decisions: Decisions | None = None
     yields_to_original: bool = field(init=False, default=False)  # see `OriginalIsRunning`
-    sparing: tuple[Sparing, ...] = field(init=False, default=())  # set when `clear` is called
+    kept_by_clear: tuple[KeptByClear, ...] = field(init=False, default=())  # set by `clear`
     waiter: Waiter | None = field(init=False, default=None)  # what its caller is waiting on
     queued: bool = field(init=False, default=False)  # it has a place in the mailbox
     answered: bool = field(init=False, default=False)

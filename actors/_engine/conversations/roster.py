@@ -48,7 +48,7 @@ class Roster:
         # Actors run in this context. In its first caller's, an actor would log that request's
         # fields for ever.
         self._context = contextvars.copy_context()
-        self._on_exit = self._see_out  # bound once, so that all actors share one object
+        self._on_exit = self._after_exit  # bound once, so that all actors share one object
         self._emptied: Waiter | None = None
 
     def if_accepting(self) -> "Roster":
@@ -254,7 +254,7 @@ class Roster:
         with anyio.CancelScope(shield=True):
             await self._until_empty(1)
         for actor in list(self.actors.values()):  # tasks that were cancelled before they began
-            self._see_out(actor)
+            self._after_exit(actor)
 
     def _actor_for(self, owner: object, conversation_id: object) -> Actor:
         if type(owner) is str and type(conversation_id) is str:
@@ -269,13 +269,13 @@ class Roster:
             self.shared.settings.log.debug("actor_started", conversation_id=actor.id)
         return self.actors[names]
 
-    def _see_out(self, actor: Actor) -> None:
+    def _after_exit(self, actor: Actor) -> None:
         if actor.mailbox and self.accepting:  # a stray cancellation must fail only one request
             actor.task = self.shared.runtime.spawn(actor.run, self._context)
             return
         _turn_away(actor, keep=0)
         self.shared.deadlines.cancel(actor)
-        self.shared.worker.store.rest(actor.id)
+        self.shared.worker.store.note_idle(actor.id)
         state, actor.state = actor.state, None
         # The memory store needs no cache for messages, but it does not keep their token counts.
         if state and (self.shared.settings.store._durable or state.window.counts):

@@ -10,13 +10,13 @@ from actors._durations import NEVER
 from actors._engine.timing.clock import Clock
 from actors._runtime import Runtime, Waiter, wake
 
-_BURST = 1000  # alarms to ring before other tasks get a turn
+_BURST = 1000  # alarms to fire before other tasks get a turn
 
 
 class Sleeper(Protocol):
     alarm_at: int  # in monotonic time, or NEVER. Only `Deadlines` sets it.
 
-    def ring(self) -> None:
+    def on_alarm(self) -> None:
         """Called by the requested time, and perhaps sooner, so the sleeper must check the time.
 
         A deadline that keeps moving away, as a busy actor's do, then costs no work in the heap.
@@ -33,7 +33,7 @@ class Deadlines:
         self._serial = 0
         self._serials: dict[Sleeper, int] = {}
 
-    def ring_by(self, sleeper: Sleeper, when: int) -> None:
+    def set_alarm(self, sleeper: Sleeper, when: int) -> None:
         if when < sleeper.alarm_at:
             self.cancel(sleeper)
             self._serial += 1
@@ -49,16 +49,16 @@ class Deadlines:
             del self._sleepers[self._serials.pop(sleeper)]
 
     async def run(self, task_status: TaskStatus[None]) -> None:
-        with self._clock._on_jump(lambda: self._ring(len(self._heap))):
+        with self._clock._on_jump(lambda: self._fire(len(self._heap))):
             task_status.started()
             while True:
-                self._ring(_BURST)
+                self._fire(_BURST)
                 delay = self._clock._seconds_until(self._heap[0][0]) if self._heap else None
                 self._sooner = self._runtime.waiter()
                 with anyio.move_on_after(delay):
                     await self._sooner
 
-    def _ring(self, limit: int) -> None:
+    def _fire(self, limit: int) -> None:
         now = self._clock._monotonic()
         for _ in range(limit):
             if not self._heap or self._heap[0][0] > now:
@@ -66,4 +66,4 @@ class Deadlines:
             _, serial = heapq.heappop(self._heap)
             if sleeper := self._sleepers.get(serial):  # absent if the alarm was moved or cancelled
                 self.cancel(sleeper)
-                sleeper.ring()
+                sleeper.on_alarm()

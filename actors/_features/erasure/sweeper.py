@@ -42,7 +42,7 @@ class Sweeper:
     def expect(self, expiry: int) -> None:
         delay = min(expiry - self._clock._wall(), _AT_LEAST_EVERY)
         when = max(self._clock._monotonic() + delay, self._not_before)
-        self._deadlines.ring_by(self, when)
+        self._deadlines.set_alarm(self, when)
 
     async def purge(self) -> int:
         total, more = 0, True
@@ -83,7 +83,7 @@ class Sweeper:
         for id in ids if log.wants(INFO) else ():
             log.info(event, conversation_id=id)
 
-    def ring(self) -> None:
+    def on_alarm(self) -> None:
         self._due.set()
 
     async def _sweep_when_due(self) -> None:
@@ -98,4 +98,4 @@ class Sweeper:
                     await self.erase(None, self._on_purged)
             except Exception as error:
                 self._settings.log.error("sweep_failed", error)
-            self._deadlines.ring_by(self, self._clock._monotonic() + _AT_LEAST_EVERY)
+            self._deadlines.set_alarm(self, self._clock._monotonic() + _AT_LEAST_EVERY)

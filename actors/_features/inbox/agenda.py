@@ -16,7 +16,7 @@ class Agenda:
         for record in records:
             by_kind[record.kind].append(record)
         self.posts, self.woken, self._saved = by_kind[POST], by_kind[WOKEN], by_kind[SAVED]
-        self.ringing = [timer for timer in by_kind[TIMER] if (timer.due_at or 0) <= now]
+        self.due_timers = [timer for timer in by_kind[TIMER] if (timer.due_at or 0) <= now]
         self.is_released = bool(by_kind[RELEASED] and self.posts)
 
         self.attempts = 0  # how many attempts have been counted
@@ -31,11 +31,11 @@ class Agenda:
 
     def fired(self) -> list[Record]:
         """The `WOKEN` records that replace the timers which are now due."""
-        return [as_fired(timer) for timer in self.ringing]
+        return [as_fired(timer) for timer in self.due_timers]
 
     def keys(self) -> tuple[str, ...]:
         """The keys of the timers that have fired or are now due, earliest first."""
-        return tuple(timer.key for timer in timers_in([*self.woken, *self.ringing]))
+        return tuple(timer.key for timer in timers_in([*self.woken, *self.due_timers]))
 
     def saved_positions(self) -> list[int]:
         return [p for saved in self._saved for p in range(saved.seq, saved.seq + int(saved.key))]

@@ -92,7 +92,7 @@ class Attempt(TurnState):
         is_released = agenda.is_released and not draft.waiting.is_awaiting
         if agenda.retry_is_due and agenda.attempts > len(self._settings.post_retries):
             await self._prepare_to_give_up(draft)
-        elif agenda.retry_is_due or agenda.new_posts or agenda.ringing or is_released:
+        elif agenda.retry_is_due or agenda.new_posts or agenda.due_timers or is_released:
             await self._prepare_to_run(draft)
         else:
             await self._keep_waiting()
@@ -105,11 +105,11 @@ class Attempt(TurnState):
         posts = agenda.new_posts if leaves_posts else agenda.posts
         self._tried = max([agenda.tried, *(post.seq for post in posts)])
 
-        rung = [Selection(TIMER, timer.key, timer.seq, timer.seq) for timer in agenda.ringing]
-        namesakes = [Selection(WOKEN, timer.key) for timer in agenda.ringing]
+        due = [Selection(TIMER, timer.key, timer.seq, timer.seq) for timer in agenda.due_timers]
+        namesakes = [Selection(WOKEN, timer.key) for timer in agenda.due_timers]
         put = [*agenda.fired(), *self._warning_for_held_posts()]
-        firing = RecordChange(put, [*rung, *namesakes, Selection(RELEASED)])
-        still_there = [Condition(timer, least=1) for timer in rung]
+        firing = RecordChange(put, [*due, *namesakes, Selection(RELEASED)])
+        still_there = [Condition(timer, least=1) for timer in due]
         retry_at = self._next_retry(self._stretch_after_a_death())
         if not await self._schedule(retry_at, firing, *still_there):
             await self._edit(RecordChange(erase=[Selection(PAUSE), Selection(TIMER_PAUSE)]))

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled
 
 from actors._durations import Duration
-from actors._engine.conversations.mailbox import Request, Sparing
+from actors._engine.conversations.mailbox import KeptByClear, Request
 from actors._engine.records import Records
 from actors._engine.settings import Settings
 from actors._engine.turns.state import TurnState
@@ -116,11 +116,11 @@ class Inbox:
     async def receive(self, owner: str, id: str, turn: TurnState) -> Sequence[Message]:
         posts = await self.waiting(owner, id, _last_received(turn))
         # The turn's other tasks may clear, or receive some of these, during any of the waits.
-        sparing: Sequence[Sparing] = ()
+        seen: Sequence[KeptByClear] = ()
         cleared = 0
-        while turn.sparing is not sparing:
-            sparing = turn.sparing
-            for cutoff in (each for each in sparing if isinstance(each, Cutoff)):
+        while turn.kept_by_clear is not seen:
+            seen = turn.kept_by_clear
+            for cutoff in (each for each in seen if isinstance(each, Cutoff)):
                 cleared = await cutoff.number()
         turn.check_open()
         posts = [post for post in posts if post.number > max(cleared, _last_received(turn))]

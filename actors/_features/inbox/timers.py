@@ -1,6 +1,7 @@
 """Setting, replacing and cancelling timers. An attempt is what fires them."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from actors._durations import NEVER, Duration, nanoseconds
 from actors._engine.names import key_digest
@@ -32,7 +33,7 @@ def as_fired(timer: Record) -> Record:
 
 def timers_in(records: Iterable[Record]) -> list[Timer]:
     """The timers, earliest first. A timer that has fired counts until its handler succeeds."""
-    found = [
+    found: list[Any] = [
         json_in(record) if record.kind == WOKEN else [record.due_at, json_in(record)]
         for record in records
         if record.kind in (TIMER, WOKEN)

@@ -52,7 +52,7 @@ async def _inserted_by_replace(reader: Reader, draft: Draft) -> list[Entry]:
     """The messages that `replace` inserted. No transcript shows them, so a user could not find them
     to redact."""
     found = {e[POSITION]: e for e in draft.kept.entries if not e[IN_TRANSCRIPT]}
-    if evicted := spans_of([p for p in draft.dialogue.made_up if p not in found]):
+    if evicted := spans_of([p for p in draft.dialogue.window_only if p not in found]):
         found |= {e[POSITION]: e async for e in reader.each(evicted, transcript_only=False)}
     return list(found.values())
 

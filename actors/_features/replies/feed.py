@@ -16,7 +16,7 @@ from actors._engine.conversations.roster import Roster
 from actors._engine.eventlog import EventLog
 from actors._errors import SupervisorClosed
 from actors._features.replies.events import Item
-from actors._features.replies.shelf import Heading, Outcome, Progress, Shelf
+from actors._features.replies.storage import Heading, Outcome, Progress, ReplyStorage
 from actors._history.message import Message
 from actors._runtime import Runtime, Waiter, wake
 
@@ -41,7 +41,7 @@ class Parts(NamedTuple):
     log: EventLog
     roster: Roster
     views: Views
-    shelf: Shelf
+    storage: ReplyStorage
     tasks: TaskGroup
 
 

@@ -11,7 +11,7 @@ import anyio
 from actors._engine.catalog.reader import Reader
 from actors._errors import ActorsError, ConversationUnavailable, StoreError
 from actors._features.replies.feed import Ending, Feed, Parts, next_tick
-from actors._features.replies.shelf import Progress, StoredReply
+from actors._features.replies.storage import Progress, StoredReply
 from actors._history.log.entries import Entry, messages_of
 from actors._leases.tickets import Ticket
 from actors.stores._protocol import Notice
@@ -84,13 +84,13 @@ class Mirror(Feed):
             self.wake_readers()
 
     async def _poll(self, with_events: bool) -> None:
-        shelf, id, reply_id = self.parts.shelf, self.heading.conversation_id, self.heading.id
+        storage, id, reply_id = self.parts.storage, self.heading.conversation_id, self.heading.id
         stored = await self._read(with_events)
         if self.progress.outcome is None and stored.may_go_on:
             # Ask the reply's worker for events. Also ask if the reply no longer holds the lease: it
             # has then ended, and its worker may have failed to record that.
             if (with_events or not stored.is_running) and anyio.current_time() >= self._ask_at:
-                await shelf.records.store.notify(
+                await storage.records.store.notify(
                     Notice(Ticket.parse(reply_id).worker, id, reply_id)
                 )
                 self._ask_at = anyio.current_time() + _ASK_SECONDS
@@ -98,7 +98,7 @@ class Mirror(Feed):
         if self.progress.outcome is None:
             # The reply's worker has lapsed, but may be only slow. Once its lease is fenced, what
             # the store says is final.
-            await shelf.fence(id, reply_id)
+            await storage.fence(id, reply_id)
             await self._read(with_events)
         if self.progress.outcome is None:
             self.progress = self.progress.lost()
@@ -107,7 +107,8 @@ class Mirror(Feed):
     async def _read(self, with_events: bool) -> StoredReply:
         """Read the reply from the store, and take in its new events and progress."""
         heading, seen = self.heading, len(self.items) if with_events else None
-        stored = await self.parts.shelf.read(self.owner, heading.conversation_id, heading.id, seen)
+        storage = self.parts.storage
+        stored = await storage.read(self.owner, heading.conversation_id, heading.id, seen)
         if stored is None:
             raise ActorsError("the reply has been erased, by a clear or two minutes after its end")
         self.items += stored.events

@@ -17,7 +17,7 @@ from actors._features.replies.feed import Feed, Parts
 from actors._features.replies.mirror import Mirror
 from actors._features.replies.reply import Reply
 from actors._features.replies.running import Running
-from actors._features.replies.shelf import StoredReply
+from actors._features.replies.storage import StoredReply
 from actors._retry import Attempts
 
 _ANNOUNCEMENT_SECONDS = 2  # how long a turn may have been running before it shows as a reply
@@ -26,7 +26,7 @@ _LAST_WORDS_SECONDS = 2
 
 class Replies:
     def __init__(self, parts: Parts) -> None:
-        self._parts, self._roster, self._shelf = parts, parts.roster, parts.shelf
+        self._parts, self._roster, self._storage = parts, parts.roster, parts.storage
         self._running: dict[Running, None] = {}  # until their tasks end. A set that keeps order.
         self._feeds = WeakValueDictionary[str, Feed]()  # by id, while they run or anyone reads
 
@@ -39,7 +39,7 @@ class Replies:
         while True:
             await anext(attempts)
             state = new()
-            stored = await self._shelf.with_key(owner, id, state.key)
+            stored = await self._storage.with_key(owner, id, state.key)
             if stored is not None and (stored.progress.saved or stored.is_running):
                 return Reply(self._feed(owner, stored))
             waited = attempts.elapsed()
@@ -50,7 +50,7 @@ class Replies:
             except OriginalIsRunning:
                 continue
             except AlreadyCommitted:
-                stored = await self._shelf.with_key(owner, id, state.key)
+                stored = await self._storage.with_key(owner, id, state.key)
                 # If that reply ended with nothing stored, something else has used the key.
                 if stored is not None and (stored.progress.used_its_key or stored.may_go_on):
                     return Reply(self._feed(owner, stored))
@@ -67,10 +67,10 @@ class Replies:
         if running is not None and (place is None or place.reply_id == running.heading.id):
             return Reply(running, place if place and place.seen <= len(running.items) else None)
         if place is not None:
-            stored = await self._shelf.read(owner, id, place.reply_id)
+            stored = await self._storage.read(owner, id, place.reply_id)
             if stored is not None and not (stored.progress.outcome and place.seen > stored.total):
                 return Reply(self._feed(owner, stored), place)
-        stored = await self._shelf.of_the_holder(owner, id)
+        stored = await self._storage.of_the_holder(owner, id)
         return Reply(self._feed(owner, stored)) if stored and stored.is_running else None
 
     def asked_for(self, conversation_id: str, reply_id: str) -> None:
@@ -78,7 +78,7 @@ class Replies:
         if isinstance(feed := self._feeds.get(reply_id), Running) and feed in self._running:
             feed.followed()
         else:
-            self._parts.tasks.start_soon(self._shelf.disown, conversation_id, reply_id)
+            self._parts.tasks.start_soon(self._storage.disown, conversation_id, reply_id)
 
     def let_readers_go(self) -> None:
         """Wake every reader, so that it finds that the shutdown has begun."""

@@ -13,7 +13,7 @@ A reply has a task of its own, so it outlives the caller of `start`. The task go
    that any worker they turn to says the same. If the turn is revoked, this step starts at once in
    another task, since readers need not wait for the answer to clean up.
 
-    this worker                     the store (shelf.py)            another worker (mirror.py)
+    this worker                     the store (storage.py)          another worker (mirror.py)
     answer -> Running -> readers    notice   <--- "I am following"  readers <- Mirror
                '---- new events --> events   ---- polled -------------------------'
 
@@ -46,7 +46,7 @@ from actors._errors import (
 )
 from actors._features.replies import events
 from actors._features.replies.feed import Ending, Feed, Parts, next_tick
-from actors._features.replies.shelf import KEPT_FOR, Heading, Outcome, Progress
+from actors._features.replies.storage import KEPT_FOR, Heading, Outcome, Progress
 from actors._history.log.entries import IN_TRANSCRIPT, POSITION, messages_of
 from actors._retry import Attempts
 from actors._runtime import Cancellable, wake
@@ -137,12 +137,12 @@ class Running(Feed):
         await self._end(error)
 
     async def _begin(self, turn: Turn, feeds: MutableMapping[str, Feed]) -> None:
-        state, shelf, parent_id = self._state, self.parts.shelf, await self._parent_id()
-        lasts_until = min(shelf.records.now() + state.timeout + KEPT_FOR, NEVER)
+        state, storage, parent_id = self._state, self.parts.storage, await self._parent_id()
+        lasts_until = min(storage.records.now() + state.timeout + KEPT_FOR, NEVER)
         self.heading = Heading(turn.conversation_id, state.lease_id, parent_id, lasts_until)
         turn._reply_id, feeds[state.lease_id] = state.lease_id, self
         try:
-            await shelf.publish(self.heading, self.progress, is_first=True)
+            await storage.publish(self.heading, self.progress, is_first=True)
         except StoreError as error:  # never `CommitUnknown`, since no message was at stake
             raise StoreError(*error.args) from None
         if state.decisions is not None and not self._entered.cancelled():
@@ -154,7 +154,7 @@ class Running(Feed):
         if state.key is not None:
             # On failure, the key is recorded with the reply's first save or its ending.
             with suppress(StoreError):
-                await shelf.publish(self.heading, self.progress, key=state.key)
+                await storage.publish(self.heading, self.progress, key=state.key)
         if state.saved:
             self._publish_soon()
 
@@ -208,7 +208,7 @@ class Running(Feed):
         items, key = self.items if with_events else (), self._state.key if with_key else None
         total = max(sent, len(items))
         try:
-            await self.parts.shelf.publish(heading, progress, items, sent, key)
+            await self.parts.storage.publish(heading, progress, items, sent, key)
         except (StoreError, SupervisorClosed) as error:
             if progress.outcome is not None and self._ending is None:
                 self.parts.log.error("store_failed", error, conversation_id=heading.conversation_id)

@@ -259,8 +259,9 @@ def _mend_file(block: Wire) -> None:
 
 
 def _says_something(wire: Wire) -> bool:
-    said = any(kind(block) != "fallback" for block in parts(wire)) or string(wire.get("content"))
-    return bool(said) or any(mapping(wire.get("output_config")).values())
+    if any(kind(block) != "fallback" for block in parts(wire)) or string(wire.get("content")):
+        return True
+    return any(mapping(wire.get("output_config")).values())
 
 
 def _drop_unpaired_server_blocks(own: list[Outgoing], request: list[Outgoing]) -> None:

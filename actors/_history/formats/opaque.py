@@ -31,8 +31,8 @@ class Opaque(Format):
     def text(self, wire: Wire) -> str:
         """The text under `content`. This works even for JSON that `read` takes as plain data."""
         holders = objects(wire["parts"]) if isinstance(wire.get("parts"), list) else [wire]
-        said = (each for each in holders if each.get("part_kind") != "thinking")
-        return "".join(text_of(each.get("content")) for each in said)
+        visible = (each for each in holders if each.get("part_kind") != "thinking")
+        return "".join(text_of(each.get("content")) for each in visible)
 
     def is_only_text(self, wire: Wire) -> bool:
         return False

@@ -64,14 +64,14 @@ class OpenAIChat(Format):
 
     def read(self, wire: Wire) -> list[Part]:
         content, name = wire.get("content"), string(wire.get("name")) or None
-        said: list[Part] = [Text(content)] if isinstance(content, str) else []
-        said += map(read_part, neutral.objects(content))
+        parts: list[Part] = [Text(content)] if isinstance(content, str) else []
+        parts += map(read_part, neutral.objects(content))
         if wire["role"] == "tool":
             field = wire, "tool_call_id"
-            return [ToolResult(wire["tool_call_id"], name, tuple(said), _id_field=field)]
+            return [ToolResult(wire["tool_call_id"], name, tuple(parts), _id_field=field)]
         if wire["role"] == "function":
-            return [ToolResult(None, name, tuple(said))]
-        return said if base.is_bare(wire) else read_beside_content(wire, said)
+            return [ToolResult(None, name, tuple(parts))]
+        return parts if base.is_bare(wire) else read_beside_content(wire, parts)
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
         if role == "tool":
@@ -223,7 +223,7 @@ def read_part(part: Wire) -> Part:
     return Data(part)
 
 
-def read_beside_content(wire: Wire, said: list[Part]) -> list[Part]:
+def read_beside_content(wire: Wire, parts: list[Part]) -> list[Part]:
     """Add the parts from a message's other fields around the parts of its content.
 
     Thinking goes first. A refusal, audio, sources and calls follow the content.
@@ -231,20 +231,20 @@ def read_beside_content(wire: Wire, said: list[Part]) -> list[Part]:
     thought = next(filter(None, (string(wire.get(key)) for key in _THINKING_TEXT)), "")
     blocks = [wire[key] for key in _THINKING_BLOCKS if wire.get(key)]
     if thought or blocks:
-        said = [Reasoning(thought, _whole=[thought, *blocks] if blocks else None), *said]
-    if not joined(said) and (refusal := string(wire.get("refusal"))):
-        said.append(Text(refusal))
+        parts = [Reasoning(thought, _whole=[thought, *blocks] if blocks else None), *parts]
+    if not joined(parts) and (refusal := string(wire.get("refusal"))):
+        parts.append(Text(refusal))
     if audio := mapping(wire.get("audio")):
-        if not joined(said) and (transcript := string(audio.get("transcript"))):
-            said.append(Text(transcript))
+        if not joined(parts) and (transcript := string(audio.get("transcript"))):
+            parts.append(Text(transcript))
         # The reply does not give the clip's type (only the request does), so this is a guess.
         clip = neutral.inline_file("audio/wav", audio.get("data"))
-        said.append(clip._with(_stand_in=() if joined(said) else (NO_ATTACHMENT,)))
-    said += neutral.sources(wire.get("annotations"))
-    said += map(read_call, neutral.objects(wire.get("tool_calls")))
+        parts.append(clip._with(_stand_in=() if joined(parts) else (NO_ATTACHMENT,)))
+    parts += neutral.sources(wire.get("annotations"))
+    parts += map(read_call, neutral.objects(wire.get("tool_calls")))
     if old := mapping(wire.get("function_call")):
-        said.append(read_call({"function": old})._with(_id_field=None))
-    return said
+        parts.append(read_call({"function": old})._with(_id_field=None))
+    return parts
 
 
 def read_call(call: Wire) -> ToolCall:

@@ -91,8 +91,8 @@ class OpenAIResponses(Format):
         return _item_role(wire) or base.speaker(wire)
 
     def text(self, wire: Wire) -> str:
-        said = wire.get("content", wire.get("output"))
-        return "" if kind(wire) == "reasoning" else base.text_of(said)
+        content = wire.get("content", wire.get("output"))
+        return "" if kind(wire) == "reasoning" else base.text_of(content)
 
     def is_summary(self, wire: Wire) -> bool:
         return kind(wire) == "compaction"
@@ -128,10 +128,10 @@ class OpenAIResponses(Format):
             result["output"] = text
 
     def write(self, role: Role, parts: list[Part]) -> list[Wire]:
-        said: list[Part] = [part for part in parts if isinstance(part, Text | File)]
+        content: list[Part] = [part for part in parts if isinstance(part, Text | File)]
         if role != "user":  # only a user's message may hold files
-            said = [part if isinstance(part, Text) else NO_ATTACHMENT for part in said]
-        wires: list[Wire] = [{"role": role, "content": _write_content(said)}] if said else []
+            content = [part if isinstance(part, Text) else NO_ATTACHMENT for part in content]
+        wires: list[Wire] = [{"role": role, "content": _write_content(content)}] if content else []
         for part in parts:
             if isinstance(part, ToolCall):
                 call = {"call_id": part.id, "name": part.name, "arguments": dumps(part.arguments)}

@@ -187,16 +187,16 @@ def _write(reading: _Reading, target: Format) -> list[Outgoing]:
         part._with(content=tuple(piece for piece in part.content if not _is_blank(piece)))
         for part in neutral.only(ToolResult, reading.parts)
     ]
-    said = _tidied(
+    content = _tidied(
         [part for part in reading.parts if not isinstance(part, ToolResult)], source.role
     )
 
     role = source.role
     if role == "tool" or (role == "system" and target.system_apart):
         role = "user"
-    if source.role == "user" and not said:
-        said = [Text(EMPTY_QUESTION)]
-    groups: list[tuple[Role, list[Part]]] = [("tool", results), (role, said)]
+    if source.role == "user" and not content:
+        content = [Text(EMPTY_QUESTION)]
+    groups: list[tuple[Role, list[Part]]] = [("tool", results), (role, content)]
     if role == "assistant":
         groups.reverse()
     return [

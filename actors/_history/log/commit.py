@@ -87,7 +87,8 @@ def change_of(
     may_return = has_transcript or retention.awaits_summary
     for index in overflow:
         entry = window.entries[index]
-        if not (may_return and (entry[IN_TRANSCRIPT] or entry[POSITION] in draft.dialogue.made_up)):
+        is_dialogue = entry[IN_TRANSCRIPT] or entry[POSITION] in draft.dialogue.window_only
+        if not (may_return and is_dialogue):
             unwanted.append(entry[POSITION])
         if entry[IN_TRANSCRIPT] and entry[POSITION] >= intact_from:
             intact_from = entry[POSITION] + 1
@@ -157,7 +158,7 @@ def _forgotten(draft: Draft, has_transcript: bool) -> Spans:
     """The evicted positions that were stored in case they were needed again, and now cannot be."""
     base = draft.base
     if has_transcript or not draft.rewritten:
-        dropped = set(base.details.dialogue.made_up) - set(draft.dialogue.made_up)
+        dropped = set(base.details.dialogue.window_only) - set(draft.dialogue.window_only)
         candidates = spans_of(sorted(dropped))
     else:
         candidates = base.evicted()

@@ -4,7 +4,7 @@ The part ahead of the window has been evicted. A summarizer folds that part in, 
 with a larger window brings some of it back. Usually the dialogue is just the current branch, so a
 commit has nothing to note. Only `replace` makes the two differ:
 
-    the branch          0 1 2 3 4 5 . 7 8      `replace` kept 4 and 5, and made up 6
+    the branch          0 1 2 3 4 5 . 7 8      `replace` kept 4 and 5, and inserted 6
     the dialogue              6 4 5   7 8      replaced=((0, 6),) kept=((6, 6), (4, 5))
 """
 
@@ -23,19 +23,19 @@ MOST_STRETCHES = 256
 class Dialogue(NamedTuple):
     replaced: Spans = ()  # the part of the branch that `kept` stands in for, ascending
     kept: Spans = ()  # the window as `replace` left it
-    made_up: tuple[int, ...] = ()  # the positions in `kept` that are not in the transcript
+    window_only: tuple[int, ...] = ()  # the positions in `kept` that are not in the transcript
 
     def replaced_by(
         self, window: Remembered, evicted: Spans, outline: Outline, end: int
     ) -> "Dialogue":
         """The dialogue after a `replace`: `evicted`, then `window`. `end` is the next position."""
         evicted = minus(evicted, sorted(window.spans))[-MOST_STRETCHES:]
-        made_up = [
+        window_only = [
             e[POSITION] for e in window.entries if not e[IN_TRANSCRIPT] and e[KIND] != PINNED
         ]
-        made_up += [position for position in self.made_up if covers(evicted, position)]
+        window_only += [position for position in self.window_only if covers(evicted, position)]
         kept = evicted + window.spans
-        return Dialogue(outline.path_to(outline.leaf(end)), kept, tuple(sorted(made_up)))
+        return Dialogue(outline.path_to(outline.leaf(end)), kept, tuple(sorted(window_only)))
 
     def refilled(self, window: Remembered) -> "Dialogue":
         """The dialogue after `window` was filled from the transcript.
@@ -47,7 +47,7 @@ class Dialogue(NamedTuple):
     def without(self, positions: Iterable[int]) -> "Dialogue":
         gone = spans_of(sorted(positions))
         replaced = tuple(sorted(self.replaced + minus(gone, self.replaced)))
-        return Dialogue(replaced, minus(self.kept, gone), self.made_up)
+        return Dialogue(replaced, minus(self.kept, gone), self.window_only)
 
     def evicted(self, window: Remembered, outline: Outline, end: int, summarised: int) -> Spans:
         """The positions of the dialogue that comes before the window, oldest first.
@@ -56,7 +56,7 @@ class Dialogue(NamedTuple):
         messages.
         """
         path = minus(outline.path_to(outline.leaf(end)), [(0, summarised)])
-        allowed = sorted([*minus(path, spans_of(self.made_up)), *spans_of(self.made_up)])
+        allowed = sorted([*minus(path, spans_of(self.window_only)), *spans_of(self.window_only)])
         kept = minus(self.kept, minus([(0, end)], allowed))
         ahead = _before((*kept, *minus(path, self.replaced)), window.opening())
         return minus(ahead, sorted(window.spans))

@@ -304,9 +304,9 @@ class Draft:
         self.summary, self.displaced, self.cut = summary, tuple(covered), True
         # Some covered messages were evicted already, and a reader may be fetching what this erases.
         self.reshaped = len(indexes) < len(covered)
-        if not positions.isdisjoint(self.dialogue.made_up):
-            made_up = tuple(p for p in self.dialogue.made_up if p not in positions)
-            self.dialogue = self.dialogue._replace(made_up=made_up)
+        if not positions.isdisjoint(self.dialogue.window_only):
+            window_only = tuple(p for p in self.dialogue.window_only if p not in positions)
+            self.dialogue = self.dialogue._replace(window_only=window_only)
         self._set_window(self.kept.without(indexes))
 
     def _was_stored(self, id: str) -> bool:
@@ -404,7 +404,7 @@ class Draft:
         spared = [entry for entry in later if entry[IN_TRANSCRIPT]]
         self.outline, spans = self.outline.pruned(position, spared, self.next_position)
         # A made-up message can have a late position and yet come early, among those evicted.
-        staying = {*(entry[POSITION] for entry in later), *self.dialogue.made_up}
+        staying = {*(entry[POSITION] for entry in later), *self.dialogue.window_only}
         self.erased += minus(spans, spans_of(sorted(staying)))
         self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))
         self._dropped = None

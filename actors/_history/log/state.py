@@ -39,11 +39,11 @@ class Details(NamedTuple):
     def parse(fields: Sequence[Any]) -> "Details":
         """Build `Details` from its fields, given as JSON lists or as plain tuples."""
         raw = Details(*fields)
-        replaced, kept, made_up = raw.dialogue
+        replaced, kept, window_only = raw.dialogue
         # Share the defaults, so that the garbage collector has fewer objects to track.
         dialogue = WHOLE
-        if replaced or kept or made_up:
-            dialogue = Dialogue(_pairs(replaced), _pairs(kept), tuple(made_up))
+        if replaced or kept or window_only:
+            dialogue = Dialogue(_pairs(replaced), _pairs(kept), tuple(window_only))
         return raw._replace(
             dialogue=dialogue,
             openings=_pairs(raw.openings) if raw.openings else (),

@@ -33,14 +33,14 @@ class Streamed(NamedTuple):
             return None, 0
         if newest.role != "assistant":
             return self, 0
-        said, streamed = self.text_since + _without_spaces(newest.text), ""
+        added_text, streamed = self.text_since + _without_spaces(newest.text), ""
         for first in reversed(range(self.start, self.stop)):
             streamed = _without_spaces(added[first][BODY]) + streamed
-            if streamed == said:
+            if streamed == added_text:
                 removed = self.stop - first
                 added[first:] = [(e[POSITION] - removed, *e[1:]) for e in added[self.stop :]]
                 return None, removed
-        return self._replace(text_since=said) if len(said) < len(streamed) else None, 0
+        return self._replace(text_since=added_text) if len(added_text) < len(streamed) else None, 0
 
 
 def _without_spaces(text: str) -> str:

@@ -30,24 +30,25 @@ class Export:
         self._transcript = {entry[POSITION]: entry for entry in log if entry[IN_TRANSCRIPT]}
         self._positions = sorted(self._transcript)
         # What lies between the summary and the window, if that is not simply the branch.
-        stored, made_up = {entry[POSITION]: entry for entry in log}, state.details.dialogue.made_up
+        stored = {entry[POSITION]: entry for entry in log}
+        window_only = state.details.dialogue.window_only
         spans = () if state.details.dialogue == WHOLE else state.evicted()
         ahead = (stored.get(p) for low, high in spans for p in range(low, high + 1))
         self._earlier = [
             e
             for e in ahead
-            if e and e[KIND] != PINNED and (e[IN_TRANSCRIPT] or e[POSITION] in made_up)
+            if e and e[KIND] != PINNED and (e[IN_TRANSCRIPT] or e[POSITION] in window_only)
         ]
         self._items: list[dict[str, Any]] = []
         self._waiting: list[dict[str, Any]] = []
 
     def write_messages(self) -> Work:
-        made_up = [
+        window_only = [
             entry
             for entry in (*self._earlier, *self._state.window.entries)
             if not entry[IN_TRANSCRIPT]
         ]
-        for entry in sorted([*self._transcript.values(), *made_up]):
+        for entry in sorted([*self._transcript.values(), *window_only]):
             self._items.append(self._item(entry))
             yield work_for(entry)
         for post in self._posts:

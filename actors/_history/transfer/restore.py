@@ -299,7 +299,7 @@ class Restoration:
     def _check_nothing_is_lost(self, window: Remembered, dialogue: Dialogue) -> None:
         remembered = {entry[POSITION] for entry in window.entries}
         for index, entry in zip(self._positions, self._entries, strict=True):
-            can_stay = entry[IN_TRANSCRIPT] or entry[POSITION] in dialogue.made_up
+            can_stay = entry[IN_TRANSCRIPT] or entry[POSITION] in dialogue.window_only
             if entry[POSITION] in remembered or (can_stay and self._retention.keep_transcript):
                 continue
             remedy = "set keep_transcript=True" if can_stay else "it is not in the transcript"

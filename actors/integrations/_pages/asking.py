@@ -207,10 +207,10 @@ def _forget_unanswered_files(turn: Turn) -> None:
     A file that the provider refuses would otherwise make every later request fail too.
     """
     messages = list(turn.messages)
-    said = [i for i, m in enumerate(messages) if m.role != "system" and not _is_empty_answer(m)]
+    indexes = [i for i, m in enumerate(messages) if m.role != "system" and not _is_empty_answer(m)]
     unanswered = [
         index
-        for index, following in pairwise([*said, None])
+        for index, following in pairwise([*indexes, None])
         if index is not None
         and messages[index].role == "user"
         and (following is None or messages[following].role == "user")

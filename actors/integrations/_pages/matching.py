@@ -156,8 +156,8 @@ def _likeness(wanted: Json, event: Json) -> int:
     if kind != "tool.call":
         return _SAME if event["url"] == wanted["url"] else 0
     # The id is not enough, since a turn renames a call whose id is missing or was used before.
-    said = event.get("toolName", event.get("name")), event.get("input", event.get("arguments"))
-    by_content = 2 if said == (wanted["name"], wanted["arguments"]) else 0
+    call = event.get("toolName", event.get("name")), event.get("input", event.get("arguments"))
+    by_content = 2 if call == (wanted["name"], wanted["arguments"]) else 0
     return by_content + (1 if call_id_of(event) == wanted["id"] else 0)
 
 

@@ -143,9 +143,9 @@ def _make_last(messages: list[ai.ModelMessage], ids: Collection[str | None]) -> 
         if isinstance(response, ai.ModelResponse) and response.tool_calls:
             if any(call.tool_call_id in ids for call in response.tool_calls):
                 later = messages[index + 1 :]
-                said = [message for message in later if message.kind == "response"]
+                responses = [message for message in later if message.kind == "response"]
                 results = [message for message in later if message.kind == "request"]
-                messages[index:] = [*said, response, *results]
+                messages[index:] = [*responses, response, *results]
             return
 
 

@@ -16,8 +16,8 @@ def is_native(message: Message) -> bool:
 def translated(message: Message, parts: list[Part], timestamp: str) -> Wire:
     """Write a message from its portable `parts`. `timestamp` identifies it when it comes back."""
     if message.role == "assistant":
-        said = [_response_part(part) for part in parts if isinstance(part, Text | ToolCall)]
-        return {"kind": "response", "parts": said, "timestamp": timestamp}
+        found = [_response_part(part) for part in parts if isinstance(part, Text | ToolCall)]
+        return {"kind": "response", "parts": found, "timestamp": timestamp}
     written = [_tool_return(part) for part in parts if isinstance(part, ToolResult)]
     if content := _content([part for part in parts if isinstance(part, Text | File)]):
         is_system = message.role == "system" and isinstance(content, str)

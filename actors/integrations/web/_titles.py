@@ -44,13 +44,13 @@ async def retitle(chat: Chat, metadata: Mapping[str, Any] | None = None) -> None
 
 async def _opening(chat: Chat, copy: Json) -> Json:
     page = await chat.chats.transcript(chat.owner, chat.id, limit=_FIRST_MESSAGES, files=False)
-    said = [entry for entry in page.items if entry.message.role != "system"]
-    first = next((entry for entry in said if entry.message.role == "user"), None)
+    dialogue = [entry for entry in page.items if entry.message.role != "system"]
+    first = next((entry for entry in dialogue if entry.message.role == "user"), None)
     if first is None:
-        return copy if said else {}
+        return copy if dialogue else {}
     # Use this question if there is no copy yet, if it is a version of the copied question, or if
     # nothing follows it. Otherwise the copied question has been evicted, and this is a later one.
-    if not copy or copy.get("id") in first.alternatives or first is said[-1]:
+    if not copy or copy.get("id") in first.alternatives or first is dialogue[-1]:
         return {"id": first.message.id, "text": _beginning(first.message)}
     return copy
 

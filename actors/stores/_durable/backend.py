@@ -165,7 +165,7 @@ class _Durable:
             stored = latest.state
         raise StoreError(_KEEPS_CHANGING)
 
-    def rest(self, id: str) -> None:
+    def note_idle(self, id: str) -> None:
         """Nothing is kept here for an idle conversation."""
 
     async def heartbeat(self, worker: str, lease: int) -> protocol.Beat:

@@ -30,13 +30,13 @@ _LEAST_COST, _COST_A_SECOND, _MOST_COST = 32, 4000, 512
 
 PATIENCE_SECONDS = 11  # a little more than a database's timeout, so the first probe can finish
 _EXPIRY_SECONDS = 0.25
-_LONGEST_REST_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 1
 
 
 class Lane:
     """`least` and `most` bound a batch's budget, so with `most=1` each batch is one call.
 
-    With `rests`, the lane pauses after a batch for as long as the batch took, up to a second, so
+    With `pauses`, the lane pauses after a batch for as long as the batch took, up to a second, so
     that other writers get the database.
     """
 
@@ -46,12 +46,12 @@ class Lane:
         execute: Execute,
         probe: Callable[[], Awaitable[None]],
         *,
-        rests: bool = False,
+        pauses: bool = False,
         least: int = 0,
         most: int = _MOST_COST,
     ) -> None:
         self._runtime, self.execute, self._probe = runtime, execute, probe
-        self._rests, self._least, self._most = rests, least, most
+        self._pauses, self._least, self._most = pauses, least, most
         self.is_busy = False
         self._queue = Queue()
         self._named: dict[str, Call] = {}
@@ -118,8 +118,8 @@ class Lane:
                     await self._idle
                 elif self._outage is not None:
                     await self._wait_out_outage()
-                elif await self._send_batch() and self._rests:
-                    await anyio.sleep(min(self._last_took, _LONGEST_REST_SECONDS))
+                elif await self._send_batch() and self._pauses:
+                    await anyio.sleep(min(self._last_took, _LONGEST_PAUSE_SECONDS))
         finally:
             self._closing = True
             self._fail_older(math.inf, SupervisorClosed("the store is closed"))

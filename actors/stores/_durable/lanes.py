@@ -38,11 +38,11 @@ class Lanes:
         self.notices = lane(database.notify)
         self.pings = lane(lambda _: database.ping())
 
-        # Long work. Where there is one write lock, the rests let every other writer through.
-        rests = database.has_one_lock
-        self.large = lane(_jobs, most=1, rests=rests)
-        self.erasures = lane(_jobs, most=1, rests=rests)
-        self.purges = lane(partial(_one_purge, database), rests=rests)
+        # Long work. Where there is one write lock, the pauses let every other writer through.
+        pauses = database.has_one_lock
+        self.large = lane(_jobs, most=1, pauses=pauses)
+        self.erasures = lane(_jobs, most=1, pauses=pauses)
+        self.purges = lane(partial(_one_purge, database), pauses=pauses)
         self.skims = lane(_jobs, most=1)  # so that all searches together use one connection
 
     def all(self) -> list[Lane]:

@@ -83,7 +83,7 @@ class Memory:
         if change.records is not None:
             self._change_records(id, row, change.records)
 
-    def rest(self, id: str) -> None:
+    def note_idle(self, id: str) -> None:
         row = self._conversations.get(id)
         if isinstance(row, Conversation) and not row.holder and not row.waiting:
             self._conversations[id] = packed(row)

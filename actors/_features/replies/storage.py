@@ -1,4 +1,4 @@
-"""The shelf reads and writes a reply's progress and events, which the store holds as records.
+"""Reads and writes a reply's progress and events, which the store holds as records.
 
 While a reply runs, its records last a little longer than its turn may, so those of a worker that
 has died go by themselves. Its end replaces them all with records that last for `KEPT_FOR`. Every
@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from actors._durations import SECOND
-from actors._engine.conversations.mailbox import Request, Sparing
+from actors._engine.conversations.mailbox import KeptByClear, Request
 from actors._engine.records import Records, json_in
 from actors._errors import AbortReason, ActorsError, ConversationUnavailable, TurnAborted
 from actors._features.replies import events
@@ -64,7 +64,7 @@ class StoredReply(NamedTuple):
     events: list[Item]  # those that the reader has not seen
 
 
-class Shelf:
+class ReplyStorage:
     def __init__(self, records: Records, worker: Worker) -> None:
         self.records = records
         self.fence = worker.fence
@@ -137,7 +137,7 @@ class Shelf:
             if stored := await self.read(None, id, reply_id, seen=0):
                 await self.publish(stored.heading, stored.progress.lost(), stored.events)
 
-    def on_clear(self, owner: str, id: str, request: Request) -> Sparing:
+    def on_clear(self, owner: str, id: str, request: Request) -> KeptByClear:
         async def own_reply(ticket: Ticket) -> Sequence[Selection]:
             own = Selection(REPLY, ticket.id), Selection(EVENTS, ticket.id)
             return (*own, Selection(REPLY_KEY, ticket.key)) if request.is_turn else ()
