@@ -176,8 +176,9 @@ class World:
         processes, present = self._processes, self.oracle.present.values()
         await self._until("every answer", lambda: all(p.is_dead or p.is_idle() for p in processes))
         self.fault_rate = 0
-        orphaned = [link for process in processes if process.is_dead for link in process.links]
-        await self._until("dead workers' requests", lambda: not any(map(Link.is_waiting, orphaned)))
+        # A worker that has died or shut down may have sent a request that has yet to arrive.
+        orphaned = [link for p in processes if p not in self.serving for link in p.links]
+        await self._until("old workers' requests", lambda: not any(map(Link.is_waiting, orphaned)))
         await self._until("the late requests", lambda: not self.late_requests)
         await self._until_serving()
         await self._until("the inboxes to rest", lambda: all(map(self._is_at_rest, present)))

@@ -17,7 +17,7 @@ OnRemoved = Callable[[Sequence[str]], None]
 
 _AT_LEAST_EVERY = 30 * SECOND  # other processes create conversations, and wall clocks jump
 # The least time between sweeps, so that a steady flow of expiries is not a steady flow of queries.
-_DATABASE_REST = SECOND
+_DATABASE_PAUSE = SECOND
 
 
 class Sweeper:
@@ -91,7 +91,7 @@ class Sweeper:
             await self._due.wait()
             self._due = anyio.Event()
             if self._settings.store._durable:
-                self._not_before = self._clock._monotonic() + _DATABASE_REST
+                self._not_before = self._clock._monotonic() + _DATABASE_PAUSE
             try:
                 await self.purge()
                 if self._awaits_erasure:
