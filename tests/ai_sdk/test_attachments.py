@@ -55,3 +55,9 @@ async def test_a_pdfs_address_is_passed_on(chats):
     stored = await as_stored(chats, part)
     assert isinstance(stored, File)
     assert stored.url == part["url"]
+
+
+async def test_a_file_that_breaks_type_detection_is_treated_as_one_of_unknown_type(chats):
+    empty_zstd_frames = b"\x50\x2a\x4d\x18\0\0\0\0" * 1024  # `filetype` recurses once for each
+    with pytest.raises(InvalidMessage, match="a file must be a GIF"):
+        await post(chats, asking(file("", empty_zstd_frames)), None)

@@ -160,7 +160,10 @@ def _by_its_bytes(data: bytes, label: str, name: str | None) -> Text | File:
 
     Browsers label a file by its extension, so a CSV may be labelled as Excel and a `.ts` as video.
     """
-    found = filetype.guess_mime(data)
+    try:
+        found = filetype.guess_mime(data)
+    except RecursionError:  # `filetype` recurses once for each skippable Zstandard frame
+        found = None
     found = _USUAL_SPELLING.get(found, found)
     may_be_text = label.startswith("text/") or not {found, label}.intersection(_FOR_MODELS)
     if may_be_text and b"\0" not in data:
