@@ -148,7 +148,8 @@ async def test_the_context_gives_the_window_and_this_branchs_summary_only_if_tur
         for number in 1, 2, 3:
             await web.ask("Hi", f"q{number}")
         with anyio.fail_after(PATIENCE):
-            while not (context := await web.read("/chat/trip/context"))["summary"]:
+            # The first summary may cover only q1.
+            while (context := await web.read("/chat/trip/context"))["first_remembered"] != "q3":
                 await anyio.sleep(0.01)
         ids = [message["id"] for message in await web.read("/chat/trip")]
         assert context["summary"] == "SUMMARY"
