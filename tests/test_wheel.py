@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import httpx
 import pytest
 
-from tests.support import missing
+from tests.support import PATIENCE, missing
 from tests.support.examples import ROOT, blocks
 from tests.support.server import serving
 
@@ -49,4 +49,4 @@ def test_the_example_the_command_line_and_the_demo_run_from_it(installed, tmp_pa
     python("-m", "actors", "migrate", "chats.db")
     assert "conversations:" in python("-m", "actors", "status", "chats.db")
     with serving(["actors.demo"], tmp_path, environment) as demo:
-        assert "<title>" in httpx.get(demo.url).text
+        assert "<title>" in httpx.get(demo.url, timeout=PATIENCE).text

@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from tests.ai_sdk.pages import ANN, Page, shown
+from tests.support import PATIENCE
 
 pytestmark = pytest.mark.thorough
 
@@ -19,7 +20,7 @@ def url(workers):
 
 
 def history(url, name):
-    return shown(httpx.get(f"{url}/api/chat/{name}", headers=ANN).json())
+    return shown(httpx.get(f"{url}/api/chat/{name}", headers=ANN, timeout=PATIENCE).json())
 
 
 def assert_the_model_was_sent_the_stopped_run(model):

@@ -19,7 +19,8 @@ class _User(Page):
     """Each action only begins. `settled` waits for its end."""
 
     def switch(self, index, version):
-        versions = httpx.get(self._url, headers=ANN).json()[index]["metadata"]["versions"]
+        messages = httpx.get(self._url, headers=ANN, timeout=PATIENCE).json()
+        versions = messages[index]["metadata"]["versions"]
         address = f"{self._url}/messages/{versions[version]}/switch"
         httpx.post(address, headers=ANN, timeout=PATIENCE).raise_for_status()
 

@@ -93,7 +93,7 @@ class Script(Handler):
                 self.wait()
                 self.say("Yes.")
             case "think":
-                for _ in self.ticks(2.5):
+                for _ in self.ticks(int(rest)):
                     self.delta({"reasoning_content": "hm"})
                 self.say("Yes.")
             case "call":

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.demo.tab import Tab
+from tests.support import PATIENCE
 from tests.support.server import serving
 
 pytestmark = pytest.mark.thorough
@@ -19,15 +20,21 @@ def timed(tmp_path_factory, endpoint):
 
 
 def advance(server, minutes):
-    httpx.post(f"{server.url}/advance", params={"seconds": 60 * minutes}).raise_for_status()
+    url = f"{server.url}/advance"
+    httpx.post(url, params={"seconds": 60 * minutes}, timeout=PATIENCE).raise_for_status()
 
 
 def lose_the_next_response(tab):
+    """Returns a list that is empty until the reply has ended and its response is lost."""
+
     def deliver_and_drop(route):
         route.fetch()
         route.abort()
+        lost.append(route)
 
+    lost = []
     tab.page.route("**/api/chat", deliver_and_drop, times=1)
+    return lost
 
 
 def test_a_question_whose_tab_closed_before_the_model_failed_has_its_cause_and_a_retry(tab, script):
@@ -72,10 +79,10 @@ def test_a_send_whose_response_is_lost_and_whose_model_fails_is_answered_on_a_re
 def test_a_question_sent_again_before_the_page_knows_of_its_fate_is_stored_once(tab, script, fails):
     script.is_down = fails
     tab.page.route("**/info", lambda route: route.abort())
-    lose_the_next_response(tab)
+    lost = lose_the_next_response(tab)
     tab.type("one")
     expect(tab.notice).to_have_text("The server cannot be reached.")
-    tab.until(lambda: script.requests)
+    tab.until(lambda: lost)
     script.is_down = False
     tab.page.reload()
     expect(tab.box).to_have_value("one")

@@ -24,7 +24,9 @@ def long_chat(tab, site):
 
 
 def scroll_to(tab, top):
-    tab.log.evaluate("(log, top) => log.scrollTop = top", top)
+    """The browser's own event comes a frame later, and an update before it undoes the scroll."""
+    scroll = "(log, top) => { log.scrollTop = top; log.dispatchEvent(new Event('scroll')); }"
+    tab.log.evaluate(scroll, top)
     tab.page.evaluate(NEXT_FRAMES)
 
 

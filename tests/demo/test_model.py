@@ -65,8 +65,10 @@ def test_the_timeout_fires_when_no_text_comes(impatient, script, question):
 
 
 @pytest.mark.thorough
-def test_a_model_that_is_thinking_aloud_is_not_timed_out(impatient, script):
-    [answer], failure, _ = reply_to(impatient, "think")
+def test_a_model_that_is_thinking_aloud_is_not_timed_out(tmp_path, script):
+    command = ["actors.demo", "--model", "m", "--timeout", "8"]  # longer than a busy machine stalls
+    with serving(command, tmp_path, script.environment) as server:
+        [answer], failure, _ = reply_to(server, "think 9")
     assert (text_of(answer), failure) == ("Yes.", None)
 
 

@@ -50,7 +50,7 @@ def test_only_the_signed_cookie_says_who_is_asking(site, client):
 
 
 def test_two_demos_on_two_ports_each_know_their_visitor(site, stand_in):
-    with httpx.Client() as one_jar:
+    with httpx.Client(timeout=PATIENCE) as one_jar:
         urls = [f"{server.url}/api/chat/trip" for server in (site, stand_in)]
         assert [one_jar.put(url).status_code for url in urls * 2] == [201, 201, 200, 200]
 
@@ -61,7 +61,7 @@ def test_a_browser_checks_the_scripts_again_and_stores_nothing_else(site):
         ("/api/chat", "no-store"),
         ("/static/app.js", "no-cache"),
     ):
-        assert httpx.get(site.url + path).headers["cache-control"] == caching
+        assert httpx.get(site.url + path, timeout=PATIENCE).headers["cache-control"] == caching
 
 
 @pytest.mark.thorough
