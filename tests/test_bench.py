@@ -53,7 +53,7 @@ def test_every_scenario_of_the_benchmark_runs(tmp_path, postgres):
         assert (tmp_path / plot).read_bytes().startswith(b"\x89PNG")
 
 
-async def test_the_check_notices_lost_turns():
+async def test_the_benchmarks_check_notices_lost_turns():
     chats = LockEach()
     [id] = turns = await work.create_many(chats, 1)
     await chats.turn(id, work.question(), work.FakeModel())

@@ -33,7 +33,7 @@ async def resumed(chats):
 @pytest.mark.thorough
 @pytest.mark.parametrize("action", ACTIONS)
 @pytest.mark.parametrize(("loads", "resumes"), list(combinations_with_replacement(MOMENTS, 2)))
-async def test_each_message_shows_once_wherever_the_two_requests_fall(
+async def test_each_message_shows_once_whenever_a_page_loads_and_resumes_during_a_reply(
     chats, monkeypatch, action, loads, resumes
 ):
     body, expected = ACTIONS[action]

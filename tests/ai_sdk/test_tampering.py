@@ -107,7 +107,9 @@ async def test_a_denied_call_cannot_be_approved_after_all(chats, client, shop):
     assert shop.refunded == []
 
 
-async def test_no_decision_stops_a_running_tool_and_a_repeat_reads_along(chats, client, shop):
+async def test_a_late_denial_stops_no_running_tool_and_a_repeated_approval_gets_the_same_reply(
+    chats, client, shop
+):
     await client.ask("refund")
     shop.may_finish = anyio.Event()
     async with anyio.create_task_group() as tasks:

@@ -197,7 +197,7 @@ async def test_rewind_erases_descendants_and_never_siblings(place):
         assert await said(chats, cid) == "q1 a1 q2 a2"
 
 
-async def test_a_guess_by_equality_never_lets_rewind_erase_an_earlier_turn(place):
+async def test_rewind_spares_an_earlier_turn_whose_question_equals_one_given_to_replace(place):
     async with place.worker() as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, U("yes"), A("a1"), U("q2"), A("a2"))

@@ -78,7 +78,7 @@ async def test_a_copy_leaves_waiting_posts_to_the_original(chats):
     assert [len((await chats.export("ann", id))["posts"]) for id in (cid, copied)] == [1, 0]
 
 
-async def test_an_old_table_is_brought_once(chats):
+async def test_the_guide_imports_an_old_tables_conversation_only_once(chats):
     bring, rows = load("docs/guides/moving-data.md").bring, [("user", "q", "2019-03-01 08:00:00Z")]
     info = await chats.info("ann", await bring(chats, "ann", 7, "Old", rows))
     assert (info.created_at.year, info.metadata) == (2019, {"title": "Old"})

@@ -137,7 +137,7 @@ async def test_a_third_worker_whose_cache_has_the_small_window_reads_the_large_o
         assert texts(await two.get("ann", cid)) == turns(1, 3).split()
 
 
-async def test_restating_the_system_text_at_every_turn_leaves_nothing_to_note(place):
+async def test_replacing_the_system_text_at_every_turn_keeps_all_turns_and_no_earlier_window(place):
     async with place.worker(window=THREE_TURNS) as app:
         cid = await app.create("ann")
         for n in range(1, 21):
@@ -151,7 +151,9 @@ async def test_restating_the_system_text_at_every_turn_leaves_nothing_to_note(pl
     assert [text for text in everything if text != "day 20"] == turns(1, 20).split()
 
 
-async def test_only_so_many_rewritten_stretches_can_come_back(place, monkeypatch):
+async def test_a_larger_window_gets_back_only_a_limited_number_of_rewritten_turns(
+    place, monkeypatch
+):
     tune(monkeypatch, most_stretches=2)
     async with place.worker(window=TurnWindow(1)) as app:
         cid = await app.create("ann")

@@ -76,7 +76,7 @@ def test_a_send_whose_response_is_lost_and_whose_model_fails_is_answered_on_a_re
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_a_question_sent_again_before_the_page_knows_of_its_fate_is_stored_once(tab, script, fails):
+def test_a_question_sent_again_after_its_response_was_lost_is_stored_once(tab, script, fails):
     script.is_down = fails
     tab.page.route("**/info", lambda route: route.abort())
     lost = lose_the_next_response(tab)

@@ -86,7 +86,7 @@ def test_a_chat_that_a_script_has_named_opens_whatever_its_name(tab, site):
             tab.shows(f"say {name}", name)
 
 
-def test_a_link_or_a_form_on_another_site_costs_no_chat(tab, site):
+def test_a_visitor_keeps_their_chats_after_a_link_or_a_form_on_another_site(tab, site):
     def click_on_another_site(html):
         elsewhere = f"http://localhost:{site.port}/elsewhere"
         tab.page.route(elsewhere, lambda route: route.fulfill(content_type="text/html", body=html))

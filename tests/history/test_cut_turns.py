@@ -44,7 +44,7 @@ def test_a_window_that_opens_with_an_answer_gives_a_prompt_that_opens_with_a_que
     assert prompt(p.say("assistant", "a") + p.say("user", "q"), cut=True) == p.say("user", "q")
 
 
-def test_a_cut_spares_what_was_no_part_of_the_cut_turn():
+def test_dropping_a_partly_evicted_turn_keeps_the_system_text_and_tool_definitions():
     tools = {"type": "additional_tools", "role": "developer", "tools": []}
     reminder = {"role": "system", "content": "for that turn", "clear_at": "never"}
     kept, question = [*Chat.say("system", "rules"), tools], Chat.say("user", "q")

@@ -42,7 +42,7 @@ FORMS = [
 
 
 @pytest.mark.parametrize(("wire", "role", "text"), FORMS)
-def test_a_message_keeps_its_dict_and_knows_its_part(wire, role, text):
+def test_a_message_keeps_its_dict_role_text_and_metadata(wire, role, text):
     message = Message.of(wire, metadata={"n": 1})
     for same in message, reloaded(message), pickle.loads(pickle.dumps(message)):
         assert (same.to_dict(), same.role, same.text, same.metadata) == (wire, role, text, {"n": 1})

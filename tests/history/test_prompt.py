@@ -63,7 +63,7 @@ def test_older_thinking_is_left_out_unless_it_is_asked_for():
 
 @every_provider
 @pytest.mark.parametrize("format", [False, True])
-def test_an_opening_that_no_window_cut_is_sent(p, format):
+def test_messages_before_the_first_question_are_sent_if_nothing_was_evicted(p, format):
     greeting, question = p.say("assistant", "Ferry or train?"), p.say("user", "q")
     options = {"format": p.format} if format else {}
     assert prompt(greeting + question, **options) == greeting + question
@@ -175,7 +175,7 @@ def test_each_kind_of_interrupted_call_gets_an_output_that_the_sdks_types_accept
     ],
     ids=["like a data URL", "like a file", "only keys"],
 )
-def test_text_cannot_pass_for_media_or_for_nothing(wire):
+def test_text_counts_against_the_budget_whatever_field_holds_it(wire):
     history = [Message.of(wire, role=None if "role" in wire else "user")]
     with pytest.raises(ContextOverflow):
         prompt_of(history, budget=Budget(2500, words))

@@ -84,7 +84,7 @@ def test_a_result_that_is_shorter_than_the_note_stays():
     assert sent(prompt(history, 100, 0), "R1 R2") == "R1"
 
 
-def test_results_give_way_before_the_summary_and_older_turns():
+def test_a_budget_drops_tool_results_before_the_summary_and_older_turns():
     history = [U("old"), U("new"), *step(Chat, "r1"), *step(Chat, "r2")]
     wires = prompt(history, 200, 1, summary=U("gist"))
     assert sent(wires, "gist old R1 R2") == "gist old R2"

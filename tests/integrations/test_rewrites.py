@@ -105,7 +105,7 @@ async def two_turns(chat, fw):
 
 @both
 @pytest.mark.parametrize("shape", ["new", "whole", "replace", "twice"])
-async def test_the_same_exchange_again_is_new(chat, fw, shape):
+async def test_a_repeated_question_and_answer_are_stored_as_new_messages(chat, fw, shape):
     for _ in range(3):
         async with chat.turn() as turn:
             history, new = fw.load(turn), exchange(fw, "yes", "Done.")
@@ -134,7 +134,9 @@ async def test_a_summary_is_remembered_and_kept_messages_stay_themselves(chat, f
 
 @both
 @pytest.mark.parametrize("summary", [[], ["so far"]])
-async def test_replace_says_a_new_exchange_though_nothing_old_is_left(chat, fw, summary):
+async def test_replace_adds_a_new_exchange_to_the_transcript_though_it_keeps_no_old_message(
+    chat, fw, summary
+):
     await two_turns(chat, fw)
     async with chat.turn() as turn:
         fw.save(turn, [*map(fw.question, summary), *exchange(fw, "q3", "a2")], replace=True)
@@ -152,7 +154,7 @@ async def test_the_same_exchange_after_a_summary_of_everything_is_new(chat, fw):
 
 @both
 @pytest.mark.parametrize("constant", ["question", "answer"])
-async def test_one_object_may_be_used_in_every_turn(chat, fw, constant):
+async def test_the_same_message_object_may_be_saved_in_every_turn(chat, fw, constant):
     question, answer = exchange(fw, "yes", "Done.")
     for _ in range(3):
         async with chat.turn() as turn:
@@ -177,7 +179,7 @@ async def test_streamed_text_keeps_its_place(chat, fw):
 
 
 @both
-async def test_replace_with_a_lone_summary_says_nothing(chat, fw):
+async def test_replace_with_only_a_summary_adds_nothing_to_the_transcript(chat, fw):
     await two_turns(chat, fw)
     async with chat.turn() as turn:
         fw.save(turn, [fw.question("so far")], replace=True)
@@ -304,7 +306,7 @@ async def test_rewinding_after_a_summary_erases_only_the_last_turn(chat, fw):
 
 
 @both
-async def test_a_question_that_a_summary_swallowed_unseen_is_warned_of(chat, fw):
+async def test_saving_a_summary_and_an_answer_without_its_question_gives_a_warning(chat, fw):
     await two_turns(chat, fw)
     async with chat.turn() as turn:
         with pytest.warns(RuntimeWarning, match="without its question") as caught:
@@ -469,7 +471,7 @@ async def test_a_dynamic_system_prompt_does_not_pile_up(chat):
     assert await chat.said() == ["rules", "day 0", *["q", "a"] * 3]
 
 
-async def test_a_processor_that_rebuilds_requests_says_nothing_twice(chat):
+async def test_a_history_processor_that_rebuilds_requests_stores_no_message_twice(chat):
     def shout(messages):
         return [
             replace(m, parts=[pai.UserPromptPart(p.content.upper()) for p in m.parts])

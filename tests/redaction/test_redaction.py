@@ -18,7 +18,7 @@ from tests.support import A, Call, S, U, roomy, stalled, store_at, texts, until
 NOTE = "[This message was removed.]"
 
 
-async def test_the_text_is_gone_from_everywhere_and_its_place_stays(place):
+async def test_a_redacted_message_loses_its_text_everywhere_and_keeps_its_place(place):
     async def answer(turn):
         turn.add(U("My password is SECRET", metadata={"note": "SECRET"}))
         yield {"question": "My password is SECRET"}
@@ -94,7 +94,7 @@ async def test_a_restored_message_keeps_its_id_and_loses_its_files(place):
         assert await stored_files(place) == []
 
 
-async def test_the_summary_is_made_again_without_it(place):
+async def test_the_summary_is_made_again_without_a_redacted_message(place):
     async def summarize(due):
         return " ".join([due.summary or "", *texts(due.messages)]).strip()
 
@@ -114,7 +114,7 @@ async def test_the_summary_is_made_again_without_it(place):
         assert (await chats.export("ann", cid))["summary"] is not None
 
 
-async def test_a_summary_that_is_under_way_is_not_stored():
+async def test_a_summary_that_is_under_way_during_a_redaction_is_not_stored():
     async def summarize(due):
         asked.append(texts(due.messages))
         await resume.wait()

@@ -54,7 +54,9 @@ async def test_a_message_of_very_many_parts_is_parsed_off_the_loop(chats, inputs
     assert max(map(len, parsed), default=0) < 100_000
 
 
-async def test_a_heap_of_marks_on_one_letter_is_not_sorted_at_once(chats, inputs_of):
+async def test_thousands_of_combining_marks_on_one_letter_are_normalised_in_pieces(
+    chats, inputs_of
+):
     """Composing text puts each letter's marks in order, in a time that grows as their square."""
     tone, vowel = "\u0e48", "\u0e38"
     await say(chats, U("ก" + (tone + vowel) * 2000 + " กุ้ง"))

@@ -93,7 +93,7 @@ async def test_a_hit_has_every_word_in_any_order_and_even_inside_another(chats):
 
 
 @pytest.mark.parametrize("sign", [*"%_'\"[](){}*?.^$|\\\0", ".*", "\\n", '","'])
-async def test_signs_are_only_text(chats, sign):
+async def test_punctuation_in_a_query_is_matched_literally(chats, sign):
     await say(chats, U(f"a{sign}b"), A("a-b a\nb ab axb"))
     for query in sign, f"a{sign}b":
         assert await snippets(chats, query) == [f"a{sign}b"]

@@ -67,7 +67,9 @@ async def test_an_export_has_the_title_and_every_branch(web):
         ("POST", "/messages/q1/switch", 409, False),
     ],
 )
-async def test_no_button_waits_for_a_running_reply(chats, method, url, status, is_stopped):
+async def test_stop_redact_clear_and_switch_do_not_wait_for_a_running_reply(
+    chats, method, url, status, is_stopped
+):
     began = anyio.Event()
 
     async def stall(turn):
