@@ -6,7 +6,7 @@ import re
 
 import anyio
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors import Budget, ContextOverflow, Message, MessageWindow, TokenWindow, TurnWindow
@@ -114,13 +114,7 @@ def check_prompt(p, wires, tokens, cut, reserve=0, **options):
     assert [message.to_dict() for message in history] == before
 
 
-# The same examples in every run, however slow the machine.
-STEADY = settings(
-    derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
-)
-
-
-@settings(STEADY, max_examples=1000)
+@settings(max_examples=1000, derandomize=True, deadline=None, database=None)
 @given(
     histories(damaged=True), BUDGET, st.none() | TEXT, st.booleans(), st.booleans(), st.booleans()
 )
@@ -135,7 +129,7 @@ def test_any_history_gives_a_valid_prompt_that_fits_or_else_overflows(
     check_prompt(p, wires, tokens, cut, inline_system=p not in (Anthropic, Gemini), **options)
 
 
-@settings(STEADY, max_examples=1000)
+@settings(max_examples=1000, derandomize=True, deadline=None, database=None)
 @given(MIXED, st.integers(0, 6), st.integers(0, 3), BUDGET, st.none() | TEXT, st.booleans())
 def test_any_mixture_cut_anywhere_gives_a_valid_prompt_in_every_format(
     wires, start, short, tokens, context, thinking
@@ -146,7 +140,7 @@ def test_any_mixture_cut_anywhere_gives_a_valid_prompt_in_every_format(
         check_prompt(p, wires, tokens, cut=start > 0, **options)
 
 
-@settings(STEADY, max_examples=300)
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(histories(damaged=False), st.integers(200, 600))
 def test_a_sound_history_loses_only_its_oldest_turns(case, tokens):
     history = [Message.of(wire) for wire in case[1]]
@@ -182,7 +176,7 @@ WINDOWS = st.one_of(
 )
 
 
-@settings(STEADY, max_examples=200)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(marked_turns(), WINDOWS, st.none() | st.integers(20, 400))
 def test_under_any_window_whole_turns_reach_every_provider_in_order(wires, window, tokens):
     async def main():

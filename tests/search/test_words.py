@@ -6,7 +6,7 @@ import unicodedata
 
 import anyio
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors import InvalidArgument, InvalidOwner
@@ -100,9 +100,7 @@ async def test_punctuation_in_a_query_is_matched_literally(chats, sign):
 
 
 @pytest.mark.thorough
-@settings(
-    max_examples=50, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
-)
+@settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.lists(st.text(min_size=1, max_size=6), min_size=1, max_size=6), st.data())
 def test_a_word_copied_from_any_text_finds_it(words, data):
     async def main():
