@@ -67,7 +67,9 @@ async def test_an_export_has_the_title_and_every_branch(web):
         ("POST", "/messages/q1/switch", 409, False),
     ],
 )
-async def test_no_button_waits_for_a_running_reply(chats, method, url, status, is_stopped):
+async def test_stop_redact_clear_and_switch_do_not_wait_for_a_running_reply(
+    chats, method, url, status, is_stopped
+):
     began = anyio.Event()
 
     async def stall(turn):
@@ -148,7 +150,8 @@ async def test_the_context_gives_the_window_and_this_branchs_summary_only_if_tur
         for number in 1, 2, 3:
             await web.ask("Hi", f"q{number}")
         with anyio.fail_after(PATIENCE):
-            while not (context := await web.read("/chat/trip/context"))["summary"]:
+            # The first summary may cover only q1.
+            while (context := await web.read("/chat/trip/context"))["first_remembered"] != "q3":
                 await anyio.sleep(0.01)
         ids = [message["id"] for message in await web.read("/chat/trip")]
         assert context["summary"] == "SUMMARY"
