@@ -30,8 +30,7 @@ _BY_EXTENSION = {
 
 def media_type_of(data: bytes) -> str | None:
     """The type that a file's first bytes show. None for text, HTML and SVG, which have no mark."""
-    # some of `filetype`'s matchers read past the end of a short file
-    with suppress(IndexError, ValueError):
+    with suppress(IndexError, ValueError, RecursionError):  # as `filetype` does for some odd files
         found: str | None = filetype.guess_mime(data[:HEAD])
         return found and _USUAL_SPELLING.get(found, found)
     return None

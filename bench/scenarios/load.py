@@ -91,33 +91,34 @@ async def stalled_neighbour(contender: Contender, seconds: float) -> Figures:
 
 async def expiry_under_load(contender: Contender, seconds: float) -> Figures:
     """How long after its deadline an idle conversation is removed, while 200 others saturate."""
+    idle_seconds = 2
     deadlines: dict[str, float] = {}
-    late: list[float] = []
+    removals: dict[str, float] = {}
 
     class Events:
         def info(self, event: str, conversation_id: str, **_: object) -> None:
             if event == "conversation_expired":
-                late.append(1000 * (time.time() - deadlines[conversation_id]))
+                removals[conversation_id] = time.time()
 
         def debug(self, event: str, **_: object) -> None:
             pass
 
     async def plant() -> None:
         for n in range(20):
-            await chats.supervisor.create(f"{OWNER} {n}")
-            [item] = (await chats.supervisor.conversations(f"{OWNER} {n}")).items
-            deadlines[item.id] = item.expires_at.timestamp() if item.expires_at else 0
+            deadline = time.time() + idle_seconds
+            deadlines[await chats.supervisor.create(f"{OWNER} {n}")] = deadline
             await anyio.sleep(seconds / 20)
 
     async with (
         contender.place() as place,
-        open_engine(place, idle_timeout=2, logger=Events()) as chats,
+        open_engine(place, idle_timeout=idle_seconds, logger=Events()) as chats,
     ):
         turns = await create_many(chats, 200)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(plant)
-            while len(late) < 20:
+            while len(removals) < 20:
                 await drive(chats, turns, 0.25)
+        late = [1000 * (removals[id] - deadline) for id, deadline in deadlines.items()]
         figures = {"median ms late": sorted(late)[10], "worst ms late": max(late)}
         return figures | {"faults": await faults(chats, turns)}
 

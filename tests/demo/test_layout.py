@@ -24,9 +24,7 @@ def long_chat(tab, site):
 
 
 def scroll_to(tab, top):
-    """The browser's own event comes a frame later, and an update before it undoes the scroll."""
-    scroll = "(log, top) => { log.scrollTop = top; log.dispatchEvent(new Event('scroll')); }"
-    tab.log.evaluate(scroll, top)
+    tab.log.evaluate("(log, top) => log.scrollTop = top", top)
     tab.page.evaluate(NEXT_FRAMES)
 
 
@@ -46,10 +44,13 @@ def test_a_long_chat_loads_as_it_is_scrolled_and_keeps_its_place(tab, long_chat)
     tab.shows(*(f"{start}q{n:02}" for n in range(50) for start in ("", "You said: ")))
 
 
-def test_the_view_follows_a_reply_until_the_reader_scrolls_up(tab, script):
+@pytest.mark.parametrize("event_is_late", [False, True])
+def test_the_view_follows_a_reply_until_the_reader_scrolls_up(tab, script, event_is_late):
     tab.send("lines")
     expect(tab.texts).to_have_count(2)
     tab.until(lambda: tab.log.evaluate(FROM_THE_END) < 2 < tab.log.evaluate("log => log.scrollTop"))
+    if event_is_late:  # a scroll's event comes a frame later, and an update may get there first
+        tab.log.evaluate("log => log.onscroll = null")
     scroll_to(tab, 100)
     script.may_go_on.set()
     tab.shows_idle()

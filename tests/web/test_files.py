@@ -65,12 +65,18 @@ async def test_a_redacted_questions_file_is_no_longer_served(web):
     assert (await web.get(url)).status_code == 404
 
 
+EMPTY_ZSTD_FRAMES = b"\x50\x2a\x4d\x18\0\0\0\0" * 1024  # `filetype` recurses once for each
+
+
 @pytest.mark.parametrize(
     ("data", "label", "served", "disposition"),
     [
         (PNG, "image/jpeg", "image/png", "inline"),
         (b"%PDF-1.7\n\0", "image/png", "application/pdf", "attachment"),
         (b"<script>1</script>", "image/png", "application/octet-stream", "attachment"),
+        pytest.param(
+            EMPTY_ZSTD_FRAMES, "image/png", "application/octet-stream", "attachment", id="zstd"
+        ),
     ],
 )
 async def test_a_files_type_comes_from_its_bytes(web, data, label, served, disposition):

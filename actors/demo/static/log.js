@@ -33,6 +33,7 @@ export class Log {
   }
 
   update() {
+    this.#onScroll(); // a scroll's own event comes only with the next frame
     const { messages, hasEarlier, isRunning } = this.#chat;
     const anchor = this.#ui.messages.querySelector(".message");
     const anchorTop = anchor?.offsetTop;

@@ -10,9 +10,8 @@ import json
 import re
 from contextlib import suppress
 
-import filetype
-
 from actors import File, FileUnavailable, InvalidMessage, Message, Text
+from actors.integrations._file_types import guessed_type
 from actors.integrations._pages.chat import ASKED, SERVERS_KEYS, Chat, Json, notes_on
 from actors.integrations._pages.stored import parts_of, url_of
 
@@ -160,11 +159,8 @@ def _by_its_bytes(data: bytes, label: str, name: str | None) -> Text | File:
 
     Browsers label a file by its extension, so a CSV may be labelled as Excel and a `.ts` as video.
     """
-    try:
-        found = filetype.guess_mime(data)
-    except RecursionError:  # `filetype` recurses once for each skippable Zstandard frame
-        found = None
-    found = _USUAL_SPELLING.get(found, found)
+    found = guessed_type(data)
+    found = found and _USUAL_SPELLING.get(found, found)
     may_be_text = label.startswith("text/") or not {found, label}.intersection(_FOR_MODELS)
     if may_be_text and b"\0" not in data:
         with suppress(UnicodeDecodeError):

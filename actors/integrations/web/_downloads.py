@@ -7,13 +7,12 @@ same, the sandbox policy stops any script.
 """
 
 import re
-from contextlib import suppress
 from urllib.parse import quote
 
-import filetype
 from starlette.responses import JSONResponse, Response
 
 from actors.integrations import ai_sdk
+from actors.integrations._file_types import guessed_type
 from actors.integrations.web._call import Call
 from actors.integrations.web._sidebar import described
 from actors.integrations.web._titles import title_of
@@ -26,10 +25,8 @@ _LONGEST_NAME = 100
 
 async def file(call: Call, name: str, id: str) -> Response:
     file = await call.chats.file(call.owner, (await call.info(name)).id, id)
-    data, media_type = file.data or b"", "application/octet-stream"
-    # some of `filetype`'s matchers read past the end of a short file
-    with suppress(IndexError, ValueError):
-        media_type = filetype.guess_mime(data) or media_type
+    data = file.data or b""
+    media_type = guessed_type(data) or ""
     is_shown = media_type.startswith(_SHOWN) and "xml" not in media_type
     if not is_shown and media_type != "application/pdf":
         media_type = "application/octet-stream"
