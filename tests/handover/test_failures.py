@@ -9,6 +9,7 @@ import pytest
 
 from actors import CommitUnknown, ConversationUnavailable
 from actors.stores import PostgresStore
+from tests.stores.sessions import as_victim, outwait_the_victim
 from tests.support import Call, U, roomy, store_at, texts
 from tests.support.examples import ROOT
 from tests.support.inside import engines_store
@@ -26,12 +27,12 @@ async def test_a_conversation_has_exactly_one_owner_whenever_its_worker_is_kille
         cid = await chats.get_or_create("guest", "home")
         await chats.add("guest", cid, U("whole"))
         for _ in range(3):
-            command = [sys.executable, "-m", "tests.handover.worker", location, cid]
+            command = [sys.executable, "-m", "tests.handover.worker", as_victim(location), cid]
             async with await anyio.open_process(command, cwd=ROOT) as worker:
                 await worker.stdout.receive()
                 await anyio.sleep(random.uniform(0, 0.05))
                 worker.kill()
-            await anyio.sleep(0.4)  # for its last request to land, and its lease to lapse
+            outwait_the_victim(location, sql)  # or a transfer could land between two listings
             [owner] = await owners_of(chats)
             assert texts(await chats.get(owner, cid)) == ["whole"]
             assert sql("SELECT conversations FROM {}owner_counts").split() == ["1"]

@@ -10,6 +10,7 @@ import pytest
 
 from actors import CommitUnknown, ConversationBusy, StoreError
 from actors.stores import PostgresStore
+from tests.stores.sessions import SESSIONS_OF_THE_VICTIM, as_victim, outwait_the_victim
 from tests.stores.test_processes import call
 from tests.support import PATIENCE, A, U, eventually, roomy, stalled, store_at, texts
 from tests.support.postgres import PostgresServer
@@ -17,7 +18,6 @@ from tests.support.proxy import FaultyProxy
 from tests.support.tuning import tune
 
 FOR_EVER = 100_000  # a lease that no test could wait out
-SESSIONS_OF_THE_WAITER = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'waiter'"
 
 
 @pytest.fixture
@@ -94,15 +94,13 @@ def test_a_dead_waiter_is_passed_over_without_waiting_for_its_lease(location, wo
     cid = call(location, "create")
     [holder] = workers(location, 1, "hold", cid, "holder")
     assert holder.heard() == "holding"
-    is_postgres = "://" in location
-    named = f"{location}?application_name=waiter" if is_postgres else location
-    [waiter] = workers(named, 1, "hold", cid, "waiter", lease=FOR_EVER)
+    [waiter] = workers(as_victim(location), 1, "hold", cid, "waiter", lease=FOR_EVER)
     eventually(lambda: "turn" in sql("SELECT waiting FROM {}conversations"))
-    assert not is_postgres or sql(SESSIONS_OF_THE_WAITER) != "0"
+    assert "://" not in location or sql(SESSIONS_OF_THE_VICTIM) != "0"
     waiter.kill()
     waiter.wait()
     # Until its sessions end, a claim that it had already sent could still win it the lease.
-    eventually(lambda: not is_postgres or sql(SESSIONS_OF_THE_WAITER) == "0")
+    outwait_the_victim(location, sql)
     holder.tell()
     assert holder.heard() == "committed"
 
@@ -183,10 +181,11 @@ def test_a_dead_workers_row_and_notices_are_swept_away(location, workers, sql):
         return [sql(f"SELECT count(*) FROM {{}}{table}") for table in ("workers", "notices")]
 
     cid = call(location, "create")
-    [dead] = workers(location, 1, "hold", cid, "dead", lease=0.3)
+    [dead] = workers(as_victim(location), 1, "hold", cid, "dead", lease=0.3)
     assert dead.heard() == "holding"
     dead.kill()
     dead.wait()
+    outwait_the_victim(location, sql)  # or its last heartbeat could bring its row back
 
     async def outlive():
         async with roomy(store_at(location)) as chats:
