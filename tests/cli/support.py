@@ -28,8 +28,10 @@ class Result(NamedTuple):
         return self.status != 0 and self.err.count("\n") == 1 and cause in self.err
 
 
-def process(*arguments, keys=(), **options):
-    command = [sys.executable, "-m", "actors", *map(str, arguments)]
+def process(*arguments, keys=(), waits_after=None, **options):
+    """With `waits_after`, the command does about that many items, and then waits for a signal."""
+    program = ["actors"] if waits_after is None else ["tests.cli.unfinished", waits_after]
+    command = [sys.executable, "-m", *map(str, [*program, *arguments])]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options
     return subprocess.Popen(command, cwd=ROOT, env=os.environ | {VARIABLE: ",".join(keys)}, **pipes)
 

@@ -17,6 +17,7 @@ from tests.cli.support import (
     worker,
 )
 from tests.stores import earlier
+from tests.stores.sessions import as_victim, outwait_the_victim
 from tests.support import U, eventually, roomy, store_at, texts, until
 
 
@@ -159,9 +160,10 @@ async def test_a_copy_that_is_killed_midway_can_be_run_again(cli, location, othe
     def copied():
         return int(sql("SELECT count(*) FROM {}conversations"))
 
-    with process("copy", other, location) as running:
+    with process("copy", other, as_victim(location), waits_after=2000) as running:
         eventually(copied)
         running.kill()
+    outwait_the_victim(location, sql)
     assert copied() < 4000
     assert (await cli("copy", other, location)).status == 0
     assert (await cli("export", location)).out == (await cli("export", other)).out

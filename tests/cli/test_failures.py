@@ -121,7 +121,7 @@ async def test_an_interrupted_import_says_so_and_can_be_run_again(cli, location,
 
     # A test run in the background ignores SIGINT, and its children would inherit that.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with process("import", location, path) as running:
+    with process("import", location, path, waits_after=2000) as running:
         signal.signal(signal.SIGINT, before)
         eventually(stored)
         running.send_signal(signal.SIGINT)

@@ -134,7 +134,8 @@ async def test_rekey_can_be_killed_and_run_again_beside_busy_workers(cli, locati
         for number in range(20):
             tasks.start_soon(talk, (one, two)[number % 2], str(number))
         await until(lambda: len(expected) == 20)
-        with process("rekey", location, keys=[NEW, OLD]) as running, anyio.fail_after(PATIENCE):
+        running = process("rekey", location, keys=[NEW, OLD], waits_after=10_000)
+        with running, anyio.fail_after(PATIENCE):
             while await anyio.to_thread.run_sync(left) == 20_000:
                 pass
             running.kill()
