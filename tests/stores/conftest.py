@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -84,7 +85,7 @@ def old_store(released_worker, tmp_path_factory, request):
     """Makes a store of an earlier format. Its release writes one, and tests get copies."""
 
     @cache
-    def original(kind, format, sealing):
+    def original(kind, format, sealing, period):
         if kind == "sqlite":
             location = str(tmp_path_factory.mktemp("old") / "chats.db")
         else:
@@ -94,7 +95,8 @@ def old_store(released_worker, tmp_path_factory, request):
         return OldStore(location, format, earlier.SEALINGS[sealing][-1], contents)
 
     def copy(kind, format=1, sealing="plain"):
-        source = original(kind, format, sealing)
+        # Its conversations expire after an hour of real time, so a long run needs new originals.
+        source = original(kind, format, sealing, period=time.monotonic() // 1200)
         if kind == "sqlite":  # with the log that the writer left
             folder = tmp_path_factory.mktemp("old")
             shutil.copytree(Path(source.location).parent, folder, dirs_exist_ok=True)

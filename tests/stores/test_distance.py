@@ -83,6 +83,7 @@ async def test_open_turns_cost_no_queries_of_their_own(postgres):
         roomy(PostgresStore(url)) as chats,
         anyio.create_task_group() as tasks,
     ):
+        await chats.purge_expired()  # so that the first sweep has made its connection
         sizes = []
         for count in 1, 100:
             for _ in range(count):

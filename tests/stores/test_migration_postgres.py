@@ -97,14 +97,14 @@ async def test_workers_wait_for_a_migration_whatever_the_roles_timeouts(old, sql
     sql(PAUSE)
     pauser = await asyncpg.connect(old.location)
     await pauser.execute("SELECT pg_advisory_lock(1)")
-    impatient = f"{old.location}?statement_timeout=500&lock_timeout=500"
+    impatient = f"{old.location}?statement_timeout=3000&lock_timeout=500"
     async with anyio.create_task_group() as tasks:
         calls = []
         while len(calls) < 2:
             calls.append(Call(tasks, use_every_table if calls else migrate, impatient))
             while len(sql(WAITING).split()) < len(calls) and not calls[-1].done:
                 await anyio.sleep(0.02)
-        await anyio.sleep(0.7)
+        await anyio.sleep(3.2)  # a shorter timeout could also end an ordinary, slow statement
         await pauser.close()
     assert [call.error for call in calls] == [None, None]
 

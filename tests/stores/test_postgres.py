@@ -30,6 +30,7 @@ from tests.support import (
     until,
 )
 from tests.support.faults import close_connections
+from tests.support.inside import backend_of, is_commit
 from tests.support.postgres import PostgresServer
 from tests.support.proxy import FaultyProxy
 from tests.support.tuning import tune
@@ -345,23 +346,31 @@ async def test_a_locked_row_holds_up_neither_renewals_nor_the_sweep(postgres, cl
         await two.stop("ann", free)
         await until(lambda: one.stats().turns["stopped"])
         clock.advance(60)
-        await two.purge_expired()
-        assert postgres.sql(url, "SELECT id FROM actors_conversations") == locked
+        with anyio.fail_after(PATIENCE):  # a sweep also skips the other row while it is released
+            while postgres.sql(url, "SELECT id FROM actors_conversations") != locked:
+                await two.purge_expired()
         await admin.close()
         for turn in turns:
             turn.resume()
 
 
 async def test_a_commit_that_is_held_up_past_the_deadline_fails(postgres, clock):
+    async def noting_commits(step):
+        if is_commit(step):
+            sent_at.append(step.now)
+        return await exchange(step)
+
     async def unlock_later():
-        await anyio.sleep(0.2)
+        await until(lambda: sent_at)
         clock.advance(1.2)
-        await anyio.sleep(0.2)  # for a request that was already on its way
+        await until(lambda: sent_at[-1] > sent_at[0])  # so no earlier try is still on its way
         await admin.close()
 
     url = postgres.new_database()
     async with roomy(PostgresStore(url), lifetime=10, clock=clock) as chats:
         cid, admin = await chats.create("ann"), await asyncpg.connect(url)
+        sent_at, exchange = [], backend_of(chats).exchange
+        backend_of(chats).exchange = noting_commits
         async with anyio.create_task_group() as tasks:
             with pytest.raises(ConversationUnavailable):
                 async with chats.turn("ann", cid):

@@ -1,13 +1,16 @@
 """Real worker processes on one database."""
 
+import os
 import signal
+import sqlite3
 import time
+from contextlib import closing
 from itertools import pairwise
 
 import anyio
 import pytest
 
-from tests.support import eventually, roomy, store_at, texts
+from tests.support import PATIENCE, eventually, roomy, store_at, texts
 
 pytestmark = pytest.mark.thorough
 
@@ -26,6 +29,17 @@ def authors(location, cid):
     assert [text.split()[0] for text in stored] == [str(n // 2) for n in range(len(stored))]
     assert len(stored) % 2 == 0
     return [int(text.split()[1]) for text in stored[1::2]]
+
+
+def freeze(process, location):
+    """Never while it has SQLite's write lock, which would keep every other worker out."""
+    if "://" in location:
+        process.send_signal(signal.SIGSTOP)
+        return
+    with closing(sqlite3.connect(location, timeout=PATIENCE, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
 
 
 def test_four_workers_make_one_unbroken_sequence_and_none_starves(location, workers, sql):
@@ -48,7 +62,7 @@ def test_four_workers_make_one_unbroken_sequence_and_none_starves(location, work
 def test_after_sigkill_every_acknowledged_turn_is_there_and_none_is_half_there(location, workers):
     cid = call(location, "create")
     for turns in 5, 12, 20:
-        victims = workers(location, 2, "count", cid, "100000", lease=0.5)
+        victims = workers(location, 2, "count_on_a_short_lease", cid, "100000", lease=0.5)
         acknowledged = [int(victim.heard()) for victim in victims for _ in range(turns)]
         for victim in victims:
             victim.kill()
@@ -60,7 +74,7 @@ def test_a_frozen_worker_cannot_commit_while_its_successor_holds_the_turn(locati
     cid = call(location, "create")
     [frozen] = workers(location, 1, "hold", cid, "frozen", lease=2)
     assert frozen.heard() == "holding"
-    frozen.send_signal(signal.SIGSTOP)
+    freeze(frozen, location)
     [successor] = workers(location, 1, "hold", cid, "successor")
     assert successor.heard() == "holding"
     frozen.tell()
@@ -73,10 +87,10 @@ def test_a_frozen_worker_cannot_commit_while_its_successor_holds_the_turn(locati
 
 def test_a_turn_longer_than_the_lease_commits_ahead_of_a_rival(location, workers):
     cid = call(location, "create")
-    [slow] = workers(location, 1, "hold", cid, "slow", lease=1.5)
+    [slow] = workers(location, 1, "hold", cid, "slow", lease=4)
     assert slow.heard() == "holding"
     [rival] = workers(location, 1, "hold", cid, "rival")
-    time.sleep(3)  # leases run on real time
+    time.sleep(6)  # leases run on real time, and a shorter one could lapse on a busy machine
     for worker in slow, rival:
         worker.tell()
     assert [slow.heard(), rival.heard(), rival.heard()] == ["committed", "holding", "committed"]

@@ -54,6 +54,7 @@ async def test_a_replaced_message_and_erased_records_leave_sqlites_files(
         await chats.add("ann", cid, U("0"), A("SECRET SAID" * times), U("2"))
         note = RecordChange([Record("note", body=b"SECRET NOTED" * times)])
         await chats._roster().ask("ann", cid, Write(lambda draft: draft.change_records(note)))
-        assert on_disk(tmp_path, "SECRET SAID") and on_disk(tmp_path, "SECRET NOTED")
+        # A checkpoint can move the text past one look.
+        await until(lambda: on_disk(tmp_path, "SECRET SAID") and on_disk(tmp_path, "SECRET NOTED"))
         await overwrite(chats, cid, 1, "")
         await until(lambda: not on_disk(tmp_path, "SECRET"))

@@ -111,7 +111,7 @@ async def test_erased_text_leaves_the_files_of_an_idle_store(tmp_path, monkeypat
     async with roomy(SQLiteStore(tmp_path / "chats.db"), lifetime=3600, clock=clock) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, U("SECRET" * 3000))
-        assert on_disk(tmp_path, "SECRET")
+        await until(lambda: on_disk(tmp_path, "SECRET"))  # a checkpoint can move it past one look
         await erase(chats, cid, clock)
         await until(lambda: not on_disk(tmp_path, "SECRET"))
 

@@ -8,7 +8,7 @@ import time
 
 import anyio
 
-from actors import ActorsError, CapacityReached
+from actors import ActorsError, CapacityReached, TurnAborted
 from tests.support import PATIENCE, A, U, roomy, store_at
 
 
@@ -35,6 +35,15 @@ async def count(chats, cid, last):
     async with anyio.create_task_group() as tasks:
         for _ in range(3):
             tasks.start_soon(loop)
+
+
+async def count_on_a_short_lease(chats, cid, last):
+    """A slow machine may let the lease lapse, and the turn that another worker then takes fails."""
+    while True:
+        try:
+            return await count(chats, cid, last)
+        except* TurnAborted as aborted:
+            assert {error.reason for error in aborted.exceptions} == {"lease_lost"}
 
 
 async def hold(chats, cid, text):
