@@ -17,6 +17,7 @@ from actors import (
 from actors.stores import MemoryStore
 from tests.support import PATIENCE, Call, U, roomy, stalled, texts, until
 from tests.support.inside import backend_of_memory, is_stop, is_waiting_for_a_lease
+from tests.support.tuning import tune
 
 
 @pytest.fixture(params=["the same worker", "another worker"])
@@ -29,7 +30,10 @@ async def ask(turn):
     turn.add(U("new"))
 
 
-async def test_stop_returns_once_the_partial_reply_is_stored_and_the_conversation_is_free(pair):
+async def test_stop_returns_once_the_partial_reply_is_stored_and_the_conversation_is_free(
+    pair, monkeypatch
+):
+    tune(monkeypatch, stop_seconds=PATIENCE)  # after which it would return in any case
     runner, stopper, cid = pair
     async with anyio.create_task_group() as tasks:
         running = await stalled(tasks, runner, cid, keep_partial=True)

@@ -3,12 +3,13 @@
 import logging
 from uuid import uuid4
 
+import anyio
 import pytest
 
 from actors import ActorsError, ConversationUnavailable, Message, StoreError
 from tests.branches.support import EVERY_PLACE
 from tests.inbox.support import Bot, after_run, becomes, hang, leftovers, post, posted, waiting
-from tests.support import U, everything_in, roomy, store_at, until
+from tests.support import PATIENCE, U, everything_in, roomy, store_at, until
 
 SECRET = "MARKER-7f3a"
 
@@ -40,7 +41,9 @@ async def test_erasure_leaves_no_post_key_or_attempt(place, clock, how):
         assert await leftovers(place)
         if how == "expiry":
             clock.advance(60)
-            await chats.purge_expired()
+            with anyio.fail_after(PATIENCE):  # a purge skips the row while its turn is released
+                while await leftovers(place):
+                    await chats.purge_expired()
         else:
             await (chats.delete("ann", cid) if how == "delete" else chats.delete_all("ann"))
         with pytest.raises(ConversationUnavailable):

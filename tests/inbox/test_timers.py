@@ -22,7 +22,7 @@ from tests.inbox.support import (
     post,
     waiting,
 )
-from tests.support import Call, roomy, stalled, store_at, until
+from tests.support import PATIENCE, Call, roomy, stalled, store_at, until
 from tests.support.examples import ROOT
 from tests.support.faults import around_the_start_of_attempts
 
@@ -49,7 +49,10 @@ async def test_timers_fire_once_at_their_time_whatever_the_post_delay(
             clock.advance(1)
             await after_run(chats, cid, bot, run)
         await polls.settle()
-        assert (bot.woken, await leftovers(place)) == ([("", "später \0"), ("last",)], [])
+        with anyio.fail_after(PATIENCE):  # the slower worker may yet find that nothing is due
+            while await leftovers(place):
+                await anyio.sleep(0.01)
+        assert bot.woken == [("", "später \0"), ("last",)]
 
 
 async def test_a_timer_fires_while_its_inbox_is_not_quiet_and_the_run_gets_the_posts(
@@ -172,9 +175,11 @@ async def test_a_timer_that_is_cancelled_while_its_handler_runs_is_not_retried(
 
     bot = Bot(cancel_and_fail)
     async with worker(bot.coroutine) as chats:
-        await after_run(chats, await woken_at_once(chats), bot, 1)
+        cid = await woken_at_once(chats)
+        await after_run(chats, cid, bot, 1)
         clock.advance(1)
         await polls.settle()
+        await chats.get("ann", cid)  # once any attempt has ended
         assert len(bot.runs) == 1
         await chats.purge_expired()
         assert await leftovers(place) == []

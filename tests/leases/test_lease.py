@@ -82,7 +82,9 @@ async def test_a_save_that_arrives_twice_is_applied_once(store):
         assert [(await world.backend.exchange(step)).swapped for _ in range(2)] == [True, False]
 
 
-async def test_the_line_is_served_in_order_however_often_each_asks(store):
+async def test_the_line_is_served_in_order_however_often_each_asks(store, monkeypatch):
+    # Or a pause of this process would have the first in line passed over.
+    monkeypatch.setattr("actors._leases.lease._STUCK_SECONDS", PATIENCE)
     async with workers_on(store, "abc") as (world, first, far, near):
         held, waiting, eager = (lease_of(worker, world.cid) for worker in (first, far, near))
         assert [await first.claim(held), await far.claim(waiting)] == [True, False]

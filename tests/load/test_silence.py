@@ -21,28 +21,32 @@ class Muffler(Proxy):
             await anyio.sleep_forever()
 
 
+SHORT_WAITS = {
+    "postgres_timeout_seconds": 0.5,
+    "queue_patience_seconds": 0.55,
+    "longest_commit_seconds": 0.6,
+    "least_retry_seconds": 0.3,
+    "slow_failure_nanoseconds": 300_000_000,
+}
+
+
 @pytest.fixture
 def submitted(monkeypatch):
     """Every item that has joined a lane."""
-    tune(
-        monkeypatch,
-        postgres_timeout_seconds=0.5,
-        queue_patience_seconds=0.55,
-        longest_commit_seconds=0.6,
-        least_retry_seconds=0.3,
-        slow_failure_nanoseconds=300_000_000,
-    )
     return note_calls_to_the_database(monkeypatch)
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("location", ["postgres"], indirect=True)
-async def test_no_call_waits_out_the_timeouts_of_those_ahead_of_it(location, submitted, batches):
+async def test_no_call_waits_out_the_timeouts_of_those_ahead_of_it(
+    location, submitted, batches, own_patch
+):
     proxy = Muffler()
     async with proxy.before(location) as url, roomy(PostgresStore(url)) as chats:
         busy, running, *ids = [await chats.create("ann") for _ in range(3 + 50)]
         async with anyio.create_task_group() as tasks:
             turn = await stalled(tasks, chats, running)
+            tune(own_patch, **SHORT_WAITS)  # only now, or a slow answer would pass for silence
             proxy.is_silent = True
             submitted.clear()
             turn.resume()
@@ -62,6 +66,7 @@ async def test_no_call_waits_out_the_timeouts_of_those_ahead_of_it(location, sub
         # After one batch has timed out, the rest of its queue fails without being sent.
         assert [name for name, _, _ in batches].count("conversations") == 1
 
+        own_patch.undo()
         proxy.is_silent = False
         while isinstance(await _outcome(chats.add("ann", busy, U("kept"))), StoreError):
             pass

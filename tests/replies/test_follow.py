@@ -1,5 +1,7 @@
 """Reading along with a reply, in the worker that runs it and in another."""
 
+from unittest.mock import AsyncMock
+
 import anyio
 import pytest
 
@@ -7,6 +9,7 @@ from actors import ActorsError, ConversationUnavailable, TurnAborted
 from tests.replies.answers import Answer, at_once, data_of
 from tests.support import A, Call, U, roomy, store_at, texts, until
 from tests.support.faults import freeze_heartbeat, note_record_writes, replace_publishing
+from tests.support.inside import backend_of
 
 
 async def test_a_follower_gets_each_event_once_from_wherever_it_left_off(pair):
@@ -149,7 +152,9 @@ async def test_events_are_encrypted_and_then_erased(location, sql, clock, erased
         assert dump and "SECRET" not in dump and b"SECRET".hex() not in dump
         if erased_by == "time":
             clock.advance(120)
+            # Each worker sweeps too, and a purge skips the rows that another is erasing.
             await two.purge_expired()
+            await until(lambda: sql("SELECT count(*) FROM {}records") == "0")
         else:
             await getattr(two, erased_by)("ann", cid)
         assert sql("SELECT count(*) FROM {}records") == "0"
@@ -164,7 +169,8 @@ async def test_a_follower_fences_a_lapsed_worker_before_it_reports_the_loss(loca
         reply = await two.follow("ann", cid)
         await anext(reply.events())
         freeze_heartbeat(one)
-        await anyio.sleep(0.1)
+        backend_of(one).heartbeat = frozen = AsyncMock(wraps=backend_of(one).heartbeat)
+        await until(lambda: frozen.called)  # so no real beat is on its way, to bring the row back
         sql(f"DELETE FROM {{}}workers WHERE id = '{reply.id.split('.')[0]}'")
         ending = await reply.wait()
         assert (ending.outcome, texts(ending.messages)) == ("lease_lost", ["q"])

@@ -122,7 +122,7 @@ def test_after_sigterm_the_reply_finishes_while_its_reader_moves(location, model
 
 
 def test_after_sigkill_the_question_is_there_and_followers_are_told(location, model, tmp_path):
-    with two_workers(location, model, tmp_path, lease=2) as (one, two):
+    with two_workers(location, model, tmp_path, lease=4) as (one, two):
         model.pieces.put("lost")
         with ask(one) as response:
             after, _, start = next(events(response))

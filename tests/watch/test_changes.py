@@ -136,14 +136,15 @@ async def test_a_delete_all_too_large_to_erase_quickly_says_at_once_that_all_has
 
 
 @pytest.mark.thorough
-async def test_an_expiry_is_a_change_even_if_the_worker_that_expected_it_has_gone(store):
-    async with roomy(store) as watcher, watcher.watch("ann") as changes:
-        async with roomy(store, lifetime=1.5) as writer:
+async def test_an_expiry_is_a_change_even_if_the_worker_that_expected_it_has_gone(store, clock):
+    async with roomy(store, clock=clock) as watcher, watcher.watch("ann") as changes:
+        async with roomy(store, clock=clock, lifetime=5) as writer:
             cid = await writer.create("ann")
+        assert await so_far(watcher, changes) == [cid]
         await watcher.get("ann", cid)
-        with anyio.fail_after(10):  # the sweep that comes in any case takes longer
-            while (await watcher.conversations("ann")).items:
-                assert await next_id(changes) == cid
+        clock.advance(5)  # the sweep that comes in any case is later
+        assert await next_id(changes) == cid
+        assert cid not in [info.id for info in (await watcher.conversations("ann")).items]
 
 
 async def test_changes_that_nobody_reads_merge(pair):
