@@ -227,7 +227,7 @@ async def test_a_click_that_comes_before_the_call_is_committed_waits_for_it(chat
     assert [call.approved for call in click.result] == [True]
 
 
-async def test_a_repeat_with_the_same_key_reads_along(workers):
+async def test_a_decision_repeated_with_the_same_key_follows_the_first_reply(workers):
     async def answer(turn):
         await resume.wait()
         turn.add_result(turn.open_calls[0], "refunded")

@@ -39,7 +39,9 @@ async def test_the_tool_loop_runs_until_the_model_has_answered(chats, cid, model
 
 
 @pytest.mark.parametrize("approved", [True, False])
-async def test_a_refund_waits_and_a_second_click_reads_along(chats, cid, model, client, approved):
+async def test_a_refund_waits_for_approval_and_a_second_click_gets_the_same_reply(
+    chats, cid, model, client, approved
+):
     async def run_tool(name, arguments):
         runs.append(name)
         return "ok"

@@ -126,7 +126,9 @@ async def test_arguments_that_are_not_json_give_an_error_result(chats, cid, form
         ([U("q"), A("searching", metadata={"finish_reason": "paused"})], True),
     ],
 )
-async def test_the_model_moves_next_after_a_question_or_a_pause(chats, cid, messages, expected):
+async def test_a_turn_needs_an_answer_after_a_question_or_a_paused_response(
+    chats, cid, messages, expected
+):
     async with chats.turn("ann", cid) as turn:
         turn.add(*messages)
         assert turn.needs_answer is expected

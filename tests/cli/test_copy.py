@@ -105,7 +105,7 @@ async def test_a_later_copy_deletes_what_its_source_has_deleted_and_nothing_else
     assert [data["owner"] for data in await exports(other, owners=["yan", "zed"])] == ["zed"]
 
 
-async def test_a_copy_that_has_changed_outlives_its_original(cli, location, other):
+async def test_prune_keeps_a_changed_copy_whose_original_was_deleted(cli, location, other):
     id, *_ = await fill(location)
     await cli("copy", location, other)
     async with worker(location) as source, worker(other) as target:
@@ -133,7 +133,9 @@ async def test_copy_carries_the_transcript_choice_and_the_idle_timeout(
         assert info.expires_at - info.updated_at == timedelta(hours=1)
 
 
-async def test_a_handler_that_saved_and_failed_is_still_due(cli, location, other):
+async def test_a_handler_that_saved_and_was_interrupted_runs_again_in_the_copied_store(
+    cli, location, other
+):
     async def fail(turn):
         await turn.save()
         seen.append("first")
@@ -169,7 +171,7 @@ async def test_a_copy_that_is_killed_midway_can_be_run_again(cli, location, othe
     assert (await cli("export", location)).out == (await cli("export", other)).out
 
 
-async def test_the_benchmarks_comparison_can_fail(cli, postgres, tmp_path):
+async def test_the_copy_benchmark_notices_when_two_stores_differ(cli, postgres, tmp_path):
     source, target = str(tmp_path / "chats.db"), postgres.new_database()
     await fill(source)
     await cli("copy", source, target)

@@ -67,7 +67,7 @@ async def test_the_output_is_private_and_never_the_store(cli, tmp_path):
 
 
 @pytest.mark.thorough
-async def test_a_reader_that_leaves_early_causes_one_line(cli, file, tmp_path):
+async def test_an_export_to_a_closed_pipe_fails_with_one_line(cli, file, tmp_path):
     await cli("import", store := tmp_path / "chats.db", file(line("x" * 10_000) * 100))
     with process("export", store) as export:
         export.stdout.close()

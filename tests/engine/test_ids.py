@@ -63,7 +63,7 @@ async def test_add_takes_a_key_and_returns_even_what_the_window_evicts():
             await chats.add("ann", cid, U("again"), key="k")
 
 
-async def test_no_window_remembers_everything(store):
+async def test_a_supervisor_without_a_window_remembers_every_message(store):
     async with roomy(store, window=None) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, *(U(str(n)) for n in range(2000)))

@@ -59,7 +59,7 @@ async def test_a_full_mailbox_refuses_at_once_and_a_cancelled_waiter_frees_its_p
         assert texts(await chats.get("ann", cid)) == ["stalled", "late", "stays", "admitted"]
 
 
-async def test_a_burst_on_an_idle_conversation_admits_one_more_than_the_size():
+async def test_a_burst_on_an_idle_conversation_admits_one_more_than_mailbox_size():
     async with roomy(mailbox_size=3) as chats:
         cid = await chats.create("ann")
         async with anyio.create_task_group() as tasks:

@@ -55,7 +55,7 @@ async def test_an_inbox_that_is_never_quiet_waits_five_times_the_delay(worker, c
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
-async def test_the_delay_is_a_second_by_default(clock, polls, kind):
+async def test_post_delay_is_a_second_by_default(clock, polls, kind):
     async with Supervisor(on_post=getattr(Bot(), kind), clock=clock) as chats:
         cid = await posted(chats, "one")
         clock.advance(0.9)
@@ -347,7 +347,7 @@ async def test_a_handler_whose_calls_the_shutdown_refuses_uses_no_attempt(worker
         await becomes(chats, cid, "one ok")
 
 
-async def test_a_handler_may_finish_in_the_grace(place, worker, kind):
+async def test_a_handler_may_finish_in_the_shutdowns_grace_period(place, worker, kind):
     async def outlast(turn):
         await post(other, turn.conversation_id, "two")
         began.set()

@@ -60,7 +60,7 @@ TIMER = {"due_at": "2030-01-01T00:00:00Z"}
         ([TIMER, TIMER], r"timers\[1\].key repeats"),
     ],
 )
-async def test_bad_timers_are_refused_by_their_place(worker, timers, cause):
+async def test_restore_refuses_a_bad_timer_and_says_which_it_is(worker, timers, cause):
     async with worker() as chats:
         with pytest.raises(InvalidMessage, match=cause):
             await chats.restore("ann", {"messages": [], "timers": timers})

@@ -56,7 +56,7 @@ async def test_a_post_keeps_its_form_and_its_metadata(place):
     assert [(m, m.role, m.metadata) for m in stored] == [(m, m.role, m.metadata) for m in sent]
 
 
-async def test_a_posts_key_outlasts_its_post_and_the_days_until_a_clear(place, clock):
+async def test_a_posts_key_stays_used_until_the_conversation_is_cleared(place, clock):
     async with place.worker(clock=clock) as chats:
         cid = await chats.create("ann")
         assert await chats.post("ann", cid, U("one"), key="k") is True

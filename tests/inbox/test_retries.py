@@ -136,7 +136,9 @@ async def test_a_commit_that_fails_to_give_up_is_tried_again_ever_more_slowly(
 
 
 @pytest.mark.parametrize("why", ["a retry", "a call"])
-async def test_an_inbox_that_waits_has_no_record_for_a_search_to_walk(worker, clock, why):
+async def test_an_inbox_that_waits_for_a_retry_or_a_tool_call_has_no_due_records(
+    worker, clock, why
+):
     bot = Bot(fail) if why == "a retry" else Bot()
     async with worker(bot.coroutine, post_retries=[HOUR]) as chats:
         cid = await chats.create("ann")

@@ -36,7 +36,9 @@ async def test_a_turn_that_has_lost_its_lease_hides_no_message_from_an_edit(loca
         unaware.resume()
 
 
-async def test_a_turn_that_has_lost_its_lease_revives_no_cleared_key(location, monkeypatch):
+async def test_a_turn_that_has_lost_its_lease_does_not_make_a_cleared_key_look_used(
+    location, monkeypatch
+):
     tune(monkeypatch, lease_news_seconds=FOR_EVER)
     async with (
         roomy(store_at(location, lease=FOR_EVER)) as one,

@@ -82,7 +82,7 @@ async def test_a_save_that_arrives_twice_is_applied_once(store):
         assert [(await world.backend.exchange(step)).swapped for _ in range(2)] == [True, False]
 
 
-async def test_the_line_is_served_in_order_however_often_each_asks(store, monkeypatch):
+async def test_waiting_workers_get_the_lease_in_order_however_often_each_asks(store, monkeypatch):
     # Or a pause of this process would have the first in line passed over.
     monkeypatch.setattr("actors._leases.lease._STUCK_SECONDS", PATIENCE)
     async with workers_on(store, "abc") as (world, first, far, near):
@@ -103,7 +103,7 @@ async def test_a_dead_waiter_is_passed_over_at_once(store):
 
 
 @pytest.mark.thorough
-async def test_a_worker_frees_a_ticket_in_its_name_that_it_does_not_hold(store):
+async def test_a_worker_frees_a_lease_in_its_name_that_it_is_not_using(store):
     async with workers_on(store, "a") as (world, rival):
         unused = f"{world.chats._lifespan.running.roster.shared.worker.id}.999.turn."
         await world.backend.exchange(Swap(world.cid, None, expect="", become=unused))
@@ -115,7 +115,7 @@ async def test_a_worker_frees_a_ticket_in_its_name_that_it_does_not_hold(store):
                 await anyio.sleep(0.05)
 
 
-async def test_receipts_tell_whose_a_version_was_until_eight_others_have_written():
+async def test_a_worker_can_tell_whether_its_commit_was_stored_until_eight_others_have_written():
     row = receipts.signed("", "me", 1)
     for version in range(2, 100):
         row = receipts.signed(row, f"other{version % 7}", version)

@@ -62,13 +62,13 @@ async def test_once_many_callers_give_up_new_work_is_refused_until_it_is_calm(be
         calls.append(Call(tasks, chats.add, "ann", spare, U("Hi")))
 
 
-async def test_a_reply_is_refused_although_nobody_has_given_up(behind):
+async def test_an_overloaded_worker_refuses_a_new_reply_although_no_caller_has_given_up(behind):
     async with behind() as (chats, _, spare, _):
         with anyio.fail_after(2), pytest.raises(Overloaded):
             await chats.start("ann", spare, answer)
 
 
-async def test_nothing_is_refused_if_the_limit_is_lifted(behind, clock):
+async def test_nothing_is_refused_if_max_backlog_is_none(behind, clock):
     async with behind(max_backlog=None) as (chats, tasks, spare, calls):
         await give_up(calls, 20, clock)
         calls.append(Call(tasks, chats.start, "ann", spare, answer))

@@ -102,7 +102,7 @@ async def test_a_slice_of_an_erasure_is_bounded_by_its_messages(location, slices
     assert slices == [2, 2, 1]
 
 
-async def test_the_count_leaves_out_what_had_expired(store, clock, monkeypatch):
+async def test_delete_all_does_not_count_conversations_that_had_expired(store, clock, monkeypatch):
     keep_the_sweeper_asleep(monkeypatch)
     async with roomy(store, clock=clock, lifetime=60) as chats:
         for owner in "ann", "ann", "bob":

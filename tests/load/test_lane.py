@@ -12,7 +12,7 @@ from actors.stores._durable.lane import Lane
 from actors.stores._durable.queue import Call as Queued
 
 
-async def test_a_quick_batch_of_one_does_not_pass_for_a_quick_full_one():
+async def test_one_quick_call_does_not_make_the_backlog_estimate_too_low():
     async def execute(items):
         seconds.append(0.001)
         return items

@@ -27,7 +27,7 @@ def test_owners_take_turns_and_each_keeps_its_own_order():
     assert items(queue.take(5)) == [0, "first", 1, "second", 2]
 
 
-def test_finishing_goes_first_but_leaves_starting_a_quarter():
+def test_commits_go_first_but_leave_a_quarter_of_a_batch_for_claims():
     queue = Queue()
     for _ in range(100):
         add(queue.starting, "ann", "claim")
@@ -59,7 +59,7 @@ def test_a_call_that_was_withdrawn_or_cancelled_is_not_taken_and_costs_nothing()
     assert not queue and not kept.withdraw()
 
 
-def test_a_flood_is_ahead_of_its_own_owner_and_hardly_of_another():
+def test_one_owners_flood_of_calls_delays_that_owner_and_hardly_any_other():
     queue = Queue()
     for number in range(1000):
         add(queue.finishing, "flood", number)

@@ -40,7 +40,7 @@ async def test_an_ended_reply_is_found_only_by_its_id_and_only_for_two_minutes(p
     assert await pair.follower.follow("ann", pair.cid, after=reply.id) is None
 
 
-async def test_an_unknown_id_counts_as_none(pair):
+async def test_following_after_an_unknown_id_reads_the_running_reply_from_its_start(pair):
     elsewhere = await pair.runner.start("ann", await pair.runner.create("ann"), at_once("x"))
     ended = await pair.runner.start("ann", pair.cid, at_once("a"))
     await ended.wait()

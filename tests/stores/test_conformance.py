@@ -302,7 +302,7 @@ async def test_a_stop_that_returned_true_beats_the_commit(
         assert await two.get("ann", cid) == (kept if keep_partial else ())
 
 
-async def test_a_waiter_that_gives_up_or_shuts_down_leaves_the_line(store):
+async def test_a_worker_that_gives_up_or_shuts_down_stops_waiting_for_the_lease(store):
     async with roomy(store) as one, anyio.create_task_group() as tasks:
         cid = await one.create("ann")
         running = await stalled(tasks, one, cid)

@@ -273,7 +273,7 @@ async def test_the_postgres_store_can_be_read_when_it_cannot_be_written(postgres
             await chats.add("ann", cid, U("refused"))
 
 
-async def test_two_workers_that_both_see_the_last_place_do_not_both_take_it(postgres_url):
+async def test_two_workers_that_create_at_once_cannot_exceed_max_conversations(postgres_url):
     one, two = (roomy(PostgresStore(postgres_url), max_conversations=1) for _ in range(2))
     async with one, two, anyio.create_task_group() as tasks:
         admin = await asyncpg.connect(postgres_url)

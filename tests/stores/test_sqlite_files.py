@@ -262,7 +262,9 @@ def test_a_child_that_was_forked_with_the_file_open_is_refused(tmp_path, name):
         ("forkserver", "while open", "chats.db"),
     ],
 )
-async def test_any_other_child_keeps_its_commits(tmp_path, method, when, parents):
+async def test_a_child_process_that_did_not_inherit_the_open_file_keeps_its_commits(
+    tmp_path, method, when, parents
+):
     assert run_script(tmp_path, FAMILY, method, when, parents, "chats.db") == "open"
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         cid = await chats.get_or_create("ann", "chat")

@@ -27,7 +27,9 @@ SECRET = "MARKER-7f3a"
 
 @EVERY_PLACE
 @pytest.mark.parametrize("transcript", [True, False])
-async def test_what_is_evicted_is_folded_in_and_outlives_the_worker(place, transcript):
+async def test_evicted_messages_are_summarised_and_the_summary_outlives_the_worker(
+    place, transcript
+):
     summarizer, settings = Summarizer(), {"window": TWO_TURNS, "keep_transcript": transcript}
     async with place.worker(summarizer=summarizer, **settings) as chats:
         cid, ids = await summarised(chats, 4)

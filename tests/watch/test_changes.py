@@ -53,7 +53,7 @@ async def test_reads_refused_writes_and_other_owners_writes_are_no_changes(pair)
         assert await so_far(writer, bobs, "bob") == [his]
 
 
-async def test_a_transfer_is_a_change_for_both_owners_and_the_old_ones_last(pair):
+async def test_a_transfer_is_a_change_for_both_owners_and_the_old_owner_hears_no_more(pair):
     writer = pair.writer
     cid = await writer.create("guest")
     async with pair.watcher.watch("guest") as old, pair.watcher.watch("ann") as new:
@@ -196,7 +196,7 @@ async def test_an_owner_can_be_watched_again_at_once(pair):
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
-async def test_the_loop_ends_when_the_shutdown_begins_and_not_after_its_grace(store):
+async def test_a_watch_ends_when_the_shutdown_begins_and_not_after_its_grace(store):
     async def watch():
         async with chats.watch("ann") as changes:
             entered.set()

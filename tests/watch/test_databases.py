@@ -186,7 +186,7 @@ async def held_up(url):
 
 
 @pytest.mark.parametrize("pooled", [False, True], ids=["direct", "PgBouncer"])
-async def test_entering_waits_for_a_commit_that_looked_for_watchers_too_early(
+async def test_a_new_watch_waits_for_a_commit_that_looked_for_watchers_too_early(
     postgres, pooled, monkeypatch
 ):
     async def watch():
@@ -207,7 +207,7 @@ async def test_entering_waits_for_a_commit_that_looked_for_watchers_too_early(
                 assert await watching.outcome() == ["in flight"]
 
 
-async def test_a_commit_that_stays_in_flight_delays_entering_only_a_little_and_is_not_missed(
+async def test_a_commit_that_stays_in_flight_delays_a_new_watch_only_a_little_and_is_not_missed(
     postgres_url, monkeypatch
 ):
     tune(monkeypatch, watch_patience_seconds=0.1)
@@ -223,7 +223,7 @@ async def test_a_commit_that_stays_in_flight_delays_entering_only_a_little_and_i
                 assert texts(await watcher.peek("ann", cid)) == ["in flight"]
 
 
-async def test_under_a_stricter_isolation_entering_waits_for_a_call_that_has_no_lock_yet(
+async def test_under_a_stricter_isolation_a_new_watch_waits_for_a_call_that_has_no_lock_yet(
     postgres, postgres_url, monkeypatch
 ):
     async def watch():
