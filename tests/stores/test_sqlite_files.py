@@ -111,7 +111,7 @@ async def test_erased_text_leaves_the_files_of_an_idle_store(tmp_path, monkeypat
     async with roomy(SQLiteStore(tmp_path / "chats.db"), lifetime=3600, clock=clock) as chats:
         cid = await chats.create("ann")
         await chats.add("ann", cid, U("SECRET" * 3000))
-        assert on_disk(tmp_path, "SECRET")
+        await until(lambda: on_disk(tmp_path, "SECRET"))  # a checkpoint can move it past one look
         await erase(chats, cid, clock)
         await until(lambda: not on_disk(tmp_path, "SECRET"))
 
@@ -262,7 +262,9 @@ def test_a_child_that_was_forked_with_the_file_open_is_refused(tmp_path, name):
         ("forkserver", "while open", "chats.db"),
     ],
 )
-async def test_any_other_child_keeps_its_commits(tmp_path, method, when, parents):
+async def test_a_child_process_that_did_not_inherit_the_open_file_keeps_its_commits(
+    tmp_path, method, when, parents
+):
     assert run_script(tmp_path, FAMILY, method, when, parents, "chats.db") == "open"
     async with roomy(SQLiteStore(tmp_path / "chats.db")) as chats:
         cid = await chats.get_or_create("ann", "chat")
