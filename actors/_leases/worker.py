@@ -6,7 +6,7 @@ It adds what needs a clock: trying again when a row is locked or a reply is lost
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from itertools import count
 from typing import Protocol
@@ -43,7 +43,9 @@ _MOST_ROWS_TO_CHECK = 100_000
 class WholeMessages(Backend, Protocol):
     """A store as the engine sees it. Messages come with their files, unless a read says not."""
 
-    async def exchange(self, step: Step[Change], files: bool = True) -> Found[State] | None: ...
+    def exchange(
+        self, step: Step[Change], files: bool = True
+    ) -> Awaitable[Found[State] | None]: ...
 
     async def read_log(self, read: LogRead, files: bool = True) -> Excerpt | None: ...
 

@@ -369,7 +369,7 @@ class Backend(Upkeep, Protocol):
         """About how many seconds that owner's next call would wait. For None, the longest that
         any owner's would."""
 
-    async def exchange(self, step: Step[Change]) -> Found[State] | None: ...
+    def exchange(self, step: Step[Change]) -> Awaitable[Found[State] | None]: ...
 
     def withdraw(self, ticket: str) -> None:
         """If the claim with this ticket is still unsent, make it raise `Withdrawn` instead."""

@@ -1,15 +1,18 @@
-"""How long a lane expects its backlog to take.
+"""How large a lane's batches are, and how long it expects its backlog to take.
 
 This tests the private module `actors.stores._durable.lane`.
 """
 
 import asyncio
+from itertools import cycle, repeat
 
 import anyio
 
 from actors._runtime import current_runtime
+from actors.stores._durable.batch_size import BatchSize
 from actors.stores._durable.lane import Lane
 from actors.stores._durable.queue import Call as Queued
+from actors.stores._postgres.database import Postgres
 
 
 async def test_one_quick_call_does_not_make_the_backlog_estimate_too_low():
@@ -18,7 +21,8 @@ async def test_one_quick_call_does_not_make_the_backlog_estimate_too_low():
         return items
 
     seconds = []
-    lane = Lane(current_runtime()._replace(now=lambda: sum(seconds)), execute, None, least=256)
+    runtime = current_runtime()._replace(now=lambda: sum(seconds))
+    lane = Lane(runtime, execute, None, BatchSize(least=256))
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(lane.run)
         await lane.submit("alone")
@@ -26,3 +30,31 @@ async def test_one_quick_call_does_not_make_the_backlog_estimate_too_low():
         for _ in range(256):
             lane._queue.finishing.add("ann", Queued("burst", 1, asyncio.Future(), 0))
         assert lane.backlog("ann", sum(seconds)) > 0.005
+
+
+async def sizes_of_batches(durations):
+    """The sizes in which PostgreSQL is sent a burst of steps, if its batches take this long."""
+
+    async def execute(items):
+        sizes.append(len(items))
+        elapsed.append(next(durations))
+
+    sizes, elapsed = [], []
+    runtime = current_runtime()._replace(now=lambda: sum(elapsed))
+    lane = Lane(runtime, execute, None, Postgres.steps_in_a_batch)
+    async with anyio.create_task_group() as tasks:
+        async with anyio.create_task_group() as callers:
+            for step in range(1000):
+                callers.start_soon(lane.submit, step)
+            await anyio.wait_all_tasks_blocked()
+            tasks.start_soon(lane.run)
+        lane.close()
+    return sizes
+
+
+async def test_batches_for_a_server_close_by_stay_small_after_a_pause_in_the_worker():
+    assert max(await sizes_of_batches(cycle([0.001, 0.3, 0.3]))) <= 20
+
+
+async def test_batches_for_a_distant_server_grow():
+    assert len(await sizes_of_batches(repeat(0.03))) < 10

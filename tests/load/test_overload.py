@@ -48,7 +48,7 @@ async def test_commits_go_ahead_of_claims_that_have_waited_longer(location, jam,
 
 
 async def test_steps_that_have_queued_share_a_transaction_however_quick_the_last(location, batches):
-    size = 128 if "://" in location else 256
+    size = 18 if "://" in location else 256
     async with roomy(store_at(location)) as chats:
         ids = await asyncio.gather(*(chats.create("ann") for _ in range(size)))
         batches.clear()

@@ -27,9 +27,17 @@ def test_owners_take_turns_and_each_keeps_its_own_order():
     assert items(queue.take(5)) == [0, "first", 1, "second", 2]
 
 
-def test_commits_go_first_but_leave_a_quarter_of_a_batch_for_claims():
+def test_commits_and_claims_share_a_batch_equally():
     queue = Queue()
     for _ in range(100):
+        add(queue.starting, "ann", "claim")
+        add(queue.finishing, "ann", "commit")
+    assert items(queue.take(8)) == ["commit"] * 4 + ["claim"] * 4
+
+
+def test_a_long_line_of_commits_goes_first_but_leaves_a_quarter_of_a_batch_for_claims():
+    queue = Queue()
+    for _ in range(3000):
         add(queue.starting, "ann", "claim")
         add(queue.finishing, "ann", "commit")
     assert items(queue.take(8)) == ["commit"] * 6 + ["claim"] * 2

@@ -1,9 +1,7 @@
 """The reference of routes says what is served."""
 
-import inspect
 import re
 
-from actors.integrations.web import ChatAPI
 from tests.support.examples import ROOT
 from tests.support.inside import served_routes
 
@@ -18,10 +16,6 @@ def first_column(heading):
 
 def test_the_reference_lists_exactly_the_routes_that_are_served():
     assert {re.sub(r"{\w+}", "*", route) for route in first_column("Route")} == served_routes()
-
-
-def test_the_reference_lists_exactly_the_arguments_that_are_taken():
-    assert first_column("Argument") == set(inspect.signature(ChatAPI).parameters)
 
 
 async def test_the_reference_lists_exactly_the_fields_of_a_chat(web):

@@ -36,6 +36,7 @@ from actors._runtime import Cancellable, Waiter, wake
 from actors.stores._protocol import Locked, Unreachable
 
 RETIRE_AFTER = 5 * SECOND
+_ALARM_STEP = SECOND // 4
 _SLOW_FAILURE = SECOND
 
 
@@ -92,7 +93,7 @@ class Actor:
             self._on_exit(self)
 
     def _may_retire(self) -> bool:
-        retire_at = self._active + RETIRE_AFTER
+        retire_at = _next_check(self._active)
         if self.state is None or self._retiring or self._clock._monotonic() >= retire_at:
             return True
         self.shared.deadlines.set_alarm(self, retire_at)
@@ -437,5 +438,10 @@ class Actor:
         # Set the alarm at most `RETIRE_AFTER` ahead, so that the heap does not fill with the alarms
         # of finished turns.
         deadline = now + turn.draft.base.deadline - self._clock._wall()
-        when = min(now + RETIRE_AFTER, deadline, turn.started + turn.timeout)
+        when = min(_next_check(now), deadline, turn.started + turn.timeout)
         self.shared.deadlines.set_alarm(self, when)
+
+
+def _next_check(now: int) -> int:
+    """About `RETIRE_AFTER` from now. It is rounded down, so that many actors share one wake-up."""
+    return (now + RETIRE_AFTER) // _ALARM_STEP * _ALARM_STEP

@@ -1,6 +1,6 @@
 """Wraps a store so that files are kept apart from messages. Other calls pass through."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,9 +35,17 @@ class FilesApart:
     async def create(self, new: protocol.New[Change]) -> protocol.Refusal | None:
         return await self._store.create(new._replace(write=await self._without_files(new.write)))
 
-    async def exchange(self, step: Step[Change], files: bool = True) -> Found[State] | None:
-        if isinstance(step, Commit) and _may_change_files(step.write):
-            step = replace(step, write=await self._without_files(step.write))
+    def exchange(self, step: Step[Change], files: bool = True) -> Awaitable[Found[State] | None]:
+        """A commit's answer needs no files, since its state only shows why the commit failed."""
+        if not isinstance(step, Commit):
+            return self._exchange_and_load(step, files)
+        return self._commit(step) if _may_change_files(step.write) else self._store.exchange(step)
+
+    async def _commit(self, step: Commit[Change]) -> Found[State] | None:
+        write = await self._without_files(step.write)
+        return await self._store.exchange(replace(step, write=write))
+
+    async def _exchange_and_load(self, step: Step[Change], files: bool) -> Found[State] | None:
         found = await self._store.exchange(step)
         if found is None or found.state is None or not (files and found.state.details.has_files):
             return found

@@ -8,6 +8,7 @@ from actors._errors import StoreError
 from actors._history.log.records import RecordChange
 from actors._history.log.spans import Span
 from actors.stores import _protocol as protocol
+from actors.stores._durable.batch_size import BatchSize
 from actors.stores._protocol import Locked, Row
 from actors.stores._steps import Found, Step
 
@@ -124,7 +125,7 @@ class Database(protocol.Upkeep, Protocol):
     """
 
     has_one_lock: bool  # whether all writers share one lock
-    steps_in_a_batch: int  # a batch may have this many steps, however quick the last batch was
+    steps_in_a_batch: BatchSize
     admin: "Admin"  # which shares its connections
 
     async def open(self) -> None:

@@ -11,6 +11,7 @@ the lane sends only a harmless probe until that is answered. Meanwhile each call
 
 import copy
 import math
+from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Any
 
@@ -18,15 +19,11 @@ import anyio
 
 from actors._errors import CommitUnknown, StoreError, SupervisorClosed
 from actors._runtime import Runtime, Waiter, wake
+from actors.stores._durable.batch_size import USUAL, BatchSize
 from actors.stores._durable.queue import Call, Queue
 from actors.stores._protocol import Unreachable, Withdrawn
 
 Execute = Callable[[list[Any]], Awaitable[Any]]  # gives a result for each item, or None for all
-
-# A batch's results are dealt with all at once, so a large one holds up the whole event loop. But a
-# small one wastes a slow round trip. So a batch's budget, in units of cost, grows with the time
-# that the last batch took.
-_LEAST_COST, _COST_A_SECOND, _MOST_COST = 32, 4000, 512
 
 PATIENCE_SECONDS = 11  # a little more than a database's timeout, so the first probe can finish
 _EXPIRY_SECONDS = 0.25
@@ -34,30 +31,27 @@ _LONGEST_PAUSE_SECONDS = 1
 
 
 class Lane:
-    """`least` and `most` bound a batch's budget, so with `most=1` each batch is one call.
-
-    With `pauses`, the lane pauses after a batch for as long as the batch took, up to a second, so
-    that other writers get the database.
-    """
+    """With `pauses`, the lane waits after a batch for as long as the batch took, up to a second, so
+    that other writers get the database."""
 
     def __init__(
         self,
         runtime: Runtime,
         execute: Execute,
         probe: Callable[[], Awaitable[None]],
+        size: BatchSize = USUAL,
         *,
         pauses: bool = False,
-        least: int = 0,
-        most: int = _MOST_COST,
     ) -> None:
         self._runtime, self.execute, self._probe = runtime, execute, probe
-        self._pauses, self._least, self._most = pauses, least, most
+        self._size, self._pauses = size, pauses
         self.is_busy = False
         self._queue = Queue()
         self._named: dict[str, Call] = {}
         self._idle: Waiter | None = None
         self._closing = False
-        self._last_took, self._last_size = 0.0, 0
+        self._last_took, self._last_size, self._budget = 0.0, 0, size.after(())
+        self._durations = deque[float](maxlen=size.looks_back)
         self._away_since: float | None = None  # when the running batch or probe was sent
         self._outage: StoreError | None = None
 
@@ -100,7 +94,7 @@ class Lane:
 
     def backlog(self, owner: Hashable | None, now: float) -> float:
         """About how many seconds a new call of that owner's would wait."""
-        batches = self._queue.cost_ahead_of(owner) / max(self._budget(), self._last_size)
+        batches = self._queue.cost_ahead_of(owner) / max(self._budget, self._last_size)
         away = 0 if self._away_since is None else now - self._away_since
         return max(away, batches * self._last_took)
 
@@ -124,11 +118,8 @@ class Lane:
             self._closing = True
             self._fail_older(math.inf, SupervisorClosed("the store is closed"))
 
-    def _budget(self) -> int:
-        return min(self._most, _LEAST_COST + int(self._last_took * _COST_A_SECOND))
-
     async def _send_batch(self) -> bool:
-        batch = self._queue.take(max(self._budget(), self._least))
+        batch = self._queue.take(max(self._budget, self._size.least))
         if not batch:
             return False
         began = self._away_since = self._runtime.now()
@@ -139,8 +130,12 @@ class Lane:
                 wake(call.waiter, CommitUnknown("the store closed during the call"))
             raise
         self._away_since = None
-        self._last_took = 0 if self._outage else self._runtime.now() - began
-        self._last_size = len(batch)
+        if self._outage is None:
+            self._last_took = self._runtime.now() - began
+            self._durations.append(self._last_took)
+        else:  # a failure's time says nothing of the database's speed
+            self._last_took = 0
+        self._last_size, self._budget = len(batch), self._size.after(self._durations)
         for call, result in zip(batch, results, strict=True):
             wake(call.waiter, result)
         return True

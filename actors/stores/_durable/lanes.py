@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from actors._runtime import current_runtime
+from actors.stores._durable.batch_size import ONE_CALL
 from actors.stores._durable.database import Database
 from actors.stores._durable.lane import Lane
 from actors.stores._protocol import Purged
@@ -18,7 +19,7 @@ class Lanes:
         lane = partial(Lane, self._runtime, probe=database.ping)
 
         # The lanes that requests wait in. Only these count towards the backlog.
-        self.steps = lane(database.exchange, least=database.steps_in_a_batch)
+        self.steps = lane(database.exchange, size=database.steps_in_a_batch)
         self.looks = lane(database.look)
         self.creates = lane(database.create)
         self.handovers = lane(database.hand_over)
@@ -32,18 +33,18 @@ class Lanes:
         self._for_requests = self.all()
 
         # The lanes for the worker's own housekeeping.
-        self.heartbeats = lane(_jobs, most=1)
-        self.polls = lane(_jobs, most=1)
-        self.watch_polls = lane(_jobs, most=1)
+        self.heartbeats = lane(_jobs, size=ONE_CALL)
+        self.polls = lane(_jobs, size=ONE_CALL)
+        self.watch_polls = lane(_jobs, size=ONE_CALL)
         self.notices = lane(database.notify)
         self.pings = lane(lambda _: database.ping())
 
         # Long work. Where there is one write lock, the pauses let every other writer through.
         pauses = database.has_one_lock
-        self.large = lane(_jobs, most=1, pauses=pauses)
-        self.erasures = lane(_jobs, most=1, pauses=pauses)
+        self.large = lane(_jobs, size=ONE_CALL, pauses=pauses)
+        self.erasures = lane(_jobs, size=ONE_CALL, pauses=pauses)
         self.purges = lane(partial(_one_purge, database), pauses=pauses)
-        self.skims = lane(_jobs, most=1)  # so that all searches together use one connection
+        self.skims = lane(_jobs, size=ONE_CALL)  # so that all searches together use one connection
 
     def all(self) -> list[Lane]:
         return [value for value in vars(self).values() if isinstance(value, Lane)]

@@ -3,8 +3,11 @@
 Owners take turns, and each owner's calls keep their order. So however many calls one owner has
 waiting, another's first is in the next batch.
 
-Calls that finish work go ahead of those that start it. A commit frees a conversation and answers a
-caller who has already paid for a model, while a claim only makes more work.
+Calls that start work share each batch equally with calls that finish it, so turns begin at the pace
+at which they end. If a burst's commits all went first, the turns that follow them would start
+together, and end in a sharper burst. But once many finishing calls wait, they get most of a batch.
+A commit frees a conversation and answers a caller who has already paid for a model, while a claim
+only makes more work.
 """
 
 from collections import OrderedDict, deque
@@ -14,6 +17,7 @@ from typing import Any
 
 from actors._runtime import Waiter
 
+_MANY_FINISHING = 2048  # in units of cost
 _LEAST_SHARE_OF_STARTS = 0.25  # otherwise agents that save in a loop could starve new turns
 
 
@@ -97,7 +101,8 @@ class Queue:
     def take(self, budget: int) -> list[Call]:
         """The next batch. Only its last call from each kind can overstep the budget."""
         batch: list[Call] = []
-        reserved = min(self.starting.cost, int(budget * _LEAST_SHARE_OF_STARTS))
+        share = 0.5 if self.finishing.cost < _MANY_FINISHING else _LEAST_SHARE_OF_STARTS
+        reserved = min(self.starting.cost, int(budget * share))
         left = self.finishing.take(batch, budget - reserved)
         self.starting.take(batch, reserved + max(0, left))
         return batch

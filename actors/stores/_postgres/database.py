@@ -11,6 +11,7 @@ from actors._retry import Attempts
 from actors.stores import _protocol as protocol
 from actors.stores import _watching as watching
 from actors.stores._durable.admin import Admin
+from actors.stores._durable.batch_size import BatchSize
 from actors.stores._durable.database import (
     MIGRATION_SECONDS,
     Answer,
@@ -55,8 +56,9 @@ _PURGE = (
 
 class Postgres:
     has_one_lock = False
-    # Fewer than SQLite's, since the server can work on one batch while the loop deals with another.
-    steps_in_a_batch = 128
+    # About twenty for a server close by. So few cost little, because the server works on one batch
+    # while the loop deals with the last.
+    steps_in_a_batch = BatchSize(base=8, more_a_second=6000, least=18, looks_back=64)
 
     def __init__(self, address: Address, migrate: bool, header: bytes) -> None:
         try:

@@ -12,6 +12,7 @@ from actors._durations import NEVER
 from actors._errors import StoreError
 from actors.stores import _protocol as protocol
 from actors.stores._durable.admin import Admin
+from actors.stores._durable.batch_size import BatchSize
 from actors.stores._durable.database import (
     FORMAT,
     MIGRATION_SECONDS,
@@ -39,7 +40,7 @@ T = TypeVar("T")
 class SQLite:
     has_one_lock = True
     # Its thread and the event loop take turns at the GIL, so smaller batches only add flushes.
-    steps_in_a_batch = 256
+    steps_in_a_batch = BatchSize(least=256)
 
     def __init__(self, path: Path, migrate: bool, header: bytes) -> None:
         self._migrate, self._header = migrate, header
