@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from uuid import uuid4
 
 import anyio
 import pytest
@@ -66,6 +67,33 @@ async def test_an_overloaded_worker_refuses_a_new_reply_although_no_caller_has_g
     async with behind() as (chats, _, spare, _):
         with anyio.fail_after(2), pytest.raises(Overloaded):
             await chats.start("ann", spare, answer)
+
+
+async def test_a_worker_that_is_refusing_lets_in_only_part_of_a_flood_when_its_backlog_dips(
+    location, jam, clock
+):
+    async def refusals_in_a_flood():
+        calls = [chats.add("eve", uuid4(), U("Hi")) for _ in range(1000)]
+        *flood, other = await asyncio.gather(
+            *calls, chats.add("ann", cid, U("Hi")), return_exceptions=True
+        )
+        assert not isinstance(other, Exception)
+        return sum(isinstance(outcome, Overloaded) for outcome in flood)
+
+    chats = roomy(store_at(location), clock=clock, max_backlog=1)
+    async with chats, anyio.create_task_group() as tasks:
+        cid = await chats.create("ann")
+        async with jam():
+            held = Call(tasks, chats.add, "ann", cid, U("Hi"))
+            await until(lambda: chats.stats().backlog > 1)
+            with pytest.raises(Overloaded):
+                await chats.create("ann")
+        await held.outcome()
+        await until(lambda: chats.stats().backlog == 0)
+        assert await refusals_in_a_flood() == 1000 - 256
+        await until(lambda: chats.stats().backlog == 0)
+        clock.advance(2)
+        assert await refusals_in_a_flood() == 0
 
 
 async def test_nothing_is_refused_if_max_backlog_is_none(behind, clock):
