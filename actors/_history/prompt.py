@@ -105,7 +105,7 @@ def build_prompt(
         request = _Fitting(budget, fixed, summary, renderer, shortener, counts).request(turns)
 
     wires = [message.wire for message in request]
-    if any("cache_control" in message.origin for message in request):
+    if any(message.may_have_cache_mark for message in request):
         limit_cache_marks([w for w, m in zip(wires, request, strict=True) if m.form is not OPAQUE])
     if context.strip():
         _add_context(wires, request, context)

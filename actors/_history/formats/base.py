@@ -39,6 +39,10 @@ class Outgoing:
     redacted: bool = False
     tokens: int | None = None  # set once a budget has counted the message
 
+    @property
+    def may_have_cache_mark(self) -> bool:
+        return "cache_control" in self.origin
+
     def beside(self, wire: Wire, role: Role) -> "Outgoing":
         """Make a new message in the same turn as this one, for a repair to insert."""
         return replace(self, wire=wire, role=role, pinned=False, marks=NO_MARKS)
@@ -47,12 +51,22 @@ class Outgoing:
 class Rendered:
     """A finished `Outgoing` that is kept for later prompts. Each read of `wire` is a fresh copy."""
 
-    __slots__ = ("_frozen", "form", "origin", "pinned", "role", "tokens", "turn")
+    __slots__ = (
+        "_frozen",
+        "form",
+        "may_have_cache_mark",
+        "origin",
+        "pinned",
+        "role",
+        "tokens",
+        "turn",
+    )
 
     def __init__(self, message: Outgoing) -> None:
         self._frozen = marshal.dumps(message.wire)  # `marshal` loads twice as fast as JSON
         self.form, self.role, self.turn = message.form, message.role, message.turn
         self.origin, self.pinned, self.tokens = message.origin, message.pinned, message.tokens
+        self.may_have_cache_mark = message.may_have_cache_mark
 
     @property
     def wire(self) -> Wire:
