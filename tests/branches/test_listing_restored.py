@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support import U, roomy
+from tests.support.faults import around_listing_reads
 
 
 async def titles(chats, limit=100, **options):
@@ -38,6 +39,25 @@ async def test_restored_conversations_are_listed_among_those_of_their_time(store
         assert old == "thursday twin tuesday last-year ancient"
         await chats.add("ann", last_year, U("again"))
         assert await titles(chats, limit) == f"last-year {week} ancient"
+
+
+@pytest.mark.parametrize("after_read", [1, 2])
+@pytest.mark.parametrize("others", [[], ["other"]])
+async def test_a_restored_conversation_is_listed_once_if_it_gets_a_message_meanwhile(
+    store, monkeypatch, after_read, others
+):
+    async def with_a_commit(read):
+        reads.append(await read())
+        if len(reads) == after_read:
+            await chats.add("ann", cid, U("again"))
+        return reads[-1]
+
+    async with roomy(store) as chats:
+        for title in others:
+            await restore(chats, title, "2020-01-01T00:00Z")
+        cid, reads = await restore(chats, "old", "2021-01-01T00:00Z"), []
+        around_listing_reads(monkeypatch, with_a_commit)
+        assert (await titles(chats)).split() == ["old", *others]
 
 
 async def test_a_restored_conversation_is_found_by_its_name_and_goes_with_delete_all(store):

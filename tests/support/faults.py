@@ -9,6 +9,7 @@ from functools import partial
 import anyio
 
 from actors import StoreError
+from actors._engine.catalog.catalog import Catalog
 from actors._features.erasure.sweeper import Sweeper
 from actors._features.files.store import FilesApart
 from actors._features.inbox.attempts import Attempt
@@ -54,6 +55,10 @@ def _noting(monkeypatch, owner, name, note):
 
 def around_inbox_reads(monkeypatch, wrapper):
     _around(monkeypatch, Inbox, "waiting", wrapper)
+
+
+def around_listing_reads(monkeypatch, wrapper):
+    _around(monkeypatch, Catalog, "_list", wrapper)
 
 
 def around_file_reads(monkeypatch, wrapper):

@@ -29,13 +29,15 @@ class _Run:
         self._lowest, self._before = lowest, before
         self._rows = deque[Listed]()
         self.is_last = False  # the store has nothing below this run
+        self.saw_lower = False  # a read has gone past the end of this run
 
     async def peek(self) -> Listed | None:
         while not self._rows and self._before > self._lowest and not self.is_last:
             rows = await self._read(self._before)
             own = [row for row in rows if row.recency >= self._lowest]
             self._rows.extend(filter(self._wanted, own))
-            self.is_last = len(own) == len(rows) and not self._may_be_cut_short(rows)
+            self.saw_lower = len(own) < len(rows)
+            self.is_last = not (self.saw_lower or self._may_be_cut_short(rows))
             if not self.is_last:
                 self._before = rows[-1].recency
                 await checkpoint()
@@ -60,18 +62,23 @@ async def read_page(
     before, height, *_ = [*numbers_in(cursor, r"N(?:\.N)?"), 0] if cursor else [NEVER, -LOWEST]
     committed = _Run(read, at_once, wanted, 0, before)
     backdated = _Run(read, at_once, wanted, LOWEST, min(0, LOWEST + height))
-    found: list[Listed] = []
+    await committed.peek()
+    if not (cursor or committed.is_last) and (await backdated.peek() or committed.saw_lower):
+        # A commit moves a backdated conversation to the other run. If that happened between the
+        # two reads, neither has it, so read that run again.
+        committed = _Run(read, at_once, wanted, 0, before)
+    found: dict[str, Listed] = {}  # by id, since one that has moved can be in both runs
     size = 0
     while True:
         one = await committed.peek()
         other = None if committed.is_last else await backdated.peek()
         row = other if other and (one is None or other.updated > one.updated) else one
         if row is None:
-            return Page(tuple(found), None)
+            return Page(tuple(found.values()), None)
         size += len(row.metadata or b"")
         if len(found) == limit or (found and size > MOST_BYTES):
-            return Page(tuple(found), _cursor(one, other))
-        found.append((backdated if is_backdated(row.recency) else committed).pop())
+            return Page(tuple(found.values()), _cursor(one, other))
+        found.setdefault(row.id, (backdated if is_backdated(row.recency) else committed).pop())
 
 
 def _cursor(committed: Listed | None, backdated: Listed | None) -> str:
