@@ -30,7 +30,8 @@ _BY_EXTENSION = {
 
 def media_type_of(data: bytes) -> str | None:
     """The type that a file's first bytes show. None for text, HTML and SVG, which have no mark."""
-    with suppress(IndexError, ValueError, RecursionError):  # as `filetype` does for some odd files
+    # `filetype` raises these for some short or odd files.
+    with suppress(IndexError, ValueError, RecursionError):
         found: str | None = filetype.guess_mime(data[:HEAD])
         return found and _USUAL_SPELLING.get(found, found)
     return None

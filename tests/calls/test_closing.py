@@ -4,9 +4,13 @@ import json
 
 import pytest
 
-from actors import CallUnavailable, Message, MessageWindow, Supervisor
+from actors import CallUnavailable, InvalidMessage, Message, MessageWindow, Supervisor
 from tests.calls.support import YES, calling, deferring, results_in, told, waiting_ids
 from tests.support import A, U, roomy, texts, until
+
+
+def copy_of(message):
+    return Message.of(message, metadata={**message.metadata, "copy": True})
 
 
 async def is_refused(chats, cid, id="a"):
@@ -183,7 +187,10 @@ async def test_a_call_still_waits_after_replace_has_put_a_copy_in_its_place(work
     assert await is_refused(chats, cid, "b")
 
 
-async def test_a_result_whose_call_replace_dropped_does_not_answer_another(chats, cid, form):
+@pytest.mark.parametrize("copies", [False, True])
+async def test_a_result_whose_call_replace_dropped_does_not_answer_another(
+    chats, cid, form, copies
+):
     async with chats.turn("ann", cid) as turn:
         turn.add(U("q"), *calling(form, ("same", "f", {"n": 0})))
         turn.defer(turn.open_calls[0], "output")
@@ -193,11 +200,39 @@ async def test_a_result_whose_call_replace_dropped_does_not_answer_another(chats
         turn.add_result(first, "for the first")
     async with chats.turn("ann", cid) as turn:
         question, _, *rest = turn.messages
-        turn.replace([question, *rest])
+        turn.replace([question, *(map(copy_of, rest) if copies else rest)])
     assert await waiting_ids(chats, cid) == [second.id]
     assert results_in(await chats.get("ann", cid)) == []
     kept = (entry.message for entry in (await chats.transcript("ann", cid)).items)
     assert len(results_in(kept)) == 1
+
+
+async def test_replace_is_refused_if_a_result_would_move_off_a_call_that_stays(chats, cid):
+    async with chats.turn("ann", cid) as turn:
+        turn.add(U("q"))
+        for n in range(3):
+            turn.add(*calling("openai-chat", ("same", "f", {"n": n})))
+            turn.defer(turn.open_calls[0], "output")
+        first, second, third = turn.awaiting
+        turn.add_result(second, "for the second")
+        *others, _, result = before = turn.messages
+        with pytest.raises(InvalidMessage, match="a different call"):
+            turn.replace([A("a note"), *others, result])
+        assert turn.messages == before
+    assert await waiting_ids(chats, cid) == [first.id, third.id]
+
+
+async def test_replace_is_refused_if_a_stray_result_shares_its_message_with_another(chats, cid):
+    results = [{"type": "tool_result", "tool_use_id": id, "content": "ok"} for id in ("pay", "x")]
+    async with chats.turn("ann", cid) as turn:
+        turn.add(U("q"), *calling("anthropic", ("x", "f", {"n": 0})))
+        turn.defer(turn.open_calls[0], "approval")
+        turn.add(*calling("anthropic", ("pay", "pay")), *calling("anthropic", ("x", "f", {"n": 1})))
+        turn.add({"role": "user", "content": results})
+        *others, _, both = turn.messages
+        with pytest.raises(InvalidMessage, match="a different call"):
+            turn.replace([*others, both])
+        assert (turn.open_calls, len(turn.awaiting)) == ((), 1)
 
 
 async def test_a_copy_with_other_arguments_does_not_inherit_the_wait(chats, cid):

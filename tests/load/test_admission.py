@@ -73,7 +73,7 @@ async def test_a_worker_that_is_refusing_lets_in_only_part_of_a_flood_when_its_b
     location, jam, clock
 ):
     async def refusals_in_a_flood():
-        calls = [chats.add("eve", uuid4(), U("Hi")) for _ in range(1000)]
+        calls = [chats.add(owner, uuid4(), U("Hi")) for owner in ["eve", "mal"] * 500]
         *flood, other = await asyncio.gather(
             *calls, chats.add("ann", cid, U("Hi")), return_exceptions=True
         )
@@ -90,7 +90,7 @@ async def test_a_worker_that_is_refusing_lets_in_only_part_of_a_flood_when_its_b
                 await chats.create("ann")
         await held.outcome()
         await until(lambda: chats.stats().backlog == 0)
-        assert await refusals_in_a_flood() == 1000 - 256
+        assert await refusals_in_a_flood() == 1000 - 512
         await until(lambda: chats.stats().backlog == 0)
         clock.advance(2)
         assert await refusals_in_a_flood() == 0

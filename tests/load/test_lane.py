@@ -58,3 +58,20 @@ async def test_batches_for_a_server_close_by_stay_small_after_a_pause_in_the_wor
 
 async def test_batches_for_a_distant_server_grow():
     assert len(await sizes_of_batches(repeat(0.03))) < 10
+
+
+async def test_one_pause_in_the_worker_does_not_make_the_backlog_estimate_too_high():
+    async def execute(items):
+        elapsed.extend(items)
+
+    elapsed = []
+    runtime = current_runtime()._replace(now=lambda: sum(elapsed))
+    lane = Lane(runtime, execute, None, Postgres.steps_in_a_batch)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(lane.run)
+        for seconds in [0.001] * 20 + [0.3]:
+            await lane.submit(seconds)
+        tasks.cancel_scope.cancel()
+        for owner in range(150):
+            lane._queue.starting.add(owner, Queued("claim", 1, asyncio.Future(), 0))
+        assert 0.01 < lane.backlog(None, sum(elapsed)) < 0.1

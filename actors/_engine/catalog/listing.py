@@ -63,9 +63,10 @@ async def read_page(
     committed = _Run(read, at_once, wanted, 0, before)
     backdated = _Run(read, at_once, wanted, LOWEST, min(0, LOWEST + height))
     await committed.peek()
-    if not (cursor or committed.is_last) and (await backdated.peek() or committed.saw_lower):
-        # A commit moves a backdated conversation to the other run. If that happened between the
-        # two reads, neither has it, so read that run again.
+    has_backdated = not committed.is_last and (await backdated.peek() or committed.saw_lower)
+    if has_backdated and not cursor:
+        # A commit moves a backdated conversation to the top of the committed run. If that happened
+        # between the two reads above, both missed it, so read the committed run again.
         committed = _Run(read, at_once, wanted, 0, before)
     found: dict[str, Listed] = {}  # by id, since one that has moved can be in both runs
     size = 0

@@ -14,8 +14,6 @@ flood, one pass can bring thousands. If all were let in whenever the backlog dip
 between nothing and many seconds. So while the worker is refusing, each pass has a quota.
 """
 
-from collections import Counter
-
 from actors._durations import NEVER, SECOND
 from actors._engine.shared import Shared
 from actors._runtime import Runtime
@@ -27,7 +25,7 @@ _FEWEST_LEAVERS, _SHARE_OF_LEAVERS = 10, 0.1  # so that a few cancellations chan
 _SHORTEST_TREND = SECOND // 4  # so that one task group's cancellation changes nothing either
 # A learnt limit is lifted after this long without a refusal or a burst of cancellations.
 _CALM = 2 * SECOND
-_MOST_IN_A_PASS, _MOST_OF_ONE_OWNER = 512, 256
+_MOST_IN_A_PASS = 512
 
 
 class Admission:
@@ -83,13 +81,15 @@ class _Quota:
         self._reset()
 
     def take(self, owner: str) -> bool:
-        if self._total >= _MOST_IN_A_PASS or self._by_owner[owner] >= _MOST_OF_ONE_OWNER:
+        # An owner's first request is counted only against other owners' first requests, so that a
+        # few who flood the worker cannot shut out the rest.
+        if (self._requests if owner in self._owners else len(self._owners)) >= _MOST_IN_A_PASS:
             return False
-        if not self._total:
+        if not self._requests:
             self._runtime.call_from_thread(self._reset)  # it runs in the next pass
-        self._total += 1
-        self._by_owner[owner] += 1
+        self._requests += 1
+        self._owners.add(owner)
         return True
 
     def _reset(self) -> None:
-        self._total, self._by_owner = 0, Counter[str]()
+        self._requests, self._owners = 0, set[str]()

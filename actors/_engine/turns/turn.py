@@ -241,7 +241,8 @@ class Turn:
         """Replace the messages in the window, but not in the transcript. Raises as `add` does.
 
         A message that stays keeps its id. Messages are matched by id, or by equality if they have
-        none. A tool result is left out if it would now pass for the result of a different call.
+        none. A tool result never comes to answer a different call that has the same id. It is left
+        out if it stands alone and its own call is gone, and otherwise this raises `InvalidMessage`.
 
         The running summary is dropped, unless `summary` is "keep". With "restore", a summary that
         an earlier `replace` of this turn dropped comes back, if nothing was saved or erased since.

@@ -36,9 +36,9 @@ class FilesApart:
         return await self._store.create(new._replace(write=await self._without_files(new.write)))
 
     def exchange(self, step: Step[Change], files: bool = True) -> Awaitable[Found[State] | None]:
-        """A commit's answer needs no files, since its state only shows why the commit failed."""
         if not isinstance(step, Commit):
             return self._exchange_and_load(step, files)
+        # A refused commit is answered with the state, but nobody reads that state's messages.
         return self._commit(step) if _may_change_files(step.write) else self._store.exchange(step)
 
     async def _commit(self, step: Commit[Change]) -> Found[State] | None:

@@ -58,8 +58,8 @@ class Cutoff:
         # A later post may already be set aside, so also keep the records that are due in its place.
         spared = [Selection(kind, low=later) for kind in (POST, POST_KEY, TIMER, ATTEMPTS, EXPIRY)]
         spared.append(Selection(RELEASED))
-        # A timer that has fired runs again only through the record of its attempts.
         fired = Selection(WOKEN, low=0 if self._is_handler else later)
+        # A timer that has fired is retried when `ATTEMPTS` is due, so that record stays with it.
         if self._is_handler or (await self._records.read(*self._names, fired)).records:
             spared += fired, Selection(ATTEMPTS)
         return spared

@@ -27,7 +27,7 @@ def record_of(key: str, due_at: int | None) -> Record:
 
 
 def as_fired(timer: Record) -> Record:
-    """The record that takes a timer's place when it fires. It has no `due_at` to be found by."""
+    """The record that takes a timer's place when it fires. It is never due itself."""
     return Record(WOKEN, timer.key, timer.seq, dumps([timer.due_at, json_in(timer)]).encode())
 
 

@@ -34,6 +34,20 @@ class Placed(NamedTuple):
         return self.position, self.number
 
 
+class Answer(NamedTuple):
+    """A result, where it is stored, and the call that it answers."""
+
+    position: int
+    part: int  # the result's index in the message's parts
+    message: Message
+    result: ToolResult
+    call: Placed
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.position, self.part
+
+
 class Unanswered:
     """The calls of the newest turn that have no result.
 
@@ -47,7 +61,7 @@ class Unanswered:
         This saves a long tool loop from reading all of its earlier steps at every step.
         """
         self._pairing: Pairing[Placed] = Pairing()
-        self.answers: list[tuple[int, Placed]] = []  # each result's position, and its call
+        self.answers: list[Answer] = []  # the results that it has read
         start = len(entries)
         while start and not _ends_the_search(entries[start - 1], settled):
             start -= 1
@@ -68,7 +82,9 @@ class Unanswered:
             elif isinstance(part, ToolResult) and not part.hosted:
                 answered = self._pairing.answer(part, part.call_id, part.name, skip=part._skip)
                 if answered is not None:
-                    self.answers.append((entry[POSITION], answered.call))
+                    self.answers.append(
+                        Answer(entry[POSITION], index, message, part, answered.call)
+                    )
 
     def calls(self) -> list[Placed]:
         return [exchange.call for exchange in self._pairing.unanswered()]
@@ -83,28 +99,6 @@ class Unanswered:
         )
         self._pairing.answer(result, exchange.id, exchange.name, skip=skip)
         return result
-
-
-def without_strays(before: Sequence[Entry], after: Sequence[Entry]) -> list[Entry]:
-    """Return `after`, less any result that would answer a different call than it did in `before`.
-
-    Calls can share an id. If one is dropped and its result stays, the result would pass for that of
-    another call, whose tool has not run.
-    """
-    old, pairs = {entry[POSITION] for entry in before}, Unanswered(before).answers
-    as_before, results = {(result, call.place) for result, call in pairs}, dict(pairs)
-    entries = list(after)
-    while results:
-        strays = [
-            result
-            for result, call in Unanswered(entries).answers
-            if result in results and call.position in old and (result, call.place) not in as_before
-        ]
-        if not strays:
-            break
-        # Only the first goes, since it may have pushed the later ones off their own calls.
-        entries = [entry for entry in entries if entry[POSITION] != strays[0]]
-    return entries
 
 
 def _ends_the_search(entry: Entry, settled: Entry | None) -> bool:

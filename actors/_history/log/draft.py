@@ -16,7 +16,7 @@ from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from actors._history.calls.deferrals import carried_over, not_run
-from actors._history.calls.unanswered import without_strays
+from actors._history.calls.strays import without_strays
 from actors._history.jsontext import checked_metadata
 from actors._history.log import metadata
 from actors._history.log.dialogue import WHOLE, Dialogue
@@ -316,14 +316,15 @@ class Draft:
         before = self.window()
         old = self.displaced + before.entries
         matches = match(messages, messages_of(old, self.base.id))
-        entries = []
+        entries, next_position = [], self.next_position
         for message, index in zip(messages, matches, strict=True):
             if index is None:
-                entries.append(entry_of(message, self.next_position, in_transcript=False))
-                self.next_position += 1
+                entries.append(entry_of(message, next_position, in_transcript=False))
+                next_position += 1
             else:
                 entries.append(old[index])
-        entries = without_strays(before.entries, entries)
+        entries = without_strays(before.entries, entries)  # it may raise, so nothing changes above
+        self.next_position = next_position
         staying = {entry[POSITION] for entry in entries}
         self.displaced = tuple(entry for entry in old if entry[POSITION] not in staying)
         window = Remembered.of(entries, before.counts)
@@ -403,7 +404,7 @@ class Draft:
         # These stay in the transcript. A pinned system message is one example.
         spared = [entry for entry in later if entry[IN_TRANSCRIPT]]
         self.outline, spans = self.outline.pruned(position, spared, self.next_position)
-        # A made-up message can have a late position and yet come early, among those evicted.
+        # A window-only message can have a late position and yet come early, among those evicted.
         staying = {*(entry[POSITION] for entry in later), *self.dialogue.window_only}
         self.erased += minus(spans, spans_of(sorted(staying)))
         self.displaced = tuple(e for e in self.displaced if not covers(spans, e[POSITION]))

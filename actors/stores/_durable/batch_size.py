@@ -15,10 +15,11 @@ class BatchSize(NamedTuple):
     """Sizes are in units of cost, where an ordinary call costs 1."""
 
     base: int = 32
-    more_a_second: int = 4000
+    more_a_second: int = 4000  # what is added to `base` for each second that a batch takes
     least: int = 0  # a batch may be this large, however quick the last ones were
     most: int = 512
-    # The quickest of this many batches counts. A single slow one may only have met a busy loop.
+    # How many of the latest batches to time. The size follows the quickest of them, because a busy
+    # event loop can make a batch slow when the database is not.
     looks_back: int = 1
 
     def after(self, durations: Iterable[float]) -> int:

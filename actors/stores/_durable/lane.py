@@ -13,6 +13,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from statistics import median_low
 from typing import Any
 
 import anyio
@@ -52,6 +53,7 @@ class Lane:
         self._closing = False
         self._last_took, self._last_size, self._budget = 0.0, 0, size.after(())
         self._durations = deque[float](maxlen=size.looks_back)
+        self._usually_takes = 0.0
         self._away_since: float | None = None  # when the running batch or probe was sent
         self._outage: StoreError | None = None
 
@@ -96,7 +98,7 @@ class Lane:
         """About how many seconds a new call of that owner's would wait."""
         batches = self._queue.cost_ahead_of(owner) / max(self._budget, self._last_size)
         away = 0 if self._away_since is None else now - self._away_since
-        return max(away, batches * self._last_took)
+        return max(away, batches * self._usually_takes)
 
     def close(self) -> None:
         """Let `run` return once the queue is empty."""
@@ -133,8 +135,9 @@ class Lane:
         if self._outage is None:
             self._last_took = self._runtime.now() - began
             self._durations.append(self._last_took)
+            self._usually_takes = median_low(self._durations)
         else:  # a failure's time says nothing of the database's speed
-            self._last_took = 0
+            self._last_took = self._usually_takes = 0
         self._last_size, self._budget = len(batch), self._size.after(self._durations)
         for call, result in zip(batch, results, strict=True):
             wake(call.waiter, result)

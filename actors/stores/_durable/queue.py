@@ -4,10 +4,11 @@ Owners take turns, and each owner's calls keep their order. So however many call
 waiting, another's first is in the next batch.
 
 Calls that start work share each batch equally with calls that finish it, so turns begin at the pace
-at which they end. If a burst's commits all went first, the turns that follow them would start
-together, and end in a sharper burst. But once many finishing calls wait, they get most of a batch.
-A commit frees a conversation and answers a caller who has already paid for a model, while a claim
-only makes more work.
+at which they end. If commits always went first, claims would pile up behind a burst of them. Those
+turns would then all start together, and so end together, in a larger burst.
+
+Once many finishing calls wait, they get most of a batch. A commit frees a conversation and answers
+a caller who has already paid for a model, while a claim only makes more work.
 """
 
 from collections import OrderedDict, deque

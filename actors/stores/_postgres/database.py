@@ -56,8 +56,8 @@ _PURGE = (
 
 class Postgres:
     has_one_lock = False
-    # About twenty for a server close by. So few cost little, because the server works on one batch
-    # while the loop deals with the last.
+    # A server that answers in a millisecond or two gets the `least`. Such small batches cost
+    # little, because the server works on one while the loop deals with the last.
     steps_in_a_batch = BatchSize(base=8, more_a_second=6000, least=18, looks_back=64)
 
     def __init__(self, address: Address, migrate: bool, header: bytes) -> None:

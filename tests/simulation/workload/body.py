@@ -7,7 +7,7 @@ always what the engine had at that moment.
 from contextlib import contextmanager
 from dataclasses import replace
 
-from actors import ActorsError, CommitUnknown, Message, StoreError, ToolResult
+from actors import ActorsError, CommitUnknown, InvalidMessage, Message, StoreError, ToolResult
 from tests.simulation.machine.names import name_of_message
 from tests.simulation.machine.troubles import befall
 from tests.simulation.model.conversation import Intent, Span
@@ -229,7 +229,12 @@ class Body:
         if self._chance.random() < 0.5:
             note = self._world.text()
             kept, names = (Message.assistant(note), *kept), (note, *names)
-        self._turn.replace(kept)
+        try:
+            self._turn.replace(kept)
+        except InvalidMessage:  # a result would have answered another call with the same id
+            self._world.require(any(map(_is_result, kept)), "a replace was refused for no reason")
+            self.lease.draft = self.lease.draft.flushed()
+            return
         # A result may go with its call, so that it does not answer another that has the same id.
         results = {name for name, message in zip(names, kept, strict=True) if _is_result(message)}
         gone = results - set(self._names())
