@@ -233,7 +233,8 @@ async def test_an_approved_call_that_was_abandoned_is_never_run_again(chats, cid
 
     async def slow():
         runs.append(1)
-        await anyio.sleep_forever()
+        if len(runs) == 1:  # a second run must fail the test, and not hang it
+            await anyio.sleep_forever()
 
     model = Script([Call("slow", id="a"), Call("refund", id="b")], ["Done."])
     agent, refunds = shop(model, Tool(slow, requires_approval=True))
