@@ -1,5 +1,10 @@
 """Changes the library's private constants, so that a test reaches a limit or a timeout quickly."""
 
+# A store imports these when it first opens. If that happened during a test, they would copy a
+# constant that the test had patched, and keep its value for every later test.
+import actors.stores._postgres.database
+import actors.stores._sqlite.database  # noqa: F401
+
 CONSTANTS = {
     # Sizes and counts
     "batch_bytes": "stores._durable.database.BATCH_BYTES",
