@@ -32,16 +32,17 @@ async def test_an_open_turn_on_a_full_window_leaves_little_for_the_collector(sto
         spare = await chats.create("ann")
         await chats.add("ann", spare)  # what is made once is not counted
         before = tracked()
-        ids = await asyncio.gather(*(chats.create("ann") for _ in range(300)))
+        ids = await asyncio.gather(*(chats.create("ann") for _ in range(900)))
         await asyncio.gather(*(chats.add("ann", id, *[U("q"), A("a")] * 10) for id in ids))
         callers = [asyncio.create_task(converse(id)) for id in ids]
-        await until(lambda: opened == [21] * 300)
+        await until(lambda: opened == [21] * 900)
         await chats.add("ann", spare)  # or a database's thread may still hold its last batch
-        each = (tracked() - before) / 300
+        each = (tracked() - before) / 900
         model.set()
         await asyncio.gather(*callers)
-    # That includes the caller's objects, and the memory store's own row.
-    assert each < (29.5 if isinstance(store, MemoryStore) else 27.5)
+    # That includes the caller's objects, and the memory store's own row. The fraction is for what
+    # a database's driver holds, which varies. One more object for each turn still fails.
+    assert each < (29.9 if isinstance(store, MemoryStore) else 27.9)
 
 
 @pytest.fixture
