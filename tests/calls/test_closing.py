@@ -178,7 +178,7 @@ async def test_a_call_still_waits_after_replace_has_put_a_copy_in_its_place(work
     chats, cid = workers.one, workers.cid
     await deferring(chats, cid, "a", "b", form=form)
     async with chats.turn("ann", cid) as turn:
-        turn.replace([Message.of(m, metadata={"copy": True}) for m in turn.messages])
+        turn.replace([copy_of(message) for message in turn.messages])
     assert await waiting_ids(workers.two, cid) == ["a", "b"]
     async with workers.two.turn("ann", cid, decisions={"b": YES}) as turn:
         [call] = turn.open_calls

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from contextvars import Context
 
 import pytest
 
@@ -34,15 +35,16 @@ async def test_an_open_turn_on_a_full_window_leaves_little_for_the_collector(sto
         before = tracked()
         ids = await asyncio.gather(*(chats.create("ann") for _ in range(900)))
         await asyncio.gather(*(chats.add("ann", id, *[U("q"), A("a")] * 10) for id in ids))
-        callers = [asyncio.create_task(converse(id)) for id in ids]
+        # Empty contexts, since a variable whose hash happens to clash with ours costs an object.
+        callers = [asyncio.create_task(converse(id), context=Context()) for id in ids]
         await until(lambda: opened == [21] * 900)
         await chats.add("ann", spare)  # or a database's thread may still hold its last batch
         each = (tracked() - before) / 900
         model.set()
         await asyncio.gather(*callers)
-    # That includes the caller's objects, and the memory store's own row. The fraction is for what
-    # a database's driver holds, which varies. One more object for each turn still fails.
-    assert each < (29.9 if isinstance(store, MemoryStore) else 27.9)
+    # That includes the caller's objects, and the memory store's own row. So many turns make little
+    # of what a database's driver holds, which varies.
+    assert each < (29.5 if isinstance(store, MemoryStore) else 27.5)
 
 
 @pytest.fixture

@@ -15,14 +15,18 @@ from actors.stores._durable.queue import Call as Queued
 from actors.stores._postgres.database import Postgres
 
 
+def lane_timed_by(elapsed, execute, size):
+    """A lane whose clock is the sum of the list `elapsed`."""
+    return Lane(current_runtime()._replace(now=lambda: sum(elapsed)), execute, None, size)
+
+
 async def test_one_quick_call_does_not_make_the_backlog_estimate_too_low():
     async def execute(items):
         seconds.append(0.001)
         return items
 
     seconds = []
-    runtime = current_runtime()._replace(now=lambda: sum(seconds))
-    lane = Lane(runtime, execute, None, BatchSize(least=256))
+    lane = lane_timed_by(seconds, execute, BatchSize(least=256))
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(lane.run)
         await lane.submit("alone")
@@ -40,8 +44,7 @@ async def sizes_of_batches(durations):
         elapsed.append(next(durations))
 
     sizes, elapsed = [], []
-    runtime = current_runtime()._replace(now=lambda: sum(elapsed))
-    lane = Lane(runtime, execute, None, Postgres.steps_in_a_batch)
+    lane = lane_timed_by(elapsed, execute, Postgres.steps_in_a_batch)
     async with anyio.create_task_group() as tasks:
         async with anyio.create_task_group() as callers:
             for step in range(1000):
@@ -65,8 +68,7 @@ async def test_one_pause_in_the_worker_does_not_make_the_backlog_estimate_too_hi
         elapsed.extend(items)
 
     elapsed = []
-    runtime = current_runtime()._replace(now=lambda: sum(elapsed))
-    lane = Lane(runtime, execute, None, Postgres.steps_in_a_batch)
+    lane = lane_timed_by(elapsed, execute, Postgres.steps_in_a_batch)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(lane.run)
         for seconds in [0.001] * 20 + [0.3]:
